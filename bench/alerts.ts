@@ -1,4 +1,4 @@
-import { differenceOf } from "../src/results/compare/difference.ts";
+import { rateDifference } from "../src/stats/difference.ts";
 import {
   delayOf,
   incidentsIn,
@@ -9,7 +9,7 @@ import {
   stepAt,
   swinging,
   WEEK,
-} from "../test/results/alerts/simulation.ts";
+} from "../test/alerts/simulation.ts";
 import { recordedPairs } from "./recorded-pairs.ts";
 import { mean, printTable, range } from "./support.ts";
 
@@ -110,7 +110,7 @@ function decidedAfter(seed, rates, windows) {
       for (let pick = 0; pick < 25; pick++) passes[side] += Number(random() < rate);
       return { estimate: passes[side] / size, effectiveSize: size };
     });
-    const { low, high } = differenceOf(a, b);
+    const { low, high } = rateDifference(a, b);
     if (low > 0 || high < 0) return size / 25;
   }
   return Infinity;

@@ -1,7 +1,7 @@
-import { HOUR, MINUTE } from "../src/common/time.ts";
-import { summariesUnder } from "../src/results/archive.ts";
-import type { Summary } from "../src/results/schema.ts";
-import { blobStores } from "../src/storage/blob-store.ts";
+import type { Summary } from "../src/model/results.ts";
+import { readSummaries } from "../src/results/repository.ts";
+import { blobStores } from "../src/storage/azure.ts";
+import { HOUR, MINUTE } from "../src/util/time.ts";
 import { startAzurite } from "../test/stand-ins/azurite.ts";
 import { startFoundry } from "../test/stand-ins/foundry.ts";
 import { startHost } from "../test/stand-ins/functions-host/index.ts";
@@ -53,7 +53,7 @@ export async function tickOfApp(tool: TrafficTool, traffic: Map<string, Exchange
     const deliveries = await host.drainQueues();
     const allSeconds = (performance.now() - started) / 1000;
     const summaries: Summary[] = [];
-    for await (const one of summariesUnder(blobStores({ connectionString }, undefined).results, "runs/"))
+    for await (const one of readSummaries(blobStores({ connectionString }, undefined).results, "runs/"))
       summaries.push(one);
     return {
       summaries,

@@ -1,7 +1,7 @@
-import { estimate as estimateOf, poolRates } from "../src/results/estimate.ts";
-import { wilsonBounds } from "../src/results/rate.ts";
-import type { Rate } from "../src/results/schema.ts";
+import type { Rate } from "../src/model/results.ts";
 import { drawSample } from "../src/sampling/draw.ts";
+import { estimate as estimateOf } from "../src/stats/estimate.ts";
+import { poolRates, wilsonBounds } from "../src/stats/rate.ts";
 import { poolOf } from "./exchanges.ts";
 import { type Conditions, simulateWindow, trueRatesOf } from "./judged-windows.ts";
 import { type Exchange, loadCorpus, loadTrafficTool, mean, printTable, range, type TrafficTool } from "./support.ts";

@@ -1,5 +1,5 @@
-import { createPool, type ClosedPool } from "../src/sampling/pool.ts";
-import type { Interaction, Message, Part } from "../src/traces/interaction.ts";
+import type { Interaction, Message, Part } from "../src/model/interaction.ts";
+import { type ClosedPool, createPool } from "../src/sampling/pool.ts";
 import type { Exchange } from "./support.ts";
 
 function partOf(part: any): Part {

@@ -1,4 +1,4 @@
-import { simulate } from "../test/job/simulation/simulate.ts";
+import { simulate } from "../test/pipeline/simulation/simulate.ts";
 import { printTable } from "./support.ts";
 
 const [FIRST = 0, SEEDS = 10_000] = process.env.BENCH_SEEDS?.split("+").map(Number) ?? [];

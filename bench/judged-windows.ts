@@ -1,8 +1,8 @@
-import { sumOf } from "../src/common/collections.ts";
-import type { JudgedPick, Traffic } from "../src/results/estimate.ts";
-import type { Outcome } from "../src/results/schema.ts";
+import type { Outcome } from "../src/model/results.ts";
 import type { Unit } from "../src/sampling/pool.ts";
 import { drawInProportion } from "../src/sampling/random-draw.ts";
+import type { JudgedPick, Traffic } from "../src/stats/estimate.ts";
+import { sumBy } from "../src/util/collections.ts";
 
 export interface Conditions {
   /** The agent's underlying pass rate. */
@@ -45,7 +45,7 @@ function heavyOf({ heavy, rate, skipped }: Conditions): { share: number; outcome
 /** The share of traffic that the evaluator applies to, and the failure rate of unique traces that gives `rate`. */
 function processOf(conditions: Conditions) {
   const heavy = heavyOf(conditions);
-  const shareOf = (...outcomes: Outcome[]) => sumOf(heavy, (one) => (outcomes.includes(one.outcome) ? one.share : 0));
+  const shareOf = (...outcomes: Outcome[]) => sumBy(heavy, (one) => (outcomes.includes(one.outcome) ? one.share : 0));
   const unique = (1 - shareOf("passed", "failed", "skipped")) * (1 - conditions.skipped);
   const applies = shareOf("passed", "failed") + unique;
   return { heavy, applies, failure: ((1 - conditions.rate) * applies - shareOf("failed")) / unique };
@@ -59,7 +59,7 @@ export function trueRatesOf(conditions: Conditions) {
 function simulatePool(conditions: Conditions, next: () => number): { cases: Case[]; faultItems: number } {
   const { heavy, failure } = processOf(conditions);
   const { itemCounts } = conditions;
-  const meanFactor = sumOf(itemCounts, (count) => count * countFactor(count)) / sumOf(itemCounts, (count) => count);
+  const meanFactor = sumBy(itemCounts, (count) => count * countFactor(count)) / sumBy(itemCounts, (count) => count);
   const signals = { block: new Int32Array(), start: 0, end: 0, length: 0 };
   const caseOf = (odd: boolean, outcome: Outcome): Case => {
     return { traceId: "", version: null, signals, copies: 0, items: 0, odd, outcome };
@@ -97,7 +97,7 @@ export function simulateWindow(conditions: Conditions, next: () => number): { pi
     outcome: next() < conditions.missing ? "missing" : cases[place]!.outcome,
   });
   const faultTraffic = faultItems * thinning;
-  const all = sumOf(cases, (one) => one.items) * thinning + faultTraffic;
+  const all = sumBy(cases, (one) => one.items) * thinning + faultTraffic;
   const traffic = { traffic: all, brokenTraffic: faultTraffic, faultTraffic, interactions: traces };
   if (cases.length <= budget) return { picks: cases.map((one, place) => pickOf(place, "all", one.items)), traffic };
   const odd = cases

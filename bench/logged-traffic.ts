@@ -1,4 +1,4 @@
-import { HOUR } from "../src/common/time.ts";
+import { HOUR } from "../src/util/time.ts";
 import { startLogsApi } from "../test/stand-ins/logs-api.ts";
 import { startTokenServer } from "../test/stand-ins/token.ts";
 import type { Exchange, TrafficTool } from "./support.ts";

@@ -1,6 +1,6 @@
-import { lazyCredential } from "../src/common/credential.ts";
-import { DAY, HOUR, MINUTE } from "../src/common/time.ts";
-import { logsSource } from "../src/traces/logs/logs-source.ts";
+import { logsSource } from "../src/traces/sources/logs/logs-source.ts";
+import { lazyCredential } from "../src/util/credential.ts";
+import { DAY, HOUR, MINUTE } from "../src/util/time.ts";
 import { withLoggedTraffic } from "./logged-traffic.ts";
 import { type Exchange, loadCorpus, loadTrafficTool, printTable, type TrafficTool } from "./support.ts";
 

@@ -1,6 +1,6 @@
 import { statSync } from "node:fs";
 import { join } from "node:path";
-import { HOUR } from "../src/common/time.ts";
+import { HOUR } from "../src/util/time.ts";
 import { withLoggedTraffic } from "./logged-traffic.ts";
 import {
   type Exchange,

@@ -1,12 +1,12 @@
-import { DAY } from "../src/common/time.ts";
-import { REPORT_KEY } from "../src/results/archive.ts";
-import { groupByLikeness } from "../src/results/report/likeness.ts";
-import { refreshReport } from "../src/results/report/refresh.ts";
-import { exampleOf } from "../src/results/rollups/example.ts";
+import { groupBySimilarity } from "../src/report/likeness.ts";
+import { refreshReport } from "../src/report/report.ts";
+import { REPORT_KEY } from "../src/results/repository.ts";
+import { toExample } from "../src/results/rollups/example.ts";
 import { recordInRollups, recordRuns, type Run } from "../src/results/rollups/record.ts";
 import type { Store } from "../src/storage/store.ts";
-import { counting, storeCrowd } from "../test/results/report/crowd.ts";
-import { shopRuns } from "../test/results/report/shop.ts";
+import { DAY } from "../src/util/time.ts";
+import { counting, storeCrowd } from "../test/report/crowd.ts";
+import { shopRuns } from "../test/report/shop.ts";
 import { memoryStore } from "../test/stand-ins/memory-store.ts";
 import { anItem, aRun, START } from "../test/support/stored-runs.ts";
 import { loadCorpus, loadTrafficTool, printTable } from "./support.ts";
@@ -49,8 +49,8 @@ async function grouping(dataDir: string, corpus: string) {
   const tool = await loadTrafficTool(dataDir);
   const exchanges = tool.drawTraffic(loadCorpus(tool, dataDir, `utterances/${corpus}`), FAILURES, 1);
   const { summary } = aRun();
-  const groups = groupByLikeness(
-    exchanges.map(({ text }, n) => ({ example: exampleOf(summary, anItem({ n, userText: text })), traffic: 1 })),
+  const groups = groupBySimilarity(
+    exchanges.map(({ text }, n) => ({ example: toExample(summary, anItem({ n, userText: text })), traffic: 1 })),
   );
   const labels = groups.map((group) => group.map(({ example }) => exchanges[Number.parseInt(example.id, 16)]!.label));
   const alike = (lists: string[][]): string => {

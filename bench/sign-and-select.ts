@@ -1,9 +1,9 @@
 // The counterpart of baseline.py's timed part. `speed` runs it in a process of its own, so that it starts cold.
 // Usage: node --expose-gc --import tsx sign-and-select.ts TEXTS.json PICKS
 import { readFileSync } from "node:fs";
-import { runChecks } from "../src/judging/checks.ts";
+import { runChecks } from "../src/checks/checks.ts";
 import { drawSample } from "../src/sampling/draw.ts";
-import { signalsOf } from "../src/sampling/signals.ts";
+import { extractSignals } from "../src/sampling/signals.ts";
 import { interactionOf, poolOf } from "./exchanges.ts";
 
 const texts: string[] = JSON.parse(readFileSync(process.argv[2]!, "utf8"));
@@ -17,7 +17,7 @@ gc!();
 const started = performance.now();
 const usageBefore = process.cpuUsage();
 const units = interactions.map((interaction) => {
-  const signals = signalsOf(interaction, checks);
+  const signals = extractSignals(interaction, checks);
   return { traceId: interaction.traceId, version: null, copies: 1, items: 1, signals };
 });
 const picks = drawSample(

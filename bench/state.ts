@@ -1,4 +1,4 @@
-import { stateSizesOver } from "../test/job/long-run.ts";
+import { stateSizesOver } from "../test/pipeline/long-run.ts";
 import { printTable } from "./support.ts";
 
 export async function state(): Promise<void> {

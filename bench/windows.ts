@@ -1,4 +1,4 @@
-import { drawSample, remember } from "../src/sampling/draw.ts";
+import { drawSample, updateMemory } from "../src/sampling/draw.ts";
 import { shuffled } from "../src/sampling/random.ts";
 import { poolOf } from "./exchanges.ts";
 import { type Exchange, loadCorpus, loadTrafficTool, mean, printTable, range } from "./support.ts";
@@ -12,7 +12,7 @@ const PICKS = 25;
 /** Each window's picks, by each way of choosing. */
 function samplesOf(day: Exchange[][]): Record<string, Exchange[][]> {
   const pools = day.map(poolOf);
-  function diverse(keep: typeof remember): Exchange[][] {
+  function diverse(keep: typeof updateMemory): Exchange[][] {
     let memory: string[] = [];
     return pools.map((pool, hour) => {
       const picks = drawSample(pool, { budget: PICKS, randomShare: 0, seed: `${hour}`, memory });
@@ -23,7 +23,7 @@ function samplesOf(day: Exchange[][]): Record<string, Exchange[][]> {
   return {
     random: day.map((traffic) => shuffled(traffic, "random").slice(0, PICKS)),
     "diverse, no memory": diverse(() => []),
-    "diverse, with memory": diverse(remember),
+    "diverse, with memory": diverse(updateMemory),
   };
 }
 

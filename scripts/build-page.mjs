@@ -4,7 +4,7 @@ import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
 import writeFileAtomic from "write-file-atomic";
 
-const inReport = (path) => fileURLToPath(new URL(`../src/results/report/${path}`, import.meta.url));
+const inReport = (path) => fileURLToPath(new URL(`../src/report/${path}`, import.meta.url));
 
 const CREDITS =
   "/*! Includes Observable Plot (ISC, Observable, Inc.), D3 (ISC, Mike Bostock) and Preact (MIT, Jason Miller). */";

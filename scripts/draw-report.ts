@@ -1,8 +1,8 @@
 // Draws docs/report.png from made-up data: `node scripts/build-page.mjs && npx tsx scripts/draw-report.ts`.
 import { fileURLToPath } from "node:url";
-import { HOUR } from "../src/common/time.ts";
-import { startBrowser } from "../test/results/report/browser.ts";
-import { shopRuns } from "../test/results/report/shop.ts";
+import { HOUR } from "../src/util/time.ts";
+import { startBrowser } from "../test/report/browser.ts";
+import { shopRuns } from "../test/report/shop.ts";
 import { memoryStore } from "../test/stand-ins/memory-store.ts";
 import { START, storeRuns } from "../test/support/stored-runs.ts";
 

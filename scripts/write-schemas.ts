@@ -2,7 +2,7 @@
 import { writeFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { z } from "zod";
-import { itemSchema, summarySchema } from "../src/results/schema.ts";
+import { itemSchema, summarySchema } from "../src/model/results.ts";
 
 /** Later releases add fields, checks and reasons within a format, so no object is closed to names it does not list. */
 function published(title: string, schema: z.ZodType): string {

@@ -1,4 +1,4 @@
-// Two rules over the lines that the job logs (src/common/log.ts).
+// Two rules over the lines that the job logs (src/util/log.ts).
 param name string
 param location string
 param tags object

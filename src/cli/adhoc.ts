@@ -1,15 +1,16 @@
-import { digestOf } from "../common/digest.ts";
-import { UsageError } from "../common/errors.ts";
-import { MINUTE, type Window } from "../common/time.ts";
-import type { Task } from "../job/draft.ts";
-import type { Listed } from "../job/listed.ts";
-import { planKey, StoredPlan } from "../job/stored-plan.ts";
-import { newestCell } from "../job/windows.ts";
-import { agentPrefix, windowOf } from "../results/archive.ts";
-import { summarySchema } from "../results/schema.ts";
-import { type Agent, foundrySamples } from "../settings/agent.ts";
+import type { Agent } from "../config/agent.ts";
+import { judgeSamples } from "../config/modes.ts";
+import { summaryDocument } from "../model/results.ts";
+import type { Job } from "../pipeline/job.ts";
+import { planKey, StoredPlan } from "../pipeline/plan.ts";
+import type { Task } from "../pipeline/planning.ts";
+import type { IdList } from "../pipeline/sample.ts";
+import { newestWindow } from "../pipeline/windows.ts";
+import { agentPrefix, summaryWindow } from "../results/repository.ts";
 import { readDocument } from "../storage/documents.ts";
-import type { Job } from "../job/job.ts";
+import { digest } from "../util/digest.ts";
+import { UsageError } from "../util/errors.ts";
+import { MINUTE, type Window } from "../util/time.ts";
 import type { CommandJob } from "./command-job.ts";
 
 /** How far back listed traces are looked for: Application Insights' default retention. */
@@ -24,11 +25,11 @@ const inWholeMinutes = ({ from, to }: Window): Window => ({
 /** A setting that cannot change what is judged must not make the same command pay again. */
 function runNamed(agent: Agent, input: unknown): string {
   const { floor: _floor, maxTracesPerDay: _cap, runDeadlineHours: _deadline, rowsPerRun: _rows, ...decisive } = agent;
-  return `adhoc-${digestOf([decisive, input])}`;
+  return `adhoc-${digest([decisive, input])}`;
 }
 
 export function refuseFoundrySampling({ mode }: Agent): void {
-  if (!foundrySamples(mode)) return;
+  if (!judgeSamples(mode)) return;
   throw new UsageError(
     `mode is "${mode}", in which Foundry reads the traces itself. Allowed with --traces: inline, traces, responses.`,
   );
@@ -37,7 +38,7 @@ export function refuseFoundrySampling({ mode }: Agent): void {
 /** The files as one window, or else the last complete cell. */
 export function adhocTask(command: CommandJob, agent: Agent): Task {
   if (command.files) refuseFoundrySampling(agent);
-  const window = command.files?.window ? inWholeMinutes(command.files.window) : newestCell(agent, command.job.now());
+  const window = command.files?.window ? inWholeMinutes(command.files.window) : newestWindow(agent, command.job.now());
   return { agent, window, kind: "adhoc", run: runNamed(agent, [command.job.files, window]) };
 }
 
@@ -46,11 +47,11 @@ async function earlierWindow(job: Job, agent: string, run: string): Promise<Wind
   const open = await StoredPlan.read(job.state, planKey(agent, run));
   if (open) return open.plan.window;
   const key = (await job.results.list(agentPrefix(agent))).find((one) => one.endsWith(`/${run}/summary.json`));
-  const stored = key === undefined ? undefined : await readDocument(job.results, key, summarySchema);
-  return stored && windowOf(stored.value);
+  const stored = key === undefined ? undefined : await readDocument(job.results, key, summaryDocument);
+  return stored && summaryWindow(stored.value);
 }
 
-export async function listedTask(command: CommandJob, configured: Agent, listed: Listed): Promise<Task> {
+export async function listedTask(command: CommandJob, configured: Agent, listed: IdList): Promise<Task> {
   const { job, files } = command;
   const mode = "responseIds" in listed ? "responses" : configured.mode === "inline" ? "inline" : "traces";
   const agent: Agent = { ...configured, mode, horizonHours: LISTED_HORIZON_HOURS };
@@ -58,7 +59,7 @@ export async function listedTask(command: CommandJob, configured: Agent, listed:
     job.files,
     "traceIds" in listed ? listed.traceIds.toSorted() : listed.responseIds.toSorted(),
   ]);
-  const recent = inWholeMinutes({ from: newestCell(agent, job.now()).from, to: job.now() });
+  const recent = inWholeMinutes({ from: newestWindow(agent, job.now()).from, to: job.now() });
   const window = (await earlierWindow(job, agent.name, run)) ?? (files?.window ? inWholeMinutes(files.window) : recent);
   return { agent, window, kind: "adhoc", run, listed };
 }

@@ -1,10 +1,10 @@
-import { lazyCredential } from "../common/credential.ts";
-import type { Log } from "../common/log.ts";
-import type { Job } from "../job/job.ts";
-import { wireJob } from "../job/wire.ts";
-import type { AgentEntry } from "../settings/agent-keys.ts";
-import { type Need, requireSettings } from "../settings/require.ts";
-import { openTraceFiles, type TraceFiles } from "../traces/files/trace-files.ts";
+import type { AgentEntry } from "../config/agent.ts";
+import { type Need, requireSettings } from "../config/settings.ts";
+import type { Job } from "../pipeline/job.ts";
+import { wireJob } from "../pipeline/wire.ts";
+import { openTraceFiles, type TraceFiles } from "../traces/sources/files/file-source.ts";
+import { lazyCredential } from "../util/credential.ts";
+import type { Log } from "../util/log.ts";
 import { settingsOf, type StoreOptions, storesOf, type TraceOptions } from "./options.ts";
 import type { Terminal } from "./terminal.ts";
 
@@ -41,7 +41,7 @@ export async function openJob(
       if (event === "problem" || event === "recovered") terminal.say(message);
     };
     const wired = wireJob(settings, storesOf(terminal, options), lazyCredential(terminal.env));
-    const source = files && { sourceOf: () => files, files: files.digest };
+    const source = files && { traceSource: () => files, files: files.digest };
     return { job: { ...wired, ...source, now: terminal.now, log, progress: terminal.progress }, files, close };
   } catch (error) {
     await close();

@@ -1,5 +1,5 @@
 import { readFile } from "node:fs/promises";
-import { messageOf, UsageError } from "../common/errors.ts";
+import { errorMessage, UsageError } from "../util/errors.ts";
 
 const MAX_IDS = 10_000;
 
@@ -14,7 +14,7 @@ export async function readIds(path: string, { pattern, expected }: typeof TRACE_
   try {
     text = new TextDecoder("utf-8", { fatal: true }).decode(await readFile(path));
   } catch (error) {
-    throw new UsageError(`${path} could not be read as text in UTF-8: ${messageOf(error)}`);
+    throw new UsageError(`${path} could not be read as text in UTF-8: ${errorMessage(error)}`);
   }
   const ids = new Set<string>();
   for (const [index, line] of text.split(/\r\n?|\n/).entries()) {

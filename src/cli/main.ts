@@ -1,5 +1,5 @@
-import { isRecord } from "../common/collections.ts";
-import { readLocalSettings } from "../settings/local-file.ts";
+import { readLocalSettings } from "../config/environment.ts";
+import { isRecord } from "../util/collections.ts";
 import { exitCodeFor, runProgram } from "./program.ts";
 import { processTerminal } from "./terminal.ts";
 

@@ -1,16 +1,15 @@
 import { type Command, Option } from "commander";
-import { lazyCredential } from "../common/credential.ts";
-import { UsageError } from "../common/errors.ts";
-import { lazily } from "../common/lazily.ts";
-import { suggestion } from "../common/suggest.ts";
-import { MODES } from "../results/schema.ts";
-import { type AgentEntry, type SharedKeys, sharedKeysSchema } from "../settings/agent-keys.ts";
-import { numberIfAny } from "../settings/environment.ts";
-import { parseSettings } from "../settings/parse.ts";
-import { Problems } from "../settings/problems.ts";
-import type { Settings } from "../settings/settings.ts";
+import { type AgentEntry, type SharedKeys, sharedKeysSchema } from "../config/agent.ts";
+import { parseIfNumeric } from "../config/environment.ts";
+import { Problems } from "../config/problems.ts";
+import { parseSettings, type Settings } from "../config/settings.ts";
+import { MODES } from "../model/results.ts";
 import { folderStores } from "../storage/folder-store.ts";
 import type { Store, Stores } from "../storage/store.ts";
+import { lazyCredential } from "../util/credential.ts";
+import { UsageError } from "../util/errors.ts";
+import { lazyAdapter } from "../util/lazily.ts";
+import { suggestion } from "../util/suggest.ts";
 import type { Terminal } from "./terminal.ts";
 
 export interface StoreOptions {
@@ -61,7 +60,7 @@ export function overridesOf(options: TraceOptions): SharedKeys {
   for (const [flag, key] of OVERRIDES) {
     const text = options[key];
     if (text === undefined) continue;
-    const value = key === "seed" ? text : numberIfAny(text);
+    const value = key === "seed" ? text : parseIfNumeric(text);
     Object.assign(overrides, { [key]: problems.check<unknown>(flag, value, sharedKeysSchema.shape[key]) });
   }
   problems.throwIfAny();
@@ -98,8 +97,8 @@ export function storesOf(terminal: Terminal, options: StoreOptions): Stores {
   if (!account) return folderStores(options.out ?? DEFAULT_FOLDER);
   const credential = lazyCredential(terminal.env);
   const container = (name: keyof Stores): Store =>
-    lazily<Store>({ read: true, write: true, remove: true, list: true }, async () => {
-      const { blobStores } = await import("../storage/blob-store.ts");
+    lazyAdapter<Store>({ read: true, write: true, remove: true, list: true }, async () => {
+      const { blobStores } = await import("../storage/azure.ts");
       return blobStores(account, credential)[name];
     });
   return { results: container("results"), state: container("state") };

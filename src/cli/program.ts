@@ -1,6 +1,6 @@
 import { Command, CommanderError } from "commander";
 import manifest from "../../package.json" with { type: "json" };
-import { messageOf, UsageError } from "../common/errors.ts";
+import { errorMessage, UsageError } from "../util/errors.ts";
 import { addBackfillCommand } from "./commands/backfill.ts";
 import { addCompareCommand } from "./commands/compare.ts";
 import { addDoctorCommand } from "./commands/doctor.ts";
@@ -26,7 +26,7 @@ export const EXIT = { done: 0, failed: 1, badUsage: 2 } as const;
 
 export function exitCodeFor(error: unknown, terminal: Pick<Terminal, "say">): number {
   if (error instanceof CommanderError) return error.exitCode === 0 ? EXIT.done : EXIT.badUsage;
-  terminal.say(messageOf(error));
+  terminal.say(errorMessage(error));
   return error instanceof UsageError ? EXIT.badUsage : EXIT.failed;
 }
 

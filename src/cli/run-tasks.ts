@@ -1,14 +1,13 @@
 import { resolve } from "node:path";
 import type { Command } from "commander";
-import { messageOf } from "../common/errors.ts";
-import { scoredNothing } from "../job/begin.ts";
-import type { Task } from "../job/draft.ts";
-import type { Job } from "../job/job.ts";
-import { bareSummary } from "../job/outcome.ts";
-import { readItems, REPORT_KEY } from "../results/archive.ts";
-import { refreshReport } from "../results/report/refresh.ts";
+import type { Job } from "../pipeline/job.ts";
+import { scoredNothing, type Task } from "../pipeline/planning.ts";
+import { emptySummary } from "../pipeline/publish.ts";
+import { finishTasks } from "../pipeline/run-tasks.ts";
+import { refreshReport } from "../report/report.ts";
+import { readItems, REPORT_KEY } from "../results/repository.ts";
 import { RESULTS_CONTAINER } from "../storage/store.ts";
-import { finishTasks } from "./finish-tasks.ts";
+import { errorMessage } from "../util/errors.ts";
 import { folderOf, type StoreOptions, withJsonOption } from "./options.ts";
 import { describeRun } from "./render/run.ts";
 import type { Terminal } from "./terminal.ts";
@@ -35,10 +34,10 @@ export async function runTasks(
   )) {
     const { agent, run } = finished.task;
     if ("error" in finished) {
-      const message = messageOf(finished.error);
+      const message = errorMessage(finished.error);
       if (faults.get(agent.name) !== message) terminal.say(`${agent.name}: ${message}`);
       faults.set(agent.name, message);
-      if (options.json) terminal.print(JSON.stringify({ ...bareSummary(finished.task, job.now()), notes: [message] }));
+      if (options.json) terminal.print(JSON.stringify({ ...emptySummary(finished.task, job.now()), notes: [message] }));
       terminal.fail();
       continue;
     }

@@ -1,11 +1,12 @@
-import { UsageError } from "../common/errors.ts";
-import { draftPlan } from "../job/draft.ts";
-import { summaryOf } from "../job/outcome.ts";
-import { recentPicks } from "../job/pick-memory.ts";
-import { runOf } from "../job/windows.ts";
+import type { Agent } from "../config/agent.ts";
+import { judgeSamples } from "../config/modes.ts";
+import type { Item, Summary } from "../model/results.ts";
+import { draftPlan } from "../pipeline/planning.ts";
+import { buildSummary } from "../pipeline/publish.ts";
+import { recentPicks } from "../pipeline/sample.ts";
+import { runName } from "../pipeline/windows.ts";
 import { withConversation } from "../results/items.ts";
-import type { Item, Summary } from "../results/schema.ts";
-import { type Agent, foundrySamples } from "../settings/agent.ts";
+import { UsageError } from "../util/errors.ts";
 import { adhocTask } from "./adhoc.ts";
 import { type CommandJob, openJob } from "./command-job.ts";
 import { isAdhoc, type StoreOptions, type TraceOptions } from "./options.ts";
@@ -19,7 +20,7 @@ export interface Sampled {
 /** What `run` would pick, short of the daily cap: nothing is paid and nothing is stored. */
 export async function sampleAgent(command: CommandJob, agent: Agent, adhoc: boolean): Promise<Sampled> {
   const { job } = command;
-  if (foundrySamples(agent.mode)) {
+  if (judgeSamples(agent.mode)) {
     throw new UsageError(
       `${agent.name} has the mode "${agent.mode}", in which Foundry samples. To see Spotcheck's sample, add --mode traces.`,
     );
@@ -27,7 +28,7 @@ export async function sampleAgent(command: CommandJob, agent: Agent, adhoc: bool
   const task = adhocTask(command, agent);
   const { plan, interactions } = await draftPlan(
     job,
-    adhoc ? task : { ...task, kind: "live", run: runOf(task.window) },
+    adhoc ? task : { ...task, kind: "live", run: runName(task.window) },
     {
       replaces: null,
       earlierReads: [],
@@ -36,7 +37,7 @@ export async function sampleAgent(command: CommandJob, agent: Agent, adhoc: bool
     },
   );
   const conversations = new Map(agent.storeContent ? interactions.map((one) => [one.traceId, one]) : []);
-  const summary = summaryOf({ ...plan, runs: [], agent: { ...agent, projectEndpoint: undefined } }, [], job.now());
+  const summary = buildSummary({ ...plan, runs: [], agent: { ...agent, projectEndpoint: undefined } }, [], job.now());
   return {
     summary: { ...summary, status: summary.status === "empty" ? "empty" : "planned" },
     picks: plan.picks.map((pick) => withConversation(pick, conversations.get(pick.traceId ?? ""))),

@@ -1,8 +1,8 @@
 import { stripVTControlCharacters } from "node:util";
 import yoctoSpinner from "yocto-spinner";
-import type { Environment } from "../common/credential.ts";
-import type { Progress } from "../common/log.ts";
-import { SECOND } from "../common/time.ts";
+import type { Environment } from "../util/credential.ts";
+import type { Progress } from "../util/log.ts";
+import { SECOND } from "../util/time.ts";
 
 /** All that a command may touch of the process around it. */
 export interface Terminal {

@@ -1,13 +1,16 @@
-import { isoTime } from "../common/time.ts";
-import { runChecks } from "../judging/checks.ts";
-import type { Interaction } from "../traces/interaction.ts";
-import type { Item } from "./schema.ts";
+import { runChecks } from "../checks/checks.ts";
+import type { EvaluatorDescription } from "../config/evaluators.ts";
+import type { Interaction } from "../model/interaction.ts";
+import type { Estimates, EvaluatorSummary, Item, Outcome, Summary, VersionTraffic } from "../model/results.ts";
+import { estimate } from "../stats/estimate.ts";
+import { groupBy, sumBy } from "../util/collections.ts";
+import { isoTime } from "../util/time.ts";
 
 /** What results are joined by: the trace id, or the response id where there is no trace. */
-export const keyOf = (item: Item): string => item.traceId ?? item.responseId ?? "";
+export const itemKey = (item: Item): string => item.traceId ?? item.responseId ?? "";
 
 /** All that an item says of its interaction without quoting it. */
-export const factsOf = (interaction: Interaction): Partial<Item> => ({
+export const itemMetadata = (interaction: Interaction): Partial<Item> => ({
   version: interaction.version,
   conversationId: interaction.conversationId,
   responseId: interaction.responseId,
@@ -19,4 +22,68 @@ export function withConversation(item: Item, interaction: Interaction | undefine
   if (!interaction) return item;
   const { userText, answer, query, response, toolDefinitions } = interaction;
   return { ...item, userText, answer, messages: [...query, ...response], toolDefinitions };
+}
+
+const NO_ESTIMATES: Estimates = { coverage: null, passRate: null, successRate: null };
+
+function estimateRates(evaluator: string, items: Item[], versions: VersionTraffic[] | null): Estimates {
+  if (!versions) return NO_ESTIMATES;
+  return estimate(
+    items.map((item) => ({ ...item, outcome: item.results?.[evaluator]?.outcome ?? "missing" })),
+    {
+      traffic: sumBy(versions, (one) => one.traffic),
+      brokenTraffic: sumBy(versions, (one) => one.brokenTraffic),
+      faultTraffic: sumBy(versions, (one) => one.faultTraffic),
+      interactions: sumBy(versions, (one) => one.interactions ?? one.traffic),
+    },
+  );
+}
+
+function summarise(
+  { name, series, safety }: EvaluatorDescription,
+  items: Item[],
+  versions: VersionTraffic[] | null,
+): EvaluatorSummary {
+  const results = items.flatMap((item) => item.results?.[name] ?? []);
+  const count = (outcome: Outcome): number => results.filter((result) => result.outcome === outcome).length;
+  const [passed, failed] = [count("passed"), count("failed")];
+  const scores = results.flatMap(({ outcome, score }) =>
+    outcome === "passed" || outcome === "failed" ? (score ?? []) : [],
+  );
+  const causes = groupBy(
+    results.flatMap((result) => result.cause ?? []),
+    (cause) => cause,
+  );
+  return {
+    passed,
+    failed,
+    errored: count("errored"),
+    skipped: count("skipped"),
+    missing: count("missing"),
+    scored: passed + failed,
+    series,
+    safety,
+    meanScore: scores.length > 0 ? sumBy(scores, (score) => score) / scores.length : null,
+    samplePassRate: passed + failed > 0 ? passed / (passed + failed) : null,
+    ...estimateRates(name, items, versions),
+    cause: [...causes.values()].sort((a, b) => b.length - a.length)[0]?.[0],
+  };
+}
+
+/** Counts and rates per evaluator, in all and per agent version. Without `versions` the traffic is unknown. */
+export function scoreItems(
+  evaluators: EvaluatorDescription[],
+  items: Item[],
+  versions: VersionTraffic[] | null,
+): Pick<Summary, "evaluators" | "versions"> {
+  const byVersion = groupBy(items, (item) => item.version ?? null);
+  return {
+    evaluators: Object.fromEntries(evaluators.map((one) => [one.name, summarise(one, items, versions)])),
+    versions: (versions ?? []).map((traffic) => ({
+      ...traffic,
+      evaluators: Object.fromEntries(
+        evaluators.map(({ name }) => [name, estimateRates(name, byVersion.get(traffic.version) ?? [], [traffic])]),
+      ),
+    })),
+  };
 }

@@ -1,4 +1,4 @@
-import { compareText } from "../common/collections.ts";
+import { compareText } from "../util/collections.ts";
 import { farthestFirst } from "./farthest-first.ts";
 import { decodeSignatures, encodeSignature } from "./minhash.ts";
 import type { ClosedPool } from "./pool.ts";
@@ -65,7 +65,7 @@ export function drawSample(pool: ClosedPool, { budget, randomShare, seed, memory
 }
 
 /** The memory after these picks: the most recent signatures, each once. */
-export function remember(memory: string[], picks: Pick[]): string[] {
+export function updateMemory(memory: string[], picks: Pick[]): string[] {
   const fresh = new Set(picks.map((pick) => pick.signature));
   return [...memory.filter((signature) => !fresh.has(signature)), ...fresh].slice(-MEMORY_SIZE);
 }

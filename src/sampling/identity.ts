@@ -1,6 +1,6 @@
 import * as crypto from "node:crypto";
-import { asText } from "../results/text.ts";
-import type { Interaction, Message, Part } from "../traces/interaction.ts";
+import type { Interaction, Message, Part } from "../model/interaction.ts";
+import { asText } from "../util/text.ts";
 
 /** Led by its length, so that no text can pass for two. */
 const field = (text: string): string => `${text.length}:${text}`;
@@ -30,5 +30,5 @@ const sha256 = (text: string): string =>
   crypto.hash?.("sha256", text, "base64") ?? crypto.createHash("sha256").update(text).digest("base64");
 
 /** Equal for interactions of one version with the same messages, ids aside. */
-export const identityOf = ({ version = "", query, response }: Interaction): string =>
+export const contentFingerprint = ({ version = "", query, response }: Interaction): string =>
   sha256(`${field(version)}${transcriptOf(query)}|${transcriptOf(response)}`);

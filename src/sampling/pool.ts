@@ -1,5 +1,5 @@
-import { compareText, sumOf } from "../common/collections.ts";
-import { runChecks } from "../judging/checks.ts";
+import { runChecks } from "../checks/checks.ts";
+import type { Interaction } from "../model/interaction.ts";
 import {
   AGENT_FAULTS,
   type BrokenReason,
@@ -8,12 +8,12 @@ import {
   CHECKS,
   type Funnel,
   type VersionTraffic,
-} from "../results/schema.ts";
-import type { Interaction } from "../traces/interaction.ts";
-import { brokenReasonOf } from "./filters.ts";
-import { identityOf } from "./identity.ts";
-import { type Signals, signalsOf } from "./signals.ts";
-import { hashOfName } from "./words.ts";
+} from "../model/results.ts";
+import { brokenReason } from "../traces/broken.ts";
+import { compareText, sumBy } from "../util/collections.ts";
+import { contentFingerprint } from "./identity.ts";
+import { extractSignals, type Signals } from "./signals.ts";
+import { hashName } from "./words.ts";
 
 /** Judgeable interactions with the same messages. The one with the smallest trace id speaks for them. */
 export interface Unit {
@@ -74,18 +74,18 @@ export function createPool(): Pool {
   }
 
   function addJudgeable(interaction: Interaction, results: CheckResults, version: string | null): void {
-    const identity = identityOf(interaction);
+    const identity = contentFingerprint(interaction);
     const known = units.get(identity);
     const { traceId, itemCount: items } = interaction;
     if (!known) {
-      const signals = signalsOf(interaction, results);
+      const signals = extractSignals(interaction, results);
       units.set(identity, { traceId: detached(traceId), version, copies: 1, items, signals });
       return;
     }
     known.copies++;
     known.items += items;
     if (traceId < known.traceId)
-      Object.assign(known, { traceId: detached(traceId), signals: signalsOf(interaction, results) });
+      Object.assign(known, { traceId: detached(traceId), signals: extractSignals(interaction, results) });
   }
 
   return {
@@ -95,21 +95,21 @@ export function createPool(): Pool {
       tally.traffic += interaction.itemCount;
       const results = runChecks(interaction);
       for (const check of CHECKS) checks[check][results[check]]++;
-      const reason = brokenReasonOf(interaction);
+      const reason = brokenReason(interaction);
       if (reason) addBroken(interaction, reason, tally);
       else addJudgeable(interaction, results, tally.version);
     },
 
     close({ found, traffic }) {
       const tallies = [...versions.values()].sort((a, b) => compareText(a.version ?? "", b.version ?? ""));
-      const items = sumOf(tallies, (tally) => tally.traffic);
+      const items = sumBy(tallies, (tally) => tally.traffic);
       const scaled = (amount: number) => (amount * traffic) / items;
       return {
         funnel: {
           found,
-          thinned: found - sumOf(tallies, (tally) => tally.interactions),
+          thinned: found - sumBy(tallies, (tally) => tally.interactions),
           broken: inNameOrder(broken),
-          duplicates: sumOf(units.values(), (unit) => unit.copies - 1),
+          duplicates: sumBy(units.values(), (unit) => unit.copies - 1),
           distinct: units.size,
         },
         checks,
@@ -129,7 +129,7 @@ export function createPool(): Pool {
 
 /** By a hash of the trace id, as numbers sort several times as fast as text. */
 function inFixedOrder(units: Unit[]): Unit[] {
-  const keys = units.map(({ traceId }) => hashOfName(traceId) >>> 2);
+  const keys = units.map(({ traceId }) => hashName(traceId) >>> 2);
   return [...units.keys()]
     .sort((a, b) => keys[a]! - keys[b]! || compareText(units[a]!.traceId, units[b]!.traceId))
     .map((place) => units[place]!);

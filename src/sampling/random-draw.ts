@@ -1,4 +1,4 @@
-import { groupBy, sumOf } from "../common/collections.ts";
+import { groupBy, sumBy } from "../util/collections.ts";
 import type { Unit } from "./pool.ts";
 import { seededNumbers, shuffled } from "./random.ts";
 
@@ -19,7 +19,7 @@ export function drawInProportion(units: Unit[], taken: Set<number>, count: numbe
   const certain: Drawn[] = [];
   let rest = units.map((_, place) => place).filter((place) => !taken.has(place));
   while (certain.length < count) {
-    const step = sumOf(rest, itemsAt) / (count - certain.length);
+    const step = sumBy(rest, itemsAt) / (count - certain.length);
     const sure = rest.filter((place) => itemsAt(place) >= step);
     if (sure.length === 0) return [...certain, ...drawEvery(step, units, rest, seed).slice(0, count - certain.length)];
     for (const place of sure) certain.push({ place, items: itemsAt(place), certain: true });

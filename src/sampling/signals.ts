@@ -1,7 +1,7 @@
-import { CHECKS, type CheckResults } from "../results/schema.ts";
-import type { Interaction } from "../traces/interaction.ts";
+import type { Interaction } from "../model/interaction.ts";
+import { type CheckResults, CHECKS } from "../model/results.ts";
 import { mix } from "./random.ts";
-import { findWords, fold, hashOfName, overlapOf, type Words } from "./words.ts";
+import { findWords, fold, hashName, overlapOf, type Words } from "./words.ts";
 
 /**
  * What an interaction is about, as hashes: the user's words in their order, then the agent's deeds (tools called and
@@ -23,7 +23,7 @@ export const isDeed = (signal: number): boolean => signal < 0;
 
 /** Keeps the last two bits, so that `overlapOf` holds for a word's signal as for its hash. */
 const wordSignal = (hash: number): number => ((mix(hash) >>> 3) << 2) | overlapOf(hash);
-const deedSignal = (deed: string): number => ~(wordSignal(hashOfName(deed)) | 3);
+const deedSignal = (deed: string): number => ~(wordSignal(hashName(deed)) | 3);
 
 function deedsOf({ toolCalls }: Interaction, checks: CheckResults): string[] {
   const failed = CHECKS.filter((check) => checks[check] === "failed");
@@ -52,7 +52,7 @@ function ofLongText(length: number, deeds: number[]): Signals {
 
 const NO_DEEDS: number[] = [];
 
-export function signalsOf(interaction: Interaction, checks: CheckResults): Signals {
+export function extractSignals(interaction: Interaction, checks: CheckResults): Signals {
   const length = findWords(fold(interaction.userText), found);
   const deeds = interaction.toolCalls.length > 0 ? deedsOf(interaction, checks).map(deedSignal) : NO_DEEDS;
   if (length + deeds.length > MAX_SIGNALS) return ofLongText(length, deeds);
@@ -83,5 +83,5 @@ export function sourcesOf(interaction: Interaction, checks: CheckResults): Sourc
   for (let i = hashes.length - 1; i >= 0; i--) {
     sources.set(wordSignal(hashes[i]!), { start: places[2 * i]!, end: places[2 * i + 1]! });
   }
-  return Array.from(hashesOf(signalsOf(interaction, checks)), (hash) => sources.get(hash)!);
+  return Array.from(hashesOf(extractSignals(interaction, checks)), (hash) => sources.get(hash)!);
 }

@@ -1,7 +1,7 @@
-import { runChecks } from "../judging/checks.ts";
-import type { Item } from "../results/schema.ts";
-import { shorten } from "../results/text.ts";
-import type { Interaction } from "../traces/interaction.ts";
+import { runChecks } from "../checks/checks.ts";
+import type { Interaction } from "../model/interaction.ts";
+import type { Item } from "../model/results.ts";
+import { shorten } from "../util/text.ts";
 import { DEED, isCommon } from "./kinds.ts";
 import type { Uncovered } from "./merit.ts";
 import { sourcesOf, type Stretch } from "./signals.ts";
@@ -50,7 +50,7 @@ function joined(stretches: Stretch[]): Stretch[] {
  * Why a diverse pick was chosen, in the user's words, from the interaction read again. In a small pool grammar is as
  * rare as any subject, but in every language its words are short: so the longest are shown, in the order they came.
  */
-export function whyOf({ why }: { why?: Reason }, interaction: Interaction): Item["why"] {
+export function explainPick({ why }: { why?: Reason }, interaction: Interaction): Item["why"] {
   if (!why) return undefined;
   const sources = sourcesOf(interaction, runChecks(interaction));
   const rare = why.signalPlaces.flatMap((place) => sources[place] ?? []);

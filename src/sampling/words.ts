@@ -37,7 +37,7 @@ const STEM_LETTERS = 5;
 const FNV_BASIS = 0x811c9dc5 | 0;
 const extend = (hash: number, code: number): number => Math.imul(hash ^ code, 0x01000193);
 
-export function hashOfName(name: string): number {
+export function hashName(name: string): number {
   let hash = FNV_BASIS;
   for (let i = 0; i < name.length; i++) hash = extend(hash, name.charCodeAt(i));
   return hash;

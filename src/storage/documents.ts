@@ -1,27 +1,30 @@
 import * as z from "zod";
-import { isRecord } from "../common/collections.ts";
-import { FormatError, ServiceError } from "../common/errors.ts";
+import type { DocumentKind } from "../model/document.ts";
+import { isRecord } from "../util/collections.ts";
+import { FormatError, ServiceError } from "../util/errors.ts";
 import type { Store } from "./store.ts";
-
-/** The format number of everything that this release stores or queues. */
-export const FORMAT = 1;
 
 const MAX_CONFLICTS = 100;
 
-/** Checks the format number first, so that a newer release's data is named as such rather than as damaged. */
-export function checkDocument<T>(what: string, value: unknown, schema: z.ZodType<T>): T {
-  if (isRecord(value) && typeof value.format === "number" && value.format > FORMAT) {
+/** The one reader of everything stored or queued: it migrates an older format, and refuses a newer one as such. */
+export function checkDocument<T>(what: string, stored: unknown, kind: DocumentKind<T>): T {
+  const format = isRecord(stored) && typeof stored.format === "number" ? stored.format : kind.format;
+  if (format > kind.format) {
     throw new FormatError(
-      `${what} has format ${value.format}, from a newer Spotcheck; this release reads format ${FORMAT}. ` +
+      `${what} has format ${format}, from a newer Spotcheck; this release reads format ${kind.format}. ` +
         "It was left untouched: upgrade Spotcheck.",
     );
   }
-  const parsed = schema.safeParse(value);
-  if (parsed.success) return parsed.data;
-  throw new FormatError(`${what} is damaged and was left untouched: ${z.prettifyError(parsed.error)}`);
+  try {
+    const migrations = kind.migrations.slice(Math.max(0, format - 1));
+    return kind.schema.parse(migrations.reduce((value, migrate) => migrate(value), stored));
+  } catch (error) {
+    if (!(error instanceof z.ZodError)) throw error;
+    throw new FormatError(`${what} is damaged and was left untouched: ${z.prettifyError(error)}`);
+  }
 }
 
-export function parseDocument<T>(what: string, text: string, schema: z.ZodType<T>): T {
+export function parseDocument<T>(what: string, text: string, kind: DocumentKind<T>): T {
   let value: unknown;
   try {
     value = JSON.parse(text);
@@ -29,7 +32,7 @@ export function parseDocument<T>(what: string, text: string, schema: z.ZodType<T
     // The parser's own message would quote the text, which may be a user's.
     throw new FormatError(`${what} is not JSON and was left untouched.`);
   }
-  return checkDocument(what, value, schema);
+  return checkDocument(what, value, kind);
 }
 
 export interface Versioned<T> {
@@ -40,10 +43,10 @@ export interface Versioned<T> {
 export async function readDocument<T>(
   store: Store,
   key: string,
-  schema: z.ZodType<T>,
+  kind: DocumentKind<T>,
 ): Promise<Versioned<T> | undefined> {
   const stored = await store.read(key);
-  return stored && { value: parseDocument(key, stored.text, schema), version: stored.version };
+  return stored && { value: parseDocument(key, stored.text, kind), version: stored.version };
 }
 
 /**
@@ -53,14 +56,14 @@ export async function readDocument<T>(
 export async function updateDocument<T>(
   store: Store,
   key: string,
-  schema: z.ZodType<T>,
+  kind: DocumentKind<T>,
   change: (current: T | undefined) => T | undefined,
 ): Promise<T | undefined> {
   for (let conflicts = 0; conflicts < MAX_CONFLICTS; conflicts++) {
-    const current = await readDocument(store, key, schema);
+    const current = await readDocument(store, key, kind);
     const next = change(current?.value);
     if (next === undefined) return current?.value;
     if (await store.write(key, JSON.stringify(next), current?.version ?? null)) return next;
   }
-  throw new ServiceError("passing", `${key} kept changing while it was being updated.`);
+  throw new ServiceError("transient", `${key} kept changing while it was being updated.`);
 }

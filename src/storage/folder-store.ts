@@ -3,8 +3,8 @@ import { mkdir, readdir, readFile, rm } from "node:fs/promises";
 import { dirname, join, relative, sep } from "node:path";
 import { lock } from "proper-lockfile";
 import writeFileAtomic from "write-file-atomic";
-import { compareText, isRecord } from "../common/collections.ts";
-import { messageOf, ServiceError } from "../common/errors.ts";
+import { compareText, isRecord } from "../util/collections.ts";
+import { errorMessage, ServiceError } from "../util/errors.ts";
 import type { Store, Stored, Stores } from "./store.ts";
 
 /** A lock is held for one write. That of a killed process goes stale after two seconds, the library's least. */
@@ -26,7 +26,7 @@ function folderStore(root: string): Store {
       return await call();
     } catch (error) {
       if (isRecord(error) && error.code === "ENOENT" && error.syscall !== "mkdir") return undefined;
-      throw new ServiceError("setup", `Could not use the folder ${root}: ${messageOf(error)}`, { cause: error });
+      throw new ServiceError("setup", `Could not use the folder ${root}: ${errorMessage(error)}`, { cause: error });
     }
   }
 

@@ -1,3 +1,5 @@
+import { digest } from "../util/digest.ts";
+
 export interface Stored {
   text: string;
   version: string;
@@ -31,4 +33,14 @@ export const WINDOWS_QUEUE = "spotcheck-windows";
 
 export interface Queue<Message> {
   send(message: Message, delayMs: number): Promise<void>;
+}
+
+const MAX_LENGTH = 120;
+
+const percentEncoded = (text: string): string => Buffer.from(text).toString("hex").toUpperCase().replace(/../g, "%$&");
+
+/** A name as one segment of a blob name or file path: it can neither climb, nest, hide, nor meet another name's. */
+export function keySegment(name: string): string {
+  const encoded = name.replace(/[^\w.-]|^\.|\.$/gu, percentEncoded);
+  return encoded.length <= MAX_LENGTH ? encoded : `${encoded.slice(0, 90).replace(/%.?$/, "")}~${digest(name)}`;
 }

@@ -1,10 +1,10 @@
-import type { Interaction } from "./interaction.ts";
+import type { AgentMatch } from "../config/agent.ts";
+import type { Interaction } from "../model/interaction.ts";
 import { MAX_ID_CHARS, MAX_INTERACTION_BYTES, MAX_SPANS_PER_TRACE } from "./limits.ts";
 import { AGENT_ID, agentNameOf, identityOf, matchesAgent } from "./match.ts";
 import { plainTellingOf } from "./plain-telling.ts";
-import type { AgentMatch } from "./source.ts";
-import type { Span } from "./span.ts";
 import { distinctSpans } from "./span-tree.ts";
+import type { Span } from "./span.ts";
 import { type Telling, tellingOf } from "./telling.ts";
 import { requestIn } from "./turn.ts";
 import { attributeText } from "./values.ts";

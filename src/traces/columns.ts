@@ -1,4 +1,4 @@
-import { memoized } from "./memoized.ts";
+import { memoize } from "../util/memoize.ts";
 
 /** What each column means, under its resource name and its workspace names. */
 const NAMES = {
@@ -36,7 +36,7 @@ const plain = (header: string): string => header.replace(/\[.*|[\s_-]/gs, "").to
 const BY_NAME = new Map(COLUMNS.flatMap((column) => NAMES[column].map((name) => [plain(name), column] as const)));
 
 // Lower-case `type` is a dependency's kind, such as "HTTP", not the workspace's name for the table.
-export const columnOf = memoized((header): Column | undefined =>
+export const columnOf = memoize((header): Column | undefined =>
   header === "type" ? undefined : BY_NAME.get(plain(header)),
 );
 

@@ -1,7 +1,7 @@
-import type { Exchange } from "./content/exchange.ts";
-import { textIn } from "./content/messages.ts";
-import { type Gap, GAPS, type Side } from "./content/side.ts";
-import type { Message, Part } from "./interaction.ts";
+import type { Message, Part } from "../model/interaction.ts";
+import type { Exchange } from "./formats/exchange.ts";
+import { textIn } from "./formats/messages.ts";
+import { type Gap, GAPS, type Side } from "./formats/side.ts";
 import { closingOf, lastTurnOf, type Turn } from "./turn.ts";
 
 /** The agent's last turn, pieced together from the accounts that its spans give of it. */

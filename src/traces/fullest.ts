@@ -1,4 +1,4 @@
-import { compareText, groupBy } from "../common/collections.ts";
+import { compareText, groupBy } from "../util/collections.ts";
 import type { Attributes } from "./span.ts";
 import { textOf } from "./values.ts";
 

@@ -1,4 +1,4 @@
-import { compareText, groupBy } from "../common/collections.ts";
+import { compareText, groupBy } from "../util/collections.ts";
 import { fullestAttributes } from "./fullest.ts";
 import type { ContentPiece, EventPiece, Piece } from "./pieces.ts";
 import type { Attributes, Span, SpanEvent } from "./span.ts";

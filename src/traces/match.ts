@@ -1,6 +1,6 @@
 // The one rule of which spans are an agent's. The Logs source repeats it in KQL, so it uses only equality and
 // prefixes, all case-sensitive, on a span's own name and attributes.
-import type { AgentMatch } from "./source.ts";
+import type { AgentMatch } from "../config/agent.ts";
 import type { Span } from "./span.ts";
 import { attributeText, textOf } from "./values.ts";
 

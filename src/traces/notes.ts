@@ -1,7 +1,7 @@
-import { compareText, sumOf } from "../common/collections.ts";
-import { brokenReasonOf } from "../sampling/filters.ts";
-import type { Interaction } from "./interaction.ts";
-import type { AgentMatch } from "./source.ts";
+import type { AgentMatch } from "../config/agent.ts";
+import type { Interaction } from "../model/interaction.ts";
+import { compareText, sumBy } from "../util/collections.ts";
+import { brokenReason } from "./broken.ts";
 
 const MOST_AGENTS_LISTED = 20;
 const LONGEST_NAME = 100;
@@ -49,7 +49,7 @@ export function emptyWindowNote(match: AgentMatch, { agents, spans }: Seen): str
 export function unreadableNotes(counts: ReadonlyMap<string, number>): string[] {
   if (counts.size === 0) return [];
   const reasons = [...counts].sort(([a], [b]) => compareText(a, b)).map(([reason, count]) => `${reason} (${count})`);
-  return [`Left out ${counted(sumOf(counts.values(), Number), "unreadable record")}: ${reasons.join("; ")}.`];
+  return [`Left out ${counted(sumBy(counts.values(), Number), "unreadable record")}: ${reasons.join("; ")}.`];
 }
 
 const ADVICE = {
@@ -80,7 +80,7 @@ export function poolNotes(): { add(interaction: Interaction): void; notes(): str
   return {
     add(interaction) {
       total++;
-      const reason = brokenReasonOf(interaction);
+      const reason = brokenReason(interaction);
       const cause = reason === "no_content" && interaction.withheld === "pointer" ? "pointer" : reason;
       if (cause) counts.set(cause, (counts.get(cause) ?? 0) + 1);
     },

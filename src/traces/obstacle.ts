@@ -1,6 +1,6 @@
-import { TOOL_DEFINITIONS } from "./content/tool-definitions.ts";
+import type { InlineReason, Message, ToolDefinition } from "../model/interaction.ts";
 import type { Conversation } from "./conversation.ts";
-import type { Message, Obstacle, ToolDefinition } from "./interaction.ts";
+import { TOOL_DEFINITIONS } from "./formats/tool-definitions.ts";
 import { isAgentSpan } from "./match.ts";
 import type { Owned } from "./ownership.ts";
 import type { Span } from "./span.ts";
@@ -21,7 +21,7 @@ export const isEarlierTurn = ({ role }: Message): boolean => role === "assistant
  * Foundry reads every `invoke_agent` span of a trace and nothing else, takes only the `parts` form, and counts the
  * input's assistant and tool messages as part of the response.
  */
-export function obstacleOf(reading: Reading): Obstacle | undefined {
+export function obstacleOf(reading: Reading): InlineReason | undefined {
   const { trace, agentSpans, owned, conversation, work, toolDefinitions } = reading;
   const exchanges = [...owned.accounts[0], ...owned.accounts[1]].filter(({ span }) => agentSpans.has(span));
   const definedElsewhere =

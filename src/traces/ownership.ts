@@ -1,7 +1,7 @@
-import { type Exchange, exchangeOf } from "./content/exchange.ts";
+import { type Exchange, exchangeOf } from "./formats/exchange.ts";
 import { agentNameOf, identityOf, isAgentSpan, OPERATION } from "./match.ts";
-import type { Span } from "./span.ts";
 import { walkDown } from "./span-tree.ts";
+import type { Span } from "./span.ts";
 import { attributeText } from "./values.ts";
 
 /** The spans of one agent in a trace, by what they tell. */

@@ -1,8 +1,8 @@
-import { INPUT, INSTRUCTIONS, OUTPUT } from "./content/convention.ts";
-import { textIn } from "./content/messages.ts";
-import { sideOf } from "./content/side.ts";
-import { toolDefinitionsOf } from "./content/tool-definitions.ts";
-import { errorOf } from "./content/tool-run.ts";
+import { INPUT, INSTRUCTIONS, OUTPUT } from "./formats/convention.ts";
+import { textIn } from "./formats/messages.ts";
+import { sideOf } from "./formats/side.ts";
+import { toolDefinitionsOf } from "./formats/tool-definitions.ts";
+import { errorOf } from "./formats/tool-run.ts";
 import { isEarlierTurn } from "./obstacle.ts";
 import type { Span } from "./span.ts";
 import type { Telling } from "./telling.ts";

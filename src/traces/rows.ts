@@ -1,6 +1,6 @@
-import { isRecord } from "../common/collections.ts";
+import { isRecord } from "../util/collections.ts";
+import { isValidTime, parseTime } from "../util/time.ts";
 import { type Cells, cellsOf, CONTENT_COLUMNS } from "./columns.ts";
-import { instantOf, isInstant } from "./instant.ts";
 import { joinPieces, withContent } from "./join.ts";
 import {
   countUnreadable,
@@ -55,7 +55,7 @@ function readEvent(cells: Cells, traceId: string): Reading | undefined {
   const message = textOf(cells.message);
   const name = attributeText(attributes, "event.name") ?? message;
   if (!isMessageEvent(name)) return undefined;
-  const at = instantOf(cells.time);
+  const at = parseTime(cells.time);
   if (at === undefined) return unreadable("no readable time");
   // A log record's body lands in `message`, where a span event has its name.
   if (message !== name && !attributes.has("gen_ai.event.content")) attributes.set("gen_ai.event.content", message);
@@ -64,7 +64,7 @@ function readEvent(cells: Cells, traceId: string): Reading | undefined {
 
 function readSpan(cells: Cells, traceId: string, content: Attributes): Reading {
   const spanId = idOf(cells.spanId ?? cells.id);
-  const start = instantOf(cells.time);
+  const start = parseTime(cells.time);
   if (!spanId) return unreadable("no span id");
   if (start === undefined) return unreadable("no readable time");
   const end = start + Math.max(0, Number(textOf(cells.duration)) || 0);
@@ -78,7 +78,7 @@ function readSpan(cells: Cells, traceId: string, content: Attributes): Reading {
     ...(parentId && parentId !== traceId && { parentId }),
     name: textOf(cells.name).trim(),
     startedAt: Math.floor(start),
-    endedAt: Math.floor(isInstant(end) ? end : start),
+    endedAt: Math.floor(isValidTime(end) ? end : start),
     failed: FALSE.test(textOf(cells.success).trim()),
     itemCount: itemCount >= 1 && itemCount < 2 ** 31 ? itemCount : 1,
     attributes: content.size > 0 ? withContent(attributes, content) : attributes,

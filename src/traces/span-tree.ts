@@ -1,4 +1,4 @@
-import { compareText, groupBy } from "../common/collections.ts";
+import { compareText, groupBy } from "../util/collections.ts";
 import { fullestAttributes, fullestOf } from "./fullest.ts";
 import { eventText } from "./join.ts";
 import { isAgentSpan } from "./match.ts";

@@ -1,8 +1,8 @@
-import { messagesFrom, textIn } from "./content/messages.ts";
-import { toolDefinitionsOf } from "./content/tool-definitions.ts";
-import { errorOf, toolRunOf } from "./content/tool-run.ts";
+import type { Interaction, ToolDefinition } from "../model/interaction.ts";
 import { conversationOf } from "./conversation.ts";
-import type { Interaction, ToolDefinition } from "./interaction.ts";
+import { messagesFrom, textIn } from "./formats/messages.ts";
+import { toolDefinitionsOf } from "./formats/tool-definitions.ts";
+import { errorOf, toolRunOf } from "./formats/tool-run.ts";
 import { isAgentSpan } from "./match.ts";
 import { obstacleOf } from "./obstacle.ts";
 import { type Owned, ownedBy } from "./ownership.ts";

@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import { compareText } from "../common/collections.ts";
+import { compareText } from "../util/collections.ts";
 
 /** Keeps those whose trace ids have the smallest SHA-256, as `hash_sha256` does in the Logs query. */
 export function thin<T extends { traceId: string }>(traces: T[], maxPool: number): T[] {

@@ -1,6 +1,6 @@
-import { groupBy, isRecord } from "../common/collections.ts";
-import type { ToolRun } from "./content/tool-run.ts";
-import type { Part, ToolCall } from "./interaction.ts";
+import type { Part, ToolCall } from "../model/interaction.ts";
+import { groupBy, isRecord } from "../util/collections.ts";
+import type { ToolRun } from "./formats/tool-run.ts";
 import { closingOf } from "./turn.ts";
 import { parseJson } from "./values.ts";
 

@@ -1,7 +1,7 @@
-import type { Exchange } from "./content/exchange.ts";
-import { textIn } from "./content/messages.ts";
-import type { Gap } from "./content/side.ts";
-import type { Message, Part } from "./interaction.ts";
+import type { Message, Part } from "../model/interaction.ts";
+import type { Exchange } from "./formats/exchange.ts";
+import { textIn } from "./formats/messages.ts";
+import type { Gap } from "./formats/side.ts";
 
 /** The last request that a run of exchanges holds, and what the agent did about it. */
 export interface Turn {

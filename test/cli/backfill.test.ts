@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { DAY, HOUR, MINUTE } from "../../src/common/time.ts";
+import { DAY, HOUR, MINUTE } from "../../src/util/time.ts";
 import { anAgentSpan, TEN } from "../traces/logs/support.ts";
 import { aDesk, otlpLines } from "./desk.ts";
 

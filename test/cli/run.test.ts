@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import { describe, expect, test } from "vitest";
-import { HOUR } from "../../src/common/time.ts";
+import { HOUR } from "../../src/util/time.ts";
 import { traceId } from "../support/builders.ts";
 import { agentSpans, anAgentSpan } from "../traces/logs/support.ts";
 import { aDesk } from "./desk.ts";

@@ -1,4 +1,4 @@
-import { MINUTE } from "../../src/common/time.ts";
+import { MINUTE } from "../../src/util/time.ts";
 import { runKusto } from "../stand-ins/kusto/run-kusto.ts";
 import { SCHEMAS } from "../stand-ins/kusto/schemas.ts";
 

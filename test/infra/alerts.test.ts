@@ -1,6 +1,6 @@
 // test/system/deployment/ runs the same rules over what the built app logs.
 import { beforeAll, expect, test } from "vitest";
-import { logLine } from "../../src/common/log.ts";
+import { logLine } from "../../src/util/log.ts";
 import { evaluateRule, minutesOf, ruleOf } from "./alert-rules.ts";
 import { compile, describeWithBicep } from "./deployment.ts";
 

@@ -1,10 +1,9 @@
 import { readFileSync } from "node:fs";
 import { beforeAll, expect, test } from "vitest";
-import { latestKey, REPORT_KEY, runPrefix, statusKey } from "../../src/results/archive.ts";
+import { DEFAULT_SCHEDULE } from "../../src/config/environment.ts";
+import { parseSettings, requireSettings } from "../../src/config/settings.ts";
+import { latestKey, REPORT_KEY, runPrefix, statusKey } from "../../src/results/repository.ts";
 import { adhocKey, dayKey, historyKey } from "../../src/results/rollups/schema.ts";
-import { parseSettings } from "../../src/settings/parse.ts";
-import { requireSettings } from "../../src/settings/require.ts";
-import { DEFAULT_SCHEDULE } from "../../src/settings/schedule.ts";
 import { RESULTS_CONTAINER, STATE_CONTAINER } from "../../src/storage/store.ts";
 import { compile, describeWithBicep, REQUIRED, SHOP } from "./deployment.ts";
 

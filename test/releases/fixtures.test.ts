@@ -2,11 +2,11 @@ import { cpSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { runProgram } from "../../src/cli/program.ts";
-import { HOUR, MINUTE } from "../../src/common/time.ts";
-import { handleWindow } from "../../src/job/live.ts";
-import { handlePoll } from "../../src/job/polling.ts";
-import { prefixOf } from "../../src/results/archive.ts";
+import { handlePoll } from "../../src/pipeline/poll.ts";
+import { handleWindow } from "../../src/pipeline/tick.ts";
+import { summaryPrefix } from "../../src/results/repository.ts";
 import { folderStores } from "../../src/storage/folder-store.ts";
+import { HOUR, MINUTE } from "../../src/util/time.ts";
 import { jobRig } from "../support/job-rig.ts";
 import { scratchFolder } from "../support/scratch.ts";
 import { AGENT, START, TRAFFIC } from "./history.ts";
@@ -26,7 +26,7 @@ describe.for(readdirSync("test/fixtures"))("what %s stored", (release) => {
     const summaries = await rig.summaries();
     expect(summaries.map(({ kind }) => kind)).toEqual(["backfill", "live", "adhoc"]);
     for (const summary of summaries) {
-      const raw = (name) => readFileSync(join(folder, prefixOf(summary), name), "utf8");
+      const raw = (name) => readFileSync(join(folder, summaryPrefix(summary), name), "utf8");
       expect(summary).toMatchObject(JSON.parse(raw("summary.json")));
       const lines = raw("items.jsonl").trimEnd().split("\n");
       expect(await rig.itemsOf(summary)).toMatchObject(lines.map((line) => JSON.parse(line)));

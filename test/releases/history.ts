@@ -1,4 +1,4 @@
-import { HOUR, MINUTE } from "../../src/common/time.ts";
+import { HOUR, MINUTE } from "../../src/util/time.ts";
 import { anAgent, anInteraction } from "../support/builders.ts";
 
 export const START = Date.parse("2026-12-01T08:00:00Z");

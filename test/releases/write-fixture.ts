@@ -1,14 +1,14 @@
 // Writes what this release stores to test/fixtures/NAME, for later releases to open: tsx write-fixture.ts NAME
 import { existsSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { lazyCredential } from "../../src/common/credential.ts";
-import { HOUR, MINUTE } from "../../src/common/time.ts";
-import { finishTasks } from "../../src/cli/finish-tasks.ts";
-import { backfillTasks } from "../../src/job/backfill.ts";
-import { dueTasks, takeTurn, recordStatus } from "../../src/job/live.ts";
-import { foundryJudge } from "../../src/judging/foundry/foundry-judge.ts";
+import { foundryJudge } from "../../src/judges/foundry/api.ts";
+import { backfillTasks } from "../../src/pipeline/backfill.ts";
+import { finishTasks } from "../../src/pipeline/run-tasks.ts";
+import { dueTasks, recordStatus, runAgent } from "../../src/pipeline/tick.ts";
 import { folderStores } from "../../src/storage/folder-store.ts";
-import { simulatedSource } from "../job/simulation/services.ts";
+import { lazyCredential } from "../../src/util/credential.ts";
+import { HOUR, MINUTE } from "../../src/util/time.ts";
+import { simulatedSource } from "../pipeline/simulation/services.ts";
 import { startFoundry } from "../stand-ins/foundry.ts";
 import { startTokenServer } from "../stand-ins/token.ts";
 import { AGENT, START, TRAFFIC } from "./history.ts";
@@ -25,7 +25,7 @@ const messages = { polls: [], windows: [] };
 const job = {
   ...stores,
   agents: [AGENT],
-  sourceOf: () => simulatedSource(TRAFFIC, () => now),
+  traceSource: () => simulatedSource(TRAFFIC, () => now),
   judgeAt: () =>
     foundryJudge({ endpoint: foundry.endpoint, credential: lazyCredential(process.env), state: stores.state }),
   polls: { send: async (body) => void messages.polls.push(body) },
@@ -44,7 +44,7 @@ for await (const finished of finishTasks(job, tasks)) if ("error" in finished) t
 
 // It ends in the middle of things: one run at Foundry with its message, and one window on the queue.
 now += 2 * HOUR;
-await takeTurn(job, AGENT, MINUTE);
+await runAgent(job, AGENT, MINUTE);
 await recordStatus(job, AGENT.name, null);
 writeFileSync(join(folder, "messages.json"), `${JSON.stringify(messages)}\n`);
 await Promise.all([foundry.close(), tokens.close()]);

@@ -1,6 +1,6 @@
 import { describe, expect, it } from "vitest";
-import { remember } from "../../src/sampling/draw.ts";
-import { whyOf } from "../../src/sampling/why.ts";
+import { updateMemory } from "../../src/sampling/draw.ts";
+import { explainPick } from "../../src/sampling/why.ts";
 import {
   chance,
   draw,
@@ -108,7 +108,7 @@ describe("diverse picks", () => {
     rows.push({ ...rows[100], ...call("refund", "succeeded") }, { ...rows[101], ...call("search", "failed") });
     const interactions = interactionsOf(rows);
     const signals = draw(poolOf(interactions), { budget: 10 }).flatMap(
-      (pick) => whyOf(pick, interactions[placeOf(pick)]).signals,
+      (pick) => explainPick(pick, interactions[placeOf(pick)]).signals,
     );
     expect(signals).toEqual(expect.arrayContaining(["tool:refund", "failed:tools_succeeded"]));
   });
@@ -119,7 +119,7 @@ describe("diverse picks", () => {
       { userText: "Where is my 2nd TROMBONE?" },
     ]);
     const picks = draw(poolOf(interactions), { budget: 3 });
-    const [first, second, third] = picks.map((pick) => whyOf(pick, interactions[placeOf(pick)]));
+    const [first, second, third] = picks.map((pick) => explainPick(pick, interactions[placeOf(pick)]));
     expect(first.distance).toBe(1);
     expect(second.distance).toBeCloseTo(0.4, 0.7);
     expect(second.signals).toEqual(["trombone"]);
@@ -138,7 +138,7 @@ describe("diverse picks", () => {
     const routine = range(12).map((i) => ({ userText: `我的订单 ok ${lettersFrom(0x430, 12)[i]}` }));
     const interactions = interactionsOf([{ userText }, ...routine]);
     const pick = draw(poolOf(interactions), { budget: 12 }).find((one) => placeOf(one) === 0);
-    expect(whyOf(pick, interactions[0]).signals).toEqual(signals);
+    expect(explainPick(pick, interactions[0]).signals).toEqual(signals);
   });
 });
 
@@ -155,24 +155,24 @@ describe("the memory of picks", () => {
       return subjectsIn(picked);
     };
     expect(subjectsOverWindows(() => [])).toBe(10);
-    expect(subjectsOverWindows(remember)).toBeGreaterThanOrEqual(36);
+    expect(subjectsOverWindows(updateMemory)).toBeGreaterThanOrEqual(36);
   });
 
   it("never changes a sample that is all random", () => {
     const pool = poolOf(interactionsOf(requests({ count: 300 })));
     const picks = draw(pool, { randomShare: 1 });
-    expect(draw(pool, { randomShare: 1, memory: remember([], picks) })).toEqual(picks);
+    expect(draw(pool, { randomShare: 1, memory: updateMemory([], picks) })).toEqual(picks);
   });
 
   it("keeps the newest 1,200 signatures, each once", () => {
     const old = range(1200).map(String);
-    const memory = remember(old, [{ signature: "5" }, { signature: "new" }, { signature: "new" }]);
+    const memory = updateMemory(old, [{ signature: "5" }, { signature: "new" }, { signature: "new" }]);
     expect(memory).toEqual([...old.slice(1, 5), ...old.slice(6), "5", "new"]);
   });
 
   it("ignores signatures of a scheme that it does not know", () => {
     const pool = poolOf(interactionsOf(requests({ count: 300 })));
-    const later = remember([], draw(pool)).map((signature) => signature.replace("m1:", "m9:"));
+    const later = updateMemory([], draw(pool)).map((signature) => signature.replace("m1:", "m9:"));
     expect(draw(pool, { memory: [...later, "m1:short", ""] })).toEqual(draw(pool));
   });
 });

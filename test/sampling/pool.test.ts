@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { describe, expect, it } from "vitest";
-import { sumOf } from "../../src/common/collections.ts";
 import { shuffled } from "../../src/sampling/random.ts";
+import { sumBy } from "../../src/util/collections.ts";
 import { say, traceId } from "../support/builders.ts";
 import { draw, interactionsOf, poolOf, range } from "./requests.ts";
 
@@ -26,7 +26,7 @@ const aWindow = fc.record({
 function inEveryWindow(check) {
   const property = fc.property(aWindow, ({ rows, thinning, ...options }) => {
     const interactions = interactionsOf(rows);
-    const scan = { found: rows.length * thinning, traffic: sumOf(rows, (row) => row.itemCount) * thinning };
+    const scan = { found: rows.length * thinning, traffic: sumBy(rows, (row) => row.itemCount) * thinning };
     check({ interactions, scan, options, pool: poolOf(interactions, scan) });
   });
   fc.assert(property, { seed: 1, numRuns: 150 });
@@ -37,17 +37,17 @@ describe("in any window", () => {
     inEveryWindow(({ pool, scan, interactions }) => {
       const { thinned, broken, duplicates, distinct } = pool.funnel;
       expect(thinned).toBe(scan.found - interactions.length);
-      expect(thinned + sumOf(Object.values(broken), Number) + duplicates + distinct).toBe(scan.found);
-      expect(sumOf(Object.values(pool.checks.tools_succeeded), Number)).toBe(interactions.length);
-      expect(sumOf(pool.versions, (version) => version.traffic)).toBeCloseTo(scan.traffic, 6);
+      expect(thinned + sumBy(Object.values(broken), Number) + duplicates + distinct).toBe(scan.found);
+      expect(sumBy(Object.values(pool.checks.tools_succeeded), Number)).toBe(interactions.length);
+      expect(sumBy(pool.versions, (version) => version.traffic)).toBeCloseTo(scan.traffic, 6);
     }));
 
   it("the budget is spent on different units, whose weights sum to the judgeable traffic", () =>
     inEveryWindow(({ pool, scan, options }) => {
       const picks = draw(pool, options);
       expect(new Set(picks.map((pick) => pick.traceId)).size).toBe(Math.min(options.budget, pool.funnel.distinct));
-      const broken = sumOf(pool.versions, (version) => version.brokenTraffic);
-      expect(sumOf(picks, (pick) => pick.weight) + broken).toBeCloseTo(scan.traffic, 6);
+      const broken = sumBy(pool.versions, (version) => version.brokenTraffic);
+      expect(sumBy(picks, (pick) => pick.weight) + broken).toBeCloseTo(scan.traffic, 6);
     }));
 
   it("the order of the rows changes nothing", () =>

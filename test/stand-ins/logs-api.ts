@@ -6,8 +6,8 @@ import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import { z } from "zod";
-import { sumOf } from "../../src/common/collections.ts";
-import { MINUTE, SECOND } from "../../src/common/time.ts";
+import { sumBy } from "../../src/util/collections.ts";
+import { MINUTE, SECOND } from "../../src/util/time.ts";
 import { loopbackCertificate } from "./certificate.ts";
 import { INGESTED_AT, KustoError, runKusto } from "./kusto/run-kusto.ts";
 import { SCHEMAS } from "./kusto/schemas.ts";
@@ -167,7 +167,7 @@ export async function startLogsApi(options = {}) {
     requests,
     usage: () => ({
       queries: requests.length,
-      bytes: sumOf(requests, (one) => one.bytes),
+      bytes: sumBy(requests, (one) => one.bytes),
       mostAtOnce: Math.max(0, ...requests.map((one) => one.running)),
     }),
     /**

@@ -1,5 +1,5 @@
 // What the Azure Monitor exporter and the ingestion pipeline make of an OTLP span.
-import { DAY } from "../../src/common/time.ts";
+import { DAY } from "../../src/util/time.ts";
 import { INGESTED_AT } from "./kusto/run-kusto.ts";
 
 /** The content table's columns, by the attribute that each copies. */

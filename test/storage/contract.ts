@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { keySegment } from "../../src/storage/key-segment.ts";
+import { keySegment } from "../../src/storage/store.ts";
 
 /** What the job relies on, whichever store `open` gives. */
 export function testStoreContract(open) {

@@ -1,12 +1,11 @@
 import { onTestFinished } from "vitest";
-import { lazyCredential } from "../../src/common/credential.ts";
-import { HOUR, MINUTE } from "../../src/common/time.ts";
-import { handleWindow } from "../../src/job/live.ts";
-import { handlePoll } from "../../src/job/polling.ts";
-import { tick } from "../../src/job/tick.ts";
-import { foundryJudge } from "../../src/judging/foundry/foundry-judge.ts";
-import { readItems, summariesUnder } from "../../src/results/archive.ts";
-import { simulatedSource } from "../job/simulation/services.ts";
+import { foundryJudge } from "../../src/judges/foundry/api.ts";
+import { handlePoll } from "../../src/pipeline/poll.ts";
+import { handleWindow, tick } from "../../src/pipeline/tick.ts";
+import { readItems, readSummaries } from "../../src/results/repository.ts";
+import { lazyCredential } from "../../src/util/credential.ts";
+import { HOUR, MINUTE } from "../../src/util/time.ts";
+import { simulatedSource } from "../pipeline/simulation/services.ts";
 import { startFoundry } from "../stand-ins/foundry.ts";
 import { memoryStores } from "../stand-ins/memory-store.ts";
 import { anAgent, anInteraction } from "./builders.ts";
@@ -33,7 +32,7 @@ export async function jobRig({
   const job = {
     ...stores,
     agents: agents.map((one) => anAgent({ projectEndpoint: foundry.endpoint, ...one })),
-    sourceOf: () => source,
+    traceSource: () => source,
     judgeAt: (endpoint) => foundryJudge({ endpoint, credential, state: stores.state }),
     polls: queueOf(handlePoll),
     windows: queueOf(handleWindow),
@@ -55,7 +54,7 @@ export async function jobRig({
 
   async function summaries() {
     const all = [];
-    for await (const summary of summariesUnder(stores.results, "runs/")) all.push(summary);
+    for await (const summary of readSummaries(stores.results, "runs/")) all.push(summary);
     return all;
   }
 

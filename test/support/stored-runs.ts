@@ -1,8 +1,8 @@
 // Runs as the job stores them, for tests of what reads them.
-import { HOUR, isoTime } from "../../src/common/time.ts";
-import { itemsText, latestKey, prefixOf } from "../../src/results/archive.ts";
+import { scoreItems } from "../../src/results/items.ts";
+import { latestKey, serializeItems, summaryPrefix } from "../../src/results/repository.ts";
 import { recordInRollups } from "../../src/results/rollups/record.ts";
-import { scoreItems } from "../../src/results/scores.ts";
+import { HOUR, isoTime } from "../../src/util/time.ts";
 import { say, traceId } from "./builders.ts";
 
 export const START = Date.parse("2026-11-02T00:00:00Z");
@@ -89,8 +89,8 @@ export const aSkippedRun = (overrides) =>
 /** Give an agent's runs oldest first: the last becomes its latest. */
 export async function storeRuns(results, runs) {
   for (const { summary, items } of runs) {
-    await results.write(`${prefixOf(summary)}items.jsonl`, itemsText(items));
-    await results.write(`${prefixOf(summary)}summary.json`, JSON.stringify(summary));
+    await results.write(`${summaryPrefix(summary)}items.jsonl`, serializeItems(items));
+    await results.write(`${summaryPrefix(summary)}summary.json`, JSON.stringify(summary));
     if (summary.kind !== "adhoc") await results.write(latestKey(summary.agent), JSON.stringify(summary));
     await recordInRollups(results, summary, items);
   }

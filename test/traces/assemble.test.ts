@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
-import { brokenReasonOf } from "../../src/sampling/filters.ts";
 import { assemble } from "../../src/traces/assemble.ts";
+import { brokenReason } from "../../src/traces/broken.ts";
 import { MAX_SPANS_PER_TRACE } from "../../src/traces/limits.ts";
 import { say } from "../support/builders.ts";
 import {
@@ -21,7 +21,7 @@ import {
 } from "./spans.ts";
 
 const read = (...spans) => assemble(spans, SUPPORT);
-const reasonOf = (...spans) => brokenReasonOf(read(...spans));
+const reasonOf = (...spans) => brokenReason(read(...spans));
 const ASKED = QUESTION.parts[0].content;
 const SAID = ANSWER.parts[0].content;
 const RULES = text("system", "Be brief.");
@@ -367,7 +367,7 @@ describe("broken traces", () => {
 
   test("a failed tool call in a conversation that went on is judged", () => {
     const interaction = read(answeredSpan(), toolSpan({ failed: true }));
-    expect(brokenReasonOf(interaction)).toBeUndefined();
+    expect(brokenReason(interaction)).toBeUndefined();
     expect(interaction.toolCalls).toMatchObject([{ outcome: "failed" }]);
   });
 

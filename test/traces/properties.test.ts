@@ -1,13 +1,13 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { sumOf } from "../../src/common/collections.ts";
-import { UsageError } from "../../src/common/errors.ts";
-import { runChecks } from "../../src/judging/checks.ts";
-import { itemSchema } from "../../src/results/schema.ts";
-import { brokenReasonOf } from "../../src/sampling/filters.ts";
+import { runChecks } from "../../src/checks/checks.ts";
+import { itemSchema } from "../../src/model/results.ts";
 import { createPool } from "../../src/sampling/pool.ts";
 import { assemble } from "../../src/traces/assemble.ts";
+import { brokenReason } from "../../src/traces/broken.ts";
 import { spansFromRows } from "../../src/traces/rows.ts";
+import { sumBy } from "../../src/util/collections.ts";
+import { UsageError } from "../../src/util/errors.ts";
 import { opened, scanned } from "./files/opened.ts";
 import {
   agentSpan,
@@ -123,7 +123,7 @@ test("any spans give a well-formed interaction, the same in any order and with r
         JSON.stringify({ messages: [...interaction.query, ...interaction.response], checks: runChecks(interaction) }),
       );
       expect(itemSchema.pick({ messages: true, checks: true }).parse(stored)).toEqual(stored);
-      expect(brokenReasonOf(interaction) ?? (interaction.userText && interaction.answer)).toBeTruthy();
+      expect(brokenReason(interaction) ?? (interaction.userText && interaction.answer)).toBeTruthy();
     }),
     { seed, numRuns: 300 },
   );
@@ -140,7 +140,7 @@ test("every interaction that is found is either handed over once or thinned, and
       const counted = createPool();
       for (const interaction of pool) counted.add(interaction);
       const { thinned, broken, duplicates, distinct } = counted.close({ found, traffic }).funnel;
-      expect(sumOf(Object.values(broken), Number) + duplicates + distinct).toBe(pool.length);
+      expect(sumBy(Object.values(broken), Number) + duplicates + distinct).toBe(pool.length);
       expect(thinned).toBe(found - pool.length);
     }),
     { seed, numRuns: 60 },

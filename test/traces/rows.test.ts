@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
-import { brokenReasonOf } from "../../src/sampling/filters.ts";
 import { assemble } from "../../src/traces/assemble.ts";
+import { brokenReason } from "../../src/traces/broken.ts";
 import { spansFromRows } from "../../src/traces/rows.ts";
 import {
   agentSpan,
@@ -47,14 +47,14 @@ describe("the GenAI content table", () => {
 
   test("pointers without rows are no content, and another trace's rows do not help", () => {
     const interaction = read([...resourceRows([POINTERS]), { ...content, operation_Id: "other" }]);
-    expect([brokenReasonOf(interaction), interaction.withheld]).toEqual(["no_content", "pointer"]);
+    expect([brokenReason(interaction), interaction.withheld]).toEqual(["no_content", "pointer"]);
   });
 });
 
 test("attributes cut as a whole are truncated, and the agent is still found by the span's name", () => {
   const [row] = resourceRows([answeredSpan({ input: [text("user", "parcel, ".repeat(9000))] })]);
   const cut = { ...row, customDimensions: row.customDimensions.slice(0, 65_532) };
-  expect(brokenReasonOf(read([cut]))).toBe("truncated");
+  expect(brokenReason(read([cut]))).toBe("truncated");
   expect(
     read([cut, { operation_Id: traceId, id: spanId, inputMessages: INPUT, outputMessages: OUTPUT }]),
   ).toMatchObject({

@@ -1,11 +1,11 @@
 import type { Command } from "commander";
-import { UsageError } from "../../common/errors.ts";
-import { backfillTasks } from "../../job/backfill.ts";
-import { spareToday } from "../../job/daily-cap.ts";
-import type { Task } from "../../job/draft.ts";
-import type { Job } from "../../job/job.ts";
-import { cellLength } from "../../job/windows.ts";
-import type { Agent } from "../../settings/agent.ts";
+import type { Agent } from "../../config/agent.ts";
+import { backfillTasks } from "../../pipeline/backfill.ts";
+import { spareToday } from "../../pipeline/budget.ts";
+import type { Job } from "../../pipeline/job.ts";
+import type { Task } from "../../pipeline/planning.ts";
+import { windowLength } from "../../pipeline/windows.ts";
+import { UsageError } from "../../util/errors.ts";
 import { refuseFoundrySampling } from "../adhoc.ts";
 import { openJob } from "../command-job.ts";
 import { type TraceOptions, withStoreOptions, withTraceOptions } from "../options.ts";
@@ -42,7 +42,7 @@ async function backfill(terminal: Terminal, options: BackfillOptions): Promise<v
     const tasks: Task[] = [];
     for (const agent of job.agents) {
       if (command.files) refuseFoundrySampling(agent);
-      if ((range.to - range.from) / cellLength(agent) > MAX_WINDOWS) {
+      if ((range.to - range.from) / windowLength(agent) > MAX_WINDOWS) {
         throw new UsageError(`That range holds more than ${MAX_WINDOWS} windows of ${agent.name}. Take a shorter one.`);
       }
       const own = await backfillTasks(job, agent, range, options.retryFailed ?? false);

@@ -1,11 +1,10 @@
 import Table from "cli-table3";
 import type { Command } from "commander";
-import { UsageError } from "../../common/errors.ts";
-import { percent } from "../../results/text.ts";
-import { type Comparison, compareSides, type Measured } from "../../results/compare/compare.ts";
-import type { Difference } from "../../results/compare/difference.ts";
-import { readSides } from "../../results/compare/read-sides.ts";
-import type { Period } from "../../results/stored-runs.ts";
+import { compareSides, type Comparison, readSides, type SideRates } from "../../analysis/compare.ts";
+import type { Period } from "../../results/repository.ts";
+import type { Difference } from "../../stats/difference.ts";
+import { UsageError } from "../../util/errors.ts";
+import { percent } from "../../util/text.ts";
 import { type StoreOptions, storesOf, withStoreOptions } from "../options.ts";
 import { plainText, type Terminal } from "../terminal.ts";
 import { timeOption } from "../time-option.ts";
@@ -16,7 +15,7 @@ interface CompareOptions extends StoreOptions, Period {
 
 const points = (share: number): string => `${share > 0 ? "+" : ""}${(share * 100).toFixed(1)}`;
 
-const rateText = (side: Measured | null): string =>
+const rateText = (side: SideRates | null): string =>
   side ? `${percent(side.successRate.estimate)} (n ${Math.round(side.successRate.effectiveSize)})` : "none";
 
 const differenceText = (difference: Difference | null): string =>

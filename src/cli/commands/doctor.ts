@@ -1,10 +1,9 @@
 import { type Command, InvalidArgumentError } from "commander";
-import { FORMAT } from "../../storage/documents.ts";
-import { agentsValue } from "../doctor/agents-value.ts";
-import type { DoctorOptions } from "../doctor/examine.ts";
-import type { Finding } from "../doctor/finding.ts";
-import { closingText, findingText } from "../doctor/text.ts";
+import { agentsValue } from "../../doctor/agents-value.ts";
+import type { DoctorOptions } from "../../doctor/examine.ts";
+import type { Finding } from "../../doctor/finding.ts";
 import { repeated } from "../options.ts";
+import { closingText, findingText } from "../render/doctor.ts";
 import type { Terminal } from "../terminal.ts";
 
 const MAX_HOURS = 720;
@@ -16,7 +15,7 @@ function parseHours(text: string): number {
 }
 
 async function doctor(terminal: Terminal, options: DoctorOptions & { json?: boolean }): Promise<void> {
-  const { examine } = await import("../doctor/examine.ts");
+  const { examine } = await import("../../doctor/examine.ts");
   const checks: Finding[] = [];
   const agents = await examine(terminal, options, (...findings) => {
     checks.push(...findings.map((finding) => ({ ...finding, commands: finding.commands ?? [] })));
@@ -24,7 +23,7 @@ async function doctor(terminal: Terminal, options: DoctorOptions & { json?: bool
   });
   const failures = checks.filter(({ status }) => status === "failed").length;
   const value = agentsValue(agents, terminal.env.APPINSIGHTS_RESOURCE_ID?.trim().replace(/\/$/, ""));
-  const report = { format: FORMAT, passed: failures === 0, checks, agents, agentsValue: value ?? null };
+  const report = { format: 1, passed: failures === 0, checks, agents, agentsValue: value ?? null };
   terminal.print(options.json ? JSON.stringify(report) : closingText(failures, value));
   if (failures > 0) terminal.fail();
 }

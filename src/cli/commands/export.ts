@@ -1,11 +1,17 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
-import { UsageError } from "../../common/errors.ts";
-import { suggestion } from "../../common/suggest.ts";
-import type { Period } from "../../results/stored-runs.ts";
-import { type Choice, type Dataset, datasetOf, type Omission, type Source } from "../../results/export/dataset.ts";
-import { FORMATS } from "../../results/export/formats.ts";
-import { storedSources } from "../../results/export/stored.ts";
-import { CHECKS, OUTCOMES } from "../../results/schema.ts";
+import {
+  buildDataset,
+  type Dataset,
+  type ExportFilter,
+  type Omission,
+  type RunSource,
+  storedSources,
+} from "../../analysis/export/dataset.ts";
+import { EXPORT_FORMATS } from "../../analysis/export/formats.ts";
+import { CHECKS, OUTCOMES } from "../../model/results.ts";
+import type { Period } from "../../results/repository.ts";
+import { UsageError } from "../../util/errors.ts";
+import { suggestion } from "../../util/suggest.ts";
 import {
   repeated,
   type StoreOptions,
@@ -19,7 +25,7 @@ import { saveTo } from "../save.ts";
 import type { Terminal } from "../terminal.ts";
 import { timeOption } from "../time-option.ts";
 
-interface ExportOptions extends StoreOptions, TraceOptions, Choice, Period {
+interface ExportOptions extends StoreOptions, TraceOptions, ExportFilter, Period {
   file?: string;
   live?: boolean;
 }
@@ -40,7 +46,7 @@ function parseLimit(text: string): number {
   throw new InvalidArgumentError(`Allowed: a whole number from 1 to ${MAX_LIMIT}.`);
 }
 
-async function fromTraces(terminal: Terminal, options: ExportOptions): Promise<Source[]> {
+async function fromTraces(terminal: Terminal, options: ExportOptions): Promise<RunSource[]> {
   if ((options.from ?? options.to) !== undefined) throw new UsageError("--from and --to apply to stored results only.");
   if (options.outcome && !options.evaluator) {
     throw new UsageError(
@@ -50,7 +56,7 @@ async function fromTraces(terminal: Terminal, options: ExportOptions): Promise<S
   // A filter comes after the sample, so the sample must be large for enough to be left.
   const budget = options.outcome ? MAX_LIMIT : options.limit;
   const overrides = { randomShare: options.randomShare ?? "0", maxTraces: options.maxTraces ?? budget?.toString() };
-  const sources: Source[] = [];
+  const sources: RunSource[] = [];
   for await (const { summary, picks } of sampleWindows(terminal, { ...options, ...overrides })) {
     if (summary.status === "failed") terminal.fail();
     if (picks.length === 0) for (const note of summary.notes) terminal.say(`${summary.agent}: ${note}`);
@@ -59,7 +65,7 @@ async function fromTraces(terminal: Terminal, options: ExportOptions): Promise<S
   return sources;
 }
 
-function fromResults(terminal: Terminal, options: ExportOptions): Promise<Source[]> {
+function fromResults(terminal: Terminal, options: ExportOptions): Promise<RunSource[]> {
   if ((options.maxTraces ?? options.randomShare ?? options.maxPool ?? options.mode) !== undefined) {
     throw new UsageError("Sampling options need --traces or --live. To take fewer stored picks, use --limit.");
   }
@@ -67,7 +73,7 @@ function fromResults(terminal: Terminal, options: ExportOptions): Promise<Source
   return storedSources(storesOf(terminal, options).results, options.agent, options);
 }
 
-function refuseUnknownEvaluators(names: string[], sources: Source[]): void {
+function refuseUnknownEvaluators(names: string[], sources: RunSource[]): void {
   const known = [...new Set([...sources.flatMap(({ summary }) => Object.keys(summary.evaluators)), ...CHECKS])];
   const unknown = names.find((name) => !known.includes(name));
   if (unknown === undefined || sources.length === 0) return;
@@ -91,7 +97,9 @@ function account({ size, failed, omitted }: Dataset, { format, outcome }: Export
 async function exportDataset(terminal: Terminal, options: ExportOptions): Promise<void> {
   const sources = await ((options.traces ?? options.live) ? fromTraces : fromResults)(terminal, options);
   refuseUnknownEvaluators(options.evaluator ?? [], sources);
-  const dataset = await datasetOf(sources, options, (done) => terminal.progress("Reading runs", done, sources.length));
+  const dataset = await buildDataset(sources, options, (done) =>
+    terminal.progress("Reading runs", done, sources.length),
+  );
   if (options.file !== undefined) await saveTo(options.file, dataset.lines);
   else for await (const line of dataset.lines) terminal.print(line.slice(0, -1));
   terminal.say(account(dataset, options));
@@ -103,7 +111,7 @@ export function addExportCommand(program: Command, terminal: Terminal): void {
     .description("write a diverse dataset from stored results, or straight from traces")
     .addOption(
       new Option("--format <format>", "a Foundry evaluation set, examples for rubrics, fine-tuning data, or a table")
-        .choices(FORMATS)
+        .choices(EXPORT_FORMATS)
         .default("eval"),
     )
     .option("--file <path>", "write here instead of to standard output")

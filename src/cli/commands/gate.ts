@@ -1,14 +1,11 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
-import { compareText } from "../../common/collections.ts";
-import { DAY, HOUR, MINUTE } from "../../common/time.ts";
-import type { Check } from "../../results/gate/check.ts";
-import { currentResults } from "../../results/gate/current.ts";
-import { checkAgent, type GateKind } from "../../results/gate/gate.ts";
-import { gateMarkdown } from "../../results/gate/markdown.ts";
-import { type Alert, alertSchema } from "../../results/schema.ts";
-import type { Agent } from "../../settings/agent.ts";
-import { FORMAT } from "../../storage/documents.ts";
+import { currentResults, gateAgent, type GateCheck, type GateKind } from "../../analysis/gate.ts";
+import type { Agent } from "../../config/agent.ts";
+import { type Alert, alertSchema } from "../../model/results.ts";
+import { compareText } from "../../util/collections.ts";
+import { DAY, HOUR, MINUTE } from "../../util/time.ts";
 import { repeated, settingsOf, type StoreOptions, storesOf, withStoreOptions } from "../options.ts";
+import { gateMarkdown } from "../render/gate.ts";
 import type { Terminal } from "../terminal.ts";
 
 interface GateOptions extends StoreOptions {
@@ -41,14 +38,14 @@ async function gate(terminal: Terminal, options: GateOptions): Promise<void> {
   const { results } = storesOf(terminal, options);
   const current = await currentResults(results);
   const stored = [...current.keys()].sort(compareText).map((name) => ({ name }));
-  const checks: Check[] = [];
+  const checks: GateCheck[] = [];
   for (const agent of settingsOf(terminal, { agent: options.agent }, stored).agents) {
     const { maxAge: maxAgeMs, floor = ownFloor(agent), kind, failOn } = options;
     const rules = { now: terminal.now(), maxAgeMs, floor, kind, failOn };
-    checks.push(...(await checkAgent(results, agent.name, current.get(agent.name) ?? {}, rules)));
+    checks.push(...(await gateAgent(results, agent.name, current.get(agent.name) ?? {}, rules)));
   }
   const passed = checks.length > 0 && checks.every((check) => check.passed);
-  terminal.print(options.json ? JSON.stringify({ format: FORMAT, passed, checks }) : gateMarkdown(passed, checks));
+  terminal.print(options.json ? JSON.stringify({ format: 1, passed, checks }) : gateMarkdown(passed, checks));
   if (!passed) terminal.fail();
 }
 

@@ -1,12 +1,11 @@
 import { resolve } from "node:path";
 import type { Command } from "commander";
-import { UsageError } from "../../common/errors.ts";
-import { REPORT_KEY } from "../../results/archive.ts";
-import { readReport } from "../../results/report/read.ts";
-import { writeReport } from "../../results/report/refresh.ts";
-import { rebuildRollups } from "../../results/rollups/rebuild.ts";
+import { readReport, writeReport } from "../../report/report.ts";
+import { REPORT_KEY } from "../../results/repository.ts";
+import { rebuildRollups } from "../../results/rollups/record.ts";
 import { ROLLUPS_PREFIX } from "../../results/rollups/schema.ts";
 import { RESULTS_CONTAINER } from "../../storage/store.ts";
+import { UsageError } from "../../util/errors.ts";
 import { folderOf, type StoreOptions, storesOf, withStoreOptions } from "../options.ts";
 import { saveTo } from "../save.ts";
 import type { Terminal } from "../terminal.ts";

@@ -1,10 +1,10 @@
 import { type Command, Option } from "commander";
-import { messageOf, UsageError } from "../../common/errors.ts";
-import { unfinishedTasks } from "../../job/backfill.ts";
-import type { Task } from "../../job/draft.ts";
-import type { Job } from "../../job/job.ts";
-import type { Listed } from "../../job/listed.ts";
-import { dueTasks, recordStatus } from "../../job/live.ts";
+import { unfinishedTasks } from "../../pipeline/backfill.ts";
+import type { Job } from "../../pipeline/job.ts";
+import type { Task } from "../../pipeline/planning.ts";
+import type { IdList } from "../../pipeline/sample.ts";
+import { dueTasks, recordStatus } from "../../pipeline/tick.ts";
+import { errorMessage, UsageError } from "../../util/errors.ts";
 import { adhocTask, listedTask } from "../adhoc.ts";
 import { type CommandJob, openJob } from "../command-job.ts";
 import { readIds, RESPONSE_ID, TRACE_ID } from "../id-list.ts";
@@ -30,8 +30,8 @@ async function runLive(terminal: Terminal, job: Job, options: RunOptions): Promi
       if (due.length + unfinished.length === 0) terminal.say(`${agent.name}: no new window is complete yet.`);
       tasks.push(...due, ...unfinished);
     } catch (error) {
-      faults.set(agent.name, messageOf(error));
-      terminal.say(`${agent.name}: ${messageOf(error)}`);
+      faults.set(agent.name, errorMessage(error));
+      terminal.say(`${agent.name}: ${errorMessage(error)}`);
       terminal.fail();
     }
   }
@@ -39,13 +39,13 @@ async function runLive(terminal: Terminal, job: Job, options: RunOptions): Promi
   for (const { name } of job.agents) await recordStatus(job, name, faults.get(name) ?? later.get(name) ?? null);
 }
 
-async function listOf({ traceIds, responseIds }: RunOptions): Promise<Listed | undefined> {
+async function listOf({ traceIds, responseIds }: RunOptions): Promise<IdList | undefined> {
   if (responseIds !== undefined) return { responseIds: await readIds(responseIds, RESPONSE_ID) };
   if (traceIds === undefined) return undefined;
   return { traceIds: [...new Set((await readIds(traceIds, TRACE_ID)).map((id) => id.toLowerCase()))], read: true };
 }
 
-async function taskOfList(command: CommandJob, listed: Listed): Promise<Task> {
+async function taskOfList(command: CommandJob, listed: IdList): Promise<Task> {
   const [agent, ...others] = command.job.agents;
   if (!agent || others.length > 0) {
     const names = command.job.agents.map(({ name }) => name).join(", ");

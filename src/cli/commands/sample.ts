@@ -1,6 +1,6 @@
 import type { Command } from "commander";
-import { ServiceError } from "../../common/errors.ts";
-import { bareSummary } from "../../job/outcome.ts";
+import { emptySummary } from "../../pipeline/publish.ts";
+import { ServiceError } from "../../util/errors.ts";
 import { adhocTask } from "../adhoc.ts";
 import { openJob } from "../command-job.ts";
 import {
@@ -27,7 +27,7 @@ async function sample(terminal: Terminal, options: SampleOptions): Promise<void>
       } catch (error) {
         if (!(error instanceof ServiceError)) throw error;
         terminal.say(`${agent.name}: ${error.message}`);
-        const summary = bareSummary(adhocTask(command, agent), terminal.now());
+        const summary = emptySummary(adhocTask(command, agent), terminal.now());
         if (options.json) terminal.print(JSON.stringify({ ...summary, notes: [error.message], picks: [] }));
         terminal.fail();
       }

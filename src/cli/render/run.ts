@@ -1,9 +1,9 @@
-import { sumOf } from "../../common/collections.ts";
-import { describeWindow } from "../../job/windows.ts";
-import { percent } from "../../results/text.ts";
-import { windowOf } from "../../results/archive.ts";
-import { keyOf } from "../../results/items.ts";
-import type { Funnel, Item, Rate, Summary } from "../../results/schema.ts";
+import type { Funnel, Item, Rate, Summary } from "../../model/results.ts";
+import { itemKey } from "../../results/items.ts";
+import { summaryWindow } from "../../results/repository.ts";
+import { sumBy } from "../../util/collections.ts";
+import { percent } from "../../util/text.ts";
+import { describeWindow } from "../../util/time.ts";
 import { plainText } from "../terminal.ts";
 import { columns, excerpt, whole } from "./text.ts";
 
@@ -21,10 +21,10 @@ function funnelTable({ found, thinned, broken, duplicates, distinct, picked }: F
   const rows = [
     ["found", whole(found), traffic !== null && traffic !== found ? `standing for ${whole(traffic)}` : ""],
     ...(thinned > 0 ? [["thinned", whole(thinned), ""]] : []),
-    ["broken", whole(sumOf(Object.values(broken), Number)), breakdown(broken)],
+    ["broken", whole(sumBy(Object.values(broken), Number)), breakdown(broken)],
     ["duplicates", whole(duplicates), ""],
     ["distinct", whole(distinct), ""],
-    ["picked", whole(sumOf(Object.values(picked), Number)), picked.all ? "the whole pool" : breakdown(picked)],
+    ["picked", whole(sumBy(Object.values(picked), Number)), picked.all ? "the whole pool" : breakdown(picked)],
   ];
   return columns(rows, "lrl");
 }
@@ -61,7 +61,7 @@ function worstItems(items: Item[]): string {
   const lines = worst
     .slice(0, WORST_SHOWN)
     .flatMap((item) => [
-      `    ${excerpt(keyOf(item), LINE)}${item.userText ? `  ${excerpt(item.userText, LINE - 34)}` : ""}`,
+      `    ${excerpt(itemKey(item), LINE)}${item.userText ? `  ${excerpt(item.userText, LINE - 34)}` : ""}`,
       ...failuresOf(item).map(
         ([name, { score, reason = "" }]) =>
           `      ${excerpt(`${name}${score === null ? "" : ` (${score})`}  ${reason}`, LINE)}`,
@@ -79,7 +79,7 @@ function picksTable(items: Item[], most: number): string {
     .map((item) => [
       item.pickedAs,
       item.weight === null ? "-" : whole(item.weight),
-      excerpt(item.userText ?? keyOf(item), 60),
+      excerpt(item.userText ?? itemKey(item), 60),
       excerpt(
         [...failedChecks(item), ...(item.why?.signals ?? []).filter((signal) => !signal.startsWith("failed:"))].join(
           ", ",
@@ -103,7 +103,7 @@ export function describeRun(summary: Summary, items: Item[]): string {
     ...(link ? [`In Foundry: ${link}`] : []),
   ];
   const sections = [
-    `${plainText(agent)}, ${describeWindow(windowOf(summary))}: ${status}`,
+    `${plainText(agent)}, ${describeWindow(summaryWindow(summary))}: ${status}`,
     funnel?.found ? funnelTable(funnel, summary.traffic) : "",
     funnel?.found && checks ? checksTable(checks) : "",
     judged

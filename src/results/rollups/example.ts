@@ -1,6 +1,6 @@
-import type { Message, Part } from "../../traces/interaction.ts";
-import type { Item, Summary } from "../schema.ts";
-import { asText, shorten } from "../text.ts";
+import type { Message, Part } from "../../model/interaction.ts";
+import type { Item, Summary } from "../../model/results.ts";
+import { asText, shorten } from "../../util/text.ts";
 import type { Example, Step } from "./schema.ts";
 
 const REQUEST_CHARS = 240;
@@ -77,7 +77,7 @@ export const failedBy = (item: Item): string[] => [
   ...Object.entries(item.checks ?? {}).flatMap(([name, outcome]) => (outcome === "failed" ? [name] : [])),
 ];
 
-export function exampleOf(summary: Summary, item: Item): Example {
+export function toExample(summary: Summary, item: Item): Example {
   const onlyRun = summary.foundryRuns.length === 1 ? summary.foundryRuns[0] : undefined;
   return {
     run: summary.run,

@@ -1,7 +1,7 @@
 // Priority sampling (Duffield, Lund and Thorup): a bounded set of failures from which the traffic of any group of them
 // can be estimated without bias. What is kept does not depend on the order in which runs arrive.
-import { groupBy } from "../../common/collections.ts";
-import { digestOf } from "../../common/digest.ts";
+import { groupBy } from "../../util/collections.ts";
+import { digest } from "../../util/digest.ts";
 import type { Example } from "./schema.ts";
 
 /** Failures kept for each evaluator and check, so that a rare safety failure never gives way to common ones. */
@@ -17,7 +17,7 @@ export interface Weighed {
 const weightOf = (example: Example): number => example.weight ?? 1;
 
 function priorityOf(example: Example): number {
-  const uniform = (Number.parseInt(digestOf([example.run, example.id], 12), 16) + 1) / 2 ** 48;
+  const uniform = (Number.parseInt(digest([example.run, example.id], 12), 16) + 1) / 2 ** 48;
   return weightOf(example) / uniform;
 }
 

@@ -1,7 +1,7 @@
 import * as z from "zod";
-import { FORMAT } from "../../storage/documents.ts";
-import { keySegment } from "../../storage/key-segment.ts";
-import { itemSchema, summarySchema } from "../schema.ts";
+import { defineDocument } from "../../model/document.ts";
+import { itemSchema, summarySchema } from "../../model/results.ts";
+import { keySegment } from "../../storage/store.ts";
 
 export const ROLLUPS_PREFIX = "rollups/";
 export const HISTORIES_PREFIX = `${ROLLUPS_PREFIX}history/`;
@@ -96,7 +96,7 @@ const exampleSchema = z.object({
 });
 export type Example = z.infer<typeof exampleSchema>;
 
-const header = { format: z.literal(FORMAT), agent: z.string() };
+const header = { format: z.literal(1), agent: z.string() };
 
 /** One agent's live and backfill runs of one UTC date. */
 export const daySchema = z.object({
@@ -111,6 +111,7 @@ export const daySchema = z.object({
   ),
   failures: z.array(exampleSchema),
 });
+export const dayDocument = defineDocument(daySchema);
 export type Day = z.infer<typeof daySchema>;
 
 /** One agent's days, each pooled, oldest first. */
@@ -118,6 +119,7 @@ export const historySchema = z.object({
   ...header,
   days: z.array(z.object({ date: z.string(), revision: z.number(), tally: tallySchema })),
 });
+export const historyDocument = defineDocument(historySchema);
 export type History = z.infer<typeof historySchema>;
 
 /** One agent's most recent adhoc runs, newest first. */
@@ -132,4 +134,5 @@ export const adhocSchema = z.object({
     }),
   ),
 });
+export const adhocDocument = defineDocument(adhocSchema);
 export type Adhoc = z.infer<typeof adhocSchema>;

@@ -1,7 +1,7 @@
-import { compareText, groupBy, sumOf } from "../../common/collections.ts";
-import type { Window } from "../../common/time.ts";
-import { poolRates } from "../estimate.ts";
-import type { Estimates, Item, Outcome, Rate, Summary } from "../schema.ts";
+import type { Estimates, Item, Outcome, Rate, Summary } from "../../model/results.ts";
+import { poolRates } from "../../stats/rate.ts";
+import { compareText, groupBy, sumBy } from "../../util/collections.ts";
+import type { Window } from "../../util/time.ts";
 import type { Score, Slice, Tally, VersionSlice } from "./schema.ts";
 
 /** A version that names a commit or a replica could otherwise make a tally grow with the traffic. */
@@ -49,8 +49,8 @@ export function tallyOf(summary: Summary, items: Item[]): Tally {
     traffic,
     skippedTraffic: unjudged ? traffic : 0,
     uncountedRuns: unjudged && summary.traffic === null ? 1 : 0,
-    readTraffic: sumOf(summary.versions, (version) => version.traffic),
-    brokenTraffic: sumOf(summary.versions, (version) => version.brokenTraffic),
+    readTraffic: sumBy(summary.versions, (version) => version.traffic),
+    brokenTraffic: sumBy(summary.versions, (version) => version.brokenTraffic),
     tokens: summary.tokens,
     funnel,
     broken,
@@ -77,11 +77,11 @@ export function poolScores(scores: Score[]): Score[] {
   return [...groupBy(scores, (score) => `${score.series} ${score.evaluator}`).values()].map((parts) => ({
     ...parts[0]!,
     ...spanOf(parts),
-    traffic: sumOf(parts, (part) => part.traffic),
-    passed: sumOf(parts, (part) => part.passed),
-    failed: sumOf(parts, (part) => part.failed),
-    skipped: sumOf(parts, (part) => part.skipped),
-    lost: sumOf(parts, (part) => part.lost),
+    traffic: sumBy(parts, (part) => part.traffic),
+    passed: sumBy(parts, (part) => part.passed),
+    failed: sumBy(parts, (part) => part.failed),
+    skipped: sumBy(parts, (part) => part.skipped),
+    lost: sumBy(parts, (part) => part.lost),
     passRate: pooled(parts.map((part) => part.passRate)),
     successRate: pooled(parts.map((part) => part.successRate)),
   }));
@@ -89,14 +89,14 @@ export function poolScores(scores: Score[]): Score[] {
 
 const poolSlices = (slices: Slice[]): Slice => ({
   ...spanOf(slices),
-  readTraffic: sumOf(slices, (slice) => slice.readTraffic),
-  brokenTraffic: sumOf(slices, (slice) => slice.brokenTraffic),
+  readTraffic: sumBy(slices, (slice) => slice.readTraffic),
+  brokenTraffic: sumBy(slices, (slice) => slice.brokenTraffic),
   scores: poolScores(slices.flatMap((slice) => slice.scores)),
 });
 
 function addCounts(records: Record<string, number>[]): Record<string, number> {
   const byName = groupBy(records.flatMap(Object.entries<number>), ([name]) => name);
-  return Object.fromEntries([...byName].map(([name, entries]) => [name, sumOf(entries, ([, count]) => count)]));
+  return Object.fromEntries([...byName].map(([name, entries]) => [name, sumBy(entries, ([, count]) => count)]));
 }
 
 /** Pools one or more tallies. */
@@ -107,12 +107,12 @@ export function poolTallies(tallies: Tally[]): Tally {
   );
   return {
     ...poolSlices(tallies),
-    runs: sumOf(tallies, (tally) => tally.runs),
-    coveredMs: sumOf(tallies, (tally) => tally.coveredMs),
-    traffic: sumOf(tallies, (tally) => tally.traffic),
-    skippedTraffic: sumOf(tallies, (tally) => tally.skippedTraffic),
-    uncountedRuns: sumOf(tallies, (tally) => tally.uncountedRuns),
-    tokens: sumOf(tallies, (tally) => tally.tokens),
+    runs: sumBy(tallies, (tally) => tally.runs),
+    coveredMs: sumBy(tallies, (tally) => tally.coveredMs),
+    traffic: sumBy(tallies, (tally) => tally.traffic),
+    skippedTraffic: sumBy(tallies, (tally) => tally.skippedTraffic),
+    uncountedRuns: sumBy(tallies, (tally) => tally.uncountedRuns),
+    tokens: sumBy(tallies, (tally) => tally.tokens),
     funnel: addCounts(tallies.map((tally) => tally.funnel)),
     broken: addCounts(tallies.map((tally) => tally.broken)),
     picked: addCounts(tallies.map((tally) => tally.picked)),

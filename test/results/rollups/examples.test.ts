@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
-import { sumOf } from "../../../src/common/collections.ts";
-import { exampleOf } from "../../../src/results/rollups/example.ts";
+import { toExample } from "../../../src/results/rollups/example.ts";
 import { keepFailures, weighFailures } from "../../../src/results/rollups/reservoir.ts";
+import { sumBy } from "../../../src/util/collections.ts";
 import { say } from "../../support/builders.ts";
 import { anItem, aRun } from "../../support/stored-runs.ts";
 
@@ -11,14 +11,14 @@ test("a long conversation keeps its request and its answer, and says how much wa
   const call = { role: "assistant", parts: [{ type: "tool_call", name: "look", arguments: "😀".repeat(5000) }] };
   const history = Array.from({ length: 20 }, () => say("assistant", "earlier"));
   const messages = [...history, say("user", "The request"), ...Array(30).fill(call), say("assistant", "The answer")];
-  const { steps } = exampleOf(summary, anItem({ messages }));
+  const { steps } = toExample(summary, anItem({ messages }));
   expect(steps.filter(({ kind }) => kind !== "call").map(({ text }) => text)).toEqual([
     "20",
     "The request",
     "18",
     "The answer",
   ]);
-  expect(sumOf(steps, ({ text }) => text.length)).toBeLessThanOrEqual(2400);
+  expect(sumBy(steps, ({ text }) => text.length)).toBeLessThanOrEqual(2400);
   expect(steps.every(({ text }) => text.isWellFormed())).toBe(true);
 });
 
@@ -35,8 +35,8 @@ test("the few failures that are kept add up to the traffic of all, on average", 
   const weighed = days.flatMap((kept) => weighFailures(kept, 15));
   expect(Math.max(...days.map((kept) => kept.length))).toBeLessThanOrEqual(33);
   for (const counts of [(one) => one.weight === 2, (one) => one.failed.includes("coherence"), () => true]) {
-    const truth = 300 * sumOf(dayOfFailures("").filter(counts), (one) => one.weight);
-    const estimate = sumOf(weighed, ({ example, traffic }) => (counts(example) ? traffic : 0));
+    const truth = 300 * sumBy(dayOfFailures("").filter(counts), (one) => one.weight);
+    const estimate = sumBy(weighed, ({ example, traffic }) => (counts(example) ? traffic : 0));
     expect(estimate / truth).toBeCloseTo(1, 1);
   }
 });

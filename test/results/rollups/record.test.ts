@@ -1,8 +1,7 @@
 import { expect, test } from "vitest";
-import { isoTime } from "../../../src/common/time.ts";
-import { prefixOf } from "../../../src/results/archive.ts";
-import { rebuildRollups } from "../../../src/results/rollups/rebuild.ts";
-import { recordInRollups } from "../../../src/results/rollups/record.ts";
+import { summaryPrefix } from "../../../src/results/repository.ts";
+import { rebuildRollups, recordInRollups } from "../../../src/results/rollups/record.ts";
+import { isoTime } from "../../../src/util/time.ts";
 import { memoryStore } from "../../stand-ins/memory-store.ts";
 import { aRun, aSkippedRun, someItems, START, storeRuns } from "../../support/stored-runs.ts";
 
@@ -63,7 +62,7 @@ test("a rebuild mends damaged rollups and forgets deleted runs", async () => {
   const runs = hours(26);
   const results = await storeRuns(memoryStore(), runs);
   await results.write(HISTORY, "{");
-  await results.remove(`${prefixOf(runs[25].summary)}summary.json`);
+  await results.remove(`${summaryPrefix(runs[25].summary)}summary.json`);
   expect(await rebuildRollups(results, () => {})).toEqual([]);
   expect(await rollupsOf(results)).toEqual(await rollupsOf(await storeRuns(memoryStore(), runs.slice(0, 25))));
 });
@@ -71,7 +70,7 @@ test("a rebuild mends damaged rollups and forgets deleted runs", async () => {
 test("a rebuild names a damaged run and keeps the others", async () => {
   const runs = hours(3);
   const results = await storeRuns(memoryStore(), runs);
-  await results.write(`${prefixOf(runs[1].summary)}items.jsonl`, "oops");
+  await results.write(`${summaryPrefix(runs[1].summary)}items.jsonl`, "oops");
   expect(await rebuildRollups(results, () => {})).toEqual([expect.stringContaining(runs[1].summary.run)]);
   expect((await read(results, HISTORY)).days[0].tally.runs).toBe(2);
 });

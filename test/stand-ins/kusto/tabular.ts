@@ -1,5 +1,5 @@
 // Evaluates tabular expressions over arrays of rows. The binder has named and typed every column.
-import { groupBy } from "../../../src/common/collections.ts";
+import { groupBy } from "../../../src/util/collections.ts";
 import { AGGREGATES } from "./functions.ts";
 import { compileScalar } from "./scalars.ts";
 import { columnsOf, elementsOf, kindOf, parametersOf, typeOf, unknown } from "./syntax.ts";

@@ -6,7 +6,7 @@ import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 import { unzipSync } from "fflate";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
-import { HOUR } from "../../../src/common/time.ts";
+import { HOUR } from "../../../src/util/time.ts";
 import { evaluateRule, ruleOf } from "../../infra/alert-rules.ts";
 import { compile, describeWithBicep } from "../../infra/deployment.ts";
 import { startFoundry } from "../../stand-ins/foundry.ts";

@@ -1,4 +1,4 @@
-import { blobStores } from "../../../src/storage/blob-store.ts";
+import { blobStores } from "../../../src/storage/azure.ts";
 import { testStoreContract } from "../../storage/contract.ts";
 import { freshAccount } from "../../support/accounts.ts";
 

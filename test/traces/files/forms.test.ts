@@ -1,7 +1,7 @@
 import { gzipSync } from "node:zlib";
 import { describe, expect, test } from "vitest";
-import { UsageError } from "../../../src/common/errors.ts";
-import { openTraceFiles } from "../../../src/traces/files/trace-files.ts";
+import { openTraceFiles } from "../../../src/traces/sources/files/file-source.ts";
+import { UsageError } from "../../../src/util/errors.ts";
 import {
   agentSpan,
   answeredSpan,

@@ -2,8 +2,8 @@ import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { onTestFinished } from "vitest";
-import { HOUR } from "../../../src/common/time.ts";
-import { openTraceFiles } from "../../../src/traces/files/trace-files.ts";
+import { openTraceFiles } from "../../../src/traces/sources/files/file-source.ts";
+import { HOUR } from "../../../src/util/time.ts";
 import { SUPPORT } from "../spans.ts";
 
 export function scratchFolder() {

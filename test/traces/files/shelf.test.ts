@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { openShelf } from "../../../src/traces/files/shelf.ts";
+import { openShelf } from "../../../src/traces/sources/files/shelf.ts";
 
 test("whatever was put is got back, in any order, before and after the spill", () => {
   const step = fc.record({ length: fc.oneof(fc.nat(300), fc.nat(30_000)), dice: fc.nat() });

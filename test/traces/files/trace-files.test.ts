@@ -2,8 +2,8 @@ import { createHash } from "node:crypto";
 import { readdirSync, writeFileSync } from "node:fs";
 import { gzipSync } from "node:zlib";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { HOUR, MINUTE } from "../../../src/common/time.ts";
-import { openTraceFiles } from "../../../src/traces/files/trace-files.ts";
+import { openTraceFiles } from "../../../src/traces/sources/files/file-source.ts";
+import { HOUR, MINUTE } from "../../../src/util/time.ts";
 import {
   agentSpan,
   answeredSpan,

@@ -1,11 +1,11 @@
 import { describe, expect, it } from "vitest";
-import { brokenReasonOf } from "../../../src/sampling/filters.ts";
-import { surveyTraces } from "../../../src/traces/logs/logs-source.ts";
+import { brokenReason } from "../../../src/traces/broken.ts";
+import { surveyTraces } from "../../../src/traces/sources/logs/logs-source.ts";
 import { traceId } from "../../support/builders.ts";
 import { agentSpans, anAgentSpan, aSpan, isFetch, logsFor, messages, NO_MESSAGES, TEN, WINDOW } from "./support.ts";
 
 const ROLE = "Privileged Monitoring Data Reader";
-const reasonsIn = ({ pool }) => pool.map(brokenReasonOf);
+const reasonsIn = ({ pool }) => pool.map(brokenReason);
 const WHOLE = { userText: "Where is order 1?", answer: "On its way." };
 
 async function scanWith(settings, how, spans = agentSpans(1)) {

@@ -1,6 +1,6 @@
 import { describe, expect, it } from "vitest";
-import { ServiceError } from "../../../src/common/errors.ts";
-import { logsSource } from "../../../src/traces/logs/logs-source.ts";
+import { logsSource } from "../../../src/traces/sources/logs/logs-source.ts";
+import { ServiceError } from "../../../src/util/errors.ts";
 import { agentSpans, anAgentSpan, isFetch, logsFor, scanOf } from "./support.ts";
 
 async function logsWithTraces(count, settings = {}, sourceOptions = {}) {
@@ -44,7 +44,7 @@ describe("a partial result", () => {
     const { api, scan } = await logsWithTraces(4);
     api.fail(fault, { when });
     const error = await failureOf(scan({ maxPool: 16 }));
-    expect(error).toMatchObject({ kind: "passing", message: expect.stringContaining("partial result") });
+    expect(error).toMatchObject({ kind: "transient", message: expect.stringContaining("partial result") });
     expect(api.requests.length).toBeLessThan(10);
   });
 });
@@ -111,14 +111,14 @@ describe("a busy or silent service", () => {
   it("has its Retry-After passed on, where that lies past the deadline", async () => {
     const { api, scan } = await logsWithTraces(1);
     api.fail({ status: 429, retryAfter: 300 });
-    expect(await failureOf(scan())).toMatchObject({ kind: "passing", retryAfterMs: 300_000 });
+    expect(await failureOf(scan())).toMatchObject({ kind: "transient", retryAfterMs: 300_000 });
     expect(api.requests).toHaveLength(1);
   });
 
   it("is tried four times in all, by one layer", async () => {
     const { api, scan } = await logsWithTraces(1);
     api.fail({ status: 503, retryAfter: 0 });
-    expect(await failureOf(scan())).toMatchObject({ kind: "passing", message: expect.stringContaining("503") });
+    expect(await failureOf(scan())).toMatchObject({ kind: "transient", message: expect.stringContaining("503") });
     expect(api.requests).toHaveLength(4);
   });
 
@@ -130,7 +130,7 @@ describe("a busy or silent service", () => {
     const { api, scan } = await logsWithTraces(1, {}, options);
     api.fail("hang");
     const error = await failureOf(scan({ signal: signal() }));
-    expect(error).toMatchObject({ kind: "passing", message: expect.stringContaining("deadline") });
+    expect(error).toMatchObject({ kind: "transient", message: expect.stringContaining("deadline") });
   });
 
   it("gets five queries at once from all sources together, and a stuck agent holds up no other", async () => {

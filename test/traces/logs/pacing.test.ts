@@ -1,6 +1,6 @@
 import { afterEach, expect, it, vi } from "vitest";
-import { SECOND } from "../../../src/common/time.ts";
-import { paced } from "../../../src/traces/logs/pacing.ts";
+import { paced } from "../../../src/traces/sources/logs/pacing.ts";
+import { SECOND } from "../../../src/util/time.ts";
 
 afterEach(() => vi.useRealTimers());
 

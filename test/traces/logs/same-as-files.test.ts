@@ -2,8 +2,8 @@ import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, it, onTestFinished } from "vitest";
-import { MINUTE } from "../../../src/common/time.ts";
-import { openTraceFiles } from "../../../src/traces/files/trace-files.ts";
+import { openTraceFiles } from "../../../src/traces/sources/files/file-source.ts";
+import { MINUTE } from "../../../src/util/time.ts";
 import { aChild, anAgentSpan, keyValues, logsFor, messages, NO_MESSAGES, scanOf, TEN } from "./support.ts";
 
 const chat = (ask, answer) => ({

@@ -1,7 +1,7 @@
 import { onTestFinished } from "vitest";
-import { lazyCredential } from "../../../src/common/credential.ts";
-import { DAY, HOUR, MINUTE } from "../../../src/common/time.ts";
-import { logsSource } from "../../../src/traces/logs/logs-source.ts";
+import { logsSource } from "../../../src/traces/sources/logs/logs-source.ts";
+import { lazyCredential } from "../../../src/util/credential.ts";
+import { DAY, HOUR, MINUTE } from "../../../src/util/time.ts";
 import { startLogsApi } from "../../stand-ins/logs-api.ts";
 import { traceId } from "../../support/builders.ts";
 

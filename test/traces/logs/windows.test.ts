@@ -1,6 +1,6 @@
 import { describe, expect, it } from "vitest";
-import { DAY, HOUR, MINUTE } from "../../../src/common/time.ts";
 import { thin } from "../../../src/traces/thinning.ts";
+import { DAY, HOUR, MINUTE } from "../../../src/util/time.ts";
 import { traceId } from "../../support/builders.ts";
 import {
   aChild,

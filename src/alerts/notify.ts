@@ -1,0 +1,143 @@
+import { randomUUID } from "node:crypto";
+import type { Alert } from "../model/results.ts";
+import { updateDocument } from "../storage/documents.ts";
+import type { Store } from "../storage/store.ts";
+import { ServiceError } from "../util/errors.ts";
+import type { Log } from "../util/log.ts";
+import { MINUTE, SECOND } from "../util/time.ts";
+import { NEW_LEVEL_AFTER_DAYS } from "./drop.ts";
+import type { Ending, Waiting } from "./incidents.ts";
+import { type Live, liveDocument, liveKey } from "./state.ts";
+
+/** The opening or the end of an incident, as it is logged and posted. */
+export interface Notice extends Alert {
+  format: 1;
+  event: "alert" | "recovered";
+  /** The same in both notices of an incident, and in any repeat of one. */
+  incident: string;
+  agent: string;
+  ending?: Ending;
+}
+
+export type Webhook = (notice: Notice) => Promise<void>;
+
+const ENDINGS: Record<Ending, string> = {
+  recovered: "Recovered",
+  new_level: `Closed without a recovery, as after ${NEW_LEVEL_AFTER_DAYS} days this level is the baseline`,
+  settings_changed: "Closed, as the evaluator or its floor changed",
+  withdrawn: "Withdrawn, as windows that finished late do not bear it out",
+};
+
+export const noticeOf = (agent: string, { incident, alert, ending }: Waiting): Notice => ({
+  format: 1,
+  event: ending ? "recovered" : "alert",
+  incident,
+  agent,
+  ...alert,
+  ...(ending && { ending, message: `${ENDINGS[ending]}. The alert was: ${alert.message}` }),
+});
+
+const ZERO_WIDTH_SPACE = "\u200b";
+
+/** Chat tools read tags, links and mentions in `text`; in a name or a cause they must stay mere characters. */
+const chatText = (text: string): string =>
+  text
+    .replaceAll("&", "&amp;")
+    .replaceAll("<", "&lt;")
+    .replaceAll(">", "&gt;")
+    .replace(/[@\]]/g, `$&${ZERO_WIDTH_SPACE}`)
+    .replace(/\p{Cc}+/gu, " ");
+
+/** Posts each notice as JSON. The URL is a secret, so no error quotes it or keeps a cause that might. */
+export function createWebhook(url: string, deadlineMs = 10 * SECOND): Webhook {
+  return async (notice) => {
+    const signal = AbortSignal.timeout(deadlineMs);
+    const response = await fetch(url, {
+      method: "POST",
+      headers: { "content-type": "application/json" },
+      body: JSON.stringify({ text: chatText(`Spotcheck, ${notice.agent}: ${notice.message}`), ...notice }),
+      redirect: "manual",
+      signal,
+    }).catch(() => {
+      throw new ServiceError(
+        "transient",
+        `The webhook ${signal.aborted ? "did not answer in time" : "could not be reached"}.`,
+      );
+    });
+    await response.body?.cancel();
+    if (!response.ok) throw new ServiceError("transient", `The webhook answered HTTP ${response.status}.`);
+  };
+}
+
+/** Longer than the most posts of one call can take, so only a dead sender's claim runs out. */
+const CLAIM_MS = 5 * MINUTE;
+const MAX_POSTS = 20;
+
+export interface NotifyOptions {
+  state: Store;
+  agent: string;
+  log: Log;
+  webhook?: Webhook | undefined;
+  now: number;
+}
+
+const same = (a: Waiting, b: Waiting): boolean => a.incident === b.incident && a.ending === b.ending;
+
+function logNotice(log: Log, { event, message, agent, kind, evaluator, incident, since, ending }: Notice): void {
+  log(event === "alert" ? "warn" : "info", { event, message, agent, kind, evaluator, incident, since, ending });
+}
+
+async function posted(webhook: Webhook, notice: Notice, log: Log): Promise<boolean> {
+  try {
+    await webhook(notice);
+    return true;
+  } catch (error) {
+    // Any other error might quote the URL, which is a secret.
+    const cause = error instanceof ServiceError ? error.message : "The webhook failed.";
+    log("warn", { event: "problem", agent: notice.agent, message: `${cause} The notice is kept for the next try.` });
+    return false;
+  }
+}
+
+/**
+ * Logs and posts the agent's waiting notices, in order. One caller at a time holds the claim to do so. A notice is
+ * struck off after it went out, so a crash in between repeats it rather than loses it.
+ */
+export async function notifyIncidents({ state, agent, log, webhook, now }: NotifyOptions): Promise<void> {
+  const claim = { by: randomUUID(), until: now + CLAIM_MS };
+  const update = async (change: (live: Live) => Live | undefined): Promise<Waiting[]> => {
+    const live = await updateDocument(state, liveKey(agent), liveDocument, (current) => current && change(current));
+    return live?.claim?.by === claim.by ? live.ledger.waiting : [];
+  };
+  const whileClaimed = (change: (waiting: Waiting[]) => Waiting[], release = false) =>
+    update((live) => {
+      if (live.claim?.by !== claim.by) return undefined;
+      const waiting = change(live.ledger.waiting);
+      return {
+        ...live,
+        ledger: { ...live.ledger, waiting },
+        claim: release || waiting.length === 0 ? undefined : claim,
+      };
+    });
+
+  let waiting = await update((live) =>
+    live.ledger.waiting.length > 0 && (live.claim?.until ?? now) <= now ? { ...live, claim } : undefined,
+  );
+  let postsLeft = MAX_POSTS;
+  for (let [first] = waiting; first; [first] = waiting) {
+    const fresh = waiting.filter(({ logged }) => !logged);
+    if (fresh.length > 0) {
+      for (const one of fresh) logNotice(log, noticeOf(agent, one));
+      waiting = await whileClaimed((all) =>
+        all.map((one) => (fresh.some((done) => same(done, one)) ? { ...one, logged: true } : one)),
+      );
+    } else if (!webhook) {
+      waiting = await whileClaimed((all) => all.filter(({ logged }) => !logged));
+    } else if (postsLeft-- > 0 && (await posted(webhook, noticeOf(agent, first), log))) {
+      const sent = first;
+      waiting = await whileClaimed((all) => all.filter((one) => !same(one, sent)));
+    } else {
+      waiting = await whileClaimed((all) => all, true);
+    }
+  }
+}

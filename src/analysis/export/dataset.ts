@@ -1,0 +1,158 @@
+import type { Interaction } from "../../model/interaction.ts";
+import { type Item, type Outcome, type Summary, summaryDocument } from "../../model/results.ts";
+import { agentPrefix, type Period, readItems, readRuns } from "../../results/repository.ts";
+import { drawSample } from "../../sampling/draw.ts";
+import { contentFingerprint } from "../../sampling/identity.ts";
+import { createPool, type Pool } from "../../sampling/pool.ts";
+import { readDocument } from "../../storage/documents.ts";
+import type { Store } from "../../storage/store.ts";
+import { compareText } from "../../util/collections.ts";
+import { UsageError } from "../../util/errors.ts";
+import { suggestion } from "../../util/suggest.ts";
+import {
+  chatExample,
+  csvHeader,
+  type Entry,
+  type Format,
+  hasText,
+  interactionOf,
+  lineOf,
+  outcomeOf,
+} from "./formats.ts";
+
+/** A run whose items can be read more than once, so that no more than one run's text is held at a time. */
+export interface RunSource {
+  summary: Summary;
+  items: () => Promise<Item[]>;
+}
+
+export interface ExportFilter {
+  format: Format;
+  outcome?: Outcome[];
+  /** Evaluators or free checks. */
+  evaluator?: string[];
+  limit?: number;
+  seed?: string;
+}
+
+export type Omission = "filtered" | "unjudged" | "no_text" | "repeated" | "untrainable" | "over_limit";
+
+export interface Dataset {
+  size: number;
+  /** How many of its picks a judge failed. */
+  failed: number;
+  /** Every other pick is counted here. */
+  omitted: Map<Omission, number>;
+  lines: AsyncIterable<string>;
+}
+
+interface Candidate {
+  source: RunSource;
+  line: number;
+  failed: boolean;
+}
+
+/** Gives why an entry cannot be used, if there is a reason. Of a trace that several runs judged, the first counts. */
+function screening({ format, outcome: wanted, evaluator }: ExportFilter) {
+  const seen = new Set<string>();
+  const isRepeat = (key: string): boolean => seen.size === seen.add(key).size;
+  return ({ item }: Entry, interaction: Interaction): Omission | undefined => {
+    const outcome = outcomeOf(item, evaluator);
+    const trace = `${interaction.traceId} ${interaction.agentName}`;
+    if (outcome === undefined && (wanted ?? evaluator)) return evaluator ? "filtered" : "unjudged";
+    if (format !== "csv" && !hasText(interaction)) return "no_text";
+    if (interaction.traceId && isRepeat(trace)) return "repeated";
+    if (outcome && wanted && !wanted.includes(outcome)) return "filtered";
+    // A spreadsheet is for counting, so it keeps equal conversations, each with its weight.
+    if (format === "csv") return undefined;
+    if (format === "chat" && !chatExample(interaction)) return "untrainable";
+    return isRepeat(contentFingerprint(interaction)) ? "repeated" : undefined;
+  };
+}
+
+async function* linesOf(chosen: Candidate[], format: Format, evaluators: string[]): AsyncGenerator<string> {
+  if (format === "csv") yield csvHeader(evaluators);
+  let items: Item[] = [];
+  for (const [index, { source, line }] of chosen.entries()) {
+    if (source !== chosen[index - 1]?.source) items = await source.items();
+    yield lineOf(format, { summary: source.summary, item: items[line]! }, evaluators)!;
+  }
+}
+
+/** Chooses among the sources' picks by their signals alone, and reads the text of those chosen again as it is written. */
+export async function buildDataset(
+  sources: RunSource[],
+  choice: ExportFilter,
+  onRead: (sources: number) => void,
+): Promise<Dataset> {
+  const omissionOf = screening(choice);
+  const omitted = new Map<Omission, number>();
+  const candidates: Candidate[] = [];
+  const pool = createPool();
+  for (const [index, source] of sources.entries()) {
+    for (const [line, item] of (await source.items()).entries()) {
+      const entry = { summary: source.summary, item };
+      const interaction = interactionOf(entry);
+      const omission = omissionOf(entry, interaction);
+      if (omission) omitted.set(omission, (omitted.get(omission) ?? 0) + 1);
+      else {
+        if (choice.limit) pool.add({ ...interaction, traceId: String(candidates.length) });
+        candidates.push({ source, line, failed: outcomeOf(item) === "failed" });
+      }
+    }
+    onRead(index + 1);
+  }
+  const chosen = mostDiverse(candidates, pool, choice);
+  if (chosen.length < candidates.length) omitted.set("over_limit", candidates.length - chosen.length);
+  const evaluators = [...new Set(chosen.flatMap(({ source }) => Object.keys(source.summary.evaluators)))];
+  return {
+    size: chosen.length,
+    failed: chosen.filter(({ failed }) => failed).length,
+    omitted,
+    lines: linesOf(chosen, choice.format, evaluators),
+  };
+}
+
+/** The pool knows each candidate by its place. Those that it has no use for, such as picks without text, come last. */
+function mostDiverse(candidates: Candidate[], pool: Pool, { limit = Infinity, seed = "" }: ExportFilter): Candidate[] {
+  if (candidates.length <= limit) return candidates;
+  const closed = pool.close({ found: candidates.length, traffic: candidates.length });
+  const picks = drawSample(closed, { budget: limit, randomShare: 0, seed, memory: [] });
+  const chosen = new Set(picks.map((pick) => Number(pick.traceId)));
+  for (let place = 0; chosen.size < limit; place++) chosen.add(place);
+  return candidates.filter((_, place) => chosen.has(place));
+}
+
+/** A long name is cut short in its key, so names come from the summaries. */
+async function agentsIn(results: Store): Promise<string[]> {
+  const keys = (await results.list("runs/")).filter((key) => key.endsWith("/summary.json"));
+  const names: string[] = [];
+  for (const key of keys) {
+    if (names.length > 0 && key.startsWith(agentPrefix(names.at(-1)!))) continue;
+    const summary = await readDocument(results, key, summaryDocument);
+    if (summary) names.push(summary.value.agent);
+  }
+  return [...new Set(names)];
+}
+
+/** The stored runs of these agents, or of all, the most recently judged first. */
+export async function storedSources(
+  results: Store,
+  agents: string[] | undefined,
+  period: Period,
+): Promise<RunSource[]> {
+  const known = await agentsIn(results);
+  if (known.length === 0) {
+    throw new UsageError("There are no stored results. Name their folder with --out, or export from --traces.");
+  }
+  const unknown = agents?.find((agent) => !known.includes(agent));
+  if (unknown !== undefined) {
+    throw new UsageError(`--agent is "${unknown}".${suggestion(unknown, known)} With results: ${known.join(", ")}.`);
+  }
+  const runs = [];
+  for (const agent of new Set(agents ?? known)) runs.push(await readRuns(results, agent, period));
+  return runs
+    .flat()
+    .sort((a, b) => compareText(b.finishedAt, a.finishedAt))
+    .map((summary) => ({ summary, items: () => readItems(results, summary) }));
+}

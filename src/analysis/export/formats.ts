@@ -1,0 +1,221 @@
+import { stringify } from "csv-stringify/sync";
+import { type InlineRow, inlineRow } from "../../judges/foundry/inline-row.ts";
+import type { Interaction, Message } from "../../model/interaction.ts";
+import { CHECKS, type Item, type Outcome, type Summary } from "../../model/results.ts";
+import { asText, shorten } from "../../util/text.ts";
+
+/** A pick and the run that made it. */
+export interface Entry {
+  summary: Summary;
+  item: Item;
+}
+
+const said = (role: Message["role"], text: string | undefined): Message[] =>
+  text ? [{ role, parts: [{ type: "text", text }] }] : [];
+
+/** The interaction as far as an item tells it. Where Foundry sampled, that is the request and the answer alone. */
+export function interactionOf({ summary, item }: Entry): Interaction {
+  const messages = item.messages?.length
+    ? item.messages
+    : [...said("user", item.userText), ...said("assistant", item.answer)];
+  const request = messages.findLastIndex(({ role }) => role === "user");
+  const turn = 1 + (request >= 0 ? request : messages.findLastIndex(({ role }) => role === "system"));
+  const response = messages.slice(turn);
+  return {
+    traceId: item.traceId ?? item.responseId ?? "",
+    spanIds: [],
+    agentName: summary.agent,
+    startedAt: Date.parse(item.startedAt ?? summary.window.from),
+    itemCount: 1,
+    query: messages.slice(0, turn),
+    response,
+    userText: item.userText ?? "",
+    answer: item.answer ?? "",
+    toolCalls: response
+      .flatMap(({ parts }) => parts)
+      .flatMap((part) =>
+        part.type === "tool_call" ? [{ name: part.name, arguments: part.arguments, outcome: "unknown" }] : [],
+      ),
+    toolDefinitions: item.toolDefinitions ?? [],
+    failed: false,
+  };
+}
+
+export const hasText = ({ query, response }: Interaction): boolean => query.length > 0 && response.length > 0;
+
+/** The first of these that any judge gave is the pick's: it has passed only if no verdict is failed or lost. */
+const WORST_FIRST: Outcome[] = ["failed", "errored", "missing", "passed", "skipped"];
+
+/** What each evaluator and free check said of a pick. */
+const outcomesOf = ({ results = {}, checks }: Item): Map<string, Outcome> =>
+  new Map<string, Outcome>([
+    ...Object.entries(checks ?? {}),
+    ...Object.entries(results).map(([name, { outcome }]) => [name, outcome] as const),
+  ]);
+
+/** Over the evaluators and free checks that are named, or else over all judges. Undefined if none of them saw the pick. */
+export function outcomeOf(item: Item, names = Object.keys(item.results ?? {})): Outcome | undefined {
+  const outcomes = outcomesOf(item);
+  return WORST_FIRST.find((outcome) => names.some((name) => outcomes.get(name) === outcome));
+}
+
+interface ChatMessage {
+  role: "system" | "user" | "assistant" | "tool";
+  content?: string;
+  tool_calls?: { id: string; type: "function"; function: { name: string; arguments: string } }[];
+  tool_call_id?: string;
+  /** 0 keeps a message as context, and out of training. */
+  weight?: 0;
+}
+
+function chatMessage({ role, content, tool_call_id }: InlineRow["query"][number]): ChatMessage {
+  if (typeof content === "string") return { role, content };
+  const texts = content.flatMap((part) =>
+    part.type === "text" ? [part.text] : part.type === "tool_result" ? [asText(part.tool_result)] : [],
+  );
+  const calls = content
+    .filter((part) => part.type === "tool_call")
+    .map(({ tool_call_id: id, name, arguments: given }) => ({
+      id,
+      type: "function" as const,
+      function: { name, arguments: JSON.stringify(given) },
+    }));
+  return {
+    role,
+    content: texts.length > 0 ? texts.join("\n") : undefined,
+    tool_calls: calls.length > 0 ? calls : undefined,
+    tool_call_id,
+  };
+}
+
+/** Some emitters write parallel calls as one message each, but nothing may come between a call and its result. */
+function withParallelCallsJoined(messages: ChatMessage[]): ChatMessage[] {
+  const joined: ChatMessage[] = [];
+  for (const message of messages) {
+    const last = joined.at(-1);
+    if (last?.tool_calls && message.tool_calls) {
+      last.tool_calls.push(...message.tool_calls);
+      last.content = [last.content, message.content].filter(Boolean).join("\n") || undefined;
+    } else joined.push(message);
+  }
+  return joined;
+}
+
+/** Each call is answered before the conversation goes on, and the agent has the last word. */
+function isTrainable(messages: ChatMessage[]): boolean {
+  const open = new Set<string | undefined>();
+  for (const { role, tool_call_id, tool_calls = [] } of messages) {
+    if (role === "tool" ? !open.delete(tool_call_id) : open.size > 0) return false;
+    for (const { id } of tool_calls) open.add(id);
+  }
+  return messages.at(-1)?.role === "assistant" && messages.some(({ role }) => role === "user");
+}
+
+/** An example for chat fine-tuning, or `undefined` if it would make the service refuse the whole file. */
+export function chatExample(interaction: Interaction): object | undefined {
+  const row = inlineRow(interaction.traceId, interaction);
+  // Only this turn was judged, so only this turn is taught.
+  const history = row.query
+    .map(chatMessage)
+    .map((one): ChatMessage => (one.role === "assistant" ? { ...one, weight: 0 } : one));
+  const messages = withParallelCallsJoined([...history, ...row.response.map(chatMessage)]);
+  if (!isTrainable(messages)) return undefined;
+  const tools = row.tool_definitions.map((definition) => ({ type: "function", function: definition }));
+  return { messages, tools: tools.length > 0 ? tools : undefined };
+}
+
+/** Excel's limit, less the apostrophe. It spills a longer cell into the rows below. */
+const CELL_CHARS = 32_766;
+
+/** What a spreadsheet would run as a formula, or turn into a number, a date, a truth value or an error. */
+const NOT_TEXT = /^\s*[=+\-@＝＋－＠]|^[\t\r]|^(?=.*\d)[\d\s.,:/%$€£()e+-]+$|^\s*(true|false|#[\w/]+[!?]?)\s*$/is;
+
+type Cell = string | number | null | undefined;
+
+/** A leading apostrophe is the one mark of text that every spreadsheet leaves alone. */
+function asCell(value: Cell): Cell {
+  if (typeof value !== "string") return value;
+  const text = shorten(value, CELL_CHARS);
+  return NOT_TEXT.test(text) ? `'${text}` : text;
+}
+
+const line = (cells: Cell[]): string =>
+  stringify([cells.map(asCell)], { quoted_string: true, record_delimiter: "windows" });
+
+const COLUMNS: Record<string, (entry: Entry) => Cell> = {
+  agent: ({ summary }) => summary.agent,
+  version: ({ item }) => item.version,
+  run: ({ summary }) => summary.run,
+  started_at: ({ item }) => item.startedAt,
+  trace_id: ({ item }) => item.traceId,
+  response_id: ({ item }) => item.responseId,
+  picked_as: ({ item }) => item.pickedAs,
+  weight: ({ item }) => item.weight,
+  outcome: ({ item }) => outcomeOf(item),
+  user_text: ({ item }) => item.userText,
+  answer: ({ item }) => item.answer,
+  tools_called: (entry) =>
+    interactionOf(entry)
+      .toolCalls.map(({ name }) => name)
+      .join(", "),
+  ...Object.fromEntries(CHECKS.map((check) => [check, ({ item }: Entry) => item.checks?.[check]])),
+};
+
+const RESULT_FIELDS = ["outcome", "score", "reason"] as const;
+
+/** The byte order mark makes Excel read UTF-8. */
+export const csvHeader = (evaluators: string[]): string =>
+  `\uFEFF${line([...Object.keys(COLUMNS), ...evaluators.flatMap((name) => RESULT_FIELDS.map((field) => `${name}_${field}`))])}`;
+
+export function csvLine(entry: Entry, evaluators: string[]): string {
+  const results = new Map(Object.entries(entry.item.results ?? {}));
+  return line([
+    ...Object.values(COLUMNS).map((cellOf) => cellOf(entry)),
+    ...evaluators.flatMap((name) => RESULT_FIELDS.map((field) => results.get(name)?.[field])),
+  ]);
+}
+
+export const EXPORT_FORMATS = ["eval", "rubric", "chat", "csv"] as const;
+export type Format = (typeof EXPORT_FORMATS)[number];
+
+const transcriptOf = (messages: Message[]): string =>
+  messages
+    .flatMap(({ role, parts }) =>
+      parts.map((part) => {
+        if (part.type === "text") return `${role}: ${part.text}`;
+        return part.type === "tool_call"
+          ? `tool call: ${part.name} ${asText(part.arguments)}`
+          : `tool result: ${asText(part.result)}`;
+      }),
+    )
+    .join("\n");
+
+/** Plain text with the verdicts beside it, for a person or a model to read while writing criteria. */
+const rubricExample = ({ summary, item }: Entry, { traceId, query, response, userText, answer }: Interaction) => ({
+  id: traceId,
+  agent: summary.agent,
+  version: item.version,
+  query: userText,
+  response: answer,
+  transcript: transcriptOf([...query, ...response]),
+  outcome: outcomeOf(item),
+  results: item.results,
+  checks: item.checks,
+});
+
+const jsonLine = (value: object | undefined): string | undefined => value && `${JSON.stringify(value)}\n`;
+
+/** An entry's line with its ending, or `undefined` if the format cannot hold it. */
+export function lineOf(format: Format, entry: Entry, evaluators: string[]): string | undefined {
+  const interaction = interactionOf(entry);
+  switch (format) {
+    case "eval":
+      return jsonLine(inlineRow(interaction.traceId, interaction));
+    case "rubric":
+      return jsonLine(rubricExample(entry, interaction));
+    case "chat":
+      return jsonLine(chatExample(interaction));
+    case "csv":
+      return csvLine(entry, evaluators);
+  }
+}

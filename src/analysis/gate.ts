@@ -1,0 +1,177 @@
+import { figuresOf, floorOf } from "../alerts/figures.ts";
+import { NEW_MONITOR, observe } from "../alerts/monitor.ts";
+import { alertsOfOneRun, openAlerts } from "../alerts/open-alerts.ts";
+import type { Agent } from "../config/agent.ts";
+import type { DocumentKind } from "../model/document.ts";
+import { type Alert, type Rate, statusDocument, type Summary, summaryDocument } from "../model/results.ts";
+import { readRuns, readSummaries } from "../results/repository.ts";
+import { ADHOC_PREFIX, adhocDocument } from "../results/rollups/schema.ts";
+import { readDocument } from "../storage/documents.ts";
+import type { Store } from "../storage/store.ts";
+import { DAY, HOUR } from "../util/time.ts";
+
+/** How far back a floor that was set after the runs is tested. */
+const RECENT = 7 * DAY;
+
+/** The newest of what is stored about one agent. */
+export interface Current {
+  latest?: Summary;
+  adhoc?: Summary;
+  /** What went wrong in the last tick. */
+  problem?: string | null;
+}
+
+async function documentsUnder<T>(results: Store, prefix: string, kind: DocumentKind<T>): Promise<T[]> {
+  const keys = (await results.list(prefix)).filter((key) => key.endsWith(".json"));
+  const documents = await Promise.all(keys.map((key) => readDocument(results, key, kind)));
+  return documents.flatMap((document) => (document ? [document.value] : []));
+}
+
+async function* adhocRuns(results: Store, watched: boolean): AsyncGenerator<Summary> {
+  // Among a year of scheduled runs the rollups are the quick way; a pull request's folder is simply read.
+  if (!watched) yield* readSummaries(results, "runs/");
+  else
+    for (const { runs } of await documentsUnder(results, ADHOC_PREFIX, adhocDocument))
+      yield* runs.map((run) => run.summary);
+}
+
+export async function currentResults(results: Store): Promise<Map<string, Current>> {
+  const agents = new Map<string, Current>();
+  const note = (agent: string, part: Current) => agents.set(agent, { ...agents.get(agent), ...part });
+  const latests = await documentsUnder(results, "latest/", summaryDocument);
+  for (const latest of latests) note(latest.agent, { latest });
+  for (const { agent, problem } of await documentsUnder(results, "status/", statusDocument)) note(agent, { problem });
+  for await (const run of adhocRuns(results, latests.length > 0)) {
+    const known = agents.get(run.agent)?.adhoc;
+    const isNewest = !known || Date.parse(run.finishedAt) >= Date.parse(known.finishedAt);
+    if (run.kind === "adhoc" && isNewest) note(run.agent, { adhoc: run });
+  }
+  return agents;
+}
+
+/** The live and backfilled runs of the week that ends with `latest`, oldest first. */
+export async function weekUpTo(results: Store, latest: Summary): Promise<Summary[]> {
+  const to = Date.parse(latest.window.from);
+  const earlier = await readRuns(results, latest.agent, { from: to - RECENT, to });
+  return [...earlier.filter(({ kind }) => kind !== "adhoc"), latest];
+}
+
+const DEFAULT_MAX_AGE = 6 * HOUR;
+const DEFAULT_MAX_AGE_WINDOWS = 3;
+
+/** Broken judging fails the gate because it means that results are missing. */
+const ALWAYS_FAILING: Alert["kind"][] = ["regression", "floor", "judging_broken"];
+
+export type Failure = Alert | { kind: "stale" | "missing"; message: string; evaluator?: string };
+
+export interface Rules {
+  now: number;
+  maxAgeMs?: number | undefined;
+  floor?: Agent["floor"];
+  /** Kinds of alert that fail the gate besides the usual ones. */
+  failOn?: Alert["kind"][] | undefined;
+}
+
+export interface GateCheck {
+  agent: string;
+  passed: boolean;
+  /** The newest run that was looked at. */
+  run: Pick<Summary, "run" | "kind" | "window" | "status"> | null;
+  failures: Failure[];
+  /** Open alerts that do not fail the gate. */
+  warnings: Alert[];
+  /** From the newest run with a rate. */
+  scores: { evaluator: string; successRate: Rate | null; floor: number | null }[];
+}
+
+const wasRead = ({ status }: Summary): boolean => status === "completed" || status === "partial" || status === "empty";
+const hasRate = ({ evaluators }: Summary): boolean => Object.values(evaluators).some(({ successRate }) => successRate);
+const hours = (ms: number): string => `${Number((ms / HOUR).toFixed(1))} hours`;
+
+export function missingResults(agent: string, problem?: string | null): GateCheck {
+  const message = `There are no results.${problem ? ` The last tick said: ${problem}` : ""}`;
+  return { agent, passed: false, run: null, failures: [{ kind: "missing", message }], warnings: [], scores: [] };
+}
+
+function* gapsIn(runs: Summary[], newest: Summary, { now, maxAgeMs }: Rules): Generator<Failure> {
+  const read = runs.findLast(wasRead);
+  if (!runs.some(({ status }) => status === "completed" || status === "partial")) {
+    yield {
+      kind: "missing",
+      message: `No traces were judged: the last run is ${newest.status}. ${newest.notes.join(" ")}`.trim(),
+    };
+  }
+  if (!read) return;
+  const { from, to } = { from: Date.parse(read.window.from), to: Date.parse(read.window.to) };
+  // A file's traces may be of any age; what matters is that they were judged for this change.
+  const adhoc = read.kind === "adhoc";
+  const age = now - (adhoc ? Date.parse(read.finishedAt) : to);
+  const allowed = maxAgeMs ?? Math.max(DEFAULT_MAX_AGE, adhoc ? 0 : DEFAULT_MAX_AGE_WINDOWS * (to - from));
+  if (age > allowed)
+    yield { kind: "stale", message: `The results are ${hours(age)} old; the limit is ${hours(allowed)}.` };
+}
+
+/** Today's floors decide, where there are any: one may have been set, raised or lowered since the run. */
+function alertsUnder(floor: Agent["floor"], runs: Summary[], newest: Summary): Alert[] {
+  const stored = newest.alerts.filter(
+    (alert) => alert.kind !== "floor" || (floorOf(floor, alert.evaluator ?? "") ?? Infinity) >= (alert.floor ?? 0),
+  );
+  if (floor === undefined) return stored;
+  const replayed = runs.map((run) => figuresOf(run, [], floor)).reduce(observe, NEW_MONITOR);
+  const fresh = [
+    ...openAlerts(replayed).map(({ alert }) => alert),
+    ...alertsOfOneRun(runs.findLast(hasRate) ?? newest, [], floor),
+  ];
+  const all = [...stored, ...fresh.filter(({ kind }) => kind === "floor")];
+  const firstLike = (alert: Alert) =>
+    all.find(({ kind, evaluator }) => kind === alert.kind && evaluator === alert.evaluator);
+  return all.filter((alert) => firstLike(alert) === alert);
+}
+
+/** A floor that nothing was measured against has not been met. */
+function* uncheckedFloors(floor: Agent["floor"], runs: Summary[]): Generator<Failure> {
+  if (typeof floor === "number" && !runs.some(hasRate)) {
+    yield { kind: "missing", message: "A floor is set, but there is no success rate to hold against it." };
+  }
+  for (const evaluator of typeof floor === "object" ? Object.keys(floor) : []) {
+    if (runs.some(({ evaluators }) => evaluators[evaluator]?.successRate)) continue;
+    yield { kind: "missing", evaluator, message: `${evaluator} has a floor, but no success rate to hold against it.` };
+  }
+}
+
+/** Checks one adhoc run, or an agent's recent windows, oldest first. */
+export function checkRuns(runs: Summary[], rules: Rules): GateCheck {
+  const newest = runs.at(-1)!;
+  const alerts = alertsUnder(rules.floor, runs, newest);
+  const fails = ({ kind }: Alert): boolean => ALWAYS_FAILING.includes(kind) || Boolean(rules.failOn?.includes(kind));
+  const failures = [...alerts.filter(fails), ...gapsIn(runs, newest, rules), ...uncheckedFloors(rules.floor, runs)];
+  const { agent, run, kind, window, status } = newest;
+  return {
+    agent,
+    passed: failures.length === 0,
+    run: { run, kind, window, status },
+    failures,
+    warnings: alerts.filter((alert) => !fails(alert)),
+    scores: Object.entries((runs.findLast(hasRate) ?? newest).evaluators).map(([evaluator, { successRate }]) => ({
+      evaluator,
+      successRate,
+      floor: floorOf(rules.floor, evaluator) ?? null,
+    })),
+  };
+}
+
+export type GateKind = "live" | "adhoc";
+
+/** Without a `kind`, an adhoc run counts if it is the newest result, and it never hides what the live ones show. */
+export async function gateAgent(
+  results: Store,
+  agent: string,
+  { latest, adhoc, problem }: Current,
+  rules: Rules & { kind?: GateKind | undefined },
+): Promise<GateCheck[]> {
+  const checks: GateCheck[] = [];
+  if (latest && rules.kind !== "adhoc") checks.push(checkRuns(await weekUpTo(results, latest), rules));
+  const isNewest = adhoc && (!latest || Date.parse(adhoc.finishedAt) >= Date.parse(latest.finishedAt));
+  if (adhoc && (rules.kind ? rules.kind === "adhoc" : isNewest)) checks.push(checkRuns([adhoc], rules));
+  return checks.length > 0 ? checks : [missingResults(agent, problem)];
+}

@@ -1,0 +1,110 @@
+// A tool's schema comes from a trace, so it may be wrong or hostile. The validator gets a copy that holds only
+// keywords it can run in bounded time, and that charges for every visit.
+import { dereference, format, type Schema, validate } from "@cfworker/json-schema";
+import { RE2JS } from "re2js";
+import { isRecord, sumBy } from "../util/collections.ts";
+import { memoize } from "../util/memoize.ts";
+
+const MOST_SCHEMA_CHARS = 200_000;
+const MOST_PATTERN_CHARS = 500;
+/** The steps that one call's validation may take: a base, and an allowance for each character of the arguments. */
+const BASE_STEPS = 20_000;
+const STEPS_PER_CHAR = 200;
+const STEPS_PER_VISIT = 20;
+
+const TYPES = new Set(["object", "array", "string", "number", "integer", "boolean", "null"]);
+const LIMITS = /^((min|max)(imum|Length|Items|Properties|Contains)|exclusiveM(in|ax)imum|multipleOf)$/;
+const SUBSCHEMAS = /^((all|any|one)Of|not|if|then|else|contains|propertyNames|items|prefixItems|additional\w+)$/;
+const SCHEMA_MAPS = /^(properties|\$defs|definitions|dependentSchemas)$/;
+const PATTERN_FORMAT = "spotcheck-pattern";
+
+// Validation is synchronous, so one meter serves every schema.
+const meter = { steps: 0, chars: 0, pattern: "" };
+
+function charge(steps: number): void {
+  meter.steps -= steps;
+  if (meter.steps < 0) throw new RangeError("The schema takes too long to check");
+}
+
+/** RE2 matches in linear time. What it lacks, such as lookahead, is not checked. */
+const compiledPattern = memoize((pattern) => {
+  try {
+    return RE2JS.compile(RE2JS.translateRegExp(pattern));
+  } catch {
+    return undefined;
+  }
+});
+
+// The validator would hand `pattern` to the backtracking RegExp, so patterns go in as a format of ours.
+format[PATTERN_FORMAT] = (text) => {
+  const compiled = compiledPattern(meter.pattern);
+  charge(((compiled?.programSize() ?? 0) * (text.length + STEPS_PER_VISIT)) / STEPS_PER_VISIT);
+  return compiled?.matcher(text).find() ?? true;
+};
+
+/** Gemini writes types in capitals, and OpenAPI marks null apart. A type that JSON lacks allows anything. */
+function typesOf({ type, nullable }: Record<string, unknown>): string[] | undefined {
+  const types = [type].flat().map((name) => (typeof name === "string" ? name.toLowerCase() : ""));
+  if (!types.every((name) => TYPES.has(name))) return undefined;
+  return [...new Set(nullable === true ? [...types, "null"] : types)];
+}
+
+function keywordOf(key: string, value: unknown): unknown {
+  if (SUBSCHEMAS.test(key)) return Array.isArray(value) ? value.map(meteredCopy) : meteredCopy(value);
+  if (SCHEMA_MAPS.test(key) && isRecord(value)) {
+    return Object.fromEntries(Object.entries(value).map(([name, inner]) => [name, meteredCopy(inner)]));
+  }
+  if (LIMITS.test(key)) return typeof value === "number" ? value : undefined;
+  if (key === "enum" || key === "required") return Array.isArray(value) ? value : undefined;
+  return key === "const" || key === "$ref" || key === "uniqueItems" ? value : undefined;
+}
+
+function meteredCopy(schema: unknown): Schema | boolean {
+  if (!isRecord(schema)) return schema !== false;
+  const kept = Object.entries(schema).map(([key, value]) => [key, keywordOf(key, value)] as const);
+  const copy = Object.fromEntries(kept.filter(([, value]) => value !== undefined));
+  // Without the patterns, the properties that they allow would count as additional.
+  if (schema.patternProperties) delete copy.additionalProperties;
+
+  const listed = JSON.stringify([copy.enum, copy.const, copy.required, Object.keys(copy.properties ?? {})]).length;
+  const width = sumBy([copy.allOf, copy.anyOf, copy.oneOf], (list) => (Array.isArray(list) ? list.length : 0));
+  const pattern = typeof schema.pattern === "string" && schema.pattern.length <= MOST_PATTERN_CHARS && schema.pattern;
+  const inner = pattern && {
+    get format(): string {
+      meter.pattern = pattern;
+      return PATTERN_FORMAT;
+    },
+  };
+  if (inner) copy.allOf = [copy.allOf ?? [], inner].flat();
+
+  const types = typesOf(schema);
+  // The validator reads `type` once each time that it visits a schema.
+  return Object.defineProperty(copy, "type", {
+    get() {
+      const comparisons = copy.uniqueItems ? (meter.chars / STEPS_PER_VISIT) ** 2 : 0;
+      charge(STEPS_PER_VISIT + width + listed / STEPS_PER_VISIT + comparisons);
+      return types;
+    },
+  });
+}
+
+const prepared = memoize((text) => {
+  const schema = meteredCopy(JSON.parse(text));
+  return { schema, lookup: dereference(schema) };
+});
+const textOfSchema = new WeakMap<object, string>();
+
+/** Undefined where the schema cannot tell: it is broken, refers elsewhere, or takes too long. */
+export function fitsSchema(value: unknown, schema: object): boolean | undefined {
+  try {
+    const text = textOfSchema.get(schema) ?? JSON.stringify(schema);
+    textOfSchema.set(schema, text);
+    if (text.length > MOST_SCHEMA_CHARS) return undefined;
+    const ready = prepared(text);
+    meter.chars = JSON.stringify(value).length;
+    meter.steps = BASE_STEPS + STEPS_PER_CHAR * meter.chars;
+    return validate(value, ready.schema, "2019-09", ready.lookup).valid;
+  } catch {
+    return undefined;
+  }
+}

@@ -1,0 +1,144 @@
+import * as z from "zod";
+import { type Mode, MODES } from "../model/results.ts";
+import { DEFAULT_EVALUATORS, type EvaluatorSetting, evaluatorSettingSchema } from "./evaluator-schema.ts";
+
+/** Which spans are an agent's. All that is given must hold. */
+export interface AgentMatch {
+  /** Exactly this `gen_ai.agent.id`. */
+  id?: string;
+  /** This agent name, or an id that is this name with or without `:version`. */
+  name?: string;
+  attributes?: Record<string, string>;
+}
+
+/** One agent's settings, with every default filled in. Plain JSON, as plans store it. */
+export interface Agent {
+  name: string;
+  match: AgentMatch;
+  mode: Mode;
+  lookbackHours: number;
+  settleMinutes: number;
+  horizonHours: number;
+  maxTraces: number;
+  randomShare: number;
+  maxPool: number;
+  maxTracesPerDay: number;
+  seed: string;
+  evaluators: EvaluatorSetting[];
+  projectEndpoint?: string;
+  appInsightsResourceId?: string;
+  judgeModel?: string;
+  storeContent: boolean;
+  /** The most rows or ids in one Foundry run. */
+  rowsPerRun: number;
+  runDeadlineHours: number;
+  /** The type name of the `smart-filter` data source, which Microsoft is renaming. */
+  traceSourceType: string;
+  /** The lowest acceptable `successRate`: one for every evaluator, or by evaluator name. */
+  floor?: number | Record<string, number>;
+}
+
+const LOOPBACK = /^(localhost|127\.\d+\.\d+\.\d+|\[::1\])$/;
+
+/** HTTPS, or plain HTTP to this machine. */
+export function isSafeUrl(text: string): boolean {
+  if (!URL.canParse(text)) return false;
+  const { protocol, hostname } = new URL(text);
+  return protocol === "https:" || (protocol === "http:" && LOOPBACK.test(hostname));
+}
+
+function number(low: number, high: number) {
+  const error = `a number from ${low} to ${high}`;
+  return z.number({ error }).min(low, { error }).max(high, { error });
+}
+
+function wholeNumber(low: number, high: number) {
+  const error = `a whole number from ${low} to ${high}`;
+  return z.int({ error }).min(low, { error }).max(high, { error });
+}
+
+const TEXT = "text of 1 to 256 characters, on one line";
+const text = z.string({ error: TEXT }).regex(/^[^\p{Cc}\p{Cs}]{1,256}$/u, { error: TEXT });
+
+const ENDPOINT = "https://<account>.services.ai.azure.com/api/projects/<project> (plain HTTP for loopback only)";
+const projectEndpoint = z
+  .string({ error: ENDPOINT })
+  .transform((url) => url.replace(/\/$/, ""))
+  .refine((url) => isSafeUrl(url) && /^https?:\/\/[^?#@]+\/api\/projects\/[^/?#]+$/.test(url), { error: ENDPOINT });
+
+const RESOURCE = "/subscriptions/<id>/resourceGroups/<group>/providers/Microsoft.Insights/components/<name>";
+const appInsightsResourceId = z
+  .string({ error: RESOURCE })
+  .regex(
+    /^\/?subscriptions\/[^/?#]+\/resourceGroups\/[^/?#]+\/providers\/Microsoft\.Insights\/components\/[^/?#]+\/?$/i,
+    {
+      error: RESOURCE,
+    },
+  )
+  .transform((id) => id.replace(/\/$/, ""));
+
+export const matchSchema = z.strictObject(
+  {
+    id: text.optional(),
+    name: text.optional(),
+    attributes: z
+      .record(text, z.union([z.string(), z.number(), z.boolean()], { error: "text" }).transform(String), {
+        error: "an object of attribute names and values",
+      })
+      .optional(),
+  },
+  { error: 'an object with "id", "name" or "attributes"' },
+);
+
+/** The keys that SPOTCHECK_DEFAULTS and each agent may set. A message completes "Allowed: …". */
+export const sharedKeysSchema = z
+  .strictObject(
+    {
+      mode: z.enum(MODES, { error: MODES.join(", ") }),
+      lookbackHours: number(0.001, 168),
+      settleMinutes: number(0, 1440),
+      horizonHours: number(0, 168),
+      maxTraces: wholeNumber(1, 10_000),
+      randomShare: number(0, 1),
+      maxPool: wholeNumber(1, 1_000_000),
+      maxTracesPerDay: wholeNumber(0, 10_000_000),
+      seed: z.union([text, z.number()], { error: "text or a number" }).transform(String),
+      evaluators: z.array(evaluatorSettingSchema, { error: "a list of evaluators" }).min(1, "one evaluator or more"),
+      projectEndpoint,
+      appInsightsResourceId,
+      judgeModel: text,
+      storeContent: z.boolean({ error: "true or false" }),
+      rowsPerRun: wholeNumber(1, 1000),
+      runDeadlineHours: number(0.001, 72),
+      traceSourceType: text,
+      floor: z.union([number(0, 1), z.record(text, number(0, 1))], {
+        error: "a rate from 0 to 1, or an object of such rates by evaluator name",
+      }),
+    },
+    { error: "a JSON object" },
+  )
+  .partial();
+export type SharedKeys = z.infer<typeof sharedKeysSchema>;
+
+export const agentEntrySchema = z.strictObject(
+  { name: text, match: matchSchema.optional(), ...sharedKeysSchema.shape },
+  { error: "an agent's name, or an object with at least a name" },
+);
+export type AgentEntry = z.infer<typeof agentEntrySchema>;
+
+export const DEFAULTS = {
+  mode: "traces",
+  lookbackHours: 1,
+  settleMinutes: 10,
+  horizonHours: 24,
+  maxTraces: 50,
+  randomShare: 0.5,
+  maxPool: 5000,
+  maxTracesPerDay: 2000,
+  seed: "1",
+  evaluators: z.array(evaluatorSettingSchema).parse(DEFAULT_EVALUATORS),
+  storeContent: true,
+  rowsPerRun: 100,
+  runDeadlineHours: 6,
+  traceSourceType: "azure_ai_trace_data_source_preview",
+} satisfies Omit<Agent, "name" | "match">;

@@ -1,0 +1,237 @@
+import type { Mode } from "../model/results.ts";
+import { groupBy } from "../util/collections.ts";
+import type { Environment } from "../util/credential.ts";
+import { suggestion } from "../util/suggest.ts";
+import {
+  type Agent,
+  type AgentEntry,
+  agentEntrySchema,
+  DEFAULTS,
+  isSafeUrl,
+  type SharedKeys,
+  sharedKeysSchema,
+} from "./agent.ts";
+import {
+  DEFAULT_SCHEDULE,
+  isSchedule,
+  parseIfNumeric,
+  readValues,
+  type SettingName,
+  type Values,
+} from "./environment.ts";
+import { judgingProblems } from "./evaluators.ts";
+import { judgeSamples } from "./modes.ts";
+import { Problems } from "./problems.ts";
+
+/** Where a storage account is: a connection string, or service URLs that take the app's identity. */
+export type StorageAccount = { connectionString: string } | { blobUrl: string; queueUrl: string };
+
+export interface Settings {
+  agents: Agent[];
+  /** Holds the two containers. */
+  storage?: StorageAccount;
+  /** The Functions host's account, which holds the queues. */
+  hostStorage?: StorageAccount;
+  logsEndpoint?: string;
+  logsAudience?: string;
+  webhookUrl?: string;
+}
+
+/** `support:3` is the agent `support` matching that id, so that a new version keeps the history. */
+function expanded(entry: unknown): unknown {
+  if (typeof entry !== "string") return entry;
+  const id = entry.trim();
+  const colon = id.lastIndexOf(":");
+  return colon < 0 ? { name: id } : { name: id.slice(0, colon), match: { id } };
+}
+
+function listed(text: string, problems: Problems): unknown[] {
+  if (!/^[[{"]/.test(text)) return text.split(/[,\n]/).filter((entry) => entry.trim() !== "");
+  const json = problems.json("SPOTCHECK_AGENTS", text);
+  if (Array.isArray(json)) return json;
+  if (json !== undefined) problems.refuse("SPOTCHECK_AGENTS", json, "names with commas between them, or a JSON array");
+  return [];
+}
+
+export function agentEntries(values: Values, problems: Problems): AgentEntry[] {
+  const { AGENT_ID, SPOTCHECK_AGENTS } = values;
+  if (AGENT_ID && SPOTCHECK_AGENTS) {
+    problems.refuse("AGENT_ID", AGENT_ID, "either AGENT_ID or SPOTCHECK_AGENTS, not both");
+  }
+  const entries = (SPOTCHECK_AGENTS ? listed(SPOTCHECK_AGENTS, problems) : AGENT_ID ? [AGENT_ID] : []).flatMap(
+    (entry, i) =>
+      problems.check(SPOTCHECK_AGENTS ? `SPOTCHECK_AGENTS[${i}]` : "AGENT_ID", expanded(entry), agentEntrySchema) ?? [],
+  );
+  // Names become folders, which some systems match without case.
+  for (const [name, twins] of groupBy(entries, (entry) => entry.name.toLowerCase())) {
+    if (twins.length > 1) {
+      problems.add(
+        `SPOTCHECK_AGENTS has the name ${JSON.stringify(name)} twice. Allowed: each name once; ` +
+          'to watch two versions apart, give each its own "name" and a "match".',
+      );
+    }
+  }
+  return entries;
+}
+
+const ACCOUNT_NAME = /^[a-z0-9]{3,24}$/;
+const CONNECTION_STRING = /(^|;)\s*(AccountName|BlobEndpoint|UseDevelopmentStorage)=/i;
+
+const atBlobUrl = (blobUrl: string): StorageAccount => ({ blobUrl, queueUrl: blobUrl.replace(".blob.", ".queue.") });
+
+function accountIn(values: Values, setting: SettingName, problems: Problems): StorageAccount | undefined {
+  const value = values[setting];
+  if (value === undefined) return undefined;
+  if (CONNECTION_STRING.test(value)) return { connectionString: value };
+  if (ACCOUNT_NAME.test(value)) return atBlobUrl(`https://${value}.blob.core.windows.net`);
+  if (isSafeUrl(value) && !value.includes("?")) return atBlobUrl(value);
+  const allowed =
+    "a storage account's name (3 to 24 lower-case letters and digits), its blob URL, or a connection string";
+  // A mangled connection string still holds its key.
+  problems.refuse(setting, /^[\w .-]{1,40}$/.test(value) ? value : "(hidden, as it may hold a key)", allowed);
+  return undefined;
+}
+
+function hostAccount(values: Values, problems: Problems): StorageAccount | undefined {
+  const account =
+    accountIn(values, "AzureWebJobsStorage", problems) ??
+    accountIn(values, "AzureWebJobsStorage__blobServiceUri", problems) ??
+    accountIn(values, "AzureWebJobsStorage__accountName", problems);
+  const queueUrl = values.AzureWebJobsStorage__queueServiceUri;
+  return account && queueUrl && "queueUrl" in account ? { ...account, queueUrl } : account;
+}
+
+export function storageAccounts(values: Values, problems: Problems): Pick<Settings, "storage" | "hostStorage"> {
+  const hostStorage = hostAccount(values, problems);
+  return { hostStorage, storage: accountIn(values, "SPOTCHECK_STORAGE", problems) ?? hostStorage };
+}
+
+export interface ParseOptions {
+  /** Command-line flags, which win over every setting. */
+  overrides?: SharedKeys;
+  defaultMode?: Mode;
+  /** The agents to take where the settings name none. */
+  fallbackAgents?: AgentEntry[];
+}
+
+const PLAIN_SETTINGS = [
+  ["AZURE_AI_PROJECT_ENDPOINT", "projectEndpoint"],
+  ["AZURE_AI_MODEL_DEPLOYMENT_NAME", "judgeModel"],
+  ["APPINSIGHTS_RESOURCE_ID", "appInsightsResourceId"],
+  ["TRACE_LOOKBACK_HOURS", "lookbackHours"],
+] as const;
+
+function sharedKeys(values: Values, problems: Problems): SharedKeys {
+  const shared: SharedKeys = {};
+  for (const [setting, key] of PLAIN_SETTINGS) {
+    const text = values[setting];
+    if (text === undefined) continue;
+    const value = key === "lookbackHours" ? parseIfNumeric(text) : text;
+    Object.assign(shared, { [key]: problems.check<unknown>(setting, value, sharedKeysSchema.shape[key]) });
+  }
+  const json = values.SPOTCHECK_DEFAULTS && problems.json("SPOTCHECK_DEFAULTS", values.SPOTCHECK_DEFAULTS);
+  if (json === undefined) return shared;
+  const keys = Object.keys(sharedKeysSchema.shape);
+  return { ...shared, ...problems.check("SPOTCHECK_DEFAULTS", json, sharedKeysSchema, keys) };
+}
+
+function checkPlainValues(values: Values, problems: Problems): void {
+  const schedule = values.SPOTCHECK_SCHEDULE;
+  if (schedule && !isSchedule(schedule)) {
+    problems.refuse(
+      "SPOTCHECK_SCHEDULE",
+      schedule,
+      `NCRONTAB of six fields, seconds first, such as ${DEFAULT_SCHEDULE}`,
+    );
+  }
+  for (const setting of ["SPOTCHECK_LOGS_ENDPOINT", "SPOTCHECK_LOGS_AUDIENCE"] as const) {
+    const url = values[setting];
+    if (url && !(url.startsWith("https://") && isSafeUrl(url))) problems.refuse(setting, url, "an https:// URL");
+  }
+  if (values.SPOTCHECK_WEBHOOK_URL && !isSafeUrl(values.SPOTCHECK_WEBHOOK_URL)) {
+    problems.refuse("SPOTCHECK_WEBHOOK_URL", "(hidden, as it is a secret)", "an https:// URL");
+  }
+}
+
+/** A floor under a misspelt name would silently guard nothing. One from the defaults need only fit some agent. */
+function checkFloors(agents: Agent[], problems: Problems): void {
+  for (const { floor } of agents) {
+    if (typeof floor !== "object") continue;
+    const known = agents
+      .filter((agent) => agent.floor === floor)
+      .flatMap((agent) => agent.evaluators.map(({ name }) => name));
+    for (const name of Object.keys(floor).filter((name) => !known.includes(name))) {
+      problems.add(
+        `floor names the evaluator ${JSON.stringify(name)}.${suggestion(name, known)} Allowed: ${[...new Set(known)].join(", ")}.`,
+      );
+    }
+  }
+}
+
+/** Throws one `UsageError` that names every bad setting. What is merely absent is for `requireSettings` to judge. */
+export function parseSettings(env: Environment, options: ParseOptions = {}): Settings {
+  const problems = new Problems();
+  const values = readValues(env, problems);
+  const shared = sharedKeys(values, problems);
+  const entries = agentEntries(values, problems);
+  const accounts = storageAccounts(values, problems);
+  checkPlainValues(values, problems);
+  problems.throwIfAny();
+
+  const agents = (entries.length > 0 ? entries : (options.fallbackAgents ?? [])).map((entry): Agent => {
+    const named = entry.match?.id !== undefined || entry.match?.name !== undefined;
+    const match = named ? { ...entry.match } : { name: entry.name, ...entry.match };
+    return {
+      ...DEFAULTS,
+      mode: options.defaultMode ?? DEFAULTS.mode,
+      ...shared,
+      ...entry,
+      ...options.overrides,
+      match,
+    };
+  });
+  for (const agent of agents) for (const problem of judgingProblems(agent)) problems.add(problem);
+  checkFloors(agents, problems);
+  problems.throwIfAny();
+
+  return {
+    agents,
+    ...accounts,
+    logsEndpoint: values.SPOTCHECK_LOGS_ENDPOINT,
+    logsAudience: values.SPOTCHECK_LOGS_AUDIENCE,
+    webhookUrl: values.SPOTCHECK_WEBHOOK_URL,
+  };
+}
+
+export type Need = "agents" | "traces" | "judge" | "hostStorage";
+
+/** Names, in one message, every setting that this use of Spotcheck needs and lacks. */
+export function requireSettings(settings: Settings, needs: Need[], given: Readonly<Record<string, unknown>>): void {
+  const problems = new Problems();
+  const { agents } = settings;
+  const lacks = (setting: string, isLacking: (agent: Settings["agents"][number]) => boolean): boolean =>
+    agents.length === 0 ? !given[setting] : agents.some(isLacking);
+
+  if (needs.includes("agents") && agents.length === 0) {
+    problems.add("SPOTCHECK_AGENTS (or AGENT_ID) is not set. Name the agents to watch, such as: support, billing:3");
+  }
+  if (
+    needs.includes("traces") &&
+    lacks("APPINSIGHTS_RESOURCE_ID", (agent) => !agent.appInsightsResourceId && !judgeSamples(agent.mode))
+  ) {
+    problems.add("APPINSIGHTS_RESOURCE_ID is not set. It is the Application Insights resource that holds the traces.");
+  }
+  if (
+    lacks("AZURE_AI_PROJECT_ENDPOINT", (agent) => !agent.projectEndpoint) &&
+    (needs.includes("judge") || agents.some((agent) => !agent.projectEndpoint && judgeSamples(agent.mode)))
+  ) {
+    problems.add(
+      "AZURE_AI_PROJECT_ENDPOINT is not set. It is the Foundry project that judges, with the model that " +
+        "AZURE_AI_MODEL_DEPLOYMENT_NAME names.",
+    );
+  }
+  if (needs.includes("hostStorage") && !settings.hostStorage) {
+    problems.add("AzureWebJobsStorage (or AzureWebJobsStorage__accountName) is not set. Its account holds the queues.");
+  }
+  problems.throwIfAny();
+}

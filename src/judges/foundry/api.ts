@@ -1,0 +1,210 @@
+import * as z from "zod";
+import type { Store } from "../../storage/store.ts";
+import { sumBy } from "../../util/collections.ts";
+import { ServiceError } from "../../util/errors.ts";
+import { SECOND } from "../../util/time.ts";
+import type { Judge, RunRef, RunState } from "../judge.ts";
+import {
+  foundryClient,
+  type FoundryClient,
+  isNotFound,
+  maybe,
+  maybeText,
+  maybeWord,
+  type Project,
+  Rejection,
+  withId,
+} from "./client.ts";
+import { diagnose, type Trouble } from "./diagnosis.ts";
+import { evalDefinitions, evalMemory } from "./evals.ts";
+import { judgedFrom, type OutputItem, outputItemSchema, wantsDeploymentName } from "./output-items.ts";
+import { runBodyOf } from "./run-body.ts";
+
+/** Only what is used, so that the echoed rows are let go at once. */
+export const runSchema = withId.extend({
+  status: maybeWord,
+  report_url: maybe(z.url({ protocol: /^https?$/ })),
+  error: z.unknown().optional(),
+  data_source: maybe(z.object({ type: maybeText })),
+  result_counts: maybe(z.object({ total: maybe(z.number()) })),
+  per_model_usage: maybe(z.array(z.object({ model_name: maybeText, total_tokens: z.int().nonnegative().catch(0) }))),
+});
+type Run = z.infer<typeof runSchema>;
+type Failure = NonNullable<RunState["failure"]>;
+
+const ENDED = new Map<string | undefined, RunState["status"]>([
+  ["completed", "completed"],
+  ["failed", "failed"],
+  ["canceled", "canceled"],
+  ["cancelled", "canceled"],
+]);
+
+const FAILURE_KINDS: Record<Trouble, Failure["kind"]> = {
+  no_traces: "no_traces",
+  unreadable: "no_traces",
+  transient: "transient",
+  judge_parameter: "transient",
+  setup: "setup",
+  permanent: "permanent",
+};
+
+/** These rows repeat the tokens of the models' own rows. */
+const SUBTOTALS = new Set<string | undefined>(["azure_ai_evaluation", "azure_ai_agent_target"]);
+
+function tokensOf({ per_model_usage: usage = [] }: Run): number {
+  const models = usage.filter(({ model_name }) => !SUBTOTALS.has(model_name));
+  return sumBy(models.length > 0 ? models : usage, ({ total_tokens }) => total_tokens);
+}
+
+function failureOf({ error, data_source }: Run): Failure {
+  const diagnosis = diagnose(error);
+  if (diagnosis) {
+    const more = diagnosis.recognised ? "" : ": the run's page in the Foundry portal has the message";
+    return { kind: FAILURE_KINDS[diagnosis.trouble], cause: diagnosis.cause + more };
+  }
+  return data_source?.type?.includes("trace")
+    ? { kind: "no_traces", cause: "the run failed without a message, as it does when Foundry finds no traces" }
+    : { kind: "transient", cause: "the run failed without a message" };
+}
+
+/** Goes by `status` alone: a healthy new run has an `error` too, an object of nulls. */
+export function runStateOf(run: Run): RunState {
+  const status = ENDED.get(run.status) ?? "running";
+  const state = { status, tokens: tokensOf(run), reportUrl: run.report_url ?? null };
+  return status === "failed" ? { ...state, failure: failureOf(run) } : state;
+}
+
+/** Somebody meant it to go, so it is not paid for again. */
+export const DELETED_RUN: RunState = {
+  status: "failed",
+  tokens: 0,
+  reportUrl: null,
+  absent: true,
+  failure: { kind: "permanent", cause: "the run was deleted in Foundry before its results were read" },
+};
+
+/** Few, as each listed run echoes its inline rows. */
+const RUNS_PER_PAGE = 10;
+const ITEMS_PER_PAGE = 100;
+
+const listedRunSchema = withId.extend({ name: maybeText, created_at: maybe(z.number()) });
+type ListedRun = z.infer<typeof listedRunSchema>;
+
+const pathOf = ({ evalId, runId }: RunRef): string[] => ["evals", evalId, "runs", runId];
+
+const whenGone =
+  <Value>(value: Value) =>
+  (error: unknown): Value => {
+    if (isNotFound(error)) return value;
+    throw error;
+  };
+
+async function findRuns(client: FoundryClient, evalId: string, name: string, since: number): Promise<string[]> {
+  const timeOf = (run: ListedRun | undefined) => (run?.created_at ?? Infinity) * SECOND;
+  // Runs are dated in whole seconds.
+  const isRecent = (run: ListedRun | undefined) => timeOf(run) + SECOND > since;
+  const list = { doing: "list runs", path: ["evals", evalId, "runs"], answer: listedRunSchema };
+  const runs: ListedRun[] = [];
+  let whole = false;
+  for await (const { elements, last } of client.pages({ ...list, query: { order: "desc", limit: RUNS_PER_PAGE } })) {
+    runs.push(...elements);
+    // Stops at the old runs, but only once the list is seen to be newest first.
+    whole = last || (!isRecent(runs.at(-1)) && timeOf(runs[0]) > timeOf(runs.at(-1)));
+    if (whole) break;
+  }
+  const ours = runs.filter((run) => run.name === name && isRecent(run)).reverse();
+  if (!whole && ours.length === 0)
+    throw new ServiceError("transient", "Foundry could not list runs: it repeats a page.");
+  return ours.sort((a, b) => timeOf(a) - timeOf(b) || 0).map(({ id }) => id);
+}
+
+async function outputItemsOf(client: FoundryClient, run: RunRef): Promise<OutputItem[]> {
+  const list = { doing: "list a run's results", path: [...pathOf(run), "output_items"], answer: outputItemSchema };
+  const items: OutputItem[] = [];
+  for await (const { elements } of client.pages({ ...list, query: { limit: ITEMS_PER_PAGE } })) items.push(...elements);
+  return items;
+}
+
+const readRun = (client: FoundryClient, ref: RunRef) =>
+  client.get({ doing: "read a run", path: pathOf(ref), answer: runSchema }).catch(whenGone(null));
+
+/** Taking a 404 for "no results" while the run still holds some would have them all paid for again. */
+async function noneUnlessHeld(client: FoundryClient, ref: RunRef, error: unknown): Promise<OutputItem[]> {
+  if (!isNotFound(error)) throw error;
+  const run = await readRun(client, ref);
+  if (!run || run.result_counts?.total === 0) return [];
+  throw new ServiceError("transient", "Foundry could not list a run's results: HTTP 404, though the run is there.");
+}
+
+/** The service has had two routes for this. A run that has ended or is gone is rejected on both. */
+async function cancelRun(client: FoundryClient, run: RunRef): Promise<void> {
+  for (const path of [pathOf(run), [...pathOf(run), "cancel"]]) {
+    try {
+      await client.post({ doing: "cancel a run", path, answer: z.unknown() });
+      return;
+    } catch (error) {
+      if (!(error instanceof Rejection && (error.kind === "permanent" || [404, 409].includes(error.status))))
+        throw error;
+    }
+  }
+}
+
+export function foundryJudge({ state, ...project }: Project & { state: Store }): Judge {
+  const client = foundryClient(project);
+  const memory = evalMemory(state, project.endpoint);
+  const evals = evalDefinitions(client, memory);
+
+  return {
+    define: (agent, batch) => evals.define(agent, batch),
+
+    async start(request) {
+      const call = {
+        doing: "start a run",
+        paid: true,
+        quotable: request.batch.sentAs !== "inline" && request.agent.storeContent,
+        path: ["evals", request.evalId, "runs"],
+        body: runBodyOf(request),
+        answer: withId,
+        signal: client.deadline(),
+      };
+      try {
+        return (await client.post(call)).id;
+      } catch (error) {
+        if (!(error instanceof Rejection) || error.kind === "indeterminate") throw error;
+        const reason = await evals.outdatedBy(error, request, call.signal);
+        throw reason
+          ? new ServiceError("transient", `${reason}; a new eval will be made.`, { retryAfterMs: 0 })
+          : error;
+      }
+    },
+
+    find: (evalId, name, since) => findRuns(client, evalId, name, since).catch(whenGone([])),
+
+    async poll(ref) {
+      const run = await readRun(client, ref);
+      if (!run) return DELETED_RUN;
+      if (diagnose(run.error)?.trouble === "judge_parameter") await memory.useJudgeParameter("deployment_name");
+      return runStateOf(run);
+    },
+
+    async collect(run, agent, batch) {
+      const items = await outputItemsOf(client, run).catch((error: unknown) => noneUnlessHeld(client, run, error));
+      if (wantsDeploymentName(items, agent, batch)) await memory.useJudgeParameter("deployment_name");
+      return judgedFrom(items, agent, batch);
+    },
+
+    cancel: (run) => cancelRun(client, run),
+  };
+}
+
+/** Lists one eval, which is free. Throws a `ServiceError` that says how to mend the endpoint, token or role. */
+export async function checkProject(project: Project): Promise<void> {
+  const answer = z.object({ data: z.array(z.unknown()) });
+  await foundryClient(project).get({
+    doing: "list evals",
+    quotable: true,
+    path: ["evals"],
+    query: { limit: 1 },
+    answer,
+  });
+}

@@ -1,0 +1,93 @@
+import type { Agent } from "../../config/agent.ts";
+import { FOUNDRY_LIMITS, judgeSamples } from "../../config/modes.ts";
+import type { Interaction } from "../../model/interaction.ts";
+import type { Mode } from "../../model/results.ts";
+import { groupBy } from "../../util/collections.ts";
+import { HOUR } from "../../util/time.ts";
+import type { Batch, BatchRow, Subject } from "../judge.ts";
+import { bytesOfRow, infersToolDefinitions, inlineRow } from "./inline-row.ts";
+
+export interface BatchOptions {
+  now: number;
+  /** For a second try: whatever has an interaction goes inline. */
+  inline?: boolean;
+  /** Only these of the agent's evaluators. */
+  evaluators?: string[];
+}
+
+interface Routed {
+  sentAs: Mode;
+  row: BatchRow;
+  bytes: number;
+}
+
+/** The lookback is sent with an hour to spare, and a plan may wait another before it starts. */
+const OLDEST_BY_ID_MS = (FOUNDRY_LIMITS.lookbackHours - 2) * HOUR;
+
+function whyInline(mode: Mode, interaction: Interaction, responseId: string | undefined, options: BatchOptions) {
+  if (mode === "responses") return responseId ? undefined : "no_response_id";
+  return interaction.obstacle ?? (options.now - interaction.startedAt > OLDEST_BY_ID_MS ? "too_old" : undefined);
+}
+
+function route(mode: Mode, subject: Subject, options: BatchOptions): Routed {
+  const { key, interaction } = subject;
+  const traceId = subject.traceId ?? interaction?.traceId;
+  const responseId = subject.responseId ?? interaction?.responseId;
+  const row: BatchRow = { key, ...(interaction?.toolCalls.length === 0 && { noToolCalls: true }) };
+
+  if (interaction) {
+    if (mode !== "inline") {
+      const because = whyInline(mode, interaction, responseId, options) ?? (options.inline ? "retry" : undefined);
+      if (because) row.inlineBecause = because;
+    }
+    if (mode === "inline" || row.inlineBecause) {
+      if (infersToolDefinitions(interaction)) row.toolDefinitionsInferred = true;
+      return { sentAs: "inline", row, bytes: bytesOfRow(inlineRow(key, interaction)) };
+    }
+    row.spanIds = interaction.spanIds;
+    if (interaction.agentId) row.agentId = interaction.agentId;
+    if (interaction.agentName) row.agentName = interaction.agentName;
+  }
+  const byResponse = responseId !== undefined && (mode === "responses" || traceId === undefined);
+  const id = (byResponse ? responseId : traceId) ?? key;
+  if (id !== key) row.joinOn = id;
+  return { sentAs: byResponse ? "responses" : "traces", row, bytes: 0 };
+}
+
+/** First fit. A row past the row limit gets a batch of its own, so that its refusal takes no others with it. */
+function pack(routed: Routed[], maxRows: number): BatchRow[][] {
+  const bins: { rows: BatchRow[]; room: number }[] = [];
+  const open: typeof bins = [];
+  for (const { row, bytes } of routed) {
+    if (bytes > FOUNDRY_LIMITS.bytesPerRow) {
+      bins.push({ rows: [row], room: 0 });
+      continue;
+    }
+    let bin = open.find(({ room }) => room >= bytes);
+    if (!bin) {
+      bin = { rows: [], room: FOUNDRY_LIMITS.inlineBytesPerRun };
+      bins.push(bin);
+      open.push(bin);
+    }
+    bin.room -= bytes;
+    if (bin.rows.push(row) >= maxRows) open.splice(open.indexOf(bin), 1);
+  }
+  return bins.map(({ rows }) => rows);
+}
+
+/** Puts each subject in exactly one run. Subjects given in a mode where Foundry samples go as in `traces`. */
+export function planBatches(agent: Agent, subjects: Subject[], options: BatchOptions): Batch[] {
+  const evaluators = agent.evaluators
+    .map(({ name }) => name)
+    .filter((name) => options.evaluators?.includes(name) ?? true);
+  if (judgeSamples(agent.mode) && subjects.length === 0) return [{ sentAs: agent.mode, rows: [], evaluators }];
+
+  const routed = subjects.map((subject) => route(agent.mode, subject, options));
+  return [...groupBy(routed, ({ sentAs }) => sentAs)].flatMap(([sentAs, group]) => {
+    const maxRows = Math.min(
+      agent.rowsPerRun,
+      sentAs === "traces" ? FOUNDRY_LIMITS.traceIdsPerRun : FOUNDRY_LIMITS.rowsPerRun,
+    );
+    return pack(group, maxRows).map((rows) => ({ sentAs, rows, evaluators }));
+  });
+}

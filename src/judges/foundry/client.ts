@@ -1,0 +1,202 @@
+import { once } from "node:events";
+import { getBearerTokenProvider, type TokenCredential } from "@azure/identity";
+import OpenAI from "openai";
+import { APIError } from "openai";
+import * as z from "zod";
+import { isRecord } from "../../util/collections.ts";
+import { errorMessage, type FailureKind, ServiceError } from "../../util/errors.ts";
+import { SECOND } from "../../util/time.ts";
+import { START_DEADLINE_MS } from "../judge.ts";
+import { diagnose, NEEDS_ROLE, type Trouble } from "./diagnosis.ts";
+
+// Foundry's answers are in preview: a field that is absent, null, empty or of another type reads as undefined.
+export const maybe = <Value>(schema: z.ZodType<Value>) => schema.optional().catch(undefined);
+export const maybeText = maybe(z.string().min(1));
+export const maybeWord = maybe(z.string().toLowerCase());
+
+export const withId = z.object({ id: z.union([z.string().min(1), z.number().transform(String)]) });
+
+export interface Purpose {
+  /** Ends the sentence "Foundry could not …". */
+  doing: string;
+  /** The call starts paid work, so a failure that leaves its fate open is `unclear`. */
+  paid?: boolean;
+  /** No conversation is involved, so the service's message cannot quote one and may be passed on. */
+  quotable?: boolean;
+}
+
+/** Foundry answered with an error status. The client's own error is dropped, as its message may quote rows. */
+export class Rejection extends ServiceError {
+  status = 0;
+  trouble: Trouble | undefined;
+}
+
+export const isNotFound = (error: unknown): boolean => error instanceof Rejection && error.status === 404;
+
+const MAX_QUOTE = 600;
+const CHECK_ENDPOINT = "check AZURE_AI_PROJECT_ENDPOINT (or projectEndpoint)";
+
+const inDoubt = ({ paid }: Purpose): FailureKind => (paid ? "indeterminate" : "transient");
+
+function retryAfterOf(headers: Headers): number | undefined {
+  const after = headers.get("retry-after") ?? "";
+  const readings = [
+    Number.parseFloat(headers.get("retry-after-ms") ?? ""),
+    /^[\d.]+$/.test(after) ? Number(after) * SECOND : Date.parse(after) - Date.now(),
+  ];
+  const ms = readings.find(Number.isFinite);
+  // Never 0, which tells the job that the definition has changed.
+  return ms === undefined ? undefined : Math.max(1, Math.ceil(ms));
+}
+
+function meaningOf(status: number, trouble: Trouble | undefined, purpose: Purpose): [FailureKind, advice?: string] {
+  if (status === 429) return ["transient"];
+  if (status >= 500 || status === 408 || status === 409) return [inDoubt(purpose)];
+  if (trouble === "setup") return ["setup"];
+  if (status === 401 || status === 403) return ["setup", NEEDS_ROLE];
+  if (status === 404 || status < 400) return ["setup", CHECK_ENDPOINT];
+  return ["permanent"];
+}
+
+function rejectionOf(status: number, headers: Headers, body: unknown, purpose: Purpose): Rejection {
+  const diagnosis = diagnose(body);
+  const [kind, advice] = meaningOf(status, diagnosis?.trouble, purpose);
+  const requestId = headers.get("apim-request-id");
+  const facts = [
+    `HTTP ${status}`,
+    diagnosis?.cause,
+    advice,
+    purpose.quotable && diagnosis?.quote && `it said ${JSON.stringify(diagnosis.quote.slice(0, MAX_QUOTE))}`,
+    requestId && `request ${requestId}`,
+  ];
+  const message = `Foundry could not ${purpose.doing}: ${facts.filter(Boolean).join("; ")}.`;
+  const rejection = new Rejection(kind, message, { retryAfterMs: retryAfterOf(headers) });
+  return Object.assign(rejection, { status, trouble: diagnosis?.trouble });
+}
+
+function networkCodeOf(error: unknown): string | undefined {
+  if (!isRecord(error)) return undefined;
+  return typeof error.code === "string" ? error.code : networkCodeOf(error.cause);
+}
+
+/** With these, no connection was ever made, so nothing can have been created. */
+const NEVER_SENT = /^(ECONNREFUSED|EAI_AGAIN|UND_ERR_CONNECT_TIMEOUT)$/;
+const WRONG_ADDRESS = /^ENOTFOUND$|CERT/;
+
+export function failureOf(error: unknown, purpose: Purpose, timedOut: boolean): ServiceError {
+  if (error instanceof APIError && typeof error.status === "number" && error.headers instanceof Headers) {
+    return rejectionOf(error.status, error.headers, error.error, purpose);
+  }
+  const failure = (kind: FailureKind, why: string) =>
+    new ServiceError(kind, `Foundry could not ${purpose.doing}: ${why}.`);
+  if (timedOut) return failure(inDoubt(purpose), "no whole answer came before the deadline");
+  const code = networkCodeOf(error);
+  if (code === undefined) return failure(inDoubt(purpose), "its answer was lost or could not be read");
+  if (WRONG_ADDRESS.test(code)) return failure("setup", `${code}; ${CHECK_ENDPOINT}`);
+  return failure(NEVER_SENT.test(code) ? "transient" : inDoubt(purpose), `the connection failed with ${code}`);
+}
+
+const SCOPE = "https://ai.azure.com/.default";
+
+/** A whole list may take this many calls' deadlines. */
+const DEADLINES_PER_LIST = 4;
+
+export interface Project {
+  endpoint: string;
+  credential: TokenCredential;
+  /** For one call, from asking for its token to the last byte of its answer. */
+  deadlineMs?: number;
+}
+
+interface Call<Answer> extends Purpose {
+  /** Segments under the base URL. */
+  path: string[];
+  query?: Record<string, string | number | undefined>;
+  body?: unknown;
+  answer: z.ZodType<Answer>;
+  signal?: AbortSignal;
+}
+
+export interface Page<Element> {
+  elements: Element[];
+  last: boolean;
+}
+
+/** The client would take its address, keys, headers and logging of bodies from OPENAI_* variables. */
+function openAiClient(endpoint: string): OpenAI {
+  // No option turns this variable off, and it is read only here, synchronously.
+  const customHeaders = process.env.OPENAI_CUSTOM_HEADERS;
+  delete process.env.OPENAI_CUSTOM_HEADERS;
+  try {
+    return new OpenAI({
+      baseURL: `${endpoint.replace(/\/+$/, "")}/openai/v1`,
+      apiKey: "replaced on each call",
+      adminAPIKey: null,
+      organization: null,
+      project: null,
+      logLevel: "off",
+      // Its retries would repeat a paid POST and sleep for any Retry-After. The job retries instead.
+      maxRetries: 0,
+      fetchOptions: { redirect: "manual" },
+    });
+  } finally {
+    if (customHeaders !== undefined) process.env.OPENAI_CUSTOM_HEADERS = customHeaders;
+  }
+}
+
+/** The one door to the `openai` client. Its plain `get` and `post` outlive the deprecated `evals` methods. */
+export function foundryClient({ endpoint, credential, deadlineMs = START_DEADLINE_MS }: Project) {
+  const openAi = openAiClient(endpoint);
+  const bearerToken = getBearerTokenProvider(credential, SCOPE);
+  const deadline = () => AbortSignal.timeout(deadlineMs);
+
+  /** Asked for apart from the call, so that a failure here is known to have sent nothing. */
+  async function tokenBefore(signal: AbortSignal): Promise<string> {
+    const token = signal.aborted
+      ? undefined
+      : await Promise.race([bearerToken(), once(signal, "abort")]).catch((error: unknown) => {
+          if (error instanceof ServiceError) throw error;
+          throw new ServiceError("setup", `Could not get a token for Foundry: ${errorMessage(error)}`);
+        });
+    if (typeof token === "string") return token;
+    throw new ServiceError("transient", "No token for Foundry came before the deadline.");
+  }
+
+  async function send<Answer>(method: "get" | "post", call: Call<Answer>): Promise<Answer> {
+    const { query, body, signal = deadline() } = call;
+    const headers = { authorization: `Bearer ${await tokenBefore(signal)}` };
+    const path = `/${call.path.map(encodeURIComponent).join("/")}`;
+    try {
+      // A signal, as the client's own timeout ends once the headers have come.
+      return call.answer.parse(await openAi[method]<unknown>(path, { query, body, headers, signal }));
+    } catch (error) {
+      throw failureOf(error, call, signal.aborted);
+    }
+  }
+
+  /** Each element once. Ends early, without a `last` page, if the service only repeats itself. */
+  async function* pages<Element extends { id: string }>(call: Call<Element>): AsyncGenerator<Page<Element>> {
+    const answer = z.object({ data: z.array(call.answer), has_more: z.boolean().nullish() });
+    const giveUpAt = performance.now() + DEADLINES_PER_LIST * deadlineMs;
+    const seen = new Set<string>();
+    let after: string | undefined;
+    while (performance.now() < giveUpAt) {
+      const { data, has_more } = await send("get", { ...call, answer, query: { ...call.query, after } });
+      const elements = data.filter(({ id }) => !seen.has(id) && seen.add(id));
+      const last = !has_more || data.length === 0;
+      yield { elements, last };
+      if (last || elements.length === 0) return;
+      after = data.at(-1)?.id;
+    }
+    throw new ServiceError("transient", `Foundry could not ${call.doing}: the list did not end before the deadline.`);
+  }
+
+  return {
+    deadline,
+    pages,
+    get: <Answer>(call: Call<Answer>) => send("get", call),
+    post: <Answer>(call: Call<Answer>) => send("post", call),
+  };
+}
+
+export type FoundryClient = ReturnType<typeof foundryClient>;

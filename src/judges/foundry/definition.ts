@@ -1,0 +1,109 @@
+import type { Agent } from "../../config/agent.ts";
+import { INPUTS } from "../../config/built-in-evaluators.ts";
+import type { EvaluatorOfType, EvaluatorSetting } from "../../config/evaluator-schema.ts";
+import { evaluatorModel, findBuiltIn, foundryName } from "../../config/evaluators.ts";
+import type { Mode } from "../../model/results.ts";
+import { isRecord } from "../../util/collections.ts";
+import type { Batch } from "../judge.ts";
+
+/** Microsoft's pages and samples disagree on the name of the judge's parameter. */
+export const JUDGE_PARAMETERS = ["model", "deployment_name"] as const;
+export type JudgeParameter = (typeof JUDGE_PARAMETERS)[number];
+
+export interface Definition {
+  data_source_config: Record<string, unknown>;
+  testing_criteria: Record<string, unknown>[];
+}
+
+const ROW_SCHEMA = {
+  type: "object",
+  properties: {
+    row_key: { type: "string" },
+    ...Object.fromEntries(INPUTS.map((input) => [input, { type: "array" }])),
+  },
+  required: ["row_key", ...INPUTS],
+};
+
+const configOf = (sentAs: Mode) =>
+  sentAs === "inline"
+    ? { type: "custom", item_schema: ROW_SCHEMA, include_sample_schema: false }
+    : { type: "azure_ai_source", scenario: sentAs === "responses" ? "responses" : "traces" };
+
+const mappingOf = (inputs: readonly string[]) =>
+  Object.fromEntries(inputs.map((input) => [input, input === "item" ? "{{item}}" : `{{item.${input}}}`]));
+
+function evaluatorCriterion(setting: EvaluatorOfType<"builtin" | "registered">, judge: object, sentAs: Mode) {
+  const { threshold, version } = setting;
+  const parameters = { ...setting.parameters, ...judge, ...(threshold !== undefined && { threshold }) };
+  const inputs = (setting.type === "registered" ? setting.inputs : undefined) ?? findBuiltIn(setting)?.inputs ?? INPUTS;
+  return {
+    type: "azure_ai_evaluator",
+    evaluator_name: foundryName(setting),
+    evaluator_version: version,
+    initialization_parameters: Object.keys(parameters).length > 0 ? parameters : undefined,
+    // The service maps stored responses itself.
+    data_mapping: sentAs === "responses" ? undefined : mappingOf(inputs),
+  };
+}
+
+/** The row of a stored response keeps the agent's output under other names. */
+const IN_STORED_RESPONSES = new Map([
+  ["response", "sample.output_text"],
+  ["tool_calls", "sample.output_items"],
+]);
+
+const PLACEHOLDER = /\{\{\s*item\.(\w+)\s*\}\}/g;
+const CONVERSATION = "Conversation so far:\n{{item.query}}\n\nThe agent's response:\n{{item.response}}";
+
+/** A prompt with placeholders is the whole request; one without is followed by the conversation. */
+function promptMessages(prompt: string, sentAs: Mode) {
+  const message = (role: string, template: string) => ({
+    role,
+    content: template.replace(PLACEHOLDER, (_, input: string) => {
+      const renamed = sentAs === "responses" ? IN_STORED_RESPONSES.get(input) : undefined;
+      return `{{${renamed ?? `item.${input}`}}}`;
+    }),
+  });
+  return prompt.match(PLACEHOLDER)
+    ? [message("user", prompt)]
+    : [message("developer", prompt), message("user", CONVERSATION)];
+}
+
+/** As given, except that a built-in gets the mappings without which Foundry would refuse our rows. */
+function rawCriterion(setting: EvaluatorOfType<"raw">, sentAs: Mode) {
+  const { criterion } = setting;
+  const inputs = findBuiltIn(setting)?.inputs;
+  if (!inputs || sentAs === "responses") return criterion;
+  const own = isRecord(criterion.data_mapping) ? criterion.data_mapping : undefined;
+  return own && sentAs !== "inline" ? criterion : { ...criterion, data_mapping: { ...mappingOf(inputs), ...own } };
+}
+
+function criterionOf(setting: EvaluatorSetting, agent: Agent, sentAs: Mode, judgeParameter: JudgeParameter) {
+  const model = evaluatorModel(setting, agent);
+  switch (setting.type) {
+    case "label_model": {
+      const { type, prompt, labels, passingLabels } = setting;
+      return { type, model, input: promptMessages(prompt, sentAs), labels, passing_labels: passingLabels };
+    }
+    case "score_model": {
+      const { type, prompt, range, threshold } = setting;
+      return { type, model, input: promptMessages(prompt, sentAs), range, pass_threshold: threshold };
+    }
+    case "raw":
+      return rawCriterion(setting, sentAs);
+    default:
+      return evaluatorCriterion(setting, model ? { [judgeParameter]: model } : {}, sentAs);
+  }
+}
+
+export const evaluatorsOf = (agent: Agent, batch: Batch): EvaluatorSetting[] =>
+  agent.evaluators.filter(({ name }) => batch.evaluators.includes(name));
+
+/** The eval that a batch's run belongs to. It depends on no row, so later windows reuse it. */
+export const definitionOf = (agent: Agent, batch: Batch, judgeParameter: JudgeParameter): Definition => ({
+  data_source_config: configOf(batch.sentAs),
+  testing_criteria: evaluatorsOf(agent, batch).map((setting) => ({
+    ...criterionOf(setting, agent, batch.sentAs, judgeParameter),
+    name: setting.name,
+  })),
+});

@@ -1,0 +1,111 @@
+import type { Interaction, Message, Part, ToolDefinition } from "../../model/interaction.ts";
+import { groupBy, isRecord } from "../../util/collections.ts";
+
+type Content =
+  | { type: "text"; text: string }
+  | { type: "tool_call"; tool_call_id: string; name: string; arguments: Record<string, unknown> }
+  | { type: "tool_result"; tool_result: unknown };
+
+interface RowMessage {
+  role: Message["role"];
+  tool_call_id?: string;
+  content: string | Content[];
+}
+
+/** An interaction in Foundry's message form. Every row has every column, so one mapping fits any batch. */
+export interface InlineRow {
+  /** Not `trace_id`: the service writes that column itself. */
+  row_key: string;
+  query: RowMessage[];
+  response: RowMessage[];
+  tool_calls: Content[];
+  tool_definitions: Required<ToolDefinition>[];
+}
+
+const asArguments = (value: unknown): Record<string, unknown> =>
+  isRecord(value) ? value : value === undefined || value === null || value === "" ? {} : { input: value };
+
+/** Foundry pairs calls and results by id. Where an emitter gave none, a result answers the oldest open call. */
+function callIds() {
+  const open = new Set<string>();
+  let made = 0;
+  const newId = () => `spotcheck_call_${++made}`;
+  return {
+    ofCall(id = newId()): string {
+      open.add(id);
+      return id;
+    },
+    ofResult(id = open.values().next().value ?? newId()): string {
+      open.delete(id);
+      return id;
+    },
+    /** A call that an earlier turn left unanswered must not take this turn's result. */
+    newTurn: () => open.clear(),
+  };
+}
+
+function rowMessages({ role, parts }: Message, ids: ReturnType<typeof callIds>): RowMessage[] {
+  if (role === "user") ids.newTurn();
+  if (role === "system") return [{ role, content: textOf(parts) }];
+  const content: Content[] = [];
+  const results: RowMessage[] = [];
+  for (const part of parts) {
+    if (part.type === "text") content.push({ type: "text", text: part.text });
+    else if (part.type === "tool_call") {
+      const { id, name } = part;
+      content.push({ type: "tool_call", tool_call_id: ids.ofCall(id), name, arguments: asArguments(part.arguments) });
+    } else results.push(toolMessage(ids.ofResult(part.id), part.result));
+  }
+  if (content.length === 0) return results;
+  if (role !== "tool") return [{ role, content }, ...results];
+  return results.length > 0 ? results : [toolMessage(ids.ofResult(), textOf(parts))];
+}
+
+const textOf = (parts: Part[]): string => parts.flatMap((part) => (part.type === "text" ? [part.text] : [])).join("\n");
+
+const toolMessage = (id: string, result: unknown): RowMessage => ({
+  role: "tool",
+  tool_call_id: id,
+  content: [{ type: "tool_result", tool_result: result ?? "" }],
+});
+
+const jsonType = (value: unknown): string => (value === null ? "null" : Array.isArray(value) ? "array" : typeof value);
+
+/** The names and types that the calls used. Nothing is marked as required, as calls cannot show that. */
+function inferredDefinitions({ toolCalls }: Interaction): ToolDefinition[] {
+  return [...groupBy(toolCalls, (call) => call.name)].map(([name, calls]) => {
+    const given = calls.flatMap((call) => Object.entries(asArguments(call.arguments)));
+    const properties = [...groupBy(given, ([key]) => key)].map(([key, uses]): [string, unknown] => {
+      const types = [...new Set(uses.map(([, value]) => jsonType(value)))];
+      return [key, { type: types.length === 1 ? types[0] : types }];
+    });
+    return { name, parameters: { type: "object", properties: Object.fromEntries(properties) } };
+  });
+}
+
+export const infersToolDefinitions = ({ toolCalls, toolDefinitions }: Interaction): boolean =>
+  toolDefinitions.length === 0 && toolCalls.length > 0;
+
+export function inlineRow(key: string, interaction: Interaction): InlineRow {
+  const ids = callIds();
+  const query = interaction.query.flatMap((message) => rowMessages(message, ids));
+  const response = interaction.response.flatMap((message) => rowMessages(message, ids));
+  const definitions = infersToolDefinitions(interaction)
+    ? inferredDefinitions(interaction)
+    : interaction.toolDefinitions;
+  return {
+    row_key: key,
+    query,
+    response,
+    tool_calls: response.flatMap(({ content }) =>
+      typeof content === "string" ? [] : content.filter(({ type }) => type === "tool_call"),
+    ),
+    tool_definitions: definitions.map(({ name, description = "", parameters }) => ({
+      name,
+      description,
+      parameters: isRecord(parameters) ? parameters : { type: "object", properties: {} },
+    })),
+  };
+}
+
+export const bytesOfRow = (row: InlineRow): number => Buffer.byteLength(JSON.stringify({ item: row }));

@@ -1,0 +1,210 @@
+import * as z from "zod";
+import type { Agent } from "../../config/agent.ts";
+import type { EvaluatorSetting } from "../../config/evaluator-schema.ts";
+import { evaluatorModel, findBuiltIn } from "../../config/evaluators.ts";
+import { judgeSamples } from "../../config/modes.ts";
+import type { Outcome } from "../../model/results.ts";
+import { groupBy, isRecord } from "../../util/collections.ts";
+import type { Batch, BatchRow, Judged, Verdict } from "../judge.ts";
+import { maybe, maybeText, maybeWord, withId } from "./client.ts";
+import { evaluatorsOf } from "./definition.ts";
+import { diagnose, type Trouble } from "./diagnosis.ts";
+
+/** Only the error: the rest of a sample is the conversation once more. */
+export const sampleSchema = maybe(z.object({ error: z.unknown().optional() }));
+
+export const resultSchema = z.object({
+  name: maybeText,
+  status: maybeWord,
+  label: maybeWord,
+  passed: maybe(z.boolean()),
+  score: maybe(z.union([z.number(), z.boolean().transform(Number)])),
+  reason: maybeText,
+  sample: sampleSchema,
+});
+type RawResult = z.infer<typeof resultSchema>;
+
+/** A verdict, with what is needed to decide on another try. */
+export interface Reading extends Omit<Verdict, "retry"> {
+  trouble?: Trouble;
+}
+
+const NO_VERDICT: Reading = {
+  outcome: "errored",
+  score: null,
+  cause: "the evaluator gave no verdict",
+  trouble: "transient",
+};
+
+export function errorReading(error: unknown): Reading | undefined {
+  const diagnosis = diagnose(error);
+  return diagnosis && { outcome: "errored", score: null, cause: diagnosis.cause, trouble: diagnosis.trouble };
+}
+
+const isSkipped = ({ status, label, reason = "" }: RawResult): boolean =>
+  status === "skipped" || label === "skipped" || label === "not_applicable" || /^\s*not applicable:/i.test(reason);
+
+/** The order matters: an error may come with `passed: false`, and "not applicable" with `passed: true`. */
+function parseResult(result: RawResult): Reading | undefined {
+  const { status, label, score = null, reason } = result;
+  const error = errorReading(result.sample?.error);
+  if (error) return error;
+  if (status === "error" || status === "errored")
+    return { ...NO_VERDICT, cause: "the evaluator failed without a message" };
+  if (isSkipped(result)) return { outcome: "skipped", score: null, reason };
+  // Never from score and threshold: the service reports a failed score of 0 against a threshold of 0.
+  const passed = result.passed ?? (label === "pass" || label === "fail" ? label === "pass" : undefined);
+  return passed === undefined ? undefined : { outcome: passed ? "passed" : "failed", score, reason };
+}
+
+/** One criterion's results on one row. Beside a metric with a verdict, those without one are only detail. */
+export function readingsOf(results: RawResult[]): Reading[] {
+  const readings = results.flatMap((result) => parseResult(result) ?? []);
+  return readings.length === 0 && results.length > 0 ? [NO_VERDICT] : readings;
+}
+
+/** One failure settles it; a pass needs every row that applies to have passed. */
+const PRECEDENCE: Outcome[] = ["failed", "errored", "passed", "skipped"];
+
+export function worstOf(readings: Reading[], lowerIsBetter = false): Reading | undefined {
+  const rank = ({ outcome }: Reading) => PRECEDENCE.indexOf(outcome);
+  const merit = ({ score }: Reading) => (score === null ? Number.MAX_VALUE : lowerIsBetter ? -score : score);
+  return readings.toSorted((a, b) => rank(a) - rank(b) || merit(a) - merit(b))[0];
+}
+
+function textOf(content: unknown): string {
+  if (typeof content === "string") return content;
+  if (!Array.isArray(content)) return "";
+  return content.flatMap((part) => (isRecord(part) && typeof part.text === "string" ? [part.text] : [])).join("\n");
+}
+
+/** A query or response is a text or a list of messages, of which only a role's last words are kept. */
+const lastTextOf = (role: string) =>
+  z
+    .unknown()
+    .transform((value) =>
+      Array.isArray(value)
+        ? value.map((m) => (isRecord(m) && m.role === role ? textOf(m.content ?? m.parts) : "")).findLast(Boolean)
+        : textOf(value) || undefined,
+    )
+    .optional();
+
+const columnsSchema = z.object({
+  row_key: maybeText,
+  trace_id: maybeText,
+  span_id: maybeText,
+  response_id: maybeText,
+  conversation_id: maybeText,
+  agent_id: maybeText,
+  agent_name: maybeText,
+  query: lastTextOf("user"),
+  response: lastTextOf("assistant"),
+  "sample.output_text": maybeText,
+});
+
+/** The allow-list: whatever else an item holds is dropped as its page is read. */
+export const outputItemSchema = withId.extend({
+  datasource_item: columnsSchema.catch({}),
+  results: z.array(resultSchema.catch({})).catch([]),
+  sample: sampleSchema,
+});
+export type OutputItem = z.infer<typeof outputItemSchema>;
+
+function joinIdOf({ id, datasource_item: columns }: OutputItem, { sentAs }: Batch): string | undefined {
+  if (sentAs === "inline") return columns.row_key;
+  if (sentAs === "responses") return columns.response_id;
+  const traceId = columns.trace_id?.toLowerCase();
+  // What Foundry chose was paid for, and counts even without an id.
+  return judgeSamples(sentAs) ? (traceId ?? columns.response_id ?? `row-${id}`) : traceId;
+}
+
+/** Whether a row is the agent's; undefined if it names none. */
+function isOfAgent({ datasource_item: { agent_id, agent_name } }: OutputItem, { name, match }: Agent, row: BatchRow) {
+  if (!agent_id && !agent_name) return undefined;
+  if (agent_id ? agent_id === row.agentId : agent_name === row.agentName) return true;
+  if (match.id && agent_id) return agent_id === match.id;
+  const wanted = match.name ?? name;
+  return agent_name === wanted || agent_id === wanted || agent_id?.startsWith(`${wanted}:`) === true;
+}
+
+/** Foundry judges every agent span of a trace, and only this agent's count. */
+function ownRows(items: OutputItem[], row: BatchRow, agent: Agent): OutputItem[] {
+  const { spanIds } = row;
+  const spans = new Set(spanIds?.map((id) => id.toLowerCase()));
+  const bySpan = items.filter(({ datasource_item: { span_id } }) => span_id && spans.has(span_id.toLowerCase()));
+  if (bySpan.length > 0) return bySpan;
+  const byAgent = items.filter((item) => isOfAgent(item, agent, row));
+  if (byAgent.length > 0) return byAgent;
+  if (!spanIds) return items;
+  const unnamed = items.filter((item) => isOfAgent(item, agent, row) === undefined);
+  return items.length === 1 ? unnamed : unnamed.filter((item) => !item.datasource_item.span_id);
+}
+
+/** Graders report under their criterion's id, which is its name and a UUID. */
+const CRITERION_ID_SUFFIX = /[-_][\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/i;
+
+function readingOf(items: OutputItem[], setting: EvaluatorSetting): Reading | undefined {
+  const readings = items.flatMap(({ results, sample }) => {
+    const own = results.filter(({ name }) => [name, name?.replace(CRITERION_ID_SUFFIX, "")].includes(setting.name));
+    return own.length > 0 ? readingsOf(own) : (errorReading(sample?.error) ?? []);
+  });
+  return worstOf(readings, findBuiltIn(setting)?.lowerIsBetter);
+}
+
+function verdictOf(items: OutputItem[], setting: EvaluatorSetting, row: BatchRow, agent: Agent): Verdict | undefined {
+  const reading = readingOf(items, setting);
+  // Some tool evaluators reject a turn without tools instead of skipping it.
+  const inapplicable = row.noToolCalls && findBuiltIn(setting)?.kind === "tool";
+  if (inapplicable && (!reading || reading.outcome === "errored")) return { outcome: "skipped", score: null };
+  if (!reading) return undefined;
+  const { trouble, reason, ...verdict } = reading;
+  // What Foundry could not read by id may yet be judged inline, if we have read it ourselves.
+  const retry = trouble === "transient" || trouble === "judge_parameter" || (trouble === "unreadable" && !!row.spanIds);
+  return { ...verdict, ...(agent.storeContent && reason && { reason }), ...(retry && { retry }) };
+}
+
+function seenIn(items: OutputItem[], { storeContent }: Agent): Judged["seen"] {
+  const columns = items.at(-1)?.datasource_item ?? {};
+  const seen = {
+    traceId: columns.trace_id?.toLowerCase(),
+    responseId: columns.response_id,
+    conversationId: columns.conversation_id,
+    ...(storeContent && { userText: columns.query, answer: columns.response ?? columns["sample.output_text"] }),
+  };
+  return Object.fromEntries(Object.entries(seen).filter(([, value]) => value !== undefined));
+}
+
+/** Joins by id, never by position: rows come back in any order, and some not at all. */
+export function judgedFrom(items: OutputItem[], agent: Agent, batch: Batch): Judged[] {
+  const byId = groupBy(items, (item) => joinIdOf(item, batch));
+  const rows: BatchRow[] = judgeSamples(batch.sentAs)
+    ? [...byId.keys()].flatMap((key) => (key ? [{ key }] : []))
+    : batch.rows;
+  const settings = evaluatorsOf(agent, batch);
+  const joinsOnOwnKey = batch.sentAs === "inline" || batch.sentAs === "responses";
+
+  return rows.flatMap((row) => {
+    const id = row.joinOn ?? row.key;
+    const returned = byId.get(batch.sentAs === "traces" ? id.toLowerCase() : id) ?? [];
+    const own = joinsOnOwnKey ? returned : ownRows(returned, row, agent);
+    if (own.length === 0) return [];
+    const verdicts = settings.flatMap((setting): [string, Verdict][] => {
+      const verdict = verdictOf(own, setting, row, agent);
+      return verdict ? [[setting.name, verdict]] : [];
+    });
+    const seen = batch.sentAs === "inline" ? {} : { seen: seenIn(own, agent) };
+    return [{ key: row.key, verdicts: Object.fromEntries(verdicts), ...seen }];
+  });
+}
+
+/**
+ * A missing parameter stops a judge on every row. An error on only some may be quoting a user, and one from an
+ * evaluator that was given no judge says nothing about the name under which the others get theirs.
+ */
+export const wantsDeploymentName = (items: OutputItem[], agent: Agent, batch: Batch): boolean =>
+  evaluatorsOf(agent, batch).some((setting) => {
+    const readings = items.flatMap((item) => readingOf([item], setting) ?? []);
+    const tried = readings.filter(({ outcome }) => outcome !== "skipped");
+    const stopped = tried.length > 0 && tried.every(({ trouble }) => trouble === "judge_parameter");
+    return stopped && evaluatorModel(setting, agent) !== undefined;
+  });

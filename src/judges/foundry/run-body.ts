@@ -1,0 +1,113 @@
+import type { Agent } from "../../config/agent.ts";
+import { FOUNDRY_LIMITS } from "../../config/modes.ts";
+import { ServiceError } from "../../util/errors.ts";
+import { HOUR, isoTime, SECOND } from "../../util/time.ts";
+import type { RunRequest } from "../judge.ts";
+import { bytesOfRow, inlineRow } from "./inline-row.ts";
+
+/** The filter leaves out whatever lies within five minutes of an edge; Microsoft's pages pad the end by this much. */
+const END_PADDING_SECONDS = 600;
+const MAX_METADATA_LENGTH = 512;
+
+const unixSeconds = (ms: number): number => Math.floor(ms / SECOND);
+const fileContent = (items: object[]) => ({ type: "file_content", content: items.map((item) => ({ item })) });
+
+const idsOf = ({ batch }: RunRequest): string[] => [...new Set(batch.rows.map((row) => row.joinOn ?? row.key))];
+
+function interactionsOf({ batch, subjects }: RunRequest) {
+  const byKey = new Map(subjects.map(({ key, interaction }) => [key, interaction]));
+  return batch.rows.map(({ key }) => ({ key, interaction: byKey.get(key) }));
+}
+
+/** Ids are looked up in a window that ends now. A trace of unknown age gets the longest. */
+function byTraceId(request: RunRequest) {
+  const oldest = Math.min(...interactionsOf(request).map(({ interaction }) => interaction?.startedAt ?? -Infinity));
+  const hours = Math.ceil(Math.max(0, request.now - oldest) / HOUR) + 1;
+  return {
+    type: "azure_ai_traces",
+    trace_ids: idsOf(request),
+    lookback_hours: Math.min(hours, FOUNDRY_LIMITS.lookbackHours),
+  };
+}
+
+function inline(request: RunRequest) {
+  const rows = interactionsOf(request).map(({ key, interaction }) => {
+    if (!interaction) throw new ServiceError("permanent", `${key} cannot go inline, as its content was not read.`);
+    const row = inlineRow(key, interaction);
+    const bytes = bytesOfRow(row);
+    if (bytes <= FOUNDRY_LIMITS.bytesPerRow) return row;
+    throw new ServiceError(
+      "permanent",
+      `The row of ${key} has ${bytes} bytes; Foundry takes ${FOUNDRY_LIMITS.bytesPerRow}.`,
+    );
+  });
+  return { type: "jsonl", source: fileContent(rows) };
+}
+
+const byResponseId = (request: RunRequest) => ({
+  type: "azure_ai_responses",
+  item_generation_params: {
+    type: "response_retrieval",
+    data_mapping: { response_id: "{{item.resp_id}}" },
+    source: fileContent(idsOf(request).map((id) => ({ resp_id: id }))),
+  },
+});
+
+const agentFilter = ({ name, match }: Agent) =>
+  match.id === undefined ? { agent_name: match.name ?? name } : { agent_id: match.id };
+
+/** This data source discards `start_time`, so the window is its end and its length. */
+function byAgent({ agent, window, maxTraces, now }: RunRequest) {
+  if (now - window.to >= FOUNDRY_LIMITS.lookbackHours * HOUR) {
+    const reach = `Mode agent-filter reaches back ${FOUNDRY_LIMITS.lookbackHours} hours`;
+    throw new ServiceError("permanent", `${reach}, and this window is older. Use mode traces or smart-filter for it.`);
+  }
+  return {
+    type: "azure_ai_traces",
+    ...agentFilter(agent),
+    max_traces: maxTraces,
+    lookback_hours: Math.min(Math.ceil((window.to - window.from) / HOUR), FOUNDRY_LIMITS.lookbackHours),
+    end_time: unixSeconds(window.to),
+  };
+}
+
+/** An id that is the agent's name and a version goes as those two; any other id goes as it is. */
+function nameAndVersion({ name, match }: Agent) {
+  const agentName = match.name ?? name;
+  return match.id?.startsWith(`${agentName}:`)
+    ? { agent_name: agentName, agent_version: match.id.slice(agentName.length + 1) }
+    : undefined;
+}
+
+const bySmartFilter = ({ agent, window, maxTraces }: RunRequest) => ({
+  type: agent.traceSourceType,
+  trace_source: {
+    type: "agent_filter",
+    ...(nameAndVersion(agent) ?? agentFilter(agent)),
+    start_time: unixSeconds(window.from),
+    end_time: unixSeconds(window.to) + END_PADDING_SECONDS,
+    max_traces: maxTraces,
+    filter_strategy: "smart_filtering",
+  },
+});
+
+const DATA_SOURCES = {
+  traces: byTraceId,
+  inline,
+  responses: byResponseId,
+  "agent-filter": byAgent,
+  "smart-filter": bySmartFilter,
+};
+
+export function runBodyOf(request: RunRequest): object {
+  const { name, agent, batch, window } = request;
+  return {
+    name,
+    metadata: {
+      agent_id: (agent.match.id ?? agent.match.name ?? agent.name).slice(0, MAX_METADATA_LENGTH),
+      window_start: isoTime(window.from),
+      window_end: isoTime(window.to),
+    },
+    data_source: DATA_SOURCES[batch.sentAs](request),
+  };
+}

@@ -1,0 +1,135 @@
+import * as z from "zod";
+import type { Agent } from "../config/agent.ts";
+import { minimumTraces } from "../config/modes.ts";
+import { defineDocument } from "../model/document.ts";
+import { readDocument, updateDocument } from "../storage/documents.ts";
+import { keySegment } from "../storage/store.ts";
+import { sumBy } from "../util/collections.ts";
+import { DAY, startOfDay, type Window } from "../util/time.ts";
+import { type Cursor, readCursor, unplanned } from "./cursor.ts";
+import type { Job } from "./job.ts";
+import { gridFloor, newestWindow, settleMs, uncovered, windowLength, windowSchema } from "./windows.ts";
+
+export interface Charge {
+  key: string;
+  traces: number;
+  /** The window, where it was judged as one of the day's live windows. */
+  live?: Window;
+}
+
+export interface Spending {
+  agent: Agent;
+  now: number;
+  charges: Charge[];
+  /** Absent where no timer runs on this store, so that nothing need be held back. */
+  cursor: Cursor | undefined;
+}
+
+/** The windows that fall due today, and the present one even if it fell due just before midnight. */
+function liveRange(agent: Agent, now: number): Window {
+  const dueBefore = (at: number): number => gridFloor(agent, at - settleMs(agent) - 1);
+  return {
+    from: Math.min(dueBefore(startOfDay(now)), newestWindow(agent, now).from),
+    to: dueBefore(startOfDay(now) + DAY),
+  };
+}
+
+export const isLiveToday = (agent: Agent, window: Window, now: number): boolean =>
+  window.to > liveRange(agent, now).from;
+
+const cellsIn = (agent: Agent, ranges: Window[]): number =>
+  sumBy(ranges, ({ from, to }) => Math.ceil((to - from) / windowLength(agent)));
+
+function liveWindowsToCome({ agent, now, charges, cursor }: Spending, except: Window[]): number {
+  if (!cursor) return 0;
+  const served = [{ from: -Infinity, to: cursor.at }, ...cursor.ahead, ...charges.flatMap(({ live }) => live ?? [])];
+  return cellsIn(agent, uncovered(liveRange(agent, now), [...served, ...except]));
+}
+
+const left = ({ agent, charges }: Spending): number =>
+  Math.max(0, agent.maxTracesPerDay - sumBy(charges, (charge) => charge.traces));
+
+/** A live window's part: what is left of the day's cap, spread over it and those still to come. */
+export function liveAllowance(spending: Spending, window: Window): number {
+  const { agent } = spending;
+  const toCome = liveWindowsToCome(spending, [window]);
+  const least = minimumTraces(agent.mode);
+  const perWindow = agent.maxTracesPerDay / Math.max(1, DAY / windowLength(agent));
+  // A cap too small for every window is spent at an even pace, not all in the morning.
+  if (perWindow < least && left(spending) - Math.floor(perWindow * toCome) < least) return 0;
+  return Math.min(left(spending), Math.max(least, Math.ceil(left(spending) / (toCome + 1))));
+}
+
+/** What catch-up, backfill and adhoc runs may use: the cap, less a full sample for each live window to come. */
+export const spareAllowance = (spending: Spending): number =>
+  Math.max(0, left(spending) - spending.agent.maxTraces * liveWindowsToCome(spending, []));
+
+/** One of the windows that an outage left: they share the spare evenly. */
+export function catchUpAllowance(spending: Spending): number {
+  const { agent, now, cursor } = spending;
+  const waiting = cursor ? cellsIn(agent, unplanned(cursor, liveRange(agent, now).from)) : 0;
+  const spare = spareAllowance(spending);
+  return Math.min(spare, Math.max(minimumTraces(agent.mode), Math.floor(spare / Math.max(1, waiting))));
+}
+
+const ledgerSchema = z.object({
+  format: z.literal(1),
+  day: z.number(),
+  charges: z.array(z.object({ key: z.string(), traces: z.number(), live: windowSchema.optional() })),
+});
+const ledgerDocument = defineDocument(ledgerSchema);
+type Ledger = z.infer<typeof ledgerSchema>;
+
+const ledgerKey = (agent: Agent): string => `spending/${keySegment(agent.name)}.json`;
+
+/** A worker whose clock is behind must not bring back yesterday's ledger. */
+const ofToday = (ledger: Ledger | undefined, now: number): Ledger =>
+  ledger && ledger.day >= startOfDay(now) ? ledger : { format: 1, day: startOfDay(now), charges: [] };
+
+export interface ChargeRequest {
+  /** Asking again under the same key on the same day gives the same grant, and costs nothing more. */
+  key: string;
+  wanted: number;
+  /** Fewer than this is of no use, and is not taken. */
+  least: number;
+  window: Window;
+  /** Whether the timer's own windows ask; the rest gets only what they leave. */
+  scheduled: boolean;
+}
+
+export interface Grant {
+  traces: number;
+  /** The start of the UTC day for which it holds. */
+  day: number;
+}
+
+/** Takes traces from the day's cap, by one conditional write. */
+export async function charge(job: Job, agent: Agent, request: ChargeRequest): Promise<Grant> {
+  const { key, wanted, least, window, scheduled } = request;
+  const cursor = await readCursor(job.state, agent);
+  const stored = await updateDocument(job.state, ledgerKey(agent), ledgerDocument, (current) => {
+    const now = job.now();
+    const ledger = ofToday(current, now);
+    if (ledger.charges.some((earlier) => earlier.key === key)) return undefined;
+    const spending: Spending = { agent, now, cursor, charges: ledger.charges };
+    const live = scheduled && isLiveToday(agent, window, now);
+    const allowed = live
+      ? liveAllowance(spending, window)
+      : scheduled && least < wanted
+        ? catchUpAllowance(spending)
+        : spareAllowance(spending);
+    const traces = Math.min(wanted, allowed);
+    if (traces < least) return undefined;
+    return { ...ledger, charges: [...ledger.charges, { key, traces, ...(live && { live: window }) }] };
+  });
+  const traces = stored?.charges.find((one) => one.key === key)?.traces ?? 0;
+  return { traces: Math.min(traces, wanted), day: stored?.day ?? startOfDay(job.now()) };
+}
+
+/** What a backfill could still judge today. */
+export async function spareToday(job: Job, agent: Agent): Promise<number> {
+  const now = job.now();
+  const ledger = await readDocument(job.state, ledgerKey(agent), ledgerDocument);
+  const cursor = await readCursor(job.state, agent);
+  return spareAllowance({ agent, now, cursor, charges: ofToday(ledger?.value, now).charges });
+}

@@ -1,0 +1,50 @@
+import * as z from "zod";
+import type { Webhook } from "../alerts/notify.ts";
+import type { Agent } from "../config/agent.ts";
+import type { Judge } from "../judges/judge.ts";
+import { defineDocument } from "../model/document.ts";
+import type { Queue, Stores } from "../storage/store.ts";
+import type { TraceSource } from "../traces/sources/source.ts";
+import type { Log, Progress } from "../util/log.ts";
+import { windowSchema } from "./windows.ts";
+
+/** The outside world, as the job sees it. */
+export interface Job extends Stores {
+  agents: Agent[];
+  traceSource: (agent: Agent) => TraceSource;
+  /** The digest of the files that `traceSource` reads; absent for Application Insights. */
+  files?: string;
+  judgeAt: (projectEndpoint: string) => Judge;
+  webhook?: Webhook;
+  now: () => number;
+  log: Log;
+  progress?: Progress;
+}
+
+/** In Azure, work waits on queues. The command line waits for it instead. */
+export interface QueuedJob extends Job {
+  polls: Queue<PollMessage>;
+  windows: Queue<WindowMessage>;
+}
+
+/** Messages only point at state, so one that is lost or repeated costs nothing. */
+export const pollMessageSchema = z.object({
+  format: z.literal(1),
+  agent: z.string(),
+  run: z.string(),
+  /** Only the plan's newest chain of messages goes on. */
+  chain: z.number(),
+  polls: z.number(),
+});
+export const pollMessageDocument = defineDocument(pollMessageSchema);
+export type PollMessage = z.infer<typeof pollMessageSchema>;
+
+export const windowMessageSchema = z.object({
+  format: z.literal(1),
+  agent: z.string(),
+  /** Absent for an agent's whole turn, which did not fit into the tick. */
+  window: windowSchema.optional(),
+  tries: z.number(),
+});
+export const windowMessageDocument = defineDocument(windowMessageSchema);
+export type WindowMessage = z.infer<typeof windowMessageSchema>;

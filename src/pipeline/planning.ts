@@ -1,0 +1,181 @@
+import { randomUUID } from "node:crypto";
+import type { Agent } from "../config/agent.ts";
+import { judgeSamples, minimumTraces } from "../config/modes.ts";
+import { planBatches } from "../judges/foundry/batches.ts";
+import type { Interaction } from "../model/interaction.ts";
+import type { Summary } from "../model/results.ts";
+import { readSummary } from "../results/repository.ts";
+import type { EarlierRead } from "../traces/sources/source.ts";
+import { DAY, type Window } from "../util/time.ts";
+import { charge, type Grant } from "./budget.ts";
+import { keepContent, subjectsOf } from "./content.ts";
+import { markPlanned, readCursor, readsBefore } from "./cursor.ts";
+import type { Job } from "./job.ts";
+import { paidRun, type Plan, planKey, StoredPlan } from "./plan.ts";
+import { type IdList, readPool, recentPicks, rememberPicks, type Sample, takeListed, takeSample } from "./sample.ts";
+import { recordWindow } from "./windows.ts";
+
+/** How far back the timer catches up. It is also as far back as Foundry looks for a trace. */
+export const CATCH_UP_MS = 7 * DAY;
+
+/** One agent and one window, to be turned into a result. */
+export interface Task {
+  agent: Agent;
+  window: Window;
+  kind: Summary["kind"];
+  run: string;
+  listed?: IdList;
+  /** Judge again where an earlier run scored nothing. */
+  retryFailed?: boolean;
+  signal?: AbortSignal;
+}
+
+export interface DraftOptions {
+  replaces: string | null;
+  earlierReads: EarlierRead[];
+  memory: string[];
+  /** Takes up to `wanted` traces from the day's cap, or none if it cannot give `least`. */
+  grant: (wanted: number, least: number) => Promise<Grant>;
+}
+
+export interface Draft extends Sample {
+  plan: Plan;
+}
+
+const NOTHING: Sample = { pool: null, notes: [], picks: [], interactions: [], drawn: [] };
+const TOO_OLD = "This window was more than 7 days old when its turn came. `spotcheck backfill` can still judge it.";
+const NO_JUDGE =
+  "No judge is configured, so there are no scores. Set AZURE_AI_PROJECT_ENDPOINT and AZURE_AI_MODEL_DEPLOYMENT_NAME.";
+const FOUNDRY_SAMPLES =
+  "Foundry chose this sample, so there is no funnel, check or estimate, and a trace near the window's edges may be " +
+  "missed or judged twice.";
+
+function capNotes(agent: Agent, wanted: number, granted: number): string[] {
+  const cap = `maxTracesPerDay (${agent.maxTracesPerDay})`;
+  if (granted >= wanted) return [];
+  return granted > 0
+    ? [`${cap} left room for ${granted} of ${wanted} picks.`]
+    : [`${cap} left no room for ${wanted} picks, so nothing was judged. Raise it, or judge this on another day.`];
+}
+
+async function sampleWithin(
+  job: Job,
+  task: Task,
+  options: DraftOptions,
+): Promise<Sample & { wanted: number; grant: Grant }> {
+  const { agent, listed } = task;
+  const ask = async (wanted: number, least: number): Promise<Grant> =>
+    wanted > 0 && agent.projectEndpoint ? options.grant(wanted, least) : { traces: wanted, day: 0 };
+  if (listed) {
+    const sample = await takeListed(job, task, listed);
+    const wanted = sample.picks.length;
+    const grant = await ask(wanted, wanted);
+    return { ...(grant.traces > 0 ? sample : NOTHING), wanted, grant };
+  }
+  if (judgeSamples(agent.mode)) {
+    const wanted = agent.maxTraces;
+    return { ...NOTHING, notes: [FOUNDRY_SAMPLES], wanted, grant: await ask(wanted, minimumTraces(agent.mode)) };
+  }
+  const read = await readPool(job, task, options.earlierReads);
+  const wanted = Math.min(agent.maxTraces, read.pool.funnel.distinct);
+  const grant = await ask(wanted, 1);
+  return { ...(await takeSample(job, task, read, { budget: grant.traces, memory: options.memory })), wanted, grant };
+}
+
+/** Reads and samples a window into a plan, which is not stored yet. */
+export async function draftPlan(job: Job, task: Task, options: DraftOptions): Promise<Draft> {
+  const { agent, window, kind, run } = task;
+  const readAt = job.now();
+  const empty: Plan = {
+    format: 1,
+    id: randomUUID(),
+    run,
+    kind,
+    agent,
+    window,
+    files: job.files,
+    plannedAt: readAt,
+    readAt: null,
+    replaces: options.replaces,
+    skipped: true,
+    notes: [TOO_OLD],
+    pool: null,
+    picks: [],
+    runs: [],
+    retried: false,
+    chain: 0,
+    poisoned: 0,
+  };
+  const outOfReach = kind === "live" || judgeSamples(agent.mode);
+  if (outOfReach && window.to < readAt - CATCH_UP_MS) return { ...NOTHING, plan: empty };
+
+  const { wanted, grant, ...sample } = await sampleWithin(job, task, options);
+  const content = new Map(sample.interactions.map((one) => [one.traceId, one]));
+  const paying = agent.projectEndpoint !== undefined && grant.traces > 0;
+  const batches = paying ? planBatches(agent, subjectsOf(sample.picks, content), { now: job.now() }) : [];
+  const plan: Plan = {
+    ...empty,
+    readAt: sample.pool ? readAt : null,
+    skipped: wanted > 0 && grant.traces === 0,
+    notes: [...sample.notes, ...capNotes(agent, wanted, grant.traces), ...(agent.projectEndpoint ? [] : [NO_JUDGE])],
+    pool: sample.pool,
+    picks: sample.picks,
+    runs: batches.map((batch, i) => paidRun(empty, i, batch, batch.rows.length || grant.traces, grant.day)),
+  };
+  return { ...sample, plan };
+}
+
+/** A plan to advance, or the result that the window has already. */
+export type Begun = { stored: StoredPlan; interactions?: Interaction[] } | { summary: Summary };
+
+/** The whole run, or one of its evaluators, gave nothing but errors. */
+export const scoredNothing = ({ status, evaluators }: Summary): boolean =>
+  status === "failed" ||
+  Object.values(evaluators).some(
+    ({ passed, failed, errored, missing }) => passed + failed === 0 && errored + missing > 0,
+  );
+
+/** Whether this task could better a stored summary. It pays again for a verdict only with `retryFailed`. */
+export function mayReplace(
+  summary: Summary,
+  { agent, kind, retryFailed }: Pick<Task, "agent" | "kind" | "retryFailed">,
+  files: Job["files"],
+): boolean {
+  if (kind === "live" && summary.kind === "live") return false;
+  // That one export lacks a window's traces says nothing of another, nor of Application Insights.
+  if (summary.status === "empty") return kind !== "adhoc" && summary.absentFrom !== files;
+  const lackedJudge = summary.status === "completed" && Object.keys(summary.evaluators).length === 0;
+  if (lackedJudge) return agent.projectEndpoint !== undefined;
+  return summary.status === "skipped" || (retryFailed === true && scoredNothing(summary));
+}
+
+/** Stores the task's plan, unless it has a plan or a result. Nothing is paid here. */
+export async function begin(job: Job, task: Task): Promise<Begun> {
+  const { agent, window, kind, run } = task;
+  const open = await StoredPlan.read(job.state, planKey(agent.name, run));
+  const existing = await readSummary(job.results, agent.name, window.from, run);
+  const replace = existing !== undefined && mayReplace(existing.value, task, job.files);
+  if (open?.plan.publishedAt !== undefined && replace) await open.remove();
+  else if (open ?? (existing && !replace)) {
+    if (kind === "live") await markPlanned(job.state, agent, window, open?.plan.readAt ?? null);
+    if (open) return { stored: open };
+    if (existing) return { summary: existing.value };
+  }
+
+  if (kind !== "adhoc") await recordWindow(job.state, agent, window);
+  const cursor = kind === "live" ? await readCursor(job.state, agent) : undefined;
+  const replaces = existing?.version ?? null;
+  const { plan, interactions, drawn } = await draftPlan(job, task, {
+    replaces,
+    earlierReads: cursor ? readsBefore(cursor, agent, window) : [],
+    memory: kind === "adhoc" ? [] : await recentPicks(job.state, agent),
+    grant: (wanted, least) =>
+      charge(job, agent, { key: `${run} ${replaces ?? ""}`, wanted, least, window, scheduled: kind === "live" }),
+  });
+  const stored = await StoredPlan.create(job.state, plan);
+  if (kind === "live") await markPlanned(job.state, agent, window, stored.plan.readAt);
+  if (stored.plan.id !== plan.id) return { stored };
+  await keepContent(job, plan, interactions);
+  if (kind !== "adhoc" && plan.runs.length > 0) await rememberPicks(job.state, agent, drawn);
+  return { stored, interactions };
+}

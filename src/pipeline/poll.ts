@@ -1,0 +1,109 @@
+import pLimit from "p-limit";
+import { checkDocument } from "../storage/documents.ts";
+import { errorMessage, ServiceError } from "../util/errors.ts";
+import { MINUTE, SECOND } from "../util/time.ts";
+import { advance, type Step } from "./advance.ts";
+import { CONTENT, contentKeyOf } from "./content.ts";
+import { markPlanned } from "./cursor.ts";
+import { type PollMessage, pollMessageDocument, type QueuedJob } from "./job.ts";
+import { abandon } from "./mend.ts";
+import { ignoringGone, planKey, PLANS, StoredPlan } from "./plan.ts";
+
+const FIRST_DELAY_MS = 20 * SECOND;
+const LONGEST_DELAY_MS = 5 * MINUTE;
+/** Each tick gives a plan a new message. One whose messages fail this often never will succeed. */
+const MAX_POISONINGS = 3;
+
+export const pollMessageOf = ({ plan }: StoredPlan, polls: number): PollMessage => ({
+  format: 1,
+  agent: plan.agent.name,
+  run: plan.run,
+  chain: plan.chain,
+  polls,
+});
+
+/** Instead of sleeping while Foundry works, leaves a message that comes back later each time. */
+export async function pollLater(job: QueuedJob, message: PollMessage, step: Step): Promise<void> {
+  if (step.done) return;
+  const { agent, run, polls } = message;
+  if (step.hitch) job.log("warn", { event: "problem", agent, run, message: `${step.hitch} It will be tried again.` });
+  const delay = Math.min(LONGEST_DELAY_MS, FIRST_DELAY_MS * 1.5 ** polls);
+  await job.polls.send({ ...message, polls: polls + 1 }, Math.max(delay, step.waitMs));
+}
+
+async function planOf(job: QueuedJob, body: unknown): Promise<[PollMessage, StoredPlan | undefined]> {
+  const message = checkDocument("The queue message", body, pollMessageDocument);
+  return [message, await StoredPlan.read(job.state, planKey(message.agent, message.run))];
+}
+
+export async function handlePoll(job: QueuedJob, body: unknown): Promise<void> {
+  const [message, stored] = await planOf(job, body);
+  if (!stored) return;
+  try {
+    const step = await advance(job, stored);
+    if (stored.plan.chain === message.chain) await pollLater(job, message, step);
+  } catch (error) {
+    // Five quick tries would not mend a missing role. The plan stays, and the next tick picks it up.
+    if (!(error instanceof ServiceError && error.kind === "setup")) throw error;
+    job.log("error", { event: "problem", agent: message.agent, run: message.run, message: errorMessage(error) });
+  }
+}
+
+/** Throws on a message that it cannot read, which so stays in the poison queue for a release that can. */
+export async function handlePoisonedPoll(job: QueuedJob, body: unknown): Promise<void> {
+  const [{ agent, run }, stored] = await planOf(job, body);
+  if (!stored) return;
+  job.log("error", { event: "problem", agent, run, message: `A message of run ${run} went to the poison queue.` });
+  await ignoringGone(async () => {
+    await stored.change((plan) => ({ ...plan, poisoned: plan.poisoned + 1 }));
+    if (stored.plan.poisoned < MAX_POISONINGS) return;
+    await abandon(
+      job,
+      stored,
+      `Its messages went to the poison queue ${MAX_POISONINGS} times. The job's logs have the errors.`,
+    );
+    await advance(job, stored);
+  });
+}
+
+const AT_ONCE = 16;
+
+export interface Resumed {
+  /** By agent, the set-up faults that keep its plans waiting. */
+  waitingOn: Map<string, string>;
+  failures: string[];
+}
+
+async function resume(job: QueuedJob, stored: StoredPlan): Promise<void> {
+  const { kind, agent, window, readAt, heldUntil = 0 } = stored.plan;
+  // Its worker may have died before it moved the cursor, and the grid may have changed since.
+  if (kind === "live") await markPlanned(job.state, agent, window, readAt);
+  if (job.now() < heldUntil) return;
+  await stored.change((plan) => ({ ...plan, chain: plan.chain + 1 }));
+  await job.polls.send(pollMessageOf(stored, 0), 0);
+}
+
+/** Gives every open plan a new message, as nobody can know whether its last one was lost. */
+export async function resumePlans(job: QueuedJob, until: number): Promise<Resumed> {
+  const resumed: Resumed = { waitingOn: new Map(), failures: [] };
+  // In this order: content is written after its plan, so what has no plan in the later list is litter.
+  const content = await job.state.list(CONTENT);
+  const plans = await job.state.list(PLANS);
+  const inUse = new Set(plans.map(contentKeyOf));
+  for (const key of content) if (!inUse.has(key)) await job.state.remove(key);
+
+  await pLimit(AT_ONCE).map(plans, async (key) => {
+    if (job.now() > until) return;
+    try {
+      const stored = await StoredPlan.read(job.state, key);
+      // An adhoc run has settings of its own, so its fault is not the job's.
+      if (stored?.plan.problem && stored.plan.kind !== "adhoc")
+        resumed.waitingOn.set(stored.plan.agent.name, stored.plan.problem);
+      if (stored) await ignoringGone(() => resume(job, stored));
+    } catch (error) {
+      resumed.failures.push(errorMessage(error));
+      job.log("error", { event: "problem", message: errorMessage(error) });
+    }
+  });
+  return resumed;
+}

@@ -1,0 +1,149 @@
+import * as z from "zod";
+import type { Agent } from "../config/agent.ts";
+import { defineDocument } from "../model/document.ts";
+import type { Interaction } from "../model/interaction.ts";
+import type { Funnel, Item } from "../model/results.ts";
+import { itemMetadata } from "../results/items.ts";
+import { drawSample, type Pick, updateMemory } from "../sampling/draw.ts";
+import { type ClosedPool, createPool } from "../sampling/pool.ts";
+import { explainPick } from "../sampling/why.ts";
+import { readDocument, updateDocument } from "../storage/documents.ts";
+import { keySegment, type Store } from "../storage/store.ts";
+import type { EarlierRead } from "../traces/sources/source.ts";
+import type { Window } from "../util/time.ts";
+import { scopeOf } from "./content.ts";
+import type { Job } from "./job.ts";
+import type { PoolAccount } from "./plan.ts";
+
+export interface Reading {
+  agent: Agent;
+  window: Window;
+  signal?: AbortSignal;
+}
+
+export interface ReadPool {
+  pool: ClosedPool;
+  traffic: number;
+  notes: string[];
+}
+
+export interface Sample {
+  pool: PoolAccount | null;
+  notes: string[];
+  picks: Item[];
+  interactions: Interaction[];
+  drawn: Pick[];
+}
+
+export async function readPool(
+  job: Job,
+  { agent, window, signal }: Reading,
+  earlierReads: EarlierRead[],
+): Promise<ReadPool> {
+  const pool = createPool();
+  const step = `Reading the traces of ${agent.name}`;
+  let taken = 0;
+  job.progress?.(step);
+  const request = { ...scopeOf(agent, window), maxPool: agent.maxPool, earlierReads, signal };
+  const scan = await job.traceSource(agent).scan(request, (interaction) => {
+    pool.add(interaction);
+    if (++taken % 500 === 0) job.progress?.(step, taken);
+  });
+  const late =
+    `${scan.lateSpans} of the agent's spans arrived in this window after their interaction had been read, and were ` +
+    "not seen. If that is common, raise settleMinutes.";
+  return {
+    pool: pool.close(scan),
+    traffic: scan.traffic,
+    notes: [...scan.notes, ...(scan.lateSpans > 0 ? [late] : [])],
+  };
+}
+
+function itemOf(pick: Pick, interaction: Interaction | undefined, storeContent: boolean): Item {
+  const { traceId, pickedAs, weight, duplicates, certain } = pick;
+  // Signals are the user's own words.
+  const why =
+    pick.why && (storeContent && interaction ? explainPick(pick, interaction) : { distance: pick.why.distance });
+  return {
+    format: 1,
+    traceId,
+    pickedAs,
+    weight,
+    duplicates,
+    certain,
+    why,
+    ...(interaction && itemMetadata(interaction)),
+  };
+}
+
+function pickedCounts(picks: Pick[]): Funnel["picked"] {
+  const count = (kind: Pick["pickedAs"]): number => picks.filter((pick) => pick.pickedAs === kind).length;
+  return { diverse: count("diverse"), random: count("random"), ...(count("all") > 0 && { all: count("all") }) };
+}
+
+/** Draws from a pool, which holds no content, and reads the picks again in full. */
+export async function takeSample(
+  job: Job,
+  { agent, window, signal }: Reading,
+  { pool, traffic, notes }: ReadPool,
+  { budget, memory }: { budget: number; memory: string[] },
+): Promise<Sample> {
+  job.progress?.(`Sampling ${agent.name}`);
+  const seed = JSON.stringify([agent.seed, agent.name, window.from, window.to]);
+  const drawn = drawSample(pool, { budget, randomShare: agent.randomShare, seed, memory });
+  const traceIds = drawn.map((pick) => pick.traceId);
+  const interactions =
+    drawn.length > 0 ? await job.traceSource(agent).read({ ...scopeOf(agent, window), signal }, traceIds) : [];
+  const byId = new Map(interactions.map((one) => [one.traceId, one]));
+  const { checks, brokenExamples, versions } = pool;
+  return {
+    pool: { traffic, funnel: { ...pool.funnel, picked: pickedCounts(drawn) }, checks, brokenExamples, versions },
+    notes: drawn.some((pick) => pick.weight === null)
+      ? [...notes, "randomShare is 0, so there is no estimate."]
+      : notes,
+    picks: drawn.map((pick) => itemOf(pick, byId.get(pick.traceId), agent.storeContent)),
+    interactions,
+    drawn,
+  };
+}
+
+/** A curated set. `read` says whether there is an agent, and a place, to look the traces up. */
+export type IdList = { traceIds: string[]; read: boolean } | { responseIds: string[] };
+
+const LISTED = { format: 1, pickedAs: "listed", weight: null } as const;
+const NOTE = "These ids were listed, not sampled, so there is no estimate.";
+
+const hasContent = (interaction: Interaction): boolean => interaction.query.length + interaction.response.length > 0;
+
+/** Exactly the ids listed. A trace that Spotcheck cannot read still goes to Foundry, by its id. */
+export async function takeListed(job: Job, { agent, window }: Reading, listed: IdList): Promise<Sample> {
+  const sample = { pool: null, notes: [NOTE], drawn: [] };
+  if ("responseIds" in listed) {
+    const picks = listed.responseIds.map((responseId): Item => ({ ...LISTED, traceId: null, responseId }));
+    return { ...sample, picks, interactions: [] };
+  }
+  const found = listed.read ? await job.traceSource(agent).read(scopeOf(agent, window), listed.traceIds) : [];
+  const byId = new Map(found.filter(hasContent).map((one) => [one.traceId, one]));
+  const picks = listed.traceIds.map((traceId): Item => {
+    const interaction = byId.get(traceId);
+    return { ...LISTED, traceId, ...(interaction && itemMetadata(interaction)) };
+  });
+  return { ...sample, picks, interactions: [...byId.values()] };
+}
+
+const memorySchema = z.object({ format: z.literal(1), signatures: z.array(z.string()) });
+const memoryDocument = defineDocument(memorySchema);
+
+const memoryKey = (agent: Agent): string => `memory/${keySegment(agent.name)}.json`;
+
+/** The signatures of recent picks, which steer the next diverse picks elsewhere. */
+export const recentPicks = async (state: Store, agent: Agent): Promise<string[]> =>
+  (await readDocument(state, memoryKey(agent), memoryDocument))?.value.signatures ?? [];
+
+export async function rememberPicks(state: Store, agent: Agent, picks: Pick[]): Promise<void> {
+  if (picks.length === 0) return;
+  await updateDocument(state, memoryKey(agent), memoryDocument, (memory): z.infer<typeof memorySchema> => ({
+    format: 1,
+    signatures: updateMemory(memory?.signatures ?? [], picks),
+  }));
+}

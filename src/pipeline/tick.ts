@@ -1,0 +1,154 @@
+import pLimit from "p-limit";
+import { notifyIncidents } from "../alerts/notify.ts";
+import type { Agent } from "../config/agent.ts";
+import { statusDocument } from "../model/results.ts";
+import { refreshReport } from "../report/report.ts";
+import { statusKey } from "../results/repository.ts";
+import { checkDocument, updateDocument } from "../storage/documents.ts";
+import { errorMessage, ServiceError } from "../util/errors.ts";
+import { isoTime, MINUTE, SECOND, type Window } from "../util/time.ts";
+import { advance } from "./advance.ts";
+import { dueWindows, isUnplanned, openCursor, readCursor } from "./cursor.ts";
+import { type Job, type QueuedJob, type WindowMessage, windowMessageDocument } from "./job.ts";
+import { begin, type Task } from "./planning.ts";
+import { pollLater, pollMessageOf, type Resumed, resumePlans } from "./poll.ts";
+import { readGridHistory, runName } from "./windows.ts";
+
+/** A week of hourly windows fits. Any more wait for the next tick. */
+const WINDOWS_PER_TICK = 200;
+/** A queue function may run for ten minutes, and still has to start the runs. */
+const QUEUED_READ_DEADLINE_MS = 6 * MINUTE;
+const MAX_TRIES = 4;
+const FIRST_RETRY_MS = 30 * SECOND;
+
+const liveTask = (agent: Agent, window: Window): Task => ({ agent, window, kind: "live", run: runName(window) });
+
+/** The present window first, then what an outage left, oldest first. */
+export async function dueTasks(job: Job, agent: Agent): Promise<Task[]> {
+  const cursor = await openCursor(job.state, agent, job.now());
+  const cuts = await readGridHistory(job.state, agent);
+  return dueWindows(cursor, cuts, agent, job.now(), WINDOWS_PER_TICK).map((window) => liveTask(agent, window));
+}
+
+export async function recordStatus(job: Job, agent: string, problem: string | null): Promise<void> {
+  await updateDocument(job.results, statusKey(agent), statusDocument, () => ({
+    format: 1,
+    agent,
+    checkedAt: isoTime(job.now()),
+    problem,
+  }));
+}
+
+export const windowMessage = (agent: Agent, window?: Window, tries = 0): WindowMessage => ({
+  format: 1,
+  agent: agent.name,
+  window,
+  tries,
+});
+
+/** Reads a window and starts its runs. After a passing fault it goes back onto the queue; its cursor has not moved. */
+async function takeWindow(job: QueuedJob, task: Task, readDeadlineMs: number, tries: number): Promise<void> {
+  const signal = AbortSignal.timeout(readDeadlineMs);
+  try {
+    const begun = await begin(job, { ...task, signal });
+    if ("summary" in begun) return;
+    const step = await advance(job, begun.stored, { interactions: begun.interactions });
+    await pollLater(job, pollMessageOf(begun.stored, 0), step);
+  } catch (error) {
+    const passing = error instanceof ServiceError && error.kind === "transient" ? error : undefined;
+    if ((passing ?? signal.aborted) && tries + 1 < MAX_TRIES) {
+      const delay = Math.max(FIRST_RETRY_MS * 2 ** tries, passing?.retryAfterMs ?? 0);
+      await job.windows.send(windowMessage(task.agent, task.window, tries + 1), delay);
+    }
+    throw error;
+  }
+}
+
+/** An agent's part of a tick: the first due window here, the others on the queue, where Functions scales them out. */
+export async function runAgent(job: QueuedJob, agent: Agent, readDeadlineMs: number): Promise<void> {
+  const [first, ...others] = await dueTasks(job, agent);
+  const queueOthers = async (): Promise<void> => {
+    for (const { window } of others) await job.windows.send(windowMessage(agent, window), 0);
+  };
+  try {
+    if (first) await takeWindow(job, first, readDeadlineMs, 0);
+  } catch (error) {
+    // A set-up fault would stop them all; a window that cannot be read must not hold up the rest.
+    if (!(error instanceof ServiceError && error.kind === "setup")) await queueOthers();
+    throw error;
+  }
+  await queueOthers();
+  await notifyIncidents({ state: job.state, agent: agent.name, log: job.log, webhook: job.webhook, now: job.now() });
+}
+
+export async function handleWindow(job: QueuedJob, body: unknown): Promise<void> {
+  const { agent: name, window, tries } = checkDocument("The queue message", body, windowMessageDocument);
+  const agent = job.agents.find((one) => one.name === name);
+  if (!agent) return;
+  try {
+    if (window) {
+      const cursor = await readCursor(job.state, agent);
+      if (cursor && isUnplanned(cursor, window))
+        await takeWindow(job, liveTask(agent, window), QUEUED_READ_DEADLINE_MS, tries);
+    } else {
+      await runAgent(job, agent, QUEUED_READ_DEADLINE_MS);
+      await recordStatus(job, name, null);
+    }
+  } catch (error) {
+    // The window is still due, or its plan is stored: either way a later message or tick takes it up.
+    if (!(error instanceof ServiceError)) throw error;
+    job.log("error", { event: "problem", agent: name, message: errorMessage(error) });
+    await recordStatus(job, name, errorMessage(error));
+  }
+}
+
+export function handlePoisonedWindow(job: QueuedJob, body: unknown): void {
+  const { agent } = checkDocument("The queue message", body, windowMessageDocument);
+  const message = `A window of ${agent} went to the poison queue. It is still due, so the next tick takes it again.`;
+  job.log("error", { event: "problem", agent, message });
+}
+
+const AGENTS_AT_ONCE = 4;
+const RESUME_MS = MINUTE;
+/** Agents that have not begun by then go onto the queue. With the read's deadline, a tick ends in about six minutes. */
+const START_AGENTS_MS = 2 * MINUTE;
+const READ_DEADLINE_MS = 2 * MINUTE;
+
+/** What the timer does. One agent's failure stops no other; the tick throws at its end, naming them all. */
+export async function tick(job: QueuedJob): Promise<void> {
+  const startedAt = job.now();
+  const failures: string[] = [];
+  const attempt = async (work: () => Promise<unknown>, agent?: string): Promise<string | undefined> => {
+    try {
+      await work();
+      return undefined;
+    } catch (error) {
+      failures.push(agent === undefined ? errorMessage(error) : `${agent}: ${errorMessage(error)}`);
+      job.log("error", { event: "problem", agent, message: errorMessage(error) });
+      return errorMessage(error);
+    }
+  };
+
+  let resumed: Resumed = { waitingOn: new Map(), failures: [] };
+  await attempt(async () => (resumed = await resumePlans(job, startedAt + RESUME_MS)));
+  failures.push(...resumed.failures);
+
+  const overflow: Agent[] = [];
+  await pLimit(AGENTS_AT_ONCE).map(job.agents, async (agent) => {
+    if (job.now() > startedAt + START_AGENTS_MS) return void overflow.push(agent);
+    const problem = await attempt(() => runAgent(job, agent, READ_DEADLINE_MS), agent.name);
+    await attempt(
+      () => recordStatus(job, agent.name, problem ?? resumed.waitingOn.get(agent.name) ?? null),
+      agent.name,
+    );
+  });
+  await Promise.all(overflow.map((agent) => attempt(() => job.windows.send(windowMessage(agent), 0), agent.name)));
+  await attempt(() => refreshReport(job.results, job.now()));
+
+  if (failures.length > 0) throw new Error(`The tick failed in part. ${[...new Set(failures)].join("\n")}`);
+  // While a set-up fault keeps plans waiting, the monitor that misses this line should fire.
+  if (resumed.waitingOn.size > 0) return;
+  const seconds = (job.now() - startedAt) / 1000;
+  const counts = { agents: job.agents.length, queued: overflow.length, seconds };
+  job.log("info", { event: "tick_done", ...counts, message: "The tick is done." });
+}

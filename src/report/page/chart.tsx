@@ -1,0 +1,61 @@
+import * as Plot from "@observablehq/plot";
+import { useEffect, useRef } from "preact/hooks";
+import type { Window } from "../../util/time.ts";
+import { tick } from "./format.ts";
+
+export interface ChartProps {
+  label: string;
+  span: Window;
+  /** The range of the vertical axis, as shares. */
+  domain: [number, number];
+  changes: { at: number; text: string }[];
+  marks: Plot.Markish[];
+}
+
+const LEAST_WIDTH = 200;
+const LABEL_PIXELS = 84;
+const LABEL_CHARS = 14;
+
+function plotOf({ label, span, domain, changes, marks }: ChartProps, width: number): Element {
+  const shown = changes.filter(({ at }) => at > span.from && at < span.to).sort((a, b) => a.at - b.at);
+  const roomMs = ((span.to - span.from) * LABEL_PIXELS) / width;
+  const labelled = shown.filter(({ at }, index) => (shown[index + 1]?.at ?? Infinity) - at > roomMs);
+  const plot = Plot.plot({
+    width,
+    height: 190,
+    marginTop: 22,
+    marginLeft: 40,
+    marginRight: 24,
+    ariaLabel: label,
+    x: { type: "utc", domain: [span.from, span.to], ticks: width / 110, tickFormat: tick, tickSize: 4, label: null },
+    y: { domain, nice: true, grid: true, ticks: 4, tickFormat: "~%", tickSize: 0, label: null },
+    marks: [
+      Plot.ruleX(shown, { x: "at", strokeDasharray: "3 3", strokeOpacity: 0.8 }),
+      Plot.text(labelled, {
+        x: "at",
+        text: ({ text }: { text: string }) => (text.length > LABEL_CHARS ? `${text.slice(0, LABEL_CHARS)}…` : text),
+        frameAnchor: "top",
+        dy: -15,
+      }),
+      ...marks,
+    ],
+  });
+  // The page's policy allows its own style sheet alone, which has the few rules that Plot would add.
+  plot.querySelector("style")?.remove();
+  plot.setAttribute("role", "img");
+  return plot;
+}
+
+/** Drawn again at each new width, so that text keeps its size on a phone. */
+export function Chart(props: ChartProps) {
+  const holder = useRef<HTMLDivElement>(null);
+  useEffect(() => {
+    const element = holder.current!;
+    const observer = new ResizeObserver(() =>
+      element.replaceChildren(plotOf(props, Math.max(element.clientWidth, LEAST_WIDTH))),
+    );
+    observer.observe(element);
+    return () => observer.disconnect();
+  }, [props]);
+  return <div class="chart" ref={holder} />;
+}

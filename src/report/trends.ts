@@ -1,0 +1,116 @@
+import type { Score, Slice, Tally } from "../results/rollups/schema.ts";
+import { poolScores, poolTallies } from "../results/rollups/tally.ts";
+import { groupBy, sumBy } from "../util/collections.ts";
+import { DAY, HOUR, MINUTE } from "../util/time.ts";
+import type { Line, Period, Point, Trend } from "./model.ts";
+
+const STEPS_MS = [HOUR, 2 * HOUR, 3 * HOUR, 4 * HOUR, 6 * HOUR, 12 * HOUR, DAY, 2 * DAY, 3 * DAY, 7 * DAY, 14 * DAY];
+/** At this effective size the interval around 90% is about six points each way, which the eye can follow. */
+const READABLE_SIZE = 100;
+/** Pooling stops here even if points are still noisy: the band says so, and one point is no trend. */
+const FEWEST_POINTS = 6;
+/** A version that leads again after this much traffic without it was rolled back to. */
+const ABSENT_TRAFFIC = 100;
+
+const thousandths = (rate: number): number => Math.round(rate * 1000) / 1000;
+const minutesBefore = (end: number, at: number): number => Math.round((end - at) / MINUTE);
+const inSteps = <T extends { from: number }>(parts: T[], stepMs: number): T[][] => [
+  ...groupBy(parts, (part) => Math.floor(part.from / stepMs)).values(),
+];
+
+/** The steps that are no shorter than the windows and give at most `maxPoints`, shortest first. */
+function stepsFor(parts: { from: number; to: number }[], maxPoints: number): number[] {
+  const longest = parts.reduce((ms, part) => Math.max(ms, part.to - part.from), 0);
+  const steps = STEPS_MS.filter((step) => step >= longest && inSteps(parts, step).length <= maxPoints);
+  return steps.length > 0 ? steps : [Math.max(longest, STEPS_MS.at(-1)!)];
+}
+
+function readableStep(scores: Score[], maxPoints: number): number {
+  const size = sumBy(scores, (score) => score.passRate?.effectiveSize ?? score.passed + score.failed);
+  const steps = stepsFor(scores, maxPoints);
+  const points = (step: number) => inSteps(scores, step).length;
+  const allowed = steps.filter((step, index) => index === 0 || points(step) >= FEWEST_POINTS);
+  return allowed.find((step) => size / points(step) >= READABLE_SIZE) ?? allowed.at(-1)!;
+}
+
+function pointOf({ from, to, passed, failed, passRate, successRate }: Score, stretch: number, end: number): Point {
+  const counts = [minutesBefore(end, from), minutesBefore(end, to), stretch, passed, failed] as const;
+  if (!passRate) return [...counts];
+  const { estimate, low, high } = passRate;
+  const success = (successRate ?? passRate).estimate;
+  return [...counts, thousandths(estimate), thousandths(low), thousandths(high), thousandths(success)];
+}
+
+function lineOf(evaluator: string, scores: Score[], end: number, maxPoints: number): Line {
+  const stepMs = readableStep(scores, maxPoints);
+  const pooled = inSteps(scores, stepMs)
+    .flatMap(poolScores)
+    .sort((a, b) => a.from - b.from)
+    .slice(-2 * maxPoints);
+  const seriesChanges: number[] = [];
+  let stretch = 0;
+  const points = pooled.map((score, index) => {
+    const before = pooled[index - 1] ?? score;
+    if (before.series !== score.series) seriesChanges.push(score.from);
+    if (before.series !== score.series || score.from - before.to > 2 * stepMs) stretch++;
+    return pointOf(score, stretch, end);
+  });
+  return { evaluator, stepMs, points, seriesChanges };
+}
+
+function trendOf(slices: Slice[], end: number, maxPoints: number): Trend {
+  const scores = slices.flatMap((slice) => slice.scores).filter((score) => score.passed + score.failed > 0);
+  const read = slices.filter((slice) => slice.readTraffic > 0);
+  return {
+    lines: [...groupBy(scores, (score) => score.evaluator)].map(([name, of]) => lineOf(name, of, end, maxPoints)),
+    broken: inSteps(read, stepsFor(read, maxPoints)[0]!).map((parts) => [
+      minutesBefore(end, parts[0]!.from),
+      minutesBefore(end, parts.at(-1)!.to),
+      Math.round(sumBy(parts, (part) => part.brokenTraffic)),
+      Math.round(sumBy(parts, (part) => part.readTraffic)),
+    ]),
+  };
+}
+
+/** Where a version first shows, or takes over again after an absence. Versions that run side by side mark once. */
+function versionChanges(tallies: Tally[]): Period["versionChanges"] {
+  const trafficWhenSeen = new Map<string | null, number>();
+  const changes: Period["versionChanges"] = [];
+  let traffic = 0;
+  for (const { versions, readTraffic } of tallies) {
+    for (const { version, from, readTraffic: own } of versions) {
+      const seen = trafficWhenSeen.get(version);
+      const returned = seen !== undefined && traffic - seen >= ABSENT_TRAFFIC && own > readTraffic / 2;
+      const isNew = seen === undefined && from > tallies.find((tally) => tally.readTraffic > 0)!.from;
+      if (version !== null && (isNew || returned)) changes.push({ at: from, version });
+      trafficWhenSeen.set(version, traffic + readTraffic);
+    }
+    traffic += readTraffic;
+  }
+  return changes.sort((a, b) => a.at - b.at);
+}
+
+const newestSeries = (scores: Score[]): Score[] =>
+  [...groupBy(scores, (score) => score.evaluator).values()].map((all) => all.reduce((a, b) => (b.to > a.to ? b : a)));
+
+/** Pools the tallies, and keeps each evaluator's most recent series alone. */
+export function currentTally(tallies: Tally[]): Tally {
+  const tally = poolTallies(tallies);
+  const versions = tally.versions.map((slice) => ({ ...slice, scores: newestSeries(slice.scores) }));
+  return { ...tally, scores: newestSeries(tally.scores), versions };
+}
+
+/** From one or more tallies, oldest first. */
+export function periodOf(tallies: Tally[], maxPoints: number): Period {
+  const tally = currentTally(tallies);
+  const slices = tallies.flatMap(({ versions }) => versions);
+  const ofVersions = tally.versions.map(({ version }) => {
+    const own = slices.filter((slice) => slice.version === version);
+    return { version, ...trendOf(own, tally.to, maxPoints) };
+  });
+  return {
+    tally,
+    trends: [trendOf(tallies, tally.to, maxPoints), ...(ofVersions.length > 1 ? ofVersions : [])],
+    versionChanges: versionChanges(tallies).slice(-maxPoints),
+  };
+}

@@ -1,0 +1,58 @@
+import betaQuantile from "@stdlib/stats-base-dists-beta-quantile";
+import type { Rate } from "../model/results.ts";
+import { sumBy } from "../util/collections.ts";
+
+/** The normal quantile of a two-sided 95% interval. */
+export const Z = 1.959963984540054;
+
+export interface Bounds {
+  low: number;
+  high: number;
+}
+
+export function wilsonBounds(rate: number, size: number): Bounds {
+  const centre = rate * size + Z ** 2 / 2;
+  const reach = Z * Math.sqrt(size * rate * (1 - rate) + Z ** 2 / 4);
+  return {
+    low: Math.max(0, Math.min(rate, (centre - reach) / (size + Z ** 2))),
+    high: Math.min(1, Math.max(rate, (centre + reach) / (size + Z ** 2))),
+  };
+}
+
+/** The inverse of `wilsonBounds`: the sample size that gives an interval of this width. */
+export function sizeOfWidth(rate: number, width: number): number {
+  const spread = rate * (1 - rate);
+  const root = Math.sqrt(4 * spread ** 2 + width ** 2 * (1 - 4 * spread));
+  return (Z ** 2 * (2 * spread + root - width ** 2)) / width ** 2;
+}
+
+/**
+ * Wilson's interval rules out 99% after two failures in 50, which happens one time in eleven. So each end is moved out
+ * to the exact one-sided 95% bound, where that lies further: near 0% and 100%, and in very small samples.
+ */
+export function intervalBounds(rate: number, size: number): Bounds {
+  const { low, high } = wilsonBounds(rate, size);
+  const exactLow = (share: number) => (share > 0 ? betaQuantile(0.05, share * size, (1 - share) * size + 1) : 0);
+  return { low: Math.min(low, exactLow(rate)), high: Math.max(high, 1 - exactLow(1 - rate)) };
+}
+
+export const rateWithInterval = (estimate: number, effectiveSize: number, traffic: number): Rate => ({
+  estimate,
+  ...intervalBounds(estimate, effectiveSize),
+  effectiveSize,
+  traffic,
+});
+
+/** The rate over several windows, each weighing as much as its traffic. The result can be pooled again. */
+export function poolRates(rates: Rate[]): Rate | null {
+  const parts = rates.filter((rate) => rate.traffic > 0 && rate.effectiveSize > 0);
+  if (parts.length < 2) return parts[0] ?? null;
+  const traffic = sumBy(parts, (part) => part.traffic);
+  const estimate = sumBy(parts, (part) => part.traffic * part.estimate) / traffic;
+  const leverage = (part: Rate) => (part.traffic / traffic) ** 2 / part.effectiveSize;
+  // The windows' own variances are zero at 100%, and the common one is too small if the busiest window is the worst.
+  const sizeIfAlike = 1 / sumBy(parts, leverage);
+  const variance = sumBy(parts, (part) => leverage(part) * part.estimate * (1 - part.estimate));
+  const sizeAsSeen = variance > 0 && estimate < 1 ? (estimate * (1 - estimate)) / variance : Infinity;
+  return rateWithInterval(estimate, Math.min(sizeIfAlike, sizeAsSeen), traffic);
+}

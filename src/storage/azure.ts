@@ -1,0 +1,143 @@
+import { extname } from "node:path";
+import { text } from "node:stream/consumers";
+import type { TokenCredential } from "@azure/identity";
+import { BlobServiceClient, RestError } from "@azure/storage-blob";
+import { QueueServiceClient } from "@azure/storage-queue";
+import type { StorageAccount } from "../config/settings.ts";
+import { compareText } from "../util/collections.ts";
+import { errorMessage, ServiceError } from "../util/errors.ts";
+import { DAY, SECOND } from "../util/time.ts";
+import { type Queue, RESULTS_CONTAINER, STATE_CONTAINER, type Store, type Stores } from "./store.ts";
+
+const CALL_DEADLINE_MS = 45 * SECOND;
+
+/** The SDK is the one layer that retries, within the call's deadline. */
+export const CLIENT_OPTIONS = { retryOptions: { maxTries: 3, retryDelayInMs: SECOND, maxRetryDelayInMs: 4 * SECOND } };
+
+export const deadline = (): { abortSignal: AbortSignal } => ({ abortSignal: AbortSignal.timeout(CALL_DEADLINE_MS) });
+
+export const httpStatus = (error: unknown): number | undefined =>
+  error instanceof RestError ? error.statusCode : undefined;
+
+/** Runs a write; if its container or queue is not there yet, creates that and writes again. */
+export async function creatingOnDemand<T>(write: () => Promise<T>, create: () => Promise<unknown>): Promise<T> {
+  try {
+    return await write();
+  } catch (error) {
+    if (httpStatus(error) !== 404) throw error;
+    await create();
+    return write();
+  }
+}
+
+export function storageError(error: unknown, place: string, role: string): ServiceError {
+  if (error instanceof ServiceError) return error;
+  const status = httpStatus(error);
+  const said = errorMessage(error).split("\n")[0];
+  if (status === 401 || status === 403) {
+    const mend = `Give Spotcheck's identity the role ${role} on the storage account`;
+    return new ServiceError("setup", `Storage refused access to ${place} (${status}). ${mend}. ${said}`, {
+      cause: error,
+    });
+  }
+  const wait = error instanceof RestError ? Number(error.response?.headers.get("retry-after")) : NaN;
+  return new ServiceError("transient", `Storage failed on ${place}: ${said}`, {
+    cause: error,
+    retryAfterMs: wait > 0 ? wait * SECOND : undefined,
+  });
+}
+
+const CONTENT_TYPES: Record<string, string> = {
+  ".html": "text/html; charset=utf-8",
+  ".json": "application/json",
+  ".jsonl": "application/x-ndjson",
+};
+
+const NOT_FOUND = 404;
+/** A blob that should be absent answers 409; a stale version, 412. */
+const CONDITION_FAILED = [409, 412];
+
+function blobStore(service: BlobServiceClient, name: string): Store {
+  const container = service.getContainerClient(name);
+
+  async function unless<T>(expected: number[], call: () => Promise<T>): Promise<T | undefined> {
+    try {
+      return await call();
+    } catch (error) {
+      if (expected.includes(httpStatus(error) ?? 0)) return undefined;
+      throw storageError(error, `the container ${name}`, "Storage Blob Data Contributor");
+    }
+  }
+
+  return {
+    read: (key) =>
+      unless([NOT_FOUND], async () => {
+        const { readableStreamBody, etag } = await container.getBlobClient(key).download(0, undefined, deadline());
+        if (!readableStreamBody || !etag) throw new Error(`${key} came without a body or version`);
+        return { text: await text(readableStreamBody), version: etag };
+      }),
+
+    write: (key, body, ifVersion) =>
+      unless(ifVersion === undefined ? [] : CONDITION_FAILED, async () => {
+        const upload = () =>
+          container.getBlockBlobClient(key).upload(body, Buffer.byteLength(body), {
+            ...deadline(),
+            conditions: ifVersion === null ? { ifNoneMatch: "*" } : { ifMatch: ifVersion },
+            blobHTTPHeaders: { blobContentType: CONTENT_TYPES[extname(key)] },
+          });
+        return (await creatingOnDemand(upload, () => container.createIfNotExists(deadline()))).etag;
+      }),
+
+    async remove(key, ifVersion) {
+      await unless([NOT_FOUND, ...CONDITION_FAILED], () =>
+        container.deleteBlob(key, { ...deadline(), conditions: { ifMatch: ifVersion } }),
+      );
+    },
+
+    async list(prefix) {
+      const keys: string[] = [];
+      await unless([NOT_FOUND], async () => {
+        for await (const blob of container.listBlobsFlat({ prefix, ...deadline() })) keys.push(blob.name);
+      });
+      return keys.sort(compareText);
+    },
+  };
+}
+
+export function blobStores(account: StorageAccount, credential: TokenCredential): Stores {
+  const service =
+    "connectionString" in account
+      ? BlobServiceClient.fromConnectionString(account.connectionString, CLIENT_OPTIONS)
+      : new BlobServiceClient(account.blobUrl, credential, CLIENT_OPTIONS);
+  return { results: blobStore(service, RESULTS_CONTAINER), state: blobStore(service, STATE_CONTAINER) };
+}
+
+/** The service refuses a delay as long as a message's life, and a Retry-After may say anything. */
+const MAX_DELAY_MS = DAY;
+
+export function azureQueue<Message>(
+  account: StorageAccount,
+  credential: TokenCredential,
+  name: string,
+): Queue<Message> {
+  const service =
+    "connectionString" in account
+      ? QueueServiceClient.fromConnectionString(account.connectionString, CLIENT_OPTIONS)
+      : new QueueServiceClient(account.queueUrl, credential, CLIENT_OPTIONS);
+  const queue = service.getQueueClient(name);
+  return {
+    async send(message, delayMs) {
+      // The Functions host expects base64; the SDK sends text as it is.
+      const body = Buffer.from(JSON.stringify(message)).toString("base64");
+      const visibilityTimeout = Math.ceil(Math.min(delayMs, MAX_DELAY_MS) / SECOND);
+      try {
+        await creatingOnDemand(
+          () => queue.sendMessage(body, { visibilityTimeout, ...deadline() }),
+          () => queue.createIfNotExists(deadline()),
+        );
+      } catch (error) {
+        throw storageError(error, `the queue ${name}`, "Storage Queue Data Contributor");
+      }
+    },
+  };
+}

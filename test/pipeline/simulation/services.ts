@@ -1,0 +1,88 @@
+// The trace source and the judge as their ports describe them, with no faults of delivery: worker.ts adds those.
+import { compareText } from "../../../src/util/collections.ts";
+import { MINUTE, SECOND } from "../../../src/util/time.ts";
+
+const within = ({ from, to }, at) => at >= from && at < to;
+
+export const tracesIn = (traffic, window) => traffic.filter(({ ingestedAt }) => within(window, ingestedAt));
+
+/** The traces with a span that arrived in this window, after the read that `readAtOf` gives for the trace. */
+export const lateIn = (traffic, window, readAtOf) =>
+  traffic.filter(
+    ({ ingestedAt, lateSpanAt }) =>
+      ingestedAt < window.from && within(window, lateSpanAt) && lateSpanAt > readAtOf(ingestedAt),
+  );
+
+export function simulatedSource(traffic, now) {
+  const arrived = () => traffic.filter(({ ingestedAt }) => ingestedAt <= now());
+  return {
+    scan({ window, maxPool, earlierReads }, take) {
+      const found = tracesIn(arrived(), window).map(({ interaction }) => interaction);
+      found
+        .toSorted((a, b) => compareText(a.traceId, b.traceId))
+        .slice(0, maxPool)
+        .forEach(take);
+      const lateSpans = lateIn(traffic, window, (at) => earlierReads.find((read) => within(read, at))?.readAt).length;
+      return { found: found.length, traffic: found.length, lateSpans, notes: [] };
+    },
+    read: (_scope, ids) =>
+      arrived().flatMap(({ interaction }) => (ids.includes(interaction.traceId) ? interaction : [])),
+  };
+}
+
+export function simulatedFoundry(dice, now) {
+  const runs = [];
+  const runOf = ({ runId }) => runs.find(({ id }) => id === runId);
+
+  function verdict(agent) {
+    if (dice.chance(0.04)) return { outcome: "errored", score: null, cause: "FAILED_EXECUTION", retry: true };
+    return {
+      outcome: dice.chance(0.8) ? "passed" : "failed",
+      score: 3,
+      ...(agent.storeContent && { reason: "Because." }),
+    };
+  }
+
+  return {
+    runs,
+    define: () => "eval_1",
+    start({ name, agent, batch, window, now: sentAt }) {
+      const failure = dice.chance(0.06) && {
+        kind: dice.oneOf("transient", "no_traces", "permanent", "setup"),
+        cause: "It failed.",
+      };
+      const judged = batch.rows
+        .filter(() => !failure && !dice.chance(0.05))
+        .map(({ key }) => ({
+          key,
+          verdicts: Object.fromEntries(batch.evaluators.map((one) => [one, verdict(agent)])),
+        }));
+      const endsAt = dice.chance(0.01) ? Infinity : now() + dice.upTo(2 * MINUTE);
+      const listedAt = now() + dice.upTo(12 * SECOND);
+      runs.push({
+        id: `run_${runs.length}`,
+        name,
+        agent: agent.name,
+        batch,
+        window,
+        sentAt,
+        listedAt,
+        endsAt,
+        failure,
+        judged,
+      });
+      return runs.at(-1).id;
+    },
+    find: (_evalId, name) => runs.filter((run) => run.name === name && run.listedAt <= now()).map(({ id }) => id),
+    poll(ref) {
+      const { cancelledAt = Infinity, endsAt, failure } = runOf(ref);
+      const ended = failure ? "failed" : "completed";
+      const status = cancelledAt < endsAt ? "canceled" : now() < endsAt ? "running" : ended;
+      return { status, tokens: 10, reportUrl: null, ...(status === "failed" && { failure }) };
+    },
+    collect: (ref) => runOf(ref).judged,
+    cancel(ref) {
+      runOf(ref).cancelledAt ??= now();
+    },
+  };
+}

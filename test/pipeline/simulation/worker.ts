@@ -1,0 +1,105 @@
+import { ServiceError } from "../../../src/util/errors.ts";
+import { HOUR, MINUTE, SECOND } from "../../../src/util/time.ts";
+
+const passing = (what, retryAfterMs?) => new ServiceError("transient", what, { retryAfterMs });
+
+/**
+ * The job as one worker sees it. Every call takes time, and before or after it takes effect the worker may be killed
+ * (the call never returns) or paused, or the call may fail. `onDeath` hears of a kill.
+ */
+export function workerJob(world, onDeath) {
+  const { clock, dice, scenario, count } = world;
+  const { epoch } = world;
+  let dead = false;
+  const strikes = (fault) => world.stormy() && dice.chance(scenario.odds[fault]) && count(fault);
+
+  function dies() {
+    if (!dead && (epoch !== world.epoch || strikes("kill"))) {
+      dead = true;
+      onDeath();
+    }
+    return dead;
+  }
+  const pause = () => (strikes("pause") ? dice.oneOf(5 * SECOND, 2 * MINUTE, 5 * HOUR) : 0);
+  const after = (ms) => new Promise((resume) => clock.at(clock.now() + ms, resume));
+
+  /** A request that has been sent arrives even if its sender dies. */
+  function call(effect, { travelMs = pause() } = {}) {
+    return new Promise((resolve, reject) => {
+      if (dies()) return;
+      const answer = (settle) => (value) => {
+        const wait = pause();
+        const deliver = () => dies() || settle(value);
+        if (wait > 0) clock.at(clock.now() + wait, deliver);
+        else deliver();
+      };
+      const arrive = async () => effect();
+      void after(travelMs + 1 + dice.upTo(40)).then(() =>
+        epoch === world.epoch ? arrive().then(answer(resolve), answer(reject)) : dies(),
+      );
+    });
+  }
+
+  const onStorage =
+    (method, isWrite) =>
+    (...args) =>
+      call(async () => {
+        if (!strikes("storageFault")) return method(...args);
+        if (!isWrite || dice.chance(0.3)) throw passing("Storage answered 503.");
+        await method(...args);
+        // The answer was lost. Either the SDK's own retry meets the first write, or the call fails.
+        if (dice.chance(0.5)) return method(...args);
+        throw passing("Storage did not answer.");
+      });
+  const storeOf = ({ read, write, remove, list }) => ({
+    read: onStorage(read, false),
+    list: onStorage(list, false),
+    write: onStorage(write, true),
+    remove: onStorage(remove, true),
+  });
+
+  const onService =
+    (method) =>
+    (...args) =>
+      call(() => {
+        if (strikes("serviceFault"))
+          throw dice.oneOf(passing("429", 40 * SECOND), passing("503"), passing("A partial result."));
+        return method(...args);
+      });
+
+  function start(request) {
+    const frozenMs = strikes("frozenPost") ? dice.oneOf(40 * SECOND, 3 * MINUTE, 4 * HOUR) : 0;
+    if (frozenMs > 0) world.frozen.add(request.name);
+    const effect = () => {
+      if (world.stormy() && scenario.roleIsMissing(clock.now())) throw new ServiceError("setup", "A role is missing.");
+      const fault = (strikes("serviceFault") || strikes("serviceFault")) && dice.oneOf("429", "503", "lost", "lost");
+      if (fault === "429") throw passing("429", 40 * SECOND);
+      const runId = fault === "503" ? undefined : world.foundry.start(request);
+      if (fault) throw new ServiceError("indeterminate", "No answer.");
+      return runId;
+    };
+    return call(effect, { travelMs: frozenMs });
+  }
+
+  const { define, find, poll, collect, cancel } = world.foundry;
+  const judge = {
+    start,
+    ...Object.fromEntries(
+      Object.entries({ define, find, poll, collect, cancel }).map(([name, method]) => [name, onService(method)]),
+    ),
+  };
+  return {
+    agents: world.agents,
+    results: storeOf(world.results),
+    state: storeOf(world.state),
+    traceSource({ name }) {
+      const { scan, read } = world.sources.get(name);
+      return { scan: onService(scan), read: onService(read) };
+    },
+    judgeAt: () => judge,
+    polls: { send: onStorage((message, delayMs) => world.send("polls", message, delayMs), true) },
+    windows: { send: onStorage((message, delayMs) => world.send("windows", message, delayMs), true) },
+    now: clock.now,
+    log: (_level, entry) => world.logs.push(entry),
+  };
+}

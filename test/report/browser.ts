@@ -1,0 +1,43 @@
+import { existsSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { delimiter, join } from "node:path";
+import { pathToFileURL } from "node:url";
+import { chromium } from "playwright-core";
+import { refreshReport } from "../../src/report/report.ts";
+import { REPORT_KEY } from "../../src/results/repository.ts";
+
+export const CHROMIUM = ["chromium", "chromium-browser", "google-chrome"]
+  .flatMap((name) => (process.env.PATH ?? "").split(delimiter).map((folder) => join(folder, name)))
+  .find((path) => existsSync(path));
+
+/** A browser that can resolve no name, for reports opened from disk. */
+export async function startBrowser() {
+  const folder = mkdtempSync(join(tmpdir(), "spotcheck-report-"));
+  const browser = await chromium.launch({
+    executablePath: CHROMIUM,
+    args: ["--disable-background-networking", "--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND"],
+  });
+  let pages = 0;
+  return {
+    /** `troubles` collects every request, error, dialog and breach of the page's policy. */
+    async open(results, now, options = {}) {
+      await refreshReport(results, now);
+      const file = join(folder, `${++pages}.html`);
+      writeFileSync(file, (await results.read(REPORT_KEY)).text);
+      const url = pathToFileURL(file).href;
+      const page = await browser.newPage({ viewport: { width: 1280, height: 800 }, ...options });
+      const troubles = [];
+      page.on("request", (request) => request.url() !== url && troubles.push(request.url()));
+      page.on("console", (message) => troubles.push(message.text()));
+      page.on("pageerror", (error) => troubles.push(error.message));
+      page.on("dialog", (dialog) => troubles.push(dialog.message()) && dialog.dismiss());
+      await page.clock.setFixedTime(now);
+      await page.goto(url);
+      return { page, troubles };
+    },
+    async close() {
+      await browser.close();
+      rmSync(folder, { recursive: true });
+    },
+  };
+}

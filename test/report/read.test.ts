@@ -1,0 +1,153 @@
+import { expect, test } from "vitest";
+import { readReport, refreshReport } from "../../src/report/report.ts";
+import { REPORT_KEY } from "../../src/results/repository.ts";
+import { sumBy } from "../../src/util/collections.ts";
+import { DAY, HOUR, isoTime } from "../../src/util/time.ts";
+import { memoryStore } from "../stand-ins/memory-store.ts";
+import { anItem, aRun, aSkippedRun, FAILED, someItems, START, storeRuns, withoutText } from "../support/stored-runs.ts";
+import { counting, storeCrowd } from "./crowd.ts";
+
+const reportOf = async (runs, now = START + 2 * HOUR) => readReport(await storeRuns(memoryStore(), runs), now);
+const agentOf = async (runs, now) => (await reportOf(runs, now)).agents[0];
+const hourly = (count, of) => Array.from({ length: count }, (_, hour) => aRun({ hour, ...of(hour) }));
+const failing = (n, userText, weight) => anItem({ n, userText, weight, results: { relevance: FAILED } });
+
+test("windows are pooled by their traffic, and the day and week end at the newest window however old it is", async () => {
+  const runs = [
+    aRun({ hour: 0, items: someItems(0, 10) }),
+    aRun({ hour: 100, items: someItems(2, 8) }),
+    aRun({ hour: 199, items: someItems(5, 5) }),
+    aRun({ hour: 200, items: someItems(10, 0, { weight: 30 }) }),
+  ];
+  const { past, state } = await agentOf(runs, START + 60 * DAY);
+  const rates = [past.day, past.week.tally, past.quarter.tally].map((tally) => tally.scores[0].passRate.estimate);
+  expect(rates).toEqual([350 / 400, 370 / 500, 370 / 600].map((rate) => expect.closeTo(rate, 6)));
+  expect(state).toBe("stale");
+});
+
+test("no rate and no line crosses a series", async () => {
+  const { past } = await agentOf(
+    hourly(10, (hour) => (hour < 7 ? { items: someItems(10, 0) } : { series: "b", items: someItems(5, 5) })),
+  );
+  expect(past.week.tally.scores).toMatchObject([{ series: "b", passRate: { estimate: expect.closeTo(0.5) } }]);
+  for (const { trends } of [past.week, past.quarter]) {
+    const [{ points, seriesChanges }] = trends[0].lines;
+    expect(seriesChanges).toEqual([START + 7 * HOUR]);
+    expect(new Set(points.map((point) => `stretch ${point[2]}: ${point[5]}`))).toEqual(
+      new Set(["stretch 0: 1", "stretch 1: 0.5"]),
+    );
+  }
+});
+
+test("noisy windows are pooled until they can be read, and precise ones are not", async () => {
+  const stepOf = async (passed, failed) =>
+    (await agentOf(hourly(48, () => ({ items: someItems(passed, failed) })))).past.week.trends[0].lines[0].stepMs;
+  expect(await stepOf(18, 2)).toBe(6 * HOUR);
+  expect(await stepOf(135, 15)).toBe(HOUR);
+});
+
+test("a release and a rollback are marked, and each version has its own trend", async () => {
+  const { past } = await agentOf(
+    hourly(9, (hour) => ({ items: hour >= 3 && hour < 6 ? someItems(5, 5, { version: "2" }) : someItems(9, 1) })),
+  );
+  expect(past.week.versionChanges).toEqual([
+    { at: START + 3 * HOUR, version: "2" },
+    { at: START + 6 * HOUR, version: "1" },
+  ]);
+  const ofTwo = past.week.trends.find(({ version }) => version === "2");
+  expect(ofTwo.lines[0].points.map((point) => point[5])).toEqual([0.5, 0.5, 0.5]);
+});
+
+test("agents come most urgent first, with those that have never run", async () => {
+  const alerts = [{ kind: "floor", message: "Under the floor." }];
+  const results = await storeRuns(memoryStore(), [
+    aRun({ agent: "a" }),
+    aRun({ agent: "b", items: [] }),
+    aRun({ agent: "c", alerts }),
+    aRun({ agent: "d", hour: -1, alerts }),
+    aRun({ agent: "d" }),
+  ]);
+  for (const [agent, problem] of [
+    ["e", "No role."],
+    ["f", null],
+  ]) {
+    await results.write(
+      `status/${agent}.json`,
+      JSON.stringify({ format: 1, agent, checkedAt: isoTime(START), problem }),
+    );
+  }
+  const { agents } = await readReport(results, START + 2 * HOUR);
+  expect(agents.map(({ name, state }) => `${name} ${state}`)).toEqual([
+    "c alerting",
+    "e failing",
+    "b quiet",
+    "f waiting",
+    "a ok",
+    "d ok",
+  ]);
+});
+
+test("skipped traffic and unread windows are counted apart", async () => {
+  const { past } = await agentOf([
+    aSkippedRun({ traffic: null }),
+    aSkippedRun({ hour: 1, traffic: 300 }),
+    aRun({ hour: 2 }),
+  ]);
+  expect(past.day).toMatchObject({ traffic: 400, skippedTraffic: 300, uncountedRuns: 1 });
+});
+
+test("like failures form a group that stands for their traffic, whatever template they share", async () => {
+  const asked = (text) =>
+    `You are talking to a customer of the shop, who is signed in and writes the following: ${text}`;
+  const { failures } = await agentOf([
+    aRun({
+      items: [
+        failing(1, asked("my card was charged twice for order 17"), 1),
+        failing(2, asked("Card charged twice, order 5521!"), 2),
+        failing(3, asked("reset my password please"), 50),
+        failing(4, asked("配送先の住所を変更したい"), 4),
+        failing(5, asked("配送先の住所を変更できますか"), 4),
+      ],
+    }),
+  ]);
+  expect(failures.groups.map(({ parts, examples }) => [parts[0].traffic, examples.length])).toEqual([
+    [50, 1],
+    [8, 2],
+    [3, 2],
+  ]);
+});
+
+test("failures with no text stored are grouped by what they failed", async () => {
+  const { failures } = await agentOf([aRun({ items: someItems(2, 5).map(withoutText) })]);
+  expect(failures.groups.map(({ parts }) => parts)).toEqual([[{ failed: ["relevance"], version: "1", traffic: 50 }]]);
+});
+
+test("failures for which the page has no room are still counted", async () => {
+  const word = (n) => String.fromCharCode(97 + (n % 26), 97 + Math.floor(n / 26));
+  const items = Array.from({ length: 55 }, (_, n) => failing(n, word(n), 2));
+  const [{ failures }] = (await reportOf([aRun({ kind: "adhoc", items })])).adhoc;
+  expect(failures.groups).toHaveLength(40);
+  expect(sumBy(failures.rest, (part) => part.traffic)).toBe(30);
+});
+
+test("a damaged document is named, and costs no other agent its report", async () => {
+  const results = await storeRuns(memoryStore(), [aRun({ agent: "a" }), aRun({ agent: "b" })]);
+  await results.write("rollups/history/a.json", "{");
+  const { agents, problems } = await readReport(results, START);
+  expect(problems).toEqual([expect.stringContaining("rollups/history/a.json")]);
+  expect(agents.map(({ past }) => past?.day.runs)).toEqual([undefined, 1]);
+});
+
+test("20 agents and 90 days of the costliest runs stay under 5 MB, and no run is read", async () => {
+  const results = memoryStore();
+  const { end } = await storeCrowd(results, { agents: 20, days: 90 });
+  const { counted, seen } = counting(results);
+  await refreshReport(counted, end);
+  const { text } = await results.read(REPORT_KEY);
+  expect(Buffer.byteLength(text)).toBeLessThan(5_000_000);
+  expect(seen.reads.filter((key) => key.startsWith("runs/"))).toEqual([]);
+  expect(seen.reads.length).toBeLessThanOrEqual(20 * 11);
+  const { agents } = JSON.parse(/id="report">(.*?)<\/script>/s.exec(text)[1]);
+  expect(agents.map(({ past }) => past.quarter.tally.runs)).toEqual(Array(20).fill(2160));
+  expect(Math.min(...agents.map(({ failures }) => failures.groups.length))).toBeGreaterThanOrEqual(4);
+});
