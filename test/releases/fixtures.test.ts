@@ -1,36 +1,96 @@
-import { cpSync, readdirSync, readFileSync } from "node:fs";
+import { cpSync, readdirSync } from "node:fs";
 import { join } from "node:path";
-import { describe, expect, test } from "vitest";
-import { runProgram } from "../../src/cli/program.ts";
-import { handlePoll } from "../../src/pipeline/poll.ts";
-import { handleWindow } from "../../src/pipeline/tick.ts";
-import { summaryPrefix } from "../../src/results/repository.ts";
-import { folderStores } from "../../src/storage/folder-store.ts";
-import { HOUR, MINUTE } from "../../src/util/time.ts";
-import { jobRig } from "../support/job-rig.ts";
-import { scratchFolder } from "../support/scratch.ts";
-import { AGENT, START, TRAFFIC } from "./history.ts";
+import { describe, expect, onTestFinished, test } from "vitest";
+import { otlpLines } from "../traces/spans.ts";
+import { finishWork, HOUR, MINUTE, readJson, startDeployment } from "./deployment.ts";
+import { READERS } from "./product.ts";
+import { aTurn, SCENARIOS } from "./scenarios.ts";
 
-const NOW = START + 4 * HOUR + 16 * MINUTE;
+const FIXTURES = "test/fixtures";
 
-describe.for(readdirSync("test/fixtures"))("what %s stored", (release) => {
-  async function opened() {
-    const folder = scratchFolder();
-    cpSync(join("test/fixtures", release), folder, { recursive: true });
-    const rig = await jobRig({ agent: AGENT, stores: folderStores(folder), start: NOW });
-    return { folder, rig };
+async function emptyDeployment() {
+  const deployment = await startDeployment();
+  onTestFinished(() => deployment.close());
+  return deployment;
+}
+
+async function expectToReadWhole(documents) {
+  expect(Object.keys(documents)).not.toEqual([]);
+  for (const [path, stored] of Object.entries(documents)) {
+    const [, read] = READERS.find(([pattern]) => pattern.test(path));
+    for (const document of read ? stored : []) expect(await read(document), path).toMatchObject(document);
+  }
+}
+
+/** Every key at every depth, as in `runs[].batch.sentAs`. */
+function listKeys(value, prefix = "") {
+  if (Array.isArray(value)) return value.flatMap((element) => listKeys(element, `${prefix}[]`));
+  if (value === null || typeof value !== "object") return [];
+  return Object.entries(value).flatMap(([key, inner]) => [`${prefix}.${key}`, ...listKeys(inner, `${prefix}.${key}`)]);
+}
+
+const listStoredKeys = (documents) =>
+  new Set(Object.entries(documents).flatMap(([path, stored]) => [path, ...listKeys(stored, path)]));
+
+const SAVED = readdirSync(FIXTURES)
+  .filter((fixture) => fixture.endsWith("-states"))
+  .flatMap((fixture) => readdirSync(join(FIXTURES, fixture)).map((scenario) => [fixture, scenario]));
+
+describe.for(SAVED)("%s, %s", ([fixture, scenario]) => {
+  const folder = join(FIXTURES, fixture, scenario);
+
+  async function restored() {
+    const deployment = await emptyDeployment();
+    deployment.restore(folder);
+    return deployment;
   }
 
-  test("opens with every field of every summary and item", async () => {
-    const { folder, rig } = await opened();
-    const summaries = await rig.summaries();
-    expect(summaries.map(({ kind }) => kind)).toEqual(["backfill", "live", "adhoc"]);
-    for (const summary of summaries) {
-      const raw = (name) => readFileSync(join(folder, summaryPrefix(summary), name), "utf8");
-      expect(summary).toMatchObject(JSON.parse(raw("summary.json")));
-      const lines = raw("items.jsonl").trimEnd().split("\n");
-      expect(await rig.itemsOf(summary)).toMatchObject(lines.map((line) => JSON.parse(line)));
-    }
+  test("is read with every key and value", async () => {
+    await expectToReadWhole((await restored()).documents());
+  });
+
+  test("is finished as its own release finished it, with no run paid for twice", async () => {
+    const deployment = await restored();
+    const paidBefore = deployment.foundry.runs.map(({ name }) => name);
+    const finished = await finishWork(deployment);
+
+    const names = [...new Set(paidBefore), ...finished.runs.slice(paidBefore.length).map(({ name }) => name)];
+    expect(names).toEqual([...new Set(names)]);
+    expect(Object.keys(deployment.documents()).filter((path) => /^(state\/plans|queues)\//.test(path))).toEqual([]);
+    const expected = readJson(join(folder, "finished.json"));
+    expect(finished).toMatchObject(expected);
+    const listRuns = ({ documents }) => Object.keys(documents).filter((path) => path.endsWith("/summary.json"));
+    expect(listRuns(finished)).toEqual(listRuns(expected));
+  });
+
+  test("has no path or key that today's code would not write", async () => {
+    const today = await emptyDeployment();
+    await SCENARIOS[scenario](today);
+    const written = listStoredKeys(today.documents());
+    const saved = await restored();
+    expect([...listStoredKeys(saved.documents())].filter((key) => !written.has(key))).toEqual([]);
+  });
+});
+
+describe("format-1, a morning's results with one run open", () => {
+  const START = Date.parse("2026-12-01T08:00:00Z");
+
+  async function restored() {
+    const deployment = await emptyDeployment();
+    cpSync(join(FIXTURES, "format-1"), deployment.out, { recursive: true, filter: (path) => !/messages/.test(path) });
+    const queues = Object.entries(readJson(join(FIXTURES, "format-1/messages.json")));
+    return Object.assign(deployment, {
+      now: START + 4 * HOUR + 16 * MINUTE,
+      agent: { name: "support", maxTraces: 6, floor: 0.99, evaluators: ["intent_resolution"] },
+      messages: queues.flatMap(([queue, bodies]) => bodies.map((body) => ({ queue, body }))),
+    });
+  }
+
+  const findDocuments = (deployment, pattern) =>
+    Object.entries(deployment.documents()).flatMap(([path, stored]) => (pattern.test(path) ? stored : []));
+
+  test("is read with every key and value", async () => {
+    await expectToReadWhole((await restored()).documents());
   });
 
   test.for([
@@ -38,42 +98,36 @@ describe.for(readdirSync("test/fixtures"))("what %s stored", (release) => {
     ["gate", 1, /floor/],
     ["export", 0, /A question on my/],
   ])("is read by %s", async ([command, code, expected]) => {
-    const { folder } = await opened();
-    let shown = "";
-    const show = (line) => void (shown += line);
-    const terminal = { env: {}, now: () => NOW, progress() {}, print: show, say: show };
-    expect(await runProgram([command, "--out", folder], terminal), shown).toBe(code);
-    expect(shown).toMatch(expected);
+    const deployment = await restored();
+    deployment.agent = undefined;
+    expect(await deployment.run(command)).toEqual({ code, output: expect.stringMatching(expected) });
   });
 
   test("is carried on from its messages and state, with no gap and no run paid for again", async () => {
-    const { folder, rig } = await opened();
-    rig.traffic.push(...TRAFFIC);
-    const [planKey] = await rig.job.state.list("plans/");
-    const [{ started, batch }] = JSON.parse((await rig.job.state.read(planKey)).text).runs;
-    const judge = rig.job.judgeAt(rig.foundry.endpoint);
-    const judged = batch.rows.map(({ key }) => ({
-      key,
-      verdicts: { intent_resolution: { outcome: "passed", score: 5 } },
-    }));
-    const isOld = ({ runId }) => runId === started.runId;
-    rig.job.judgeAt = () => ({
-      ...judge,
-      poll: async (run) => (isOld(run) ? { status: "completed", tokens: 1, reportUrl: null } : judge.poll(run)),
-      collect: async (run, ...rest) => (isOld(run) ? judged : judge.collect(run, ...rest)),
-    });
+    const deployment = await restored();
+    const { foundry } = deployment;
+    const turns = [1, 2, 3, 4, 5].map((n) => aTurn(n, { at: START + (n - 1) * HOUR }));
+    deployment.addFile("traces.jsonl", otlpLines(turns));
+    // This fixture was saved without Foundry's side, so the open run is put back from its plan.
+    const [{ name, started, batch }] = findDocuments(deployment, /^state\/plans\//)[0].runs;
+    const criterion = { type: "azure_ai_evaluator", name: "intent_resolution" };
+    const source = { type: "azure_ai_traces", trace_ids: batch.rows.map(({ key }) => key) };
+    foundry.options.traces = undefined;
+    foundry.evals.push({ id: started.evalId, data_source_config: {}, testing_criteria: [criterion] });
+    const run = { id: started.runId, eval_id: started.evalId, name, data_source: source, madeAt: started.at };
+    foundry.runs.push({ ...run, status: "queued", items: [], polls: 0 });
 
-    const { polls, windows } = JSON.parse(readFileSync(join(folder, "messages.json"), "utf8"));
-    for (const message of polls) await handlePoll(rig.job, message);
-    for (const message of windows) await handleWindow(rig.job, message);
-    await rig.drain();
-    expect(await rig.summaries()).toHaveLength(5);
-    await rig.tickAndDrain(NOW + HOUR);
+    await deployment.deliverAll();
+    expect(findDocuments(deployment, /summary\.json$/)).toHaveLength(5);
+    deployment.now += HOUR;
+    await deployment.tick();
+    await deployment.deliverAll();
 
-    const scheduled = (await rig.summaries()).filter(({ kind }) => kind !== "adhoc");
-    expect(scheduled.map(({ window, status }) => [Date.parse(window.from), status])).toEqual(
+    const scheduled = findDocuments(deployment, /summary\.json$/).filter(({ kind }) => kind !== "adhoc");
+    const starts = scheduled.map(({ window, status }) => [Date.parse(window.from), status]);
+    expect(starts.sort((a, b) => a[0] - b[0])).toEqual(
       [0, 1, 2, 3, 4].map((hour) => [START + hour * HOUR, "completed"]),
     );
-    expect(rig.foundry.runs).toHaveLength(2);
+    expect(foundry.runs).toHaveLength(3);
   });
 });

@@ -1,0 +1,74 @@
+// The only file in this folder that imports from src/. When code moves, change it here and leave the rest alone.
+import { backfillDocument, liveDocument } from "../../src/alerts/state.ts";
+import { runProgram } from "../../src/cli/program.ts";
+import { parseSettings } from "../../src/config/settings.ts";
+import { itemDocument, statusDocument, summaryDocument } from "../../src/model/results.ts";
+import { readCursor } from "../../src/pipeline/cursor.ts";
+import { pollMessageDocument, windowMessageDocument } from "../../src/pipeline/job.ts";
+import { planDocument } from "../../src/pipeline/plan.ts";
+import { handlePoisonedPoll, handlePoll } from "../../src/pipeline/poll.ts";
+import { recentPicks } from "../../src/pipeline/sample.ts";
+import { handleWindow, tick } from "../../src/pipeline/tick.ts";
+import { readGridHistory } from "../../src/pipeline/windows.ts";
+import { wireJob } from "../../src/pipeline/wire.ts";
+import { adhocDocument, dayDocument, historyDocument } from "../../src/results/rollups/schema.ts";
+import { checkDocument } from "../../src/storage/documents.ts";
+import { folderStores } from "../../src/storage/folder-store.ts";
+import { openTraceFiles } from "../../src/traces/sources/files/file-source.ts";
+import { lazyCredential } from "../../src/util/credential.ts";
+
+export const openFolder = folderStores;
+
+/** A trace source on a file, to stand in for Application Insights. Close it when done. */
+export const openTraces = (path) => openTraceFiles([path]);
+
+/** The deployed functions, wired as in Azure but for the trace source, the queues and the clock. */
+export function createFunctions({ env, stores, source, send, now }) {
+  const job = {
+    ...wireJob(parseSettings(env), stores, lazyCredential(env)),
+    traceSource: () => source,
+    polls: { send: (body) => send("polls", body) },
+    windows: { send: (body) => send("windows", body) },
+    now,
+    log() {},
+  };
+  return {
+    tick: () => tick(job),
+    polls: (body) => handlePoll(job, body),
+    windows: (body) => handleWindow(job, body),
+    poisonedPolls: (body) => handlePoisonedPoll(job, body),
+  };
+}
+
+export async function runCommand(args, { env, now }) {
+  const lines = [];
+  const show = (line) => void lines.push(line);
+  const code = await runProgram(args, { env, now, progress() {}, print: show, say: show });
+  return { code, output: lines.join("\n") };
+}
+
+const parseWith = (kind) => (document) => checkDocument("The document", document, kind);
+const holding = (document) => ({ read: async () => ({ text: JSON.stringify(document), version: "1" }) });
+const AGENT = { name: "support" };
+
+/**
+ * For each kind of document, the start of its path and a function that takes it through the product's reader.
+ * The kinds with `null` have a private reader, and are checked by finishing the work that depends on them.
+ */
+export const READERS = [
+  [/^runs\/.*\/summary\.json|^latest\//, parseWith(summaryDocument)],
+  [/^runs\/.*\/items\.jsonl/, parseWith(itemDocument)],
+  [/^status\//, parseWith(statusDocument)],
+  [/^rollups\/days\//, parseWith(dayDocument)],
+  [/^rollups\/history\//, parseWith(historyDocument)],
+  [/^rollups\/adhoc\//, parseWith(adhocDocument)],
+  [/^state\/plans\//, parseWith(planDocument)],
+  [/^state\/alerts\/.*\/live\.json/, parseWith(liveDocument)],
+  [/^state\/alerts\/.*\/backfill\.json/, parseWith(backfillDocument)],
+  [/^state\/cursors\//, (document) => readCursor(holding(document), AGENT)],
+  [/^state\/cuts\//, async (document) => ({ format: 1, cuts: await readGridHistory(holding(document), AGENT) })],
+  [/^state\/memory\//, async (document) => ({ format: 1, signatures: await recentPicks(holding(document), AGENT) })],
+  [/^state\/(spending|content|evals)\//, null],
+  [/^queues\/polls/, parseWith(pollMessageDocument)],
+  [/^queues\/windows/, parseWith(windowMessageDocument)],
+];
