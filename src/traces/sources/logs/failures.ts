@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { errorMessage, ServiceError } from "../../../util/errors.ts";
-import { SECOND } from "../../../util/time.ts";
+import { parseRetryAfter } from "../../../util/retry.ts";
 
 const Cause = z.object({
   message: z.string().optional(),
@@ -25,19 +25,11 @@ const HttpError = z.object({
 const innermost = (cause: z.infer<typeof Cause>): string | undefined =>
   cause.innererror ? innermost(cause.innererror) : cause.message;
 
-/** `Retry-After` holds seconds or a date. */
-function waitOf(header = ""): number | undefined {
-  const ms = /^\d+$/.test(header) ? Number(header) * SECOND : Date.parse(header) - Date.now();
-  return Number.isNaN(ms) ? undefined : Math.max(0, ms);
-}
-
 export const missingRole = (what: string, resourceId: string, cause?: unknown): ServiceError =>
   new ServiceError(
     "setup",
     `This identity may not read ${what}. Give it the role Log Analytics Reader on ${resourceId}.`,
-    {
-      cause,
-    },
+    { cause, code: "needs_logs_reader" },
   );
 
 export const stillPartial = (what: string): ServiceError =>
@@ -59,18 +51,24 @@ export function failureOf(error: unknown, resourceId: string): ServiceError {
   }
   if (status === 404) {
     const advice = "Check APPINSIGHTS_RESOURCE_ID, or the agent's appInsightsResourceId.";
-    return new ServiceError("setup", `Log Analytics does not know ${resourceId} (HTTP 404). ${advice}`, options);
+    return new ServiceError("setup", `Log Analytics does not know ${resourceId} (HTTP 404). ${advice}`, {
+      ...options,
+      code: "wrong_resource",
+    });
   }
   if (status >= 400 && status < 500 && status !== 408 && status !== 429) {
     const reason = (response?.parsedBody && innermost(response.parsedBody.error.innerError)) ?? errorMessage(error);
     // A table that the caller may not read can show as a name that the query got wrong, so the window is kept.
     const advice = `If it names a table, give this identity the role Log Analytics Reader on ${resourceId}.`;
-    return new RefusedQuery("setup", `Log Analytics refused a query (HTTP ${status}): ${reason} ${advice}`, options);
+    return new RefusedQuery("setup", `Log Analytics refused a query (HTTP ${status}): ${reason} ${advice}`, {
+      ...options,
+      code: "needs_logs_reader",
+    });
   }
   // The SDK's message may quote the body, and the body of a broken 200 holds users' text.
   return new ServiceError("transient", `Log Analytics is busy or failing (HTTP ${status}).`, {
     ...(status !== 200 && options),
-    retryAfterMs: waitOf(response?.headers.get("retry-after")),
+    retryAfterMs: parseRetryAfter(response?.headers),
   });
 }
 
