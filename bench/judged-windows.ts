@@ -1,6 +1,6 @@
 import type { Outcome } from "../src/model/results.ts";
+import { drawInProportion } from "../src/sampling/draw.ts";
 import type { Unit } from "../src/sampling/pool.ts";
-import { drawInProportion } from "../src/sampling/random-draw.ts";
 import type { JudgedPick, Traffic } from "../src/stats/estimate.ts";
 import { sumBy } from "../src/util/collections.ts";
 

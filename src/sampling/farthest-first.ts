@@ -1,8 +1,7 @@
-import { cover, meritOf, stagesOf, type Uncovered, uncoveredAfter } from "./merit.ts";
+import { cover, meritOf, rareSignalsOf, stagesOf, type Uncovered, uncoveredAfter } from "./merit.ts";
 import { differences, HASHES, type Signature } from "./minhash.ts";
 import { signatureOf, type Survey } from "./survey.ts";
 import { Tournament } from "./tournament.ts";
-import { rareSignalsOf } from "./why.ts";
 
 export interface Chosen {
   /** In the list of units. */

@@ -1,4 +1,4 @@
-import { DEED, ONE_OFF, PLAIN } from "./kinds.ts";
+import { DEED, isCommon, ONE_OFF, PLAIN } from "./kinds.ts";
 import type { Survey } from "./survey.ts";
 import { termsAt } from "./terms.ts";
 
@@ -66,4 +66,20 @@ export function meritOf(survey: Survey, { worth, discounts }: Uncovered, place: 
   // The small terms let either factor decide where the other is 0.
   const gain = (words / costs[place]! + 0.001) * (reach * reach + 0.01) + deeds;
   return step + 1 - 1 / (1 + gain);
+}
+
+const DEEDS_SHOWN = 4;
+const WORDS_KEPT = 5;
+
+/** A unit's rarest deeds and words that no pick has yet, and all words that are as rare. */
+export function rareSignalsOf({ terms, kinds }: Survey, { worth }: Uncovered, place: number): number[] {
+  const fresh = [...termsAt(terms, place)]
+    .filter((term) => worth[term]! > 0 && !isCommon(kinds[term]!))
+    .sort((a, b) => terms.requests[a]! - terms.requests[b]!);
+  const deeds = fresh.filter((term) => kinds[term] === DEED).slice(0, DEEDS_SHOWN);
+  const words = fresh.filter((term) => kinds[term] !== DEED);
+  const lastKept = words.slice(0, WORDS_KEPT).at(-1)!;
+  return [...deeds, ...words.filter((term) => terms.requests[term]! <= terms.requests[lastKept]!)].map(
+    (term) => terms.hashes[term]!,
+  );
 }

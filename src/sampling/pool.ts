@@ -1,5 +1,6 @@
+import * as crypto from "node:crypto";
 import { runChecks } from "../checks/checks.ts";
-import type { Interaction } from "../model/interaction.ts";
+import type { Interaction, Message, Part } from "../model/interaction.ts";
 import {
   AGENT_FAULTS,
   type BrokenReason,
@@ -11,7 +12,7 @@ import {
 } from "../model/results.ts";
 import { brokenReason } from "../traces/broken.ts";
 import { compareText, sumBy } from "../util/collections.ts";
-import { contentFingerprint } from "./identity.ts";
+import { asText } from "../util/text.ts";
 import { extractSignals, type Signals } from "./signals.ts";
 import { hashName } from "./words.ts";
 
@@ -137,3 +138,34 @@ function inFixedOrder(units: Unit[]): Unit[] {
 
 const inNameOrder = <T>(byReason: Partial<Record<BrokenReason, T>>): Partial<Record<BrokenReason, T>> =>
   Object.fromEntries(Object.entries(byReason).sort(([a], [b]) => compareText(a, b)));
+
+/** Led by its length, so that no text can pass for two. */
+const field = (text: string): string => `${text.length}:${text}`;
+
+function contentOf(part: Part): string {
+  switch (part.type) {
+    case "text":
+      return `t${field(part.text)}`;
+    case "tool_call":
+      return `c${field(part.name)}${field(asText(part.arguments))}`;
+    case "tool_result":
+      return `r${field(asText(part.result))}`;
+  }
+}
+
+function transcriptOf(messages: Message[]): string {
+  let transcript = "";
+  for (const { role, parts } of messages) {
+    transcript += `<${role}>`;
+    for (const part of parts) transcript += contentOf(part);
+  }
+  return transcript;
+}
+
+/** The one-shot `hash` takes half the time, but came only with Node 20.12. */
+const sha256 = (text: string): string =>
+  crypto.hash?.("sha256", text, "base64") ?? crypto.createHash("sha256").update(text).digest("base64");
+
+/** Equal for interactions of one version with the same messages, ids aside. */
+export const contentFingerprint = ({ version = "", query, response }: Interaction): string =>
+  sha256(`${field(version)}${transcriptOf(query)}|${transcriptOf(response)}`);

@@ -1,6 +1,5 @@
 import { describe, expect, it } from "vitest";
-import { updateMemory } from "../../src/sampling/draw.ts";
-import { explainPick } from "../../src/sampling/why.ts";
+import { explainPick, updateMemory } from "../../src/sampling/draw.ts";
 import {
   chance,
   draw,

@@ -1,5 +1,5 @@
 import { describe, expect, it } from "vitest";
-import { drawInProportion } from "../../src/sampling/random-draw.ts";
+import { drawInProportion } from "../../src/sampling/draw.ts";
 import { draw, interactionsOf, placeOf, poolOf, range, requests } from "./requests.ts";
 
 const countOf = (picks, kind) => picks.filter((pick) => pick.pickedAs === kind).length;

@@ -1,6 +1,6 @@
 import { describe, expect, it } from "vitest";
 import { scoreItems } from "../../src/results/items.ts";
-import { drawInProportion } from "../../src/sampling/random-draw.ts";
+import { drawInProportion } from "../../src/sampling/draw.ts";
 import { seededNumbers } from "../../src/sampling/random.ts";
 import { estimate } from "../../src/stats/estimate.ts";
 import { poolRates } from "../../src/stats/rate.ts";
