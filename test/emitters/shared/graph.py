@@ -1,0 +1,49 @@
+"""The LangGraph app that both of its tracers watch."""
+
+from langchain.agents import create_agent
+from langchain.agents.middleware import wrap_tool_call
+from langchain_core.messages import ToolMessage
+from langchain_openai import ChatOpenAI
+from langgraph.checkpoint.memory import InMemorySaver
+from shop import AGENT, CONVERSATION_ID, MODEL, SUB_AGENT, USER_ID, get_order, track_parcel
+
+model = ChatOpenAI(model=MODEL, stream_usage=True)
+sub_agent = create_agent(model, name=SUB_AGENT["name"], system_prompt=SUB_AGENT["instructions"])
+
+
+async def policy(input: str) -> str:
+    """Answers questions about refunds."""
+    return (await sub_agent.ainvoke({"messages": [{"role": "user", "content": input}]}))["messages"][-1].content
+
+
+@wrap_tool_call
+async def report_errors(request, handler):
+    try:
+        return await handler(request)
+    except RuntimeError as error:
+        return ToolMessage(f"Error: {error}", tool_call_id=request.tool_call["id"], status="error")
+
+
+agent = create_agent(
+    model,
+    [get_order, track_parcel, policy],
+    name=AGENT["name"],
+    system_prompt=AGENT["instructions"],
+    middleware=[report_errors],
+    checkpointer=InMemorySaver(),
+)
+
+
+async def ask(text, stream, callbacks=()):
+    request = {"messages": [{"role": "user", "content": text}]}
+    config = {
+        "configurable": {"thread_id": CONVERSATION_ID},
+        "metadata": {"user_id": USER_ID},
+        "callbacks": [*callbacks],
+    }
+    if stream:
+        async for _ in agent.astream(request, config, stream_mode="messages"):
+            pass
+    else:
+        await agent.ainvoke(request, config)
+    return (await agent.aget_state(config)).values["messages"][-1].content
