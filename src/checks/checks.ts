@@ -1,46 +1,47 @@
+// The free checks, which run on every interaction of the pool and need no judge.
 import type { Interaction, ToolCall, ToolDefinition } from "../model/interaction.ts";
 import type { CheckResults } from "../model/results.ts";
 import { groupBy, isRecord } from "../util/collections.ts";
 import { digest } from "../util/digest.ts";
 import { fitsSchema } from "./tool-schema.ts";
 
-type Verdict = CheckResults[keyof CheckResults];
+type CheckOutcome = CheckResults[keyof CheckResults];
 
-/** The same call this often in one turn is a loop; twice is a retry. */
+/** The same call this many times in one turn is a loop. Twice is just a retry. */
 const LOOP_CALLS = 3;
 
-/** Fails if any call does, and is skipped if none could be checked. */
-const verdictOf = (calls: (boolean | undefined)[]): Verdict =>
+/** A check fails if any call fails it, and is skipped if no call could be checked. */
+const combineCalls = (calls: (boolean | undefined)[]): CheckOutcome =>
   calls.includes(false) ? "failed" : calls.includes(true) ? "passed" : "skipped";
 
-function argumentsValid(calls: ToolCall[], definitions: ToolDefinition[]): Verdict {
+function checkArguments(calls: ToolCall[], definitions: ToolDefinition[]): CheckOutcome {
   const schemas = new Map(definitions.map(({ name, parameters }) => [name, parameters]));
-  return verdictOf(
-    calls.map(({ name, arguments: given }) => {
+  return combineCalls(
+    calls.map(({ name, arguments: args }) => {
       const schema = schemas.get(name);
-      // Null arguments were not recorded, and text is a tool's own way of printing them.
-      return isRecord(schema) && given !== null && typeof given !== "string" ? fitsSchema(given, schema) : undefined;
+      // Null means that the arguments were not recorded. Text is a tool's own rendering, which no schema describes.
+      return isRecord(schema) && args !== null && typeof args !== "string" ? fitsSchema(args, schema) : undefined;
     }),
   );
 }
 
-function noLoop(calls: ToolCall[]): Verdict {
+function checkNoLoop(calls: ToolCall[]): CheckOutcome {
   const recorded = calls.filter((call) => call.arguments !== null);
   if (recorded.length < LOOP_CALLS) return calls.length < LOOP_CALLS || recorded.length > 0 ? "passed" : "skipped";
   const repeats = groupBy(recorded, (call) => digest([call.name, call.arguments]));
-  return verdictOf([...repeats.values()].map((same) => same.length < LOOP_CALLS));
+  return combineCalls([...repeats.values()].map((same) => same.length < LOOP_CALLS));
 }
 
-/** The free checks of this turn's tool calls. */
+/** Runs every check on the tool calls of the interaction's turn. */
 export function runChecks({ toolCalls, toolDefinitions }: Interaction): CheckResults {
   if (toolCalls.length === 0) {
     return { tool_arguments_valid: "skipped", tools_succeeded: "skipped", no_tool_loop: "skipped" };
   }
   return {
-    tool_arguments_valid: argumentsValid(toolCalls, toolDefinitions),
-    tools_succeeded: verdictOf(
+    tool_arguments_valid: checkArguments(toolCalls, toolDefinitions),
+    tools_succeeded: combineCalls(
       toolCalls.map(({ outcome }) => (outcome === "unknown" ? undefined : outcome === "succeeded")),
     ),
-    no_tool_loop: noLoop(toolCalls),
+    no_tool_loop: checkNoLoop(toolCalls),
   };
 }

@@ -1,13 +1,13 @@
-// A tool's schema comes from a trace, so it may be wrong or hostile. The validator gets a copy that holds only
-// keywords it can run in bounded time, and that charges for every visit.
+// Validates tool arguments in bounded time. A tool's schema comes from a trace, so it may be wrong or hostile. The
+// validator gets a copy that has only safe keywords, and that counts every visit against a step budget.
 import { dereference, format, type Schema, validate } from "@cfworker/json-schema";
 import { RE2JS } from "re2js";
 import { isRecord, sumBy } from "../util/collections.ts";
 import { memoize } from "../util/memoize.ts";
 
-const MOST_SCHEMA_CHARS = 200_000;
-const MOST_PATTERN_CHARS = 500;
-/** The steps that one call's validation may take: a base, and an allowance for each character of the arguments. */
+const MAX_SCHEMA_CHARS = 200_000;
+const MAX_PATTERN_CHARS = 500;
+/** The step budget for one call is a base plus an allowance for each character of the arguments. */
 const BASE_STEPS = 20_000;
 const STEPS_PER_CHAR = 200;
 const STEPS_PER_VISIT = 20;
@@ -26,8 +26,8 @@ function charge(steps: number): void {
   if (meter.steps < 0) throw new RangeError("The schema takes too long to check");
 }
 
-/** RE2 matches in linear time. What it lacks, such as lookahead, is not checked. */
-const compiledPattern = memoize((pattern) => {
+/** RE2 matches in linear time. A pattern that it cannot compile, such as one with lookahead, is not checked. */
+const compilePattern = memoize((pattern) => {
   try {
     return RE2JS.compile(RE2JS.translateRegExp(pattern));
   } catch {
@@ -35,40 +35,40 @@ const compiledPattern = memoize((pattern) => {
   }
 });
 
-// The validator would hand `pattern` to the backtracking RegExp, so patterns go in as a format of ours.
+// The validator would run `pattern` on the backtracking RegExp engine, so we pass patterns as a custom format.
 format[PATTERN_FORMAT] = (text) => {
-  const compiled = compiledPattern(meter.pattern);
+  const compiled = compilePattern(meter.pattern);
   charge(((compiled?.programSize() ?? 0) * (text.length + STEPS_PER_VISIT)) / STEPS_PER_VISIT);
   return compiled?.matcher(text).find() ?? true;
 };
 
-/** Gemini writes types in capitals, and OpenAPI marks null apart. A type that JSON lacks allows anything. */
-function typesOf({ type, nullable }: Record<string, unknown>): string[] | undefined {
+/** Gemini writes types in capitals, and OpenAPI uses `nullable`. A type that JSON does not have allows any value. */
+function normalizeTypes({ type, nullable }: Record<string, unknown>): string[] | undefined {
   const types = [type].flat().map((name) => (typeof name === "string" ? name.toLowerCase() : ""));
   if (!types.every((name) => TYPES.has(name))) return undefined;
   return [...new Set(nullable === true ? [...types, "null"] : types)];
 }
 
-function keywordOf(key: string, value: unknown): unknown {
-  if (SUBSCHEMAS.test(key)) return Array.isArray(value) ? value.map(meteredCopy) : meteredCopy(value);
+function copyKeyword(key: string, value: unknown): unknown {
+  if (SUBSCHEMAS.test(key)) return Array.isArray(value) ? value.map(copyWithMeter) : copyWithMeter(value);
   if (SCHEMA_MAPS.test(key) && isRecord(value)) {
-    return Object.fromEntries(Object.entries(value).map(([name, inner]) => [name, meteredCopy(inner)]));
+    return Object.fromEntries(Object.entries(value).map(([name, inner]) => [name, copyWithMeter(inner)]));
   }
   if (LIMITS.test(key)) return typeof value === "number" ? value : undefined;
   if (key === "enum" || key === "required") return Array.isArray(value) ? value : undefined;
   return key === "const" || key === "$ref" || key === "uniqueItems" ? value : undefined;
 }
 
-function meteredCopy(schema: unknown): Schema | boolean {
+function copyWithMeter(schema: unknown): Schema | boolean {
   if (!isRecord(schema)) return schema !== false;
-  const kept = Object.entries(schema).map(([key, value]) => [key, keywordOf(key, value)] as const);
+  const kept = Object.entries(schema).map(([key, value]) => [key, copyKeyword(key, value)] as const);
   const copy = Object.fromEntries(kept.filter(([, value]) => value !== undefined));
   // Without the patterns, the properties that they allow would count as additional.
   if (schema.patternProperties) delete copy.additionalProperties;
 
   const listed = JSON.stringify([copy.enum, copy.const, copy.required, Object.keys(copy.properties ?? {})]).length;
   const width = sumBy([copy.allOf, copy.anyOf, copy.oneOf], (list) => (Array.isArray(list) ? list.length : 0));
-  const pattern = typeof schema.pattern === "string" && schema.pattern.length <= MOST_PATTERN_CHARS && schema.pattern;
+  const pattern = typeof schema.pattern === "string" && schema.pattern.length <= MAX_PATTERN_CHARS && schema.pattern;
   const inner = pattern && {
     get format(): string {
       meter.pattern = pattern;
@@ -77,7 +77,7 @@ function meteredCopy(schema: unknown): Schema | boolean {
   };
   if (inner) copy.allOf = [copy.allOf ?? [], inner].flat();
 
-  const types = typesOf(schema);
+  const types = normalizeTypes(schema);
   // The validator reads `type` once each time that it visits a schema.
   return Object.defineProperty(copy, "type", {
     get() {
@@ -88,19 +88,19 @@ function meteredCopy(schema: unknown): Schema | boolean {
   });
 }
 
-const prepared = memoize((text) => {
-  const schema = meteredCopy(JSON.parse(text));
+const prepareSchema = memoize((text) => {
+  const schema = copyWithMeter(JSON.parse(text));
   return { schema, lookup: dereference(schema) };
 });
-const textOfSchema = new WeakMap<object, string>();
+const schemaTexts = new WeakMap<object, string>();
 
-/** Undefined where the schema cannot tell: it is broken, refers elsewhere, or takes too long. */
+/** Returns undefined if the schema is broken, refers to an outside document, or takes too long to check. */
 export function fitsSchema(value: unknown, schema: object): boolean | undefined {
   try {
-    const text = textOfSchema.get(schema) ?? JSON.stringify(schema);
-    textOfSchema.set(schema, text);
-    if (text.length > MOST_SCHEMA_CHARS) return undefined;
-    const ready = prepared(text);
+    const text = schemaTexts.get(schema) ?? JSON.stringify(schema);
+    schemaTexts.set(schema, text);
+    if (text.length > MAX_SCHEMA_CHARS) return undefined;
+    const ready = prepareSchema(text);
     meter.chars = JSON.stringify(value).length;
     meter.steps = BASE_STEPS + STEPS_PER_CHAR * meter.chars;
     return validate(value, ready.schema, "2019-09", ready.lookup).valid;

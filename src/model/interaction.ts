@@ -12,7 +12,7 @@ export interface Message {
 export interface ToolDefinition {
   name: string;
   description?: string;
-  /** A JSON Schema from the trace: untrusted. */
+  /** This JSON Schema comes from the trace, so it is untrusted. */
   parameters?: unknown;
 }
 
@@ -21,14 +21,14 @@ export interface ToolCall {
   name: string;
   arguments: unknown;
   result?: unknown;
-  /** `unknown` where the trace holds neither a result nor a tool span. */
+  /** The outcome is `unknown` if the trace holds neither a result nor a tool span. */
   outcome: "succeeded" | "failed" | "unknown";
 }
 
 /** Why Foundry, given only the trace id, could not read an interaction or would misread it. */
 export type InlineReason = "content_not_on_agent_span" | "not_parts_form" | "earlier_turns" | "other_agents";
 
-/** One agent in one trace: the unit that is counted, sampled and judged. Plain JSON, as plans store it. */
+/** One agent in one trace: what is counted, sampled and judged. Plans store it as JSON, so its keys must not change. */
 export interface Interaction {
   traceId: string;
   /** The agent's own `invoke_agent` spans. */
@@ -39,22 +39,27 @@ export interface Interaction {
   conversationId?: string;
   responseId?: string;
   startedAt: number;
+  /** How many interactions this one stands for, after Application Insights' own sampling. */
   itemCount: number;
   /** The instructions, the history and the last user message. */
   query: Message[];
   /** This turn's tool calls, results and answer. */
   response: Message[];
-  /** The last user message; empty if there is none. */
+  /** The text of the last user message, or empty if there is none. */
   userText: string;
-  /** The turn's closing text; empty if there is none. */
+  /** The text after the turn's last tool call or result, or empty if there is none. */
   answer: string;
   toolCalls: ToolCall[];
   toolDefinitions: ToolDefinition[];
   /** The agent's span ended in an error. */
   failed: boolean;
-  /** What went wrong in reading the content. */
+  /** Set if the content was cut on the way, is past a size limit, or holds a tool call that cannot be parsed. */
   damage?: "truncated" | "too_large" | "malformed_tool_call";
-  /** The request or the answer is hidden: blanked by the emitter, or left in a content table that gave no row. */
+  /**
+   * Set if the request or the answer is hidden. The emitter either blanked it (`redacted`), or left a `pointer` to the
+   * GenAI content table, which returned no row.
+   */
   withheld?: "redacted" | "pointer";
+  /** The inline reason. If it is set, Foundry must be sent the conversation itself and not just the trace id. */
   obstacle?: InlineReason;
 }

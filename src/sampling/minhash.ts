@@ -2,35 +2,35 @@ import { mix } from "./random.ts";
 
 export const HASHES = 128;
 
-/** One byte of each of the 128 minima, packed four to an element so that they are compared four at a time. */
+/** A signature keeps one byte of each of the 128 minima, four to an element, so that four are compared at a time. */
 export type Signature = Int32Array;
 
-/** Stored signatures name their scheme. One that a release does not know is ignored, and ages out of the memory. */
+/** A stored signature starts with its scheme. One with an unknown scheme is ignored, and ages out of the memory. */
 const SCHEME = "m1:";
 
 const MULTIPLIERS = Int32Array.from({ length: HASHES }, (_, i) => mix(i + 1) | 1);
 
-const least = new Int32Array(HASHES);
+const minima = new Int32Array(HASHES);
 
-function lowerMinima(element: number): void {
+function updateMinima(element: number): void {
   const mixed = mix((element + 1) | 0);
-  for (let slot = 0; slot < HASHES; slot++) least[slot] = Math.min(least[slot]!, Math.imul(mixed, MULTIPLIERS[slot]!));
+  for (let slot = 0; slot < HASHES; slot++) minima[slot] = Math.min(minima[slot]!, Math.imul(mixed, MULTIPLIERS[slot]!));
 }
 
-function packedMinima(): Signature {
+function packMinima(): Signature {
   const signature = new Int32Array(HASHES / 4);
-  for (let slot = 0; slot < HASHES; slot++) signature[slot >> 2]! |= (mix(least[slot]!) & 0xff) << (8 * (slot & 3));
+  for (let slot = 0; slot < HASHES; slot++) signature[slot >> 2]! |= (mix(minima[slot]!) & 0xff) << (8 * (slot & 3));
   return signature;
 }
 
 export function sign(elements: Int32Array): Signature {
-  least.fill(0x7fffffff);
-  elements.forEach(lowerMinima);
-  return packedMinima();
+  minima.fill(0x7fffffff);
+  elements.forEach(updateMinima);
+  return packMinima();
 }
 
-/** In how many of the hashes two signatures differ: that share estimates the Jaccard distance of their sets. */
-export function differences(a: Signature, b: Signature): number {
+/** Counts the hashes in which two signatures differ. Their share estimates the Jaccard distance of the two sets. */
+export function countDifferences(a: Signature, b: Signature): number {
   let perByte = 0;
   for (let i = 0; i < HASHES / 4; i++) {
     const bits = a[i]! ^ b[i]!;

@@ -1,3 +1,4 @@
+// Collects a window's interactions: counts them, sets the broken ones aside, and merges duplicates into units.
 import * as crypto from "node:crypto";
 import { runChecks } from "../checks/checks.ts";
 import type { Interaction, Message, Part } from "../model/interaction.ts";
@@ -16,7 +17,7 @@ import { asText } from "../util/text.ts";
 import { extractSignals, type Signals } from "./signals.ts";
 import { hashName } from "./words.ts";
 
-/** Judgeable interactions with the same messages. The one with the smallest trace id speaks for them. */
+/** A group of judgeable interactions with the same messages. The one with the smallest trace id represents it. */
 export interface Unit {
   traceId: string;
   version: string | null;
@@ -31,9 +32,9 @@ export interface ClosedPool {
   checks: CheckCounts;
   brokenExamples: Partial<Record<BrokenReason, string[]>>;
   versions: Required<VersionTraffic>[];
-  /** In an order that owes nothing to that of the rows. */
+  /** The order of the units does not depend on the order in which the interactions were added. */
   units: Unit[];
-  /** The window's traffic for each item in the pool: above 1 if it was thinned. */
+  /** The window's traffic divided by the pool's. It is above 1 if the pool was thinned. */
   scale: number;
 }
 
@@ -45,23 +46,23 @@ export interface Pool {
 
 const EXAMPLES_PER_REASON = 5;
 
-/** A string cut from a larger one would keep all of that alive. Cutting a joined string copies it first. */
-const detached = (text: string): string => ` ${text}`.slice(1);
+/** In V8 a substring keeps its whole parent string alive. Concatenating and then slicing forces a copy. */
+const copyString = (text: string): string => ` ${text}`.slice(1);
 
-const noChecks = (): CheckCounts =>
+const emptyCheckCounts = (): CheckCounts =>
   Object.fromEntries(CHECKS.map((check) => [check, { passed: 0, failed: 0, skipped: 0 }])) as CheckCounts;
 
 export function createPool(): Pool {
   const units = new Map<string, Unit>();
   const versions = new Map<string | null, Required<VersionTraffic>>();
-  const checks = noChecks();
+  const checks = emptyCheckCounts();
   const broken: Funnel["broken"] = {};
   const brokenExamples: ClosedPool["brokenExamples"] = {};
 
-  function tallyOf(name: string | null): Required<VersionTraffic> {
+  function getTally(name: string | null): Required<VersionTraffic> {
     const known = versions.get(name);
     if (known) return known;
-    const tally = { version: name && detached(name), traffic: 0, brokenTraffic: 0, faultTraffic: 0, interactions: 0 };
+    const tally = { version: name && copyString(name), traffic: 0, brokenTraffic: 0, faultTraffic: 0, interactions: 0 };
     versions.set(tally.version, tally);
     return tally;
   }
@@ -70,28 +71,28 @@ export function createPool(): Pool {
     tally.brokenTraffic += itemCount;
     if (AGENT_FAULTS.includes(reason)) tally.faultTraffic += itemCount;
     broken[reason] = (broken[reason] ?? 0) + 1;
-    const examples = [...(brokenExamples[reason] ?? []), detached(traceId)];
+    const examples = [...(brokenExamples[reason] ?? []), copyString(traceId)];
     brokenExamples[reason] = examples.sort(compareText).slice(0, EXAMPLES_PER_REASON);
   }
 
   function addJudgeable(interaction: Interaction, results: CheckResults, version: string | null): void {
-    const identity = contentFingerprint(interaction);
-    const known = units.get(identity);
+    const fingerprint = contentFingerprint(interaction);
+    const known = units.get(fingerprint);
     const { traceId, itemCount: items } = interaction;
     if (!known) {
       const signals = extractSignals(interaction, results);
-      units.set(identity, { traceId: detached(traceId), version, copies: 1, items, signals });
+      units.set(fingerprint, { traceId: copyString(traceId), version, copies: 1, items, signals });
       return;
     }
     known.copies++;
     known.items += items;
     if (traceId < known.traceId)
-      Object.assign(known, { traceId: detached(traceId), signals: extractSignals(interaction, results) });
+      Object.assign(known, { traceId: copyString(traceId), signals: extractSignals(interaction, results) });
   }
 
   return {
     add(interaction) {
-      const tally = tallyOf(interaction.version ?? null);
+      const tally = getTally(interaction.version ?? null);
       tally.interactions++;
       tally.traffic += interaction.itemCount;
       const results = runChecks(interaction);
@@ -109,63 +110,63 @@ export function createPool(): Pool {
         funnel: {
           found,
           thinned: found - sumBy(tallies, (tally) => tally.interactions),
-          broken: inNameOrder(broken),
+          broken: sortKeys(broken),
           duplicates: sumBy(units.values(), (unit) => unit.copies - 1),
           distinct: units.size,
         },
         checks,
-        brokenExamples: inNameOrder(brokenExamples),
+        brokenExamples: sortKeys(brokenExamples),
         versions: tallies.map((tally) => ({
           ...tally,
           traffic: scaled(tally.traffic),
           brokenTraffic: scaled(tally.brokenTraffic),
           faultTraffic: scaled(tally.faultTraffic),
         })),
-        units: inFixedOrder([...units.values()]),
+        units: sortByIdHash([...units.values()]),
         scale: items ? traffic / items : 1,
       };
     },
   };
 }
 
-/** By a hash of the trace id, as numbers sort several times as fast as text. */
-function inFixedOrder(units: Unit[]): Unit[] {
+/** Sorts by a hash of the trace id, because numbers sort several times faster than text. */
+function sortByIdHash(units: Unit[]): Unit[] {
   const keys = units.map(({ traceId }) => hashName(traceId) >>> 2);
   return [...units.keys()]
     .sort((a, b) => keys[a]! - keys[b]! || compareText(units[a]!.traceId, units[b]!.traceId))
-    .map((place) => units[place]!);
+    .map((index) => units[index]!);
 }
 
-const inNameOrder = <T>(byReason: Partial<Record<BrokenReason, T>>): Partial<Record<BrokenReason, T>> =>
+const sortKeys = <T>(byReason: Partial<Record<BrokenReason, T>>): Partial<Record<BrokenReason, T>> =>
   Object.fromEntries(Object.entries(byReason).sort(([a], [b]) => compareText(a, b)));
 
-/** Led by its length, so that no text can pass for two. */
-const field = (text: string): string => `${text.length}:${text}`;
+/** The length prefix keeps the boundaries between texts unambiguous. */
+const withLength = (text: string): string => `${text.length}:${text}`;
 
-function contentOf(part: Part): string {
+function serializePart(part: Part): string {
   switch (part.type) {
     case "text":
-      return `t${field(part.text)}`;
+      return `t${withLength(part.text)}`;
     case "tool_call":
-      return `c${field(part.name)}${field(asText(part.arguments))}`;
+      return `c${withLength(part.name)}${withLength(asText(part.arguments))}`;
     case "tool_result":
-      return `r${field(asText(part.result))}`;
+      return `r${withLength(asText(part.result))}`;
   }
 }
 
-function transcriptOf(messages: Message[]): string {
+function serializeMessages(messages: Message[]): string {
   let transcript = "";
   for (const { role, parts } of messages) {
     transcript += `<${role}>`;
-    for (const part of parts) transcript += contentOf(part);
+    for (const part of parts) transcript += serializePart(part);
   }
   return transcript;
 }
 
-/** The one-shot `hash` takes half the time, but came only with Node 20.12. */
+/** The one-shot `hash` takes half the time, but needs Node 20.12. */
 const sha256 = (text: string): string =>
   crypto.hash?.("sha256", text, "base64") ?? crypto.createHash("sha256").update(text).digest("base64");
 
-/** Equal for interactions of one version with the same messages, ids aside. */
+/** Two interactions have the same fingerprint if their version and messages are equal, ignoring ids. */
 export const contentFingerprint = ({ version = "", query, response }: Interaction): string =>
-  sha256(`${field(version)}${transcriptOf(query)}|${transcriptOf(response)}`);
+  sha256(`${withLength(version)}${serializeMessages(query)}|${serializeMessages(response)}`);

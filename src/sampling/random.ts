@@ -1,13 +1,13 @@
 import { createHash } from "node:crypto";
 
-/** MurmurHash3's finaliser: every bit of the input reaches every bit of the output. */
+/** This is MurmurHash3's finaliser: every input bit affects every output bit. */
 export function mix(value: number): number {
   const a = Math.imul(value ^ (value >>> 16), 0x85ebca6b);
   const b = Math.imul(a ^ (a >>> 13), 0xc2b2ae35);
   return b ^ (b >>> 16);
 }
 
-/** A source of up to `count` numbers in [0, 1), the same for a seed on every machine and release. */
+/** Returns a generator of up to `count` numbers in [0, 1). A seed gives the same ones on every machine and release. */
 export function seededNumbers(seed: string, count: number): () => number {
   const bytes = createHash("shake256", { outputLength: 4 * count })
     .update(seed)

@@ -1,17 +1,17 @@
 import { describe, expect, it } from "vitest";
 import { explainPick, updateMemory } from "../../src/sampling/draw.ts";
 import {
-  chance,
+  seededRandom,
   draw,
-  interactionsOf,
+  makeInteractions,
   LATIN,
   lettersFrom,
-  placeOf,
-  poolOf,
+  getRowIndex,
+  makePool,
   range,
   requests,
-  sampleOf,
-  subjectsIn,
+  sampleRows,
+  countSubjects,
 } from "./requests.ts";
 
 const UNUSUAL = [
@@ -22,7 +22,7 @@ const UNUSUAL = [
   "Do you sell spare wheels for wheelchairs?",
 ].map((userText) => ({ userText, unusual: true }));
 
-const countOf = (rows, key) => rows.filter((row) => row[key]).length;
+const countPicks = (rows, key) => rows.filter((row) => row[key]).length;
 
 describe("diverse picks", () => {
   it.each([
@@ -35,11 +35,11 @@ describe("diverse picks", () => {
     ["Japanese kana", { alphabet: lettersFrom(0x3042, 80), wordLength: 4, space: "" }],
     ["Thai", { alphabet: lettersFrom(0xe01, 46), wordLength: 5, space: "" }],
   ])("reach the rare subjects in %s script", (_, language) => {
-    expect(subjectsIn(sampleOf(requests(language), { budget: 25 }))).toBeGreaterThanOrEqual(19);
+    expect(countSubjects(sampleRows(requests(language), { budget: 25 }))).toBeGreaterThanOrEqual(19);
   });
 
-  const { lettersOf, oneOf } = chance("variants");
-  const hex = (length) => lettersOf("0123456789abcdef".split(""), length);
+  const { randomWord, oneOf } = seededRandom("variants");
+  const hex = (length) => randomWord("0123456789abcdef".split(""), length);
   it.each([
     [
       "case and punctuation",
@@ -50,13 +50,13 @@ describe("diverse picks", () => {
     ],
     ["numbers", (i) => `Where is my order ${i}, placed on 2026-11-${i % 30} for $${i}.50?`],
     ["ids", () => `Where is my order ${hex(8)}-${hex(4)}-4${hex(3)}-${hex(12)}?`],
-    ["codes of letters", () => `Where is my order ${lettersOf(LATIN, 6).toUpperCase()}?`],
-    ["addresses", () => `Send the receipt for my order to ${lettersOf(LATIN, 5)}.${lettersOf(LATIN, 7)}@example.com`],
+    ["codes of letters", () => `Where is my order ${randomWord(LATIN, 6).toUpperCase()}?`],
+    ["addresses", () => `Send the receipt for my order to ${randomWord(LATIN, 5)}.${randomWord(LATIN, 7)}@example.com`],
     ["numbers in Chinese", (i) => `我的订单${i}${oneOf(["", "，", " "])}什么时候能送到${oneOf(["？", "。", ""])}`],
   ])("are not spent on one request that differs in %s", (_, variant) => {
     const variants = range(1000).map((i) => ({ userText: variant(i), variant: true }));
-    expect(countOf(sampleOf([...variants, ...UNUSUAL], { budget: 7 }), "unusual")).toBe(5);
-    expect(countOf(sampleOf([...variants, ...requests()]), "variant")).toBeLessThanOrEqual(2);
+    expect(countPicks(sampleRows([...variants, ...UNUSUAL], { budget: 7 }), "unusual")).toBe(5);
+    expect(countPicks(sampleRows([...variants, ...requests()]), "variant")).toBeLessThanOrEqual(2);
   });
 
   it.each([
@@ -66,59 +66,59 @@ describe("diverse picks", () => {
   ])("see what differs when every request is wrapped in %s", (_, kinds, length) => {
     const templates = range(kinds).map(() =>
       range(length)
-        .map(() => lettersOf(LATIN, 7))
+        .map(() => randomWord(LATIN, 7))
         .join(" "),
     );
     const wrapped = requests({ count: 400 }).map((row) => ({
       ...row,
       userText: `${oneOf(templates)} ${row.userText} Be brief.`,
     }));
-    expect(subjectsIn(sampleOf(wrapped, { budget: 25 }))).toBeGreaterThanOrEqual(18);
+    expect(countSubjects(sampleRows(wrapped, { budget: 25 }))).toBeGreaterThanOrEqual(18);
   });
 
   it("find the unusual requests under a template that hides one routine request", () => {
     const template = range(200)
-      .map(() => lettersOf(LATIN, 7))
+      .map(() => randomWord(LATIN, 7))
       .join(" ");
     const rows = [...range(500).map((i) => ({ userText: `Where is order ${i}?` })), ...UNUSUAL];
     const wrapped = rows.map((row) => ({ ...row, userText: `${template} ${row.userText}` }));
-    expect(countOf(sampleOf(wrapped, { budget: 6 }), "unusual")).toBe(5);
+    expect(countPicks(sampleRows(wrapped, { budget: 6 }), "unusual")).toBe(5);
   });
 
   const mash = (words) =>
     range(words)
-      .map(() => lettersOf(LATIN, oneOf([2, 4, 5, 7, 9])))
+      .map(() => randomWord(LATIN, oneOf([2, 4, 5, 7, 9])))
       .join(" ");
   it.each([
     ["random letters", () => mash(oneOf([1, 3, 8, 40]))],
-    ["random ideographs", () => lettersOf(lettersFrom(0x4e00, 5000), 20)],
+    ["random ideographs", () => randomWord(lettersFrom(0x4e00, 5000), 20)],
     ["a request with noise after it", (row) => `${row.userText} ${mash(12)}`],
   ])("leave most of the budget to real requests when a tenth of the traffic is %s", (_, noise) => {
     const real = requests();
     const noisy = real.slice(-150).map((row) => ({ userText: noise(row), noise: true }));
-    const sample = sampleOf([...real, ...noisy], { budget: 25 });
-    expect(countOf(sample, "noise")).toBeLessThanOrEqual(5);
-    expect(subjectsIn(sample)).toBeGreaterThanOrEqual(18);
+    const sample = sampleRows([...real, ...noisy], { budget: 25 });
+    expect(countPicks(sample, "noise")).toBeLessThanOrEqual(5);
+    expect(countSubjects(sample)).toBeGreaterThanOrEqual(18);
   });
 
   it("include a rarely called tool and a rare failure, though the request is ordinary", () => {
     const call = (name, outcome) => ({ toolCalls: [{ name, arguments: {}, outcome }], answer: `${name} ${outcome}` });
     const rows = requests().map((row) => ({ ...row, ...call("search", "succeeded") }));
     rows.push({ ...rows[100], ...call("refund", "succeeded") }, { ...rows[101], ...call("search", "failed") });
-    const interactions = interactionsOf(rows);
-    const signals = draw(poolOf(interactions), { budget: 10 }).flatMap(
-      (pick) => explainPick(pick, interactions[placeOf(pick)]).signals,
+    const interactions = makeInteractions(rows);
+    const signals = draw(makePool(interactions), { budget: 10 }).flatMap(
+      (pick) => explainPick(pick, interactions[getRowIndex(pick)]).signals,
     );
     expect(signals).toEqual(expect.arrayContaining(["tool:refund", "failed:tools_succeeded"]));
   });
 
   it("say how far they were and what was rare, while a pick itself holds no text", () => {
-    const interactions = interactionsOf([
+    const interactions = makeInteractions([
       ...range(40).map((i) => ({ userText: `Where is my order ${i}?` })),
       { userText: "Where is my 2nd TROMBONE?" },
     ]);
-    const picks = draw(poolOf(interactions), { budget: 3 });
-    const [first, second, third] = picks.map((pick) => explainPick(pick, interactions[placeOf(pick)]));
+    const picks = draw(makePool(interactions), { budget: 3 });
+    const [first, second, third] = picks.map((pick) => explainPick(pick, interactions[getRowIndex(pick)]));
     expect(first.distance).toBe(1);
     expect(second.distance).toBeCloseTo(0.4, 0.7);
     expect(second.signals).toEqual(["trombone"]);
@@ -135,8 +135,8 @@ describe("diverse picks", () => {
     ["a whole phrase where there are no spaces", "我的订单 OK 电动滑板车，头盔", ["电动滑板车", "头盔"]],
   ])("name %s", (_, userText, signals) => {
     const routine = range(12).map((i) => ({ userText: `我的订单 ok ${lettersFrom(0x430, 12)[i]}` }));
-    const interactions = interactionsOf([{ userText }, ...routine]);
-    const pick = draw(poolOf(interactions), { budget: 12 }).find((one) => placeOf(one) === 0);
+    const interactions = makeInteractions([{ userText }, ...routine]);
+    const pick = draw(makePool(interactions), { budget: 12 }).find((one) => getRowIndex(one) === 0);
     expect(explainPick(pick, interactions[0]).signals).toEqual(signals);
   });
 });
@@ -147,18 +147,18 @@ describe("the memory of picks", () => {
       let memory = [];
       const picked = range(4).flatMap(() => {
         const rows = requests({ subjects: 40, count: 600 });
-        const picks = draw(poolOf(interactionsOf(rows)), { budget: 10, memory });
+        const picks = draw(makePool(makeInteractions(rows)), { budget: 10, memory });
         memory = keep(memory, picks);
-        return picks.map((pick) => rows[placeOf(pick)]);
+        return picks.map((pick) => rows[getRowIndex(pick)]);
       });
-      return subjectsIn(picked);
+      return countSubjects(picked);
     };
     expect(subjectsOverWindows(() => [])).toBe(10);
     expect(subjectsOverWindows(updateMemory)).toBeGreaterThanOrEqual(36);
   });
 
   it("never changes a sample that is all random", () => {
-    const pool = poolOf(interactionsOf(requests({ count: 300 })));
+    const pool = makePool(makeInteractions(requests({ count: 300 })));
     const picks = draw(pool, { randomShare: 1 });
     expect(draw(pool, { randomShare: 1, memory: updateMemory([], picks) })).toEqual(picks);
   });
@@ -170,7 +170,7 @@ describe("the memory of picks", () => {
   });
 
   it("ignores signatures of a scheme that it does not know", () => {
-    const pool = poolOf(interactionsOf(requests({ count: 300 })));
+    const pool = makePool(makeInteractions(requests({ count: 300 })));
     const later = updateMemory([], draw(pool)).map((signature) => signature.replace("m1:", "m9:"));
     expect(draw(pool, { memory: [...later, "m1:short", ""] })).toEqual(draw(pool));
   });

@@ -1,11 +1,11 @@
 import { describe, expect, it } from "vitest";
 import { drawInProportion } from "../../src/sampling/draw.ts";
-import { draw, interactionsOf, placeOf, poolOf, range, requests } from "./requests.ts";
+import { draw, makeInteractions, getRowIndex, makePool, range, requests } from "./requests.ts";
 
-const countOf = (picks, kind) => picks.filter((pick) => pick.pickedAs === kind).length;
+const countPicks = (picks, kind) => picks.filter((pick) => pick.pickedAs === kind).length;
 
 describe("a sample", () => {
-  const pool = poolOf(interactionsOf(requests({ count: 200 })));
+  const pool = makePool(makeInteractions(requests({ count: 200 })));
 
   it.each([
     [20, 0.5, 10, 10],
@@ -15,7 +15,7 @@ describe("a sample", () => {
     [0, 0.5, 0, 0],
   ])("of %i at a random share of %d has %i diverse and %i random picks", (budget, randomShare, diverse, random) => {
     const picks = draw(pool, { budget, randomShare });
-    expect([countOf(picks, "diverse"), countOf(picks, "random")]).toEqual([diverse, random]);
+    expect([countPicks(picks, "diverse"), countPicks(picks, "random")]).toEqual([diverse, random]);
   });
 
   it("has no weights, and so no estimate, at a random share of 0", () => {
@@ -26,20 +26,20 @@ describe("a sample", () => {
 
   it.each([0, 0.5])("is the whole pool if that fits the budget, at a random share of %d", (randomShare) => {
     const rows = [{ userText: "Hello" }, { userText: "Hello", itemCount: 3 }, { userText: "Goodbye" }];
-    expect(draw(poolOf(interactionsOf(rows), { found: 6, traffic: 10 }), { budget: 2, randomShare })).toMatchObject([
+    expect(draw(makePool(makeInteractions(rows), { found: 6, traffic: 10 }), { budget: 2, randomShare })).toMatchObject([
       { pickedAs: "all", weight: 8, duplicates: 1 },
       { pickedAs: "all", weight: 2, duplicates: 0 },
     ]);
   });
 
   it("changes with the seed", () => {
-    const [one, other] = ["1", "2"].map((seed) => draw(pool, { randomShare: 1, seed }).map(placeOf));
-    expect(one.filter((place) => other.includes(place)).length).toBeLessThan(8);
+    const [one, other] = ["1", "2"].map((seed) => draw(pool, { randomShare: 1, seed }).map(getRowIndex));
+    expect(one.filter((index) => other.includes(index)).length).toBeLessThan(8);
   });
 
   it("lets a unit that is sure to be drawn count for itself, and the others share the rest", () => {
     const rows = [...range(300).map(() => ({ userText: "Hello" })), ...range(90).map(() => ({}))];
-    const [sure, ...others] = draw(poolOf(interactionsOf(rows)), { budget: 10, randomShare: 1 });
+    const [sure, ...others] = draw(makePool(makeInteractions(rows)), { budget: 10, randomShare: 1 });
     expect(sure).toMatchObject({ pickedAs: "random", certain: true, weight: 300, duplicates: 299 });
     expect(others.map(({ weight, certain }) => ({ weight, certain }))).toEqual(range(9).map(() => ({ weight: 10 })));
   });
@@ -51,11 +51,11 @@ describe("the random draw", () => {
   it("takes each unit with a chance in proportion to its traffic, and never one that is taken", () => {
     const units = unitsOf([1, 2, 3, 4, 4, 6, 100, 50]);
     const seeds = 4000;
-    const places = range(seeds).flatMap((seed) =>
-      drawInProportion(units, new Set([7]), 3, `${seed}`).map(({ place }) => place),
+    const indexes = range(seeds).flatMap((seed) =>
+      drawInProportion(units, new Set([7]), 3, `${seed}`).map(({ index }) => index),
     );
-    [0.1, 0.2, 0.3, 0.4, 0.4, 0.6, 1, 0].forEach((chance, place) => {
-      expect(Math.abs(places.filter((one) => one === place).length / seeds - chance)).toBeLessThan(0.025);
+    [0.1, 0.2, 0.3, 0.4, 0.4, 0.6, 1, 0].forEach((seededRandom, index) => {
+      expect(Math.abs(indexes.filter((one) => one === index).length / seeds - seededRandom)).toBeLessThan(0.025);
     });
   });
 
@@ -63,7 +63,7 @@ describe("the random draw", () => {
     const units = [...unitsOf(range(80).fill(1), "old"), ...unitsOf(range(20).fill(1), "new")];
     for (const seed of range(20)) {
       const drawn = drawInProportion(units, new Set(), 10, `${seed}`);
-      expect(drawn.filter(({ place }) => units[place].version === "new")).toHaveLength(2);
+      expect(drawn.filter(({ index }) => units[index].version === "new")).toHaveLength(2);
     }
   });
 });

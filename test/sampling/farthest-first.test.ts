@@ -1,64 +1,68 @@
 import fc from "fast-check";
 import { describe, expect, it } from "vitest";
-import { farthestFirst } from "../../src/sampling/farthest-first.ts";
-import { cover, meritOf, stagesOf, uncoveredAfter } from "../../src/sampling/merit.ts";
-import { decodeSignatures, differences, encodeSignature, HASHES, sign } from "../../src/sampling/minhash.ts";
-import { Numbering } from "../../src/sampling/numbering.ts";
+import {
+  computeUncovered,
+  farthestFirst,
+  markCovered,
+  planStages,
+  scoreUnit,
+} from "../../src/sampling/farthest-first.ts";
+import { countDifferences, decodeSignatures, encodeSignature, HASHES, sign } from "../../src/sampling/minhash.ts";
+import { HashInterner, profilePool, signUnit } from "../../src/sampling/profile.ts";
 import { mix } from "../../src/sampling/random.ts";
-import { signatureOf, survey } from "../../src/sampling/survey.ts";
-import { interactionsOf, lettersFrom, poolOf, range, requests } from "./requests.ts";
+import { lettersFrom, makeInteractions, makePool, range, requests } from "./requests.ts";
 
-const bytesOf = (signature) => [...new Uint8Array(signature.buffer)];
-const plainDistance = (a, b) => a.filter((byte, slot) => byte !== b[slot]).length / HASHES;
+const toBytes = (signature) => [...new Uint8Array(signature.buffer)];
+const naiveDistance = (a, b) => a.filter((byte, slot) => byte !== b[slot]).length / HASHES;
 
 /** The textbook way: sign every unit, and after each pick measure and rank them all again. */
-function plainFarthestFirst(surveyed, count, remembered) {
-  const places = range(surveyed.costs.length);
-  const signatures = places.map((place) => bytesOf(signatureOf(surveyed, place)));
-  const distances = places.map(() => 1);
-  const moveAwayFrom = (landmark) => {
-    for (const place of places)
-      distances[place] = Math.min(distances[place], plainDistance(signatures[place], landmark));
+function naiveFarthestFirst(profile, count, remembered) {
+  const indexes = range(profile.paddedLengths.length);
+  const signatures = indexes.map((index) => toBytes(signUnit(profile, index)));
+  const distances = indexes.map(() => 1);
+  const moveAwayFrom = (earlierPick) => {
+    for (const index of indexes)
+      distances[index] = Math.min(distances[index], naiveDistance(signatures[index], earlierPick));
   };
-  remembered.map(bytesOf).forEach(moveAwayFrom);
+  remembered.map(toBytes).forEach(moveAwayFrom);
   const picks = [];
-  for (const { until, lean } of stagesOf(count)) {
-    const taken = picks.map(({ place }) => place);
-    const uncovered = uncoveredAfter(surveyed, taken, lean);
+  for (const { until, repeatExponent } of planStages(count)) {
+    const taken = picks.map(({ index }) => index);
+    const uncovered = computeUncovered(profile, taken, repeatExponent);
     while (taken.length < until) {
-      const merits = places.map((place) =>
-        taken.includes(place) ? -Infinity : meritOf(surveyed, uncovered, place, distances[place]),
+      const scores = indexes.map((index) =>
+        taken.includes(index) ? -Infinity : scoreUnit(profile, uncovered, index, distances[index]),
       );
-      const place = merits.indexOf(Math.max(...merits));
-      picks.push({ place, distance: distances[place] });
-      taken.push(place);
-      cover(surveyed, uncovered, place);
-      moveAwayFrom(signatures[place]);
+      const index = scores.indexOf(Math.max(...scores));
+      picks.push({ index, distance: distances[index] });
+      taken.push(index);
+      markCovered(profile, uncovered, index);
+      moveAwayFrom(signatures[index]);
     }
   }
   return picks;
 }
 
-const surveyOf = (rows) => survey(poolOf(interactionsOf(rows)).units);
+const profileRows = (rows) => profilePool(makePool(makeInteractions(rows)).units);
 
-function expectSamePicks(surveyed, count, remembered) {
-  const picks = farthestFirst(surveyed, count, remembered).map(({ place, distance }) => ({ place, distance }));
+function expectSamePicks(profile, count, remembered) {
+  const picks = farthestFirst(profile, count, remembered).map(({ index, distance }) => ({ index, distance }));
   expect(picks).toHaveLength(count);
-  expect(picks).toEqual(plainFarthestFirst(surveyed, count, remembered));
+  expect(picks).toEqual(naiveFarthestFirst(profile, count, remembered));
 }
 
-describe("lazy farthest-first gives the picks of the plain one", () => {
+describe("lazy farthest-first gives the same picks as the naive algorithm", () => {
   it.each([
     ["words", {}],
     ["an unspaced script", { alphabet: lettersFrom(0x4e00, 2000), wordLength: 2, space: "" }],
   ])("on requests in %s, with and without a memory", (_, language) => {
-    const surveyed = surveyOf(requests({ count: 500, ...language }));
-    const earlier = surveyOf(requests({ count: 300, seed: "earlier", ...language }));
-    expectSamePicks(surveyed, 60, []);
+    const profile = profileRows(requests({ count: 500, ...language }));
+    const earlier = profileRows(requests({ count: 300, seed: "earlier", ...language }));
+    expectSamePicks(profile, 60, []);
     expectSamePicks(
-      surveyed,
+      profile,
       60,
-      range(40).map((place) => signatureOf(earlier, place)),
+      range(40).map((index) => signUnit(earlier, index)),
     );
   });
 
@@ -76,8 +80,8 @@ describe("lazy farthest-first gives the picks of the plain one", () => {
       fc.array(row, { minLength: 1, maxLength: 60, size: "max" }),
       fc.nat(),
       (rows, wanted) => {
-        const surveyed = surveyOf(rows);
-        expectSamePicks(surveyed, wanted % (surveyed.costs.length + 1), []);
+        const profile = profileRows(rows);
+        expectSamePicks(profile, wanted % (profile.paddedLengths.length + 1), []);
       },
     );
     fc.assert(property, { seed: 1, numRuns: 100 });
@@ -85,25 +89,25 @@ describe("lazy farthest-first gives the picks of the plain one", () => {
 });
 
 describe("a signature", () => {
-  const signatureOfRange = (from, length) => sign(Int32Array.from(range(length), (i) => mix(from + i)));
+  const signRange = (from, length) => sign(Int32Array.from(range(length), (i) => mix(from + i)));
 
   it.each([0, 10, 30, 60])("estimates the Jaccard distance of two sets of 60 that are %i apart", (shift) => {
     const estimates = range(50).map(
-      (pair) => differences(signatureOfRange(1000 * pair, 60), signatureOfRange(1000 * pair + shift, 60)) / HASHES,
+      (pair) => countDifferences(signRange(1000 * pair, 60), signRange(1000 * pair + shift, 60)) / HASHES,
     );
     const mean = estimates.reduce((sum, one) => sum + one) / estimates.length;
     expect(Math.abs(mean - (2 * shift) / (60 + shift))).toBeLessThan(0.02);
   });
 
   it("comes back from storage as it was", () => {
-    const signature = signatureOfRange(0, 9);
+    const signature = signRange(0, 9);
     expect(decodeSignatures([encodeSignature(signature)])).toEqual([signature]);
   });
 });
 
-it("numbers hashes as a Map would, while its table grows", () => {
-  const numbering = new Numbering();
+it("interns hashes as a Map would, while its table grows", () => {
+  const interner = new HashInterner();
   const hashes = range(30_000).map((i) => mix(mix(i) % 5000));
   const numbers = new Map([...new Set(hashes)].map((hash, number) => [hash, number]));
-  expect(hashes.map((hash) => numbering.numberOf(hash))).toEqual(hashes.map((hash) => numbers.get(hash)));
+  expect(hashes.map((hash) => interner.intern(hash))).toEqual(hashes.map((hash) => numbers.get(hash)));
 });

@@ -3,7 +3,7 @@ import { describe, expect, it } from "vitest";
 import { shuffled } from "../../src/sampling/random.ts";
 import { sumBy } from "../../src/util/collections.ts";
 import { say, traceId } from "../support/builders.ts";
-import { draw, interactionsOf, poolOf, range } from "./requests.ts";
+import { draw, makeInteractions, makePool, range } from "./requests.ts";
 
 const aRow = fc.record({
   userText: fc.constantFrom("", "Hello", "Hello?", "Where is my tent?", "Refund the stove", "你好", "42"),
@@ -25,9 +25,9 @@ const aWindow = fc.record({
 
 function inEveryWindow(check) {
   const property = fc.property(aWindow, ({ rows, thinning, ...options }) => {
-    const interactions = interactionsOf(rows);
+    const interactions = makeInteractions(rows);
     const scan = { found: rows.length * thinning, traffic: sumBy(rows, (row) => row.itemCount) * thinning };
-    check({ interactions, scan, options, pool: poolOf(interactions, scan) });
+    check({ interactions, scan, options, pool: makePool(interactions, scan) });
   });
   fc.assert(property, { seed: 1, numRuns: 150 });
 }
@@ -52,14 +52,14 @@ describe("in any window", () => {
 
   it("the order of the rows changes nothing", () =>
     inEveryWindow(({ pool, scan, options, interactions }) => {
-      const other = poolOf(shuffled(interactions, "another order"), scan);
+      const other = makePool(shuffled(interactions, "another order"), scan);
       expect(draw(other, options)).toEqual(draw(pool, options));
       expect(JSON.stringify({ ...other, units: [] })).toBe(JSON.stringify({ ...pool, units: [] }));
     }));
 });
 
 describe("the pool", () => {
-  const funnelOf = (rows) => poolOf(interactionsOf(rows)).funnel;
+  const funnelOf = (rows) => makePool(makeInteractions(rows)).funnel;
 
   it("collapses the same messages, ids aside, into the unit of the smallest trace id", () => {
     const calling = (id, itemCount) => ({
@@ -67,7 +67,7 @@ describe("the pool", () => {
       itemCount,
       response: [{ role: "assistant", parts: [{ type: "tool_call", id, name: "greet", arguments: {} }] }],
     });
-    const { units } = poolOf(interactionsOf([calling("a", 1), calling("b", 5)]).toReversed());
+    const { units } = makePool(makeInteractions([calling("a", 1), calling("b", 5)]).toReversed());
     expect(units).toMatchObject([{ traceId: traceId(0), copies: 2, items: 6 }]);
   });
 
@@ -87,7 +87,7 @@ describe("the pool", () => {
     ["truncated", { damage: "truncated", answer: "" }, 0],
     ["too_large", { damage: "too_large" }, 0],
   ])("counts every copy of a broken trace as %s", (reason, row, faultTraffic) => {
-    const pool = poolOf(interactionsOf(range(3).map(() => ({ userText: "Hello", ...row }))));
+    const pool = makePool(makeInteractions(range(3).map(() => ({ userText: "Hello", ...row }))));
     expect(pool.funnel).toEqual({ found: 3, thinned: 0, broken: { [reason]: 3 }, duplicates: 0, distinct: 0 });
     expect(pool.versions).toMatchObject([{ brokenTraffic: 3, faultTraffic }]);
   });

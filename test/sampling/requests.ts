@@ -5,14 +5,14 @@ import { anInteraction } from "../support/builders.ts";
 
 export const range = (length) => Array.from({ length }, (_, i) => i);
 
-export function chance(seed) {
+export function seededRandom(seed) {
   const next = seededNumbers(seed, 200_000);
   const oneOf = (values) => values[Math.floor(next() * values.length)];
-  const lettersOf = (alphabet, length) =>
+  const randomWord = (alphabet, length) =>
     range(length)
       .map(() => oneOf(alphabet))
       .join("");
-  return { next, oneOf, lettersOf };
+  return { next, oneOf, randomWord };
 }
 
 export const LATIN = "abcdefghijklmnopqrstuvwxyz".split("");
@@ -27,21 +27,21 @@ export function requests({
   space = " ",
   seed = "1",
 } = {}) {
-  const language = chance("language");
-  const words = (amount) => range(amount).map(() => language.lettersOf(alphabet, wordLength));
+  const language = seededRandom("language");
+  const words = (amount) => range(amount).map(() => language.randomWord(alphabet, wordLength));
   const grammar = words(12);
   const vocabularies = range(subjects).map(() => words(7));
-  const { next, oneOf } = chance(seed);
+  const { next, oneOf } = seededRandom(seed);
   return range(count).map((i) => {
     const subject = i < 3 * subjects ? i % subjects : Math.floor(next() ** 3 * 4);
-    const text = range(8).map((place) => oneOf(place % 2 ? vocabularies[subject] : grammar));
+    const text = range(8).map((index) => oneOf(index % 2 ? vocabularies[subject] : grammar));
     return { subject, userText: text.join(space) };
   });
 }
 
-export const interactionsOf = (rows) => rows.map((row, n) => anInteraction({ n, ...row }));
+export const makeInteractions = (rows) => rows.map((row, n) => anInteraction({ n, ...row }));
 
-export function poolOf(interactions, scan = {}) {
+export function makePool(interactions, scan = {}) {
   const pool = createPool();
   for (const interaction of interactions) pool.add(interaction);
   const traffic = interactions.reduce((sum, one) => sum + one.itemCount, 0);
@@ -51,10 +51,10 @@ export function poolOf(interactions, scan = {}) {
 export const draw = (pool, options = {}) =>
   drawSample(pool, { budget: 20, randomShare: 0, seed: "1", memory: [], ...options });
 
-export const placeOf = (pick) => Number.parseInt(pick.traceId, 16);
+export const getRowIndex = (pick) => Number.parseInt(pick.traceId, 16);
 
 /** The rows that the sampler picks. */
-export const sampleOf = (rows, options) =>
-  draw(poolOf(interactionsOf(rows)), options).map((pick) => rows[placeOf(pick)]);
+export const sampleRows = (rows, options) =>
+  draw(makePool(makeInteractions(rows)), options).map((pick) => rows[getRowIndex(pick)]);
 
-export const subjectsIn = (rows) => new Set(rows.flatMap((row) => row.subject ?? [])).size;
+export const countSubjects = (rows) => new Set(rows.flatMap((row) => row.subject ?? [])).size;
