@@ -107,7 +107,7 @@ export function simulateWindow(conditions: Conditions, next: () => number): { pi
   const random = drawInProportion(cases, new Set(odd), budget / 2, `${next()}`);
   const picks = [
     ...odd.map((place) => pickOf(place, "diverse", cases[place]!.items)),
-    ...random.map(({ place, items, certain }) => pickOf(place, "random", items, certain)),
+    ...random.map(({ index, items, certain }) => pickOf(index, "random", items, certain)),
   ];
   return { picks, traffic };
 }

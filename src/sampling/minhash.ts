@@ -14,7 +14,8 @@ const minima = new Int32Array(HASHES);
 
 function updateMinima(element: number): void {
   const mixed = mix((element + 1) | 0);
-  for (let slot = 0; slot < HASHES; slot++) minima[slot] = Math.min(minima[slot]!, Math.imul(mixed, MULTIPLIERS[slot]!));
+  for (let slot = 0; slot < HASHES; slot++)
+    minima[slot] = Math.min(minima[slot]!, Math.imul(mixed, MULTIPLIERS[slot]!));
 }
 
 function packMinima(): Signature {

@@ -76,7 +76,9 @@ type SignalSource = string | TextRange;
 
 /** Returns the source of each of an interaction's signals, in the same order as the signals. */
 export function findSignalSources(interaction: Interaction, checks: CheckResults): SignalSource[] {
-  const sources = new Map<number, SignalSource>(listActions(interaction, checks).map((action) => [hashAction(action), action]));
+  const sources = new Map<number, SignalSource>(
+    listActions(interaction, checks).map((action) => [hashAction(action), action]),
+  );
   const hashes: number[] = [];
   const offsets: number[] = [];
   findWords(fold(interaction.userText), { hashes, offsets });

@@ -2,8 +2,8 @@ import type { Interaction } from "../model/interaction.ts";
 import type { BrokenReason } from "../model/results.ts";
 
 /**
- * Why an interaction cannot be judged. A crash comes first, so that missing content never hides it. Faults of
- * telemetry come next, so that an answer we cannot see is never held against the agent.
+ * Returns why an interaction cannot be judged, if it cannot. A crash is checked first, so that missing content never
+ * hides it. Telemetry faults come next, so that an answer that we cannot see is never held against the agent.
  */
 export function brokenReason({ failed, damage, withheld, userText, answer }: Interaction): BrokenReason | undefined {
   if (failed) return "agent_error";

@@ -1,73 +1,182 @@
+// Rebuilds an agent's last turn from its exchanges, which overlap: each model call replays the ones before it, and
+// agent spans repeat or summarise their model calls.
 import type { Message, Part } from "../model/interaction.ts";
-import type { Exchange } from "./formats/exchange.ts";
-import { textIn } from "./formats/messages.ts";
-import { type Gap, GAPS, type Side } from "./formats/side.ts";
-import { closingOf, lastTurnOf, type Turn } from "./turn.ts";
+import { type Content, type ContentGap, GAPS } from "./formats/format.ts";
+import type { Exchange } from "./formats/index.ts";
+import { joinText } from "./formats/messages.ts";
 
-/** The agent's last turn, pieced together from the accounts that its spans give of it. */
+/** The last request in one level's exchanges, and what the agent did about it. */
+export interface Turn {
+  exchanges: Exchange[];
+  /** The messages up to the request, plus any later system message. It is empty if there is no user message. */
+  query: Message[];
+  /** The agent's text, tool calls and tool results, in order. */
+  steps: Part[];
+  /** When the turn began, or -Infinity if no earlier turn or attempt precedes it in the trace. */
+  since: number;
+  queryGap?: ContentGap;
+  answerGap?: ContentGap;
+}
+
+const isUser = ({ role }: Message): boolean => role === "user";
+const isSystem = ({ role }: Message): boolean => role === "system";
+
+function listSteps(messages: Message[]): Part[] {
+  const steps: Part[] = [];
+  for (const message of messages) if (!isSystem(message)) for (const part of message.parts) steps.push(part);
+  return steps;
+}
+
+export const getUserText = (query: Message[]): string => joinText(query.findLast(isUser)?.parts ?? []);
+
+/** Returns the text parts after the last tool call or result. */
+export const getClosingText = (steps: Part[]): Part[] =>
+  steps.slice(steps.findLastIndex(({ type }) => type !== "text") + 1);
+
+function splitExchange({ input, output }: Exchange): { query: Message[]; replayed: Part[]; produced: Part[] } {
+  // A graph's output may be its whole state, the request included.
+  const echoed = output.messages.slice(0, output.messages.findLastIndex(isUser) + 1);
+  const history = input.messages.some(isUser) || echoed.length === 0 ? input.messages : echoed;
+  const end = history.findLastIndex(isUser) + 1;
+  const after = history.slice(end);
+  return {
+    query: end > 0 ? [...history.slice(0, end), ...after.filter(isSystem)] : [],
+    replayed: listSteps(after),
+    produced: listSteps(output.messages.slice(echoed.length)),
+  };
+}
+
+// A call's id can change between the response that made it and the next request, so only results are keyed by id.
+function contentKey(part: Part): string {
+  if (part.type === "text") return `text ${part.text}`;
+  return part.type === "tool_call"
+    ? `call ${JSON.stringify([part.name, part.arguments])}`
+    : `result ${part.id ?? JSON.stringify(part.result)}`;
+}
+
+/**
+ * Returns a function that appends to `steps`. Each model request replays earlier steps, which it must not add again.
+ */
+function createStepRecorder(steps: Part[]): (replayed: Part[], produced: Part[]) => void {
+  const counts = new Map<string, number>();
+  const identified = new Set<string>();
+  const identityKey = (part: Part): string => (part.type !== "text" && part.id ? `${part.id} ${contentKey(part)}` : "");
+  const record = (part: Part): void => {
+    const key = contentKey(part);
+    counts.set(key, (counts.get(key) ?? 0) + 1);
+    if (identityKey(part)) identified.add(identityKey(part));
+    steps.push(part);
+  };
+  return (replayed, produced) => {
+    const seen = new Map<string, number>();
+    for (const part of replayed) {
+      const key = contentKey(part);
+      seen.set(key, (seen.get(key) ?? 0) + 1);
+      if ((seen.get(key) ?? 0) > (counts.get(key) ?? 0)) record(part);
+    }
+    const closing = joinText(getClosingText(steps.slice(-produced.length)));
+    if (closing && produced.every(({ type }) => type === "text") && closing === joinText(produced)) return;
+    produced.filter((part) => !identified.has(identityKey(part))).forEach(record);
+  };
+}
+
+const requestKey = (query: Message[]): string => `${query.filter(isUser).length} ${getUserText(query)}`;
+
+const chronologically = (a: Exchange, b: Exchange): number =>
+  a.span.startedAt - b.span.startedAt ||
+  a.span.endedAt - b.span.endedAt ||
+  a.input.messages.length - b.input.messages.length;
+
+export function findLastTurn(exchanges: Exchange[]): Turn {
+  let turn: Turn = { exchanges: [], query: [], steps: [], since: -Infinity };
+  let record: ReturnType<typeof createStepRecorder> | undefined;
+  let request = "";
+  for (const exchange of exchanges.toSorted(chronologically)) {
+    const { query, replayed, produced } = splitExchange(exchange);
+    const nextRequest = query.length > 0 ? requestKey(query) : request;
+    const startsOver = query.length > 0 && replayed.length === 0 && produced.length > 0;
+    if (request && (nextRequest !== request || (startsOver && turn.steps.at(-1)?.type === "text"))) {
+      turn = { exchanges: [], query: [], steps: [], since: exchange.span.startedAt };
+      record = undefined;
+    }
+    request = nextRequest;
+    turn.exchanges.push(exchange);
+    if (turn.query.length === 0) turn.query = query;
+    turn.queryGap ??= exchange.input.gap;
+    turn.answerGap ??= exchange.output.gap;
+    if (exchanges.length === 1 && replayed.length === 0) turn.steps = produced;
+    else (record ??= createStepRecorder(turn.steps))(replayed, produced);
+  }
+  return turn;
+}
+
+/** The agent's last turn, merged from all the levels that record it. */
 export interface Conversation {
   query: Message[];
   steps: Part[];
   /** Spans that began before this belong to an earlier turn. */
   since: number;
-  /** The accounts that it was read from. */
+  /** The turns that it was read from. */
   sources: Turn[];
-  /** Why a part of it is missing in every account. */
-  gap?: Gap;
+  /** Why some of it is missing at every level. */
+  gap?: ContentGap;
 }
 
-const gravest = (gaps: (Gap | undefined)[]): Gap | undefined => GAPS.find((gap) => gaps.includes(gap));
-const systemIn = (messages: Message[]): Message[] => messages.filter(({ role }) => role === "system");
+const worstGap = (gaps: (ContentGap | undefined)[]): ContentGap | undefined => GAPS.find((gap) => gaps.includes(gap));
+const systemMessages = (messages: Message[]): Message[] => messages.filter(({ role }) => role === "system");
 
-function turnsOf(accounts: Exchange[][]): Turn[] {
+function findTurns(levels: Exchange[][]): Turn[] {
   const turns: Turn[] = [];
-  for (const account of accounts) {
+  for (const level of levels) {
     const since = turns[0]?.since ?? -Infinity;
-    const current = account.filter(({ span }) => span.startedAt >= since);
-    if (current.length > 0) turns.push(lastTurnOf(current));
+    const current = level.filter(({ span }) => span.startedAt >= since);
+    if (current.length > 0) turns.push(findLastTurn(current));
   }
   return turns;
 }
 
-/** The instructions, wherever they were written, unless the query has them already. */
-function instructionsFor(query: Message[], turns: Turn[]): Side {
-  const present = systemIn(query).map(({ parts }) => textIn(parts));
-  let gap: Gap | undefined;
+/** Finds the system instructions at any level, leaving out those that the query already has. */
+function findInstructions(query: Message[], turns: Turn[]): Content {
+  const present = systemMessages(query).map(({ parts }) => joinText(parts));
+  let gap: ContentGap | undefined;
   for (const turn of turns) {
     for (const { instructions } of turn.exchanges) {
       const { messages } = instructions;
-      if (messages.length > 0) return { messages: messages.filter(({ parts }) => !present.includes(textIn(parts))) };
+      if (messages.length > 0) return { messages: messages.filter(({ parts }) => !present.includes(joinText(parts))) };
       gap ??= instructions.gap;
     }
   }
   if (present.length > 0) return { messages: [] };
-  const messages = turns.map((turn) => systemIn(turn.query)).find((found) => found.length > 0);
+  const messages = turns.map((turn) => systemMessages(turn.query)).find((found) => found.length > 0);
   return messages ? { messages } : { messages: [], gap };
 }
 
 /** An agent span often gives only the answer, while its model calls show the tool calls that led to it. */
-function stepsOf(answered: Turn | undefined, worked: Turn | undefined): Part[] {
-  if (!answered || !worked || answered === worked) return (answered ?? worked)?.steps ?? [];
-  return [...worked.steps.slice(0, worked.steps.length - closingOf(worked.steps).length), ...closingOf(answered.steps)];
+function mergeSteps(withAnswer: Turn | undefined, withTools: Turn | undefined): Part[] {
+  if (!withAnswer || !withTools || withAnswer === withTools) return (withAnswer ?? withTools)?.steps ?? [];
+  return [
+    ...withTools.steps.slice(0, withTools.steps.length - getClosingText(withTools.steps).length),
+    ...getClosingText(withAnswer.steps),
+  ];
 }
 
-/** Takes the request, the tool calls and the answer each from the first account that has them whole. */
-export function conversationOf(accounts: Exchange[][]): Conversation {
-  const turns = turnsOf(accounts);
-  const asked = turns.find(({ query, queryGap }) => query.length > 0 && !queryGap);
-  const answered = turns.find(({ steps, answerGap }) => steps.at(-1)?.type === "text" && !answerGap);
-  const worked = turns.find(({ steps }) => steps.some(({ type }) => type === "tool_call"));
-  const query = asked?.query ?? [];
-  const instructions = instructionsFor(query, turns);
+/** Takes the request, the tool calls and the answer, each from the first level that has it complete. */
+export function mergeLevels(levels: Exchange[][]): Conversation {
+  const turns = findTurns(levels);
+  const withQuery = turns.find(({ query, queryGap }) => query.length > 0 && !queryGap);
+  const withAnswer = turns.find(({ steps, answerGap }) => steps.at(-1)?.type === "text" && !answerGap);
+  const withTools = turns.find(({ steps }) => steps.some(({ type }) => type === "tool_call"));
+  const query = withQuery?.query ?? [];
+  const instructions = findInstructions(query, turns);
   return {
     query: [...instructions.messages, ...query],
-    steps: stepsOf(answered, worked),
-    since: (asked ?? turns[0])?.since ?? -Infinity,
-    sources: turns.filter((turn) => turn === asked || turn === answered || turn === worked),
-    gap: gravest([
+    steps: mergeSteps(withAnswer, withTools),
+    since: (withQuery ?? turns[0])?.since ?? -Infinity,
+    sources: turns.filter((turn) => turn === withQuery || turn === withAnswer || turn === withTools),
+    gap: worstGap([
       instructions.gap,
-      ...(asked ? [] : turns.map(({ queryGap }) => queryGap)),
-      ...(answered ? [] : turns.map(({ answerGap }) => answerGap)),
+      ...(withQuery ? [] : turns.map(({ queryGap }) => queryGap)),
+      ...(withAnswer ? [] : turns.map(({ answerGap }) => answerGap)),
     ]),
   };
 }

@@ -1,8 +1,7 @@
-// The one rule of which spans are an agent's. The Logs source repeats it in KQL, so it uses only equality and
-// prefixes, all case-sensitive, on a span's own name and attributes.
+// Decides which spans belong to an agent. sources/logs/kql.ts repeats these rules in KQL, so they use only
+// case-sensitive equality and prefixes on a span's own name and attributes. Change both files together.
 import type { AgentMatch } from "../config/agent.ts";
-import type { Span } from "./span.ts";
-import { attributeText, textOf } from "./values.ts";
+import { getText, type Span, toText } from "./span.ts";
 
 export const OPERATION = "gen_ai.operation.name";
 export const AGENT_ID = "gen_ai.agent.id";
@@ -11,32 +10,32 @@ export const INVOKE_AGENT = "invoke_agent";
 export const SPAN_NAME_PREFIX = `${INVOKE_AGENT} `;
 
 /**
- * A span with one of these records a judge's work, even where it names the agent that was judged.
- * Spotcheck itself writes no `invoke_agent` span, and a judge's model calls are `chat` spans.
+ * A span with one of these attributes records a judge's work, even if it names the agent that was judged. Spotcheck
+ * itself writes no `invoke_agent` span, and a judge's model calls are `chat` spans.
  */
-export const JUDGE_MARKS = ["gen_ai.evaluation.name", "gen_ai.evaluator.name", "gen_ai.evaluation.run.id"];
+export const JUDGE_ATTRIBUTES = ["gen_ai.evaluation.name", "gen_ai.evaluator.name", "gen_ai.evaluation.run.id"];
 
-/** Each is empty where the span does not say. */
+/** How a span names its agent. A field is empty if the span does not give it. */
 export interface AgentIdentity {
   id: string;
   name: string;
-  /** What follows `invoke_agent ` in the span's name, if attributes were cut or name no agent. */
+  /** The span's name after `invoke_agent `. It is set only if the attributes were truncated or name no agent. */
   label: string;
 }
 
 export function isAgentSpan({ name, attributes }: Span): boolean {
-  const operation = attributeText(attributes, OPERATION);
+  const operation = getText(attributes, OPERATION);
   const invokes = operation
     ? operation === INVOKE_AGENT
-    : // Cut attributes lose the operation. Pydantic AI 1.x never wrote one.
-      name.startsWith(SPAN_NAME_PREFIX) || (name.endsWith(" run") && !!attributeText(attributes, AGENT_NAME));
-  return invokes && !JUDGE_MARKS.some((key) => attributeText(attributes, key));
+    : // Truncated attributes may have lost the operation, and Pydantic AI 1.x never wrote one.
+      name.startsWith(SPAN_NAME_PREFIX) || (name.endsWith(" run") && !!getText(attributes, AGENT_NAME));
+  return invokes && !JUDGE_ATTRIBUTES.some((key) => getText(attributes, key));
 }
 
-export function identityOf(span: Span): AgentIdentity {
-  const id = textOf(span.attributes.get(AGENT_ID));
-  const name = textOf(span.attributes.get(AGENT_NAME));
-  const labelled = (span.attributesCut || (!id && !name)) && span.name.startsWith(SPAN_NAME_PREFIX);
+export function getAgentIdentity(span: Span): AgentIdentity {
+  const id = toText(span.attributes.get(AGENT_ID));
+  const name = toText(span.attributes.get(AGENT_NAME));
+  const labelled = (span.attributesTruncated || (!id && !name)) && span.name.startsWith(SPAN_NAME_PREFIX);
   return { id, name, label: labelled ? span.name.slice(SPAN_NAME_PREFIX.length) : "" };
 }
 
@@ -57,13 +56,13 @@ export function identityMatches({ id, name, label }: AgentIdentity, match: Agent
 export function matchesAgent(span: Span, match: AgentMatch): boolean {
   return (
     isAgentSpan(span) &&
-    identityMatches(identityOf(span), match) &&
+    identityMatches(getAgentIdentity(span), match) &&
     (!match.attributes ||
-      Object.entries(match.attributes).every(([key, value]) => textOf(span.attributes.get(key)) === value))
+      Object.entries(match.attributes).every(([key, value]) => toText(span.attributes.get(key)) === value))
   );
 }
 
-/** The name under which every version of this agent matches; empty for a span that names no agent. */
-export function agentNameOf({ id, name, label }: AgentIdentity): string {
+/** Returns the name that all versions of the agent share, or "" if the span names no agent. */
+export function getAgentName({ id, name, label }: AgentIdentity): string {
   return name || (label ? label.replace(/(?<=.)\([^()]*\)$/, "") : id).replace(/(?<=.):[^:]*$/, "");
 }

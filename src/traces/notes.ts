@@ -1,47 +1,48 @@
+// The notes that tell a user why a window is empty, or why much of it cannot be judged.
 import type { AgentMatch } from "../config/agent.ts";
 import type { Interaction } from "../model/interaction.ts";
 import { compareText, sumBy } from "../util/collections.ts";
 import { brokenReason } from "./broken.ts";
 
-const MOST_AGENTS_LISTED = 20;
-const LONGEST_NAME = 100;
+const MAX_AGENTS_LISTED = 20;
+const MAX_NAME_CHARS = 100;
 
-const quoted = (name: string): string => JSON.stringify(name.slice(0, LONGEST_NAME));
-const counted = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? "" : "s"}`;
+const quote = (name: string): string => JSON.stringify(name.slice(0, MAX_NAME_CHARS));
+const pluralize = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? "" : "s"}`;
 
-function describe({ id, name, attributes = {} }: AgentMatch): string {
-  const terms = Object.entries(attributes).map(([key, value]) => `${key} = ${quoted(value)}`);
-  if (id !== undefined) terms.unshift(`the id ${quoted(id)}`);
-  if (name !== undefined) terms.unshift(`the name ${quoted(name)}`);
+function describeMatch({ id, name, attributes = {} }: AgentMatch): string {
+  const terms = Object.entries(attributes).map(([key, value]) => `${key} = ${quote(value)}`);
+  if (id !== undefined) terms.unshift(`the id ${quote(id)}`);
+  if (name !== undefined) terms.unshift(`the name ${quote(name)}`);
   return terms.join(" and ");
 }
 
-/** What a window holds besides the agent that was asked for. */
-export interface Seen {
-  /** From the window's agent spans; either is empty where a span does not say. */
+/** What a window holds, whichever agent it belongs to. */
+export interface WindowOverview {
+  /** One entry for each agent span or agent. A name or an id is empty if the span does not give it. */
   agents: { name: string; id: string }[];
-  /** Spans of any kind. */
+  /** The number of spans of any kind. */
   spans: number;
 }
 
-/** Why nothing in a window belongs to an agent. */
-export function emptyWindowNote(match: AgentMatch, { agents, spans }: Seen): string {
+/** Explains why a window has no interaction of the agent. */
+export function emptyWindowNote(match: AgentMatch, { agents, spans }: WindowOverview): string {
   const labels = agents.flatMap(({ name, id }) => {
-    if (name && id && id !== name) return `${quoted(name)} (id ${quoted(id)})`;
-    return name || id ? quoted(name || id) : [];
+    if (name && id && id !== name) return `${quote(name)} (id ${quote(id)})`;
+    return name || id ? quote(name || id) : [];
   });
   const distinct = [...new Set(labels)].sort(compareText);
   if (distinct.length > 0) {
-    const more = distinct.length > MOST_AGENTS_LISTED ? `, and ${distinct.length - MOST_AGENTS_LISTED} more` : "";
-    const listed = distinct.slice(0, MOST_AGENTS_LISTED).join(", ");
-    return `No interaction with ${describe(match)} began in this window. Agents seen: ${listed}${more}.`;
+    const more = distinct.length > MAX_AGENTS_LISTED ? `, and ${distinct.length - MAX_AGENTS_LISTED} more` : "";
+    const listed = distinct.slice(0, MAX_AGENTS_LISTED).join(", ");
+    return `No interaction with ${describeMatch(match)} began in this window. Agents seen: ${listed}${more}.`;
   }
   if (agents.length > 0) {
     return "The invoke_agent spans name no agent. Set gen_ai.agent.name or gen_ai.agent.id on them.";
   }
   if (spans === 0) return "There are no spans at all in this window.";
   return (
-    `Found ${counted(spans, "span")} but no invoke_agent span. An agent is found by a span whose ` +
+    `Found ${pluralize(spans, "span")} but no invoke_agent span. An agent is found by a span whose ` +
     "gen_ai.operation.name is invoke_agent; docs/traces.md says how each framework writes one."
   );
 }
@@ -49,7 +50,7 @@ export function emptyWindowNote(match: AgentMatch, { agents, spans }: Seen): str
 export function unreadableNotes(counts: ReadonlyMap<string, number>): string[] {
   if (counts.size === 0) return [];
   const reasons = [...counts].sort(([a], [b]) => compareText(a, b)).map(([reason, count]) => `${reason} (${count})`);
-  return [`Left out ${counted(sumBy(counts.values(), Number), "unreadable record")}: ${reasons.join("; ")}.`];
+  return [`Left out ${pluralize(sumBy(counts.values(), Number), "unreadable record")}: ${reasons.join("; ")}.`];
 }
 
 const ADVICE = {
@@ -61,7 +62,7 @@ const ADVICE = {
     "have no readable request. Content capture seems to be off: turn it on in the agent, for most frameworks with " +
     "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=true, or ENABLE_SENSITIVE_DATA=true for Agent Framework.",
   truncated:
-    "were cut on the way. Older exporters cut an attribute at 8,192 characters, and the span tables keep about " +
+    "were truncated on the way. Older exporters cut an attribute at 8,192 characters, and the span tables keep about " +
     "64 KB. Upgrade the Azure Monitor exporter, and let Spotcheck read the GenAI content table.",
   too_large: "are past a size limit; docs/traces.md lists the limits.",
   agent_error: "ended in an error.",
@@ -70,11 +71,11 @@ const ADVICE = {
 };
 type Cause = keyof typeof ADVICE;
 
-/** A cause is explained once it touches this share of the pool. A missing role is always worth saying. */
+/** A cause gets a note once it affects this share of the pool. A pointer always gets one, as a role may be missing. */
 const NOTABLE_SHARE = 0.2;
 
-/** Watches a pool go by, and then says why much of it is broken. */
-export function poolNotes(): { add(interaction: Interaction): void; notes(): string[] } {
+/** Counts the broken interactions that are added, and then explains the common causes. */
+export function createPoolNotes(): { add(interaction: Interaction): void; notes(): string[] } {
   const counts = new Map<Cause, number>();
   let total = 0;
   return {

@@ -1,73 +1,160 @@
+// Turns the spans of one trace into a tree, and finds which of them belong to an agent.
 import { compareText, groupBy } from "../util/collections.ts";
-import { fullestAttributes, fullestOf } from "./fullest.ts";
-import { eventText } from "./join.ts";
-import { isAgentSpan } from "./match.ts";
-import type { Span } from "./span.ts";
+import { type Exchange, readExchange } from "./formats/index.ts";
+import { getAgentIdentity, getAgentName, isAgentSpan, OPERATION } from "./match.ts";
+import { getText, mergeAttributes, pickLongest, serializeEvent, type Span } from "./span.ts";
 
-/** Copies of one span may differ. The fullest content counts, and so does an error in any of them. */
-function merged(copies: Span[]): Span {
+/** Copies of one span may differ. The merged span has the longest content, and has failed if any copy has. */
+function mergeCopies(copies: Span[]): Span {
   const span = copies.reduce((a, b) => ({
     ...a,
     startedAt: Math.min(a.startedAt, b.startedAt),
     endedAt: Math.max(a.endedAt, b.endedAt),
     failed: a.failed || b.failed,
     itemCount: Math.max(a.itemCount, b.itemCount),
-    attributesCut: a.attributesCut || b.attributesCut,
+    attributesTruncated: a.attributesTruncated || b.attributesTruncated,
   }));
   if (copies.length === 1) return span;
   // Copies that came as rows share one list of events.
   const eventLists = [...new Set(copies.map(({ events }) => events))];
   return {
     ...span,
-    parentId: fullestOf(copies, ({ parentId }) => parentId ?? "").parentId,
-    name: fullestOf(copies, ({ name }) => name).name,
-    attributes: fullestAttributes(copies.map(({ attributes }) => attributes)),
-    events: fullestOf(eventLists, (events) => events.map(eventText).join()),
+    parentId: pickLongest(copies, ({ parentId }) => parentId ?? "").parentId,
+    name: pickLongest(copies, ({ name }) => name).name,
+    attributes: mergeAttributes(copies.map(({ attributes }) => attributes)),
+    events: pickLongest(eventLists, (events) => events.map(serializeEvent).join()),
   };
 }
 
-/** One span for each id, earliest first; of two that start together, the one that encloses the other. */
-export function distinctSpans(spans: Span[]): Span[] {
+/** Returns one span for each id, earliest first. Of two that start together, the enclosing one comes first. */
+export function dedupeSpans(spans: Span[]): Span[] {
   if (spans.length === 1) return spans;
   return [...groupBy(spans, ({ spanId }) => spanId).values()]
-    .map(merged)
+    .map(mergeCopies)
     .sort((a, b) => a.startedAt - b.startedAt || b.endedAt - a.endedAt || compareText(a.spanId, b.spanId));
 }
 
 /**
- * A source may hand over only some of a trace. A span whose parent is missing is taken to belong to the innermost
- * agent span that was running from its start to its end.
+ * A source may return only part of a trace. A span whose parent is missing is adopted by the innermost agent span that
+ * was running from its start to its end.
  */
-function parentsOf(spans: Span[]): Map<Span, Span | undefined> {
+function findParents(spans: Span[]): Map<Span, Span | undefined> {
   const byId = new Map(spans.map((span) => [span.spanId, span]));
   const parents = new Map<Span, Span | undefined>();
   const running: Span[] = [];
   for (const span of spans) {
     while ((running.at(-1)?.endedAt ?? Infinity) < span.startedAt) running.pop();
-    const around = running.at(-1);
-    const adopts = around && span.parentId && around.parentId !== span.parentId && around.endedAt >= span.endedAt;
-    parents.set(span, byId.get(span.parentId ?? "") ?? (adopts ? around : undefined));
+    const enclosing = running.at(-1);
+    const adopts =
+      enclosing && span.parentId && enclosing.parentId !== span.parentId && enclosing.endedAt >= span.endedAt;
+    parents.set(span, byId.get(span.parentId ?? "") ?? (adopts ? enclosing : undefined));
     if (isAgentSpan(span)) running.push(span);
   }
   return parents;
 }
 
 /**
- * Visits each of the distinct spans once, after its parent, with what `visit` returned for that parent.
- * A cycle of parents is entered at its earliest span. No recursion, as chains can be very deep.
+ * Visits each span once, after its parent, and passes it what `visit` returned for that parent. A cycle of parents is
+ * entered at its earliest span. The walk does not recurse, because chains can be very deep.
  */
-export function walkDown<T>(spans: Span[], visit: (span: Span, above: T | undefined) => T): void {
+export function walkDown<T>(spans: Span[], visit: (span: Span, parentState: T | undefined) => T): void {
   if (spans.length === 1) return spans.forEach((span) => visit(span, undefined));
-  const parents = parentsOf(spans);
+  const parents = findParents(spans);
   const children = groupBy(spans, (span) => parents.get(span));
   const visited = new Set<Span>();
   for (const root of [...(children.get(undefined) ?? []), ...spans]) {
-    const waiting: [Span, T | undefined][] = [[root, undefined]];
-    for (const [span, above] of waiting) {
+    const queue: [Span, T | undefined][] = [[root, undefined]];
+    for (const [span, parentState] of queue) {
       if (visited.has(span)) continue;
       visited.add(span);
-      const state = visit(span, above);
-      for (const child of children.get(span) ?? []) waiting.push([child, state]);
+      const state = visit(span, parentState);
+      for (const child of children.get(span) ?? []) queue.push([child, state]);
     }
   }
+}
+
+/** The spans of a trace that belong to one agent. */
+export interface OwnedSpans {
+  /** The agent's outermost agent spans. */
+  runs: Span[];
+  /** All its agent spans, followed by its other spans except those of tools. */
+  spans: Span[];
+  tools: Span[];
+  /**
+   * The same turn can be recorded at four levels. From the most authoritative down, they are: the outermost agent spans
+   * with content, agent spans inside those (a service's under a client's), the outermost model calls, and model calls
+   * inside those.
+   */
+  levels: [Exchange[], Exchange[], Exchange[], Exchange[]];
+}
+
+interface WalkState {
+  agent: string;
+  withinAgentContent: boolean;
+  withinModelContent: boolean;
+  /** The span is under a tool or another agent, whose model calls are not part of this agent's conversation. */
+  foreign?: boolean;
+}
+
+const enterForeign = (place: WalkState): WalkState => ({ ...place, withinModelContent: true, foreign: true });
+
+const NON_CHAT_OPERATION = /^(embeddings|create_agent|retrieval)$/;
+
+function isToolSpan({ name, attributes }: Span): boolean {
+  const operation = getText(attributes, OPERATION);
+  return operation
+    ? operation === "execute_tool"
+    : name.startsWith("execute_tool ") || attributes.has("gen_ai.tool.name");
+}
+
+/** Names are compared loosely, because a gateway may call `helm_agent` "helm-agent". */
+const normalizeAgentName = (span: Span): string =>
+  getAgentName(getAgentIdentity(span))
+    .toLowerCase()
+    .replace(/[\s_.-]/g, "");
+
+/**
+ * Collects the spans under the agent's own. It skips what is under a tool, and skips other agents unless
+ * `throughAgents` is set.
+ */
+export function findOwnedSpans(agentSpans: Set<Span>, trace: Span[], throughAgents = false): OwnedSpans {
+  const owned: OwnedSpans = { runs: [], spans: [], tools: [], levels: [[], [], [], []] };
+  const others: Span[] = [];
+
+  function visitAgent(span: Span, parent: WalkState | undefined): WalkState | undefined {
+    const agent = normalizeAgentName(span);
+    const isAlias = parent && !parent.foreign && (throughAgents || !agent || agent === parent.agent);
+    if (!agentSpans.has(span) && !isAlias) return parent && enterForeign(parent);
+    if (!parent) owned.runs.push(span);
+    owned.spans.push(span);
+    const exchange = readExchange(span);
+    if (exchange) owned.levels[parent?.withinAgentContent ? 1 : 0].push(exchange);
+    return {
+      agent: agent || (parent?.agent ?? ""),
+      withinAgentContent: !!exchange || !!parent?.withinAgentContent,
+      withinModelContent: !!parent?.withinModelContent,
+    };
+  }
+
+  function visitOther(span: Span, parent: WalkState): WalkState {
+    if (parent.foreign) return parent;
+    if (isToolSpan(span)) {
+      owned.tools.push(span);
+      return enterForeign(parent);
+    }
+    if (NON_CHAT_OPERATION.test(getText(span.attributes, OPERATION) ?? "")) return enterForeign(parent);
+    others.push(span);
+    const exchange = readExchange(span);
+    if (!exchange) return parent;
+    owned.levels[parent.withinModelContent ? 3 : 2].push(exchange);
+    return { ...parent, withinModelContent: true };
+  }
+
+  walkDown<WalkState | undefined>(trace, (span, parent) =>
+    isAgentSpan(span) ? visitAgent(span, parent) : parent && visitOther(span, parent),
+  );
+  const byEnd = (a: Span, b: Span): number => a.endedAt - b.endedAt;
+  owned.runs.sort(byEnd);
+  owned.spans = owned.spans.concat(others.sort(byEnd));
+  return owned;
 }

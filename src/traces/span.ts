@@ -1,4 +1,7 @@
-/** Values are text as exporters write them, or already parsed where a file holds them so. */
+// The span that every source produces, the limits on what is read, and helpers for untrusted attribute values.
+import { compareText, groupBy } from "../util/collections.ts";
+
+/** Values are usually text, as exporters write them, but a file may hold them already parsed. */
 export type Attributes = ReadonlyMap<string, unknown>;
 
 /** A span event or log record; older emitters write one for each message. */
@@ -20,7 +23,84 @@ export interface Span {
   /** How many spans this one stands for after telemetry sampling. */
   itemCount: number;
   attributes: Attributes;
-  /** The attributes were cut as a whole, so some are lost. */
-  attributesCut?: boolean;
+  /** The JSON that held all the attributes was truncated, so some of them are missing. */
+  attributesTruncated?: boolean;
   events: SpanEvent[];
 }
+
+const MEBI = 1024 * 1024;
+
+/** The limit for one line of JSON lines, or one CSV row. */
+export const MAX_RECORD_CHARS = 64 * MEBI;
+/** The limit for one content attribute. Exporters send at most 4 MiB. */
+export const MAX_ATTRIBUTE_CHARS = 16 * MEBI;
+/** The limit for what a judge is sent. Foundry accepts rows of up to 2 MB. */
+export const MAX_INTERACTION_BYTES = 1_900_000;
+/** Ids and versions are limited because they are held in memory for the whole pool, and stored. */
+export const MAX_ID_CHARS = 1024;
+export const MAX_SPANS_PER_TRACE = 50_000;
+/** The deepest JSON allowed in an attribute, a tool call's arguments or its result. */
+export const MAX_NESTING = 100;
+/** The deepest JSON allowed in a file. OTLP needs four levels for each level of an attribute. */
+export const MAX_FILE_NESTING = 1000;
+
+/** Returns undefined if the text is not JSON. */
+export function parseJson(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+}
+
+/** `JSON.parse` accepts any depth, but `JSON.stringify` and our recursive readers would overflow the stack. */
+export function isTooDeep(value: unknown, levels = MAX_NESTING): boolean {
+  if (value === null || typeof value !== "object") return false;
+  if (levels === 0) return true;
+  if (Array.isArray(value)) return value.some((inner) => isTooDeep(inner, levels - 1));
+  for (const key in value) if (isTooDeep((value as Record<string, unknown>)[key], levels - 1)) return true;
+  return false;
+}
+
+/** Renders a value as an exporter would write it. An absent value gives "". */
+export function toText(value: unknown): string {
+  if (typeof value === "string") return value;
+  return value === undefined || value === null || isTooDeep(value) ? "" : JSON.stringify(value);
+}
+
+export const toArray = (value: unknown): unknown[] => (Array.isArray(value) ? value : []);
+
+/** Returns an attribute as text, or undefined if it is absent or empty. */
+export function getText(attributes: Attributes, key: string): string | undefined {
+  const value = attributes.get(key);
+  return value === undefined ? undefined : toText(value) || undefined;
+}
+
+/** Picks the value with the longest text. Ties are broken by text and then by type, so input order never matters. */
+export function pickLongest<T>(values: T[], asText: (value: T) => string): T {
+  return values
+    .map((value) => ({ value, text: asText(value), type: value === null ? "null" : typeof value }))
+    .reduce((a, b) =>
+      (b.text.length - a.text.length || compareText(a.text, b.text) || compareText(a.type, b.type)) > 0 ? b : a,
+    ).value;
+}
+
+/** Merges copies of a span's attributes, keeping the longest value of each key. */
+export function mergeAttributes(copies: Attributes[]): Attributes {
+  const byKey = groupBy(
+    copies.flatMap((copy) => [...copy]),
+    ([key]) => key,
+  );
+  return new Map(
+    [...byKey].map(([key, entries]) => [
+      key,
+      pickLongest(
+        entries.map(([, value]) => value),
+        toText,
+      ),
+    ]),
+  );
+}
+
+export const serializeEvent = ({ name, at, attributes }: SpanEvent): string =>
+  JSON.stringify([name, at, [...attributes].map(([key, value]) => `${key}=${toText(value)}`).sort()]);

@@ -1,31 +1,33 @@
+// Pairs a turn's tool calls with their results and their `execute_tool` spans, and decides each call's outcome.
 import type { Part, ToolCall } from "../model/interaction.ts";
 import { groupBy, isRecord } from "../util/collections.ts";
-import type { ToolRun } from "./formats/tool-run.ts";
-import { closingOf } from "./turn.ts";
-import { parseJson } from "./values.ts";
+import { getClosingText } from "./conversation.ts";
+import type { ToolExecution } from "./formats/index.ts";
+import { parseJson } from "./span.ts";
 
 type Call = Extract<Part, { type: "tool_call" }>;
-type KeyOf<T> = (value: T) => string | undefined;
+type GetKey<T> = (value: T) => string | undefined;
 
-export interface ToolWork {
+export interface ToolActivity {
   /** The turn's steps, with the calls and results that only tool spans showed. */
   steps: Part[];
   calls: ToolCall[];
-  /** Tool spans added something, and whether that was cut. */
-  added: boolean;
-  cut: boolean;
+  /** Tool spans showed a call or a result that the messages lack. */
+  addedFromSpans: boolean;
+  /** A call whose result is not in the messages has a truncated span. */
+  truncated: boolean;
   malformed: boolean;
 }
 
-/** Pairs calls with partners in order, by each key in turn. Emitters drop, change and reuse ids. */
-function pair<T>(calls: Call[], partners: T[], keys: KeyOf<T | Call>[]): Map<Call, T> {
+/** Pairs calls with partners in order, trying each key in turn, because emitters drop, change and reuse ids. */
+function pairCalls<T>(calls: Call[], partners: T[], keys: GetKey<T | Call>[]): Map<Call, T> {
   const pairs = new Map<Call, T>();
-  for (const keyOf of keys) {
+  for (const getKey of keys) {
     if (pairs.size === calls.length || pairs.size === partners.length) break;
     const taken = new Set(pairs.values());
-    const free = groupBy(partners.filter((partner) => !taken.has(partner)).reverse(), keyOf);
+    const free = groupBy(partners.filter((partner) => !taken.has(partner)).reverse(), getKey);
     for (const call of calls) {
-      const key = pairs.has(call) ? undefined : keyOf(call);
+      const key = pairs.has(call) ? undefined : getKey(call);
       const partner = key === undefined ? undefined : free.get(key)?.pop();
       if (partner) pairs.set(call, partner);
     }
@@ -43,48 +45,73 @@ function reportsError(result: unknown): boolean {
   );
 }
 
-/** Text that is not JSON is in order only for a tool that takes free text, or that ran with it all the same. */
-function isMalformed({ name, arguments: given }: Call, run: ToolRun | undefined, takesJson: Set<string>): boolean {
+/** Arguments that are not JSON are acceptable only if the tool takes free text, or ran with them anyway. */
+function isMalformed(
+  { name, arguments: args }: Call,
+  execution: ToolExecution | undefined,
+  takesJson: Set<string>,
+): boolean {
   if (!name) return true;
-  if (typeof given !== "string" || (run && !run.error)) return false;
-  return takesJson.has(name) || /^\s*[{[]/.test(given);
+  if (typeof args !== "string" || (execution && !execution.error)) return false;
+  return takesJson.has(name) || /^\s*[{[]/.test(args);
 }
 
-const callOf = ({ id, name, arguments: given }: ToolRun): Call => ({
+const toCall = ({ id, name, arguments: args }: ToolExecution): Call => ({
   type: "tool_call",
   ...(id && { id }),
   name,
-  arguments: given,
+  arguments: args,
 });
 
 /** Joins the calls in a turn's messages with their results and their spans. */
-export function toolWorkOf(steps: Part[], runs: ToolRun[], takesJson: Set<string>): ToolWork {
-  const said = steps.filter((step) => step.type === "tool_call");
-  if (said.length + runs.length === 0) return { steps, calls: [], added: false, cut: false, malformed: false };
+export function joinToolCalls(steps: Part[], executions: ToolExecution[], takesJson: Set<string>): ToolActivity {
+  const messageCalls = steps.filter((step) => step.type === "tool_call");
+  if (messageCalls.length + executions.length === 0)
+    return { steps, calls: [], addedFromSpans: false, truncated: false, malformed: false };
   const results = steps.filter((step) => step.type === "tool_result");
-  const resultOf = pair(said, results, [({ id }) => id, () => "in order"]);
-  const runOf = pair(said, runs, [({ id }) => id, (it) => JSON.stringify([it.name, it.arguments]), ({ name }) => name]);
-  const malformed = said.some((call) => isMalformed(call, runOf.get(call), takesJson));
+  const resultByCall = pairCalls(messageCalls, results, [({ id }) => id, () => "in order"]);
+  const executionByCall = pairCalls(messageCalls, executions, [
+    ({ id }) => id,
+    (it) => JSON.stringify([it.name, it.arguments]),
+    ({ name }) => name,
+  ]);
+  const malformed = messageCalls.some((call) => isMalformed(call, executionByCall.get(call), takesJson));
 
-  const paired = new Set(runOf.values());
-  const unsaid = runs.filter((run) => !paired.has(run)).map((run) => [callOf(run), run] as const);
-  for (const [call, run] of unsaid) runOf.set(call, run);
-  const answerAt = steps.length - closingOf(steps).length;
-  const all = [...steps.slice(0, answerAt), ...unsaid.map(([call]) => call), ...steps.slice(answerAt)];
+  const paired = new Set(executionByCall.values());
+  const spanOnlyCalls = executions
+    .filter((execution) => !paired.has(execution))
+    .map((execution) => [toCall(execution), execution] as const);
+  for (const [call, execution] of spanOnlyCalls) executionByCall.set(call, execution);
+  const answerAt = steps.length - getClosingText(steps).length;
+  const all = [...steps.slice(0, answerAt), ...spanOnlyCalls.map(([call]) => call), ...steps.slice(answerAt)];
 
-  const work: ToolWork = { steps: [], calls: [], added: unsaid.length > 0, cut: false, malformed };
+  const activity: ToolActivity = {
+    steps: [],
+    calls: [],
+    addedFromSpans: spanOnlyCalls.length > 0,
+    truncated: false,
+    malformed,
+  };
   for (const step of all) {
-    work.steps.push(step);
+    activity.steps.push(step);
     if (step.type !== "tool_call") continue;
-    const [told, run] = [resultOf.get(step), runOf.get(step)];
-    const result = told ? told.result : (run?.result ?? (run?.error && { error: run.error }));
-    if (!told && run?.cut) work.cut = true;
-    if (!told && result !== undefined) {
-      work.steps.push({ type: "tool_result", ...(step.id && { id: step.id }), result });
-      work.added = true;
+    const [messageResult, execution] = [resultByCall.get(step), executionByCall.get(step)];
+    const result = messageResult
+      ? messageResult.result
+      : (execution?.result ?? (execution?.error && { error: execution.error }));
+    if (!messageResult && execution?.truncated) activity.truncated = true;
+    if (!messageResult && result !== undefined) {
+      activity.steps.push({ type: "tool_result", ...(step.id && { id: step.id }), result });
+      activity.addedFromSpans = true;
     }
-    const outcome = run?.error || reportsError(result) ? "failed" : told || run ? "succeeded" : "unknown";
-    work.calls.push({ name: step.name, arguments: step.arguments, ...(result !== undefined && { result }), outcome });
+    const outcome =
+      execution?.error || reportsError(result) ? "failed" : messageResult || execution ? "succeeded" : "unknown";
+    activity.calls.push({
+      name: step.name,
+      arguments: step.arguments,
+      ...(result !== undefined && { result }),
+      outcome,
+    });
   }
-  return work;
+  return activity;
 }

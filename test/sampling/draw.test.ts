@@ -26,10 +26,12 @@ describe("a sample", () => {
 
   it.each([0, 0.5])("is the whole pool if that fits the budget, at a random share of %d", (randomShare) => {
     const rows = [{ userText: "Hello" }, { userText: "Hello", itemCount: 3 }, { userText: "Goodbye" }];
-    expect(draw(makePool(makeInteractions(rows), { found: 6, traffic: 10 }), { budget: 2, randomShare })).toMatchObject([
-      { pickedAs: "all", weight: 8, duplicates: 1 },
-      { pickedAs: "all", weight: 2, duplicates: 0 },
-    ]);
+    expect(draw(makePool(makeInteractions(rows), { found: 6, traffic: 10 }), { budget: 2, randomShare })).toMatchObject(
+      [
+        { pickedAs: "all", weight: 8, duplicates: 1 },
+        { pickedAs: "all", weight: 2, duplicates: 0 },
+      ],
+    );
   });
 
   it("changes with the seed", () => {

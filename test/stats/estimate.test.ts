@@ -95,19 +95,19 @@ describe("over many windows", () => {
     const next = seededNumbers(`window ${seed}`, 3 * TRACES);
     const odd = Math.min(1, 3 * (1 - rate));
     const usual = ((1 - rate) * TRACES - odd * ODD) / (TRACES - ODD);
-    const units = range(TRACES).map((place) => {
-      const verdict = next() < (place < ODD ? odd : usual) ? "failed" : "passed";
+    const units = range(TRACES).map((index) => {
+      const verdict = next() < (index < ODD ? odd : usual) ? "failed" : "passed";
       const outcome = next() < skipped ? "skipped" : next() < missing ? "missing" : verdict;
-      return { items: itemCounts[place % itemCounts.length], outcome };
+      return { items: itemCounts[index % itemCounts.length], outcome };
     });
-    const pickOf = (pickedAs, { place, items, certain }) => ({
+    const pickOf = (pickedAs, { index, items, certain }) => ({
       pickedAs,
       weight: items,
       certain,
-      outcome: units[place].outcome,
+      outcome: units[index].outcome,
     });
     const picks = [
-      ...range(ODD).map((place) => pickOf("diverse", { place, items: units[place].items })),
+      ...range(ODD).map((index) => pickOf("diverse", { index, items: units[index].items })),
       ...drawInProportion(units, new Set(range(ODD)), 30, `${seed}`).map((drawn) => pickOf("random", drawn)),
     ];
     return estimate(picks, { ...trafficOf(sumBy(units, (unit) => unit.items)), interactions: TRACES }).passRate;

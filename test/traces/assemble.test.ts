@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { assemble } from "../../src/traces/assemble.ts";
 import { brokenReason } from "../../src/traces/broken.ts";
-import { MAX_SPANS_PER_TRACE } from "../../src/traces/limits.ts";
+import { MAX_SPANS_PER_TRACE } from "../../src/traces/span.ts";
 import { say } from "../support/builders.ts";
 import {
   agentSpan,

@@ -5,7 +5,7 @@ import { itemSchema } from "../../src/model/results.ts";
 import { createPool } from "../../src/sampling/pool.ts";
 import { assemble } from "../../src/traces/assemble.ts";
 import { brokenReason } from "../../src/traces/broken.ts";
-import { spansFromRows } from "../../src/traces/rows.ts";
+import { spansFromRows } from "../../src/traces/sources/rows.ts";
 import { sumBy } from "../../src/util/collections.ts";
 import { UsageError } from "../../src/util/errors.ts";
 import { opened, scanned } from "./files/opened.ts";

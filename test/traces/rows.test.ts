@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { assemble } from "../../src/traces/assemble.ts";
 import { brokenReason } from "../../src/traces/broken.ts";
-import { spansFromRows } from "../../src/traces/rows.ts";
+import { spansFromRows } from "../../src/traces/sources/rows.ts";
 import {
   agentSpan,
   anEvent,

@@ -1,22 +1,25 @@
+// The port through which the pipeline reads traces. files/ and logs/ implement it.
+import { createHash } from "node:crypto";
 import type { AgentMatch } from "../../config/agent.ts";
 import type { Interaction } from "../../model/interaction.ts";
+import { compareText } from "../../util/collections.ts";
 import type { Window } from "../../util/time.ts";
 
 export interface TraceScope {
   match: AgentMatch;
-  /** In ingestion time. An interaction belongs to the window in which its agent's first span was ingested. */
+  /** The window is in ingestion time. An interaction belongs to the one in which its first agent span was ingested. */
   window: Window;
   /** How far before the window to look for that first span, and for the trace's other spans. */
   horizonMs: number;
 }
 
-/** Interactions of this earlier stretch were read at `readAt`; a span ingested after that was never seen. */
+/** An earlier window, and when it was read. A span of its interactions that was ingested after that was never seen. */
 export interface EarlierRead extends Window {
   readAt: number;
 }
 
 export interface ScanRequest extends TraceScope {
-  /** Above this, only the interactions with the smallest `hash_sha256(traceId)`, as hex text, are handed over. */
+  /** Above this many interactions, only those with the smallest `hash_sha256(traceId)` are returned. */
   maxPool: number;
   earlierReads: EarlierRead[];
   signal?: AbortSignal;
@@ -29,13 +32,23 @@ export interface ScanResult {
   traffic: number;
   /** The agent's spans ingested in this window after their interaction had been read. */
   lateSpans: number;
-  /** Unreadable spans, the agents seen in an empty window, a role that seems to be missing. */
+  /** Notes for the user, such as unreadable spans, the agents seen in an empty window, or a missing role. */
   notes: string[];
 }
 
 export interface TraceSource {
-  /** Hands each interaction of the pool to `take` once and keeps none. Throws rather than give a partial pool. */
+  /** Passes each interaction of the pool to `take` once, and keeps none. It throws rather than give a partial pool. */
   scan(request: ScanRequest, take: (interaction: Interaction) => void): Promise<ScanResult>;
   /** Reads these traces in full, wherever in window or horizon they began. Ids that are not found are left out. */
   read(scope: TraceScope & { signal?: AbortSignal }, traceIds: string[]): Promise<Interaction[]>;
+}
+
+/** Keeps the traces whose ids have the smallest SHA-256, as `hash_sha256` does in the Logs query. */
+export function thin<T extends { traceId: string }>(traces: T[], maxPool: number): T[] {
+  if (traces.length <= maxPool) return traces;
+  return traces
+    .map((trace) => ({ trace, hash: createHash("sha256").update(trace.traceId).digest("hex") }))
+    .sort((a, b) => compareText(a.hash, b.hash))
+    .slice(0, maxPool)
+    .map(({ trace }) => trace);
 }

@@ -6,7 +6,7 @@ import {
   MAX_INTERACTION_BYTES,
   MAX_NESTING,
   MAX_RECORD_CHARS,
-} from "../../../src/traces/limits.ts";
+} from "../../../src/traces/span.ts";
 import { answeredSpan, jsonLines, otlpLines, portalCsv, QUESTION, resourceRows, text } from "../spans.ts";
 import { opened, readingOf } from "./opened.ts";
 
@@ -60,10 +60,10 @@ test("messages nested to the limit are read, and deeper ones are too large", asy
 });
 
 test("a bottomless row that waits for its date is left out, in input too large to hold", async () => {
-  const [doubtful, telling] = resourceRows([answeredSpan(), answeredSpan({ trace: 2 })]);
+  const [doubtful, turn] = resourceRows([answeredSpan(), answeredSpan({ trace: 2 })]);
   const rows = jsonLines([
     { ...doubtful, timestamp: "3/4/2026, 5:00 PM", message: "DEEP" },
-    { ...telling, timestamp: "3/14/2026, 5:00 PM" },
+    { ...turn, timestamp: "3/14/2026, 5:00 PM" },
   ]);
   const content = rows.replace('"DEEP"', nested(100_000)) + otlpLines([{ ...padded(9_000_000), name: "other" }]);
   const { notes } = await readingOf(gzipSync(content));

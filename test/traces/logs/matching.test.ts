@@ -1,8 +1,8 @@
 import * as fc from "fast-check";
 import { describe, expect, it } from "vitest";
 import { matchesAgent } from "../../../src/traces/match.ts";
-import { spansFromRows } from "../../../src/traces/rows.ts";
-import { agentSpansKql } from "../../../src/traces/sources/logs/match-kql.ts";
+import { agentSpansKql } from "../../../src/traces/sources/logs/kql.ts";
+import { spansFromRows } from "../../../src/traces/sources/rows.ts";
 import { INGESTED_AT, runKusto } from "../../stand-ins/kusto/run-kusto.ts";
 import { SCHEMAS } from "../../stand-ins/kusto/schemas.ts";
 import { traceId } from "../../support/builders.ts";

@@ -1,5 +1,5 @@
 import { describe, expect, it } from "vitest";
-import { thin } from "../../../src/traces/thinning.ts";
+import { thin } from "../../../src/traces/sources/source.ts";
 import { DAY, HOUR, MINUTE } from "../../../src/util/time.ts";
 import { traceId } from "../../support/builders.ts";
 import {

@@ -1,53 +1,213 @@
+// The trace source for exported files. It reads every file once into an index, and then serves windows from that index.
+import { createHash } from "node:crypto";
+import { stat } from "node:fs/promises";
+import { setImmediate } from "node:timers/promises";
 import type { AgentMatch } from "../../../config/agent.ts";
-import { compareText } from "../../../util/collections.ts";
+import type { Interaction } from "../../../model/interaction.ts";
+import { compareText, sumBy } from "../../../util/collections.ts";
 import { digest } from "../../../util/digest.ts";
+import { UsageError } from "../../../util/errors.ts";
+import type { Progress } from "../../../util/log.ts";
 import type { Window } from "../../../util/time.ts";
-import { agentNameOf } from "../../match.ts";
-import { emptyWindowNote } from "../../notes.ts";
-import type { TraceSource } from "../source.ts";
-import { indexFiles, type TraceFileOptions } from "./index-files.ts";
-import { fileSource, seenIn } from "./scan.ts";
-import { openShelf } from "./shelf.ts";
-import { TraceIndex } from "./trace-index.ts";
+import { assemble } from "../../assemble.ts";
+import { getAgentName, identityMatches, matchesAgent } from "../../match.ts";
+import { createPoolNotes, emptyWindowNote, type WindowOverview } from "../../notes.ts";
+import { readCells } from "../rows.ts";
+import { thin, type TraceScope, type TraceSource } from "../source.ts";
+import { createDateResolver, type DateOrder } from "./dates.ts";
+import { readTraceFile, streamText } from "./read-file.ts";
+import { openSpillBuffer, type SpillBuffer } from "./spill-buffer.ts";
+import { type FilePosition, type IndexedTrace, summarizeAgentSpan, TraceIndex } from "./trace-index.ts";
+
+export interface TraceFileOptions {
+  dateOrder?: DateOrder;
+  progress?: Progress;
+}
+
+const MEBI = 1024 * 1024;
+const MAX_IN_MEMORY = 64 * MEBI;
+/** This is the threshold for gzip and pipes, whose size is unknown until they are read. */
+const MIN_IN_MEMORY = 8 * MEBI;
+
+/**
+ * Returns how much text to read before spans spill to a temporary file. Large input spills from the start, because V8
+ * lets the heap grow to several times the most that it has held.
+ */
+async function getSpillThreshold(paths: string[]): Promise<number> {
+  // A file that cannot be measured cannot be read either, and the read reports the error.
+  const sizes = await Promise.all(
+    paths.map((path) =>
+      stat(path).then(
+        ({ size }) => size,
+        () => 0,
+      ),
+    ),
+  );
+  const bytes = sumBy(sizes, Number);
+  return bytes > MAX_IN_MEMORY ? 0 : Math.max(bytes, MIN_IN_MEMORY);
+}
+
+/** Reads every file once into the index, and returns their digests. */
+export async function indexFiles(
+  index: TraceIndex,
+  buffer: SpillBuffer,
+  paths: string[],
+  options: TraceFileOptions,
+): Promise<string[]> {
+  const { dateOrder, progress } = options;
+  const threshold = await getSpillThreshold(paths);
+  const dates = createDateResolver(dateOrder, buffer, (cells, position) => index.add(readCells(cells), position));
+  const digests = new Set<string>();
+  let chars = 0;
+
+  async function* spillAsNeeded(text: AsyncIterable<string>): AsyncGenerator<string> {
+    for await (const chunk of text) {
+      chars += chunk.length;
+      if (chars > threshold) buffer.spill();
+      buffer.endPage();
+      yield chunk;
+    }
+  }
+
+  for (const path of new Set(paths)) {
+    const hash = createHash("sha256");
+    let position: FilePosition = { path, unit: "line", number: 1 };
+    const onBytes = (bytes: Buffer): void => {
+      hash.update(bytes);
+      progress?.("Reading spans", index.spanEnds.length);
+    };
+    await readTraceFile(path, spillAsNeeded(streamText(path, onBytes)), {
+      setPosition: (unit, number) => void (position = { path, unit, number }),
+      take: (result) => index.add(result, position),
+      takeRow: (cells) => dates.add(cells, position),
+    });
+    digests.add(hash.digest("hex"));
+  }
+  dates.finish();
+  if (index.traces.size === 0 && index.unreadable.size > 0) {
+    throw new UsageError(`No span in ${paths.join(", ")} can be read. ${index.notes().join(" ")}`);
+  }
+  return [...digests].sort(compareText);
+}
+
+/** We yield between batches, so that progress can be drawn and an abort noticed. */
+const TRACES_PER_BATCH = 500;
+
+const contains = ({ from, to }: Window, instant: number): boolean => instant >= from && instant < to;
+
+export function describeWindow(index: TraceIndex, window: Window): WindowOverview {
+  const agentSpans = [...index.traces.values()].flatMap((trace) => trace.agentSpans);
+  return {
+    agents: agentSpans
+      .filter(({ endedAt }) => contains(window, endedAt))
+      .map(({ id, name, label }) => ({ id, name: name || label })),
+    spans: sumBy(index.spanEnds, (end) => Number(contains(window, end))),
+  };
+}
+
+/** Returns the traffic that a trace stands for, or 0 if its agent's first span did not end in the window. */
+function countTraffic(index: TraceIndex, trace: IndexedTrace, { match, window, horizonMs }: TraceScope): number {
+  let agentSpans = trace.agentSpans.filter((summary) => identityMatches(summary, match));
+  if (!agentSpans.some(({ endedAt }) => contains(window, endedAt))) return 0;
+  if (match.attributes) {
+    agentSpans = index
+      .loadSpans(trace)
+      .filter((span) => matchesAgent(span, match))
+      .map(summarizeAgentSpan);
+  }
+  const recent = agentSpans.filter(({ endedAt }) => endedAt >= window.from - horizonMs);
+  const beganHere =
+    recent.some(({ endedAt }) => endedAt < window.to) && recent.every(({ endedAt }) => endedAt >= window.from);
+  return beganHere ? recent.reduce((most, { itemCount }) => Math.max(most, itemCount), 1) : 0;
+}
+
+/** Serves indexed files as the Logs API would, treating a span's end as its ingestion time. */
+export function createFileSource(index: TraceIndex, progress?: Progress): TraceSource {
+  async function assembleEach(
+    traces: IndexedTrace[],
+    { match, window, horizonMs, signal }: TraceScope & { signal?: AbortSignal },
+    take: (interaction: Interaction) => void,
+  ): Promise<void> {
+    for (const [done, trace] of traces.entries()) {
+      if (done % TRACES_PER_BATCH === 0) {
+        if (done > 0) progress?.("Reading interactions", done, traces.length);
+        await setImmediate();
+        signal?.throwIfAborted();
+      }
+      const spans = index.loadSpans(trace).filter(({ endedAt }) => endedAt >= window.from - horizonMs);
+      const interaction = assemble(spans, match);
+      if (interaction) take(interaction);
+    }
+  }
+
+  return {
+    async scan(request, take) {
+      const found: IndexedTrace[] = [];
+      let traffic = 0;
+      for (const trace of index.traces.values()) {
+        const count = countTraffic(index, trace, request);
+        if (count > 0) found.push(trace);
+        traffic += count;
+      }
+      const pool = createPoolNotes();
+      await assembleEach(thin(found, request.maxPool), request, (interaction) => {
+        pool.add(interaction);
+        take(interaction);
+      });
+      const notes =
+        found.length > 0 ? pool.notes() : [emptyWindowNote(request.match, describeWindow(index, request.window))];
+      // Every span of a file is there from the start, so none comes after its interaction was read.
+      return { found: found.length, traffic, lateSpans: 0, notes: [...notes, ...index.notes()] };
+    },
+
+    async read(scope, traceIds) {
+      const interactions: Interaction[] = [];
+      const traces = [...new Set(traceIds)].flatMap((id) => index.traces.get(id) ?? []);
+      await assembleEach(traces, scope, (interaction) => interactions.push(interaction));
+      return interactions;
+    },
+  };
+}
 
 export interface TraceFiles extends TraceSource {
-  /** Of the files' contents, whatever their names and order. */
+  /** A hash of the files' contents, which ignores their names and order. */
   digest: string;
-  /** The range that holds every span's end; undefined if there is no span. */
+  /** The range that holds the end of every span, or undefined if there are no spans. */
   window: Window | undefined;
   /** Every agent in the files, by name. */
   agents: { name: string; match: AgentMatch }[];
-  /** Why there is no agent, if there is none. */
+  /** If there are no agents, these notes say why. */
   notes: string[];
   close(): Promise<void>;
 }
 
-function agentsIn(index: TraceIndex): TraceFiles["agents"] {
+function listAgents(index: TraceIndex): TraceFiles["agents"] {
   const names = new Set<string>();
-  for (const { sightings } of index.traces.values()) for (const sighting of sightings) names.add(agentNameOf(sighting));
+  for (const { agentSpans } of index.traces.values())
+    for (const summary of agentSpans) names.add(getAgentName(summary));
   names.delete("");
   return [...names].sort(compareText).map((name) => ({ name, match: { name } }));
 }
 
 /** Opens exported traces, in any mix of the known forms, as one source. Throws UsageError for a file it cannot read. */
 export async function openTraceFiles(paths: string[], options: TraceFileOptions = {}): Promise<TraceFiles> {
-  const shelf = openShelf();
-  const index = new TraceIndex(shelf);
-  const digests = await indexFiles(index, shelf, paths, options).catch((error: unknown) => {
-    shelf.close();
+  const buffer = openSpillBuffer();
+  const index = new TraceIndex(buffer);
+  const digests = await indexFiles(index, buffer, paths, options).catch((error: unknown) => {
+    buffer.close();
     throw error;
   });
   const window = index.window();
-  const agents = agentsIn(index);
-  const whyNone = (): string =>
-    window ? emptyWindowNote({}, seenIn(index, window)) : `There are no spans in ${paths.join(", ")}.`;
+  const agents = listAgents(index);
+  const explainNoAgents = (): string =>
+    window ? emptyWindowNote({}, describeWindow(index, window)) : `There are no spans in ${paths.join(", ")}.`;
   return {
-    ...fileSource(index, options.progress),
+    ...createFileSource(index, options.progress),
     // The same dates give another window under another --date-order.
     digest: digest([digests, window]),
     window,
     agents,
-    notes: agents.length > 0 ? [] : [whyNone(), ...index.notes()],
-    close: async () => shelf.close(),
+    notes: agents.length > 0 ? [] : [explainNoAgents(), ...index.notes()],
+    close: async () => buffer.close(),
   };
 }

@@ -1,13 +1,64 @@
+// Opens one trace file, detects its form from its first lines, and passes it to the reader for that form.
+import { createReadStream } from "node:fs";
+import { pipeline, Readable } from "node:stream";
+import { createGunzip } from "node:zlib";
 import { errorMessage, UsageError } from "../../../util/errors.ts";
-import { MAX_RECORD_CHARS } from "../../limits.ts";
-import { parseJson } from "../../values.ts";
-import { csvLayoutOf, readCsv } from "./csv.ts";
-import { readJsonDocument } from "./json-document.ts";
-import { readJsonLines } from "./json-lines.ts";
-import type { Sink } from "./sink.ts";
-import { peek } from "./text.ts";
+import { MAX_RECORD_CHARS, parseJson } from "../../span.ts";
+import { findCsvLayout, readCsv } from "./csv.ts";
+import { readJsonDocument, readJsonLines } from "./json.ts";
+import type { RecordSink } from "./trace-index.ts";
 
-const EXPECTED =
+const CHUNK_BYTES = 256 * 1024;
+/** V8 allocates a string of this size in its young generation, where it costs next to nothing. */
+const TEXT_BYTES = 16 * 1024;
+const GZIP_MAGIC = 0x1f8b;
+
+/** Reads the start of a stream without losing it, so that pipes work as files do. */
+export async function peek<T>(
+  source: AsyncIterable<T>,
+  isEnough: (chunk: T) => boolean,
+): Promise<{ head: T[]; all: AsyncIterable<T> }> {
+  const iterator = source[Symbol.asyncIterator]();
+  const head: T[] = [];
+  for (let next = await iterator.next(); !next.done; next = await iterator.next()) {
+    head.push(next.value);
+    if (isEnough(next.value)) break;
+  }
+  async function* all(): AsyncGenerator<T> {
+    yield* head;
+    yield* { [Symbol.asyncIterator]: () => iterator };
+  }
+  return { head, all: all() };
+}
+
+/** Streams a file's UTF-8 text, gunzipping it if needed. `onBytes` gets the bytes as they are stored. */
+export async function* streamText(path: string, onBytes: (bytes: Buffer) => void): AsyncGenerator<string> {
+  const file = createReadStream(path, { highWaterMark: CHUNK_BYTES });
+  async function* stored(): AsyncGenerator<Buffer> {
+    for await (const bytes of file as AsyncIterable<Buffer>) {
+      onBytes(bytes);
+      yield bytes;
+    }
+  }
+  try {
+    const { head, all } = await peek(stored(), () => true);
+    const zipped = head[0] && head[0].length > 1 && head[0].readUInt16BE() === GZIP_MAGIC;
+    // A failure destroys the last stream, so it surfaces in the loop below.
+    const plain: AsyncIterable<Buffer> = zipped
+      ? pipeline(Readable.from(all, { objectMode: false }), createGunzip({ chunkSize: CHUNK_BYTES }), () => {})
+      : all;
+    const decoder = new TextDecoder("utf-8", { fatal: true });
+    for await (const bytes of plain) {
+      for (let at = 0; at < bytes.length; at += TEXT_BYTES) {
+        yield decoder.decode(bytes.subarray(at, at + TEXT_BYTES), { stream: true });
+      }
+    }
+  } finally {
+    file.destroy();
+  }
+}
+
+const UNKNOWN_FORM =
   "it is in no known form. Expected OTLP JSON or JSON lines, the portal's CSV export with an operation_Id or " +
   "OperationId column, the JSON of `az monitor app-insights query` or `az monitor log-analytics query`, " +
   "or Foundry's span JSON, each plain or gzipped";
@@ -20,23 +71,23 @@ const CAUSES = new Map([
   ["Z_DATA_ERROR", "its gzip data is damaged"],
 ]);
 
-const ENOUGH_CHARS = 64 * 1024;
+const HEAD_CHARS = 64 * 1024;
 const LINES_TRIED = 50;
-const LONGEST_FIRST_LINE = MAX_RECORD_CHARS / 8;
+const MAX_FIRST_LINE_CHARS = MAX_RECORD_CHARS / 8;
 
-/** The start of the text: two lines or more, unless they are very long. */
+/** Peeks at the start of the text: two lines or more, unless they are very long. */
 function peekLines(text: AsyncIterable<string>) {
   let [chars, lineEnds] = [0, 0];
   return peek(text, (chunk) => {
     chars += chunk.length;
     lineEnds += chunk.split("\n", 3).length - 1;
-    return (lineEnds > 1 && chars > ENOUGH_CHARS) || chars > LONGEST_FIRST_LINE;
+    return (lineEnds > 1 && chars > HEAD_CHARS) || chars > MAX_FIRST_LINE_CHARS;
   });
 }
 
 /**
- * One of the first lines is whole JSON that stands alone. Within a document, a comma or a closing bracket would follow
- * it. The lines before it say nothing, as a line can be cut anywhere.
+ * A file is JSON lines if one of its first lines is complete JSON that no comma or closing bracket follows. Earlier
+ * lines prove nothing, because a file may start in the middle of a line.
  */
 function isJsonLines(head: string): boolean {
   const lines = head.trim().split(/\n\s*/, LINES_TRIED + 1);
@@ -46,23 +97,23 @@ function isJsonLines(head: string): boolean {
     .some((line, at) => /^[{[]/.test(line) && standsAlone(at) && parseJson(line) !== undefined);
 }
 
-async function readKnownForm(text: AsyncIterable<string>, sink: Sink): Promise<boolean> {
+async function readKnownForm(text: AsyncIterable<string>, sink: RecordSink): Promise<boolean> {
   const { head: chunks, all } = await peekLines(text);
   const head = chunks.join("");
   const isJson = /^\s*[{[]/.test(head);
-  const layout = isJson ? undefined : csvLayoutOf(head);
+  const layout = isJson ? undefined : findCsvLayout(head);
   if (layout) return readCsv(all, layout, sink).then(() => true);
   if (isJsonLines(head)) return readJsonLines(all, sink);
   if (isJson) return readJsonDocument(all, sink);
   if (/^[{[]\r?$/m.test(head)) throw new UsageError("other text stands before its JSON. Remove that text");
   // A collector that has seen no traffic leaves an empty file.
-  return head.trim() === "" && head.length <= LONGEST_FIRST_LINE;
+  return head.trim() === "" && head.length <= MAX_FIRST_LINE_CHARS;
 }
 
-/** Hands all that a file holds to `sink`. */
-export async function readTraceFile(path: string, text: AsyncGenerator<string>, sink: Sink): Promise<void> {
+/** Passes every record of a file to `sink`. Throws a UsageError that names the file if it cannot be read. */
+export async function readTraceFile(path: string, text: AsyncGenerator<string>, sink: RecordSink): Promise<void> {
   try {
-    if (!(await readKnownForm(text, sink))) throw new UsageError(EXPECTED);
+    if (!(await readKnownForm(text, sink))) throw new UsageError(UNKNOWN_FORM);
   } catch (error) {
     const code = error instanceof Error && "code" in error ? String(error.code) : undefined;
     if (!code && !(error instanceof UsageError)) throw error;

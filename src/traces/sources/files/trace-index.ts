@@ -1,88 +1,113 @@
+// The index of all records in a set of trace files, by trace id, and the sink through which file readers fill it.
 import type { Window } from "../../../util/time.ts";
-import { joinPieces } from "../../join.ts";
-import { MAX_FILE_NESTING, MAX_ID_CHARS } from "../../limits.ts";
-import { type AgentIdentity, identityOf, isAgentSpan } from "../../match.ts";
+import { type AgentIdentity, getAgentIdentity, isAgentSpan } from "../../match.ts";
 import { unreadableNotes } from "../../notes.ts";
-import { countUnreadable, type Piece, type Reading, TOO_DEEP, type UnreadableCounts } from "../../pieces.ts";
-import type { Attributes, Span } from "../../span.ts";
-import { isTooDeep } from "../../values.ts";
-import type { Shelf, Shelved } from "./shelf.ts";
-import { type Place, placeText } from "./sink.ts";
+import { type Attributes, isTooDeep, MAX_FILE_NESTING, MAX_ID_CHARS, type Span } from "../../span.ts";
+import {
+  countUnreadable,
+  joinRecords,
+  type ReadResult,
+  TOO_DEEP,
+  type TraceRecord,
+  type UnreadableCounts,
+} from "../records.ts";
+import type { Cells } from "../rows.ts";
+import type { BufferRef, SpillBuffer } from "./spill-buffer.ts";
+
+/** Where a record is in a file. A JSON document may be a single line, so there we count records. */
+export interface FilePosition {
+  path: string;
+  unit: "line" | "record";
+  number: number;
+}
+
+export const formatPosition = ({ path, unit, number }: FilePosition): string => `${path}, ${unit} ${number}`;
+
+/** Where a file's reader puts what it finds. */
+export interface RecordSink {
+  /** Sets the position of the records that follow, for use in messages. */
+  setPosition(unit: FilePosition["unit"], number: number): void;
+  take(result: ReadResult | undefined): void;
+  /** Takes a row of Application Insights, whose date may be in a local format. */
+  takeRow(cells: Cells): void;
+}
 
 /** Enough of an agent span to place its interaction in a window without reading the trace. */
-export interface AgentSighting extends AgentIdentity {
+export interface AgentSpanSummary extends AgentIdentity {
   endedAt: number;
   itemCount: number;
 }
 
 export interface IndexedTrace {
   traceId: string;
-  pieces: Shelved<Piece>[];
-  sightings: AgentSighting[];
+  records: BufferRef<TraceRecord>[];
+  agentSpans: AgentSpanSummary[];
 }
 
-export const sightingOf = (span: Span): AgentSighting => {
-  const { id, name, label } = identityOf(span);
+export const summarizeAgentSpan = (span: Span): AgentSpanSummary => {
+  const { id, name, label } = getAgentIdentity(span);
   return { id, name, label, endedAt: span.endedAt, itemCount: span.itemCount };
 };
 
-/** Serialising recurses, so nothing deeper may reach the shelf. */
+/** Serialising is recursive, so a deeper value would overflow the stack in the spill buffer. */
 function isNestedTooDeeply({ attributes }: { attributes: Attributes }): boolean {
   for (const value of attributes.values())
     if (typeof value === "object" && isTooDeep(value, MAX_FILE_NESTING)) return true;
   return false;
 }
 
-const isUnshelvable = (piece: Piece): boolean =>
-  piece.kind === "span"
-    ? isNestedTooDeeply(piece.span) || piece.span.events.some(isNestedTooDeeply)
-    : piece.kind === "event" && isNestedTooDeeply(piece.event);
+const isTooDeepToBuffer = (record: TraceRecord): boolean =>
+  record.kind === "span"
+    ? isNestedTooDeeply(record.span) || record.span.events.some(isNestedTooDeeply)
+    : record.kind === "event" && isNestedTooDeeply(record.event);
 
-/** Where each trace's pieces are. A trace may be spread over lines and files. */
+/** Keeps track of each trace's records, which may be spread over lines and files. */
 export class TraceIndex {
   readonly traces = new Map<string, IndexedTrace>();
   readonly unreadable: UnreadableCounts = new Map();
   readonly spanEnds: number[] = [];
-  readonly #shelf: Shelf;
-  #firstLeftOut: Place | undefined;
+  readonly #buffer: SpillBuffer;
+  #firstSkipped: FilePosition | undefined;
 
-  constructor(shelf: Shelf) {
-    this.#shelf = shelf;
+  constructor(buffer: SpillBuffer) {
+    this.#buffer = buffer;
   }
 
-  #leaveOut(reason: string, place: Place): void {
+  #skip(reason: string, position: FilePosition): void {
     countUnreadable(this.unreadable, reason);
-    this.#firstLeftOut ??= place;
+    this.#firstSkipped ??= position;
   }
 
-  add(reading: Reading | undefined, place: Place): void {
-    if (!reading) return;
-    if (reading.kind === "unreadable") return this.#leaveOut(reading.reason, place);
-    if (isUnshelvable(reading)) return this.#leaveOut(TOO_DEEP, place);
-    const { traceId } = reading;
-    if (traceId.length > MAX_ID_CHARS || (reading.kind === "span" && reading.span.spanId.length > MAX_ID_CHARS)) {
-      return this.#leaveOut(`an id longer than ${MAX_ID_CHARS} characters`, place);
+  add(result: ReadResult | undefined, position: FilePosition): void {
+    if (!result) return;
+    if (result.kind === "unreadable") return this.#skip(result.reason, position);
+    if (isTooDeepToBuffer(result)) return this.#skip(TOO_DEEP, position);
+    const { traceId } = result;
+    if (traceId.length > MAX_ID_CHARS || (result.kind === "span" && result.span.spanId.length > MAX_ID_CHARS)) {
+      return this.#skip(`an id longer than ${MAX_ID_CHARS} characters`, position);
     }
-    const shelved = this.#shelf.put(reading);
-    const sightings = reading.kind === "span" && isAgentSpan(reading.span) ? [sightingOf(reading.span)] : [];
+    const ref = this.#buffer.put(result);
+    const agentSpans = result.kind === "span" && isAgentSpan(result.span) ? [summarizeAgentSpan(result.span)] : [];
     const trace = this.traces.get(traceId);
-    trace?.pieces.push(shelved);
-    trace?.sightings.push(...sightings);
-    if (!trace) this.traces.set(traceId, { traceId, pieces: [shelved], sightings });
-    if (reading.kind === "span") this.spanEnds.push(reading.span.endedAt);
+    trace?.records.push(ref);
+    trace?.agentSpans.push(...agentSpans);
+    if (!trace) this.traces.set(traceId, { traceId, records: [ref], agentSpans });
+    if (result.kind === "span") this.spanEnds.push(result.span.endedAt);
   }
 
-  /** What was left out, why, and where to look. */
+  /** Says which records were left out, why, and where the first one is. */
   notes(): string[] {
-    const first = this.#firstLeftOut;
-    return first ? unreadableNotes(this.unreadable).map((note) => `${note} The first is at ${placeText(first)}.`) : [];
+    const first = this.#firstSkipped;
+    return first
+      ? unreadableNotes(this.unreadable).map((note) => `${note} The first is at ${formatPosition(first)}.`)
+      : [];
   }
 
-  spansOf({ pieces }: IndexedTrace): Span[] {
-    // `map` gives another kind of array once it is optimised, which would make V8 compile every reader again.
-    const taken: Piece[] = [];
-    for (const piece of pieces) taken.push(this.#shelf.get(piece));
-    return joinPieces(taken);
+  loadSpans({ records }: IndexedTrace): Span[] {
+    // We avoid `map`: once optimised it returns another kind of array, which makes V8 recompile every reader.
+    const taken: TraceRecord[] = [];
+    for (const record of records) taken.push(this.#buffer.get(record));
+    return joinRecords(taken);
   }
 
   /** The range that holds every span's end. */

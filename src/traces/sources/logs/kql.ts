@@ -1,31 +1,103 @@
-// Small pieces of KQL. The API has no parameters, so every value goes through one of these.
+// KQL building blocks, and the rules of traces/match.ts in KQL. The API has no query parameters, so every value must go
+// through `quote` or `datetime`.
+import type { AgentMatch } from "../../../config/agent.ts";
 import { DAY, isoTime, type Window } from "../../../util/time.ts";
+import { AGENT_ID, AGENT_NAME, INVOKE_AGENT, JUDGE_ATTRIBUTES, OPERATION, SPAN_NAME_PREFIX } from "../../match.ts";
 
 export const SPAN_TABLES = ["requests", "dependencies"];
 export const CONTENT_TABLE = "genAIContent";
 
-/** KQL reads JSON's escapes, but also ends a line, and so a literal, at three characters that JSON leaves bare. */
-export const text = (value: string): string =>
+/**
+ * KQL accepts JSON's escapes, but it also ends a line, and so a literal, at three characters that JSON does not escape.
+ */
+export const quote = (value: string): string =>
   JSON.stringify(value).replace(
     /[\u0085\u2028\u2029]/g,
     (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`,
   );
 
-export const textList = (values: string[]): string => values.map(text).join(",");
+export const quoteList = (values: string[]): string => values.map(quote).join(",");
 export const datetime = (ms: number): string => `datetime(${isoTime(ms)})`;
-export const attribute = (key: string): string => `tostring(customDimensions[${text(key)}])`;
+export const attribute = (key: string): string => `tostring(customDimensions[${quote(key)}])`;
 export const anyOf = (...conditions: string[]): string => `(${conditions.join(" or ")})`;
 export const allOf = (...conditions: string[]): string => `(${conditions.join(" and ")})`;
 export const within = (time: string, { from, to }: Window): string =>
   `${time} >= ${datetime(from)} and ${time} < ${datetime(to)}`;
 
-// `ingestion_time()` is null once rows have left their table, which is why each table has a leg of its own in a union.
-export const ingestedIn = (stretch: Window): string => `where ${within("ingestion_time()", stretch)}`;
+// `ingestion_time()` is null after a union, so each table must apply these filters inside its own operand.
+export const ingestedIn = (range: Window): string => `where ${within("ingestion_time()", range)}`;
 export const ingestedSince = (since: number): string => `where ingestion_time() >= ${datetime(since)}`;
-export const legs = (queries: string[]): string => queries.map((query) => `\n  (${query})`).join(",");
+export const unionOperands = (queries: string[]): string => queries.map((query) => `\n  (${query})`).join(",");
 
 /**
- * The event times that rows ingested since `since` can have. Ingestion replaces one that is more than two days old or
- * one day ahead; a further day either way allows for clocks.
+ * Returns the event times that rows ingested in this range can have. Ingestion replaces a time that is more than two
+ * days old or one day ahead, and we add a day on each side for clock skew.
  */
 export const eventTimes = (since: number, until: number): Window => ({ from: since - 3 * DAY, to: until + 2 * DAY });
+
+const IS_LABELLED = `name startswith_cs ${quote(SPAN_NAME_PREFIX)}`;
+const INVOKES = anyOf(
+  `operation == ${quote(INVOKE_AGENT)}`,
+  allOf('operation == ""', anyOf(IS_LABELLED, allOf('name endswith_cs " run"', 'agentName != ""'))),
+);
+
+/** This is also true if the attributes were truncated: they are then a plain string, in which KQL finds no key. */
+export const IS_UNNAMED = 'agentId == "" and agentName == ""';
+
+/**
+ * Looks for a key in the text of truncated attributes. Quotes inside values are escaped, so only a real key matches.
+ */
+const inTruncatedJson = (key: string, valueJson: string): string =>
+  `tostring(customDimensions) contains_cs ${quote(`${JSON.stringify(key)}:${valueJson}`)}`;
+
+const IS_NOT_JUDGE = allOf(
+  ...JUDGE_ATTRIBUTES.map((key) => `${attribute(key)} == ""`),
+  anyOf('operation != ""', `not${anyOf(...JUDGE_ATTRIBUTES.map((key) => inTruncatedJson(key, "")))}`),
+);
+
+function hasId(id: string): string {
+  const label = anyOf(`name == ${quote(SPAN_NAME_PREFIX + id)}`, `name endswith_cs ${quote(`(${id})`)}`);
+  return anyOf(
+    `agentId == ${quote(id)}`,
+    allOf(IS_UNNAMED, anyOf(label, inTruncatedJson(AGENT_ID, JSON.stringify(id)))),
+  );
+}
+
+function hasName(name: string): string {
+  const label = SPAN_NAME_PREFIX + name;
+  const unnamed = anyOf(
+    `name == ${quote(label)}`,
+    `name startswith_cs ${quote(`${label}:`)}`,
+    `name startswith_cs ${quote(`${label}(`)}`,
+    inTruncatedJson(AGENT_NAME, JSON.stringify(name)),
+    inTruncatedJson(AGENT_ID, JSON.stringify(name)),
+    inTruncatedJson(AGENT_ID, JSON.stringify(`${name}:`).slice(0, -1)),
+  );
+  return anyOf(
+    `agentName == ${quote(name)}`,
+    `agentId == ${quote(name)}`,
+    `agentId startswith_cs ${quote(`${name}:`)}`,
+    allOf(IS_UNNAMED, unnamed),
+  );
+}
+
+const hasAttribute = ([key, value]: [string, string]): string =>
+  anyOf(`${attribute(key)} == ${quote(value)}`, allOf('operation == ""', inTruncatedJson(key, JSON.stringify(value))));
+
+/** Selects the matching agent spans that were ingested in a range, each with `ingested`, `agentId` and `agentName`. */
+export function agentSpansKql({ id, name, attributes = {} }: AgentMatch, range: Window): string {
+  const operand = (table: string): string =>
+    `${table} | ${ingestedIn(range)} | project ingested = ingestion_time(), ` +
+    "timestamp, operation_Id, id, name, itemCount, customDimensions";
+  const conditions = [
+    INVOKES,
+    ...(id === undefined ? [] : [hasId(id)]),
+    ...(name === undefined ? [] : [hasName(name)]),
+    ...Object.entries(attributes).map(hasAttribute),
+    'operation_Id != ""',
+    IS_NOT_JUDGE,
+  ];
+  return `union${unionOperands(SPAN_TABLES.map(operand))}
+  | extend operation = ${attribute(OPERATION)}, agentId = ${attribute(AGENT_ID)}, agentName = ${attribute(AGENT_NAME)}
+  ${conditions.map((condition) => `| where ${condition}`).join("\n  ")}`;
+}

@@ -1,49 +1,147 @@
+// The trace source for Log Analytics, and the survey of a resource that `spotcheck doctor` uses.
+import * as z from "zod";
 import type { Interaction } from "../../../model/interaction.ts";
-import { emptyWindowNote, poolNotes } from "../../notes.ts";
+import { compareText, sumBy } from "../../../util/collections.ts";
+import type { Window } from "../../../util/time.ts";
+import { getAgentName, SPAN_NAME_PREFIX } from "../../match.ts";
+import { createPoolNotes, emptyWindowNote } from "../../notes.ts";
 import type { TraceScope, TraceSource } from "../source.ts";
-import { asking } from "./asking.ts";
-import { idBatchesOf } from "./batches.ts";
-import { fetchInteractions } from "./fetching.ts";
-import { listTraces } from "./listing.ts";
-import { logsClient, type LogsOptions } from "./logs-client.ts";
-import { seenIn } from "./seen.ts";
+import {
+  createLogsClient,
+  createQueryRunner,
+  type LogsOptions,
+  partialResultError,
+  RejectedQueryError,
+  type RunQuery,
+} from "./client.ts";
+import { batchIds, fetchInteractions, listTraces } from "./fetch.ts";
+import { contentCountKql, surveyKql } from "./queries.ts";
 
-export type { LogsOptions } from "./logs-client.ts";
-export { surveyTraces, type TraceSurvey } from "./survey.ts";
+export type { LogsOptions };
 
 const withHorizon = ({ window, horizonMs }: TraceScope) => ({ from: window.from - horizonMs, to: window.to });
 
 /** Reads the traces of one Application Insights resource. */
 export function logsSource(options: LogsOptions): TraceSource {
-  const client = logsClient(options);
+  const client = createLogsClient(options);
   return {
     async scan(request, take) {
       const { match, window, maxPool, earlierReads, signal } = request;
-      const reach = withHorizon(request);
-      const { ask, notes } = asking(client, reach, signal);
-      const selection = { match, window, since: reach.from, limit: maxPool, earlierReads };
-      const listing = await listTraces(ask, selection);
-      const pool = poolNotes();
-      const fetchNotes = await fetchInteractions(ask, listing, selection, (interaction) => {
+      const searchRange = withHorizon(request);
+      const { runQuery, notes } = createQueryRunner(client, searchRange, signal);
+      const selection = { match, window, since: searchRange.from, limit: maxPool, earlierReads };
+      const listing = await listTraces(runQuery, selection);
+      const pool = createPoolNotes();
+      const fetchNotes = await fetchInteractions(runQuery, listing, selection, (interaction) => {
         pool.add(interaction);
         take(interaction);
       });
       const { found, traffic, lateSpans } = listing;
-      const explained = found === 0 ? [emptyWindowNote(match, await seenIn(ask, window))] : pool.notes();
+      const explained =
+        found === 0 ? [emptyWindowNote(match, await queryWindowContents(runQuery, window))] : pool.notes();
       return { found, traffic, lateSpans, notes: [...fetchNotes, ...explained, ...notes] };
     },
 
     async read(scope, wanted) {
       const window = withHorizon(scope);
-      const { ask } = asking(client, window, scope.signal);
+      const { runQuery } = createQueryRunner(client, window, scope.signal);
       const read = new Map<string, Interaction>();
       const ids = [...new Set(wanted)];
-      for (const traceIds of idBatchesOf(ids)) {
+      for (const traceIds of batchIds(ids)) {
         const selection = { match: scope.match, window, since: window.from, limit: traceIds.length, traceIds };
-        const listing = await listTraces(ask, { ...selection, earlierReads: [] });
-        await fetchInteractions(ask, listing, selection, (one) => read.set(one.traceId, one));
+        const listing = await listTraces(runQuery, { ...selection, earlierReads: [] });
+        await fetchInteractions(runQuery, listing, selection, (one) => read.set(one.traceId, one));
       }
       return ids.flatMap((id) => read.get(id) ?? []);
     },
   };
+}
+
+/** The list needs a limit, because some frameworks give every instance a new id. */
+const MAX_AGENTS = 500;
+
+const TextCell = z.string().catch("");
+const NumberCell = z.coerce.number().catch(0);
+const SurveyRow = z.object({
+  spans: NumberCell,
+  traceCount: NumberCell,
+  agentId: TextCell,
+  agentName: TextCell,
+  spanName: TextCell,
+  latestTrace: TextCell,
+});
+
+export interface WindowContents {
+  /** The number of spans of any kind. */
+  spans: number;
+  /** The busiest agent comes first. `traces` is the service's estimate, which is exact for small numbers. */
+  agents: { name: string; id: string; traces: number }[];
+  /** The last trace in which an agent's span was ingested. */
+  recentTraceId: string | undefined;
+}
+
+/** Finds out what was ingested in a window, whichever agent it belongs to. */
+export async function queryWindowContents(runQuery: RunQuery, window: Window): Promise<WindowContents> {
+  let result = await runQuery(surveyKql(window, MAX_AGENTS));
+  if (result.partial) result = await runQuery(surveyKql(window, MAX_AGENTS / 25));
+  if (result.partial) throw partialResultError("the agents in a window");
+  const rows = SurveyRow.array().parse(result.rows);
+  const agents = rows
+    .filter((row) => row.traceCount > 0)
+    .map(({ agentId: id, agentName: name, spanName, traceCount }) => {
+      const label = spanName.startsWith(SPAN_NAME_PREFIX) ? spanName.slice(SPAN_NAME_PREFIX.length) : "";
+      return { name: getAgentName({ id, name, label }), id, traces: traceCount };
+    })
+    .sort((a, b) => b.traces - a.traces || compareText(a.name, b.name) || compareText(a.id, b.id));
+  return {
+    spans: sumBy(rows, (row) => row.spans),
+    agents,
+    recentTraceId: rows.find((row) => row.latestTrace)?.latestTrace,
+  };
+}
+
+const SURVEY_TRACES = 20;
+
+export interface TraceSurvey extends WindowContents {
+  /** What a few of the window's traces hold: messages, only pointers to them, neither, or `unknown` with no traces. */
+  content: "visible" | "pointer" | "missing" | "unknown";
+  /** A protected table looks `empty`. An absent and an unreadable one cannot always be told apart. */
+  contentTable: "readable" | "empty" | "unavailable";
+  /** What is wrong with the sampled traces, and how to fix it. */
+  notes: string[];
+}
+
+async function contentTableState(runQuery: RunQuery, window: Window): Promise<TraceSurvey["contentTable"]> {
+  try {
+    const { rows, partial, deniedTables } = await runQuery(contentCountKql(window));
+    if (partial) throw partialResultError("the GenAI content table");
+    if (deniedTables.some((table) => /genaicontent$/i.test(table))) return "unavailable";
+    return Number(rows[0]?.contentRows) > 0 ? "readable" : "empty";
+  } catch (error) {
+    if (error instanceof RejectedQueryError) return "unavailable";
+    throw error;
+  }
+}
+
+function contentState(sampled: Interaction[]): TraceSurvey["content"] {
+  if (sampled.some(({ withheld }) => withheld === "pointer")) return "pointer";
+  if (sampled.some(({ userText, withheld }) => userText && !withheld)) return "visible";
+  return sampled.length > 0 ? "missing" : "unknown";
+}
+
+/**
+ * Reports what this identity can see of a window. It reads a few traces as the pipeline does, so it fails the same way.
+ */
+export async function surveyTraces(options: LogsOptions, window: Window, signal?: AbortSignal): Promise<TraceSurvey> {
+  const { runQuery, notes } = createQueryRunner(createLogsClient(options), window, signal);
+  const seen = await queryWindowContents(runQuery, window);
+  const sampled: Interaction[] = [];
+  if (seen.agents.length > 0) {
+    const selection = { match: {}, window, since: window.from, limit: SURVEY_TRACES, earlierReads: [] };
+    await fetchInteractions(runQuery, await listTraces(runQuery, selection), selection, (one) => sampled.push(one));
+  }
+  const pool = createPoolNotes();
+  for (const interaction of sampled) pool.add(interaction);
+  const contentTable = await contentTableState(runQuery, window);
+  return { ...seen, content: contentState(sampled), contentTable, notes: [...pool.notes(), ...notes] };
 }

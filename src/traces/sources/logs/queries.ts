@@ -1,25 +1,28 @@
-// No real engine has checked this KQL, so it keeps to common operators.
+// The text of every query that we send. No real engine has checked this KQL, so it uses only common operators.
 import type { AgentMatch } from "../../../config/agent.ts";
-import type { Window } from "../../../util/time.ts";
+import { groupBy } from "../../../util/collections.ts";
+import { mergeRanges, type Window } from "../../../util/time.ts";
 import type { EarlierRead } from "../source.ts";
 import {
+  agentSpansKql,
+  anyOf,
   attribute,
   CONTENT_TABLE,
   datetime,
   ingestedIn,
   ingestedSince,
-  legs,
+  IS_UNNAMED,
+  quote,
+  quoteList,
   SPAN_TABLES,
-  text,
-  textList,
+  unionOperands,
+  within,
 } from "./kql.ts";
-import { lateSpansKql } from "./late-spans.ts";
-import { agentSpansKql, IS_UNNAMED } from "./match-kql.ts";
 
 const SPAN_COLUMNS = "timestamp, operation_Id, id, operation_ParentId, name, duration, success, itemCount";
 const MESSAGE_EVENT = `where message startswith "gen_ai." or ${attribute("event.name")} startswith "gen_ai."`;
-/** Only the last two of these names are confirmed. They serve to size batches, not to read content. */
-const CONTENT_COLUMNS = [
+/** Only the last two of these names are confirmed. They are used to size batches, not to read content. */
+const CONTENT_SIZE_COLUMNS = [
   "inputMessages",
   "outputMessages",
   "systemInstructions",
@@ -29,9 +32,9 @@ const CONTENT_COLUMNS = [
 ];
 
 /** Which traces to list. */
-export interface Selection {
+export interface TraceSelection {
   match: AgentMatch;
-  /** The agent's first span since `since` was ingested in `window`. */
+  /** A trace is selected if the agent's first span after `since` was ingested in this window. */
   window: Window;
   since: number;
   limit: number;
@@ -39,17 +42,19 @@ export interface Selection {
   traceIds?: string[];
 }
 
-export interface Page {
+export interface ListingPage {
   size: number;
   afterHash: string | undefined;
   measuresContent: boolean;
 }
 
-/** The rows and characters that fetching each trace of `pool` would bring. */
+/** Measures the rows and characters that fetching each trace of the pool would return. */
 function sizesKql(since: number, measuresContent: boolean): string {
   const from = (table: string): string => `${table} | ${ingestedSince(since)}`;
-  const length = CONTENT_COLUMNS.map((name) => `strlen(tostring(column_ifexists(${text(name)}, "")))`).join(" + ");
-  return `union${measuresContent ? " isfuzzy=true" : ""}${legs([
+  const length = CONTENT_SIZE_COLUMNS.map((name) => `strlen(tostring(column_ifexists(${quote(name)}, "")))`).join(
+    " + ",
+  );
+  return `union${measuresContent ? " isfuzzy=true" : ""}${unionOperands([
     ...SPAN_TABLES.map((table) => `${from(table)} | project operation_Id, customDimensions, copies = 0, copied = 0`),
     `${from("traces")} | ${MESSAGE_EVENT} | project operation_Id, customDimensions, message`,
     ...(measuresContent ? [`${from(CONTENT_TABLE)} | project operation_Id, copies = 1, copied = ${length}`] : []),
@@ -59,14 +64,14 @@ function sizesKql(since: number, measuresContent: boolean): string {
       contentRows = sum(copies), contentChars = sum(copied) by operation_Id`;
 }
 
-/** One row of totals, with an empty `operation_Id`, and a row with the sizes of each trace of the page. */
-export function listingKql(selection: Selection, { size, afterHash, measuresContent }: Page): string {
+/** Returns one row of totals, with an empty `operation_Id`, and one row of sizes for each trace of the page. */
+export function listingKql(selection: TraceSelection, { size, afterHash, measuresContent }: ListingPage): string {
   const { match, window, since, earlierReads, traceIds } = selection;
   const late = lateSpansKql(window, earlierReads);
   const isNew = `began >= ${datetime(window.from)}`;
   const perTrace = ["began = min(ingested), startedAt = min(timestamp), weight = max(itemCount)", ...late.perTrace];
-  const isWanted = traceIds ? ` | where operation_Id in (${textList(traceIds)})` : "";
-  const isAfter = afterHash ? ` | where strcmp(digest, ${text(afterHash)}) > 0` : "";
+  const isWanted = traceIds ? ` | where operation_Id in (${quoteList(traceIds)})` : "";
+  const isAfter = afterHash ? ` | where strcmp(digest, ${quote(afterHash)}) > 0` : "";
   return `let interactions = ${agentSpansKql(match, { from: since, to: window.to })}${isWanted}
   | summarize ingested = min(ingested), timestamp = min(timestamp), itemCount = max(itemCount) by operation_Id, id
   | summarize ${perTrace.join(", ")} by operation_Id
@@ -85,29 +90,51 @@ let listed = union pool, sizes
 union totals, listed`;
 }
 
-/** Every span and message event of these traces, however late. */
+/** Fetches every span and message event of these traces, however late it arrived. */
 export function spansKql(traceIds: string[], since: number): string {
   const from = (table: string): string => `${table} | where operation_Id in (ids) | ${ingestedSince(since)}`;
-  return `let ids = dynamic([${textList(traceIds)}]);
-union${legs([
+  return `let ids = dynamic([${quoteList(traceIds)}]);
+union${unionOperands([
     ...SPAN_TABLES.map((table) => `${from(table)} | project ${SPAN_COLUMNS}, customDimensions`),
     `${from("traces")} | ${MESSAGE_EVENT} | project timestamp, operation_Id, operation_ParentId, message, customDimensions`,
   ])}`;
 }
 
-/** All columns, as their names are unconfirmed. */
+/** Fetches all columns of the content table, because their names are unconfirmed. */
 export const contentKql = (traceIds: string[], since: number): string =>
-  `${CONTENT_TABLE} | where operation_Id in (${textList(traceIds)}) | ${ingestedSince(since)}`;
+  `${CONTENT_TABLE} | where operation_Id in (${quoteList(traceIds)}) | ${ingestedSince(since)}`;
 
 export const contentCountKql = (window: Window): string =>
   `${CONTENT_TABLE} | ${ingestedIn(window)} | summarize contentRows = count()`;
 
-/** Rows that count all `spans`, a row for each of the busiest agents, and one with the `latestTrace` of any agent. */
-export const surveyKql = (window: Window, mostAgents: number): string =>
+/** Returns rows that count all `spans`, a row for each of the busiest agents, and one with the `latestTrace`. */
+export const surveyKql = (window: Window, maxAgents: number): string =>
   `let agentSpans = ${agentSpansKql({}, window)};
 let agents = agentSpans
   | extend spanName = iff(${IS_UNNAMED}, name, "")
   | summarize traceCount = dcount(operation_Id) by agentId, agentName, spanName
-  | top ${mostAgents} by traceCount desc;
+  | top ${maxAgents} by traceCount desc;
 let newest = agentSpans | top 1 by ingested desc | project latestTrace = operation_Id;
-union agents, newest,${legs(SPAN_TABLES.map((table) => `${table} | ${ingestedIn(window)} | summarize spans = count()`))}`;
+union agents, newest,${unionOperands(SPAN_TABLES.map((table) => `${table} | ${ingestedIn(window)} | summarize spans = count()`))}`;
+
+/**
+ * Counts the spans ingested in `window` after their interaction had been read, without a join. Each trace counts its
+ * spans after each read time (`perTrace`), and the window in which it began selects one of those counts (`total`). All
+ * reads from before `window` share one count, which keeps the query short.
+ */
+export function lateSpansKql(window: Window, reads: EarlierRead[]): { perTrace: string[]; total: string } {
+  const earlier = reads
+    .filter(({ from, readAt }) => from < window.from && readAt < window.to)
+    .map((read) => ({ ...read, to: Math.min(read.to, window.from) }));
+  const moments = [...groupBy(earlier, ({ readAt }) => (readAt < window.from ? undefined : readAt))];
+  return {
+    perTrace: moments.map(([readAt], i) => {
+      const isLate = readAt === undefined ? `>= ${datetime(window.from)}` : `> ${datetime(readAt)}`;
+      return `late${i} = countif(ingested ${isLate})`;
+    }),
+    total: moments.reduce((otherwise, [, ranges], i) => {
+      const beganThen = anyOf(...mergeRanges(ranges).map((range) => within("began", range)));
+      return `iff(${beganThen}, late${i}, ${otherwise})`;
+    }, "0"),
+  };
+}

@@ -1,5 +1,5 @@
 import { afterEach, expect, it, vi } from "vitest";
-import { paced } from "../../../src/traces/sources/logs/pacing.ts";
+import { runWithRetries } from "../../../src/traces/sources/logs/client.ts";
 import { SECOND } from "../../../src/util/time.ts";
 
 afterEach(() => vi.useRealTimers());
@@ -7,7 +7,7 @@ afterEach(() => vi.useRealTimers());
 it("starts at most 200 queries in any 30 seconds, and time in the line is not held against a query", async () => {
   vi.useFakeTimers();
   const starts = [];
-  const query = () => paced(async () => starts.push(Date.now()), { deadlineMs: SECOND, signal: undefined });
+  const query = () => runWithRetries(async () => starts.push(Date.now()), { deadlineMs: SECOND, signal: undefined });
   const early = Array.from({ length: 100 }, query);
   await vi.advanceTimersByTimeAsync(25 * SECOND);
   const all = Promise.all([...early, ...Array.from({ length: 400 }, query)]);

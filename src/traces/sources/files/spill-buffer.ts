@@ -4,49 +4,49 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { deserialize, serialize } from "node:v8";
 
-/** Values that are written and read together, as doing so for each would cost more than parsing it. */
+/** Values are written and read in pages, because serialising each alone would cost more than parsing it did. */
 interface Page<T> {
-  /** Absent while the page is only in the scratch file. */
+  /** This is undefined while the page is only on disk. */
   values: T[] | undefined;
   offset: number;
   length: number;
 }
 
-export interface Shelved<T> {
+export interface BufferRef<T> {
   page: Page<T>;
-  place: number;
+  index: number;
 }
 
-/** Keeps values in memory until it is told to spill, and from then on all of them in a scratch file. */
-export interface Shelf {
-  put<T>(value: T): Shelved<T>;
-  get<T>(shelved: Shelved<T>): T;
-  /** Call after every few kilobytes of input, so that reading one value never means reading much more. */
-  turnPage(): void;
+/** Keeps values in memory until `spill` is called, and from then on keeps all of them in a temporary file. */
+export interface SpillBuffer {
+  put<T>(value: T): BufferRef<T>;
+  get<T>(ref: BufferRef<T>): T;
+  /** Call this after every few kilobytes of input, so that pages stay small and reading one value stays cheap. */
+  endPage(): void;
   spill(): void;
   close(): void;
 }
 
 const VALUES_PER_PAGE = 32;
-/** The spans of one trace may lie on several pages, and so may those of the next. */
-const BYTES_KEPT_OPEN = 256 * 1024;
+/** Recently read pages are cached, because neighbouring traces often share them. */
+const MAX_CACHED_BYTES = 256 * 1024;
 
-/** The file loses its name at once, so users' text is gone with the process, however that ends. */
-function openNamelessFile(): number {
+/** The file is unlinked at once, so that users' text disappears with the process, however that ends. */
+function openUnlinkedFile(): number {
   const path = join(tmpdir(), `spotcheck-${randomUUID()}`);
   const file = openSync(path, "wx+", 0o600);
   unlinkSync(path);
   return file;
 }
 
-export function openShelf(): Shelf {
+export function openSpillBuffer(): SpillBuffer {
   const unwritten: Page<unknown>[] = [];
-  const reopened: Page<unknown>[] = [];
+  const cached: Page<unknown>[] = [];
   let current: Page<unknown> | undefined;
   let file: number | undefined;
-  let [size, reopenedBytes] = [0, 0];
+  let [size, cachedBytes] = [0, 0];
 
-  function turnPage(): void {
+  function endPage(): void {
     current = undefined;
     if (file === undefined) return;
     for (const page of unwritten.splice(0)) {
@@ -57,31 +57,31 @@ export function openShelf(): Shelf {
     }
   }
 
-  function reopen<T>(page: Page<T>): T[] {
+  function loadPage<T>(page: Page<T>): T[] {
     if (file === undefined) throw new Error("The trace files have been closed");
-    while (reopenedBytes > BYTES_KEPT_OPEN) {
-      const oldest = reopened.shift()!;
+    while (cachedBytes > MAX_CACHED_BYTES) {
+      const oldest = cached.shift()!;
       oldest.values = undefined;
-      reopenedBytes -= oldest.length;
+      cachedBytes -= oldest.length;
     }
     const bytes = Buffer.allocUnsafe(page.length);
     readSync(file, bytes, 0, page.length, page.offset);
-    reopened.push(page);
-    reopenedBytes += page.length;
+    cached.push(page);
+    cachedBytes += page.length;
     return (page.values = deserialize(bytes) as T[]);
   }
 
   return {
-    put<T>(value: T): Shelved<T> {
+    put<T>(value: T): BufferRef<T> {
       if (!current) unwritten.push((current = { values: [], offset: 0, length: 0 }));
       const page = current as Page<T>;
       const count = page.values!.push(value);
-      if (count === VALUES_PER_PAGE) turnPage();
-      return { page, place: count - 1 };
+      if (count === VALUES_PER_PAGE) endPage();
+      return { page, index: count - 1 };
     },
-    get: ({ page, place }) => (page.values ?? reopen(page))[place]!,
-    turnPage,
-    spill: () => void (file ??= openNamelessFile()),
+    get: ({ page, index }) => (page.values ?? loadPage(page))[index]!,
+    endPage,
+    spill: () => void (file ??= openUnlinkedFile()),
     close() {
       if (file !== undefined) closeSync(file);
       file = undefined;

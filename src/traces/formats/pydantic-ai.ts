@@ -1,0 +1,10 @@
+import { getText } from "../span.ts";
+import { type Format, readContent, readPlainText } from "./format.ts";
+
+/** Pydantic AI keeps the whole history and the final result on its agent span. */
+export const pydanticAi: Format = {
+  readContent: ({ attributes }) => ({
+    input: readContent(attributes.get("pydantic_ai.all_messages"), "user"),
+    output: readPlainText("assistant", getText(attributes, "final_result")),
+  }),
+};

@@ -1,0 +1,259 @@
+// The Logs API client: rate limits, retries, errors and permissions. This is the only file that imports the SDK.
+// @azure/monitor-query is deprecated, but its successor drops the abort signal and loses the status of a failed call.
+import { setTimeout as sleep } from "node:timers/promises";
+import type { TokenCredential } from "@azure/identity";
+import { LogsQueryClient, LogsQueryResultStatus, type LogsTable } from "@azure/monitor-query";
+import PQueue from "p-queue";
+import * as z from "zod";
+import { errorMessage, ServiceError } from "../../../util/errors.ts";
+import { parseRetryAfter } from "../../../util/retry.ts";
+import { SECOND, type Window } from "../../../util/time.ts";
+import { eventTimes } from "./kql.ts";
+
+export interface LogsOptions {
+  resourceId: string;
+  credential: TokenCredential;
+  endpoint?: string;
+  audience?: string;
+  /** The deadline for one query, including its retries. */
+  deadlineMs?: number;
+}
+
+export interface Query {
+  kql: string;
+  /** The timespan is in event time, and applies on top of the query's own filters. */
+  timespan: Window;
+}
+
+export interface QueryResult {
+  /** Each row is keyed by column name. Dynamic cells are parsed unless truncated, and datetimes are Dates. */
+  rows: Record<string, unknown>[];
+  /** Set if these are only some of the rows. */
+  partial?: "too_large" | "other";
+  /** Tables that the service silently left out, because the caller may not read them. */
+  deniedTables: string[];
+}
+
+export interface LogsClient {
+  resourceId: string;
+  query(query: Query, signal?: AbortSignal): Promise<QueryResult>;
+}
+
+const DEFAULT_DEADLINE_MS = 120 * SECOND;
+const RESULT_SET_TOO_LARGE = "-2133196797";
+
+const Denials = z.array(z.object({ denyTables: z.array(z.string()).nullish() })).nullish();
+const Causes = z.array(z.object({ innererror: z.object({ code: z.unknown() }).nullish() })).nullish();
+
+/** The parts of an answer that the SDK does not pass on. */
+const Envelope = z.object({
+  permissions: z.object({ resources: Denials, dataSources: Denials }).nullish(),
+  error: z.object({ details: Causes }).nullish(),
+});
+
+function readRows(table: LogsTable | undefined): QueryResult["rows"] {
+  const names = table?.columnDescriptors.map((column) => column.name ?? "") ?? [];
+  return table?.rows.map((cells) => Object.fromEntries(names.map((name, i) => [name, cells[i]]))) ?? [];
+}
+
+export function createLogsClient(options: LogsOptions): LogsClient {
+  const { resourceId, credential, endpoint, audience, deadlineMs = DEFAULT_DEADLINE_MS } = options;
+  // The SDK's own retries would bypass our rate limit, and would wait past the deadline.
+  const client = new LogsQueryClient(credential, { endpoint, audience, retryOptions: { maxRetries: 0 } });
+  const customHeaders = {
+    Prefer: `wait=${Math.ceil(deadlineMs / SECOND)},include-permissions=true`,
+    "Cache-Control": "no-store",
+  };
+
+  // The SDK's mapper takes each cell for a dictionary and copies it character by character, a second for every
+  // megabyte, only to throw the copy away. It is needed for errors alone.
+  const requestOptions = { customHeaders, shouldDeserialize: ({ status }: { status: number }) => status !== 200 };
+
+  async function send({ kql, timespan }: Query, abortSignal: AbortSignal): Promise<QueryResult> {
+    let body: unknown;
+    const result = await client.queryResource(
+      resourceId,
+      kql,
+      { startTime: new Date(timespan.from), endTime: new Date(timespan.to) },
+      { abortSignal, requestOptions, onResponse: (response) => void (body = response.parsedBody) },
+    );
+    const { permissions, error } = Envelope.parse(body);
+    const denials = [...(permissions?.resources ?? []), ...(permissions?.dataSources ?? [])];
+    const deniedTables = denials.flatMap((one) => one.denyTables ?? []);
+    if (result.status === LogsQueryResultStatus.Success) return { rows: readRows(result.tables[0]), deniedTables };
+    const tooLarge = error?.details?.some((one) => String(one.innererror?.code) === RESULT_SET_TOO_LARGE);
+    return { rows: readRows(result.partialTables[0]), deniedTables, partial: tooLarge ? "too_large" : "other" };
+  }
+
+  const attempt = (query: Query) => (signal: AbortSignal) =>
+    send(query, signal).catch((error: unknown) => Promise.reject(toServiceError(error, resourceId)));
+  return { resourceId, query: (query, signal) => runWithRetries(attempt(query), { deadlineMs, signal }) };
+}
+
+const Cause = z.object({
+  message: z.string().optional(),
+  get innererror() {
+    return Cause.optional();
+  },
+});
+
+const HttpError = z.object({
+  statusCode: z.number(),
+  response: z
+    .object({
+      headers: z.custom<{ get(name: string): string | undefined }>(),
+      parsedBody: z
+        .object({ error: z.object({ innerError: Cause }) })
+        .optional()
+        .catch(undefined),
+    })
+    .optional(),
+});
+
+const innermostMessage = (cause: z.infer<typeof Cause>): string | undefined =>
+  cause.innererror ? innermostMessage(cause.innererror) : cause.message;
+
+export const missingRoleError = (what: string, resourceId: string, cause?: unknown): ServiceError =>
+  new ServiceError(
+    "setup",
+    `This identity may not read ${what}. Give it the role Log Analytics Reader on ${resourceId}.`,
+    { cause, code: "needs_logs_reader" },
+  );
+
+export const partialResultError = (what: string): ServiceError =>
+  new ServiceError("transient", `Log Analytics gave only a partial result for ${what}, even to the smallest query.`);
+
+/** Classifies a failed query for the pipeline, and says what to fix. */
+export function toServiceError(error: unknown, resourceId: string): ServiceError {
+  if (error instanceof ServiceError) return error;
+  const options = { cause: error };
+  const http = HttpError.safeParse(error).data;
+  if (!http)
+    return new ServiceError("transient", `Log Analytics gave no usable answer: ${errorMessage(error)}`, options);
+
+  const { statusCode: status, response } = http;
+  if (status === 403) return missingRoleError("the traces (HTTP 403)", resourceId, error);
+  if (status === 401) {
+    const advice = "Check that SPOTCHECK_LOGS_AUDIENCE suits SPOTCHECK_LOGS_ENDPOINT, and the identity's tenant.";
+    return new ServiceError("setup", `Log Analytics did not accept the token (HTTP 401). ${advice}`, options);
+  }
+  if (status === 404) {
+    const advice = "Check APPINSIGHTS_RESOURCE_ID, or the agent's appInsightsResourceId.";
+    return new ServiceError("setup", `Log Analytics does not know ${resourceId} (HTTP 404). ${advice}`, {
+      ...options,
+      code: "wrong_resource",
+    });
+  }
+  if (status >= 400 && status < 500 && status !== 408 && status !== 429) {
+    const reason =
+      (response?.parsedBody && innermostMessage(response.parsedBody.error.innerError)) ?? errorMessage(error);
+    // A table that the caller may not read can be reported as an unknown name. `setup` keeps the window for a retry.
+    const advice = `If it names a table, give this identity the role Log Analytics Reader on ${resourceId}.`;
+    return new RejectedQueryError("setup", `Log Analytics refused a query (HTTP ${status}): ${reason} ${advice}`, {
+      ...options,
+      code: "needs_logs_reader",
+    });
+  }
+  // The SDK's message may quote the body, and the body of a broken 200 holds users' text.
+  return new ServiceError("transient", `Log Analytics is busy or failing (HTTP ${status}).`, {
+    ...(status !== 200 && options),
+    retryAfterMs: parseRetryAfter(response?.headers),
+  });
+}
+
+/** The service rejected the query itself. */
+export class RejectedQueryError extends ServiceError {}
+
+const MAX_ATTEMPTS = 4;
+const FIRST_WAIT_MS = 500;
+
+/**
+ * The service allows an identity 5 queries at once and 200 in 30 seconds, so all sources in the process share this
+ * queue. A scan queues one query at a time, so first come, first served is fair. The extra second allows for clock
+ * jitter.
+ */
+const queue = new PQueue({ concurrency: 5, intervalCap: 200, interval: 31 * SECOND, strict: true });
+
+interface Limits {
+  deadlineMs: number;
+  signal: AbortSignal | undefined;
+}
+
+/** Queues one attempt. Its deadline starts when it leaves the queue, and `onElapsed` is told how long it ran. */
+async function runQueued<T>(
+  attempt: (signal: AbortSignal) => Promise<T>,
+  { deadlineMs, signal }: Limits,
+  onElapsed: (ms: number) => void,
+): Promise<T> {
+  const stop = new AbortController();
+  const abort = (): void => stop.abort();
+  let started: number | undefined;
+  let timer: NodeJS.Timeout | undefined;
+  signal?.throwIfAborted();
+  signal?.addEventListener("abort", abort);
+  try {
+    const start = (): Promise<T> => {
+      started = performance.now();
+      timer = setTimeout(abort, deadlineMs);
+      return attempt(stop.signal);
+    };
+    return await queue.add(start, { signal: stop.signal });
+  } finally {
+    clearTimeout(timer);
+    signal?.removeEventListener("abort", abort);
+    if (started !== undefined) onElapsed(performance.now() - started);
+  }
+}
+
+/** This is the only layer that retries. A query waits for its retry outside the queue, so that it blocks no other. */
+export async function runWithRetries<T>(attempt: (signal: AbortSignal) => Promise<T>, limits: Limits): Promise<T> {
+  const { signal } = limits;
+  let leftMs = limits.deadlineMs;
+  const deadlineError = (retryAfterMs?: number): ServiceError =>
+    new ServiceError("transient", "Log Analytics did not answer before the deadline.", { retryAfterMs });
+
+  for (let attempts = 1; ; attempts++) {
+    try {
+      return await runQueued(attempt, { deadlineMs: leftMs, signal }, (ms) => (leftMs -= ms));
+    } catch (error) {
+      // An attempt always fails with a ServiceError, so any other error means that the queue aborted it.
+      if (!(error instanceof ServiceError)) throw deadlineError();
+      const waitMs = error.retryAfterMs ?? FIRST_WAIT_MS * 2 ** (attempts - 1) * (0.5 + Math.random());
+      if (error.kind !== "transient" || attempts === MAX_ATTEMPTS || waitMs >= leftMs) throw error;
+      leftMs -= waitMs;
+      await sleep(waitMs, undefined, { signal }).catch(() => {
+        throw deadlineError(error.retryAfterMs);
+      });
+    }
+  }
+}
+
+export type RunQuery = (kql: string) => Promise<QueryResult>;
+
+const SPAN_TABLE = /^(app)?(requests|dependencies)$/i;
+const EVENT_TABLE = /^(app)?traces$/i;
+
+const EVENTS_DENIED =
+  "This identity may not read the traces table, so messages that an agent logs as events are missing. " +
+  "Give it the role Log Analytics Reader on the Application Insights resource.";
+
+/**
+ * Returns a function that runs the queries of one read. A table that the caller may not read looks empty, so it checks
+ * the permissions of each result: a denied span table is an error, and a denied event table is added to `notes`.
+ */
+export function createQueryRunner(
+  client: LogsClient,
+  ingested: Window,
+  signal?: AbortSignal,
+): { runQuery: RunQuery; notes: Set<string> } {
+  const timespan = eventTimes(ingested.from, Math.max(ingested.to, Date.now()));
+  const notes = new Set<string>();
+  const runQuery: RunQuery = async (kql) => {
+    const result = await client.query({ kql, timespan }, signal);
+    const denied = result.deniedTables.find((table) => SPAN_TABLE.test(table));
+    if (denied) throw missingRoleError(`the table ${denied}`, client.resourceId);
+    if (result.deniedTables.some((table) => EVENT_TABLE.test(table))) notes.add(EVENTS_DENIED);
+    return result;
+  };
+  return { runQuery, notes };
+}

@@ -1,0 +1,212 @@
+// Reads a window in two steps. `listTraces` has the service count it, thin it and measure each trace, and
+// `fetchInteractions` then fetches those traces in batches of bounded size.
+import * as z from "zod";
+import type { AgentMatch } from "../../../config/agent.ts";
+import type { Interaction } from "../../../model/interaction.ts";
+import { compareText, groupBy } from "../../../util/collections.ts";
+import { ServiceError } from "../../../util/errors.ts";
+import { assemble } from "../../assemble.ts";
+import { unreadableNotes } from "../../notes.ts";
+import { countUnreadable, type UnreadableCounts } from "../records.ts";
+import { spansFromRows } from "../rows.ts";
+import { partialResultError, type QueryResult, RejectedQueryError, type RunQuery } from "./client.ts";
+import { CONTENT_TABLE } from "./kql.ts";
+import { contentKql, listingKql, type ListingPage, spansKql, type TraceSelection } from "./queries.ts";
+
+/** A page of this many traces is about 15 MB. */
+const MAX_PAGE_SIZE = 100_000;
+
+const CountCell = z.coerce.number().nonnegative().catch(0);
+
+const Totals = z.object({ found: z.coerce.number(), traffic: CountCell, lateSpans: CountCell });
+
+const ListedTrace = z.object({
+  operation_Id: z.string(),
+  digest: z.string().min(1),
+  startedAt: z.coerce.date(),
+  weight: CountCell,
+  rowCount: CountCell,
+  chars: CountCell,
+  contentRows: CountCell,
+  contentChars: CountCell,
+});
+export type ListedTrace = z.infer<typeof ListedTrace>;
+
+export interface Listing extends z.infer<typeof Totals> {
+  /** The pool, in the order of its hashes. */
+  traces: ListedTrace[];
+  /** If this is false, `contentRows` says nothing about the content table. */
+  contentMeasured: boolean;
+}
+
+function parsePage(rows: Record<string, unknown>[]): Omit<Listing, "contentMeasured"> {
+  const totals = Totals.safeParse(rows.find((row) => !row.operation_Id));
+  const traces = ListedTrace.array().safeParse(rows.filter((row) => row.operation_Id && row.digest));
+  if (!totals.success || !traces.success) {
+    throw new ServiceError("transient", "Log Analytics returned unexpected columns for the list of a window's traces.");
+  }
+  return { ...totals.data, traces: traces.data.sort((a, b) => compareText(a.digest, b.digest)) };
+}
+
+/**
+ * Returns a smaller query to try after a partial result. It drops the content table first, as we know least about it.
+ */
+function shrinkPage(page: ListingPage, tooLarge: boolean): ListingPage {
+  if (page.measuresContent && !tooLarge) return { ...page, measuresContent: false };
+  if (page.size === 1) throw partialResultError("the list of a window's traces");
+  return { ...page, size: Math.ceil(page.size / 4) };
+}
+
+/** Counts the selection and lists its pool. That takes one query, unless the result is partial. */
+export async function listTraces(runQuery: RunQuery, selection: TraceSelection): Promise<Listing> {
+  let page: ListingPage = {
+    size: Math.min(selection.limit, MAX_PAGE_SIZE),
+    afterHash: undefined,
+    measuresContent: true,
+  };
+  let traces: ListedTrace[] = [];
+  for (;;) {
+    const result = await runQuery(listingKql(selection, page)).catch((error: unknown) => {
+      if (!(error instanceof RejectedQueryError && page.measuresContent)) throw error;
+    });
+    if (!result || result.partial) {
+      page = shrinkPage(page, result?.partial === "too_large");
+      continue;
+    }
+    const listed = parsePage(result.rows);
+    traces = traces.concat(listed.traces);
+    const missing = Math.min(listed.found, selection.limit) - traces.length;
+    if (missing <= 0) return { ...listed, traces, contentMeasured: page.measuresContent };
+    if (listed.traces.length === 0) throw partialResultError("the list of a window's traces");
+    page = { ...page, size: Math.min(page.size, missing), afterHash: traces.at(-1)?.digest };
+  }
+}
+
+/**
+ * Memory limits a batch: parsing takes six bytes a character, and V8 lets the heap grow to four times its live size.
+ */
+const BATCH_CHARS = 6_000_000;
+const BATCH_TRACES = 1000;
+/** A larger trace is not fetched. */
+const MAX_TRACE_CHARS = 24_000_000;
+const ROW_OVERHEAD_CHARS = 250;
+/** We assume this size for content whose columns could not be measured. */
+const TYPICAL_CONTENT_CHARS = 32_000;
+
+export function estimateChars({ rowCount, chars, contentRows, contentChars }: ListedTrace): number {
+  const content = contentChars || contentRows * TYPICAL_CONTENT_CHARS;
+  return chars + content + rowCount * ROW_OVERHEAD_CHARS;
+}
+
+export const isOversized = (trace: ListedTrace): boolean => estimateChars(trace) > MAX_TRACE_CHARS;
+
+export function* batchBySize(traces: ListedTrace[], contentMeasured: boolean): Generator<ListedTrace[]> {
+  let [batch, chars]: [ListedTrace[], number] = [[], 0];
+  for (const trace of traces) {
+    const size = estimateChars(trace) + (contentMeasured ? 0 : TYPICAL_CONTENT_CHARS);
+    if (batch.length === BATCH_TRACES || (batch.length > 0 && chars + size > BATCH_CHARS)) {
+      yield batch;
+      [batch, chars] = [[], 0];
+    }
+    batch.push(trace);
+    chars += size;
+  }
+  if (batch.length > 0) yield batch;
+}
+
+/** Splits trace ids into batches that fit in the text of one query. */
+export const batchIds = (ids: string[]): string[][] =>
+  Array.from({ length: Math.ceil(ids.length / BATCH_TRACES) }, (_, i) =>
+    ids.slice(i * BATCH_TRACES, (i + 1) * BATCH_TRACES),
+  );
+
+/** If the service reports a smaller trace than this as too large, we treat that as a failure of the service. */
+const SURELY_FITS_CHARS = 100_000;
+
+/** Keeps a listed trace in the funnel when there is nothing to read. */
+function emptyInteraction(trace: ListedTrace, match: AgentMatch): Interaction {
+  return {
+    traceId: trace.operation_Id,
+    spanIds: [],
+    agentName: match.name ?? match.id ?? "",
+    ...(match.id !== undefined && { agentId: match.id }),
+    startedAt: trace.startedAt.getTime(),
+    itemCount: trace.weight,
+    query: [],
+    response: [],
+    userText: "",
+    answer: "",
+    toolCalls: [],
+    toolDefinitions: [],
+    failed: false,
+  };
+}
+
+const getTraceIds = (traces: ListedTrace[]): string[] => traces.map((trace) => trace.operation_Id);
+
+/** Passes `take` one interaction for each listed trace, holding one batch at a time. Returns notes on any problems. */
+export async function fetchInteractions(
+  runQuery: RunQuery,
+  { traces, contentMeasured }: Listing,
+  { match, since }: { match: AgentMatch; since: number },
+  take: (interaction: Interaction) => void,
+): Promise<string[]> {
+  const unreadable: UnreadableCounts = new Map();
+  let contentRefused = false;
+  let vanished = 0;
+
+  const takeTooLarge = (trace: ListedTrace): void => take({ ...emptyInteraction(trace, match), damage: "too_large" });
+
+  /** A rejected content query is not an error here. Spans that point to the table are later reported as such. */
+  async function queryContent(batch: ListedTrace[]): Promise<QueryResult | undefined> {
+    const wanted = contentMeasured ? batch.filter((trace) => trace.contentRows > 0) : batch;
+    if (contentRefused || wanted.length === 0) return undefined;
+    return runQuery(contentKql(getTraceIds(wanted), since)).catch((error: unknown) => {
+      if (contentMeasured || !(error instanceof RejectedQueryError)) throw error;
+      contentRefused = true;
+      return undefined;
+    });
+  }
+
+  /** Passes on the whole batch, or passes on none of it and returns why the result was partial. */
+  async function tryBatch(batch: ListedTrace[]): Promise<QueryResult["partial"]> {
+    const spanRows = await runQuery(spansKql(getTraceIds(batch), since));
+    if (spanRows.partial) return spanRows.partial;
+    const content = await queryContent(batch);
+    if (content?.partial) return content.partial;
+
+    const contentRows = content?.rows.map((row) => ({ ...row, itemType: CONTENT_TABLE })) ?? [];
+    const rowsByTrace = groupBy([...spanRows.rows, ...contentRows], (row: QueryResult["rows"][0]) => row.operation_Id);
+    for (const trace of batch) {
+      const read = spansFromRows(rowsByTrace.get(trace.operation_Id) ?? []);
+      for (const [reason, count] of read.unreadable) countUnreadable(unreadable, reason, count);
+      const interaction = assemble(read.spans, match);
+      if (!interaction) vanished++;
+      take(interaction ?? emptyInteraction(trace, match));
+    }
+    return undefined;
+  }
+
+  async function fetchBatch(batch: ListedTrace[]): Promise<void> {
+    if (!(await tryBatch(batch))) return;
+    const [trace] = batch;
+    if (!trace || batch.length > 1) {
+      const half = Math.ceil(batch.length / 2);
+      await fetchBatch(batch.slice(0, half));
+      return fetchBatch(batch.slice(half));
+    }
+    const partial = await tryBatch(batch);
+    if (!partial) return;
+    const mayBeLarge =
+      estimateChars(trace) > SURELY_FITS_CHARS || !contentMeasured || trace.contentRows > trace.contentChars;
+    if (partial !== "too_large" || !mayBeLarge) throw partialResultError(`the trace ${trace.operation_Id}`);
+    takeTooLarge(trace);
+  }
+
+  traces.filter(isOversized).forEach(takeTooLarge);
+  const ordinary = traces.filter((trace) => !isOversized(trace));
+  for (const batch of batchBySize(ordinary, contentMeasured)) await fetchBatch(batch);
+
+  const missingContent = `${vanished} of the listed traces came back without a readable span of the agent, and count as no_content.`;
+  return [...unreadableNotes(unreadable), ...(vanished > 0 ? [missingContent] : [])];
+}
