@@ -1,7 +1,7 @@
-import { groupBySimilarity } from "../src/report/likeness.ts";
+import { groupBySimilarity } from "../src/report/failures.ts";
 import { refreshReport } from "../src/report/report.ts";
 import { REPORT_KEY } from "../src/results/repository.ts";
-import { toExample } from "../src/results/rollups/example.ts";
+import { toExample } from "../src/results/rollups/examples.ts";
 import { recordInRollups, recordRuns, type Run } from "../src/results/rollups/record.ts";
 import type { Store } from "../src/storage/store.ts";
 import { DAY } from "../src/util/time.ts";

@@ -1,16 +1,15 @@
-// Writes schemas/ from src/results/schema.ts: `npm run schemas`.
+// Writes schemas/ from src/model/results.ts: `npm run schemas`.
 import { writeFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { z } from "zod";
 import { itemSchema, summarySchema } from "../src/model/results.ts";
 
-/** Later releases add fields, checks and reasons within a format, so no object is closed to names it does not list. */
-function published(title: string, schema: z.ZodType): string {
+/** Later releases may add fields and names within a format, so a published schema must not forbid them. */
+function toJsonSchema(title: string, schema: z.ZodType): string {
   const open = z.toJSONSchema(schema.meta({ title }), {
     io: "input",
     override({ jsonSchema }) {
-      delete jsonSchema.propertyNames;
-      if (jsonSchema.additionalProperties === false) delete jsonSchema.additionalProperties;
+      if (JSON.stringify(jsonSchema.additionalProperties) === "{}") delete jsonSchema.additionalProperties;
       if (jsonSchema.format === "date-time") delete jsonSchema.pattern;
       if (jsonSchema.maximum === Number.MAX_SAFE_INTEGER) delete jsonSchema.maximum;
     },
@@ -19,8 +18,8 @@ function published(title: string, schema: z.ZodType): string {
 }
 
 export const SCHEMA_FILES = {
-  "schemas/summary.schema.json": published("Spotcheck run summary (summary.json)", summarySchema),
-  "schemas/item.schema.json": published("Spotcheck item (one line of items.jsonl)", itemSchema),
+  "schemas/summary.schema.json": toJsonSchema("Spotcheck run summary (summary.json)", summarySchema),
+  "schemas/item.schema.json": toJsonSchema("Spotcheck item (one line of items.jsonl)", itemSchema),
 };
 
 if (process.argv[1] === fileURLToPath(import.meta.url)) {

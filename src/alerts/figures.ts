@@ -1,16 +1,16 @@
 import * as z from "zod";
 import type { Agent } from "../config/agent.ts";
+import { sampleSchema } from "../stats/rate.ts";
+import { openObject } from "../model/open-schemas.ts";
 import type { EvaluatorSummary, Item, Summary } from "../model/results.ts";
-import { groupBy, sumBy } from "../util/collections.ts";
+import type { Sample } from "../stats/rate.ts";
+import { measureWorstCaseSize } from "../stats/clustering.ts";
+import { sumBy } from "../util/collections.ts";
 
 export const MAX_TRACE_IDS = 5;
 const MAX_CAUSE_LENGTH = 400;
 
-/** A rate, and the size of a plain random sample that would be as precise. */
-const sampleSchema = z.object({ rate: z.number(), size: z.number() });
-export type Sample = z.infer<typeof sampleSchema>;
-
-const evaluatorFiguresSchema = z.object({
+const evaluatorFiguresSchema = openObject({
   name: z.string(),
   series: z.string(),
   scored: z.number(),
@@ -18,12 +18,12 @@ const evaluatorFiguresSchema = z.object({
   success: sampleSchema.optional(),
   floor: z.number().optional(),
   cause: z.string().optional(),
-  unsafe: z.object({ count: z.number(), traceIds: z.array(z.string()) }).optional(),
+  unsafe: openObject({ count: z.number(), traceIds: z.array(z.string()) }).optional(),
 });
 export type EvaluatorFigures = z.infer<typeof evaluatorFiguresSchema>;
 
 /** All that the alerts need to know of one window. No users' text. */
-export const figuresSchema = z.object({
+export const figuresSchema = openObject({
   run: z.string(),
   from: z.number(),
   to: z.number(),
@@ -46,25 +46,12 @@ export function floorOf(floor: Agent["floor"], evaluator: string): number | unde
 
 const outcomeOf = (item: Item, evaluator: string): string | undefined => item.results?.[evaluator]?.outcome;
 
-/**
- * The sample's size if the turns of a conversation always passed or failed together. It is Kish's formula one power
- * up, which is a little smaller: a false alarm comes from the longest conversations, not the average one.
- */
-function conversationsWorth(items: Item[], evaluator: string): number {
-  const scored = items.filter((item) => item.weight && /^(passed|failed)$/.test(outcomeOf(item, evaluator) ?? ""));
-  const conversations = [...groupBy(scored, (item) => item.conversationId ?? item).values()];
-  if (conversations.length === scored.length) return Infinity;
-  const weights = conversations.map((turns) => sumBy(turns, (item) => item.weight ?? 0));
-  const moment = (power: number): number => sumBy(weights, (weight) => weight ** power);
-  return (moment(1) * moment(2)) / moment(3);
-}
-
 function evaluatorFigures(name: string, summary: EvaluatorSummary, items: Item[]): EvaluatorFigures {
   const { series, passed, failed, errored, missing, successRate, cause } = summary;
   const figures: EvaluatorFigures = { name, series, scored: passed + failed, unscored: errored + missing };
   // With no score at all, a rate would hold the broken traces alone.
   if (successRate && successRate.effectiveSize > 0 && (figures.scored > 0 || figures.unscored === 0)) {
-    const size = Math.min(successRate.effectiveSize, conversationsWorth(items, name));
+    const size = Math.min(successRate.effectiveSize, measureWorstCaseSize(items, name));
     figures.success = { rate: successRate.estimate, size };
   }
   if (cause) figures.cause = cause.slice(0, MAX_CAUSE_LENGTH);
@@ -97,6 +84,3 @@ export function figuresOf(summary: Summary, items: Item[], floor: Agent["floor"]
     })),
   };
 }
-
-export const unscoredShare = ({ scored, unscored }: { scored: number; unscored: number }): number =>
-  unscored === 0 ? 0 : unscored / (scored + unscored);

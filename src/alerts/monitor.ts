@@ -1,16 +1,34 @@
 import * as z from "zod";
+import { openObject } from "../model/open-schemas.ts";
+import { pooled } from "../stats/history.ts";
+import { unscoredShare } from "../stats/rate.ts";
+import { compareText } from "../util/collections.ts";
 import { DAY } from "../util/time.ts";
-import { type DropWatch, dropWatchSchema, learn, NEW_DROP_WATCH, type Reading, watchForDrop } from "./drop.ts";
-import { type EvaluatorFigures, type Figures, MAX_TRACE_IDS, unscoredShare } from "./figures.ts";
-import { floorWatchSchema, NEW_FLOOR_WATCH, watchFloor } from "./floor.ts";
-import { pooled } from "./history.ts";
-import { DOUBTFUL_SHARE, NEW_SCORING_WATCH, scoringWatchSchema, watchScoring } from "./scoring.ts";
-import { silenceWatchSchema, watchForSilence } from "./silence.ts";
+import { type EvaluatorFigures, type Figures, figuresSchema, MAX_TRACE_IDS } from "./figures.ts";
+import {
+  DOUBTFUL_SHARE,
+  NEW_SCORING_WATCH,
+  scoringWatchSchema,
+  silenceWatchSchema,
+  watchForSilence,
+  watchScoring,
+} from "./outage-detectors.ts";
+import {
+  type DropWatch,
+  dropWatchSchema,
+  floorWatchSchema,
+  learn,
+  NEW_DROP_WATCH,
+  NEW_FLOOR_WATCH,
+  type Reading,
+  watchFloor,
+  watchForDrop,
+} from "./rate-detectors.ts";
 
 /** Whole pools are counted, so more evidence costs hardly any time, and breakage comes in bursts. */
 const BROKEN_TRACES_CAUTION = 1.5;
 
-const safetySchema = z.object({
+const safetySchema = openObject({
   since: z.number(),
   last: z.number(),
   count: z.number(),
@@ -18,7 +36,7 @@ const safetySchema = z.object({
 });
 type SafetyIncident = z.infer<typeof safetySchema>;
 
-const seriesWatchSchema = z.object({
+const seriesWatchSchema = openObject({
   name: z.string(),
   series: z.string(),
   drop: dropWatchSchema,
@@ -29,11 +47,11 @@ const seriesWatchSchema = z.object({
 export type SeriesWatch = z.infer<typeof seriesWatchSchema>;
 
 /** What is known of one agent after some windows, taken in order. */
-export const monitorSchema = z.object({
+export const monitorSchema = openObject({
   evaluators: z.array(seriesWatchSchema),
   intact: dropWatchSchema,
   silence: silenceWatchSchema.optional(),
-  failure: z.object({ since: z.number(), cause: z.string() }).optional(),
+  failure: openObject({ since: z.number(), cause: z.string() }).optional(),
 });
 export type Monitor = z.infer<typeof monitorSchema>;
 
@@ -127,4 +145,43 @@ export function observe(monitor: Monitor, window: Figures): Monitor {
     silence: empty === undefined ? monitor.silence : watchForSilence(monitor.silence, window, empty, !baselineOnly),
     failure: nextFailure(monitor, window),
   };
+}
+
+// Runs finish in any order, and some twice. So the latest windows are kept as they are and replayed in window order;
+// only older ones are folded into a checkpoint for good.
+
+/** More than the week of hourly windows that a catch-up can bring. */
+const KEPT_WINDOWS = 200;
+
+export const trackSchema = openObject({
+  checkpoint: monitorSchema,
+  /** The end of the last window in the checkpoint. */
+  foldedUntil: z.number().optional(),
+  windows: z.array(figuresSchema),
+});
+export type Track = z.infer<typeof trackSchema>;
+
+export const NEW_TRACK: Track = { checkpoint: NEW_MONITOR, windows: [] };
+
+export const reaches = ({ foldedUntil }: Track, window: Figures): boolean =>
+  foldedUntil === undefined || window.to > foldedUntil;
+
+/** A run that is there already is replaced. */
+export function withWindows(track: Track, added: Figures[]): Track {
+  const byRun = new Map([...track.windows, ...added].map((window) => [window.run, window]));
+  const windows = [...byRun.values()].filter((window) => reaches(track, window));
+  return { ...track, windows: windows.sort((a, b) => a.to - b.to || compareText(a.run, b.run)) };
+}
+
+export function trimmed(track: Track): Track {
+  const folded = track.windows.slice(0, -KEPT_WINDOWS);
+  return {
+    checkpoint: folded.reduce(observe, track.checkpoint),
+    foldedUntil: folded.at(-1)?.to ?? track.foldedUntil,
+    windows: track.windows.slice(-KEPT_WINDOWS),
+  };
+}
+
+export function monitorAfter(track: Track, window: Figures): Monitor {
+  return track.windows.filter(({ to }) => to <= window.to).reduce(observe, track.checkpoint);
 }

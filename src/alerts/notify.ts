@@ -5,9 +5,8 @@ import type { Store } from "../storage/store.ts";
 import { ServiceError } from "../util/errors.ts";
 import type { Log } from "../util/log.ts";
 import { MINUTE, SECOND } from "../util/time.ts";
-import { NEW_LEVEL_AFTER_DAYS } from "./drop.ts";
-import type { Ending, Waiting } from "./incidents.ts";
-import { type Live, liveDocument, liveKey } from "./state.ts";
+import { NEW_LEVEL_AFTER_DAYS } from "./rate-detectors.ts";
+import { type Ending, type Live, liveDocument, liveKey, type Waiting } from "./state.ts";
 
 /** The opening or the end of an incident, as it is logged and posted. */
 export interface Notice extends Alert {

@@ -4,11 +4,33 @@ import { readDocument, updateDocument } from "../storage/documents.ts";
 import type { Store } from "../storage/store.ts";
 import { DAY } from "../util/time.ts";
 import { type Figures, figuresOf } from "./figures.ts";
-import { alertsOf, anyOpen, type Episode, episodesOf, withEndings, withOpenings } from "./incidents.ts";
-import { type Monitor, NEW_MONITOR, observe } from "./monitor.ts";
+import {
+  type Monitor,
+  monitorAfter,
+  NEW_MONITOR,
+  NEW_TRACK,
+  observe,
+  reaches,
+  type Track,
+  trimmed,
+  withWindows,
+} from "./monitor.ts";
 import { alertsOfOneRun, openAlerts } from "./open-alerts.ts";
-import { type Backfill, backfillDocument, backfillKey, type Live, liveDocument, liveKey, NEW_LIVE } from "./state.ts";
-import { monitorAfter, NEW_TRACK, reaches, type Track, trimmed, withWindows } from "./track.ts";
+import {
+  alertsOf,
+  anyOpen,
+  type Backfill,
+  backfillDocument,
+  backfillKey,
+  type Episode,
+  episodesOf,
+  type Live,
+  liveDocument,
+  liveKey,
+  NEW_LIVE,
+  withEndings,
+  withOpenings,
+} from "./state.ts";
 
 /** Until an agent has this many live windows, backfilled ones serve as its baseline. */
 const OWN_BASELINE_WINDOWS = 24;

@@ -1,11 +1,10 @@
 import pLimit from "p-limit";
-import { unscoredShare } from "../alerts/figures.ts";
-import { dispersionOf, NO_HISTORY, withWindow } from "../alerts/history.ts";
 import type { Rate, Summary } from "../model/results.ts";
-import { agentPrefix, type Period, readItems, readRuns } from "../results/repository.ts";
-import { correctForClustering } from "../stats/clustering.ts";
+import { hasRuns, type Period, readItems, readRuns } from "../results/repository.ts";
+import { correctForClustering, shrinkSample } from "../stats/clustering.ts";
 import { type Difference, rateDifference } from "../stats/difference.ts";
-import { poolRates, rateWithInterval } from "../stats/rate.ts";
+import { measureDispersion } from "../stats/history.ts";
+import { poolRates, unscoredShare } from "../stats/rate.ts";
 import type { Store } from "../storage/store.ts";
 import { compareText, groupBy, sumBy } from "../util/collections.ts";
 import { UsageError } from "../util/errors.ts";
@@ -140,19 +139,11 @@ export interface Comparison {
   notes: string[];
 }
 
-/** Turns of one conversation tend to fail together, which shows as windows that scatter more than their sizes explain. */
-function dispersionIn(findings: Finding[]): number {
-  const history = findings.reduce(
-    (past, { from, rate }) => withWindow(past, from, { rate: rate.estimate, size: rate.effectiveSize }),
-    NO_HISTORY,
-  );
-  return dispersionOf(history);
-}
-
 function measured(findings: Finding[]): SideRates | null {
   const all = poolRates(findings.map(({ rate }) => rate));
   if (!all) return null;
-  const successRate = rateWithInterval(all.estimate, all.effectiveSize / dispersionIn(findings), all.traffic);
+  const windows = findings.map(({ from, rate }) => ({ from, rate: rate.estimate, size: rate.effectiveSize }));
+  const successRate = shrinkSample(all, measureDispersion(windows));
   const unscored = sumBy(findings, ({ rate, unscored }) => rate.traffic / (1 - unscored) - rate.traffic);
   return { successRate, runs: runsIn(findings).size, unscoredShare: unscored / (unscored + successRate.traffic) };
 }
@@ -245,7 +236,7 @@ const RUNS_AT_ONCE = 8;
 async function sideOf(results: Store, text: string): Promise<Side> {
   for (let end = text.length; end > 0; end = text.lastIndexOf(":", end - 1)) {
     const agent = text.slice(0, end);
-    if ((await results.list(agentPrefix(agent))).length === 0) continue;
+    if (!(await hasRuns(results, agent))) continue;
     return { agent, version: end < text.length ? text.slice(end + 1) : undefined };
   }
   throw new UsageError(`There are no stored results for ${text}. A side is an agent's name, or name:version.`);

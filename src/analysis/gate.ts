@@ -2,11 +2,8 @@ import { figuresOf, floorOf } from "../alerts/figures.ts";
 import { NEW_MONITOR, observe } from "../alerts/monitor.ts";
 import { alertsOfOneRun, openAlerts } from "../alerts/open-alerts.ts";
 import type { Agent } from "../config/agent.ts";
-import type { DocumentKind } from "../model/document.ts";
-import { type Alert, type Rate, statusDocument, type Summary, summaryDocument } from "../model/results.ts";
-import { readRuns, readSummaries } from "../results/repository.ts";
-import { ADHOC_PREFIX, adhocDocument } from "../results/rollups/schema.ts";
-import { readDocument } from "../storage/documents.ts";
+import type { Alert, Rate, Summary } from "../model/results.ts";
+import { adhocRollups, latestSummaries, readRuns, readSummaries, statuses } from "../results/repository.ts";
 import type { Store } from "../storage/store.ts";
 import { DAY, HOUR } from "../util/time.ts";
 
@@ -21,26 +18,18 @@ export interface Current {
   problem?: string | null;
 }
 
-async function documentsUnder<T>(results: Store, prefix: string, kind: DocumentKind<T>): Promise<T[]> {
-  const keys = (await results.list(prefix)).filter((key) => key.endsWith(".json"));
-  const documents = await Promise.all(keys.map((key) => readDocument(results, key, kind)));
-  return documents.flatMap((document) => (document ? [document.value] : []));
-}
-
 async function* adhocRuns(results: Store, watched: boolean): AsyncGenerator<Summary> {
   // Among a year of scheduled runs the rollups are the quick way; a pull request's folder is simply read.
-  if (!watched) yield* readSummaries(results, "runs/");
-  else
-    for (const { runs } of await documentsUnder(results, ADHOC_PREFIX, adhocDocument))
-      yield* runs.map((run) => run.summary);
+  if (!watched) yield* readSummaries(results);
+  else for (const { runs } of await adhocRollups.readAll(results)) yield* runs.map((run) => run.summary);
 }
 
 export async function currentResults(results: Store): Promise<Map<string, Current>> {
   const agents = new Map<string, Current>();
   const note = (agent: string, part: Current) => agents.set(agent, { ...agents.get(agent), ...part });
-  const latests = await documentsUnder(results, "latest/", summaryDocument);
+  const latests = await latestSummaries.readAll(results);
   for (const latest of latests) note(latest.agent, { latest });
-  for (const { agent, problem } of await documentsUnder(results, "status/", statusDocument)) note(agent, { problem });
+  for (const { agent, problem } of await statuses.readAll(results)) note(agent, { problem });
   for await (const run of adhocRuns(results, latests.length > 0)) {
     const known = agents.get(run.agent)?.adhoc;
     const isNewest = !known || Date.parse(run.finishedAt) >= Date.parse(known.finishedAt);

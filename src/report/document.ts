@@ -1,6 +1,5 @@
 import { createHash } from "node:crypto";
-import { embedded } from "./embed.ts";
-import type { Report } from "./model.ts";
+import { embedded, type Report } from "./model.ts";
 import { script, style } from "./page-bundle.js";
 
 const hashOf = (text: string): string => `'sha256-${createHash("sha256").update(text).digest("base64")}'`;

@@ -1,22 +1,129 @@
-import type { DocumentKind } from "../model/document.ts";
-import { statusDocument, summaryDocument } from "../model/results.ts";
-import { readItems, REPORT_KEY } from "../results/repository.ts";
-import { toExample } from "../results/rollups/example.ts";
-import { SAMPLE_SIZE } from "../results/rollups/record.ts";
+import type { AgentStatus, Alert, Summary } from "../model/results.ts";
 import {
-  ADHOC_PREFIX,
-  adhocDocument,
-  dayDocument,
-  dayKey,
-  HISTORIES_PREFIX,
-  historyDocument,
-} from "../results/rollups/schema.ts";
-import { readDocument } from "../storage/documents.ts";
+  adhocRollups,
+  historyRollups,
+  latestSummaries,
+  readDayRollup,
+  readItems,
+  REPORT_KEY,
+  skipUnreadable,
+  statuses,
+} from "../results/repository.ts";
+import { KEPT_PER_ADHOC_RUN, KEPT_PER_DAY, toExample, weighFailures } from "../results/rollups/examples.ts";
+import { SAMPLE_SIZE } from "../results/rollups/record.ts";
+import type { Adhoc, Day, Example, History } from "../results/rollups/schema.ts";
 import type { Store } from "../storage/store.ts";
-import { compareText } from "../util/collections.ts";
-import { FormatError } from "../util/errors.ts";
-import type { AgentState, Report } from "./model.ts";
-import { adhocView, type AgentRecords, agentView, WEEK } from "./views.ts";
+import { compareText, groupBy } from "../util/collections.ts";
+import { shorten } from "../util/text.ts";
+import { DAY, HOUR } from "../util/time.ts";
+import { failuresOf, within } from "./failures.ts";
+import { type AdhocView, type AgentState, type AgentView, bytesOf, type Report } from "./model.ts";
+import { currentTally, periodOf } from "./trends.ts";
+
+export const WEEK = 7 * DAY;
+const MESSAGE_CHARS = 600;
+const MAX_NOTES = 8;
+const MAX_TRACE_IDS = 3;
+/** Trends are drawn with fewer points until they leave this share of an agent's room to its examples. */
+const EXAMPLES_SHARE = 0.35;
+const POINT_LIMITS = [90, 45, 24, 8];
+
+/** What is stored of one agent. Any part may be missing. */
+export interface AgentRecords {
+  name: string;
+  history?: History;
+  /** Those that the last week touches, oldest first. */
+  days: Day[];
+  latest?: Summary;
+  status?: AgentStatus;
+  sample: Example[];
+}
+
+const shortNotes = (notes: string[]): string[] => notes.slice(0, MAX_NOTES).map((note) => shorten(note, MESSAGE_CHARS));
+
+const shortAlert = (alert: Alert): Alert => ({
+  ...alert,
+  message: shorten(alert.message, MESSAGE_CHARS),
+  traceIds: alert.traceIds?.slice(0, MAX_TRACE_IDS),
+});
+
+function newestIds(runs: Pick<Summary, "brokenExamples">[]): Summary["brokenExamples"] {
+  const entries = runs.toReversed().flatMap((run) => Object.entries(run.brokenExamples));
+  return Object.fromEntries(
+    [...groupBy(entries, ([reason]) => reason)].map(([reason, lists]) => [
+      reason,
+      lists.flatMap(([, ids]) => ids).slice(0, MAX_TRACE_IDS),
+    ]),
+  );
+}
+
+function stateOf({ latest, status }: AgentRecords, now: number): AgentState {
+  if (status?.problem) return "failing";
+  if (!latest) return "waiting";
+  if (latest.alerts.length > 0) return "alerting";
+  if (latest.status === "failed") return "failing";
+  const [from, to] = [Date.parse(latest.window.from), Date.parse(latest.window.to)];
+  // The next window has to pass, settle and be judged before anything is late.
+  if (now - to > 2 * (to - from) + 2 * HOUR) return "stale";
+  return latest.status === "skipped" ? "skipped" : latest.status === "empty" ? "quiet" : "ok";
+}
+
+function pastOf(week: Day["runs"], history: History | undefined, bytes: number): AgentView["past"] {
+  const hours = week.map((run) => run.tally);
+  if (!history || hours.length === 0) return undefined;
+  const days = history.days.map((day) => day.tally);
+  const end = hours.reduce((to, tally) => Math.max(to, tally.to), 0);
+  const day = { ...currentTally(hours.filter((tally) => tally.to > end - DAY)), versions: [] };
+  let past: AgentView["past"];
+  for (const maxPoints of POINT_LIMITS) {
+    past = { day, week: periodOf(hours, maxPoints), quarter: periodOf(days, maxPoints) };
+    if (bytesOf(past) <= bytes) break;
+  }
+  return past;
+}
+
+/** Gives the sample half of the room if there are failures to show as well. */
+function examplesOf(failures: Parameters<typeof failuresOf>[0], picks: Example[], bytes: number) {
+  const sample = within(picks, failures.length > 0 ? bytes / 2 : bytes);
+  return { sample, failures: failuresOf(failures, bytes - bytesOf(sample)) };
+}
+
+export function agentView(records: AgentRecords, now: number, bytes: number): AgentView {
+  const { name, history, days, latest, status } = records;
+  const end = history?.days.at(-1)?.tally.to ?? now;
+  const week = days.flatMap((day) => day.runs).filter((run) => run.tally.to > end - WEEK);
+  const runs = new Set(week.map(({ run }) => run));
+  const failures = days
+    .flatMap((day) => weighFailures(day.failures, KEPT_PER_DAY))
+    .filter(({ example }) => runs.has(example.run));
+  const view = {
+    name,
+    state: stateOf(records, now),
+    problems: shortNotes(status?.problem ? [status.problem] : []),
+    alerts: latest?.alerts.map(shortAlert) ?? [],
+    notes: shortNotes(latest?.notes ?? []),
+    lastRun: latest && { finishedAt: latest.finishedAt, window: latest.window, mode: latest.mode },
+    past: pastOf(week, history, bytes * (1 - EXAMPLES_SHARE)),
+    brokenExamples: newestIds(week),
+  };
+  return { ...view, ...examplesOf(failures, records.sample, bytes - bytesOf(view)) };
+}
+
+export function adhocView({ summary, tally, failures, sample }: Adhoc["runs"][number], bytes: number): AdhocView {
+  const { agent: name, run, status, finishedAt, mode } = summary;
+  const view = {
+    name,
+    run,
+    status,
+    finishedAt,
+    mode,
+    alerts: summary.alerts.map(shortAlert),
+    notes: shortNotes(summary.notes),
+    tally,
+    brokenExamples: newestIds([summary]),
+  };
+  return { ...view, ...examplesOf(weighFailures(failures, KEPT_PER_ADHOC_RUN), sample, bytes - bytesOf(view)) };
+}
 
 /** With the page's own code, under 5 MB. */
 const DATA_BYTES = 4_200_000;
@@ -25,55 +132,40 @@ const MOST_BYTES_PER_AGENT = 900_000;
 const ADHOC_SHARE = 0.5;
 const BY_URGENCY: AgentState[] = ["alerting", "failing", "stale", "skipped", "quiet", "waiting", "ok"];
 
-/** Reads documents, noting those that are damaged: one of them must not cost every agent its report. */
-function tolerantReader(results: Store) {
-  const problems: string[] = [];
-  const tolerate = <T>(reading: Promise<T>): Promise<T | undefined> =>
-    reading.catch((error: unknown) => {
-      if (!(error instanceof FormatError)) throw error;
-      problems.push(error.message);
-      return undefined;
-    });
-  const read = async <T>(key: string, kind: DocumentKind<T>) =>
-    (await tolerate(readDocument(results, key, kind)))?.value;
-  return { results, problems, tolerate, read };
-}
-
-async function readAgent(reader: ReturnType<typeof tolerantReader>, file: string): Promise<AgentRecords | undefined> {
+/** Reads what the page needs of one agent. A damaged document is listed in `problems`, and the rest is still shown. */
+async function readAgent(results: Store, file: string, problems: string[]): Promise<AgentRecords | undefined> {
   const [history, latest, status] = await Promise.all([
-    reader.read(`${HISTORIES_PREFIX}${file}`, historyDocument),
-    reader.read(`latest/${file}`, summaryDocument),
-    reader.read(`status/${file}`, statusDocument),
+    skipUnreadable(historyRollups.readFile(results, file), problems),
+    skipUnreadable(latestSummaries.readFile(results, file), problems),
+    skipUnreadable(statuses.readFile(results, file), problems),
   ]);
   const name = (history ?? latest ?? status)?.agent;
   if (name === undefined) return undefined;
   const recent = history?.days.filter((day, _, all) => day.tally.to > all.at(-1)!.tally.to - WEEK) ?? [];
-  const days = await Promise.all(recent.map(({ date }) => reader.read(dayKey(name, date), dayDocument)));
+  const days = await Promise.all(
+    recent.map(({ date }) => skipUnreadable(readDayRollup(results, name, date), problems)),
+  );
   // With no judge there are no verdicts to show, so the newest sample takes their place.
   const unjudged = latest?.status === "completed" && Object.keys(latest.evaluators).length === 0;
-  const picks = unjudged ? await reader.tolerate(readItems(reader.results, latest)) : [];
+  const picks = unjudged ? await skipUnreadable(readItems(results, latest), problems) : [];
   const sample = latest && picks ? picks.slice(0, SAMPLE_SIZE).map((item) => toExample(latest, item)) : [];
   return { name, history, latest, status, sample, days: days.filter((day) => day !== undefined) };
 }
 
-async function filesIn(results: Store, prefix: string): Promise<string[]> {
-  return (await results.list(prefix)).map((key) => key.slice(prefix.length)).filter((file) => file.endsWith(".json"));
-}
-
 /** Takes one agent at a time, so that memory holds one agent's rollups at most. */
 export async function readReport(results: Store, now: number): Promise<Report> {
-  const reader = tolerantReader(results);
-  const watched = await Promise.all([HISTORIES_PREFIX, "latest/", "status/"].map((prefix) => filesIn(results, prefix)));
-  const agentFiles = new Set(watched.flat());
-  const adhocFiles = await filesIn(results, ADHOC_PREFIX);
+  const problems: string[] = [];
+  const listings = [historyRollups, latestSummaries, statuses].map((folder) => folder.listFiles(results));
+  const agentFiles = new Set((await Promise.all(listings)).flat());
+  const adhocFiles = await adhocRollups.listFiles(results);
   const room = DATA_BYTES / (agentFiles.size + ADHOC_SHARE * adhocFiles.length);
-  const report: Report = { madeAt: now, agents: [], adhoc: [], problems: reader.problems };
+  const report: Report = { madeAt: now, agents: [], adhoc: [], problems };
   for (const file of agentFiles) {
-    const records = await readAgent(reader, file);
+    const records = await readAgent(results, file, problems);
     if (records) report.agents.push(agentView(records, now, Math.min(room, MOST_BYTES_PER_AGENT)));
   }
   for (const file of adhocFiles) {
-    const runs = (await reader.read(`${ADHOC_PREFIX}${file}`, adhocDocument))?.runs ?? [];
+    const runs = (await skipUnreadable(adhocRollups.readFile(results, file), problems))?.runs ?? [];
     const bytes = Math.min(room * ADHOC_SHARE, MOST_BYTES_PER_AGENT) / runs.length;
     report.adhoc.push(...runs.map((run) => adhocView(run, bytes)));
   }

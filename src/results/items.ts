@@ -3,6 +3,7 @@ import type { EvaluatorDescription } from "../config/evaluators.ts";
 import type { Interaction } from "../model/interaction.ts";
 import type { Estimates, EvaluatorSummary, Item, Outcome, Summary, VersionTraffic } from "../model/results.ts";
 import { estimate } from "../stats/estimate.ts";
+import { isScored } from "../stats/rate.ts";
 import { groupBy, sumBy } from "../util/collections.ts";
 import { isoTime } from "../util/time.ts";
 
@@ -47,9 +48,7 @@ function summarise(
   const results = items.flatMap((item) => item.results?.[name] ?? []);
   const count = (outcome: Outcome): number => results.filter((result) => result.outcome === outcome).length;
   const [passed, failed] = [count("passed"), count("failed")];
-  const scores = results.flatMap(({ outcome, score }) =>
-    outcome === "passed" || outcome === "failed" ? (score ?? []) : [],
-  );
+  const scores = results.flatMap(({ outcome, score }) => (isScored(outcome) ? (score ?? []) : []));
   const causes = groupBy(
     results.flatMap((result) => result.cause ?? []),
     (cause) => cause,

@@ -1,16 +1,34 @@
-// Turns of one conversation tend to pass or fail together, so a run of them says less than its size suggests.
-import type { Estimates, Item, Summary } from "../model/results.ts";
+// Turns of one conversation tend to pass or fail together, so a sample of turns is less precise than its size
+// suggests. `compare` measures that effect from the verdicts, and alerts assume the worst case. Both need conversation
+// ids; `estimateDispersion` in history.ts sees the same effect without them, as extra variance between windows.
+import type { Estimates, Item, Rate, Summary } from "../model/results.ts";
 import { groupBy, sumBy } from "../util/collections.ts";
-import { rateWithInterval } from "./rate.ts";
+import { isScored, rateWithInterval } from "./rate.ts";
 
-/** How many times larger the variance of the weighted rate is than if each turn stood alone. */
-function designEffect(items: Item[], evaluator: string): number {
+/** The weighted, scored turns of one evaluator, by conversation. A turn with no conversation id stands alone. */
+function groupScoredTurns(items: Item[], evaluator: string) {
   const turns = items.flatMap(({ conversationId, weight, results }) => {
     const outcome = results?.[evaluator]?.outcome;
-    const isScored = outcome === "passed" || outcome === "failed";
-    return weight && isScored ? [{ conversationId, weight, passed: Number(outcome === "passed") }] : [];
+    return weight && isScored(outcome) ? [{ conversationId, weight, passed: Number(outcome === "passed") }] : [];
   });
-  const conversations = [...groupBy(turns, (turn) => turn.conversationId ?? turn).values()];
+  return { turns, conversations: [...groupBy(turns, (turn) => turn.conversationId ?? turn).values()] };
+}
+
+/**
+ * The effective sample size if the turns of a conversation always passed or failed together. It is Kish's formula one
+ * power higher, which gives a little less, because false alarms come from the longest conversations.
+ */
+export function measureWorstCaseSize(items: Item[], evaluator: string): number {
+  const { turns, conversations } = groupScoredTurns(items, evaluator);
+  if (conversations.length === turns.length) return Infinity;
+  const weights = conversations.map((own) => sumBy(own, (turn) => turn.weight));
+  const moment = (power: number): number => sumBy(weights, (weight) => weight ** power);
+  return (moment(1) * moment(2)) / moment(3);
+}
+
+/** How many times larger the variance of the weighted rate is than it would be with independent turns. */
+function measureDesignEffect(items: Item[], evaluator: string): number {
+  const { turns, conversations } = groupScoredTurns(items, evaluator);
   if (conversations.length === turns.length) return 1;
   if (conversations.length === 1) return turns.length;
 
@@ -23,12 +41,15 @@ function designEffect(items: Item[], evaluator: string): number {
   return Math.max(1, (together / apart) * (conversations.length / (conversations.length - 1)));
 }
 
+/** Divides a rate's effective size by a design effect, which widens its interval. */
+export const shrinkSample = (rate: Rate, designEffect: number): Rate =>
+  rateWithInterval(rate.estimate, rate.effectiveSize / designEffect, rate.traffic);
+
 function discounted<T extends Estimates>(evaluators: Record<string, T>, items: Item[]): Record<string, T> {
   return Object.fromEntries(
     Object.entries(evaluators).map(([name, estimates]) => {
       const rate = estimates.successRate;
-      const successRate =
-        rate && rateWithInterval(rate.estimate, rate.effectiveSize / designEffect(items, name), rate.traffic);
+      const successRate = rate && shrinkSample(rate, measureDesignEffect(items, name));
       return [name, { ...estimates, successRate }];
     }),
   );

@@ -1,6 +1,6 @@
 import type { Estimates, Item, Outcome, Rate } from "../model/results.ts";
 import { sumBy } from "../util/collections.ts";
-import { type Bounds, intervalBounds, rateWithInterval, sizeOfWidth, wilsonBounds, Z } from "./rate.ts";
+import { type Bounds, intervalBounds, isScored, rateWithInterval, sizeOfWidth, wilsonBounds, Z } from "./rate.ts";
 
 /** Traffic whose outcome was observed in one way. */
 export interface Stratum {
@@ -94,7 +94,7 @@ interface Weighted {
 /** Below this share of the traffic, a remainder is rounding. */
 const ROUNDING = 1e-6;
 
-const isScored = ({ outcome }: Weighted) => outcome === "passed" || outcome === "failed";
+const hasScore = ({ outcome }: Weighted) => isScored(outcome);
 const isSkipped = ({ outcome }: Weighted) => outcome === "skipped";
 const weightOf = (picks: Weighted[]) => sumBy(picks, (pick) => pick.weight);
 
@@ -116,7 +116,7 @@ function split(picks: JudgedPick[], judgeable: number): { counted: Weighted[]; d
 
 const stratumOf = (picks: Weighted[]): Stratum =>
   mergeStrata(
-    picks.filter(isScored).map(({ weight, copies, outcome }) => ({
+    picks.filter(hasScore).map(({ weight, copies, outcome }) => ({
       traffic: weight,
       passedTraffic: outcome === "passed" ? weight : 0,
       size: copies,
@@ -131,9 +131,9 @@ const scaled = (stratum: Stratum, factor: number): Stratum => ({
 
 /** The traffic of which no verdict says anything, beyond what the smaller number of verdicts already shows. */
 function unseenBlocks(counted: Weighted[], drawn: Weighted[], rest: number): number[] {
-  const lost = counted.filter((pick) => !isScored(pick) && !isSkipped(pick));
+  const lost = counted.filter((pick) => !hasScore(pick) && !isSkipped(pick));
   const blocks = lost.map((pick) => pick.weight * (1 - 1 / pick.copies));
-  if (drawn.some(isScored)) return blocks;
+  if (drawn.some(hasScore)) return blocks;
   return [...blocks, rest / (1 + drawn.filter(isSkipped).length)];
 }
 
@@ -148,7 +148,7 @@ export function estimate(picks: JudgedPick[], window: Traffic): Estimates {
     return { coverage: null, passRate: null, successRate: null };
 
   const all = [...counted, ...drawn];
-  const scored = all.filter(isScored);
+  const scored = all.filter(hasScore);
   const scoredTraffic = weightOf(scored);
   const unseen = unseenBlocks(counted, drawn, rest);
   const coverage = Math.min(1, scoredTraffic / traffic);
@@ -161,12 +161,12 @@ export function estimate(picks: JudgedPick[], window: Traffic): Estimates {
     };
   }
   // Diverse picks cannot speak for more traffic than their own.
-  if (!drawn.some(isScored) && unseen.at(-1)! > scoredTraffic) return { coverage, passRate: null, successRate: null };
+  if (!drawn.some(hasScore) && unseen.at(-1)! > scoredTraffic) return { coverage, passRate: null, successRate: null };
 
   const evidenceOf = (countedStratum: Stratum, drawnStratum: Stratum): Evidence => {
     const total = countedStratum.traffic + drawnStratum.traffic;
     const share = drawnStratum.traffic / total;
-    const hits = drawn.filter(isScored).length;
+    const hits = drawn.filter(hasScore).length;
     // The shares vary with the traffic that happened to come, and with how many random picks happened to be scored.
     const byTraffic = (share * (1 - share) * traffic) / (total * interactions);
     const byScoring = hits && (share * (1 - share)) ** 2 * (1 / hits - 1 / drawn.length);

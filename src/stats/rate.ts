@@ -1,5 +1,7 @@
 import betaQuantile from "@stdlib/stats-base-dists-beta-quantile";
-import type { Rate } from "../model/results.ts";
+import * as z from "zod";
+import { openObject } from "../model/open-schemas.ts";
+import type { Outcome, Rate } from "../model/results.ts";
 import { sumBy } from "../util/collections.ts";
 
 /** The normal quantile of a two-sided 95% interval. */
@@ -9,6 +11,15 @@ export interface Bounds {
   low: number;
   high: number;
 }
+
+/** A rate, and the size of a simple random sample that would be as precise. */
+export const sampleSchema = openObject({ rate: z.number(), size: z.number() });
+export type Sample = z.infer<typeof sampleSchema>;
+
+export const isScored = (outcome: Outcome | undefined): boolean => outcome === "passed" || outcome === "failed";
+
+export const unscoredShare = ({ scored, unscored }: { scored: number; unscored: number }): number =>
+  unscored === 0 ? 0 : unscored / (scored + unscored);
 
 export function wilsonBounds(rate: number, size: number): Bounds {
   const centre = rate * size + Z ** 2 / 2;

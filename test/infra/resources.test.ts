@@ -2,8 +2,15 @@ import { readFileSync } from "node:fs";
 import { beforeAll, expect, test } from "vitest";
 import { DEFAULT_SCHEDULE } from "../../src/config/environment.ts";
 import { parseSettings, requireSettings } from "../../src/config/settings.ts";
-import { latestKey, REPORT_KEY, runPrefix, statusKey } from "../../src/results/repository.ts";
-import { adhocKey, dayKey, historyKey } from "../../src/results/rollups/schema.ts";
+import {
+  adhocRollups,
+  dayKey,
+  historyRollups,
+  latestKey,
+  REPORT_KEY,
+  runPrefix,
+  statusKey,
+} from "../../src/results/repository.ts";
 import { RESULTS_CONTAINER, STATE_CONTAINER } from "../../src/storage/store.ts";
 import { compile, describeWithBicep, REQUIRED, SHOP } from "./deployment.ts";
 
@@ -125,8 +132,8 @@ describeWithBicep("what a deployment makes", () => {
       .policy.rules;
     const { filters, actions } = rule.definition;
     const ages = (container) => (key) => filters.prefixMatch.some((start) => `${container}/${key}`.startsWith(start));
-    const aged = [`${runPrefix("runs", 0, "r")}summary.json`, dayKey("runs", "1970-01-01"), adhocKey("runs")];
-    const keys = [...aged, latestKey("runs"), statusKey("runs"), REPORT_KEY, historyKey("runs")];
+    const aged = [`${runPrefix("runs", 0, "r")}summary.json`, dayKey("runs", "1970-01-01"), adhocRollups.key("runs")];
+    const keys = [...aged, latestKey("runs"), statusKey("runs"), REPORT_KEY, historyRollups.key("runs")];
     expect(keys.filter(ages(RESULTS_CONTAINER))).toEqual(aged);
     expect(keys.filter(ages(STATE_CONTAINER))).toEqual([]);
     expect(actions).toEqual({ baseBlob: { delete: { daysAfterModificationGreaterThan: 30 } } });

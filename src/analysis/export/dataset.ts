@@ -1,9 +1,8 @@
 import type { Interaction } from "../../model/interaction.ts";
-import { type Item, type Outcome, type Summary, summaryDocument } from "../../model/results.ts";
-import { agentPrefix, type Period, readItems, readRuns } from "../../results/repository.ts";
+import type { Item, Outcome, Summary } from "../../model/results.ts";
+import { listAgents, type Period, readItems, readRuns } from "../../results/repository.ts";
 import { drawSample } from "../../sampling/draw.ts";
 import { contentFingerprint, createPool, type Pool } from "../../sampling/pool.ts";
-import { readDocument } from "../../storage/documents.ts";
 import type { Store } from "../../storage/store.ts";
 import { compareText } from "../../util/collections.ts";
 import { UsageError } from "../../util/errors.ts";
@@ -122,25 +121,13 @@ function mostDiverse(candidates: Candidate[], pool: Pool, { limit = Infinity, se
   return candidates.filter((_, place) => chosen.has(place));
 }
 
-/** A long name is cut short in its key, so names come from the summaries. */
-async function agentsIn(results: Store): Promise<string[]> {
-  const keys = (await results.list("runs/")).filter((key) => key.endsWith("/summary.json"));
-  const names: string[] = [];
-  for (const key of keys) {
-    if (names.length > 0 && key.startsWith(agentPrefix(names.at(-1)!))) continue;
-    const summary = await readDocument(results, key, summaryDocument);
-    if (summary) names.push(summary.value.agent);
-  }
-  return [...new Set(names)];
-}
-
 /** The stored runs of these agents, or of all, the most recently judged first. */
 export async function storedSources(
   results: Store,
   agents: string[] | undefined,
   period: Period,
 ): Promise<RunSource[]> {
-  const known = await agentsIn(results);
+  const known = await listAgents(results);
   if (known.length === 0) {
     throw new UsageError("There are no stored results. Name their folder with --out, or export from --traces.");
   }

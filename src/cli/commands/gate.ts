@@ -1,7 +1,7 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { currentResults, gateAgent, type GateCheck, type GateKind } from "../../analysis/gate.ts";
 import type { Agent } from "../../config/agent.ts";
-import { type Alert, alertSchema } from "../../model/results.ts";
+import { type Alert, ALERT_KINDS } from "../../model/results.ts";
 import { compareText } from "../../util/collections.ts";
 import { DAY, HOUR, MINUTE } from "../../util/time.ts";
 import { repeated, settingsOf, type StoreOptions, storesOf, withStoreOptions } from "../options.ts";
@@ -56,7 +56,7 @@ export function addGateCommand(program: Command, terminal: Terminal): void {
     .option("--max-age <time>", "the oldest acceptable results: 90m, 6h, 2d (default: 6h or three windows)", parseAge)
     .option("--floor <rate>", "the lowest acceptable success rate, instead of the floor setting", parseFloor)
     .addOption(new Option("--kind <kind>", "look at these runs only").choices(["live", "adhoc"]))
-    .addOption(new Option("--fail-on <kinds...>", "also fail on these alerts").choices(alertSchema.shape.kind.options))
+    .addOption(new Option("--fail-on <kinds...>", "also fail on these alerts").choices(ALERT_KINDS))
     .option("--json", "print one line of JSON instead of Markdown")
     .action((options: GateOptions) => gate(terminal, options));
 }

@@ -1,9 +1,8 @@
 import { resolve } from "node:path";
 import type { Command } from "commander";
 import { readReport, writeReport } from "../../report/report.ts";
-import { REPORT_KEY } from "../../results/repository.ts";
+import { REPORT_KEY, ROLLUPS_PREFIX } from "../../results/repository.ts";
 import { rebuildRollups } from "../../results/rollups/record.ts";
-import { ROLLUPS_PREFIX } from "../../results/rollups/schema.ts";
 import { RESULTS_CONTAINER } from "../../storage/store.ts";
 import { UsageError } from "../../util/errors.ts";
 import { folderOf, type StoreOptions, storesOf, withStoreOptions } from "../options.ts";

@@ -1,27 +1,21 @@
 import pLimit from "p-limit";
-import * as z from "zod";
-import { type Item, type Summary, summaryDocument } from "../../model/results.ts";
-import { checkDocument, readDocument, updateDocument } from "../../storage/documents.ts";
+import type { Item, Summary } from "../../model/results.ts";
 import type { Store } from "../../storage/store.ts";
 import { compareText, groupBy, sumBy } from "../../util/collections.ts";
-import { FormatError } from "../../util/errors.ts";
 import type { Progress } from "../../util/log.ts";
 import { DAY, utcDate } from "../../util/time.ts";
-import { readItems } from "../repository.ts";
-import { failedBy, toExample } from "./example.ts";
-import { keepFailures, KEPT_PER_ADHOC_RUN, KEPT_PER_DAY } from "./reservoir.ts";
 import {
-  ADHOC_PREFIX,
-  adhocDocument,
-  adhocKey,
-  type Day,
-  dayDocument,
-  dayKey,
-  HISTORIES_PREFIX,
-  historyDocument,
-  historyKey,
-  ROLLUPS_PREFIX,
-} from "./schema.ts";
+  adhocRollups,
+  historyRollups,
+  listSummaryKeysByDay,
+  readItems,
+  readSummaryAt,
+  removeRollups,
+  skipUnreadable,
+  updateDayRollup,
+} from "../repository.ts";
+import { failedBy, keepFailures, KEPT_PER_ADHOC_RUN, KEPT_PER_DAY, toExample } from "./examples.ts";
+import type { Day } from "./schema.ts";
 import { poolTallies, tallyOf } from "./tally.ts";
 
 const HISTORY_DAYS = 90;
@@ -62,18 +56,18 @@ function withRuns(day: Day, runs: Run[]): Day | undefined {
 
 async function recordDay(results: Store, agent: string, date: string, runs: Run[]): Promise<void> {
   const empty: Day = { format: 1, agent, runs: [], failures: [] };
-  const day = (await updateDocument(results, dayKey(agent, date), dayDocument, (now) => withRuns(now ?? empty, runs)))!;
+  const day = (await updateDayRollup(results, agent, date, (stored) => withRuns(stored ?? empty, runs)))!;
   // Grows with every change to the day, so a writer that was overtaken cannot put an older tally back.
   const revision = sumBy(day.runs, (run) => run.revision);
   const tally = poolTallies(day.runs.map((run) => run.tally));
   // Tried even if the day had the run already: the process may have died between the two writes.
-  await updateDocument(results, historyKey(agent), historyDocument, (history) => {
+  await historyRollups.update(results, agent, (history) => {
     const stored = history?.days ?? [];
     if (stored.some((entry) => entry.date === date && entry.revision >= revision)) return undefined;
     const days = [...stored.filter((entry) => entry.date !== date), { date, revision, tally }];
     days.sort((a, b) => compareText(a.date, b.date));
     const oldest = utcDate(Date.parse(days.at(-1)!.date) - (HISTORY_DAYS - 1) * DAY);
-    return { format: 1, agent, days: days.filter((entry) => entry.date >= oldest) } as const;
+    return { ...history, format: 1, agent, days: days.filter((entry) => entry.date >= oldest) } as const;
   });
 }
 
@@ -85,12 +79,12 @@ async function recordAdhoc(results: Store, run: Run): Promise<void> {
     failures: keepFailures(failuresOf(run), KEPT_PER_ADHOC_RUN),
     sample: items.slice(0, SAMPLE_SIZE).map((item) => toExample(summary, item)),
   };
-  await updateDocument(results, adhocKey(summary.agent), adhocDocument, (adhoc) => {
+  await adhocRollups.update(results, summary.agent, (adhoc) => {
     const known = adhoc?.runs.find((other) => other.summary.run === summary.run);
     if (known && revisionOf(known.summary) >= revisionOf(summary)) return undefined;
     const runs = [entry, ...(adhoc?.runs.filter((other) => other !== known) ?? [])];
     runs.sort((a, b) => revisionOf(b.summary) - revisionOf(a.summary) || compareText(a.summary.run, b.summary.run));
-    return { format: 1, agent: summary.agent, runs: runs.slice(0, ADHOC_RUNS) } as const;
+    return { ...adhoc, format: 1, agent: summary.agent, runs: runs.slice(0, ADHOC_RUNS) } as const;
   });
 }
 
@@ -108,42 +102,27 @@ export async function recordRuns(results: Store, runs: Run[]): Promise<void> {
 export const recordInRollups = (results: Store, summary: Summary, items: Item[]): Promise<void> =>
   recordRuns(results, [{ summary, items }]);
 
-const CALLS_AT_ONCE = 8;
-
-/** Damaged rollups are what a rebuild is for, but a newer release's are not this one's to replace. */
-async function refuseNewerRollups(results: Store): Promise<void> {
-  for (const key of [...(await results.list(HISTORIES_PREFIX)), ...(await results.list(ADHOC_PREFIX))]) {
-    const format = /^\{"format":(\d+)/.exec((await results.read(key))?.text ?? "")?.[1];
-    checkDocument(key, { format: Number(format) }, { ...historyDocument, schema: z.any() });
-  }
-}
+const CONCURRENT_READS = 8;
 
 /**
  * Makes the rollups again from the runs, a day at a time. Gives what was wrong with those that
  * could not be read. The job may go on meanwhile: a run that it stores is either listed here or recorded afterwards.
  */
 export async function rebuildRollups(results: Store, progress: Progress): Promise<string[]> {
-  await refuseNewerRollups(results);
-  const limit = pLimit(CALLS_AT_ONCE);
-  await limit.map(await results.list(ROLLUPS_PREFIX), (key) => results.remove(key));
-
+  await removeRollups(results);
   const problems: string[] = [];
   async function readRun(key: string): Promise<Run[]> {
-    try {
-      const summary = (await readDocument(results, key, summaryDocument))?.value;
-      return summary ? [{ summary, items: await readItems(results, summary) }] : [];
-    } catch (error) {
-      if (!(error instanceof FormatError)) throw error;
-      problems.push(error.message);
-      return [];
-    }
+    const summary = await skipUnreadable(readSummaryAt(results, key), problems);
+    const items = summary && (await skipUnreadable(readItems(results, summary), problems));
+    return summary && items ? [{ summary, items }] : [];
   }
 
-  const keys = (await results.list("runs/")).filter((key) => key.endsWith("/summary.json"));
+  const days = await listSummaryKeysByDay(results);
+  const total = sumBy(days, (keys) => keys.length);
   let done = 0;
-  for (const ofDay of groupBy(keys, (key) => key.split("/", 3).join("/")).values()) {
-    await recordRuns(results, (await limit.map(ofDay, readRun)).flat());
-    progress("Reading runs", (done += ofDay.length), keys.length);
+  for (const keys of days) {
+    await recordRuns(results, (await pLimit(CONCURRENT_READS).map(keys, readRun)).flat());
+    progress("Reading runs", (done += keys.length), total);
   }
   return problems;
 }

@@ -1,23 +1,14 @@
 import * as z from "zod";
 import { defineDocument } from "../../model/document.ts";
+import { openObject } from "../../model/open-schemas.ts";
 import { itemSchema, summarySchema } from "../../model/results.ts";
-import { keySegment } from "../../storage/store.ts";
-
-export const ROLLUPS_PREFIX = "rollups/";
-export const HISTORIES_PREFIX = `${ROLLUPS_PREFIX}history/`;
-export const ADHOC_PREFIX = `${ROLLUPS_PREFIX}adhoc/`;
-
-export const historyKey = (agent: string): string => `${HISTORIES_PREFIX}${keySegment(agent)}.json`;
-export const adhocKey = (agent: string): string => `${ADHOC_PREFIX}${keySegment(agent)}.json`;
-export const dayKey = (agent: string, date: string): string =>
-  `${ROLLUPS_PREFIX}days/${keySegment(agent)}/${date}.json`;
 
 // Names that users choose are values in lists here, never keys, and times are Unix milliseconds.
 const span = { from: z.number(), to: z.number() };
 const counts = z.record(z.string(), z.number());
 const { passRate, successRate } = summarySchema.shape.evaluators.valueType.shape;
 
-const scoreSchema = z.object({
+const scoreSchema = openObject({
   evaluator: z.string(),
   series: z.string(),
   ...span,
@@ -40,13 +31,13 @@ const sliceShape = {
   brokenTraffic: z.number(),
   scores: z.array(scoreSchema),
 };
-const versionSliceSchema = z.object({ version: z.string().nullable(), ...sliceShape });
+const versionSliceSchema = openObject({ version: z.string().nullable(), ...sliceShape });
 export type VersionSlice = z.infer<typeof versionSliceSchema>;
 /** What can be said of all of an agent's traffic, and of one version's alike. */
 export type Slice = Omit<VersionSlice, "version">;
 
 /** The numbers of one run, or of any number of runs pooled. */
-const tallySchema = z.object({
+const tallySchema = openObject({
   ...sliceShape,
   runs: z.number(),
   /** The length of the windows themselves, which gaps make shorter than `to - from`. */
@@ -68,7 +59,7 @@ const tallySchema = z.object({
 });
 export type Tally = z.infer<typeof tallySchema>;
 
-const stepSchema = z.object({
+const stepSchema = openObject({
   kind: z.enum(["system", "user", "assistant", "call", "result", "gap"]),
   tool: z.string().optional(),
   text: z.string(),
@@ -76,7 +67,7 @@ const stepSchema = z.object({
 export type Step = z.infer<typeof stepSchema>;
 
 /** A pick, shortened for reading. */
-const exampleSchema = z.object({
+const exampleSchema = openObject({
   run: z.string(),
   /** The trace id, or else the response id. */
   id: z.string(),
@@ -90,7 +81,7 @@ const exampleSchema = z.object({
   /** The evaluators and free checks that it failed. */
   failed: z.array(z.string()),
   verdicts: z.array(
-    z.object({ name: z.string(), outcome: z.string(), score: z.number().nullable(), reason: z.string().optional() }),
+    openObject({ name: z.string(), outcome: z.string(), score: z.number().nullable(), reason: z.string().optional() }),
   ),
   reportUrl: z.string().optional(),
 });
@@ -99,10 +90,10 @@ export type Example = z.infer<typeof exampleSchema>;
 const header = { format: z.literal(1), agent: z.string() };
 
 /** One agent's live and backfill runs of one UTC date. */
-export const daySchema = z.object({
+export const daySchema = openObject({
   ...header,
   runs: z.array(
-    z.object({
+    openObject({
       run: z.string(),
       revision: z.number(),
       tally: tallySchema,
@@ -115,18 +106,18 @@ export const dayDocument = defineDocument(daySchema);
 export type Day = z.infer<typeof daySchema>;
 
 /** One agent's days, each pooled, oldest first. */
-export const historySchema = z.object({
+export const historySchema = openObject({
   ...header,
-  days: z.array(z.object({ date: z.string(), revision: z.number(), tally: tallySchema })),
+  days: z.array(openObject({ date: z.string(), revision: z.number(), tally: tallySchema })),
 });
 export const historyDocument = defineDocument(historySchema);
 export type History = z.infer<typeof historySchema>;
 
 /** One agent's most recent adhoc runs, newest first. */
-export const adhocSchema = z.object({
+export const adhocSchema = openObject({
   ...header,
   runs: z.array(
-    z.object({
+    openObject({
       summary: summarySchema,
       tally: tallySchema,
       failures: z.array(exampleSchema),

@@ -1,6 +1,5 @@
 import { expect, test } from "vitest";
-import { toExample } from "../../../src/results/rollups/example.ts";
-import { keepFailures, weighFailures } from "../../../src/results/rollups/reservoir.ts";
+import { keepFailures, toExample, weighFailures } from "../../../src/results/rollups/examples.ts";
 import { sumBy } from "../../../src/util/collections.ts";
 import { say } from "../../support/builders.ts";
 import { anItem, aRun } from "../../support/stored-runs.ts";

@@ -1,7 +1,8 @@
 import * as z from "zod";
+import { openObject } from "../model/open-schemas.ts";
 import { sumBy } from "../util/collections.ts";
 import { DAY } from "../util/time.ts";
-import type { Sample } from "./figures.ts";
+import type { Sample } from "./rate.ts";
 
 const MEMORY_MS = 28 * DAY;
 /** A quiet agent's past is kept for longer, until there is this much of it. */
@@ -13,14 +14,14 @@ const SCATTER_MEMORY_WINDOWS = 500;
 const MAX_WINDOW_SIZE = 200;
 
 /** One window, or several neighbours merged. `extra` is the passes that its time of day usually adds. */
-export const blockSchema = z.object({ from: z.number(), size: z.number(), passes: z.number(), extra: z.number() });
+export const blockSchema = openObject({ from: z.number(), size: z.number(), passes: z.number(), extra: z.number() });
 export type Block = z.infer<typeof blockSchema>;
 
 /** The past of one rate in a few dozen blocks, oldest first: single windows of late, ever coarser further back. */
-export const historySchema = z.object({
+export const historySchema = openObject({
   blocks: z.array(blockSchema),
   /** How far successive windows lay apart, in units of the variance of one observation. */
-  scatter: z.object({ sum: z.number(), count: z.number(), rate: z.number(), size: z.number() }).optional(),
+  scatter: openObject({ sum: z.number(), count: z.number(), rate: z.number(), size: z.number() }).optional(),
 });
 export type History = z.infer<typeof historySchema>;
 
@@ -84,6 +85,10 @@ export function dispersionOf({ blocks, scatter }: History): number {
   const rate = smoothed(pooled(blocks));
   return Math.max(1, scatter.sum / scatter.count / (rate * (1 - rate)));
 }
+
+/** The dispersion of a list of windows, as `estimateDispersion` sees it after they are added in order. */
+export const measureDispersion = (windows: (Sample & { from: number })[]): number =>
+  dispersionOf(windows.reduce((history, window) => withWindow(history, window.from, window), NO_HISTORY));
 
 /**
  * What a test's threshold is multiplied by. A dispersion near 1 is the estimate's own noise; a real one means bunches

@@ -1,14 +1,14 @@
-// Watches one rate for a drop against its own past. Each window, every earlier moment is tried as the point of
-// change, and the likelihood ratio of the best one is held against a threshold: a CUSUM with a learnt baseline.
+// Other users come by night than by day, so a healthy rate swings. One sine wave a day is fitted to it.
 import * as z from "zod";
-import { DAY, HOUR, type Window } from "../util/time.ts";
-import type { Sample } from "./figures.ts";
+import { openObject } from "../model/open-schemas.ts";
+import type { Sample } from "../stats/rate.ts";
 import {
   blockSchema,
   capped,
   cautionFor,
   dispersionOf,
   evidencePerTrace,
+  type History,
   historySchema,
   NO_HISTORY,
   pooled,
@@ -17,8 +17,45 @@ import {
   stretchesOf,
   withBlock,
   withWindow,
-} from "./history.ts";
-import { liftIn, NO_RHYTHM, rhythmSchema, withBeat } from "./rhythm.ts";
+} from "../stats/history.ts";
+import { DAY, HOUR, type Window } from "../util/time.ts";
+
+/** As if this many traces had already shown no swing, so that noise, or a drop under way, is not taken for one. */
+const PRIOR_SIZE = 1500;
+const MEMORY_SIZE = 20_000;
+
+export const rhythmSchema = openObject({ cos: z.number(), sin: z.number(), size: z.number() });
+export type Rhythm = z.infer<typeof rhythmSchema>;
+
+export const NO_RHYTHM: Rhythm = { cos: 0, sin: 0, size: 0 };
+
+/** The waves' means over a window: nothing, for one of whole days. */
+function wavesIn({ from, to }: Window): { cos: number; sin: number } {
+  const half = (Math.PI * Math.max(1, to - from)) / DAY;
+  const middle = (2 * Math.PI * (from % DAY)) / DAY + half;
+  const height = Math.sin(half) / half;
+  return { cos: height * Math.cos(middle), sin: height * Math.sin(middle) };
+}
+
+/** How far above its baseline the rate usually is at this time of day. */
+export function liftIn(rhythm: Rhythm, window: Window): number {
+  const { cos, sin } = wavesIn(window);
+  return (2 * (rhythm.cos * cos + rhythm.sin * sin)) / (rhythm.size + PRIOR_SIZE);
+}
+
+export function withBeat(rhythm: Rhythm, window: Window, { rate, size }: Sample, baseline: number): Rhythm {
+  const { cos, sin } = wavesIn(window);
+  const fading = 1 - size / MEMORY_SIZE;
+  const surplus = size * (rate - baseline);
+  return {
+    cos: rhythm.cos * fading + surplus * cos,
+    sin: rhythm.sin * fading + surplus * sin,
+    size: rhythm.size * fading + size,
+  };
+}
+
+// Watches one rate for a drop against its own past. Each window, every earlier moment is tried as the point of
+// change, and the likelihood ratio of the best one is held against a threshold: a CUSUM with a learnt baseline.
 
 /** Thresholds are log-likelihood ratios, set by the simulations in bench/alerts.ts. */
 const TO_OPEN = 9.5;
@@ -34,13 +71,13 @@ const COARSE_SIZE_PER_HOUR = 28;
 
 export const NEW_LEVEL_AFTER_DAYS = 30;
 
-export const dropWatchSchema = z.object({
+export const dropWatchSchema = openObject({
   /** Frozen while an incident is open, so that bad windows never become the baseline by the way. */
   past: historySchema,
   rhythm: rhythmSchema,
   /** No change is looked for before this time. */
   settledUntil: z.number(),
-  incident: z.object({ since: z.number(), blocks: z.array(blockSchema), recovery: z.number() }).optional(),
+  incident: openObject({ since: z.number(), blocks: z.array(blockSchema), recovery: z.number() }).optional(),
 });
 export type DropWatch = z.infer<typeof dropWatchSchema>;
 
@@ -125,3 +162,52 @@ export const outlasted = (since: number, window: Window): boolean => window.to -
 /** Adds a window to the baseline without testing it. */
 export const learn = (watch: DropWatch, window: Window, sample: Sample): DropWatch =>
   watch.incident ? watch : { ...withSample(watch, window, capped(sample)), settledUntil: window.to };
+
+/** Log-likelihood ratios, high enough for a test that is repeated every window. */
+const SURELY_UNDER = 10;
+const SURELY_BACK = 6;
+/** A short past offers chance few stretches to choose from, so less evidence is as sure. */
+const SURELY_UNDER_IN_ONE_STRETCH = 7;
+/** A rate right at its floor could never be shown to be above it, so a recovery is tested against a little less. */
+const MARGIN = 0.02;
+
+export const floorWatchSchema = openObject({
+  past: historySchema,
+  incident: openObject({ since: z.number(), floor: z.number(), rate: z.number() }).optional(),
+});
+export type FloorWatch = z.infer<typeof floorWatchSchema>;
+
+export const NEW_FLOOR_WATCH: FloorWatch = { past: NO_HISTORY };
+
+const evidenceAgainst = (level: number, { rate, size }: Stretch): number =>
+  size * evidencePerTrace(rate, rate, Math.min(0.999, Math.max(0.001, level)));
+
+/** The shortest stretch up to now that settles which side of the floor the rate is on. */
+function decisiveStretch(past: History, floor: number, caution: number): Stretch | undefined {
+  const surelyUnder = Math.min(SURELY_UNDER, SURELY_UNDER_IN_ONE_STRETCH + Math.log(past.blocks.length));
+  return stretchesOf(past.blocks).find((stretch) =>
+    stretch.rate < floor
+      ? evidenceAgainst(floor, stretch) >= surelyUnder * caution
+      : evidenceAgainst(floor - MARGIN, stretch) >= SURELY_BACK * caution,
+  );
+}
+
+/** The past is kept with or without a floor, so that a floor which is set later is tested against it at once. */
+export function watchFloor(
+  watch: FloorWatch,
+  window: Window,
+  floor: number | undefined,
+  reading?: Reading,
+): FloorWatch {
+  const counts = reading && (reading.trusted || (floor !== undefined && reading.sample.rate < floor));
+  const past = counts ? withWindow(watch.past, window.from, capped(reading.sample)) : watch.past;
+  if (floor === undefined) return { past };
+
+  const decisive = decisiveStretch(past, floor, cautionFor(watch.past));
+  if (!decisive) return { past, incident: watch.incident?.floor === floor ? watch.incident : undefined };
+  if (decisive.rate < floor) {
+    return { past, incident: { since: watch.incident?.since ?? window.from, floor, rate: decisive.rate } };
+  }
+  // What lies before a recovery must not count against the rate again.
+  return { past: watch.incident ? { ...past, blocks: past.blocks.slice(decisive.index) } : past };
+}
