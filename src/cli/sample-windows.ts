@@ -1,11 +1,8 @@
 import type { Agent } from "../config/agent.ts";
 import { judgeSamples } from "../config/modes.ts";
 import type { Item, Summary } from "../model/results.ts";
-import { draftPlan } from "../pipeline/planning.ts";
-import { buildSummary } from "../pipeline/publish.ts";
-import { recentPicks } from "../pipeline/sample.ts";
+import { previewSample } from "../pipeline/planning.ts";
 import { runName } from "../pipeline/windows.ts";
-import { withConversation } from "../results/items.ts";
 import { UsageError } from "../util/errors.ts";
 import { adhocTask } from "./adhoc.ts";
 import { type CommandJob, openJob } from "./command-job.ts";
@@ -26,22 +23,7 @@ export async function sampleAgent(command: CommandJob, agent: Agent, adhoc: bool
     );
   }
   const task = adhocTask(command, agent);
-  const { plan, interactions } = await draftPlan(
-    job,
-    adhoc ? task : { ...task, kind: "live", run: runName(task.window) },
-    {
-      replaces: null,
-      earlierReads: [],
-      memory: adhoc ? [] : await recentPicks(job.state, agent),
-      grant: async (traces) => ({ traces, day: 0 }),
-    },
-  );
-  const conversations = new Map(agent.storeContent ? interactions.map((one) => [one.traceId, one]) : []);
-  const summary = buildSummary({ ...plan, runs: [], agent: { ...agent, projectEndpoint: undefined } }, [], job.now());
-  return {
-    summary: { ...summary, status: summary.status === "empty" ? "empty" : "planned" },
-    picks: plan.picks.map((pick) => withConversation(pick, conversations.get(pick.traceId ?? ""))),
-  };
+  return previewSample(job, adhoc ? task : { ...task, kind: "live", run: runName(task.window) }, { useMemory: !adhoc });
 }
 
 export async function* sampleWindows(

@@ -1,42 +1,53 @@
+// An agent's settings: first as the pipeline uses them, then as a user may write them.
 import * as z from "zod";
-import { type Mode, MODES } from "../model/results.ts";
+import { MODES } from "../model/results.ts";
+import { isRecord } from "../util/collections.ts";
 import { DEFAULT_EVALUATORS, type EvaluatorSetting, evaluatorSettingSchema } from "./evaluator-schema.ts";
 
 /** Which spans are an agent's. All that is given must hold. */
-export interface AgentMatch {
+const agentMatchSchema = z.object({
   /** Exactly this `gen_ai.agent.id`. */
-  id?: string;
+  id: z.string().optional(),
   /** This agent name, or an id that is this name with or without `:version`. */
-  name?: string;
-  attributes?: Record<string, string>;
-}
+  name: z.string().optional(),
+  attributes: z.record(z.string(), z.string()).optional(),
+});
+export type AgentMatch = z.infer<typeof agentMatchSchema>;
 
-/** One agent's settings, with every default filled in. Plain JSON, as plans store it. */
-export interface Agent {
-  name: string;
-  match: AgentMatch;
-  mode: Mode;
-  lookbackHours: number;
-  settleMinutes: number;
-  horizonHours: number;
-  maxTraces: number;
-  randomShare: number;
-  maxPool: number;
-  maxTracesPerDay: number;
-  seed: string;
-  evaluators: EvaluatorSetting[];
-  projectEndpoint?: string;
-  appInsightsResourceId?: string;
-  judgeModel?: string;
-  storeContent: boolean;
+/**
+ * One agent's settings, as the pipeline uses them and a plan stores them. A key that an older plan lacks gets its
+ * default. Only types are checked here, so that a range which a later release narrows cannot strand a stored plan.
+ */
+export const agentSchema = z.object({
+  name: z.string(),
+  match: agentMatchSchema,
+  mode: z.enum(MODES).default("traces"),
+  lookbackHours: z.number().default(1),
+  settleMinutes: z.number().default(10),
+  horizonHours: z.number().default(24),
+  maxTraces: z.number().default(50),
+  randomShare: z.number().default(0.5),
+  maxPool: z.number().default(5000),
+  maxTracesPerDay: z.number().default(2000),
+  seed: z.string().default("1"),
+  evaluators: z
+    .array(z.custom<EvaluatorSetting>((setting) => isRecord(setting) && typeof setting.name === "string"))
+    .default(DEFAULT_EVALUATORS),
+  projectEndpoint: z.string().optional(),
+  appInsightsResourceId: z.string().optional(),
+  judgeModel: z.string().optional(),
+  storeContent: z.boolean().default(true),
   /** The most rows or ids in one Foundry run. */
-  rowsPerRun: number;
-  runDeadlineHours: number;
+  rowsPerRun: z.number().default(100),
+  runDeadlineHours: z.number().default(6),
   /** The type name of the `smart-filter` data source, which Microsoft is renaming. */
-  traceSourceType: string;
+  traceSourceType: z.string().default("azure_ai_trace_data_source_preview"),
   /** The lowest acceptable `successRate`: one for every evaluator, or by evaluator name. */
-  floor?: number | Record<string, number>;
-}
+  floor: z.union([z.number(), z.record(z.string(), z.number())]).optional(),
+});
+export type Agent = z.infer<typeof agentSchema>;
+
+export const DEFAULTS = agentSchema.omit({ name: true, match: true }).parse({});
 
 const LOOPBACK = /^(localhost|127\.\d+\.\d+\.\d+|\[::1\])$/;
 
@@ -125,20 +136,3 @@ export const agentEntrySchema = z.strictObject(
   { error: "an agent's name, or an object with at least a name" },
 );
 export type AgentEntry = z.infer<typeof agentEntrySchema>;
-
-export const DEFAULTS = {
-  mode: "traces",
-  lookbackHours: 1,
-  settleMinutes: 10,
-  horizonHours: 24,
-  maxTraces: 50,
-  randomShare: 0.5,
-  maxPool: 5000,
-  maxTracesPerDay: 2000,
-  seed: "1",
-  evaluators: z.array(evaluatorSettingSchema).parse(DEFAULT_EVALUATORS),
-  storeContent: true,
-  rowsPerRun: 100,
-  runDeadlineHours: 6,
-  traceSourceType: "azure_ai_trace_data_source_preview",
-} satisfies Omit<Agent, "name" | "match">;

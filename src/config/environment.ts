@@ -1,3 +1,4 @@
+// The raw values of the settings, from the environment or from a local.settings.json.
 import { existsSync, readFileSync } from "node:fs";
 import { distance } from "fastest-levenshtein";
 import JSON5 from "json5";
@@ -36,14 +37,14 @@ export const SETTING_NAMES = [
   "AzureWebJobsStorage__queueServiceUri",
 ] as const;
 export type SettingName = (typeof SETTING_NAMES)[number];
-export type Values = Partial<Record<SettingName, string>>;
+export type SettingValues = Partial<Record<SettingName, string>>;
 
 const MAX_TYPOS = 2;
 
-/** AGENT_ID is too short to tell a slip from another program's variable, and the host checks its own settings. */
+/** AGENT_ID is too short to tell a typo from another program's variable, and the host checks its own settings. */
 const DISTINCTIVE = SETTING_NAMES.filter((name) => name !== "AGENT_ID" && !name.startsWith("AzureWebJobs"));
 
-function refuseMisspelt(env: Environment, values: Values, problems: Problems): void {
+function refuseMisspelt(env: Environment, values: SettingValues, problems: Problems): void {
   for (const given of Object.keys(env)) {
     const meant = DISTINCTIVE.find((name) => distance(name, given.toUpperCase()) <= MAX_TYPOS);
     if (meant && meant !== given && !values[meant] && env[given]) {
@@ -53,8 +54,8 @@ function refuseMisspelt(env: Environment, values: Values, problems: Problems): v
 }
 
 /** The settings that are set. A blank one is not: templates and portals leave them so. */
-export function readValues(env: Environment, problems: Problems): Values {
-  const values: Values = {};
+export function readValues(env: Environment, problems: Problems): SettingValues {
+  const values: SettingValues = {};
   for (const name of SETTING_NAMES) {
     const value = env[name]?.trim();
     if (value?.startsWith("@Microsoft.KeyVault(")) {

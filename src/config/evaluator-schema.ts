@@ -1,3 +1,4 @@
+// The forms in which a user may write an evaluator, and what can be wrong with each.
 import * as z from "zod";
 import { isRecord } from "../util/collections.ts";
 import { suggestion } from "../util/suggest.ts";
@@ -27,7 +28,7 @@ const name = text("the evaluator's name")
 const judgeModel = text("the name of a model deployment").optional();
 const prompt = text("the judge's instructions, as text");
 
-const ofFoundryEvaluator = {
+const foundryEvaluatorKeys = {
   name,
   /** Foundry's name for it, where that is not `name`. */
   evaluator: text("Foundry's name for the evaluator").optional(),
@@ -49,10 +50,10 @@ function strict<Shape extends z.ZodRawShape>(shape: Shape) {
 }
 
 const FORMS = {
-  builtin: strict({ type: z.literal("builtin").optional(), ...ofFoundryEvaluator }),
+  builtin: strict({ type: z.literal("builtin").optional(), ...foundryEvaluatorKeys }),
   registered: strict({
     type: z.literal("registered"),
-    ...ofFoundryEvaluator,
+    ...foundryEvaluatorKeys,
     inputs: z
       .array(z.enum([...INPUTS, "item"]))
       .min(1)
@@ -90,7 +91,7 @@ export const DEFAULT_EVALUATORS: EvaluatorSetting[] = [
 const CRITERION_TYPES = ["azure_ai_evaluator", "string_check", "text_similarity", "python"];
 
 /** A name stands for a built-in, and a criterion in Foundry's own words for a raw one. */
-function spelledOut(value: unknown): unknown {
+function expandShorthand(value: unknown): unknown {
   if (typeof value === "string") return { name: value };
   if (!isRecord(value) || typeof value.type !== "string") return value;
   const isCriterion = CRITERION_TYPES.includes(value.type) || (value.type.endsWith("_model") && "input" in value);
@@ -101,7 +102,7 @@ const isForm = (type: unknown): type is Form => typeof type === "string" && Obje
 
 // The form is chosen first: a union would answer a small mistake with every form's complaints.
 export const evaluatorSettingSchema: z.ZodType<EvaluatorSetting> = z.unknown().transform((given, context) => {
-  const value = spelledOut(given);
+  const value = expandShorthand(given);
   const type = (isRecord(value) ? value.type : undefined) ?? "builtin";
   if (!isForm(type)) {
     const types = [...Object.keys(FORMS), ...CRITERION_TYPES];
@@ -110,7 +111,7 @@ export const evaluatorSettingSchema: z.ZodType<EvaluatorSetting> = z.unknown().t
     return z.NEVER;
   }
   const parsed = FORMS[type].safeParse(value);
-  for (const { path, message } of parsed.success ? problemsOfSetting(parsed.data) : parsed.error.issues) {
+  for (const { path, message } of parsed.success ? checkEvaluator(parsed.data) : parsed.error.issues) {
     context.addIssue({ code: "custom", path: typeof given === "string" ? [] : path, message });
   }
   return parsed.data ?? z.NEVER;
@@ -134,7 +135,7 @@ function whyNotBuiltIn(name: string): string {
 
 const OWN_KEYS = { model: "judgeModel", deployment_name: "judgeModel", threshold: "threshold" };
 
-function* ofBuiltIn(setting: EvaluatorOfType<"builtin">): Generator<Problem, void, void> {
+function* checkBuiltIn(setting: EvaluatorOfType<"builtin">): Generator<Problem, void, void> {
   const { threshold, parameters = {} } = setting;
   const name = withoutPrefix(setting.evaluator ?? setting.name);
   const builtIn = BUILT_INS.get(name);
@@ -158,7 +159,7 @@ function* ofBuiltIn(setting: EvaluatorOfType<"builtin">): Generator<Problem, voi
   }
 }
 
-function* ofPrompt(prompt: string): Generator<Problem> {
+function* checkPrompt(prompt: string): Generator<Problem> {
   const allowed = INPUTS.map((input) => `{{item.${input}}}`);
   for (const [placeholder] of prompt.matchAll(/\{\{[^{}]*\}\}/g)) {
     if (!allowed.includes(placeholder.replace(/\s/g, ""))) {
@@ -167,20 +168,24 @@ function* ofPrompt(prompt: string): Generator<Problem> {
   }
 }
 
-function* ofLabelModel({ prompt, labels, passingLabels }: EvaluatorOfType<"label_model">): Generator<Problem> {
-  yield* ofPrompt(prompt);
+function* checkLabelModel({ prompt, labels, passingLabels }: EvaluatorOfType<"label_model">): Generator<Problem> {
+  yield* checkPrompt(prompt);
   if (!passingLabels.every((label) => labels.includes(label)) || labels.every((l) => passingLabels.includes(l))) {
     yield problem("passingLabels", `must be some, but not all, of the labels: ${labels.join(", ")}`);
   }
 }
 
-function* ofScoreModel({ prompt, range: [min, max], threshold }: EvaluatorOfType<"score_model">): Generator<Problem> {
-  yield* ofPrompt(prompt);
+function* checkScoreModel({
+  prompt,
+  range: [min, max],
+  threshold,
+}: EvaluatorOfType<"score_model">): Generator<Problem> {
+  yield* checkPrompt(prompt);
   if (min >= max) yield problem("range", "must be [lowest, highest]");
   else if (threshold < min || threshold > max) yield problem("threshold", `must be from ${min} to ${max}`);
 }
 
-function ofRaw({ name, criterion }: EvaluatorOfType<"raw">): Problem[] {
+function checkRaw({ name, criterion }: EvaluatorOfType<"raw">): Problem[] {
   const { evaluator_name: evaluator, data_mapping: mapping } = criterion;
   const compares =
     typeof evaluator === "string" &&
@@ -193,17 +198,17 @@ function ofRaw({ name, criterion }: EvaluatorOfType<"raw">): Problem[] {
 }
 
 /** What is wrong with a setting that has the right shape. */
-export function problemsOfSetting(setting: EvaluatorSetting): Problem[] {
+export function checkEvaluator(setting: EvaluatorSetting): Problem[] {
   switch (setting.type) {
     case "registered":
       return [];
     case "label_model":
-      return [...ofLabelModel(setting)];
+      return [...checkLabelModel(setting)];
     case "score_model":
-      return [...ofScoreModel(setting)];
+      return [...checkScoreModel(setting)];
     case "raw":
-      return ofRaw(setting);
+      return checkRaw(setting);
     default:
-      return [...ofBuiltIn(setting)];
+      return [...checkBuiltIn(setting)];
   }
 }

@@ -1,3 +1,4 @@
+// What follows from an agent's evaluators: their judge, their model and their series.
 import { groupBy } from "../util/collections.ts";
 import { digest } from "../util/digest.ts";
 import type { Agent } from "./agent.ts";
@@ -76,4 +77,16 @@ export const judgingProblems = (agent: Agent): string[] => [
   ...(judgeSamples(agent.mode) ? samplingProblems(agent) : []),
 ];
 
-export const hasJudge = (agent: Agent): boolean => agent.projectEndpoint !== undefined;
+export type JudgeName = "foundry";
+
+/** The agent's evaluators, under the judge that runs each. Empty where no judge is configured. */
+export const evaluatorsByJudge = (agent: Agent): Map<JudgeName, EvaluatorSetting[]> =>
+  new Map(agent.projectEndpoint === undefined ? [] : [["foundry", agent.evaluators]]);
+
+export const hasJudge = (agent: Agent): boolean => evaluatorsByJudge(agent).size > 0;
+
+/** The agent with the endpoints and models that `current` sets. Which judge runs which evaluator does not change. */
+export const withJudgeSettings = (agent: Agent, current: Agent): Agent =>
+  agent.projectEndpoint && current.projectEndpoint
+    ? { ...agent, projectEndpoint: current.projectEndpoint, judgeModel: current.judgeModel ?? agent.judgeModel }
+    : agent;

@@ -1,3 +1,4 @@
+// Turns the environment into validated settings. One error names everything that is wrong.
 import type { Mode } from "../model/results.ts";
 import { groupBy } from "../util/collections.ts";
 import type { Environment } from "../util/credential.ts";
@@ -17,7 +18,7 @@ import {
   parseIfNumeric,
   readValues,
   type SettingName,
-  type Values,
+  type SettingValues,
 } from "./environment.ts";
 import { judgingProblems } from "./evaluators.ts";
 import { judgeSamples } from "./modes.ts";
@@ -38,14 +39,14 @@ export interface Settings {
 }
 
 /** `support:3` is the agent `support` matching that id, so that a new version keeps the history. */
-function expanded(entry: unknown): unknown {
+function expandAgentId(entry: unknown): unknown {
   if (typeof entry !== "string") return entry;
   const id = entry.trim();
   const colon = id.lastIndexOf(":");
   return colon < 0 ? { name: id } : { name: id.slice(0, colon), match: { id } };
 }
 
-function listed(text: string, problems: Problems): unknown[] {
+function parseAgentList(text: string, problems: Problems): unknown[] {
   if (!/^[[{"]/.test(text)) return text.split(/[,\n]/).filter((entry) => entry.trim() !== "");
   const json = problems.json("SPOTCHECK_AGENTS", text);
   if (Array.isArray(json)) return json;
@@ -53,18 +54,22 @@ function listed(text: string, problems: Problems): unknown[] {
   return [];
 }
 
-export function agentEntries(values: Values, problems: Problems): AgentEntry[] {
+export function agentEntries(values: SettingValues, problems: Problems): AgentEntry[] {
   const { AGENT_ID, SPOTCHECK_AGENTS } = values;
   if (AGENT_ID && SPOTCHECK_AGENTS) {
     problems.refuse("AGENT_ID", AGENT_ID, "either AGENT_ID or SPOTCHECK_AGENTS, not both");
   }
-  const entries = (SPOTCHECK_AGENTS ? listed(SPOTCHECK_AGENTS, problems) : AGENT_ID ? [AGENT_ID] : []).flatMap(
+  const entries = (SPOTCHECK_AGENTS ? parseAgentList(SPOTCHECK_AGENTS, problems) : AGENT_ID ? [AGENT_ID] : []).flatMap(
     (entry, i) =>
-      problems.check(SPOTCHECK_AGENTS ? `SPOTCHECK_AGENTS[${i}]` : "AGENT_ID", expanded(entry), agentEntrySchema) ?? [],
+      problems.check(
+        SPOTCHECK_AGENTS ? `SPOTCHECK_AGENTS[${i}]` : "AGENT_ID",
+        expandAgentId(entry),
+        agentEntrySchema,
+      ) ?? [],
   );
   // Names become folders, which some systems match without case.
-  for (const [name, twins] of groupBy(entries, (entry) => entry.name.toLowerCase())) {
-    if (twins.length > 1) {
+  for (const [name, sameName] of groupBy(entries, (entry) => entry.name.toLowerCase())) {
+    if (sameName.length > 1) {
       problems.add(
         `SPOTCHECK_AGENTS has the name ${JSON.stringify(name)} twice. Allowed: each name once; ` +
           'to watch two versions apart, give each its own "name" and a "match".',
@@ -79,7 +84,7 @@ const CONNECTION_STRING = /(^|;)\s*(AccountName|BlobEndpoint|UseDevelopmentStora
 
 const atBlobUrl = (blobUrl: string): StorageAccount => ({ blobUrl, queueUrl: blobUrl.replace(".blob.", ".queue.") });
 
-function accountIn(values: Values, setting: SettingName, problems: Problems): StorageAccount | undefined {
+function parseAccount(values: SettingValues, setting: SettingName, problems: Problems): StorageAccount | undefined {
   const value = values[setting];
   if (value === undefined) return undefined;
   if (CONNECTION_STRING.test(value)) return { connectionString: value };
@@ -92,18 +97,18 @@ function accountIn(values: Values, setting: SettingName, problems: Problems): St
   return undefined;
 }
 
-function hostAccount(values: Values, problems: Problems): StorageAccount | undefined {
+function hostAccount(values: SettingValues, problems: Problems): StorageAccount | undefined {
   const account =
-    accountIn(values, "AzureWebJobsStorage", problems) ??
-    accountIn(values, "AzureWebJobsStorage__blobServiceUri", problems) ??
-    accountIn(values, "AzureWebJobsStorage__accountName", problems);
+    parseAccount(values, "AzureWebJobsStorage", problems) ??
+    parseAccount(values, "AzureWebJobsStorage__blobServiceUri", problems) ??
+    parseAccount(values, "AzureWebJobsStorage__accountName", problems);
   const queueUrl = values.AzureWebJobsStorage__queueServiceUri;
   return account && queueUrl && "queueUrl" in account ? { ...account, queueUrl } : account;
 }
 
-export function storageAccounts(values: Values, problems: Problems): Pick<Settings, "storage" | "hostStorage"> {
+export function storageAccounts(values: SettingValues, problems: Problems): Pick<Settings, "storage" | "hostStorage"> {
   const hostStorage = hostAccount(values, problems);
-  return { hostStorage, storage: accountIn(values, "SPOTCHECK_STORAGE", problems) ?? hostStorage };
+  return { hostStorage, storage: parseAccount(values, "SPOTCHECK_STORAGE", problems) ?? hostStorage };
 }
 
 export interface ParseOptions {
@@ -121,7 +126,7 @@ const PLAIN_SETTINGS = [
   ["TRACE_LOOKBACK_HOURS", "lookbackHours"],
 ] as const;
 
-function sharedKeys(values: Values, problems: Problems): SharedKeys {
+function sharedKeys(values: SettingValues, problems: Problems): SharedKeys {
   const shared: SharedKeys = {};
   for (const [setting, key] of PLAIN_SETTINGS) {
     const text = values[setting];
@@ -135,7 +140,7 @@ function sharedKeys(values: Values, problems: Problems): SharedKeys {
   return { ...shared, ...problems.check("SPOTCHECK_DEFAULTS", json, sharedKeysSchema, keys) };
 }
 
-function checkPlainValues(values: Values, problems: Problems): void {
+function checkPlainValues(values: SettingValues, problems: Problems): void {
   const schedule = values.SPOTCHECK_SCHEDULE;
   if (schedule && !isSchedule(schedule)) {
     problems.refuse(

@@ -1,100 +1,102 @@
+// The port between the pipeline and a judge. The pipeline owns plans, budgets and verdicts; how a service is called,
+// and how it is kept from being paid twice, is the judge's own business.
 import type { Agent } from "../config/agent.ts";
 import type { Interaction } from "../model/interaction.ts";
-import type { Mode, Result } from "../model/results.ts";
+import type { Summary } from "../model/results.ts";
+import type { Checkpoint, Judged } from "../model/verdict.ts";
+import type { Log } from "../util/log.ts";
 import type { Window } from "../util/time.ts";
 
-/** Something to be judged. A listed id may come without its interaction. */
+/** Something to be judged. */
 export interface Subject {
-  /** The trace id, or the response id where there is no trace. Results are joined by it. */
+  /** The trace id, or the response id where there is no trace. Verdicts are joined by it. */
   key: string;
   traceId?: string;
   responseId?: string;
+  /** Spotcheck has read its trace. A listed id may have none that Spotcheck can read. */
+  wasRead?: boolean;
+  /** Present only after `Batch.load`, and only if the trace could be read again. */
   interaction?: Interaction;
 }
 
-export interface BatchRow {
-  key: string;
-  /** What Foundry's rows call it, where that is not the key: the response id. */
-  joinOn?: string;
-  /** Where a trace gives several rows, only those of these spans count. */
-  spanIds?: string[];
-  /** The agent as those spans name it, which need not be as the settings do: an id may be a GUID. */
-  agentId?: string;
-  agentName?: string;
-  inlineBecause?: string;
-  toolDefinitionsInferred?: boolean;
-  /** The turn called no tool, so tool evaluators do not apply to it. */
-  noToolCalls?: boolean;
-}
-
-/** What one paid run judges. Plain JSON without users' text, as plans store it. */
+/** One window's subjects for one judge, and what the pipeline lends the judge to work with. */
 export interface Batch {
-  sentAs: Mode;
-  /** Empty where Foundry samples. */
-  rows: BatchRow[];
-  /** The names of the agent's evaluators that this run uses. */
-  evaluators: string[];
-}
-
-export interface RunRef {
-  evalId: string;
-  runId: string;
-}
-
-export interface RunRequest {
-  evalId: string;
-  /** Unique to the batch, so that the run can be found again. */
-  name: string;
+  /** Unique to the plan, and the same at every step. */
+  id: string;
+  /** Its `evaluators` are those that this judge runs. */
   agent: Agent;
-  batch: Batch;
-  subjects: Subject[];
   window: Window;
-  /** The most traces that Foundry may pick, where it samples. */
+  /** Empty in the modes where the judge samples. */
+  subjects: Subject[];
+  /** How many traces the daily cap has granted. */
   maxTraces: number;
-  now: number;
-}
+  /** Set once the pipeline has given up: the judge must start nothing, and end all open work with this cause. */
+  givenUp?: string;
+  /** The results are stored already: only `unconfirmed` requests are left to look into. */
+  published?: boolean;
 
-export interface RunState {
-  /** An unknown status is `running`. */
-  status: "running" | "completed" | "failed" | "canceled";
-  tokens: number;
-  reportUrl: string | null;
-  /** Foundry does not know the run. */
-  absent?: boolean;
-  /** For a failed run. `no_traces` and `passing` deserve another try; `setup` does once someone has mended it. */
-  failure?: { kind: "no_traces" | "transient" | "setup" | "permanent"; cause: string };
-}
-
-export interface Verdict extends Result {
-  /** Errored for a passing cause. */
-  retry?: boolean;
-}
-
-/** All that a run said of one subject, merged over its rows. Text is there only with `storeContent`. */
-export interface Judged {
-  key: string;
-  /** By evaluator name; an evaluator that gave nothing is absent. */
-  verdicts: Record<string, Verdict>;
-  /** What the row shows, for subjects that Spotcheck has not read itself. */
-  seen?: { traceId?: string; responseId?: string; conversationId?: string; userText?: string; answer?: string };
-}
-
-/** One Foundry project. Failures are `ServiceError`s, and every call has a deadline. */
-export interface Judge {
-  /** The id of the eval definition that this batch needs, made if it is not there yet. Free. */
-  define(agent: Agent, batch: Batch): Promise<string>;
+  /** Adds their conversations, which may take a query. */
+  load(subjects: Subject[]): Promise<Subject[]>;
   /**
-   * Starts a paid run: one POST, never repeated, ended within `START_DEADLINE_MS`. Gives the run id.
-   * If `define` would now answer differently (the eval was deleted, say), it fails as `passing` with `retryAfterMs` 0.
+   * Takes traces from the daily cap, all or none, and gives the start of the UTC day for which that holds.
+   * `prepaid` work is covered by the plan's own grant until midnight. Asking again under one key costs nothing.
    */
-  start(request: RunRequest): Promise<string>;
-  /** The runs of this name made at or after `since`, oldest first. The list may lag by seconds. */
-  find(evalId: string, name: string, since: number): Promise<string[]>;
-  poll(run: RunRef): Promise<RunState>;
-  /** The batch's subjects that came back, joined by id; where Foundry samples, all that it chose. */
-  collect(run: RunRef, agent: Agent, batch: Batch): Promise<Judged[]>;
-  /** Cancelling a run that has ended or is gone does nothing. */
-  cancel(run: RunRef): Promise<void>;
+  charge(request: { key: string; traces: number; prepaid: boolean }): Promise<number | undefined>;
+  /** The ids of the service's runs that the window's stored summary rests on, if it has one. */
+  publishedRuns(): Promise<string[]>;
+  now: () => number;
+  log: Log;
 }
 
-export const START_DEADLINE_MS = 30_000;
+/** The stored checkpoint. Any number of workers may step one batch at once, and any of them may die at any point. */
+export interface CheckpointStore {
+  /** As last read or written. Undefined before the first write. */
+  readonly current: Checkpoint | undefined;
+  /**
+   * Applies `change` to what is stored now, by a conditional write, and says whether it changed anything. `change`
+   * may run several times, and returns `undefined` to write nothing. Throws `BatchGoneError` once the plan is gone.
+   */
+  update(change: (stored: Checkpoint | undefined) => Checkpoint | undefined): Promise<boolean>;
+}
+
+/** Another worker has finished the batch's plan, or put a new one in its place. */
+export class BatchGoneError extends Error {
+  override name = "BatchGoneError";
+}
+
+export async function ignoreGone<T>(work: () => Promise<T>): Promise<T | undefined> {
+  try {
+    return await work();
+  } catch (error) {
+    if (error instanceof BatchGoneError) return undefined;
+    throw error;
+  }
+}
+
+export interface JudgeWaiting {
+  done: false;
+  /** For a person who waits, such as "Foundry is judging". */
+  status: string;
+  progress?: { done: number; total: number };
+  /** Some work has not begun, and cannot before this time. */
+  blockedUntil?: number;
+}
+
+export interface JudgeDone {
+  done: true;
+  judged: Judged[];
+  tokens: number;
+  notes: string[];
+  /** The runs that the service keeps, if it keeps any. */
+  runs: Summary["foundryRuns"];
+  /** Why there is no verdict at all, where that is no failure: the cap left no room, or the judge found no traces. */
+  nothingJudged?: "capped" | "no_traces";
+}
+
+export interface Judge {
+  /**
+   * Does what can be done without waiting, and saves its progress in the checkpoint. It is called again until it is
+   * done, and gives the same answer from then on. A failure is a `ServiceError`, whose `kind` says what happens next.
+   */
+  step(batch: Batch, checkpoint: CheckpointStore): Promise<JudgeWaiting | JudgeDone>;
+}

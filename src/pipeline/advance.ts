@@ -1,111 +1,161 @@
+// The second half of a window's way: step the plan's judges until they are done, publish, and remove the plan.
+import type { EvaluatorSetting } from "../config/evaluator-schema.ts";
+import { evaluatorsByJudge, type JudgeName } from "../config/evaluators.ts";
+import { type Batch, type CheckpointStore, ignoreGone, type JudgeDone, type JudgeWaiting } from "../judges/judge.ts";
 import type { Interaction } from "../model/interaction.ts";
 import type { Summary } from "../model/results.ts";
+import { itemKey } from "../results/items.ts";
 import { readSummary } from "../results/repository.ts";
-import { errorMessage, ServiceError } from "../util/errors.ts";
-import { DAY, HOUR, MINUTE } from "../util/time.ts";
-import { collect, hasLasted } from "./collect.ts";
-import { type Content, contentOf, dropContent } from "./content.ts";
+import { ServiceError } from "../util/errors.ts";
+import { DAY, HOUR, startOfDay } from "../util/time.ts";
+import { charge } from "./budget.ts";
+import { type ContentLoader, contentLoader, removeContent } from "./content.ts";
 import { markPlanned } from "./cursor.ts";
 import type { Job } from "./job.ts";
-import { abandon, withMendedSettings, withTightenedSettings } from "./mend.ts";
-import { endWithoutResults, type PaidRun, PlanGoneError, type StoredPlan } from "./plan.ts";
+import { checkpoints, type Plan, StoredPlan, withFixedSettings, withoutText, withTightenedSettings } from "./plan.ts";
 import { followUp, writeResults } from "./publish.ts";
-import { planSecondTry } from "./second-try.ts";
-import { submit } from "./submit.ts";
-import { cancelTwins } from "./twins.ts";
-import type { Work } from "./work.ts";
 
-/** After this long a worker starts nothing more, and leaves the plan's other runs to the next message. */
-const TURN_MS = MINUTE;
 /** How long a fault may keep a plan waiting. */
-export const PLAN_LIFE_MS = 7 * DAY;
-const TWIN_WATCH_MS = 6 * HOUR;
+const PLAN_LIFE_MS = 7 * DAY;
+/** How long after publishing an unanswered request may still take effect. */
+const UNCONFIRMED_MS = 6 * HOUR;
 
-export type Step =
-  | { done: true; summary: Summary | undefined }
-  /** `hitch` is a passing fault; `waitMs` the least wait that the service asked for. */
-  | { done: false; hitch?: string; waitMs: number };
-
-const WAITING: Step = { done: false, waitMs: 0 };
-
-function workOn(job: Job, stored: StoredPlan, content: Content): Work | undefined {
-  const endpoint = stored.plan.agent.projectEndpoint;
-  return endpoint === undefined ? undefined : { job, stored, content, judge: job.judgeAt(endpoint) };
+export interface Waiting extends Partial<JudgeWaiting> {
+  done: false;
+  /** The message of a transient failure. */
+  fault?: string;
+  /** The least wait that a service asked for. */
+  waitMs?: number;
 }
 
-async function moveRun(work: Work, run: PaidRun): Promise<void> {
-  try {
-    await (run.started ? collect(work, run, run.started) : submit(work, run));
-  } catch (error) {
-    if (!(error instanceof ServiceError && error.kind === "permanent")) throw error;
-    if (run.started && !(await hasLasted(work, run))) return;
-    if (run.started) await work.judge.cancel(run.started).catch(() => {});
-    const end = endWithoutResults("failed", error.message);
-    await work.stored.changeRun(run.name, (now) =>
-      now.end || now.started?.runId !== run.started?.runId ? undefined : { end },
+export type Advanced = Waiting | { done: true; summary: Summary | undefined };
+
+/** A transient failure as a reason to wait. Any other is thrown on. */
+export function waitAfter(error: unknown): Waiting {
+  if (!(error instanceof ServiceError) || error.kind === "setup" || error.kind === "permanent") throw error;
+  return { done: false, fault: error.message, waitMs: error.retryAfterMs };
+}
+
+const readPlanSummary = (job: Job, { agent, window, run }: Plan) =>
+  readSummary(job.results, agent.name, window.from, run);
+
+function buildBatch(job: Job, stored: StoredPlan, evaluators: EvaluatorSetting[], content: ContentLoader): Batch {
+  const { id, agent, run, kind, window, picks, grant, givenUp, publishedAt } = stored.plan;
+  return {
+    id,
+    agent: { ...agent, evaluators },
+    window,
+    subjects: picks.map((pick) => ({
+      key: itemKey(pick),
+      traceId: pick.traceId ?? undefined,
+      responseId: pick.responseId,
+      wasRead: pick.pickedAs !== "listed" || pick.startedAt !== undefined,
+    })),
+    maxTraces: grant?.traces ?? 0,
+    givenUp,
+    published: publishedAt !== undefined,
+    async load(subjects) {
+      const interactions = await content();
+      return subjects.map((subject) => ({ ...subject, interaction: interactions.get(subject.key) }));
+    },
+    async charge({ key, traces, prepaid }) {
+      const grantDay = stored.plan.grant?.day ?? -Infinity;
+      if (prepaid && grantDay >= startOfDay(job.now())) return grantDay;
+      const request = { key, wanted: traces, least: traces, window, scheduled: kind === "live" };
+      const granted = await charge(job, stored.plan.agent, request);
+      return granted.traces > 0 ? granted.day : undefined;
+    },
+    publishedRuns: async () =>
+      (await readPlanSummary(job, stored.plan))?.value.foundryRuns.map(({ runId }) => runId) ?? [],
+    now: job.now,
+    log: (level, entry) => job.log(level, { agent: agent.name, run, ...entry }),
+  };
+}
+
+const checkpointStore = (stored: StoredPlan, judge: JudgeName): CheckpointStore => ({
+  get current() {
+    return stored.plan.checkpoints[judge];
+  },
+  update: (change) =>
+    stored.change((plan) => {
+      const checkpoint = change(plan.checkpoints[judge]);
+      const next = checkpoint && { ...plan, checkpoints: { ...plan.checkpoints, [judge]: checkpoint } };
+      // Another worker may have turned `storeContent` off while this one was waiting for the judge.
+      return next && !plan.agent.storeContent ? withoutText(next) : next;
+    }),
+});
+
+async function stepJudges(job: Job, stored: StoredPlan, content: ContentLoader): Promise<(JudgeWaiting | JudgeDone)[]> {
+  const steps = [];
+  for (const [name, evaluators] of stored.plan.grant ? evaluatorsByJudge(stored.plan.agent) : []) {
+    steps.push(
+      await job.judges[name].step(buildBatch(job, stored, evaluators, content), checkpointStore(stored, name)),
     );
   }
+  return steps;
 }
 
-/** Starts each run that has not started and polls each that has, once. Says whether all have ended for good. */
-async function moveRuns(work: Work): Promise<boolean> {
-  const { job, stored } = work;
-  const turnEnds = job.now() + TURN_MS;
-  const open = (): PaidRun[] => stored.plan.runs.filter((run) => !run.end);
-  const moveOpenRuns = async (): Promise<void> => {
-    for (const { name } of open()) {
-      const run = stored.runNamed(name);
-      if (!run.end && job.now() < turnEnds) await moveRun(work, run);
-    }
-  };
-  await moveOpenRuns();
-  if (open().length === 0 && !stored.plan.retried) {
-    await planSecondTry(work);
-    await moveOpenRuns();
-  }
-  // A plan that was given up must end even if Foundry cannot be reached; the watch after it tries again.
-  await cancelTwins(work).catch(() => {});
-  return open().length === 0;
-}
-
-/** A plan with a post that was never answered stays a while, as that post may still become a run. */
-async function retire(job: Job, stored: StoredPlan, summary: Summary | undefined): Promise<void> {
+/** Removes the plan. One with an unconfirmed request stays a while, so that its judge can cancel what comes of that. */
+async function retire(job: Job, stored: StoredPlan, summary: Summary | undefined, content: ContentLoader) {
   if (stored.plan.publishedAt === undefined) {
     if (summary) await followUp(job, summary);
-    await dropContent(job, stored.plan);
-    // By the plan as it is now: this worker's copy may be from before those posts.
+    await removeContent(job, stored.plan);
+    // Decided by the plan as it is stored now, since this worker's copy may be older than that request.
     await stored.change((plan) =>
-      plan.publishedAt === undefined && plan.runs.some((run) => run.unanswered.length > 0)
+      plan.publishedAt === undefined && checkpoints(plan).some(({ unconfirmed }) => unconfirmed)
         ? { ...plan, publishedAt: job.now(), problem: undefined }
         : undefined,
     );
     if (stored.plan.publishedAt !== undefined) return;
   } else {
-    const work = workOn(job, stored, contentOf(job, stored.plan));
-    const watched = job.now() - stored.plan.publishedAt;
-    // The watch ends with a look-up that was answered.
-    if (work)
-      await cancelTwins(work).catch((error: unknown) => (watched > PLAN_LIFE_MS ? undefined : Promise.reject(error)));
-    if (watched <= TWIN_WATCH_MS) return;
+    const age = job.now() - stored.plan.publishedAt;
+    // The plan goes only after a step that succeeded, unless none has for a week.
+    await stepJudges(job, stored, content).catch((error: unknown) => {
+      if (age <= PLAN_LIFE_MS) throw error;
+    });
+    if (age <= UNCONFIRMED_MS) return;
   }
   await stored.remove();
 }
 
-async function step(job: Job, stored: StoredPlan, content: Content, startOnly: boolean): Promise<Step> {
-  const { agent, window, run, kind, readAt, replaces } = stored.plan;
+async function step(job: Job, stored: StoredPlan, options: AdvanceOptions): Promise<Advanced> {
+  if (withTightenedSettings(stored.plan, job.agents) !== stored.plan) {
+    await stored.change((plan) => withTightenedSettings(plan, job.agents));
+  }
+  const { agent, window, kind, readAt, replaces } = stored.plan;
+  const content = contentLoader(job, stored.plan, options.interactions);
   if (kind === "live") await markPlanned(job.state, agent, window, readAt);
-  // Before anything is paid: a worker that was paused may have stored this plan after the window was finished.
-  const existing = await readSummary(job.results, agent.name, window.from, run);
+  // Checked before anything is paid for: a paused worker may have stored this plan after the window was finished.
+  const existing = await readPlanSummary(job, stored.plan);
   let summary = existing?.value;
   if (stored.plan.publishedAt === undefined && (existing?.version ?? null) === replaces) {
-    if (stored.plan.problem !== undefined) await stored.change((plan) => withMendedSettings(plan, job.agents));
-    const work = workOn(job, stored, content);
-    if (work && stored.plan.runs.length > 0 && !(await moveRuns(work))) return WAITING;
-    summary = startOnly ? undefined : await writeResults(job, stored.plan, content);
-    if (!summary) return WAITING;
+    if (stored.plan.problem !== undefined) await stored.change((plan) => withFixedSettings(plan, job.agents));
+    const steps = await stepJudges(job, stored, content);
+    const waiting = steps.find((one) => !one.done);
+    if (waiting) return waiting;
+    const outcomes = steps.filter((one) => one.done);
+    summary = options.startOnly ? undefined : await writeResults(job, stored.plan, outcomes, content);
+    if (!summary) return { done: false };
   }
-  await retire(job, stored, summary);
+  await retire(job, stored, summary, content);
   return { done: true, summary };
+}
+
+/** From its next step on, the plan's judges end their open work, so that the window gets its summary. */
+export const giveUpPlan = (stored: StoredPlan, cause: string): Promise<boolean> =>
+  stored.change((plan) => ({ ...plan, givenUp: plan.givenUp ?? cause }));
+
+async function handleFailure(job: Job, stored: StoredPlan, error: unknown): Promise<Waiting> {
+  if (!(error instanceof ServiceError)) throw error;
+  const { plannedAt, grant, givenUp, publishedAt } = stored.plan;
+  if (job.now() > plannedAt + PLAN_LIFE_MS && grant && !givenUp && publishedAt === undefined) {
+    await giveUpPlan(stored, `Given up after 7 days. ${error.message}`);
+    return { done: false };
+  }
+  if (error.kind === "setup" || error.kind === "permanent") {
+    await stored.change((plan) => ({ ...plan, problem: error.message }));
+  }
+  return waitAfter(error);
 }
 
 export interface AdvanceOptions {
@@ -119,28 +169,9 @@ export interface AdvanceOptions {
  * Takes a plan as far as it can go without waiting. Any number of workers may do so at any time, and may die at any
  * point. Throws where a person must act; the plan then stays for later.
  */
-export async function advance(job: Job, stored: StoredPlan, options: AdvanceOptions = {}): Promise<Step> {
-  const { agent, window, run, plannedAt } = stored.plan;
-  try {
-    try {
-      if (withTightenedSettings(stored.plan, job.agents) !== stored.plan) {
-        await stored.change((plan) => withTightenedSettings(plan, job.agents));
-      }
-      return await step(job, stored, contentOf(job, stored.plan, options.interactions), options.startOnly ?? false);
-    } catch (error) {
-      if (!(error instanceof ServiceError)) throw error;
-      if (job.now() > plannedAt + PLAN_LIFE_MS && stored.plan.runs.some(({ end }) => !end)) {
-        await abandon(job, stored, `Given up after 7 days. ${errorMessage(error)}`);
-        return WAITING;
-      }
-      if (error.kind === "transient" || error.kind === "indeterminate") {
-        return { done: false, hitch: error.message, waitMs: error.retryAfterMs ?? 0 };
-      }
-      await stored.change((plan) => ({ ...plan, problem: error.message }));
-      throw error;
-    }
-  } catch (error) {
-    if (!(error instanceof PlanGoneError)) throw error;
-    return { done: true, summary: (await readSummary(job.results, agent.name, window.from, run))?.value };
-  }
+export async function advance(job: Job, stored: StoredPlan, options: AdvanceOptions = {}): Promise<Advanced> {
+  const advanced = await ignoreGone(() =>
+    step(job, stored, options).catch((error: unknown) => handleFailure(job, stored, error)),
+  );
+  return advanced ?? { done: true, summary: (await readPlanSummary(job, stored.plan))?.value };
 }

@@ -2,7 +2,7 @@ import type { Agent } from "../config/agent.ts";
 import { dayPrefix, readSummaries, summaryWindow } from "../results/repository.ts";
 import { DAY, overlaps, startOfDay, type Window } from "../util/time.ts";
 import type { Job } from "./job.ts";
-import { plansOf, StoredPlan } from "./plan.ts";
+import { plansPrefix, StoredPlan } from "./plan.ts";
 import { mayReplace, type Task } from "./planning.ts";
 import { gridFloor, newestWindow, readGridHistory, runName, uncovered, windowLength, windowsOver } from "./windows.ts";
 
@@ -11,7 +11,7 @@ const LONGEST_WINDOW_MS = 7 * DAY;
 
 export async function unfinishedTasks(job: Job, agent: Agent): Promise<Task[]> {
   const tasks: Task[] = [];
-  for (const key of await job.state.list(plansOf(agent.name))) {
+  for (const key of await job.state.list(plansPrefix(agent.name))) {
     const plan = (await StoredPlan.read(job.state, key))?.plan;
     if (plan && plan.kind !== "adhoc" && plan.publishedAt === undefined) {
       tasks.push({ agent, window: plan.window, kind: plan.kind, run: plan.run });
@@ -20,7 +20,7 @@ export async function unfinishedTasks(job: Job, agent: Agent): Promise<Task[]> {
   return tasks;
 }
 
-/** The complete cells that touch a range and have no result, oldest first. */
+/** The complete windows that touch a range and have no result, oldest first. */
 export async function backfillTasks(job: Job, agent: Agent, asked: Window, retryFailed: boolean): Promise<Task[]> {
   const range = {
     from: gridFloor(agent, asked.from),
@@ -39,9 +39,9 @@ export async function backfillTasks(job: Job, agent: Agent, asked: Window, retry
       if (mayReplace(summary, base, job.files)) tasks.push({ ...base, window, run: summary.run });
     }
   }
-  const cuts = await readGridHistory(job.state, agent);
+  const history = await readGridHistory(job.state, agent);
   for (const gap of uncovered(range, taken)) {
-    for (const window of windowsOver(agent, gap, cuts)) tasks.push({ ...base, window, run: runName(window) });
+    for (const window of windowsOver(agent, gap, history)) tasks.push({ ...base, window, run: runName(window) });
   }
   return tasks.sort((a, b) => a.window.from - b.window.from);
 }

@@ -1,3 +1,4 @@
+// The daily cap on judged traces: how it is shared among a day's windows, and the ledger that enforces it.
 import * as z from "zod";
 import type { Agent } from "../config/agent.ts";
 import { minimumTraces } from "../config/modes.ts";
@@ -37,16 +38,16 @@ function liveRange(agent: Agent, now: number): Window {
 export const isLiveToday = (agent: Agent, window: Window, now: number): boolean =>
   window.to > liveRange(agent, now).from;
 
-const cellsIn = (agent: Agent, ranges: Window[]): number =>
+const countWindows = (agent: Agent, ranges: Window[]): number =>
   sumBy(ranges, ({ from, to }) => Math.ceil((to - from) / windowLength(agent)));
 
 function liveWindowsToCome({ agent, now, charges, cursor }: Spending, except: Window[]): number {
   if (!cursor) return 0;
   const served = [{ from: -Infinity, to: cursor.at }, ...cursor.ahead, ...charges.flatMap(({ live }) => live ?? [])];
-  return cellsIn(agent, uncovered(liveRange(agent, now), [...served, ...except]));
+  return countWindows(agent, uncovered(liveRange(agent, now), [...served, ...except]));
 }
 
-const left = ({ agent, charges }: Spending): number =>
+const remaining = ({ agent, charges }: Spending): number =>
   Math.max(0, agent.maxTracesPerDay - sumBy(charges, (charge) => charge.traces));
 
 /** A live window's part: what is left of the day's cap, spread over it and those still to come. */
@@ -56,18 +57,18 @@ export function liveAllowance(spending: Spending, window: Window): number {
   const least = minimumTraces(agent.mode);
   const perWindow = agent.maxTracesPerDay / Math.max(1, DAY / windowLength(agent));
   // A cap too small for every window is spent at an even pace, not all in the morning.
-  if (perWindow < least && left(spending) - Math.floor(perWindow * toCome) < least) return 0;
-  return Math.min(left(spending), Math.max(least, Math.ceil(left(spending) / (toCome + 1))));
+  if (perWindow < least && remaining(spending) - Math.floor(perWindow * toCome) < least) return 0;
+  return Math.min(remaining(spending), Math.max(least, Math.ceil(remaining(spending) / (toCome + 1))));
 }
 
 /** What catch-up, backfill and adhoc runs may use: the cap, less a full sample for each live window to come. */
 export const spareAllowance = (spending: Spending): number =>
-  Math.max(0, left(spending) - spending.agent.maxTraces * liveWindowsToCome(spending, []));
+  Math.max(0, remaining(spending) - spending.agent.maxTraces * liveWindowsToCome(spending, []));
 
 /** One of the windows that an outage left: they share the spare evenly. */
 export function catchUpAllowance(spending: Spending): number {
   const { agent, now, cursor } = spending;
-  const waiting = cursor ? cellsIn(agent, unplanned(cursor, liveRange(agent, now).from)) : 0;
+  const waiting = cursor ? countWindows(agent, unplanned(cursor, liveRange(agent, now).from)) : 0;
   const spare = spareAllowance(spending);
   return Math.min(spare, Math.max(minimumTraces(agent.mode), Math.floor(spare / Math.max(1, waiting))));
 }
@@ -77,13 +78,13 @@ const ledgerSchema = z.object({
   day: z.number(),
   charges: z.array(z.object({ key: z.string(), traces: z.number(), live: windowSchema.optional() })),
 });
-const ledgerDocument = defineDocument(ledgerSchema);
+export const ledgerDocument = defineDocument(ledgerSchema);
 type Ledger = z.infer<typeof ledgerSchema>;
 
 const ledgerKey = (agent: Agent): string => `spending/${keySegment(agent.name)}.json`;
 
 /** A worker whose clock is behind must not bring back yesterday's ledger. */
-const ofToday = (ledger: Ledger | undefined, now: number): Ledger =>
+const todaysLedger = (ledger: Ledger | undefined, now: number): Ledger =>
   ledger && ledger.day >= startOfDay(now) ? ledger : { format: 1, day: startOfDay(now), charges: [] };
 
 export interface ChargeRequest {
@@ -109,7 +110,7 @@ export async function charge(job: Job, agent: Agent, request: ChargeRequest): Pr
   const cursor = await readCursor(job.state, agent);
   const stored = await updateDocument(job.state, ledgerKey(agent), ledgerDocument, (current) => {
     const now = job.now();
-    const ledger = ofToday(current, now);
+    const ledger = todaysLedger(current, now);
     if (ledger.charges.some((earlier) => earlier.key === key)) return undefined;
     const spending: Spending = { agent, now, cursor, charges: ledger.charges };
     const live = scheduled && isLiveToday(agent, window, now);
@@ -131,5 +132,5 @@ export async function spareToday(job: Job, agent: Agent): Promise<number> {
   const now = job.now();
   const ledger = await readDocument(job.state, ledgerKey(agent), ledgerDocument);
   const cursor = await readCursor(job.state, agent);
-  return spareAllowance({ agent, now, cursor, charges: ofToday(ledger?.value, now).charges });
+  return spareAllowance({ agent, now, cursor, charges: todaysLedger(ledger?.value, now).charges });
 }

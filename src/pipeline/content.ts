@@ -1,9 +1,8 @@
+// The picks' conversations while their plan is open: kept in the state store, or else read again from the traces.
 import * as z from "zod";
 import type { Agent } from "../config/agent.ts";
-import type { Subject } from "../judges/judge.ts";
 import { defineDocument } from "../model/document.ts";
 import type { Interaction } from "../model/interaction.ts";
-import { itemKey } from "../results/items.ts";
 import { readDocument } from "../storage/documents.ts";
 import type { TraceScope } from "../traces/sources/source.ts";
 import { isRecord } from "../util/collections.ts";
@@ -20,24 +19,24 @@ const contentSchema = z.object({
   plan: z.string(),
   interactions: z.array(z.custom<Interaction>(isRecord)),
 });
-const contentDocument = defineDocument(contentSchema);
+export const contentDocument = defineDocument(contentSchema);
 
-export const contentKeyOf = (keyOfPlan: string): string => CONTENT + keyOfPlan.slice(PLANS.length);
-const contentKey = (plan: Plan): string => contentKeyOf(planKey(plan.agent.name, plan.run));
+export const contentKeyForPlan = (keyOfPlan: string): string => CONTENT + keyOfPlan.slice(PLANS.length);
+const contentKey = (plan: Plan): string => contentKeyForPlan(planKey(plan.agent.name, plan.run));
 
-export const scopeOf = (agent: Agent, window: Window): TraceScope => ({
+export const traceScope = (agent: Agent, window: Window): TraceScope => ({
   match: agent.match,
   window,
   horizonMs: agent.horizonHours * HOUR,
 });
 
-/** Always after the plan, so that content without a plan is known to be litter. */
-export async function keepContent(job: Job, plan: Plan, interactions: Interaction[]): Promise<void> {
+/** Call it after the plan is stored, so that content without a plan can safely be removed. */
+export async function storeContent(job: Job, plan: Plan, interactions: Interaction[]): Promise<void> {
   if (!plan.agent.storeContent || interactions.length === 0) return;
   await job.state.write(contentKey(plan), JSON.stringify({ format: 1, plan: plan.id, interactions }));
 }
 
-export const dropContent = (job: Job, plan: Plan): Promise<void> => job.state.remove(contentKey(plan));
+export const removeContent = (job: Job, plan: Plan): Promise<void> => job.state.remove(contentKey(plan));
 
 async function loadContent(job: Job, plan: Plan): Promise<Interaction[]> {
   // A listed id that was never found in the traces has no start, and nothing to read again.
@@ -48,25 +47,17 @@ async function loadContent(job: Job, plan: Plan): Promise<Interaction[]> {
   if (plan.files !== job.files) {
     throw new ServiceError("setup", `Run ${plan.run} needs the traces that it was planned from: repeat its command.`);
   }
-  const scope = { ...scopeOf(plan.agent, plan.window), signal: AbortSignal.timeout(REREAD_DEADLINE_MS) };
+  const scope = { ...traceScope(plan.agent, plan.window), signal: AbortSignal.timeout(REREAD_DEADLINE_MS) };
   const interactions = await job.traceSource(plan.agent).read(scope, traceIds);
-  await keepContent(job, plan, interactions);
+  await storeContent(job, plan, interactions);
   return interactions;
 }
 
 /** A plan's conversations by trace id, fetched once and only if needed. */
-export type Content = () => Promise<Map<string, Interaction>>;
+export type ContentLoader = () => Promise<Map<string, Interaction>>;
 
-export function contentOf(job: Job, plan: Plan, atHand?: Interaction[]): Content {
+export function contentLoader(job: Job, plan: Plan, alreadyRead?: Interaction[]): ContentLoader {
   let loading: Promise<Map<string, Interaction>> | undefined;
-  const load = async () => new Map((atHand ?? (await loadContent(job, plan))).map((one) => [one.traceId, one]));
+  const load = async () => new Map((alreadyRead ?? (await loadContent(job, plan))).map((one) => [one.traceId, one]));
   return () => (loading ??= load());
 }
-
-export const subjectsOf = (picks: Plan["picks"], content: Map<string, Interaction>): Subject[] =>
-  picks.map((pick) => ({
-    key: itemKey(pick),
-    traceId: pick.traceId ?? undefined,
-    responseId: pick.responseId,
-    interaction: content.get(itemKey(pick)),
-  }));

@@ -1,3 +1,4 @@
+// The cursor records which of an agent's windows the timer has planned, so that none is missed or planned twice.
 import * as z from "zod";
 import type { Agent } from "../config/agent.ts";
 import { defineDocument } from "../model/document.ts";
@@ -39,13 +40,13 @@ export const isUnplanned = (cursor: Cursor, window: Window): boolean =>
   unplanned(cursor, window.to).some((gap) => overlaps(gap, window));
 
 /** Complete windows that have no plan: the present one, then the oldest, up to a limit. */
-export function dueWindows(cursor: Cursor, cuts: GridPeriod[], agent: Agent, now: number, limit: number): Window[] {
+export function dueWindows(cursor: Cursor, history: GridPeriod[], agent: Agent, now: number, limit: number): Window[] {
   const newest = newestWindow(agent, now);
   const present = unplanned(cursor, newest.to).map((gap) => ({ ...gap, from: Math.max(gap.from, newest.from) }));
   // By start, as a window of another grid can reach into both the present and the past.
   const due = new Map<number, Window>();
   for (const gap of [...present, ...unplanned(cursor, newest.from)]) {
-    for (const window of windowsOver(agent, gap, cuts)) {
+    for (const window of windowsOver(agent, gap, history)) {
       if (due.size >= limit) break;
       due.set(window.from, window);
     }
@@ -60,7 +61,7 @@ function withPlanned(cursor: Cursor, window: Window, readAt: number | null, hori
   return { format: 1, at, ahead, reads: reads.filter((read) => read.to > at - horizonMs) };
 }
 
-/** Only once the window's plan, or its summary, is stored. */
+/** Call it only once the window's plan, or its summary, is stored. */
 export async function markPlanned(state: Store, agent: Agent, window: Window, readAt: number | null): Promise<void> {
   await updateDocument(state, cursorKey(agent), cursorDocument, (cursor) =>
     cursor && isUnplanned(cursor, window) ? withPlanned(cursor, window, readAt, agent.horizonHours * HOUR) : undefined,

@@ -1,20 +1,20 @@
 import * as z from "zod";
 import type { Webhook } from "../alerts/notify.ts";
 import type { Agent } from "../config/agent.ts";
-import type { Judge } from "../judges/judge.ts";
+import type { Judges } from "../judges/judges.ts";
 import { defineDocument } from "../model/document.ts";
 import type { Queue, Stores } from "../storage/store.ts";
 import type { TraceSource } from "../traces/sources/source.ts";
 import type { Log, Progress } from "../util/log.ts";
 import { windowSchema } from "./windows.ts";
 
-/** The outside world, as the job sees it. */
+/** The settings and the ports that the pipeline works with. */
 export interface Job extends Stores {
   agents: Agent[];
   traceSource: (agent: Agent) => TraceSource;
   /** The digest of the files that `traceSource` reads; absent for Application Insights. */
   files?: string;
-  judgeAt: (projectEndpoint: string) => Judge;
+  judges: Judges;
   webhook?: Webhook;
   now: () => number;
   log: Log;
@@ -32,7 +32,7 @@ export const pollMessageSchema = z.object({
   format: z.literal(1),
   agent: z.string(),
   run: z.string(),
-  /** Only the plan's newest chain of messages goes on. */
+  /** Each tick starts a new chain of messages for a plan, and only the newest chain goes on. */
   chain: z.number(),
   polls: z.number(),
 });
@@ -42,7 +42,7 @@ export type PollMessage = z.infer<typeof pollMessageSchema>;
 export const windowMessageSchema = z.object({
   format: z.literal(1),
   agent: z.string(),
-  /** Absent for an agent's whole turn, which did not fit into the tick. */
+  /** Absent for all that is due for an agent, where the tick had no time for it. */
   window: windowSchema.optional(),
   tries: z.number(),
 });

@@ -1,46 +1,18 @@
+// A plan is a window's sample and how far its judges have come. It is stored before anything is paid for, and removed
+// once the window has its summary.
 import * as z from "zod";
-import type { Agent } from "../config/agent.ts";
-import type { Batch, Judged } from "../judges/judge.ts";
+import { type Agent, agentSchema } from "../config/agent.ts";
+import { withJudgeSettings } from "../config/evaluators.ts";
+import { migrateFoundryRuns } from "../judges/foundry/checkpoint.ts";
+import { BatchGoneError } from "../judges/judge.ts";
 import { defineDocument } from "../model/document.ts";
 import { checkCountsSchema, funnelSchema, itemSchema, summarySchema, versionTrafficSchema } from "../model/results.ts";
+import { type Checkpoint, checkpointSchema, type Judged } from "../model/verdict.ts";
 import { readDocument, updateDocument } from "../storage/documents.ts";
 import { keySegment, type Store } from "../storage/store.ts";
-import { isRecord } from "../util/collections.ts";
+import { mapValues } from "../util/collections.ts";
+import type { Window } from "../util/time.ts";
 import { windowSchema } from "./windows.ts";
-
-const endSchema = z.object({
-  status: z.enum(["completed", "failed", "canceled", "capped"]),
-  /** Why rows that did not come back are missing. */
-  cause: z.string().optional(),
-  /** Whether they deserve another try. */
-  retry: z.boolean(),
-  noTraces: z.boolean().optional(),
-  tokens: z.number(),
-  reportUrl: z.string().nullable(),
-  judged: z.array(z.custom<Judged>(isRecord)),
-});
-export type RunEnd = z.infer<typeof endSchema>;
-
-const paidRunSchema = z.object({
-  name: z.string(),
-  batch: z.custom<Batch>(isRecord),
-  traces: z.number(),
-  /** The day whose cap has paid for it, if any has. */
-  chargedDay: z.number().nullable(),
-  evalId: z.string().optional(),
-  /** Raising this by conditional write is the claim to post once. */
-  posts: z.number(),
-  /** The posts that may have made a run that we do not know of. */
-  unanswered: z.array(z.number()),
-  firstPostAt: z.number().optional(),
-  /** No post before this: a claim is running, the list may still lag, or the service asked us to wait. */
-  notBefore: z.number(),
-  started: z.object({ evalId: z.string(), runId: z.string(), at: z.number() }).optional(),
-  /** Since when Foundry has refused to show it, or to cancel it. */
-  troubleSince: z.number().optional(),
-  end: endSchema.optional(),
-});
-export type PaidRun = z.infer<typeof paidRunSchema>;
 
 export const poolSchema = z.object({
   traffic: z.number(),
@@ -49,17 +21,17 @@ export const poolSchema = z.object({
   brokenExamples: summarySchema.shape.brokenExamples,
   versions: z.array(versionTrafficSchema),
 });
-export type PoolAccount = z.infer<typeof poolSchema>;
+export type PoolSummary = z.infer<typeof poolSchema>;
 
-/** A window's sample and the state of its paid runs: stored before anything is paid, removed after its summary. */
-export const planSchema = z.object({
-  format: z.literal(1),
+const planSchema = z.object({
+  format: z.literal(2),
   /** Tells this plan from another that a worker, paused for long, stores for the same window. */
   id: z.string(),
   run: z.string(),
   kind: summarySchema.shape.kind,
-  agent: z.custom<Agent>((agent) => isRecord(agent) && typeof agent.name === "string"),
+  agent: agentSchema,
   window: windowSchema,
+  /** The digest of the trace files that it was planned from. */
   files: z.string().optional(),
   plannedAt: z.number(),
   readAt: z.number().nullable(),
@@ -70,68 +42,31 @@ export const planSchema = z.object({
   pool: poolSchema.nullable(),
   /** Without their conversations, which are stored apart as they are large, or not at all. */
   picks: z.array(itemSchema),
-  runs: z.array(paidRunSchema),
-  retried: z.boolean(),
+  /** What the daily cap granted, and the UTC day for which that holds, if any. Null where nothing is to be judged. */
+  grant: z.object({ traces: z.number(), day: z.number().nullable() }).nullable(),
+  /** By judge. */
+  checkpoints: z.record(z.string(), checkpointSchema),
+  /** The number of its newest chain of poll messages. */
   chain: z.number(),
+  /** How often one of its messages went to the poison queue. */
   poisoned: z.number(),
   /** The set-up fault that keeps it waiting. */
   problem: z.string().optional(),
-  /** The timer leaves it alone until then. */
-  heldUntil: z.number().optional(),
-  /** Its results are out; it stays only to watch for twins. */
+  /** Why judging was given up. */
+  givenUp: z.string().optional(),
+  /** Its results are stored. It stays only while a checkpoint is `unconfirmed`. */
   publishedAt: z.number().optional(),
 });
-export const planDocument = defineDocument(planSchema);
 export type Plan = z.infer<typeof planSchema>;
 
-export function paidRun(
-  plan: { id: string },
-  index: number,
-  batch: Batch,
-  traces: number,
-  chargedDay: number | null,
-): PaidRun {
-  return {
-    name: `spotcheck-${plan.id}-${index + 1}`,
-    batch,
-    traces,
-    chargedDay,
-    posts: 0,
-    unanswered: [],
-    notBefore: 0,
-  };
-}
-
-export const endWithoutResults = (status: RunEnd["status"], cause: string): RunEnd => ({
-  status,
-  cause,
-  retry: false,
-  tokens: 0,
-  reportUrl: null,
-  judged: [],
-});
-
-export const withNote = (plan: Plan, note: string): Plan =>
-  plan.notes.includes(note) ? plan : { ...plan, notes: [...plan.notes, note] };
+export const planDocument = defineDocument(planSchema, [
+  (plan) => ({ ...z.looseObject({}).parse(plan), ...migrateFoundryRuns(plan), format: 2 }),
+]);
 
 export const PLANS = "plans/";
 
-export const plansOf = (agent: string): string => `${PLANS}${keySegment(agent)}/`;
-export const planKey = (agent: string, run: string): string => `${plansOf(agent)}${keySegment(run)}.json`;
-
-/** Another worker has finished the plan, or put a new one in its place. */
-export class PlanGoneError extends Error {
-  override name = "PlanGoneError";
-}
-
-export async function ignoringGone<T>(work: () => Promise<T>): Promise<T | undefined> {
-  try {
-    return await work();
-  } catch (error) {
-    if (error instanceof PlanGoneError) return undefined;
-    throw error;
-  }
-}
+export const plansPrefix = (agent: string): string => `${PLANS}${keySegment(agent)}/`;
+export const planKey = (agent: string, run: string): string => `${plansPrefix(agent)}${keySegment(run)}.json`;
 
 /** A plan as last seen. Every change is made to what is stored now, so a worker that was paused overwrites nothing. */
 export class StoredPlan {
@@ -163,17 +98,11 @@ export class StoredPlan {
     return this.#plan;
   }
 
-  runNamed(name: string): PaidRun {
-    const run = this.#plan.runs.find((one) => one.name === name);
-    if (!run) throw new PlanGoneError();
-    return run;
-  }
-
   /** Says whether the change was made. It may be tried again on top of itself, after a write whose answer was lost. */
   async change(change: (plan: Plan) => Plan | undefined): Promise<boolean> {
     let changed = false;
     const stored = await updateDocument(this.#state, this.#key, planDocument, (current) => {
-      if (current?.id !== this.#plan.id) throw new PlanGoneError();
+      if (current?.id !== this.#plan.id) throw new BatchGoneError();
       const next = change(current);
       changed = next !== undefined && next !== current;
       return changed ? next : undefined;
@@ -182,17 +111,47 @@ export class StoredPlan {
     return changed;
   }
 
-  changeRun(name: string, change: (run: PaidRun) => Partial<PaidRun> | undefined): Promise<boolean> {
-    return this.change((plan) => {
-      const index = plan.runs.findIndex((run) => run.name === name);
-      const run = plan.runs[index];
-      const fields = run && change(run);
-      return fields && { ...plan, runs: plan.runs.with(index, { ...run, ...fields }) };
-    });
-  }
-
   async remove(): Promise<void> {
     const stored = await readDocument(this.#state, this.#key, planDocument);
     if (stored?.value.id === this.#plan.id) await this.#state.remove(this.#key, stored.version);
   }
+}
+
+export const openPlanWindow = async (state: Store, agent: string, run: string): Promise<Window | undefined> =>
+  (await StoredPlan.read(state, planKey(agent, run)))?.plan.window;
+
+export const checkpoints = (plan: Plan): Checkpoint[] => Object.values(plan.checkpoints);
+
+/**
+ * A plan that a set-up fault holds is tried again with the judge's settings as they are now, since a wrong setting may
+ * have been the fault. Once verdicts may exist, the plan keeps the settings under which it began.
+ */
+export function withFixedSettings(plan: Plan, agents: Agent[]): Plan {
+  const current = agents.find(({ name }) => name === plan.agent.name);
+  const mayChange = plan.kind !== "adhoc" && !checkpoints(plan).some(({ committed }) => committed);
+  const agent = current && mayChange ? withJudgeSettings(plan.agent, current) : plan.agent;
+  return { ...plan, agent, problem: undefined };
+}
+
+export function withoutText(plan: Plan): Plan {
+  const strip = ({ verdicts, seen, ...rest }: Judged): Judged => ({
+    ...rest,
+    verdicts: mapValues(verdicts, (verdict) => ({ ...verdict, reason: undefined })),
+    seen: seen && { ...seen, userText: undefined, answer: undefined },
+  });
+  return {
+    ...plan,
+    agent: { ...plan.agent, storeContent: false },
+    picks: plan.picks.map((pick) => ({ ...pick, why: pick.why && { distance: pick.why.distance } })),
+    checkpoints: mapValues(plan.checkpoints, (checkpoint) => ({ ...checkpoint, judged: checkpoint.judged.map(strip) })),
+  };
+}
+
+/** A lowered cap, and `storeContent` turned off, hold for waiting plans too. Gives the same plan if neither applies. */
+export function withTightenedSettings(plan: Plan, agents: Agent[]): Plan {
+  const { storeContent, maxTracesPerDay } = agents.find(({ name }) => name === plan.agent.name) ?? plan.agent;
+  const next = plan.agent.storeContent && !storeContent ? withoutText(plan) : plan;
+  if (maxTracesPerDay >= plan.agent.maxTracesPerDay) return next;
+  // What the old cap granted must be asked for again.
+  return { ...next, agent: { ...next.agent, maxTracesPerDay }, grant: next.grant && { ...next.grant, day: null } };
 }

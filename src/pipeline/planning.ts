@@ -1,17 +1,20 @@
+// The first half of a window's way: read it, sample it within the daily cap, and store the plan.
 import { randomUUID } from "node:crypto";
 import type { Agent } from "../config/agent.ts";
+import { hasJudge } from "../config/evaluators.ts";
 import { judgeSamples, minimumTraces } from "../config/modes.ts";
-import { planBatches } from "../judges/foundry/batches.ts";
 import type { Interaction } from "../model/interaction.ts";
-import type { Summary } from "../model/results.ts";
+import type { Item, Summary } from "../model/results.ts";
+import { withConversation } from "../results/items.ts";
 import { readSummary } from "../results/repository.ts";
 import type { EarlierRead } from "../traces/sources/source.ts";
 import { DAY, type Window } from "../util/time.ts";
 import { charge, type Grant } from "./budget.ts";
-import { keepContent, subjectsOf } from "./content.ts";
+import { storeContent } from "./content.ts";
 import { markPlanned, readCursor, readsBefore } from "./cursor.ts";
 import type { Job } from "./job.ts";
-import { paidRun, type Plan, planKey, StoredPlan } from "./plan.ts";
+import { type Plan, planKey, StoredPlan } from "./plan.ts";
+import { buildSummary } from "./publish.ts";
 import { type IdList, readPool, recentPicks, rememberPicks, type Sample, takeListed, takeSample } from "./sample.ts";
 import { recordWindow } from "./windows.ts";
 
@@ -30,7 +33,7 @@ export interface Task {
   signal?: AbortSignal;
 }
 
-export interface DraftOptions {
+interface DraftOptions {
   replaces: string | null;
   earlierReads: EarlierRead[];
   memory: string[];
@@ -38,7 +41,7 @@ export interface DraftOptions {
   grant: (wanted: number, least: number) => Promise<Grant>;
 }
 
-export interface Draft extends Sample {
+interface Draft extends Sample {
   plan: Plan;
 }
 
@@ -65,7 +68,7 @@ async function sampleWithin(
 ): Promise<Sample & { wanted: number; grant: Grant }> {
   const { agent, listed } = task;
   const ask = async (wanted: number, least: number): Promise<Grant> =>
-    wanted > 0 && agent.projectEndpoint ? options.grant(wanted, least) : { traces: wanted, day: 0 };
+    wanted > 0 && hasJudge(agent) ? options.grant(wanted, least) : { traces: wanted, day: 0 };
   if (listed) {
     const sample = await takeListed(job, task, listed);
     const wanted = sample.picks.length;
@@ -83,11 +86,11 @@ async function sampleWithin(
 }
 
 /** Reads and samples a window into a plan, which is not stored yet. */
-export async function draftPlan(job: Job, task: Task, options: DraftOptions): Promise<Draft> {
+async function draftPlan(job: Job, task: Task, options: DraftOptions): Promise<Draft> {
   const { agent, window, kind, run } = task;
   const readAt = job.now();
   const empty: Plan = {
-    format: 1,
+    format: 2,
     id: randomUUID(),
     run,
     kind,
@@ -101,8 +104,8 @@ export async function draftPlan(job: Job, task: Task, options: DraftOptions): Pr
     notes: [TOO_OLD],
     pool: null,
     picks: [],
-    runs: [],
-    retried: false,
+    grant: null,
+    checkpoints: {},
     chain: 0,
     poisoned: 0,
   };
@@ -110,23 +113,20 @@ export async function draftPlan(job: Job, task: Task, options: DraftOptions): Pr
   if (outOfReach && window.to < readAt - CATCH_UP_MS) return { ...NOTHING, plan: empty };
 
   const { wanted, grant, ...sample } = await sampleWithin(job, task, options);
-  const content = new Map(sample.interactions.map((one) => [one.traceId, one]));
-  const paying = agent.projectEndpoint !== undefined && grant.traces > 0;
-  const batches = paying ? planBatches(agent, subjectsOf(sample.picks, content), { now: job.now() }) : [];
   const plan: Plan = {
     ...empty,
     readAt: sample.pool ? readAt : null,
     skipped: wanted > 0 && grant.traces === 0,
-    notes: [...sample.notes, ...capNotes(agent, wanted, grant.traces), ...(agent.projectEndpoint ? [] : [NO_JUDGE])],
+    notes: [...sample.notes, ...capNotes(agent, wanted, grant.traces), ...(hasJudge(agent) ? [] : [NO_JUDGE])],
     pool: sample.pool,
     picks: sample.picks,
-    runs: batches.map((batch, i) => paidRun(empty, i, batch, batch.rows.length || grant.traces, grant.day)),
+    grant: hasJudge(agent) && grant.traces > 0 ? grant : null,
   };
   return { ...sample, plan };
 }
 
 /** A plan to advance, or the result that the window has already. */
-export type Begun = { stored: StoredPlan; interactions?: Interaction[] } | { summary: Summary };
+export type Planned = { stored: StoredPlan; interactions?: Interaction[] } | { summary: Summary };
 
 /** The whole run, or one of its evaluators, gave nothing but errors. */
 export const scoredNothing = ({ status, evaluators }: Summary): boolean =>
@@ -135,7 +135,7 @@ export const scoredNothing = ({ status, evaluators }: Summary): boolean =>
     ({ passed, failed, errored, missing }) => passed + failed === 0 && errored + missing > 0,
   );
 
-/** Whether this task could better a stored summary. It pays again for a verdict only with `retryFailed`. */
+/** Whether this task could improve on a stored summary. It pays again for a verdict only with `retryFailed`. */
 export function mayReplace(
   summary: Summary,
   { agent, kind, retryFailed }: Pick<Task, "agent" | "kind" | "retryFailed">,
@@ -145,12 +145,12 @@ export function mayReplace(
   // That one export lacks a window's traces says nothing of another, nor of Application Insights.
   if (summary.status === "empty") return kind !== "adhoc" && summary.absentFrom !== files;
   const lackedJudge = summary.status === "completed" && Object.keys(summary.evaluators).length === 0;
-  if (lackedJudge) return agent.projectEndpoint !== undefined;
+  if (lackedJudge) return hasJudge(agent);
   return summary.status === "skipped" || (retryFailed === true && scoredNothing(summary));
 }
 
-/** Stores the task's plan, unless it has a plan or a result. Nothing is paid here. */
-export async function begin(job: Job, task: Task): Promise<Begun> {
+/** Stores the task's plan, unless it has a plan or a result. Nothing is paid for here. */
+export async function planWindow(job: Job, task: Task): Promise<Planned> {
   const { agent, window, kind, run } = task;
   const open = await StoredPlan.read(job.state, planKey(agent.name, run));
   const existing = await readSummary(job.results, agent.name, window.from, run);
@@ -175,7 +175,27 @@ export async function begin(job: Job, task: Task): Promise<Begun> {
   const stored = await StoredPlan.create(job.state, plan);
   if (kind === "live") await markPlanned(job.state, agent, window, stored.plan.readAt);
   if (stored.plan.id !== plan.id) return { stored };
-  await keepContent(job, plan, interactions);
-  if (kind !== "adhoc" && plan.runs.length > 0) await rememberPicks(job.state, agent, drawn);
+  await storeContent(job, plan, interactions);
+  if (kind !== "adhoc" && plan.grant) await rememberPicks(job.state, agent, drawn);
   return { stored, interactions };
+}
+
+/** What `planWindow` would pick, short of the daily cap. Nothing is paid for, and nothing is stored. */
+export async function previewSample(
+  job: Job,
+  task: Task,
+  { useMemory }: { useMemory: boolean },
+): Promise<{ summary: Summary; picks: Item[] }> {
+  const { plan, interactions } = await draftPlan(job, task, {
+    replaces: null,
+    earlierReads: [],
+    memory: useMemory ? await recentPicks(job.state, task.agent) : [],
+    grant: async (traces) => ({ traces, day: 0 }),
+  });
+  const conversations = new Map(task.agent.storeContent ? interactions.map((one) => [one.traceId, one]) : []);
+  const summary = buildSummary(plan, [], [], job.now(), []);
+  return {
+    summary: { ...summary, status: summary.status === "empty" ? "empty" : "planned" },
+    picks: plan.picks.map((pick) => withConversation(pick, conversations.get(pick.traceId ?? ""))),
+  };
 }

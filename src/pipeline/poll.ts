@@ -1,20 +1,22 @@
+// The queue's flow: each poll message advances one plan, and leaves another message until the plan is done.
 import pLimit from "p-limit";
+import { ignoreGone } from "../judges/judge.ts";
 import { checkDocument } from "../storage/documents.ts";
 import { errorMessage, ServiceError } from "../util/errors.ts";
+import { backoffMs } from "../util/retry.ts";
 import { MINUTE, SECOND } from "../util/time.ts";
-import { advance, type Step } from "./advance.ts";
-import { CONTENT, contentKeyOf } from "./content.ts";
+import { advance, type Advanced, giveUpPlan } from "./advance.ts";
+import { CONTENT, contentKeyForPlan } from "./content.ts";
 import { markPlanned } from "./cursor.ts";
 import { type PollMessage, pollMessageDocument, type QueuedJob } from "./job.ts";
-import { abandon } from "./mend.ts";
-import { ignoringGone, planKey, PLANS, StoredPlan } from "./plan.ts";
+import { checkpoints, planKey, PLANS, StoredPlan } from "./plan.ts";
 
 const FIRST_DELAY_MS = 20 * SECOND;
 const LONGEST_DELAY_MS = 5 * MINUTE;
 /** Each tick gives a plan a new message. One whose messages fail this often never will succeed. */
 const MAX_POISONINGS = 3;
 
-export const pollMessageOf = ({ plan }: StoredPlan, polls: number): PollMessage => ({
+export const pollMessage = ({ plan }: StoredPlan, polls: number): PollMessage => ({
   format: 1,
   agent: plan.agent.name,
   run: plan.run,
@@ -22,28 +24,28 @@ export const pollMessageOf = ({ plan }: StoredPlan, polls: number): PollMessage 
   polls,
 });
 
-/** Instead of sleeping while Foundry works, leaves a message that comes back later each time. */
-export async function pollLater(job: QueuedJob, message: PollMessage, step: Step): Promise<void> {
+/** Instead of sleeping while a judge works, leaves a message that comes back later each time. */
+export async function pollLater(job: QueuedJob, message: PollMessage, step: Advanced): Promise<void> {
   if (step.done) return;
   const { agent, run, polls } = message;
-  if (step.hitch) job.log("warn", { event: "problem", agent, run, message: `${step.hitch} It will be tried again.` });
-  const delay = Math.min(LONGEST_DELAY_MS, FIRST_DELAY_MS * 1.5 ** polls);
-  await job.polls.send({ ...message, polls: polls + 1 }, Math.max(delay, step.waitMs));
+  if (step.fault) job.log("warn", { event: "problem", agent, run, message: `${step.fault} It will be tried again.` });
+  const delay = backoffMs(polls, FIRST_DELAY_MS, LONGEST_DELAY_MS);
+  await job.polls.send({ ...message, polls: polls + 1 }, Math.max(delay, step.waitMs ?? 0));
 }
 
-async function planOf(job: QueuedJob, body: unknown): Promise<[PollMessage, StoredPlan | undefined]> {
+async function readMessagePlan(job: QueuedJob, body: unknown): Promise<[PollMessage, StoredPlan | undefined]> {
   const message = checkDocument("The queue message", body, pollMessageDocument);
   return [message, await StoredPlan.read(job.state, planKey(message.agent, message.run))];
 }
 
 export async function handlePoll(job: QueuedJob, body: unknown): Promise<void> {
-  const [message, stored] = await planOf(job, body);
+  const [message, stored] = await readMessagePlan(job, body);
   if (!stored) return;
   try {
     const step = await advance(job, stored);
     if (stored.plan.chain === message.chain) await pollLater(job, message, step);
   } catch (error) {
-    // Five quick tries would not mend a missing role. The plan stays, and the next tick picks it up.
+    // Five quick tries would not fix a missing role. The plan stays, and the next tick picks it up.
     if (!(error instanceof ServiceError && error.kind === "setup")) throw error;
     job.log("error", { event: "problem", agent: message.agent, run: message.run, message: errorMessage(error) });
   }
@@ -51,14 +53,13 @@ export async function handlePoll(job: QueuedJob, body: unknown): Promise<void> {
 
 /** Throws on a message that it cannot read, which so stays in the poison queue for a release that can. */
 export async function handlePoisonedPoll(job: QueuedJob, body: unknown): Promise<void> {
-  const [{ agent, run }, stored] = await planOf(job, body);
+  const [{ agent, run }, stored] = await readMessagePlan(job, body);
   if (!stored) return;
   job.log("error", { event: "problem", agent, run, message: `A message of run ${run} went to the poison queue.` });
-  await ignoringGone(async () => {
+  await ignoreGone(async () => {
     await stored.change((plan) => ({ ...plan, poisoned: plan.poisoned + 1 }));
     if (stored.plan.poisoned < MAX_POISONINGS) return;
-    await abandon(
-      job,
+    await giveUpPlan(
       stored,
       `Its messages went to the poison queue ${MAX_POISONINGS} times. The job's logs have the errors.`,
     );
@@ -75,21 +76,21 @@ export interface Resumed {
 }
 
 async function resume(job: QueuedJob, stored: StoredPlan): Promise<void> {
-  const { kind, agent, window, readAt, heldUntil = 0 } = stored.plan;
+  const { kind, agent, window, readAt } = stored.plan;
   // Its worker may have died before it moved the cursor, and the grid may have changed since.
   if (kind === "live") await markPlanned(job.state, agent, window, readAt);
-  if (job.now() < heldUntil) return;
+  if (checkpoints(stored.plan).some(({ heldUntil = 0 }) => job.now() < heldUntil)) return;
   await stored.change((plan) => ({ ...plan, chain: plan.chain + 1 }));
-  await job.polls.send(pollMessageOf(stored, 0), 0);
+  await job.polls.send(pollMessage(stored, 0), 0);
 }
 
 /** Gives every open plan a new message, as nobody can know whether its last one was lost. */
 export async function resumePlans(job: QueuedJob, until: number): Promise<Resumed> {
   const resumed: Resumed = { waitingOn: new Map(), failures: [] };
-  // In this order: content is written after its plan, so what has no plan in the later list is litter.
+  // Content is written after its plan and listed before it, so content without a listed plan is left over.
   const content = await job.state.list(CONTENT);
   const plans = await job.state.list(PLANS);
-  const inUse = new Set(plans.map(contentKeyOf));
+  const inUse = new Set(plans.map(contentKeyForPlan));
   for (const key of content) if (!inUse.has(key)) await job.state.remove(key);
 
   await pLimit(AT_ONCE).map(plans, async (key) => {
@@ -99,7 +100,7 @@ export async function resumePlans(job: QueuedJob, until: number): Promise<Resume
       // An adhoc run has settings of its own, so its fault is not the job's.
       if (stored?.plan.problem && stored.plan.kind !== "adhoc")
         resumed.waitingOn.set(stored.plan.agent.name, stored.plan.problem);
-      if (stored) await ignoringGone(() => resume(job, stored));
+      if (stored) await ignoreGone(() => resume(job, stored));
     } catch (error) {
       resumed.failures.push(errorMessage(error));
       job.log("error", { event: "problem", message: errorMessage(error) });

@@ -1,78 +1,67 @@
+// The last part of a window's way: turn its verdicts into items and a summary, store them, and tell those who listen.
 import { notifyIncidents } from "../alerts/notify.ts";
 import { raiseAlerts } from "../alerts/raise.ts";
-import { describeEvaluators } from "../config/evaluators.ts";
+import { describeEvaluators, hasJudge } from "../config/evaluators.ts";
 import { judgeSamples } from "../config/modes.ts";
-import { type Item, type Result, type Summary, summaryDocument } from "../model/results.ts";
+import type { JudgeDone } from "../judges/judge.ts";
+import type { Item, Result, Summary } from "../model/results.ts";
+import type { Judged } from "../model/verdict.ts";
 import { itemKey, scoreItems, withConversation } from "../results/items.ts";
-import { latestKey, readItems, readSummary, runPrefix, serializeItems } from "../results/repository.ts";
+import { readItems, updateLatest, writeRun } from "../results/repository.ts";
 import { recordInRollups } from "../results/rollups/record.ts";
-import { updateDocument } from "../storage/documents.ts";
-import { sumBy } from "../util/collections.ts";
+import { groupBy, sumBy } from "../util/collections.ts";
 import { ServiceError } from "../util/errors.ts";
 import { isoTime } from "../util/time.ts";
-import type { Content } from "./content.ts";
+import type { ContentLoader } from "./content.ts";
 import type { Job } from "./job.ts";
-import { type Plan, withNote } from "./plan.ts";
-import { type Standing, standingsOf } from "./verdicts.ts";
+import type { Plan } from "./plan.ts";
 
-const UNREAD: Result = {
-  outcome: "missing",
-  score: null,
-  cause: "The trace could not be read again after it was picked.",
-};
+const UNREAD = "The trace could not be read again after it was picked.";
 
-function withResults(plan: Plan, pick: Item, standing: Standing | undefined): Item {
-  const results = plan.agent.evaluators.map(({ name }): [string, Result] => {
-    const { outcome, score, reason, cause } = standing?.verdicts.get(name) ?? UNREAD;
-    return [name, { outcome, score, reason, cause }];
-  });
-  return {
-    ...standing?.seen,
-    ...pick,
-    sentAs: standing?.run.batch.sentAs,
-    inlineBecause: standing?.row?.inlineBecause,
-    toolDefinitionsInferred: standing?.row?.toolDefinitionsInferred,
-    reportUrl: standing?.run.end?.reportUrl ?? undefined,
-    results: Object.fromEntries(results),
+/** Each pick with exactly one outcome for each evaluator. Where the judge samples, what it judged are the picks. */
+function buildItems(plan: Plan, outcomes: JudgeDone[]): Item[] {
+  if (outcomes.length === 0) return plan.picks.map((pick) => ({ ...pick, results: {} }));
+  const byKey = groupBy(
+    outcomes.flatMap(({ judged }) => judged),
+    ({ key }) => key,
+  );
+  const withResults = (pick: Item, judged: Judged[] = []): Item => {
+    const verdicts = new Map(judged.flatMap((one) => Object.entries(one.verdicts)));
+    const results = plan.agent.evaluators.map(({ name }): [string, Result] => {
+      const { outcome, score, reason, cause } = verdicts.get(name) ?? {
+        outcome: "missing",
+        score: null,
+        cause: UNREAD,
+      };
+      return [name, { outcome, score, reason, cause }];
+    });
+    return { ...judged[0]?.seen, ...pick, ...judged[0]?.delivery, results: Object.fromEntries(results) };
   };
-}
-
-const wasCapped = (plan: Plan): boolean =>
-  plan.runs.length > 0 && plan.runs.every(({ end }) => end?.status === "capped");
-
-/** Each pick with exactly one outcome per evaluator. Where Foundry samples, its rows are the picks. */
-export function judgedItems(plan: Plan): Item[] {
-  if (plan.runs.length === 0) return plan.picks.map((pick) => ({ ...pick, results: {} }));
-  const standings = standingsOf(plan.runs);
-  if (!judgeSamples(plan.agent.mode))
-    return plan.picks.map((pick) => withResults(plan, pick, standings.get(itemKey(pick))));
-  return [...standings.values()].map((standing) =>
-    withResults(
-      plan,
-      { format: 1, traceId: standing.seen?.traceId ?? null, pickedAs: "foundry", weight: null },
-      standing,
-    ),
+  if (!judgeSamples(plan.agent.mode)) return plan.picks.map((pick) => withResults(pick, byKey.get(itemKey(pick))));
+  return [...byKey.values()].map((judged) =>
+    withResults({ format: 1, traceId: judged[0]?.seen?.traceId ?? null, pickedAs: "foundry", weight: null }, judged),
   );
 }
 
-function statusOf(plan: Plan, items: Item[]): Summary["status"] {
-  if (plan.skipped || wasCapped(plan)) return "skipped";
-  if (plan.runs.length === 0) return plan.pool?.funnel.found === 0 ? "empty" : "completed";
-  if (items.length === 0) return plan.runs.some(({ end }) => end?.noTraces) ? "empty" : "failed";
-  const outcomes = items.flatMap((item) => Object.values(item.results ?? {}).map(({ outcome }) => outcome));
-  const lost = outcomes.filter((outcome) => outcome === "errored" || outcome === "missing").length;
-  if (lost === 0) return "completed";
-  return outcomes.some((outcome) => outcome === "passed" || outcome === "failed") ? "partial" : "failed";
+function runStatus(plan: Plan, outcomes: JudgeDone[], items: Item[]): Summary["status"] {
+  if (plan.skipped) return "skipped";
+  if (outcomes.length === 0) return plan.pool?.funnel.found === 0 ? "empty" : "completed";
+  if (outcomes.every(({ nothingJudged }) => nothingJudged === "capped")) return "skipped";
+  if (items.length === 0)
+    return outcomes.some(({ nothingJudged }) => nothingJudged === "no_traces") ? "empty" : "failed";
+  const seen = new Set(items.flatMap((item) => Object.values(item.results ?? {}).map(({ outcome }) => outcome)));
+  if (!seen.has("errored") && !seen.has("missing")) return "completed";
+  return seen.has("passed") || seen.has("failed") ? "partial" : "failed";
 }
 
-function judgingNotes(plan: Plan, evaluators: Summary["evaluators"]): string[] {
-  const causes = plan.runs.flatMap(({ end }) => end?.cause ?? []);
+function judgingNotes(outcomes: JudgeDone[], evaluators: Summary["evaluators"]): string[] {
+  const notes = outcomes.flatMap((outcome) => outcome.notes);
   const gaps = Object.entries(evaluators)
     .filter(([, { errored, missing }]) => errored + missing > 0)
     .map(([name, { errored, missing, cause = "" }]) =>
-      `${name}: ${errored} errored and ${missing} missing, which enter no rate. ${causes.includes(cause) ? "" : cause}`.trim(),
+      `${name}: ${errored} errored and ${missing} missing, which enter no rate. ${notes.includes(cause) ? "" : cause}`.trim(),
     );
-  return [...causes, ...gaps];
+  return [...notes, ...gaps];
 }
 
 /** What can be said of a run that has read and judged nothing. */
@@ -102,70 +91,57 @@ export function emptySummary(
   };
 }
 
-/** The summary of a plan whose runs have all ended, without its alerts. */
-export function buildSummary(plan: Plan, items: Item[], now: number): Summary {
-  const { agent, pool, runs } = plan;
-  // Also with no run: where every trace was broken, nothing is judged and yet the success rate is known.
-  const hasJudge = agent.projectEndpoint !== undefined && !plan.skipped;
-  const scores = scoreItems(hasJudge ? describeEvaluators(agent) : [], items, pool?.versions ?? null);
-  const status = statusOf(plan, items);
+/** The summary of a plan whose judges are done, without its alerts. */
+export function buildSummary(
+  plan: Plan,
+  outcomes: JudgeDone[],
+  items: Item[],
+  now: number,
+  // Even where nothing was judged: if every trace was broken, the success rate is known all the same.
+  evaluators = hasJudge(plan.agent) && !plan.skipped ? describeEvaluators(plan.agent) : [],
+): Summary {
+  const scores = scoreItems(evaluators, items, plan.pool?.versions ?? null);
+  const status = runStatus(plan, outcomes, items);
   return {
     ...emptySummary(plan, now),
-    ...pool,
+    ...plan.pool,
     ...scores,
     status,
     ...(status === "empty" && plan.kind === "backfill" && { absentFrom: plan.files }),
-    notes: [...new Set([...plan.notes, ...judgingNotes(plan, scores.evaluators)])],
-    tokens: sumBy(runs, ({ end }) => end?.tokens ?? 0),
-    foundryRuns: runs.flatMap(({ started, end }) =>
-      started && end
-        ? { evalId: started.evalId, runId: started.runId, status: end.status, reportUrl: end.reportUrl }
-        : [],
-    ),
+    notes: [...new Set([...plan.notes, ...judgingNotes(outcomes, scores.evaluators)])],
+    tokens: sumBy(outcomes, ({ tokens }) => tokens),
+    foundryRuns: outcomes.flatMap(({ runs }) => runs),
   };
 }
 
-async function itemsOf(plan: Plan, content: Content): Promise<{ plan: Plan; items: Item[] }> {
-  const items = judgedItems(plan);
-  if (!plan.agent.storeContent) return { plan, items };
+async function addConversations(items: Item[], content: ContentLoader): Promise<{ items: Item[]; notes: string[] }> {
   try {
     const conversations = await content();
-    return { plan, items: items.map((item) => withConversation(item, conversations.get(item.traceId ?? ""))) };
+    return { items: items.map((item) => withConversation(item, conversations.get(item.traceId ?? ""))), notes: [] };
   } catch (error) {
-    // Paid verdicts are worth more than the text beside them.
+    // Verdicts have been paid for, so they are stored even if the text beside them cannot be.
     if (!(error instanceof ServiceError) || error.kind === "transient") throw error;
-    return { plan: withNote(plan, `The items lack their conversations. ${error.message}`), items };
+    return { items, notes: [`The items lack their conversations. ${error.message}`] };
   }
 }
 
-/** Both writes are fenced, and the summary comes last. Gives nothing if another worker came between. */
-export async function writeResults(job: Job, finished: Plan, content: Content): Promise<Summary | undefined> {
-  const { agent, window, run, replaces } = finished;
-  const prefix = runPrefix(agent.name, window.from, run);
-  // In this order: items that belong to a later summary are then sure to have another version.
-  const itemsVersion = (await job.results.read(`${prefix}items.jsonl`))?.version ?? null;
-  if (((await readSummary(job.results, agent.name, window.from, run))?.version ?? null) !== replaces) return undefined;
-
-  const { plan, items } = await itemsOf(finished, content);
-  const summary = buildSummary(plan, items, job.now());
-  summary.alerts = await raiseAlerts(job.state, agent, summary, items);
-  const written =
-    (await job.results.write(`${prefix}items.jsonl`, serializeItems(items), itemsVersion)) &&
-    (await job.results.write(`${prefix}summary.json`, `${JSON.stringify(summary, null, 2)}\n`, replaces));
-  return written ? summary : undefined;
+/** Gives `undefined` if another worker stored the window's results first. */
+export function writeResults(job: Job, plan: Plan, outcomes: JudgeDone[], content: ContentLoader) {
+  const { agent, window, run, replaces } = plan;
+  return writeRun(job.results, { agent: agent.name, from: window.from, run, replaces }, async () => {
+    const judged = buildItems(plan, outcomes);
+    const { items, notes } = agent.storeContent
+      ? await addConversations(judged, content)
+      : { items: judged, notes: [] };
+    const summary = buildSummary({ ...plan, notes: [...plan.notes, ...notes] }, outcomes, items, job.now());
+    return { summary: { ...summary, alerts: await raiseAlerts(job.state, agent, summary, items) }, items };
+  });
 }
-
-const isNewer = (a: Summary, b: Summary): boolean =>
-  a.window.to > b.window.to || (a.window.to === b.window.to && a.finishedAt > b.finishedAt);
 
 /** All that follows from a stored summary. It may be repeated, so a worker that dies here loses nothing. */
 export async function followUp(job: Job, summary: Summary): Promise<void> {
   const { agent, run, kind, status, tokens, alerts } = summary;
-  if (kind !== "adhoc") {
-    await updateDocument(job.results, latestKey(agent), summaryDocument, (latest) =>
-      !latest || isNewer(summary, latest) ? summary : undefined,
-    );
-  }
+  if (kind !== "adhoc") await updateLatest(job.results, summary);
   await recordInRollups(job.results, summary, await readItems(job.results, summary));
   const message = [`Run ${run} of ${agent}: ${status}.`, ...(status === "failed" ? summary.notes : [])].join(" ");
   job.log(status === "failed" ? "error" : "info", { event: "run_done", agent, run, kind, status, tokens, message });

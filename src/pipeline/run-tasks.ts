@@ -1,65 +1,77 @@
+// The flow of the command line and the library: where the functions leave a queue message, this waits.
+import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
+import type { Agent } from "../config/agent.ts";
+import type { Batch, Judge, JudgeDone } from "../judges/judge.ts";
+import type { Interaction } from "../model/interaction.ts";
 import type { Summary } from "../model/results.ts";
+import type { Checkpoint, Judged } from "../model/verdict.ts";
 import { ServiceError } from "../util/errors.ts";
-import { describeWindow, isoTime, MINUTE, SECOND } from "../util/time.ts";
-import { advance, type Step } from "./advance.ts";
+import { backoffMs } from "../util/retry.ts";
+import { describeWindow, isoTime, MINUTE, SECOND, startOfDay, type Window } from "../util/time.ts";
+import { advance, waitAfter, type Waiting } from "./advance.ts";
 import type { Job } from "./job.ts";
 import type { StoredPlan } from "./plan.ts";
-import { begin, type Task } from "./planning.ts";
+import { planWindow, type Task } from "./planning.ts";
 
-/** How many windows Foundry may be judging at once. */
+/** How many windows may be with their judges at once. */
 const IN_FLIGHT = 16;
 const FIRST_DELAY_MS = SECOND / 4;
 const LONGEST_DELAY_MS = 15 * SECOND;
-const MAX_HITCHES = 6;
+const MAX_FAULTS_IN_A_ROW = 6;
 const LONGEST_PAUSE_MS = 2 * MINUTE;
+const TRIAL_DEADLINE_HOURS = 0.2;
+
+type Clock = Pick<Job, "now" | "progress">;
 
 export type Finished = { task: Task; summary: Summary; reused: boolean } | { task: Task; error: unknown };
 
 /** Waits for as long as the service asked, or leaves a longer wait to a later command. */
-async function pause(job: Job, { plan }: StoredPlan, step: Step, leastMs: number): Promise<void> {
-  if (step.done) return;
-  const held = plan.runs.flatMap(({ started, end, notBefore }) => ((started ?? end) ? [] : notBefore));
-  const until = Math.max(job.now() + step.waitMs, ...held);
-  if (until > job.now() + LONGEST_PAUSE_MS) {
-    const cause = step.hitch ?? "Foundry has asked for a pause.";
+async function pause({ now, progress }: Clock, { fault, waitMs = 0, blockedUntil = 0 }: Waiting, leastMs: number) {
+  const until = Math.max(now() + waitMs, blockedUntil);
+  if (until > now() + LONGEST_PAUSE_MS) {
+    const cause = fault ?? "The judge has asked for a pause.";
     throw new ServiceError("transient", `${cause} Repeat the command after ${isoTime(until)} to go on.`);
   }
-  if (step.hitch) job.progress?.(`${step.hitch} It will be tried again`);
-  await sleep(Math.max(step.waitMs, leastMs));
+  if (fault) progress?.(`${fault} It will be tried again`);
+  await sleep(Math.max(waitMs, leastMs));
 }
 
-/** Polls at once, then backs off. Gives up after several passing faults in a row; the plan stays for the next command. */
-async function waitFor(job: Job, task: Task, stored: StoredPlan): Promise<Summary> {
-  for (let polls = 0, hitches = 0; ; polls++) {
-    const step = await advance(job, stored);
-    if (step.done) {
-      if (step.summary) return step.summary;
-      throw new ServiceError("transient", `The plan of run ${task.run} was removed before it had a result.`);
-    }
-    const { runs } = stored.plan;
-    if (step.hitch) hitches++;
-    else if (runs.every(({ started, end }) => started ?? end)) hitches = 0;
-    if (hitches >= MAX_HITCHES) throw new ServiceError("transient", `${step.hitch} Repeat the command to go on.`);
-    const subject = `${task.agent.name}, ${describeWindow(task.window)}`;
-    if (runs.some(({ started, end, unanswered }) => !started && !end && unanswered.length > 0)) {
-      job.progress?.(`Making sure that an unanswered request started no run for ${subject}; this takes under a minute`);
-    } else
-      job.progress?.(`Foundry is judging ${subject}; runs ended`, runs.filter(({ end }) => end).length, runs.length);
-    await pause(job, stored, step, Math.min(LONGEST_DELAY_MS, FIRST_DELAY_MS * 1.5 ** polls));
+/** Steps at once, then with backoff. Gives up after several transient faults in a row. */
+async function stepUntilDone<Done extends { done: true }>(
+  clock: Clock,
+  label: string,
+  step: () => Promise<Waiting | Done>,
+): Promise<Done> {
+  for (let polls = 0, faults = 0; ; polls++) {
+    const result = await step();
+    if (result.done) return result;
+    const { fault, blockedUntil, status, progress } = result;
+    if (fault) faults++;
+    else if (blockedUntil === undefined) faults = 0;
+    if (faults >= MAX_FAULTS_IN_A_ROW) throw new ServiceError("transient", `${fault} Repeat the command to go on.`);
+    if (status) clock.progress?.(`${label}: ${status}`, progress?.done, progress?.total);
+    await pause(clock, result, backoffMs(polls, FIRST_DELAY_MS, LONGEST_DELAY_MS));
   }
 }
 
-/** Plans a task and starts its runs. Gives the function that waits for its end. */
+async function finishPlan(job: Job, task: Task, stored: StoredPlan): Promise<Summary> {
+  const label = `${task.agent.name}, ${describeWindow(task.window)}`;
+  const { summary } = await stepUntilDone(job, label, () => advance(job, stored));
+  if (summary) return summary;
+  throw new ServiceError("transient", `The plan of run ${task.run} was removed before it had a result.`);
+}
+
+/** Plans a task and sets its judges to work. Gives the function that waits for its end. */
 async function start(job: Job, task: Task): Promise<() => Promise<Finished>> {
   try {
-    const begun = await begin(job, task);
-    if ("summary" in begun) return async () => ({ task, summary: begun.summary, reused: true });
-    const { stored, interactions } = begun;
+    const planned = await planWindow(job, task);
+    if ("summary" in planned) return async () => ({ task, summary: planned.summary, reused: true });
+    const { stored, interactions } = planned;
     const step = await advance(job, stored, { interactions, startOnly: true });
-    await pause(job, stored, step, 0);
+    if (!step.done) await pause(job, step, 0);
     return () =>
-      waitFor(job, task, stored).then(
+      finishPlan(job, task, stored).then(
         (summary) => ({ task, summary, reused: false }),
         (error: unknown) => ({ task, error }),
       );
@@ -70,11 +82,48 @@ async function start(job: Job, task: Task): Promise<() => Promise<Finished>> {
 
 /** Runs tasks to their ends, several at once, and gives the results in order. One's failure stops no other. */
 export async function* finishTasks(job: Job, tasks: Task[]): AsyncGenerator<Finished> {
-  const flying: (() => Promise<Finished>)[] = [];
+  const inFlight: (() => Promise<Finished>)[] = [];
   for (const task of tasks) {
-    flying.push(await start(job, task));
-    const oldest = flying.length >= IN_FLIGHT && flying.shift();
+    inFlight.push(await start(job, task));
+    const oldest = inFlight.length >= IN_FLIGHT && inFlight.shift();
     if (oldest) yield await oldest();
   }
-  for (const finish of flying) yield await finish();
+  for (const finish of inFlight) yield await finish();
+}
+
+/**
+ * Has one interaction judged, with no plan and outside the daily cap, to try a set-up. There is no second try that
+ * could hide a fault, unless the first taught the judge how this service wants to be asked.
+ */
+export async function judgeOnce(
+  judge: Judge,
+  { agent, window, interaction }: { agent: Agent; window: Window; interaction: Interaction },
+  clock: Clock,
+): Promise<Pick<Judged, "verdicts" | "delivery"> & { tokens: number }> {
+  const checkpoint = {
+    current: undefined as Checkpoint | undefined,
+    async update(change: (stored: Checkpoint | undefined) => Checkpoint | undefined) {
+      const next = change(checkpoint.current);
+      checkpoint.current = next ?? checkpoint.current;
+      return next !== undefined;
+    },
+  };
+  const wasOutdated = () =>
+    Object.values(checkpoint.current?.judged[0]?.verdicts ?? {}).some(({ code }) => code === "outdated_eval");
+  const batch: Batch = {
+    id: `doctor-${randomUUID()}`,
+    agent: { ...agent, runDeadlineHours: TRIAL_DEADLINE_HOURS },
+    window,
+    subjects: [{ key: interaction.traceId, traceId: interaction.traceId, wasRead: true }],
+    maxTraces: 1,
+    load: async (subjects) => subjects.map((subject) => ({ ...subject, interaction })),
+    charge: async ({ prepaid }) => (prepaid || wasOutdated() ? startOfDay(clock.now()) : undefined),
+    publishedRuns: async () => [],
+    now: clock.now,
+    log() {},
+  };
+  const { judged, tokens } = await stepUntilDone<JudgeDone>(clock, agent.name, () =>
+    judge.step(batch, checkpoint).catch(waitAfter),
+  );
+  return { verdicts: judged[0]?.verdicts ?? {}, delivery: judged[0]?.delivery, tokens };
 }

@@ -1,3 +1,4 @@
+// Reads a window's pool and draws its picks, or takes a list of ids in their place.
 import * as z from "zod";
 import type { Agent } from "../config/agent.ts";
 import { defineDocument } from "../model/document.ts";
@@ -10,24 +11,24 @@ import { readDocument, updateDocument } from "../storage/documents.ts";
 import { keySegment, type Store } from "../storage/store.ts";
 import type { EarlierRead } from "../traces/sources/source.ts";
 import type { Window } from "../util/time.ts";
-import { scopeOf } from "./content.ts";
+import { traceScope } from "./content.ts";
 import type { Job } from "./job.ts";
-import type { PoolAccount } from "./plan.ts";
+import type { PoolSummary } from "./plan.ts";
 
-export interface Reading {
+export interface WindowRead {
   agent: Agent;
   window: Window;
   signal?: AbortSignal;
 }
 
-export interface ReadPool {
+export interface PoolRead {
   pool: ClosedPool;
   traffic: number;
   notes: string[];
 }
 
 export interface Sample {
-  pool: PoolAccount | null;
+  pool: PoolSummary | null;
   notes: string[];
   picks: Item[];
   interactions: Interaction[];
@@ -36,14 +37,14 @@ export interface Sample {
 
 export async function readPool(
   job: Job,
-  { agent, window, signal }: Reading,
+  { agent, window, signal }: WindowRead,
   earlierReads: EarlierRead[],
-): Promise<ReadPool> {
+): Promise<PoolRead> {
   const pool = createPool();
   const step = `Reading the traces of ${agent.name}`;
   let taken = 0;
   job.progress?.(step);
-  const request = { ...scopeOf(agent, window), maxPool: agent.maxPool, earlierReads, signal };
+  const request = { ...traceScope(agent, window), maxPool: agent.maxPool, earlierReads, signal };
   const scan = await job.traceSource(agent).scan(request, (interaction) => {
     pool.add(interaction);
     if (++taken % 500 === 0) job.progress?.(step, taken);
@@ -58,7 +59,7 @@ export async function readPool(
   };
 }
 
-function itemOf(pick: Pick, interaction: Interaction | undefined, storeContent: boolean): Item {
+function pickToItem(pick: Pick, interaction: Interaction | undefined, storeContent: boolean): Item {
   const { traceId, pickedAs, weight, duplicates, certain } = pick;
   // Signals are the user's own words.
   const why =
@@ -83,8 +84,8 @@ function pickedCounts(picks: Pick[]): Funnel["picked"] {
 /** Draws from a pool, which holds no content, and reads the picks again in full. */
 export async function takeSample(
   job: Job,
-  { agent, window, signal }: Reading,
-  { pool, traffic, notes }: ReadPool,
+  { agent, window, signal }: WindowRead,
+  { pool, traffic, notes }: PoolRead,
   { budget, memory }: { budget: number; memory: string[] },
 ): Promise<Sample> {
   job.progress?.(`Sampling ${agent.name}`);
@@ -92,7 +93,7 @@ export async function takeSample(
   const drawn = drawSample(pool, { budget, randomShare: agent.randomShare, seed, memory });
   const traceIds = drawn.map((pick) => pick.traceId);
   const interactions =
-    drawn.length > 0 ? await job.traceSource(agent).read({ ...scopeOf(agent, window), signal }, traceIds) : [];
+    drawn.length > 0 ? await job.traceSource(agent).read({ ...traceScope(agent, window), signal }, traceIds) : [];
   const byId = new Map(interactions.map((one) => [one.traceId, one]));
   const { checks, brokenExamples, versions } = pool;
   return {
@@ -100,7 +101,7 @@ export async function takeSample(
     notes: drawn.some((pick) => pick.weight === null)
       ? [...notes, "randomShare is 0, so there is no estimate."]
       : notes,
-    picks: drawn.map((pick) => itemOf(pick, byId.get(pick.traceId), agent.storeContent)),
+    picks: drawn.map((pick) => pickToItem(pick, byId.get(pick.traceId), agent.storeContent)),
     interactions,
     drawn,
   };
@@ -114,14 +115,14 @@ const NOTE = "These ids were listed, not sampled, so there is no estimate.";
 
 const hasContent = (interaction: Interaction): boolean => interaction.query.length + interaction.response.length > 0;
 
-/** Exactly the ids listed. A trace that Spotcheck cannot read still goes to Foundry, by its id. */
-export async function takeListed(job: Job, { agent, window }: Reading, listed: IdList): Promise<Sample> {
+/** Exactly the ids listed. A trace that Spotcheck cannot read still goes to the judge, by its id. */
+export async function takeListed(job: Job, { agent, window }: WindowRead, listed: IdList): Promise<Sample> {
   const sample = { pool: null, notes: [NOTE], drawn: [] };
   if ("responseIds" in listed) {
     const picks = listed.responseIds.map((responseId): Item => ({ ...LISTED, traceId: null, responseId }));
     return { ...sample, picks, interactions: [] };
   }
-  const found = listed.read ? await job.traceSource(agent).read(scopeOf(agent, window), listed.traceIds) : [];
+  const found = listed.read ? await job.traceSource(agent).read(traceScope(agent, window), listed.traceIds) : [];
   const byId = new Map(found.filter(hasContent).map((one) => [one.traceId, one]));
   const picks = listed.traceIds.map((traceId): Item => {
     const interaction = byId.get(traceId);

@@ -1,17 +1,17 @@
+// The timer's flow: resume open plans, then plan each agent's due windows. What does not fit goes onto the window queue.
 import pLimit from "p-limit";
 import { notifyIncidents } from "../alerts/notify.ts";
 import type { Agent } from "../config/agent.ts";
-import { statusDocument } from "../model/results.ts";
 import { refreshReport } from "../report/report.ts";
-import { statusKey } from "../results/repository.ts";
-import { checkDocument, updateDocument } from "../storage/documents.ts";
+import { writeStatus } from "../results/repository.ts";
+import { checkDocument } from "../storage/documents.ts";
 import { errorMessage, ServiceError } from "../util/errors.ts";
-import { isoTime, MINUTE, SECOND, type Window } from "../util/time.ts";
+import { MINUTE, SECOND, type Window } from "../util/time.ts";
 import { advance } from "./advance.ts";
 import { dueWindows, isUnplanned, openCursor, readCursor } from "./cursor.ts";
 import { type Job, type QueuedJob, type WindowMessage, windowMessageDocument } from "./job.ts";
-import { begin, type Task } from "./planning.ts";
-import { pollLater, pollMessageOf, type Resumed, resumePlans } from "./poll.ts";
+import { planWindow, type Task } from "./planning.ts";
+import { pollLater, pollMessage, type Resumed, resumePlans } from "./poll.ts";
 import { readGridHistory, runName } from "./windows.ts";
 
 /** A week of hourly windows fits. Any more wait for the next tick. */
@@ -26,17 +26,8 @@ const liveTask = (agent: Agent, window: Window): Task => ({ agent, window, kind:
 /** The present window first, then what an outage left, oldest first. */
 export async function dueTasks(job: Job, agent: Agent): Promise<Task[]> {
   const cursor = await openCursor(job.state, agent, job.now());
-  const cuts = await readGridHistory(job.state, agent);
-  return dueWindows(cursor, cuts, agent, job.now(), WINDOWS_PER_TICK).map((window) => liveTask(agent, window));
-}
-
-export async function recordStatus(job: Job, agent: string, problem: string | null): Promise<void> {
-  await updateDocument(job.results, statusKey(agent), statusDocument, () => ({
-    format: 1,
-    agent,
-    checkedAt: isoTime(job.now()),
-    problem,
-  }));
+  const history = await readGridHistory(job.state, agent);
+  return dueWindows(cursor, history, agent, job.now(), WINDOWS_PER_TICK).map((window) => liveTask(agent, window));
 }
 
 export const windowMessage = (agent: Agent, window?: Window, tries = 0): WindowMessage => ({
@@ -46,18 +37,18 @@ export const windowMessage = (agent: Agent, window?: Window, tries = 0): WindowM
   tries,
 });
 
-/** Reads a window and starts its runs. After a passing fault it goes back onto the queue; its cursor has not moved. */
+/** Reads a window and starts its runs. After a transient fault it goes back onto the queue; its cursor has not moved. */
 async function takeWindow(job: QueuedJob, task: Task, readDeadlineMs: number, tries: number): Promise<void> {
   const signal = AbortSignal.timeout(readDeadlineMs);
   try {
-    const begun = await begin(job, { ...task, signal });
-    if ("summary" in begun) return;
-    const step = await advance(job, begun.stored, { interactions: begun.interactions });
-    await pollLater(job, pollMessageOf(begun.stored, 0), step);
+    const planned = await planWindow(job, { ...task, signal });
+    if ("summary" in planned) return;
+    const step = await advance(job, planned.stored, { interactions: planned.interactions });
+    await pollLater(job, pollMessage(planned.stored, 0), step);
   } catch (error) {
-    const passing = error instanceof ServiceError && error.kind === "transient" ? error : undefined;
-    if ((passing ?? signal.aborted) && tries + 1 < MAX_TRIES) {
-      const delay = Math.max(FIRST_RETRY_MS * 2 ** tries, passing?.retryAfterMs ?? 0);
+    const transient = error instanceof ServiceError && error.kind === "transient" ? error : undefined;
+    if ((transient ?? signal.aborted) && tries + 1 < MAX_TRIES) {
+      const delay = Math.max(FIRST_RETRY_MS * 2 ** tries, transient?.retryAfterMs ?? 0);
       await job.windows.send(windowMessage(task.agent, task.window, tries + 1), delay);
     }
     throw error;
@@ -92,13 +83,13 @@ export async function handleWindow(job: QueuedJob, body: unknown): Promise<void>
         await takeWindow(job, liveTask(agent, window), QUEUED_READ_DEADLINE_MS, tries);
     } else {
       await runAgent(job, agent, QUEUED_READ_DEADLINE_MS);
-      await recordStatus(job, name, null);
+      await writeStatus(job.results, name, job.now(), null);
     }
   } catch (error) {
     // The window is still due, or its plan is stored: either way a later message or tick takes it up.
     if (!(error instanceof ServiceError)) throw error;
     job.log("error", { event: "problem", agent: name, message: errorMessage(error) });
-    await recordStatus(job, name, errorMessage(error));
+    await writeStatus(job.results, name, job.now(), errorMessage(error));
   }
 }
 
@@ -114,7 +105,7 @@ const RESUME_MS = MINUTE;
 const START_AGENTS_MS = 2 * MINUTE;
 const READ_DEADLINE_MS = 2 * MINUTE;
 
-/** What the timer does. One agent's failure stops no other; the tick throws at its end, naming them all. */
+/** One agent's failure stops no other; the tick throws at its end, naming them all. */
 export async function tick(job: QueuedJob): Promise<void> {
   const startedAt = job.now();
   const failures: string[] = [];
@@ -138,7 +129,7 @@ export async function tick(job: QueuedJob): Promise<void> {
     if (job.now() > startedAt + START_AGENTS_MS) return void overflow.push(agent);
     const problem = await attempt(() => runAgent(job, agent, READ_DEADLINE_MS), agent.name);
     await attempt(
-      () => recordStatus(job, agent.name, problem ?? resumed.waitingOn.get(agent.name) ?? null),
+      () => writeStatus(job.results, agent.name, job.now(), problem ?? resumed.waitingOn.get(agent.name) ?? null),
       agent.name,
     );
   });

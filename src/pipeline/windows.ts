@@ -1,3 +1,5 @@
+// Windows lie on a grid of `lookbackHours`. The grid can change, and a backfill may use another than the timer's, so each
+// window is recorded in the grid history before it is planned, and recorded time is never divided in another way.
 import * as z from "zod";
 import type { Agent } from "../config/agent.ts";
 import { defineDocument } from "../model/document.ts";
@@ -16,7 +18,7 @@ export const settleMs = (agent: Agent): number => agent.settleMinutes * MINUTE;
 export const gridFloor = (agent: Agent, at: number): number =>
   Math.floor(at / windowLength(agent)) * windowLength(agent);
 
-/** The last cell that ended at least the settling delay ago. */
+/** The last window that ended at least the settling delay ago. */
 export function newestWindow(agent: Agent, now: number): Window {
   const to = gridFloor(agent, now - settleMs(agent));
   return { from: to - windowLength(agent), to };
@@ -37,58 +39,55 @@ const compact = (at: number): string => isoTime(at).replace(/[-:]|\.\d+/g, "");
 /** A live run and a backfill of one window share this name, so only one of them can exist. */
 export const runName = (window: Window): string => `${compact(window.from)}-${compact(window.to)}`;
 
-// Windows follow the grid, but the grid can change, and a backfill may use another than the timer's. So each window is
-// recorded before it is planned, and time that has once been cut into windows is never cut in another way.
+/** A period of windows of one length, so that a year on one grid is one entry. */
+const gridPeriodSchema = windowSchema.extend({ step: z.number().positive() });
+export type GridPeriod = z.infer<typeof gridPeriodSchema>;
 
-/** A stretch of time in windows of one length, so that a year on one grid is one entry. */
-const cutSchema = windowSchema.extend({ step: z.number().positive() });
-export type GridPeriod = z.infer<typeof cutSchema>;
+const gridHistorySchema = z.object({ format: z.literal(1), cuts: z.array(gridPeriodSchema) });
+const gridHistoryDocument = defineDocument(gridHistorySchema);
 
-const cutsSchema = z.object({ format: z.literal(1), cuts: z.array(cutSchema) });
-const cutsDocument = defineDocument(cutsSchema);
-
-const cutsKey = (agent: Agent): string => `cuts/${keySegment(agent.name)}.json`;
+const gridHistoryKey = (agent: Agent): string => `cuts/${keySegment(agent.name)}.json`;
 
 export const readGridHistory = async (state: Store, agent: Agent): Promise<GridPeriod[]> =>
-  (await readDocument(state, cutsKey(agent), cutsDocument))?.value.cuts ?? [];
+  (await readDocument(state, gridHistoryKey(agent), gridHistoryDocument))?.value.cuts ?? [];
 
 function windowAt(cuts: GridPeriod[], at: number): Window | undefined {
-  const cut = cuts.find(({ from, to }) => from <= at && at < to);
-  if (!cut) return undefined;
-  const from = at - ((at - cut.from) % cut.step);
-  return { from, to: from + cut.step };
+  const period = cuts.find(({ from, to }) => from <= at && at < to);
+  if (!period) return undefined;
+  const from = at - ((at - period.from) % period.step);
+  return { from, to: from + period.step };
 }
 
-/** The windows that cover a range: those already cut, whole, and the grid's between them, short where they must be. */
+/** The windows that cover a range: those already recorded, whole, and the grid's between them, short where they must be. */
 export function* windowsOver(agent: Agent, range: Window, cuts: GridPeriod[]): Generator<Window> {
   for (let from = range.from; from < range.to;) {
-    const nextCut = cuts.find((cut) => cut.from > from)?.from ?? Infinity;
-    const to = Math.min(gridFloor(agent, from) + windowLength(agent), range.to, nextCut);
+    const nextPeriod = cuts.find((period) => period.from > from)?.from ?? Infinity;
+    const to = Math.min(gridFloor(agent, from) + windowLength(agent), range.to, nextPeriod);
     const window = windowAt(cuts, from) ?? { from, to };
     yield window;
     from = window.to;
   }
 }
 
-function withCut(cuts: GridPeriod[], { from, to }: Window): GridPeriod[] {
+function addWindow(cuts: GridPeriod[], { from, to }: Window): GridPeriod[] {
   const joined: GridPeriod[] = [];
-  for (const cut of [...cuts, { from, to, step: to - from }].sort((a, b) => a.from - b.from)) {
+  for (const period of [...cuts, { from, to, step: to - from }].sort((a, b) => a.from - b.from)) {
     const last = joined.at(-1);
-    if (last?.to === cut.from && last.step === cut.step) last.to = cut.to;
-    else joined.push({ ...cut });
+    if (last?.to === period.from && last.step === period.step) last.to = period.to;
+    else joined.push({ ...period });
   }
   return joined;
 }
 
-/** Throws if another worker has meanwhile cut some of this time in another way. */
+/** Throws if another worker has meanwhile divided some of this time in another way. */
 export async function recordWindow(state: Store, agent: Agent, window: Window): Promise<void> {
   const stored = await updateDocument(
     state,
-    cutsKey(agent),
-    cutsDocument,
-    (current): z.infer<typeof cutsSchema> | undefined => {
+    gridHistoryKey(agent),
+    gridHistoryDocument,
+    (current): z.infer<typeof gridHistorySchema> | undefined => {
       const cuts = current?.cuts ?? [];
-      return cuts.some((cut) => overlaps(cut, window)) ? undefined : { format: 1, cuts: withCut(cuts, window) };
+      return cuts.some((period) => overlaps(period, window)) ? undefined : { format: 1, cuts: addWindow(cuts, window) };
     },
   );
   const recorded = windowAt(stored?.cuts ?? [], window.from);

@@ -1,7 +1,7 @@
 import type { TokenCredential } from "@azure/identity";
 import { createWebhook } from "../alerts/notify.ts";
 import type { Settings } from "../config/settings.ts";
-import type { Judge } from "../judges/judge.ts";
+import { createJudges } from "../judges/judges.ts";
 import type { Stores } from "../storage/store.ts";
 import type { TraceSource } from "../traces/sources/source.ts";
 import { UsageError } from "../util/errors.ts";
@@ -33,15 +33,7 @@ export function wireJob(settings: Settings, stores: Stores, credential: TokenCre
       if (!appInsightsResourceId) throw new UsageError(`APPINSIGHTS_RESOURCE_ID is not set for ${name}.`);
       return sourceAt(appInsightsResourceId);
     },
-    judgeAt: oncePerKey((endpoint) =>
-      lazyAdapter<Judge>(
-        { define: true, start: true, find: true, poll: true, collect: true, cancel: true },
-        async () => {
-          const { foundryJudge } = await import("../judges/foundry/api.ts");
-          return foundryJudge({ endpoint, credential, state: stores.state });
-        },
-      ),
-    ),
+    judges: createJudges({ credential, state: stores.state }),
     webhook: webhookUrl === undefined ? undefined : createWebhook(webhookUrl),
   };
 }

@@ -1,3 +1,4 @@
+// The store on Blob Storage, and the queue on Queue Storage.
 import { extname } from "node:path";
 import { text } from "node:stream/consumers";
 import type { TokenCredential } from "@azure/identity";
@@ -6,6 +7,7 @@ import { QueueServiceClient } from "@azure/storage-queue";
 import type { StorageAccount } from "../config/settings.ts";
 import { compareText } from "../util/collections.ts";
 import { errorMessage, ServiceError } from "../util/errors.ts";
+import { parseRetryAfter } from "../util/retry.ts";
 import { DAY, SECOND } from "../util/time.ts";
 import { type Queue, RESULTS_CONTAINER, STATE_CONTAINER, type Store, type Stores } from "./store.ts";
 
@@ -35,15 +37,14 @@ export function storageError(error: unknown, place: string, role: string): Servi
   const status = httpStatus(error);
   const said = errorMessage(error).split("\n")[0];
   if (status === 401 || status === 403) {
-    const mend = `Give Spotcheck's identity the role ${role} on the storage account`;
-    return new ServiceError("setup", `Storage refused access to ${place} (${status}). ${mend}. ${said}`, {
+    const fix = `Give Spotcheck's identity the role ${role} on the storage account`;
+    return new ServiceError("setup", `Storage refused access to ${place} (${status}). ${fix}. ${said}`, {
       cause: error,
     });
   }
-  const wait = error instanceof RestError ? Number(error.response?.headers.get("retry-after")) : NaN;
   return new ServiceError("transient", `Storage failed on ${place}: ${said}`, {
     cause: error,
-    retryAfterMs: wait > 0 ? wait * SECOND : undefined,
+    retryAfterMs: error instanceof RestError ? parseRetryAfter(error.response?.headers) : undefined,
   });
 }
 

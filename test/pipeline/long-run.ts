@@ -1,6 +1,7 @@
+import { foundryJudge } from "../../src/judges/foundry/foundry-judge.ts";
 import { handlePoll, resumePlans } from "../../src/pipeline/poll.ts";
 import { handleWindow, runAgent } from "../../src/pipeline/tick.ts";
-import { sumBy } from "../../src/util/collections.ts";
+import { mapValues, sumBy } from "../../src/util/collections.ts";
 import { DAY, HOUR, MINUTE } from "../../src/util/time.ts";
 import { memoryStores } from "../stand-ins/memory-store.ts";
 import { anAgent, anInteraction } from "../support/builders.ts";
@@ -16,13 +17,18 @@ export async function stateSizesOver(days) {
   const word = () => Array.from({ length: 4 }, () => dice.oneOf("ka", "lo", "mi", "ne", "su", "ta")).join("");
   const [traffic, waiting, sizes] = [[], [], []];
   const foundry = simulatedFoundry(dice, () => now);
+  const api = mapValues(
+    foundry,
+    (call) =>
+      async (...args) =>
+        call(...args),
+  );
   const queueOf = (handle) => ({ send: async (body, delayMs) => void waiting.push({ handle, body, delayMs }) });
   const job = {
     ...memoryStores(),
     agents: [anAgent({ runDeadlineHours: 0.1 })],
     traceSource: () => simulatedSource(traffic, () => now),
-    judgeAt: () =>
-      Object.fromEntries(Object.entries(foundry).map(([name, call]) => [name, async (...args) => call(...args)])),
+    judges: { foundry: foundryJudge(() => api) },
     polls: queueOf(handlePoll),
     windows: queueOf(handleWindow),
     now: () => now,

@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { advance } from "../../src/pipeline/advance.ts";
-import { begin } from "../../src/pipeline/planning.ts";
+import { planWindow } from "../../src/pipeline/planning.ts";
 import { handlePoisonedPoll, handlePoll } from "../../src/pipeline/poll.ts";
 import { dueTasks, handlePoisonedWindow, handleWindow, tick } from "../../src/pipeline/tick.ts";
 import { DAY, HOUR, MINUTE, SECOND } from "../../src/util/time.ts";
@@ -51,7 +51,7 @@ describe("starting a paid run", () => {
     expect(await rig.statuses()).toEqual(["completed"]);
   });
 
-  test("a request frozen on its way, which becomes a twin after the window is done, is cancelled and reported", async () => {
+  test("a request frozen on its way, which becomes a duplicate run after the window is done, is cancelled and reported", async () => {
     const [arrived, thaw] = [withResolvers(), withResolvers()];
     const rig = await rigWithTraces();
     rig.foundry.options.before = async ({ route }) => {
@@ -71,9 +71,9 @@ describe("starting a paid run", () => {
     expect(await rig.summaries()).toEqual(before);
   });
 
-  test("a worker that wakes with an old copy of the plan does not end the watch for twins", async () => {
+  test("a worker that wakes with an old copy of the plan does not end the search for duplicate runs", async () => {
     const rig = await rigWithTraces();
-    const { stored: oldCopy } = await begin(rig.job, (await dueTasks(rig.job, rig.job.agents[0]))[0]);
+    const { stored: oldCopy } = await planWindow(rig.job, (await dueTasks(rig.job, rig.job.agents[0]))[0]);
     rig.foundry.inject({ on: "createRun", status: 500 });
     await rig.tickAndDrain();
     await advance(rig.job, oldCopy);
@@ -115,7 +115,7 @@ describe("a set-up fault", () => {
     expect([rig.foundry.runs.length, await rig.statuses()]).toEqual([1, ["completed"]]);
   });
 
-  test("that was a wrong endpoint is mended by correcting the setting", async () => {
+  test("that was a wrong endpoint is fixed by correcting the setting", async () => {
     const rig = await rigWithTraces();
     const [agent] = rig.job.agents;
     rig.job.agents = [{ ...agent, projectEndpoint: agent.projectEndpoint.replace(/test$/, "tset") }];
@@ -125,7 +125,7 @@ describe("a set-up fault", () => {
     expect(await rig.statuses()).toEqual(["completed"]);
   });
 
-  test("that nobody mends ends in a failed summary after seven days", async () => {
+  test("that nobody fixes ends in a failed summary after seven days", async () => {
     const rig = await rigWithTraces({ agent: { lookbackHours: 1 }, foundry: { missingRole: true } });
     await expect(tick(rig.job)).rejects.toThrow("Foundry User");
     await rig.tickAndDrain(at("10:20") + 7 * DAY);
@@ -214,7 +214,7 @@ describe("a waiting plan", () => {
     const rig = await rigWithTraces();
     const [task] = await dueTasks(rig.job, rig.job.agents[0]);
     const agent = { ...task.agent, projectEndpoint: rig.foundry.endpoint.replace(/test$/, "typo") };
-    const { stored } = await begin(rig.job, { ...task, agent, kind: "adhoc", run: "adhoc-typo" });
+    const { stored } = await planWindow(rig.job, { ...task, agent, kind: "adhoc", run: "adhoc-typo" });
     await expect(advance(rig.job, stored)).rejects.toMatchObject({ kind: "setup" });
     await tick(rig.job);
     expect(rig.logs.at(-1).event).toBe("tick_done");
@@ -282,9 +282,9 @@ describe("state", () => {
     expect(keys.map((key) => key.split("/")[0])).toEqual(["cursors", "cuts", "spending", "memory", "alerts", "plans"]);
     for (const key of keys) {
       const rig = await rigWithTraces();
-      await rig.job.state.write(key, '{"format":2}');
+      await rig.job.state.write(key, '{"format":99}');
       const stored = await rig.job.state.read(key);
-      await expect(rig.tickAndDrain(), key).rejects.toThrow(/format 2/);
+      await expect(rig.tickAndDrain(), key).rejects.toThrow(/format 99/);
       expect(await rig.job.state.read(key)).toEqual(stored);
     }
   });

@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { backfillTasks } from "../../src/pipeline/backfill.ts";
 import { readCursor } from "../../src/pipeline/cursor.ts";
-import { begin } from "../../src/pipeline/planning.ts";
+import { planWindow } from "../../src/pipeline/planning.ts";
 import { tick } from "../../src/pipeline/tick.ts";
 import { newestWindow, readGridHistory, uncovered } from "../../src/pipeline/windows.ts";
 import { ServiceError } from "../../src/util/errors.ts";
@@ -110,9 +110,9 @@ describe("ticks", () => {
     rig.setClock(at("19:15"));
     const coarse = { ...rig.job.agents[0], lookbackHours: 3 };
     const [first, stale] = await backfillTasks(rig.job, coarse, { from: at("12:00"), to: at("18:00") }, false);
-    await begin(rig.job, first);
+    await planWindow(rig.job, first);
     await rig.tickAndDrain();
-    await expect(begin(rig.job, stale)).rejects.toThrow(/overlaps a window of another lookbackHours/);
+    await expect(planWindow(rig.job, stale)).rejects.toThrow(/overlaps a window of another lookbackHours/);
 
     const hours = ["09", "10", "11", "12", "15", "16", "17", "18"];
     expect(startsOf(await rig.summaries())).toEqual(hours.map((hour) => `${hour}:00`));
@@ -124,7 +124,7 @@ describe("ticks", () => {
   test("the first takes up a backfilled window that its own cell lies in", async () => {
     const rig = await jobRig({ start: at("12:15") });
     const coarse = { ...rig.job.agents[0], lookbackHours: 6 };
-    await begin(rig.job, (await backfillTasks(rig.job, coarse, { from: at("06:00"), to: at("12:00") }, false))[0]);
+    await planWindow(rig.job, (await backfillTasks(rig.job, coarse, { from: at("06:00"), to: at("12:00") }, false))[0]);
     await rig.tickAndDrain();
     await rig.tickAndDrain(at("13:15"));
     expect(startsOf(await rig.summaries())).toEqual(["06:00", "12:00"]);

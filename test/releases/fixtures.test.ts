@@ -14,11 +14,38 @@ async function emptyDeployment() {
   return deployment;
 }
 
+/** Where each key of a format 1 plan has gone: its runs into Foundry's checkpoint, and their verdicts beside them. */
+function asMigrated(path, document) {
+  if (!path.startsWith("state/plans/") || document.format !== 1) return document;
+  const { runs, retried, heldUntil, notes, ...plan } = document;
+  if (runs.length === 0) return { ...plan, notes, format: 2, grant: null };
+  const moved = runs.map(({ chargedDay: _day, end, ...run }) => {
+    const { judged: _judged, ...rest } = end ?? {};
+    return end ? { ...run, end: rest } : run;
+  });
+  const returned = runs.flatMap(({ end }) => end?.judged ?? []);
+  const keys = [
+    ...new Set(runs.flatMap(({ batch, end }) => (end ? [...batch.rows, ...end.judged] : [])).map(({ key }) => key)),
+  ];
+  const judged = keys.map((key) => {
+    const own = returned.filter((one) => one.key === key);
+    return { key, ...own[0], verdicts: Object.assign({}, ...own.map(({ verdicts }) => verdicts)) };
+  });
+  const duplicates = notes.flatMap((note) => /twin of a run \((\w+)/.exec(note)?.[1] ?? []);
+  return {
+    ...plan,
+    format: 2,
+    notes: notes.filter((note) => !note.includes("twin")),
+    grant: { traces: runs[0].traces, day: runs[0].chargedDay },
+    checkpoints: { foundry: { judged, ...(heldUntil && { heldUntil }), state: { runs: moved, retried, duplicates } } },
+  };
+}
+
 async function expectToReadWhole(documents) {
   expect(Object.keys(documents)).not.toEqual([]);
   for (const [path, stored] of Object.entries(documents)) {
     const [, read] = READERS.find(([pattern]) => pattern.test(path));
-    for (const document of read ? stored : []) expect(await read(document), path).toMatchObject(document);
+    for (const document of stored) expect(await read(document), path).toMatchObject(asMigrated(path, document));
   }
 }
 
@@ -30,7 +57,15 @@ function listKeys(value, prefix = "") {
 }
 
 const listStoredKeys = (documents) =>
-  new Set(Object.entries(documents).flatMap(([path, stored]) => [path, ...listKeys(stored, path)]));
+  new Set(
+    Object.entries(documents).flatMap(([path, stored]) => [
+      path,
+      ...listKeys(
+        stored.map((document) => asMigrated(path, document)),
+        path,
+      ),
+    ]),
+  );
 
 const SAVED = readdirSync(FIXTURES)
   .filter((fixture) => fixture.endsWith("-states"))

@@ -2,7 +2,11 @@
 import { backfillDocument, liveDocument } from "../../src/alerts/state.ts";
 import { runProgram } from "../../src/cli/program.ts";
 import { parseSettings } from "../../src/config/settings.ts";
+import { foundryStateDocument } from "../../src/judges/foundry/checkpoint.ts";
+import { evalsDocument, projectDocument } from "../../src/judges/foundry/evals.ts";
 import { itemDocument, statusDocument, summaryDocument } from "../../src/model/results.ts";
+import { ledgerDocument } from "../../src/pipeline/budget.ts";
+import { contentDocument } from "../../src/pipeline/content.ts";
 import { readCursor } from "../../src/pipeline/cursor.ts";
 import { pollMessageDocument, windowMessageDocument } from "../../src/pipeline/job.ts";
 import { planDocument } from "../../src/pipeline/plan.ts";
@@ -48,12 +52,17 @@ export async function runCommand(args, { env, now }) {
 }
 
 const parseWith = (kind) => (document) => checkDocument("The document", document, kind);
+function readPlan(document) {
+  const plan = parseWith(planDocument)(document);
+  const { foundry } = plan.checkpoints;
+  if (foundry) foundry.state = parseWith(foundryStateDocument)(foundry.state);
+  return plan;
+}
 const holding = (document) => ({ read: async () => ({ text: JSON.stringify(document), version: "1" }) });
 const AGENT = { name: "support" };
 
 /**
  * For each kind of document, the start of its path and a function that takes it through the product's reader.
- * The kinds with `null` have a private reader, and are checked by finishing the work that depends on them.
  */
 export const READERS = [
   [/^runs\/.*\/summary\.json|^latest\//, parseWith(summaryDocument)],
@@ -62,13 +71,16 @@ export const READERS = [
   [/^rollups\/days\//, parseWith(dayDocument)],
   [/^rollups\/history\//, parseWith(historyDocument)],
   [/^rollups\/adhoc\//, parseWith(adhocDocument)],
-  [/^state\/plans\//, parseWith(planDocument)],
+  [/^state\/plans\//, readPlan],
   [/^state\/alerts\/.*\/live\.json/, parseWith(liveDocument)],
   [/^state\/alerts\/.*\/backfill\.json/, parseWith(backfillDocument)],
   [/^state\/cursors\//, (document) => readCursor(holding(document), AGENT)],
   [/^state\/cuts\//, async (document) => ({ format: 1, cuts: await readGridHistory(holding(document), AGENT) })],
   [/^state\/memory\//, async (document) => ({ format: 1, signatures: await recentPicks(holding(document), AGENT) })],
-  [/^state\/(spending|content|evals)\//, null],
+  [/^state\/spending\//, parseWith(ledgerDocument)],
+  [/^state\/content\//, parseWith(contentDocument)],
+  [/^state\/evals\/.*\/project\.json/, parseWith(projectDocument)],
+  [/^state\/evals\//, parseWith(evalsDocument)],
   [/^queues\/polls/, parseWith(pollMessageDocument)],
   [/^queues\/windows/, parseWith(windowMessageDocument)],
 ];

@@ -1,5 +1,5 @@
 import { onTestFinished } from "vitest";
-import { foundryJudge } from "../../src/judges/foundry/api.ts";
+import { createJudges } from "../../src/judges/judges.ts";
 import { handlePoll } from "../../src/pipeline/poll.ts";
 import { handleWindow, tick } from "../../src/pipeline/tick.ts";
 import { readItems, readSummaries } from "../../src/results/repository.ts";
@@ -33,7 +33,7 @@ export async function jobRig({
     ...stores,
     agents: agents.map((one) => anAgent({ projectEndpoint: foundry.endpoint, ...one })),
     traceSource: () => source,
-    judgeAt: (endpoint) => foundryJudge({ endpoint, credential, state: stores.state }),
+    judges: createJudges({ credential, state: stores.state }),
     polls: queueOf(handlePoll),
     windows: queueOf(handleWindow),
     now: () => now,

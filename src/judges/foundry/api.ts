@@ -1,12 +1,15 @@
+// The calls of Foundry's evals API that the judge needs. The SDK's and the service's shapes stop here.
 import * as z from "zod";
+import type { Agent } from "../../config/agent.ts";
+import type { Judged } from "../../model/verdict.ts";
 import type { Store } from "../../storage/store.ts";
 import { sumBy } from "../../util/collections.ts";
-import { ServiceError } from "../../util/errors.ts";
-import { SECOND } from "../../util/time.ts";
-import type { Judge, RunRef, RunState } from "../judge.ts";
+import { type ErrorCode, ServiceError } from "../../util/errors.ts";
+import { SECOND, type Window } from "../../util/time.ts";
+import type { Subject } from "../judge.ts";
 import {
-  foundryClient,
   type FoundryClient,
+  foundryClient,
   isNotFound,
   maybe,
   maybeText,
@@ -15,10 +18,58 @@ import {
   Rejection,
   withId,
 } from "./client.ts";
-import { diagnose, type Trouble } from "./diagnosis.ts";
-import { evalDefinitions, evalMemory } from "./evals.ts";
-import { judgedFrom, type OutputItem, outputItemSchema, wantsDeploymentName } from "./output-items.ts";
-import { runBodyOf } from "./run-body.ts";
+import { type Category, diagnose } from "./diagnosis.ts";
+import { evalCache, evalDefinitions } from "./evals.ts";
+import { joinOutputItems, type OutputItem, outputItemSchema, wantsDeploymentName } from "./output-items.ts";
+import { buildRunBody } from "./run-body.ts";
+import type { RunInput } from "./run-inputs.ts";
+
+export interface RunRef {
+  evalId: string;
+  runId: string;
+}
+
+export interface RunRequest {
+  evalId: string;
+  /** Unique, so that the run can be found again. */
+  name: string;
+  agent: Agent;
+  batch: RunInput;
+  subjects: Subject[];
+  window: Window;
+  /** The most traces that Foundry may pick, where it samples. */
+  maxTraces: number;
+  now: number;
+}
+
+export interface RunState {
+  /** An unknown status is `running`. */
+  status: "running" | "completed" | "failed" | "canceled";
+  tokens: number;
+  reportUrl: string | null;
+  /** Foundry does not know the run. */
+  absent?: boolean;
+  /** For a failed run. `no_traces` and `transient` deserve another try; `setup` does once someone has fixed it. */
+  failure?: { kind: "no_traces" | "transient" | "setup" | "permanent"; cause: string; code?: ErrorCode };
+}
+
+/** One Foundry project. Failures are `ServiceError`s, and every call has a deadline. */
+export interface FoundryApi {
+  /** The id of the eval definition that this run needs, made if it is not there yet. Free. */
+  define(agent: Agent, batch: RunInput): Promise<string>;
+  /**
+   * Starts a paid run: one POST, never repeated, ended within `CALL_DEADLINE_MS`. Gives the run id.
+   * If `define` would now answer differently (the eval was deleted, say), it fails as `transient` with the code `outdated_eval`.
+   */
+  start(request: RunRequest): Promise<string>;
+  /** The runs of this name made at or after `since`, oldest first. The list may lag by seconds. */
+  find(evalId: string, name: string, since: number): Promise<string[]>;
+  poll(run: RunRef): Promise<RunState>;
+  /** The run's subjects that came back, joined by id; where Foundry samples, all that it chose. */
+  collect(run: RunRef, agent: Agent, batch: RunInput): Promise<Judged[]>;
+  /** Cancelling a run that has ended or is gone does nothing. */
+  cancel(run: RunRef): Promise<void>;
+}
 
 /** Only what is used, so that the echoed rows are let go at once. */
 export const runSchema = withId.extend({
@@ -39,7 +90,7 @@ const ENDED = new Map<string | undefined, RunState["status"]>([
   ["cancelled", "canceled"],
 ]);
 
-const FAILURE_KINDS: Record<Trouble, Failure["kind"]> = {
+const FAILURE_KINDS: Record<Category, Failure["kind"]> = {
   no_traces: "no_traces",
   unreadable: "no_traces",
   transient: "transient",
@@ -51,30 +102,34 @@ const FAILURE_KINDS: Record<Trouble, Failure["kind"]> = {
 /** These rows repeat the tokens of the models' own rows. */
 const SUBTOTALS = new Set<string | undefined>(["azure_ai_evaluation", "azure_ai_agent_target"]);
 
-function tokensOf({ per_model_usage: usage = [] }: Run): number {
+function countTokens({ per_model_usage: usage = [] }: Run): number {
   const models = usage.filter(({ model_name }) => !SUBTOTALS.has(model_name));
   return sumBy(models.length > 0 ? models : usage, ({ total_tokens }) => total_tokens);
 }
 
-function failureOf({ error, data_source }: Run): Failure {
+function parseRunFailure({ error, data_source }: Run): Failure {
   const diagnosis = diagnose(error);
   if (diagnosis) {
     const more = diagnosis.recognised ? "" : ": the run's page in the Foundry portal has the message";
-    return { kind: FAILURE_KINDS[diagnosis.trouble], cause: diagnosis.cause + more };
+    return { kind: FAILURE_KINDS[diagnosis.category], cause: diagnosis.cause + more, code: diagnosis.code };
   }
   return data_source?.type?.includes("trace")
-    ? { kind: "no_traces", cause: "the run failed without a message, as it does when Foundry finds no traces" }
+    ? {
+        kind: "no_traces",
+        code: "no_traces",
+        cause: "the run failed without a message, as it does when Foundry finds no traces",
+      }
     : { kind: "transient", cause: "the run failed without a message" };
 }
 
 /** Goes by `status` alone: a healthy new run has an `error` too, an object of nulls. */
-export function runStateOf(run: Run): RunState {
+export function parseRunState(run: Run): RunState {
   const status = ENDED.get(run.status) ?? "running";
-  const state = { status, tokens: tokensOf(run), reportUrl: run.report_url ?? null };
-  return status === "failed" ? { ...state, failure: failureOf(run) } : state;
+  const state = { status, tokens: countTokens(run), reportUrl: run.report_url ?? null };
+  return status === "failed" ? { ...state, failure: parseRunFailure(run) } : state;
 }
 
-/** Somebody meant it to go, so it is not paid for again. */
+/** Someone deleted the run on purpose, so it is not paid for again. */
 export const DELETED_RUN: RunState = {
   status: "failed",
   tokens: 0,
@@ -83,16 +138,16 @@ export const DELETED_RUN: RunState = {
   failure: { kind: "permanent", cause: "the run was deleted in Foundry before its results were read" },
 };
 
-/** Few, as each listed run echoes its inline rows. */
+/** Pages are small because each listed run echoes its inline rows. */
 const RUNS_PER_PAGE = 10;
 const ITEMS_PER_PAGE = 100;
 
 const listedRunSchema = withId.extend({ name: maybeText, created_at: maybe(z.number()) });
 type ListedRun = z.infer<typeof listedRunSchema>;
 
-const pathOf = ({ evalId, runId }: RunRef): string[] => ["evals", evalId, "runs", runId];
+const runPath = ({ evalId, runId }: RunRef): string[] => ["evals", evalId, "runs", runId];
 
-const whenGone =
+const ifNotFound =
   <Value>(value: Value) =>
   (error: unknown): Value => {
     if (isNotFound(error)) return value;
@@ -100,36 +155,36 @@ const whenGone =
   };
 
 async function findRuns(client: FoundryClient, evalId: string, name: string, since: number): Promise<string[]> {
-  const timeOf = (run: ListedRun | undefined) => (run?.created_at ?? Infinity) * SECOND;
+  const createdAt = (run: ListedRun | undefined) => (run?.created_at ?? Infinity) * SECOND;
   // Runs are dated in whole seconds.
-  const isRecent = (run: ListedRun | undefined) => timeOf(run) + SECOND > since;
+  const isRecent = (run: ListedRun | undefined) => createdAt(run) + SECOND > since;
   const list = { doing: "list runs", path: ["evals", evalId, "runs"], answer: listedRunSchema };
   const runs: ListedRun[] = [];
   let whole = false;
   for await (const { elements, last } of client.pages({ ...list, query: { order: "desc", limit: RUNS_PER_PAGE } })) {
     runs.push(...elements);
     // Stops at the old runs, but only once the list is seen to be newest first.
-    whole = last || (!isRecent(runs.at(-1)) && timeOf(runs[0]) > timeOf(runs.at(-1)));
+    whole = last || (!isRecent(runs.at(-1)) && createdAt(runs[0]) > createdAt(runs.at(-1)));
     if (whole) break;
   }
   const ours = runs.filter((run) => run.name === name && isRecent(run)).reverse();
   if (!whole && ours.length === 0)
     throw new ServiceError("transient", "Foundry could not list runs: it repeats a page.");
-  return ours.sort((a, b) => timeOf(a) - timeOf(b) || 0).map(({ id }) => id);
+  return ours.sort((a, b) => createdAt(a) - createdAt(b) || 0).map(({ id }) => id);
 }
 
-async function outputItemsOf(client: FoundryClient, run: RunRef): Promise<OutputItem[]> {
-  const list = { doing: "list a run's results", path: [...pathOf(run), "output_items"], answer: outputItemSchema };
+async function listOutputItems(client: FoundryClient, run: RunRef): Promise<OutputItem[]> {
+  const list = { doing: "list a run's results", path: [...runPath(run), "output_items"], answer: outputItemSchema };
   const items: OutputItem[] = [];
   for await (const { elements } of client.pages({ ...list, query: { limit: ITEMS_PER_PAGE } })) items.push(...elements);
   return items;
 }
 
 const readRun = (client: FoundryClient, ref: RunRef) =>
-  client.get({ doing: "read a run", path: pathOf(ref), answer: runSchema }).catch(whenGone(null));
+  client.get({ doing: "read a run", path: runPath(ref), answer: runSchema }).catch(ifNotFound(null));
 
 /** Taking a 404 for "no results" while the run still holds some would have them all paid for again. */
-async function noneUnlessHeld(client: FoundryClient, ref: RunRef, error: unknown): Promise<OutputItem[]> {
+async function emptyIfRunHasNone(client: FoundryClient, ref: RunRef, error: unknown): Promise<OutputItem[]> {
   if (!isNotFound(error)) throw error;
   const run = await readRun(client, ref);
   if (!run || run.result_counts?.total === 0) return [];
@@ -138,7 +193,7 @@ async function noneUnlessHeld(client: FoundryClient, ref: RunRef, error: unknown
 
 /** The service has had two routes for this. A run that has ended or is gone is rejected on both. */
 async function cancelRun(client: FoundryClient, run: RunRef): Promise<void> {
-  for (const path of [pathOf(run), [...pathOf(run), "cancel"]]) {
+  for (const path of [runPath(run), [...runPath(run), "cancel"]]) {
     try {
       await client.post({ doing: "cancel a run", path, answer: z.unknown() });
       return;
@@ -149,10 +204,10 @@ async function cancelRun(client: FoundryClient, run: RunRef): Promise<void> {
   }
 }
 
-export function foundryJudge({ state, ...project }: Project & { state: Store }): Judge {
+export function foundryApi({ state, ...project }: Project & { state: Store }): FoundryApi {
   const client = foundryClient(project);
-  const memory = evalMemory(state, project.endpoint);
-  const evals = evalDefinitions(client, memory);
+  const cache = evalCache(state, project.endpoint);
+  const evals = evalDefinitions(client, cache);
 
   return {
     define: (agent, batch) => evals.define(agent, batch),
@@ -163,7 +218,7 @@ export function foundryJudge({ state, ...project }: Project & { state: Store }):
         paid: true,
         quotable: request.batch.sentAs !== "inline" && request.agent.storeContent,
         path: ["evals", request.evalId, "runs"],
-        body: runBodyOf(request),
+        body: buildRunBody(request),
         answer: withId,
         signal: client.deadline(),
       };
@@ -173,31 +228,31 @@ export function foundryJudge({ state, ...project }: Project & { state: Store }):
         if (!(error instanceof Rejection) || error.kind === "indeterminate") throw error;
         const reason = await evals.outdatedBy(error, request, call.signal);
         throw reason
-          ? new ServiceError("transient", `${reason}; a new eval will be made.`, { retryAfterMs: 0 })
+          ? new ServiceError("transient", `${reason}; a new eval will be made.`, { code: "outdated_eval" })
           : error;
       }
     },
 
-    find: (evalId, name, since) => findRuns(client, evalId, name, since).catch(whenGone([])),
+    find: (evalId, name, since) => findRuns(client, evalId, name, since).catch(ifNotFound([])),
 
     async poll(ref) {
       const run = await readRun(client, ref);
       if (!run) return DELETED_RUN;
-      if (diagnose(run.error)?.trouble === "judge_parameter") await memory.useJudgeParameter("deployment_name");
-      return runStateOf(run);
+      if (diagnose(run.error)?.category === "judge_parameter") await cache.useJudgeParameter("deployment_name");
+      return parseRunState(run);
     },
 
     async collect(run, agent, batch) {
-      const items = await outputItemsOf(client, run).catch((error: unknown) => noneUnlessHeld(client, run, error));
-      if (wantsDeploymentName(items, agent, batch)) await memory.useJudgeParameter("deployment_name");
-      return judgedFrom(items, agent, batch);
+      const items = await listOutputItems(client, run).catch((error: unknown) => emptyIfRunHasNone(client, run, error));
+      if (wantsDeploymentName(items, agent, batch)) await cache.useJudgeParameter("deployment_name");
+      return joinOutputItems(items, agent, batch);
     },
 
     cancel: (run) => cancelRun(client, run),
   };
 }
 
-/** Lists one eval, which is free. Throws a `ServiceError` that says how to mend the endpoint, token or role. */
+/** Lists one eval, which is free. Throws a `ServiceError` that says how to fix the endpoint, token or role. */
 export async function checkProject(project: Project): Promise<void> {
   const answer = z.object({ data: z.array(z.unknown()) });
   await foundryClient(project).get({

@@ -1,13 +1,14 @@
+// HTTP calls to a Foundry project: the token, deadlines, paging, and what each kind of failure means.
 import { once } from "node:events";
 import { getBearerTokenProvider, type TokenCredential } from "@azure/identity";
 import OpenAI from "openai";
 import { APIError } from "openai";
 import * as z from "zod";
 import { isRecord } from "../../util/collections.ts";
-import { errorMessage, type FailureKind, ServiceError } from "../../util/errors.ts";
+import { type ErrorCode, errorMessage, type FailureKind, ServiceError } from "../../util/errors.ts";
+import { parseRetryAfter } from "../../util/retry.ts";
 import { SECOND } from "../../util/time.ts";
-import { START_DEADLINE_MS } from "../judge.ts";
-import { diagnose, NEEDS_ROLE, type Trouble } from "./diagnosis.ts";
+import { type Category, diagnose, NEEDS_ROLE } from "./diagnosis.ts";
 
 // Foundry's answers are in preview: a field that is absent, null, empty or of another type reads as undefined.
 export const maybe = <Value>(schema: z.ZodType<Value>) => schema.optional().catch(undefined);
@@ -16,10 +17,10 @@ export const maybeWord = maybe(z.string().toLowerCase());
 
 export const withId = z.object({ id: z.union([z.string().min(1), z.number().transform(String)]) });
 
-export interface Purpose {
+export interface CallPurpose {
   /** Ends the sentence "Foundry could not …". */
   doing: string;
-  /** The call starts paid work, so a failure that leaves its fate open is `unclear`. */
+  /** The call starts paid work, so a failure that leaves its fate open is `indeterminate`. */
   paid?: boolean;
   /** No conversation is involved, so the service's message cannot quote one and may be passed on. */
   quotable?: boolean;
@@ -28,7 +29,8 @@ export interface Purpose {
 /** Foundry answered with an error status. The client's own error is dropped, as its message may quote rows. */
 export class Rejection extends ServiceError {
   status = 0;
-  trouble: Trouble | undefined;
+  category: Category | undefined;
+  serviceCodes: string[] = [];
 }
 
 export const isNotFound = (error: unknown): boolean => error instanceof Rejection && error.status === 404;
@@ -36,65 +38,67 @@ export const isNotFound = (error: unknown): boolean => error instanceof Rejectio
 const MAX_QUOTE = 600;
 const CHECK_ENDPOINT = "check AZURE_AI_PROJECT_ENDPOINT (or projectEndpoint)";
 
-const inDoubt = ({ paid }: Purpose): FailureKind => (paid ? "indeterminate" : "transient");
+const unansweredKind = ({ paid }: CallPurpose): FailureKind => (paid ? "indeterminate" : "transient");
 
-function retryAfterOf(headers: Headers): number | undefined {
-  const after = headers.get("retry-after") ?? "";
-  const readings = [
-    Number.parseFloat(headers.get("retry-after-ms") ?? ""),
-    /^[\d.]+$/.test(after) ? Number(after) * SECOND : Date.parse(after) - Date.now(),
-  ];
-  const ms = readings.find(Number.isFinite);
-  // Never 0, which tells the job that the definition has changed.
-  return ms === undefined ? undefined : Math.max(1, Math.ceil(ms));
-}
-
-function meaningOf(status: number, trouble: Trouble | undefined, purpose: Purpose): [FailureKind, advice?: string] {
+function classifyStatus(
+  status: number,
+  category: Category | undefined,
+  purpose: CallPurpose,
+): [FailureKind, ErrorCode?] {
   if (status === 429) return ["transient"];
-  if (status >= 500 || status === 408 || status === 409) return [inDoubt(purpose)];
-  if (trouble === "setup") return ["setup"];
-  if (status === 401 || status === 403) return ["setup", NEEDS_ROLE];
-  if (status === 404 || status < 400) return ["setup", CHECK_ENDPOINT];
+  if (status >= 500 || status === 408 || status === 409) return [unansweredKind(purpose)];
+  if (category === "setup") return ["setup"];
+  if (status === 401 || status === 403) return ["setup", "needs_foundry_user"];
+  if (status === 404 || status < 400) return ["setup", "wrong_project"];
   return ["permanent"];
 }
 
-function rejectionOf(status: number, headers: Headers, body: unknown, purpose: Purpose): Rejection {
+function toRejection(status: number, headers: Headers, body: unknown, purpose: CallPurpose): Rejection {
   const diagnosis = diagnose(body);
-  const [kind, advice] = meaningOf(status, diagnosis?.trouble, purpose);
+  const [kind, code] = classifyStatus(status, diagnosis?.category, purpose);
   const requestId = headers.get("apim-request-id");
   const facts = [
     `HTTP ${status}`,
     diagnosis?.cause,
-    advice,
+    code && (code === "wrong_project" ? CHECK_ENDPOINT : NEEDS_ROLE),
     purpose.quotable && diagnosis?.quote && `it said ${JSON.stringify(diagnosis.quote.slice(0, MAX_QUOTE))}`,
     requestId && `request ${requestId}`,
   ];
   const message = `Foundry could not ${purpose.doing}: ${facts.filter(Boolean).join("; ")}.`;
-  const rejection = new Rejection(kind, message, { retryAfterMs: retryAfterOf(headers) });
-  return Object.assign(rejection, { status, trouble: diagnosis?.trouble });
+  const rejection = new Rejection(kind, message, {
+    code: code ?? diagnosis?.code,
+    retryAfterMs: parseRetryAfter(headers),
+  });
+  return Object.assign(rejection, {
+    status,
+    category: diagnosis?.category,
+    serviceCodes: diagnosis?.serviceCodes ?? [],
+  });
 }
 
-function networkCodeOf(error: unknown): string | undefined {
+function findNetworkCode(error: unknown): string | undefined {
   if (!isRecord(error)) return undefined;
-  return typeof error.code === "string" ? error.code : networkCodeOf(error.cause);
+  return typeof error.code === "string" ? error.code : findNetworkCode(error.cause);
 }
 
 /** With these, no connection was ever made, so nothing can have been created. */
 const NEVER_SENT = /^(ECONNREFUSED|EAI_AGAIN|UND_ERR_CONNECT_TIMEOUT)$/;
 const WRONG_ADDRESS = /^ENOTFOUND$|CERT/;
 
-export function failureOf(error: unknown, purpose: Purpose, timedOut: boolean): ServiceError {
+export function toServiceError(error: unknown, purpose: CallPurpose, timedOut: boolean): ServiceError {
   if (error instanceof APIError && typeof error.status === "number" && error.headers instanceof Headers) {
-    return rejectionOf(error.status, error.headers, error.error, purpose);
+    return toRejection(error.status, error.headers, error.error, purpose);
   }
-  const failure = (kind: FailureKind, why: string) =>
-    new ServiceError(kind, `Foundry could not ${purpose.doing}: ${why}.`);
-  if (timedOut) return failure(inDoubt(purpose), "no whole answer came before the deadline");
-  const code = networkCodeOf(error);
-  if (code === undefined) return failure(inDoubt(purpose), "its answer was lost or could not be read");
-  if (WRONG_ADDRESS.test(code)) return failure("setup", `${code}; ${CHECK_ENDPOINT}`);
-  return failure(NEVER_SENT.test(code) ? "transient" : inDoubt(purpose), `the connection failed with ${code}`);
+  const failure = (kind: FailureKind, why: string, code?: ErrorCode) =>
+    new ServiceError(kind, `Foundry could not ${purpose.doing}: ${why}.`, { code });
+  if (timedOut) return failure(unansweredKind(purpose), "no whole answer came before the deadline");
+  const code = findNetworkCode(error);
+  if (code === undefined) return failure(unansweredKind(purpose), "its answer was lost or could not be read");
+  if (WRONG_ADDRESS.test(code)) return failure("setup", `${code}; ${CHECK_ENDPOINT}`, "wrong_project");
+  return failure(NEVER_SENT.test(code) ? "transient" : unansweredKind(purpose), `the connection failed with ${code}`);
 }
+
+export const CALL_DEADLINE_MS = 30 * SECOND;
 
 const SCOPE = "https://ai.azure.com/.default";
 
@@ -108,7 +112,7 @@ export interface Project {
   deadlineMs?: number;
 }
 
-interface Call<Answer> extends Purpose {
+interface Call<Answer> extends CallPurpose {
   /** Segments under the base URL. */
   path: string[];
   query?: Record<string, string | number | undefined>;
@@ -135,7 +139,7 @@ function openAiClient(endpoint: string): OpenAI {
       organization: null,
       project: null,
       logLevel: "off",
-      // Its retries would repeat a paid POST and sleep for any Retry-After. The job retries instead.
+      // Its retries would repeat a paid POST and sleep for any Retry-After. The pipeline retries instead.
       maxRetries: 0,
       fetchOptions: { redirect: "manual" },
     });
@@ -144,8 +148,8 @@ function openAiClient(endpoint: string): OpenAI {
   }
 }
 
-/** The one door to the `openai` client. Its plain `get` and `post` outlive the deprecated `evals` methods. */
-export function foundryClient({ endpoint, credential, deadlineMs = START_DEADLINE_MS }: Project) {
+/** The only use of the `openai` client for Foundry. Its plain `get` and `post` outlive the deprecated `evals` methods. */
+export function foundryClient({ endpoint, credential, deadlineMs = CALL_DEADLINE_MS }: Project) {
   const openAi = openAiClient(endpoint);
   const bearerToken = getBearerTokenProvider(credential, SCOPE);
   const deadline = () => AbortSignal.timeout(deadlineMs);
@@ -170,7 +174,7 @@ export function foundryClient({ endpoint, credential, deadlineMs = START_DEADLIN
       // A signal, as the client's own timeout ends once the headers have come.
       return call.answer.parse(await openAi[method]<unknown>(path, { query, body, headers, signal }));
     } catch (error) {
-      throw failureOf(error, call, signal.aborted);
+      throw toServiceError(error, call, signal.aborted);
     }
   }
 

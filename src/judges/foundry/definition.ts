@@ -1,10 +1,11 @@
+// Builds Foundry's eval definition from an agent's evaluators.
 import type { Agent } from "../../config/agent.ts";
 import { INPUTS } from "../../config/built-in-evaluators.ts";
 import type { EvaluatorOfType, EvaluatorSetting } from "../../config/evaluator-schema.ts";
 import { evaluatorModel, findBuiltIn, foundryName } from "../../config/evaluators.ts";
 import type { Mode } from "../../model/results.ts";
 import { isRecord } from "../../util/collections.ts";
-import type { Batch } from "../judge.ts";
+import type { RunInput } from "./run-inputs.ts";
 
 /** Microsoft's pages and samples disagree on the name of the judge's parameter. */
 export const JUDGE_PARAMETERS = ["model", "deployment_name"] as const;
@@ -24,12 +25,12 @@ const ROW_SCHEMA = {
   required: ["row_key", ...INPUTS],
 };
 
-const configOf = (sentAs: Mode) =>
+const dataSourceConfig = (sentAs: Mode) =>
   sentAs === "inline"
     ? { type: "custom", item_schema: ROW_SCHEMA, include_sample_schema: false }
     : { type: "azure_ai_source", scenario: sentAs === "responses" ? "responses" : "traces" };
 
-const mappingOf = (inputs: readonly string[]) =>
+const dataMapping = (inputs: readonly string[]) =>
   Object.fromEntries(inputs.map((input) => [input, input === "item" ? "{{item}}" : `{{item.${input}}}`]));
 
 function evaluatorCriterion(setting: EvaluatorOfType<"builtin" | "registered">, judge: object, sentAs: Mode) {
@@ -42,7 +43,7 @@ function evaluatorCriterion(setting: EvaluatorOfType<"builtin" | "registered">, 
     evaluator_version: version,
     initialization_parameters: Object.keys(parameters).length > 0 ? parameters : undefined,
     // The service maps stored responses itself.
-    data_mapping: sentAs === "responses" ? undefined : mappingOf(inputs),
+    data_mapping: sentAs === "responses" ? undefined : dataMapping(inputs),
   };
 }
 
@@ -75,10 +76,10 @@ function rawCriterion(setting: EvaluatorOfType<"raw">, sentAs: Mode) {
   const inputs = findBuiltIn(setting)?.inputs;
   if (!inputs || sentAs === "responses") return criterion;
   const own = isRecord(criterion.data_mapping) ? criterion.data_mapping : undefined;
-  return own && sentAs !== "inline" ? criterion : { ...criterion, data_mapping: { ...mappingOf(inputs), ...own } };
+  return own && sentAs !== "inline" ? criterion : { ...criterion, data_mapping: { ...dataMapping(inputs), ...own } };
 }
 
-function criterionOf(setting: EvaluatorSetting, agent: Agent, sentAs: Mode, judgeParameter: JudgeParameter) {
+function buildCriterion(setting: EvaluatorSetting, agent: Agent, sentAs: Mode, judgeParameter: JudgeParameter) {
   const model = evaluatorModel(setting, agent);
   switch (setting.type) {
     case "label_model": {
@@ -96,14 +97,14 @@ function criterionOf(setting: EvaluatorSetting, agent: Agent, sentAs: Mode, judg
   }
 }
 
-export const evaluatorsOf = (agent: Agent, batch: Batch): EvaluatorSetting[] =>
+export const runEvaluators = (agent: Agent, batch: RunInput): EvaluatorSetting[] =>
   agent.evaluators.filter(({ name }) => batch.evaluators.includes(name));
 
 /** The eval that a batch's run belongs to. It depends on no row, so later windows reuse it. */
-export const definitionOf = (agent: Agent, batch: Batch, judgeParameter: JudgeParameter): Definition => ({
-  data_source_config: configOf(batch.sentAs),
-  testing_criteria: evaluatorsOf(agent, batch).map((setting) => ({
-    ...criterionOf(setting, agent, batch.sentAs, judgeParameter),
+export const buildDefinition = (agent: Agent, batch: RunInput, judgeParameter: JudgeParameter): Definition => ({
+  data_source_config: dataSourceConfig(batch.sentAs),
+  testing_criteria: runEvaluators(agent, batch).map((setting) => ({
+    ...buildCriterion(setting, agent, batch.sentAs, judgeParameter),
     name: setting.name,
   })),
 });

@@ -1,31 +1,41 @@
+// Recognises Foundry's errors. Most come without a usable code, so this is the one place that reads their text.
 import { isRecord } from "../../util/collections.ts";
+import type { ErrorCode } from "../../util/errors.ts";
 
 export const NEEDS_ROLE =
   "the identity that runs Spotcheck needs the role Foundry User on the Foundry account, not only on the project " +
   "(a new assignment takes up to 10 minutes to apply)";
 
-export type Trouble = "no_traces" | "transient" | "setup" | "permanent" | "unreadable" | "judge_parameter";
+export type Category = "no_traces" | "transient" | "setup" | "permanent" | "unreadable" | "judge_parameter";
 
-/** The first match wins. A service's message may quote a row, so it is matched and then told in our own words. */
-const KNOWN: [RegExp, Trouble, string][] = [
+/** The first match wins. A service's message may quote a row, so it is matched and then put in our own words. */
+const KNOWN: [RegExp, Category, words: string, ErrorCode?][] = [
   [
     /ApplicationInsightsAccessDenied/,
     "setup",
     "the Foundry project's identity needs the role Log Analytics Reader on Application Insights and its workspace",
+    "project_needs_logs_reader",
   ],
-  [/UnauthorizedUserAction|PermissionDenied|AuthenticationError|Error code: 40[13]/, "setup", NEEDS_ROLE],
+  [
+    /UnauthorizedUserAction|PermissionDenied|AuthenticationError|Error code: 40[13]/,
+    "setup",
+    NEEDS_ROLE,
+    "needs_foundry_user",
+  ],
   [
     /No trace data found/i,
     "no_traces",
     "No trace data found: check that the project is connected to this Application Insights resource, " +
       "and that its identity has the role Log Analytics Reader there",
+    "no_traces",
   ],
   [
     /DeploymentNotFound|deployment(?!_name).{0,80}(not found|does not exist)/i,
     "setup",
     "the judge model's deployment was not found: check AZURE_AI_MODEL_DEPLOYMENT_NAME and judgeModel",
+    "no_deployment",
   ],
-  [/deployment_name/, "judge_parameter", "the service wants the judge model as deployment_name"],
+  [/deployment_name/, "judge_parameter", "the service wants the judge model as deployment_name", "outdated_eval"],
   [/MissingRequiredDataMapping/, "permanent", "an evaluator reads an input that is not mapped: check its inputs"],
   [/content[_ ]filter|content management policy/i, "permanent", "the judge model's content filter blocked the row"],
   [/context[_ ]length|context window/i, "permanent", "the row is too long for the judge model"],
@@ -40,6 +50,7 @@ const KNOWN: [RegExp, Trouble, string][] = [
     "unreadable",
     "Foundry saw no user message: if content is protected, the project's identity needs the role " +
       "Privileged Monitoring Data Reader",
+    "project_needs_privileged_reader",
   ],
   [/(response|query)( list| string)? cannot be empty/i, "unreadable", "the query or response list cannot be empty"],
   [
@@ -49,7 +60,7 @@ const KNOWN: [RegExp, Trouble, string][] = [
   ],
 ];
 
-const LASTING = /UserError|EvalValidationFailed|ArgumentInvalid/;
+const PERMANENT_CODES = /UserError|EvalValidationFailed|ArgumentInvalid/;
 
 /** An identifier such as `UserError`, or capitals such as `INVALID VALUE`: never a sentence. */
 const CODE = /^(?:\w[\w.]{0,63}|[A-Z][A-Z ]{0,31})$/;
@@ -57,18 +68,21 @@ const CODE = /^(?:\w[\w.]{0,63}|[A-Z][A-Z ]{0,31})$/;
 const MAX_DEPTH = 5;
 
 /** The error and those nested in it, under any of the service's spellings. */
-function partsOf(error: unknown, depth = 0): Record<string, unknown>[] {
+function flattenError(error: unknown, depth = 0): Record<string, unknown>[] {
   if (typeof error === "string") return [{ message: error }];
   if (!isRecord(error) || depth > MAX_DEPTH) return [];
   const nested = [error.innerError, error.inner_error, error.innererror, error.details].flat();
-  return [error, ...nested.flatMap((inner) => partsOf(inner, depth + 1))];
+  return [error, ...nested.flatMap((inner) => flattenError(inner, depth + 1))];
 }
 
 const isText = (value: unknown): value is string => typeof value === "string" && value.trim() !== "";
 
 export interface Diagnosis {
-  trouble: Trouble;
-  /** False where `trouble` is only a guess from the codes. */
+  category: Category;
+  code: ErrorCode | undefined;
+  /** The service's own error codes. */
+  serviceCodes: string[];
+  /** False where `category` is only a guess from the codes. */
   recognised: boolean;
   /** Codes and our own words: safe to store and log. */
   cause: string;
@@ -78,17 +92,19 @@ export interface Diagnosis {
 
 /** Reads an error of a call, a run or a row. An object without code or message is no error. */
 export function diagnose(error: unknown): Diagnosis | undefined {
-  const parts = partsOf(error);
+  const parts = flattenError(error);
   const codes = parts.map(({ code }) => (typeof code === "number" ? String(code) : code)).filter(isText);
   const messages = parts.map(({ message }) => message).filter(isText);
   if (codes.length + messages.length === 0) return undefined;
 
   const all = [...codes, ...messages, ...parts.map(({ target }) => target).filter(isText)].join("\n");
-  const [, trouble, words] = KNOWN.find(([pattern]) => pattern.test(all)) ?? [];
+  const [, category, words, code] = KNOWN.find(([pattern]) => pattern.test(all)) ?? [];
   const safeCodes = [...new Set(codes.filter((code) => CODE.test(code)))].slice(0, 5).join(", ");
   return {
-    trouble: trouble ?? (LASTING.test(all) ? "permanent" : "transient"),
-    recognised: trouble !== undefined,
+    category: category ?? (PERMANENT_CODES.test(all) ? "permanent" : "transient"),
+    code,
+    serviceCodes: codes,
+    recognised: category !== undefined,
     cause: [safeCodes, words].filter(Boolean).join(": ") || "an error without a code",
     quote: [...new Set(messages)].join(" "),
   };

@@ -1,27 +1,29 @@
+// Finds or creates the eval that a run belongs to, and caches its id in the state store.
 import * as z from "zod";
 import type { Agent } from "../../config/agent.ts";
 import { defineDocument } from "../../model/document.ts";
 import { readDocument, updateDocument } from "../../storage/documents.ts";
 import { keySegment, type Store } from "../../storage/store.ts";
 import { digest } from "../../util/digest.ts";
-import type { Batch, RunRequest } from "../judge.ts";
+import type { RunRequest } from "./api.ts";
 import { type FoundryClient, isNotFound, maybeText, Rejection, withId } from "./client.ts";
-import { type Definition, definitionOf, JUDGE_PARAMETERS, type JudgeParameter } from "./definition.ts";
+import { buildDefinition, type Definition, JUDGE_PARAMETERS, type JudgeParameter } from "./definition.ts";
+import type { RunInput } from "./run-inputs.ts";
 
 /** Past this many definitions, an agent's oldest is forgotten, and made again if it is ever needed. */
 const MAX_EVALS_PER_AGENT = 50;
 
 const projectSchema = z.object({ format: z.literal(1), judgeParameter: z.enum(JUDGE_PARAMETERS) });
-const projectDocument = defineDocument(projectSchema);
+export const projectDocument = defineDocument(projectSchema);
 const evalsSchema = z.object({
   format: z.literal(1),
   evals: z.array(z.object({ digest: z.string(), id: z.string() })),
 });
-const evalsDocument = defineDocument(evalsSchema);
+export const evalsDocument = defineDocument(evalsSchema);
 type Evals = z.infer<typeof evalsSchema>["evals"];
 
 /** What is known of one project: the name it takes for the judge's parameter, and each agent's evals by digest. */
-export function evalMemory(state: Store, endpoint: string) {
+export function evalCache(state: Store, endpoint: string) {
   const folder = `evals/${digest(endpoint.replace(/\/+$/, ""))}`;
   const projectKey = `${folder}/project.json`;
   const agentKey = (agent: string) => `${folder}/agents/${keySegment(agent)}.json`;
@@ -38,12 +40,12 @@ export function evalMemory(state: Store, endpoint: string) {
       return (await readDocument(state, projectKey, projectDocument))?.value.judgeParameter ?? "model";
     },
     async useJudgeParameter(judgeParameter: JudgeParameter): Promise<void> {
-      const learnt = { format: 1, judgeParameter } as const;
+      const next = { format: 1, judgeParameter } as const;
       await updateDocument(state, projectKey, projectDocument, (current) =>
-        current?.judgeParameter === learnt.judgeParameter ? undefined : learnt,
+        current?.judgeParameter === next.judgeParameter ? undefined : next,
       );
     },
-    async idOf(agent: string, digest: string): Promise<string | undefined> {
+    async findId(agent: string, digest: string): Promise<string | undefined> {
       return idIn((await readDocument(state, agentKey(agent), evalsDocument))?.value.evals, digest);
     },
     /** Gives the id that was stored first, so that racing workers agree on one eval. */
@@ -57,19 +59,19 @@ export function evalMemory(state: Store, endpoint: string) {
   };
 }
 
-export type EvalMemory = ReturnType<typeof evalMemory>;
+export type EvalCache = ReturnType<typeof evalCache>;
 
 const RECENT_EVALS = 100;
 const MAX_AGENT_NAME = 60;
 
 const evalListSchema = z.object({ data: z.array(withId.extend({ name: maybeText })) });
 
-const faultsJudgeParameter = (error: unknown): boolean =>
-  error instanceof Rejection && error.kind === "permanent" && error.trouble === "judge_parameter";
+const rejectsJudgeParameter = (error: unknown): boolean =>
+  error instanceof Rejection && error.kind === "permanent" && error.category === "judge_parameter";
 
 /** Eval definitions cannot be edited, so each is known by its digest, made once and reused. */
-export function evalDefinitions(client: FoundryClient, memory: EvalMemory) {
-  const underWay = new Map<string, Promise<string>>();
+export function evalDefinitions(client: FoundryClient, cache: EvalCache) {
+  const pending = new Map<string, Promise<string>>();
 
   /** Adopts the eval of an earlier try whose answer was lost. */
   async function findRecent(name: string): Promise<string | undefined> {
@@ -84,7 +86,7 @@ export function evalDefinitions(client: FoundryClient, memory: EvalMemory) {
       });
       return list.data.find((entry) => entry.name === name)?.id;
     } catch (error) {
-      // A twin eval costs nothing, and if the project is at fault, creating one will say so.
+      // A duplicate eval costs nothing, and if the project is at fault, creating one will say so.
       if (isNotFound(error) || (error instanceof Rejection && error.kind === "permanent")) return undefined;
       throw error;
     }
@@ -95,18 +97,18 @@ export function evalDefinitions(client: FoundryClient, memory: EvalMemory) {
     return (await client.post({ doing: "create an eval", quotable: true, path: ["evals"], body, answer: withId })).id;
   }
 
-  async function rememberedOrMade(agent: string, definition: Definition): Promise<string> {
+  async function findOrCreate(agent: string, definition: Definition): Promise<string> {
     const key = digest(definition);
-    const remembered = await memory.idOf(agent, key);
+    const remembered = await cache.findId(agent, key);
     if (remembered) return remembered;
     const name = `spotcheck-${agent.slice(0, MAX_AGENT_NAME)}-${digest([agent, key], 12)}`;
-    return memory.remember(agent, key, (await findRecent(name)) ?? (await create(name, definition)));
+    return cache.remember(agent, key, (await findRecent(name)) ?? (await create(name, definition)));
   }
 
-  function idOf(agent: string, definition: Definition): Promise<string> {
+  function getEvalId(agent: string, definition: Definition): Promise<string> {
     const key = digest([agent, definition]);
-    const id = underWay.get(key) ?? rememberedOrMade(agent, definition).finally(() => underWay.delete(key));
-    underWay.set(key, id);
+    const id = pending.get(key) ?? findOrCreate(agent, definition).finally(() => pending.delete(key));
+    pending.set(key, id);
     return id;
   }
 
@@ -121,32 +123,32 @@ export function evalDefinitions(client: FoundryClient, memory: EvalMemory) {
   }
 
   return {
-    async define(agent: Agent, batch: Batch): Promise<string> {
-      const judgeParameter = await memory.judgeParameter();
+    async define(agent: Agent, batch: RunInput): Promise<string> {
+      const judgeParameter = await cache.judgeParameter();
       try {
-        return await idOf(agent.name, definitionOf(agent, batch, judgeParameter));
+        return await getEvalId(agent.name, buildDefinition(agent, batch, judgeParameter));
       } catch (error) {
-        if (!faultsJudgeParameter(error)) throw error;
-        // Also back to `model`, so that one wrong lesson cannot stop all of a project's judging for good.
+        if (!rejectsJudgeParameter(error)) throw error;
+        // Also back to `model`, so that one wrong guess cannot stop all of a project's judging for good.
         const other = judgeParameter === "model" ? "deployment_name" : "model";
-        const id = await idOf(agent.name, definitionOf(agent, batch, other));
-        await memory.useJudgeParameter(other);
+        const id = await getEvalId(agent.name, buildDefinition(agent, batch, other));
+        await cache.useJudgeParameter(other);
         return id;
       }
     },
 
     /** Learns from a run that was rejected. Gives the reason if `define` will now answer with another eval. */
     async outdatedBy(rejection: Rejection, { agent, batch, evalId }: RunRequest, signal: AbortSignal) {
-      if (faultsJudgeParameter(rejection)) {
-        await memory.useJudgeParameter("deployment_name");
-        const current = await memory.idOf(agent.name, digest(definitionOf(agent, batch, "deployment_name")));
+      if (rejectsJudgeParameter(rejection)) {
+        await cache.useJudgeParameter("deployment_name");
+        const current = await cache.findId(agent.name, digest(buildDefinition(agent, batch, "deployment_name")));
         return current === evalId ? undefined : "Foundry wants the judge model as deployment_name";
       }
-      const mayBeDeleted = isNotFound(rejection) || rejection.message.includes("NotFound");
-      if (!mayBeDeleted || rejection.trouble === "setup") return undefined;
+      const mayBeDeleted = isNotFound(rejection) || rejection.serviceCodes.some((code) => code.endsWith("NotFound"));
+      if (!mayBeDeleted || rejection.category === "setup") return undefined;
       // The answer does not say what was not found, and it may as well be an evaluator.
       if (!(await isDeleted(evalId, signal))) return undefined;
-      await memory.forget(agent.name, evalId);
+      await cache.forget(agent.name, evalId);
       return `The eval ${evalId} was deleted`;
     },
   };

@@ -46,7 +46,7 @@ function callIds() {
 
 function rowMessages({ role, parts }: Message, ids: ReturnType<typeof callIds>): RowMessage[] {
   if (role === "user") ids.newTurn();
-  if (role === "system") return [{ role, content: textOf(parts) }];
+  if (role === "system") return [{ role, content: joinText(parts) }];
   const content: Content[] = [];
   const results: RowMessage[] = [];
   for (const part of parts) {
@@ -58,10 +58,11 @@ function rowMessages({ role, parts }: Message, ids: ReturnType<typeof callIds>):
   }
   if (content.length === 0) return results;
   if (role !== "tool") return [{ role, content }, ...results];
-  return results.length > 0 ? results : [toolMessage(ids.ofResult(), textOf(parts))];
+  return results.length > 0 ? results : [toolMessage(ids.ofResult(), joinText(parts))];
 }
 
-const textOf = (parts: Part[]): string => parts.flatMap((part) => (part.type === "text" ? [part.text] : [])).join("\n");
+const joinText = (parts: Part[]): string =>
+  parts.flatMap((part) => (part.type === "text" ? [part.text] : [])).join("\n");
 
 const toolMessage = (id: string, result: unknown): RowMessage => ({
   role: "tool",
@@ -108,4 +109,4 @@ export function inlineRow(key: string, interaction: Interaction): InlineRow {
   };
 }
 
-export const bytesOfRow = (row: InlineRow): number => Buffer.byteLength(JSON.stringify({ item: row }));
+export const rowBytes = (row: InlineRow): number => Buffer.byteLength(JSON.stringify({ item: row }));

@@ -1,14 +1,16 @@
+// Reads a run's output items, and joins them to the subjects that were sent.
 import * as z from "zod";
 import type { Agent } from "../../config/agent.ts";
 import type { EvaluatorSetting } from "../../config/evaluator-schema.ts";
 import { evaluatorModel, findBuiltIn } from "../../config/evaluators.ts";
 import { judgeSamples } from "../../config/modes.ts";
 import type { Outcome } from "../../model/results.ts";
+import type { Judged, Verdict } from "../../model/verdict.ts";
 import { groupBy, isRecord } from "../../util/collections.ts";
-import type { Batch, BatchRow, Judged, Verdict } from "../judge.ts";
 import { maybe, maybeText, maybeWord, withId } from "./client.ts";
-import { evaluatorsOf } from "./definition.ts";
-import { diagnose, type Trouble } from "./diagnosis.ts";
+import { runEvaluators } from "./definition.ts";
+import { type Category, diagnose } from "./diagnosis.ts";
+import type { RunInput, RunRow } from "./run-inputs.ts";
 
 /** Only the error: the rest of a sample is the conversation once more. */
 export const sampleSchema = maybe(z.object({ error: z.unknown().optional() }));
@@ -25,29 +27,37 @@ export const resultSchema = z.object({
 type RawResult = z.infer<typeof resultSchema>;
 
 /** A verdict, with what is needed to decide on another try. */
-export interface Reading extends Omit<Verdict, "retry"> {
-  trouble?: Trouble;
+export interface ParsedResult extends Omit<Verdict, "retry"> {
+  category?: Category;
 }
 
-const NO_VERDICT: Reading = {
+const NO_VERDICT: ParsedResult = {
   outcome: "errored",
   score: null,
   cause: "the evaluator gave no verdict",
-  trouble: "transient",
+  category: "transient",
 };
 
-export function errorReading(error: unknown): Reading | undefined {
+export function parseError(error: unknown): ParsedResult | undefined {
   const diagnosis = diagnose(error);
-  return diagnosis && { outcome: "errored", score: null, cause: diagnosis.cause, trouble: diagnosis.trouble };
+  return (
+    diagnosis && {
+      outcome: "errored",
+      score: null,
+      cause: diagnosis.cause,
+      category: diagnosis.category,
+      ...(diagnosis.code && { code: diagnosis.code }),
+    }
+  );
 }
 
 const isSkipped = ({ status, label, reason = "" }: RawResult): boolean =>
   status === "skipped" || label === "skipped" || label === "not_applicable" || /^\s*not applicable:/i.test(reason);
 
 /** The order matters: an error may come with `passed: false`, and "not applicable" with `passed: true`. */
-function parseResult(result: RawResult): Reading | undefined {
+function parseResult(result: RawResult): ParsedResult | undefined {
   const { status, label, score = null, reason } = result;
-  const error = errorReading(result.sample?.error);
+  const error = parseError(result.sample?.error);
   if (error) return error;
   if (status === "error" || status === "errored")
     return { ...NO_VERDICT, cause: "the evaluator failed without a message" };
@@ -58,34 +68,34 @@ function parseResult(result: RawResult): Reading | undefined {
 }
 
 /** One criterion's results on one row. Beside a metric with a verdict, those without one are only detail. */
-export function readingsOf(results: RawResult[]): Reading[] {
-  const readings = results.flatMap((result) => parseResult(result) ?? []);
-  return readings.length === 0 && results.length > 0 ? [NO_VERDICT] : readings;
+export function parseResults(results: RawResult[]): ParsedResult[] {
+  const parsed = results.flatMap((result) => parseResult(result) ?? []);
+  return parsed.length === 0 && results.length > 0 ? [NO_VERDICT] : parsed;
 }
 
 /** One failure settles it; a pass needs every row that applies to have passed. */
 const PRECEDENCE: Outcome[] = ["failed", "errored", "passed", "skipped"];
 
-export function worstOf(readings: Reading[], lowerIsBetter = false): Reading | undefined {
-  const rank = ({ outcome }: Reading) => PRECEDENCE.indexOf(outcome);
-  const merit = ({ score }: Reading) => (score === null ? Number.MAX_VALUE : lowerIsBetter ? -score : score);
-  return readings.toSorted((a, b) => rank(a) - rank(b) || merit(a) - merit(b))[0];
+export function worstResult(parsed: ParsedResult[], lowerIsBetter = false): ParsedResult | undefined {
+  const rank = ({ outcome }: ParsedResult) => PRECEDENCE.indexOf(outcome);
+  const goodness = ({ score }: ParsedResult) => (score === null ? Number.MAX_VALUE : lowerIsBetter ? -score : score);
+  return parsed.toSorted((a, b) => rank(a) - rank(b) || goodness(a) - goodness(b))[0];
 }
 
-function textOf(content: unknown): string {
+function contentText(content: unknown): string {
   if (typeof content === "string") return content;
   if (!Array.isArray(content)) return "";
   return content.flatMap((part) => (isRecord(part) && typeof part.text === "string" ? [part.text] : [])).join("\n");
 }
 
 /** A query or response is a text or a list of messages, of which only a role's last words are kept. */
-const lastTextOf = (role: string) =>
+const lastTextBy = (role: string) =>
   z
     .unknown()
     .transform((value) =>
       Array.isArray(value)
-        ? value.map((m) => (isRecord(m) && m.role === role ? textOf(m.content ?? m.parts) : "")).findLast(Boolean)
-        : textOf(value) || undefined,
+        ? value.map((m) => (isRecord(m) && m.role === role ? contentText(m.content ?? m.parts) : "")).findLast(Boolean)
+        : contentText(value) || undefined,
     )
     .optional();
 
@@ -97,8 +107,8 @@ const columnsSchema = z.object({
   conversation_id: maybeText,
   agent_id: maybeText,
   agent_name: maybeText,
-  query: lastTextOf("user"),
-  response: lastTextOf("assistant"),
+  query: lastTextBy("user"),
+  response: lastTextBy("assistant"),
   "sample.output_text": maybeText,
 });
 
@@ -110,7 +120,7 @@ export const outputItemSchema = withId.extend({
 });
 export type OutputItem = z.infer<typeof outputItemSchema>;
 
-function joinIdOf({ id, datasource_item: columns }: OutputItem, { sentAs }: Batch): string | undefined {
+function joinId({ id, datasource_item: columns }: OutputItem, { sentAs }: RunInput): string | undefined {
   if (sentAs === "inline") return columns.row_key;
   if (sentAs === "responses") return columns.response_id;
   const traceId = columns.trace_id?.toLowerCase();
@@ -119,7 +129,7 @@ function joinIdOf({ id, datasource_item: columns }: OutputItem, { sentAs }: Batc
 }
 
 /** Whether a row is the agent's; undefined if it names none. */
-function isOfAgent({ datasource_item: { agent_id, agent_name } }: OutputItem, { name, match }: Agent, row: BatchRow) {
+function isOfAgent({ datasource_item: { agent_id, agent_name } }: OutputItem, { name, match }: Agent, row: RunRow) {
   if (!agent_id && !agent_name) return undefined;
   if (agent_id ? agent_id === row.agentId : agent_name === row.agentName) return true;
   if (match.id && agent_id) return agent_id === match.id;
@@ -128,7 +138,7 @@ function isOfAgent({ datasource_item: { agent_id, agent_name } }: OutputItem, { 
 }
 
 /** Foundry judges every agent span of a trace, and only this agent's count. */
-function ownRows(items: OutputItem[], row: BatchRow, agent: Agent): OutputItem[] {
+function ownRows(items: OutputItem[], row: RunRow, agent: Agent): OutputItem[] {
   const { spanIds } = row;
   const spans = new Set(spanIds?.map((id) => id.toLowerCase()));
   const bySpan = items.filter(({ datasource_item: { span_id } }) => span_id && spans.has(span_id.toLowerCase()));
@@ -143,27 +153,28 @@ function ownRows(items: OutputItem[], row: BatchRow, agent: Agent): OutputItem[]
 /** Graders report under their criterion's id, which is its name and a UUID. */
 const CRITERION_ID_SUFFIX = /[-_][\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/i;
 
-function readingOf(items: OutputItem[], setting: EvaluatorSetting): Reading | undefined {
-  const readings = items.flatMap(({ results, sample }) => {
+function criterionResult(items: OutputItem[], setting: EvaluatorSetting): ParsedResult | undefined {
+  const parsed = items.flatMap(({ results, sample }) => {
     const own = results.filter(({ name }) => [name, name?.replace(CRITERION_ID_SUFFIX, "")].includes(setting.name));
-    return own.length > 0 ? readingsOf(own) : (errorReading(sample?.error) ?? []);
+    return own.length > 0 ? parseResults(own) : (parseError(sample?.error) ?? []);
   });
-  return worstOf(readings, findBuiltIn(setting)?.lowerIsBetter);
+  return worstResult(parsed, findBuiltIn(setting)?.lowerIsBetter);
 }
 
-function verdictOf(items: OutputItem[], setting: EvaluatorSetting, row: BatchRow, agent: Agent): Verdict | undefined {
-  const reading = readingOf(items, setting);
+function toVerdict(items: OutputItem[], setting: EvaluatorSetting, row: RunRow, agent: Agent): Verdict | undefined {
+  const result = criterionResult(items, setting);
   // Some tool evaluators reject a turn without tools instead of skipping it.
   const inapplicable = row.noToolCalls && findBuiltIn(setting)?.kind === "tool";
-  if (inapplicable && (!reading || reading.outcome === "errored")) return { outcome: "skipped", score: null };
-  if (!reading) return undefined;
-  const { trouble, reason, ...verdict } = reading;
+  if (inapplicable && (!result || result.outcome === "errored")) return { outcome: "skipped", score: null };
+  if (!result) return undefined;
+  const { category, reason, ...verdict } = result;
   // What Foundry could not read by id may yet be judged inline, if we have read it ourselves.
-  const retry = trouble === "transient" || trouble === "judge_parameter" || (trouble === "unreadable" && !!row.spanIds);
+  const retry =
+    category === "transient" || category === "judge_parameter" || (category === "unreadable" && !!row.spanIds);
   return { ...verdict, ...(agent.storeContent && reason && { reason }), ...(retry && { retry }) };
 }
 
-function seenIn(items: OutputItem[], { storeContent }: Agent): Judged["seen"] {
+function describeRow(items: OutputItem[], { storeContent }: Agent): Judged["seen"] {
   const columns = items.at(-1)?.datasource_item ?? {};
   const seen = {
     traceId: columns.trace_id?.toLowerCase(),
@@ -175,12 +186,12 @@ function seenIn(items: OutputItem[], { storeContent }: Agent): Judged["seen"] {
 }
 
 /** Joins by id, never by position: rows come back in any order, and some not at all. */
-export function judgedFrom(items: OutputItem[], agent: Agent, batch: Batch): Judged[] {
-  const byId = groupBy(items, (item) => joinIdOf(item, batch));
-  const rows: BatchRow[] = judgeSamples(batch.sentAs)
+export function joinOutputItems(items: OutputItem[], agent: Agent, batch: RunInput): Judged[] {
+  const byId = groupBy(items, (item) => joinId(item, batch));
+  const rows: RunRow[] = judgeSamples(batch.sentAs)
     ? [...byId.keys()].flatMap((key) => (key ? [{ key }] : []))
     : batch.rows;
-  const settings = evaluatorsOf(agent, batch);
+  const settings = runEvaluators(agent, batch);
   const joinsOnOwnKey = batch.sentAs === "inline" || batch.sentAs === "responses";
 
   return rows.flatMap((row) => {
@@ -189,10 +200,10 @@ export function judgedFrom(items: OutputItem[], agent: Agent, batch: Batch): Jud
     const own = joinsOnOwnKey ? returned : ownRows(returned, row, agent);
     if (own.length === 0) return [];
     const verdicts = settings.flatMap((setting): [string, Verdict][] => {
-      const verdict = verdictOf(own, setting, row, agent);
+      const verdict = toVerdict(own, setting, row, agent);
       return verdict ? [[setting.name, verdict]] : [];
     });
-    const seen = batch.sentAs === "inline" ? {} : { seen: seenIn(own, agent) };
+    const seen = batch.sentAs === "inline" ? {} : { seen: describeRow(own, agent) };
     return [{ key: row.key, verdicts: Object.fromEntries(verdicts), ...seen }];
   });
 }
@@ -201,10 +212,10 @@ export function judgedFrom(items: OutputItem[], agent: Agent, batch: Batch): Jud
  * A missing parameter stops a judge on every row. An error on only some may be quoting a user, and one from an
  * evaluator that was given no judge says nothing about the name under which the others get theirs.
  */
-export const wantsDeploymentName = (items: OutputItem[], agent: Agent, batch: Batch): boolean =>
-  evaluatorsOf(agent, batch).some((setting) => {
-    const readings = items.flatMap((item) => readingOf([item], setting) ?? []);
-    const tried = readings.filter(({ outcome }) => outcome !== "skipped");
-    const stopped = tried.length > 0 && tried.every(({ trouble }) => trouble === "judge_parameter");
+export const wantsDeploymentName = (items: OutputItem[], agent: Agent, batch: RunInput): boolean =>
+  runEvaluators(agent, batch).some((setting) => {
+    const parsed = items.flatMap((item) => criterionResult([item], setting) ?? []);
+    const tried = parsed.filter(({ outcome }) => outcome !== "skipped");
+    const stopped = tried.length > 0 && tried.every(({ category }) => category === "judge_parameter");
     return stopped && evaluatorModel(setting, agent) !== undefined;
   });

@@ -1,9 +1,10 @@
+// Builds the body of the POST that starts a run, with a data source for each mode.
 import type { Agent } from "../../config/agent.ts";
 import { FOUNDRY_LIMITS } from "../../config/modes.ts";
 import { ServiceError } from "../../util/errors.ts";
 import { HOUR, isoTime, SECOND } from "../../util/time.ts";
-import type { RunRequest } from "../judge.ts";
-import { bytesOfRow, inlineRow } from "./inline-row.ts";
+import type { RunRequest } from "./api.ts";
+import { inlineRow, rowBytes } from "./inline-row.ts";
 
 /** The filter leaves out whatever lies within five minutes of an edge; Microsoft's pages pad the end by this much. */
 const END_PADDING_SECONDS = 600;
@@ -12,29 +13,29 @@ const MAX_METADATA_LENGTH = 512;
 const unixSeconds = (ms: number): number => Math.floor(ms / SECOND);
 const fileContent = (items: object[]) => ({ type: "file_content", content: items.map((item) => ({ item })) });
 
-const idsOf = ({ batch }: RunRequest): string[] => [...new Set(batch.rows.map((row) => row.joinOn ?? row.key))];
+const rowIds = ({ batch }: RunRequest): string[] => [...new Set(batch.rows.map((row) => row.joinOn ?? row.key))];
 
-function interactionsOf({ batch, subjects }: RunRequest) {
+function rowInteractions({ batch, subjects }: RunRequest) {
   const byKey = new Map(subjects.map(({ key, interaction }) => [key, interaction]));
   return batch.rows.map(({ key }) => ({ key, interaction: byKey.get(key) }));
 }
 
 /** Ids are looked up in a window that ends now. A trace of unknown age gets the longest. */
 function byTraceId(request: RunRequest) {
-  const oldest = Math.min(...interactionsOf(request).map(({ interaction }) => interaction?.startedAt ?? -Infinity));
+  const oldest = Math.min(...rowInteractions(request).map(({ interaction }) => interaction?.startedAt ?? -Infinity));
   const hours = Math.ceil(Math.max(0, request.now - oldest) / HOUR) + 1;
   return {
     type: "azure_ai_traces",
-    trace_ids: idsOf(request),
+    trace_ids: rowIds(request),
     lookback_hours: Math.min(hours, FOUNDRY_LIMITS.lookbackHours),
   };
 }
 
 function inline(request: RunRequest) {
-  const rows = interactionsOf(request).map(({ key, interaction }) => {
+  const rows = rowInteractions(request).map(({ key, interaction }) => {
     if (!interaction) throw new ServiceError("permanent", `${key} cannot go inline, as its content was not read.`);
     const row = inlineRow(key, interaction);
-    const bytes = bytesOfRow(row);
+    const bytes = rowBytes(row);
     if (bytes <= FOUNDRY_LIMITS.bytesPerRow) return row;
     throw new ServiceError(
       "permanent",
@@ -49,7 +50,7 @@ const byResponseId = (request: RunRequest) => ({
   item_generation_params: {
     type: "response_retrieval",
     data_mapping: { response_id: "{{item.resp_id}}" },
-    source: fileContent(idsOf(request).map((id) => ({ resp_id: id }))),
+    source: fileContent(rowIds(request).map((id) => ({ resp_id: id }))),
   },
 });
 
@@ -99,7 +100,7 @@ const DATA_SOURCES = {
   "smart-filter": bySmartFilter,
 };
 
-export function runBodyOf(request: RunRequest): object {
+export function buildRunBody(request: RunRequest): object {
   const { name, agent, batch, window } = request;
   return {
     name,

@@ -42,7 +42,7 @@ describe("starting a run", () => {
   test.each([
     [{ "retry-after": "3600" }, HOUR],
     [{ "retry-after": "2", "retry-after-ms": "1500" }, 1500],
-    [{ "retry-after": "Mon, 01 Jan 2001 00:00:00 GMT" }, 1],
+    [{ "retry-after": "Mon, 01 Jan 2001 00:00:00 GMT" }, 0],
     [{ "retry-after": "soon" }, undefined],
   ])("the wait of %j is passed on, not slept", async (headers, retryAfterMs) => {
     const { foundry, start } = await setUp();

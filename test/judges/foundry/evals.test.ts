@@ -47,7 +47,7 @@ test("an eval that was deleted in the portal is made again", async () => {
   foundry.deleteEval(request.evalId);
 
   expect(await judge.find(request.evalId, "ours", 0)).toEqual([]);
-  expect(await failureOf(judge.start(request))).toMatchObject({ kind: "transient", retryAfterMs: 0 });
+  expect(await failureOf(judge.start(request))).toMatchObject({ kind: "transient", code: "outdated_eval" });
   expect(await judgeAll()).toHaveLength(1);
   expect(foundry.evals).toHaveLength(2);
 });
@@ -87,9 +87,9 @@ describe("a service that wants deployment_name", () => {
   test("at run creation has every waiting run defined anew", async () => {
     const { foundry, judge, requestFor, judgeAll } = await setUp({ demandsDeploymentName: "run" });
     const request = await requestFor();
-    expect(await failureOf(judge.start(request))).toMatchObject({ kind: "transient", retryAfterMs: 0 });
+    expect(await failureOf(judge.start(request))).toMatchObject({ kind: "transient", code: "outdated_eval" });
     expect(await judgeAll()).toHaveLength(1);
-    expect(await failureOf(judge.start(request))).toMatchObject({ kind: "transient", retryAfterMs: 0 });
+    expect(await failureOf(judge.start(request))).toMatchObject({ kind: "transient", code: "outdated_eval" });
     expect(judgeParameters(foundry)).toEqual(["model", "deployment_name"]);
   });
 

@@ -1,7 +1,7 @@
 import { onTestFinished } from "vitest";
 import { evaluatorSettingSchema } from "../../../src/config/evaluator-schema.ts";
-import { foundryJudge } from "../../../src/judges/foundry/api.ts";
-import { planBatches } from "../../../src/judges/foundry/batches.ts";
+import { foundryApi } from "../../../src/judges/foundry/api.ts";
+import { splitIntoRuns } from "../../../src/judges/foundry/run-inputs.ts";
 import { lazyCredential } from "../../../src/util/credential.ts";
 import { HOUR } from "../../../src/util/time.ts";
 import { startFoundry } from "../../stand-ins/foundry.ts";
@@ -34,13 +34,13 @@ export async function setUp({ deadlineMs, ...options } = {}) {
   onTestFinished(() => foundry.close());
   const state = memoryStore();
   const project = { endpoint: foundry.endpoint, credential: lazyCredential(process.env), deadlineMs };
-  const newJudge = (overrides) => foundryJudge({ ...project, state, ...overrides });
+  const newJudge = (overrides) => foundryApi({ ...project, state, ...overrides });
   const judge = newJudge();
 
   async function requestFor(
     agent = anAgent(),
     picks = subjects(1),
-    batch = planBatches(agent, picks, { now: NOW })[0],
+    batch = splitIntoRuns(agent, picks, { now: NOW })[0],
   ) {
     const evalId = await judge.define(agent, batch);
     return {
@@ -62,7 +62,7 @@ export async function setUp({ deadlineMs, ...options } = {}) {
 
   async function judgeAll(agent = anAgent(), picks = subjects(1), options = {}) {
     const judged = [];
-    for (const batch of planBatches(agent, picks, { now: NOW, ...options })) {
+    for (const batch of splitIntoRuns(agent, picks, { now: NOW, ...options })) {
       const { run } = await start(agent, picks, batch);
       await judge.poll(run);
       judged.push(...(await judge.collect(run, agent, batch)));

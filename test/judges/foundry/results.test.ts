@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { runSchema, runStateOf } from "../../../src/judges/foundry/api.ts";
+import { parseRunState, runSchema } from "../../../src/judges/foundry/api.ts";
 import { TOKENS_PER_RESULT } from "../../stand-ins/foundry.ts";
 import { anAgent, anInteraction, traceId } from "../../support/builders.ts";
 import { agentWith, failureOf, setUp, subjectOf, subjects } from "./harness.ts";
@@ -28,6 +28,7 @@ describe("one result", () => {
     expect(await verdictFor(result)).toEqual({
       outcome: "errored",
       score: null,
+      code: "needs_foundry_user",
       cause: expect.stringMatching(/^FAILED_EXECUTION: .*Foundry User/),
     });
   });
@@ -185,7 +186,7 @@ describe("a run", () => {
   test("is read from an answer with other spellings, a lone subtotal and a link that is no web address", () => {
     const per_model_usage = [{ model_name: "azure_ai_evaluation", total_tokens: 70 }];
     const run = runSchema.parse({ id: "r", status: "Cancelled", report_url: "file:///report", per_model_usage });
-    expect(runStateOf(run)).toEqual({ status: "canceled", tokens: 70, reportUrl: null });
+    expect(parseRunState(run)).toEqual({ status: "canceled", tokens: 70, reportUrl: null });
   });
 
   test.each([
@@ -193,7 +194,10 @@ describe("a run", () => {
     ["silent", /without a message/],
   ])("that found no traces (%s) fails with a named cause", async (whenNoTraces, cause) => {
     const { status, failure } = await stateOf({ traces: [], whenNoTraces });
-    expect([status, failure]).toEqual(["failed", { kind: "no_traces", cause: expect.stringMatching(cause) }]);
+    expect([status, failure]).toEqual([
+      "failed",
+      { kind: "no_traces", code: "no_traces", cause: expect.stringMatching(cause) },
+    ]);
   });
 
   test("that completed with no items has judged nothing", async () => {
@@ -202,13 +206,18 @@ describe("a run", () => {
   });
 
   test.each([
-    [{ code: "UserError", inner_error: { code: "ApplicationInsightsAccessDenied" } }, "setup", "Log Analytics Reader"],
-    [{ code: "UserError", message: "The deployment 'judge' does not exist" }, "setup", "judgeModel"],
+    [
+      { code: "UserError", inner_error: { code: "ApplicationInsightsAccessDenied" } },
+      "setup",
+      "Log Analytics Reader",
+      "project_needs_logs_reader",
+    ],
+    [{ code: "UserError", message: "The deployment 'judge' does not exist" }, "setup", "judgeModel", "no_deployment"],
     [{ code: "EvalValidationFailed", details: [{ code: "ResourceNotFound" }] }, "permanent", "ResourceNotFound"],
     [{ code: "SystemError", message: "Lost a worker" }, "transient", "SystemError"],
-  ])("that failed with %j is a %s failure", async (error, kind, cause) => {
+  ])("that failed with %j is a %s failure", async (error, kind, cause, code) => {
     const { failure } = await stateOf({ failsRun: () => error });
-    expect(failure).toEqual({ kind, cause: expect.stringContaining(cause) });
+    expect(failure).toEqual({ kind, code, cause: expect.stringContaining(cause) });
   });
 
   test("that was deleted is a failed run with no results, and cancelling it does nothing", async () => {

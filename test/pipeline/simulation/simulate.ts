@@ -1,6 +1,6 @@
 import { advance } from "../../../src/pipeline/advance.ts";
 import { backfillTasks } from "../../../src/pipeline/backfill.ts";
-import { begin } from "../../../src/pipeline/planning.ts";
+import { planWindow } from "../../../src/pipeline/planning.ts";
 import { handlePoisonedPoll, handlePoll } from "../../../src/pipeline/poll.ts";
 import { handlePoisonedWindow, handleWindow, tick } from "../../../src/pipeline/tick.ts";
 import { ServiceError } from "../../../src/util/errors.ts";
@@ -93,7 +93,7 @@ function send(world, queue, message, delayMs) {
 async function backfill(job) {
   for (const agent of job.agents) {
     for (const task of await backfillTasks(job, agent, { from: START - DAY, to: job.now() }, false)) {
-      const begun = await begin(job, task);
+      const begun = await planWindow(job, task);
       if (begun.stored) await advance(job, begun.stored, begun);
     }
   }

@@ -1,7 +1,8 @@
+import { foundryJudge } from "../../../src/judges/foundry/foundry-judge.ts";
 import { ServiceError } from "../../../src/util/errors.ts";
 import { HOUR, MINUTE, SECOND } from "../../../src/util/time.ts";
 
-const passing = (what, retryAfterMs?) => new ServiceError("transient", what, { retryAfterMs });
+const transient = (what, retryAfterMs?) => new ServiceError("transient", what, { retryAfterMs });
 
 /**
  * The job as one worker sees it. Every call takes time, and before or after it takes effect the worker may be killed
@@ -45,11 +46,11 @@ export function workerJob(world, onDeath) {
     (...args) =>
       call(async () => {
         if (!strikes("storageFault")) return method(...args);
-        if (!isWrite || dice.chance(0.3)) throw passing("Storage answered 503.");
+        if (!isWrite || dice.chance(0.3)) throw transient("Storage answered 503.");
         await method(...args);
         // The answer was lost. Either the SDK's own retry meets the first write, or the call fails.
         if (dice.chance(0.5)) return method(...args);
-        throw passing("Storage did not answer.");
+        throw transient("Storage did not answer.");
       });
   const storeOf = ({ read, write, remove, list }) => ({
     read: onStorage(read, false),
@@ -63,7 +64,7 @@ export function workerJob(world, onDeath) {
     (...args) =>
       call(() => {
         if (strikes("serviceFault"))
-          throw dice.oneOf(passing("429", 40 * SECOND), passing("503"), passing("A partial result."));
+          throw dice.oneOf(transient("429", 40 * SECOND), transient("503"), transient("A partial result."));
         return method(...args);
       });
 
@@ -73,7 +74,7 @@ export function workerJob(world, onDeath) {
     const effect = () => {
       if (world.stormy() && scenario.roleIsMissing(clock.now())) throw new ServiceError("setup", "A role is missing.");
       const fault = (strikes("serviceFault") || strikes("serviceFault")) && dice.oneOf("429", "503", "lost", "lost");
-      if (fault === "429") throw passing("429", 40 * SECOND);
+      if (fault === "429") throw transient("429", 40 * SECOND);
       const runId = fault === "503" ? undefined : world.foundry.start(request);
       if (fault) throw new ServiceError("indeterminate", "No answer.");
       return runId;
@@ -82,7 +83,7 @@ export function workerJob(world, onDeath) {
   }
 
   const { define, find, poll, collect, cancel } = world.foundry;
-  const judge = {
+  const api = {
     start,
     ...Object.fromEntries(
       Object.entries({ define, find, poll, collect, cancel }).map(([name, method]) => [name, onService(method)]),
@@ -96,7 +97,7 @@ export function workerJob(world, onDeath) {
       const { scan, read } = world.sources.get(name);
       return { scan: onService(scan), read: onService(read) };
     },
-    judgeAt: () => judge,
+    judges: { foundry: foundryJudge(() => api) },
     polls: { send: onStorage((message, delayMs) => world.send("polls", message, delayMs), true) },
     windows: { send: onStorage((message, delayMs) => world.send("windows", message, delayMs), true) },
     now: clock.now,
