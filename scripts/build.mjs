@@ -1,4 +1,4 @@
-// Bundles the function app and the command line into dist/. Neither needs node_modules to run.
+// Bundles the function app, the command line and the library into dist/. None of them needs node_modules to run.
 import { existsSync } from "node:fs";
 import { mkdir, readdir, rm, stat } from "node:fs/promises";
 import { dirname, join } from "node:path";
@@ -8,7 +8,7 @@ import writeFileAtomic from "write-file-atomic";
 
 const root = fileURLToPath(new URL("..", import.meta.url));
 const dist = join(root, "dist");
-const chunks = join(dist, "cli");
+const chunks = join(dist, "chunks");
 const STALE_AFTER_MS = 10 * 60_000;
 
 const shared = {
@@ -27,7 +27,7 @@ const shared = {
   define: { __filename: "import.meta.filename", __dirname: "import.meta.dirname" },
 };
 
-// Each file appears whole or not at all, so a running command or a second build never meets half of one.
+// Writes are atomic, so that a running command or a second build never reads half a file.
 async function save(path, text, mode = 0o644) {
   await mkdir(dirname(path), { recursive: true });
   await writeFileAtomic(path, text, { mode, fsync: false });
@@ -43,20 +43,26 @@ async function buildFunctions() {
 }
 
 // Split at each dynamic import, so that a command does not even parse the SDKs that it does not use.
-async function buildCli() {
+async function buildCliAndLibrary() {
   const { outputFiles } = await build({
     ...shared,
-    entryPoints: { cli: "src/cli/main.ts" },
+    entryPoints: { cli: "src/cli/main.ts", index: "src/index.ts" },
     splitting: true,
-    chunkNames: "cli/[name]-[hash]",
+    chunkNames: "chunks/[name]-[hash]",
   });
-  const entry = outputFiles.find((file) => file.path === join(dist, "cli.js"));
-  await Promise.all(outputFiles.filter((file) => file !== entry).map((file) => save(file.path, file.text)));
-  await save(entry.path, entry.text.replace(/^(#!.*\n)?/, "#!/usr/bin/env node\n"), 0o755);
+  // The entry points are written last, so that the chunks they import are already there.
+  await Promise.all(
+    outputFiles.filter(({ path }) => dirname(path) === chunks).map(({ path, text }) => save(path, text)),
+  );
+  const [cli, library] = ["cli.js", "index.js"].map((name) =>
+    outputFiles.find(({ path }) => path === join(dist, name)),
+  );
+  await save(library.path, library.text);
+  await save(cli.path, cli.text.replace(/^(#!.*\n)?/, "#!/usr/bin/env node\n"), 0o755);
   await removeStaleChunks();
 }
 
-// A recent build's chunks stay, as a command that it started may yet import them.
+// A recent build's chunks are kept, because a command that is still running may import them.
 async function removeStaleChunks() {
   for (const name of existsSync(chunks) ? await readdir(chunks) : []) {
     const written = await stat(join(chunks, name)).catch(() => undefined);
@@ -66,7 +72,7 @@ async function removeStaleChunks() {
 
 if (existsSync(join(root, "scripts", "build-page.mjs"))) await (await import("./build-page.mjs")).buildPage();
 
-for (const { status, reason } of await Promise.allSettled([buildFunctions(), buildCli()])) {
+for (const { status, reason } of await Promise.allSettled([buildFunctions(), buildCliAndLibrary()])) {
   if (status === "fulfilled") continue;
   if (!reason.errors) console.error(reason); // esbuild has printed its own.
   process.exitCode = 1;

@@ -30,7 +30,7 @@ if (Number.parseInt(process.versions.node) < 20) {
 
 if (!isUpToDate()) {
   console.error("Installing dependencies. This takes about a minute, once.");
-  // `npm ci` would first empty node_modules; `npm install` mends it in place, from the same lock file.
+  // `npm ci` would first empty node_modules; `npm install` repairs it in place, from the same lock file.
   const verb = existsSync(join(root, "node_modules")) ? "install --no-save" : "ci";
   // An outer `npm install --global` passes its flags down in the environment.
   const flags = "--include=dev --ignore-scripts --no-global --prefix=. --loglevel=error";

@@ -22,18 +22,23 @@ const COMMANDS = [
   addDoctorCommand,
 ];
 
-export const EXIT = { done: 0, failed: 1, badUsage: 2 } as const;
+const EXIT = { done: 0, failed: 1, badUsage: 2 } as const;
 
-export function exitCodeFor(error: unknown, terminal: Pick<Terminal, "say">): number {
+/** Says what went wrong, unless commander already has, and returns the exit code. */
+export function reportError(error: unknown, terminal: Pick<Terminal, "say">): number {
   if (error instanceof CommanderError) return error.exitCode === 0 ? EXIT.done : EXIT.badUsage;
   terminal.say(errorMessage(error));
   return error instanceof UsageError ? EXIT.badUsage : EXIT.failed;
 }
 
-/** Runs one command line and gives its exit code. */
-export async function runProgram(args: string[], outside: Omit<Terminal, "fail">): Promise<number> {
+/** Runs one command line and returns its exit code. */
+export async function runProgram(args: string[], io: Omit<Terminal, "fail">): Promise<number> {
   let code: number = EXIT.done;
-  const terminal: Terminal = { ...outside, fail: () => void (code = EXIT.failed) };
+  function fail(message?: string): void {
+    if (message !== undefined) io.say(message);
+    code = EXIT.failed;
+  }
+  const terminal: Terminal = { ...io, fail };
   const program = new Command("spotcheck")
     .description(manifest.description)
     .version(manifest.version)
@@ -47,6 +52,6 @@ export async function runProgram(args: string[], outside: Omit<Terminal, "fail">
     await program.parseAsync(args, { from: "user" });
     return code;
   } catch (error) {
-    return exitCodeFor(error, terminal);
+    return reportError(error, terminal);
   }
 }

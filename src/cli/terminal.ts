@@ -1,10 +1,11 @@
 import { stripVTControlCharacters } from "node:util";
 import yoctoSpinner from "yocto-spinner";
+import { createSpotcheck, type Spotcheck } from "../index.ts";
 import type { Environment } from "../util/credential.ts";
 import type { Progress } from "../util/log.ts";
 import { SECOND } from "../util/time.ts";
 
-/** All that a command may touch of the process around it. */
+/** Everything that a command uses of the process, so that tests can replace it. */
 export interface Terminal {
   env: Environment;
   now: () => number;
@@ -13,17 +14,31 @@ export interface Terminal {
   /** A line on standard error. */
   say: (text: string) => void;
   progress: Progress;
-  /** The command goes on, and ends with exit code 1. */
-  fail: () => void;
+  /** Says the message, if there is one, and sets the exit code to 1. The command goes on. */
+  fail: (message?: string) => void;
 }
 
-/** Text from a trace or a judge, without what could move the cursor or reorder the screen. */
-export const plainText = (text: string): string =>
+/** The library, with its progress, notes and problems going to the terminal. */
+export function openSpotcheck({ env, now, progress, say }: Terminal, out?: string): Spotcheck {
+  return createSpotcheck({
+    env,
+    out,
+    now,
+    onProgress: progress,
+    onNote: ({ agent, message }) => say(`${agent}: ${message}`),
+    log(_level, { event, message }) {
+      if (event === "problem" || event === "recovered") say(message);
+    },
+  });
+}
+
+/** Removes from untrusted text the characters that could move the cursor or reorder the screen. */
+export const sanitize = (text: string): string =>
   stripVTControlCharacters(text).replace(/(?!\n)[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu, " ");
 
 const LOGGED_PROGRESS_EVERY_MS = 5 * SECOND;
 
-export function processTerminal(): Omit<Terminal, "fail"> & { close: () => void } {
+export function openTerminal(): Omit<Terminal, "fail"> & { close: () => void } {
   const spinner = process.stderr.isTTY ? yoctoSpinner({ handleSignals: false }) : undefined;
   let loggedAt = Date.now();
   const close = (): void => void spinner?.stop();
@@ -31,7 +46,7 @@ export function processTerminal(): Omit<Terminal, "fail"> & { close: () => void 
     close();
     stream.write(`${text}\n`);
   };
-  const say = (text: string): void => lineTo(process.stderr)(plainText(text));
+  const say = (text: string): void => lineTo(process.stderr)(sanitize(text));
   return {
     env: process.env,
     now: Date.now,
@@ -41,7 +56,7 @@ export function processTerminal(): Omit<Terminal, "fail"> & { close: () => void 
       if (!spinner && Date.now() - loggedAt < LOGGED_PROGRESS_EVERY_MS) return;
       loggedAt = Date.now();
       const count = [done, total].flatMap((n) => n?.toLocaleString("en") ?? []).join(" of ");
-      const text = plainText(count ? `${step}: ${count}` : step);
+      const text = sanitize(count ? `${step}: ${count}` : step);
       if (spinner) spinner.start().text = text;
       else say(text);
     },

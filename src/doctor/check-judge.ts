@@ -1,99 +1,101 @@
+// Checks that each Foundry project answers and, with --judge-one, that it can judge a trace.
 import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { foundryJudge } from "../judges/foundry/api.ts";
-import { planBatches } from "../judges/foundry/batches.ts";
+import type { Agent } from "../config/agent.ts";
+import { checkProject } from "../judges/foundry/api.ts";
+import { splitIntoRuns } from "../judges/foundry/run-inputs.ts";
+import { createJudges } from "../judges/judges.ts";
+import { judgeOnce } from "../pipeline/run-tasks.ts";
 import { folderStores } from "../storage/folder-store.ts";
-import { FOUNDRY_USER, grantOnFoundry, grantProject, listDeployments, LOGS_READER, PRIVILEGED_READER } from "./az.ts";
+import { groupBy } from "../util/collections.ts";
+import { type ErrorCode, ServiceError } from "../util/errors.ts";
+import { grantOnFoundry, grantProject, LIST_PROJECTS, listDeployments, LOGS_READER, PRIVILEGED_READER } from "./az.ts";
 import type { Candidate } from "./check-traces.ts";
-import { type Examination, expected, type Finding } from "./finding.ts";
-import { type Trial, type TrialResult, trialRun } from "./trial-run.ts";
+import { asFailure, type CheckContext, type Finding } from "./finding.ts";
 
-/** Prefers a trace that goes by id, as only that shows whether the project can read traces. */
-function chooseTrial({ terminal, window }: Examination, candidates: Candidate[]): Trial | undefined {
-  const trials = candidates.flatMap(({ agent, interaction }) => {
-    const subjects = [{ key: interaction.traceId, interaction }];
-    return planBatches(agent, subjects, { now: terminal.now() }).map((batch) => ({ agent, batch, subjects, window }));
-  });
-  return trials.find(({ batch }) => batch.sentAs === "traces") ?? trials[0];
+function suggestFix({ caller }: CheckContext, agent: Agent, code: ErrorCode | undefined): string[] {
+  const { projectEndpoint: endpoint = "", appInsightsResourceId: resourceId } = agent;
+  const grant = (role: string) => (resourceId ? grantProject(endpoint, role, resourceId) : []);
+  if (code === "wrong_project") return [LIST_PROJECTS];
+  if (code === "needs_foundry_user") return [grantOnFoundry(caller, endpoint)];
+  if (code === "no_deployment") return [listDeployments(endpoint)];
+  if (code === "project_needs_logs_reader" || code === "no_traces") return grant(LOGS_READER);
+  return code === "project_needs_privileged_reader" ? grant(PRIVILEGED_READER) : [];
 }
 
-/** The judge's memory goes to a folder that is thrown away, so the job's state is neither needed nor touched. */
-async function withOwnState(exam: Examination, endpoint: string, trial: Trial): Promise<TrialResult> {
+function describeFailure(context: CheckContext, agent: Agent, error: Error) {
+  const commands = suggestFix(context, agent, error instanceof ServiceError ? error.code : undefined);
+  return { status: "failed", message: error.message, commands } as const;
+}
+
+/** Returns the endpoints that answer. */
+export async function checkProjects(context: CheckContext): Promise<string[]> {
+  const { settings, credential, report } = context;
+  const reachable: string[] = [];
+  for (const [endpoint, [agent]] of groupBy(settings.agents, (one) => one.projectEndpoint)) {
+    if (!endpoint || !agent) continue;
+    context.progress("Asking the Foundry project");
+    const about = { check: "project", subject: endpoint } as const;
+    const failure = await checkProject({ endpoint, credential }).catch(asFailure);
+    const message = "It lists its evals. Only --judge-one tries the judge model and the project's own access.";
+    report(failure ? { ...about, ...describeFailure(context, agent, failure) } : { ...about, status: "ok", message });
+    if (!failure) reachable.push(endpoint);
+  }
+  return reachable;
+}
+
+/** Prefers a trace that is sent by id, because only that shows whether the project can read traces. */
+function chooseTrial(candidates: Candidate[], now: number) {
+  const trials = candidates.flatMap(({ agent, interaction }) =>
+    splitIntoRuns(agent, [{ key: interaction.traceId, interaction }], { now }).map(({ sentAs, evaluators }) => ({
+      agent,
+      interaction,
+      sentAs,
+      evaluators,
+    })),
+  );
+  return trials.find(({ sentAs }) => sentAs === "traces") ?? trials[0];
+}
+
+/** The judge keeps its state in a temporary folder, so the deployed job's state is neither needed nor changed. */
+async function judgeCandidate(context: CheckContext, { agent, interaction }: Candidate) {
   const folder = await mkdtemp(join(tmpdir(), "spotcheck-doctor-"));
   try {
-    const judge = foundryJudge({ endpoint, credential: exam.credential, state: folderStores(folder).state });
-    return await trialRun(judge, trial, exam.terminal);
+    const judges = createJudges({ credential: context.credential, state: folderStores(folder).state });
+    return await judgeOnce(judges.foundry, { agent, window: context.window, interaction }, context);
   } finally {
     await rm(folder, { recursive: true, force: true });
   }
 }
 
-/** A trace that the judge scores as bad is no fault of the set-up. */
-function problemOf({ batch }: Trial, { state, verdicts }: TrialResult): string | undefined {
-  if (state.status !== "completed")
-    return `The run ended as ${state.status}${state.failure ? `: ${state.failure.cause}` : ""}.`;
-  if (Object.keys(verdicts).length === 0 && batch.sentAs === "traces") {
-    return `The run gave no result. Check that the project is connected to this Application Insights resource, and that its identity has ${LOGS_READER} there.`;
+/** The only check that costs money. A trace that is judged and scores badly passes it. */
+export async function checkJudge(context: CheckContext, candidates: Candidate[]): Promise<Finding> {
+  const trial = chooseTrial(candidates, context.now());
+  if (!trial) {
+    const message = "Nothing was judged: that takes valid settings, a trace with content and a project that answers.";
+    return { check: "judge", status: "failed", message };
   }
-  const unscored = batch.evaluators.flatMap((name) => {
-    const { outcome = "missing", cause = "no cause was given" } =
-      (Object.hasOwn(verdicts, name) && verdicts[name]) || {};
-    return outcome === "errored" || outcome === "missing" ? [`${name} is ${outcome}: ${cause}.`] : [];
-  });
-  return unscored.length > 0 ? unscored.join("\n") : undefined;
-}
+  const { agent, interaction, sentAs } = trial;
+  const about = { check: "judge", subject: agent.name } as const;
+  const result = await judgeCandidate(context, trial).catch(asFailure);
+  if (result instanceof Error) return { ...about, ...describeFailure(context, agent, result) };
 
-/** The judge's own messages name the role or setting at fault. */
-function commandsFor(
-  { caller }: Examination,
-  endpoint: string,
-  { agent }: Trial,
-  problem: string,
-  foundNoTrace: boolean,
-): string[] {
-  const projectRoles = [LOGS_READER, PRIVILEGED_READER].filter((role) => problem.includes(role));
-  if (foundNoTrace && projectRoles.length === 0) projectRoles.push(LOGS_READER);
-  const resourceId = agent.appInsightsResourceId;
-  return [
-    ...(problem.includes(FOUNDRY_USER) ? [grantOnFoundry(caller, endpoint)] : []),
-    ...(resourceId ? projectRoles.flatMap((role) => grantProject(endpoint, role, resourceId)) : []),
-    ...(problem.includes("AZURE_AI_MODEL_DEPLOYMENT_NAME") ? [listDeployments(endpoint)] : []),
-  ];
-}
-
-function success({ batch, subjects }: Trial, { state, verdicts }: TrialResult): string {
-  const outcomes = Object.entries(verdicts).map(([name, { outcome }]) => `${name} ${outcome}`);
+  const byName = new Map(Object.entries(result.verdicts));
+  const verdicts = trial.evaluators.map((name) => ({ name, outcome: "missing", ...byName.get(name) }));
+  const unscored = verdicts.filter(({ outcome }) => outcome === "errored" || outcome === "missing");
+  if (unscored.length > 0) {
+    const lines = unscored.map(
+      ({ name, outcome, cause = "no cause was given" }) => `${name} is ${outcome}: ${cause.replace(/\.$/, "")}.`,
+    );
+    const commands = [...new Set(unscored.flatMap(({ code }) => suggestFix(context, agent, code)))];
+    return { ...about, status: "failed", message: lines.join("\n"), commands };
+  }
+  const outcomes = verdicts.map(({ name, outcome }) => `${name} ${outcome}`).join(", ");
   const proof =
-    batch.sentAs === "traces"
+    sentAs === "traces"
       ? "The project read it by id, so its own access works."
-      : `It was sent as ${batch.sentAs}, which does not try the project's access to traces.`;
-  return `Judged the trace ${subjects[0]?.key} for ${state.tokens.toLocaleString("en")} tokens: ${outcomes.join(", ")}. ${proof}`;
-}
-
-/** The only check that costs money. `candidates` are of agents whose project answers. */
-export async function checkJudge(exam: Examination, candidates: Candidate[]): Promise<Finding> {
-  const trial = chooseTrial(exam, candidates);
-  const endpoint = trial?.agent.projectEndpoint;
-  if (!trial || !endpoint) {
-    return {
-      check: "judge",
-      status: "failed",
-      message: "Nothing was judged: that takes valid settings, a trace with content and a project that answers.",
-    };
-  }
-  const about = { check: "judge", subject: trial.agent.name } as const;
-  const failed = (message: string, foundNoTrace = false): Finding => ({
-    ...about,
-    status: "failed",
-    message,
-    commands: commandsFor(exam, endpoint, trial, message, foundNoTrace),
-  });
-
-  const result = await withOwnState(exam, endpoint, trial).catch(expected);
-  if (result instanceof Error) return failed(result.message);
-  const problem = problemOf(trial, result);
-  return problem
-    ? failed(problem, result.state.failure?.kind === "no_traces")
-    : { ...about, status: "ok", message: success(trial, result) };
+      : `It was sent as ${sentAs}, which does not try the project's access to traces.`;
+  const message = `Judged the trace ${interaction.traceId} for ${result.tokens.toLocaleString("en")} tokens: ${outcomes}. ${proof}`;
+  return { ...about, status: "ok", message };
 }

@@ -1,23 +1,30 @@
-import { settingsOf } from "../cli/options.ts";
-import type { Terminal } from "../cli/terminal.ts";
+// The first two checks, on which all others depend: the settings are valid, and signing in works.
+import { once } from "node:events";
+import type { TokenCredential } from "@azure/identity";
+import * as z from "zod";
+import type { AgentEntry } from "../config/agent.ts";
+import { hasJudge } from "../config/evaluators.ts";
 import { judgeSamples } from "../config/modes.ts";
 import type { Settings } from "../config/settings.ts";
-import { UsageError } from "../util/errors.ts";
+import type { Environment } from "../util/credential.ts";
+import { SECOND } from "../util/time.ts";
 import { LIST_APP_INSIGHTS, LIST_PROJECTS } from "./az.ts";
-import type { Finding } from "./finding.ts";
+import { asFailure, type Caller, type Finding } from "./finding.ts";
 
-export interface SettingsCheck {
+type LoadSettings = (env: Environment, options: { agent?: string[] }, fallbackAgents: AgentEntry[]) => Settings;
+
+interface SettingsCheck {
   findings: Finding[];
   /** Absent if nothing more can be tried. */
   settings: Settings | undefined;
-  /** False where `settings.agents` is one stand-in for whatever agents there may be. */
+  /** False if no agent is configured. `settings.agents` then holds one placeholder with the default settings. */
   agentsNamed: boolean;
 }
 
 const ANY_AGENT = { name: "(any agent)" };
 
-/** What each failed attempt gives up, so that one bad setting does not hide the other checks. */
-const GIVEN_UP = [
+/** Invalid settings are parsed again without these, group by group, so that one mistake does not hide other checks. */
+const IGNORED_IN_TURN = [
   [
     "AGENT_ID",
     "SPOTCHECK_AGENTS",
@@ -29,17 +36,7 @@ const GIVEN_UP = [
   ["AZURE_AI_PROJECT_ENDPOINT"],
 ];
 
-function attempt(terminal: Terminal, agent: string[] | undefined, without: string[]): Settings | UsageError {
-  const env = Object.fromEntries(Object.entries(terminal.env).filter(([name]) => !without.includes(name)));
-  try {
-    return settingsOf({ ...terminal, env }, { agent }, [ANY_AGENT]);
-  } catch (error) {
-    if (error instanceof UsageError) return error;
-    throw error;
-  }
-}
-
-function* absences({ agents }: Settings, agentsNamed: boolean): Generator<Finding> {
+function* findMissingSettings({ agents }: Settings, agentsNamed: boolean): Generator<Finding> {
   if (!agentsNamed) {
     yield {
       check: "settings",
@@ -51,7 +48,7 @@ function* absences({ agents }: Settings, agentsNamed: boolean): Generator<Findin
     const message = "APPINSIGHTS_RESOURCE_ID is not set. Set it to the resource that holds the traces, one of:";
     yield { check: "settings", status: "failed", message, commands: [LIST_APP_INSIGHTS] };
   }
-  const unjudged = agents.filter((agent) => !agent.projectEndpoint);
+  const unjudged = agents.filter((agent) => !hasJudge(agent));
   if (unjudged.length > 0) {
     yield {
       check: "settings",
@@ -64,23 +61,80 @@ function* absences({ agents }: Settings, agentsNamed: boolean): Generator<Findin
   }
 }
 
-const namesAgents = ({ agents }: Settings): boolean => agents[0]?.name !== ANY_AGENT.name;
+export function checkSettings(env: Environment, agent: string[] | undefined, load: LoadSettings): SettingsCheck {
+  function tryLoad(options: { agent?: string[] }, ignored: string[]): Settings | Error {
+    const kept = Object.fromEntries(Object.entries(env).filter(([name]) => !ignored.includes(name)));
+    try {
+      return load(kept, options, [ANY_AGENT]);
+    } catch (error) {
+      return asFailure(error);
+    }
+  }
 
-export function checkSettings(terminal: Terminal, agent: string[] | undefined): SettingsCheck {
-  const whole = attempt(terminal, agent, []);
-  if (whole instanceof UsageError) {
-    const findings = whole.message
-      .split("\n")
-      .map((message): Finding => ({ check: "settings", status: "failed", message }));
-    const rest = GIVEN_UP.map((_, i) => attempt(terminal, undefined, GIVEN_UP.slice(0, i + 1).flat()));
+  const settings = tryLoad({ agent }, []);
+  if (settings instanceof Error) {
+    const retries = IGNORED_IN_TURN.map((_, i) => tryLoad({}, IGNORED_IN_TURN.slice(0, i + 1).flat()));
     return {
-      findings,
-      settings: rest.find((one): one is Settings => !(one instanceof UsageError)),
+      findings: settings.message.split("\n").map((message) => ({ check: "settings", status: "failed", message })),
+      settings: retries.find((one): one is Settings => !(one instanceof Error)),
       agentsNamed: false,
     };
   }
-  const agentsNamed = namesAgents(whole);
-  const findings = [...absences(whole, agentsNamed)];
+  const agentsNamed = settings.agents[0]?.name !== ANY_AGENT.name;
+  const findings = [...findMissingSettings(settings, agentsNamed)];
   if (findings.length === 0) findings.push({ check: "settings", status: "ok", message: "All are set and valid." });
-  return { findings, settings: whole, agentsNamed };
+  return { findings, settings, agentsNamed };
+}
+
+const TOKEN_DEADLINE_MS = 60 * SECOND;
+
+const claim = z.string().optional().catch(undefined);
+const claimsSchema = z.object({ oid: claim, tid: claim, upn: claim, scp: claim, idtyp: claim });
+
+/** The claims only serve to name the caller, because Azure does not promise that a token can be decoded. */
+function readClaims(token: string): z.infer<typeof claimsSchema> {
+  try {
+    return claimsSchema.parse(JSON.parse(Buffer.from(token.split(".")[1] ?? "", "base64url").toString()));
+  } catch {
+    return {};
+  }
+}
+
+/** Returns the token audience of the first configured service that needs a token. */
+function chooseAudience({ agents, logsAudience, storage, hostStorage }: Settings): string | undefined {
+  if (agents.some((agent) => agent.appInsightsResourceId)) return logsAudience ?? "https://api.loganalytics.io";
+  if (agents.some((agent) => agent.projectEndpoint)) return "https://ai.azure.com";
+  return [storage, hostStorage].some((account) => account && "blobUrl" in account)
+    ? "https://storage.azure.com"
+    : undefined;
+}
+
+export async function checkToken(
+  settings: Settings,
+  credential: TokenCredential,
+  env: Environment,
+): Promise<{ finding: Finding; caller?: Caller }> {
+  const audience = chooseAudience(settings);
+  if (!audience)
+    return { finding: { check: "token", status: "skipped", message: "No setting names a service to sign in to." } };
+
+  const abortSignal = AbortSignal.timeout(TOKEN_DEADLINE_MS);
+  const answer = await Promise.race([
+    credential.getToken(`${audience}/.default`, { abortSignal }).catch(asFailure),
+    once(abortSignal, "abort").then(() => null),
+  ]);
+  if (!answer || answer instanceof Error) {
+    const cause = answer?.message ?? `No token for ${audience} came within ${TOKEN_DEADLINE_MS / SECOND} seconds.`;
+    const signIn = /managedidentity/i.test(env.AZURE_TOKEN_CREDENTIALS ?? "")
+      ? ["unset AZURE_TOKEN_CREDENTIALS", "az login"]
+      : ["az login"];
+    const message = `${cause}\nChecks that need a token are left out. On your own machine, sign in:`;
+    return { finding: { check: "token", status: "failed", message, commands: signIn } };
+  }
+
+  const { oid, tid, upn, scp, idtyp } = readClaims(answer.token);
+  const isUser = idtyp === "user" || scp !== undefined;
+  const who = upn ?? (oid ? `the ${isUser ? "user" : "app"} ${oid}` : "an identity that the token does not name");
+  const message = `Signed in as ${who}${tid ? `, in the tenant ${tid}` : ""}. The checks below are of this identity's access.`;
+  return { finding: { check: "token", status: "ok", message }, caller: { objectId: oid, isUser } };
 }

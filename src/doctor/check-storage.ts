@@ -1,30 +1,27 @@
 import { randomUUID } from "node:crypto";
 import { QueueServiceClient } from "@azure/storage-queue";
-import { DEFAULT_FOLDER } from "../cli/options.ts";
 import type { StorageAccount } from "../config/settings.ts";
-import { statusDocument } from "../model/results.ts";
-import { statusKey } from "../results/repository.ts";
+import { readStatus } from "../results/repository.ts";
 import { blobStores, CLIENT_OPTIONS, deadline, storageError } from "../storage/azure.ts";
-import { readDocument } from "../storage/documents.ts";
 import { RUNS_QUEUE, type Store, type Stores, WINDOWS_QUEUE } from "../storage/store.ts";
 import { ServiceError } from "../util/errors.ts";
 import { grantOnStorage } from "./az.ts";
-import { type Examination, expected, type Finding } from "./finding.ts";
+import { asFailure, type CheckContext, type Finding } from "./finding.ts";
 
 const BLOB_WRITER = "Storage Blob Data Contributor";
 const QUEUE_WRITER = "Storage Queue Data Contributor";
 
-const canSignIn = ({ caller }: Examination, account: StorageAccount): boolean =>
+const canSignIn = ({ caller }: CheckContext, account: StorageAccount): boolean =>
   "connectionString" in account || caller !== undefined;
 
-/** `optional` is what only the job needs: a person who lacks it may just be reading results. */
-function refusal(
-  exam: Examination,
+/** With `warning`, a person who lacks the role is only warned, because they may just want to read results. */
+function describeFailure(
+  context: CheckContext,
   check: Finding["check"],
   account: StorageAccount,
   role: string,
   error: Error,
-  optional?: string,
+  warning?: string,
 ): Finding {
   const denied = error instanceof ServiceError && error.kind === "setup";
   if (!denied || "connectionString" in account) {
@@ -35,12 +32,12 @@ function refusal(
       : error.message;
     return { check, status: "failed", message: `${cause}\nCheck ${setting}.` };
   }
-  const commands = [grantOnStorage(exam.caller, role, account.blobUrl)];
-  if (optional && exam.caller?.isUser) return { check, status: "warning", message: optional, commands };
+  const commands = [grantOnStorage(context.caller, role, account.blobUrl)];
+  if (warning && context.caller?.isUser) return { check, status: "warning", message: warning, commands };
   return { check, status: "failed", message: error.message, commands };
 }
 
-async function openForReading({ credential }: Examination, account: StorageAccount): Promise<Stores> {
+async function openForReading({ credential }: CheckContext, account: StorageAccount): Promise<Stores> {
   try {
     const stores = blobStores(account, credential); // Throws on a connection string that the SDK cannot parse.
     await stores.results.list("status/");
@@ -58,43 +55,39 @@ async function writeAndRemove(stores: Store[]): Promise<void> {
   }
 }
 
-/** The one view that the doctor has of the deployed job, whose identity is not the caller's. */
-async function lastTick(results: Store, subject: string): Promise<Finding> {
+/** The deployed job has another identity than the caller, so its stored status is the only evidence of its access. */
+async function checkLastTick(results: Store, subject: string): Promise<Finding> {
   const about = { check: "last_tick", subject } as const;
-  const stored = await readDocument(results, statusKey(subject), statusDocument).catch(expected);
+  const stored = await readStatus(results, subject).catch(asFailure);
   if (stored instanceof Error) return { ...about, status: "failed", message: stored.message };
   if (!stored) return { ...about, status: "skipped", message: "None is on record yet." };
-  const { checkedAt, problem } = stored.value;
+  const { checkedAt, problem } = stored;
   if (problem) return { ...about, status: "failed", message: `The job reported at ${checkedAt}: ${problem}` };
   return { ...about, status: "ok", message: `The job reported no problem at ${checkedAt}.` };
 }
 
-export async function* checkBlobs(exam: Examination, agentNames: string[]): AsyncGenerator<Finding> {
-  const { storage } = exam.settings;
+export async function checkBlobs(context: CheckContext, agentNames: string[], defaultFolder: string): Promise<void> {
+  const {
+    settings: { storage },
+    report,
+  } = context;
   if (!storage) {
-    yield {
-      check: "storage",
-      status: "skipped",
-      message: `SPOTCHECK_STORAGE is not set, so results go to the folder ${DEFAULT_FOLDER}.`,
-    };
+    const message = `SPOTCHECK_STORAGE is not set, so results go to the folder ${defaultFolder}.`;
+    return report({ check: "storage", status: "skipped", message });
   }
-  if (!storage || !canSignIn(exam, storage)) return;
-  exam.terminal.progress("Trying storage");
-  const stores = await openForReading(exam, storage).catch(expected);
-  if (stores instanceof Error) {
-    yield refusal(exam, "storage", storage, BLOB_WRITER, stores);
-    return;
-  }
-  const unwritable = await writeAndRemove([stores.results, stores.state]).catch(expected);
+  if (!canSignIn(context, storage)) return;
+  context.progress("Trying storage");
+  const stores = await openForReading(context, storage).catch(asFailure);
+  if (stores instanceof Error) return report(describeFailure(context, "storage", storage, BLOB_WRITER, stores));
+  const failure = await writeAndRemove([stores.results, stores.state]).catch(asFailure);
   const readOnly = "You can read results but not write, which only run and backfill need.";
-  yield unwritable
-    ? refusal(exam, "storage", storage, BLOB_WRITER, unwritable, readOnly)
-    : { check: "storage", status: "ok", message: "Results and state can be read and written." };
-  for (const name of agentNames) yield await lastTick(stores.results, name);
+  if (failure) report(describeFailure(context, "storage", storage, BLOB_WRITER, failure, readOnly));
+  else report({ check: "storage", status: "ok", message: "Results and state can be read and written." });
+  for (const name of agentNames) report(await checkLastTick(stores.results, name));
 }
 
-/** Only looks, as a message would start a function. A queue that is absent is made on first use. */
-async function lookAtQueues({ credential }: Examination, account: StorageAccount): Promise<void> {
+/** Sends no message, because that would start a function. An absent queue is fine: it is created on first use. */
+async function probeQueues({ credential }: CheckContext, account: StorageAccount): Promise<void> {
   try {
     const service =
       "connectionString" in account
@@ -106,12 +99,11 @@ async function lookAtQueues({ credential }: Examination, account: StorageAccount
   }
 }
 
-export async function* checkQueues(exam: Examination): AsyncGenerator<Finding> {
-  const { hostStorage } = exam.settings;
-  if (!hostStorage || !canSignIn(exam, hostStorage)) return;
-  const failure = await lookAtQueues(exam, hostStorage).catch(expected);
+export async function checkQueues(context: CheckContext): Promise<void> {
+  const { hostStorage } = context.settings;
+  if (!hostStorage || !canSignIn(context, hostStorage)) return;
+  const failure = await probeQueues(context, hostStorage).catch(asFailure);
   const hostOnly = "You cannot use the queues, which only the function app needs.";
-  yield failure
-    ? refusal(exam, "queues", hostStorage, QUEUE_WRITER, failure, hostOnly)
-    : { check: "queues", status: "ok", message: "The host's queue service answers." };
+  if (failure) context.report(describeFailure(context, "queues", hostStorage, QUEUE_WRITER, failure, hostOnly));
+  else context.report({ check: "queues", status: "ok", message: "The host's queue service answers." });
 }

@@ -1,16 +1,27 @@
-import type { Agent } from "../config/agent.ts";
+// Checks that each Application Insights resource can be read, and that each agent's traces there can be judged.
+import { type Agent, type AgentEntry, agentEntrySchema } from "../config/agent.ts";
 import type { Interaction } from "../model/interaction.ts";
 import { brokenReason } from "../traces/broken.ts";
 import { emptyWindowNote } from "../traces/notes.ts";
-import { type LogsOptions, logsSource, surveyTraces, type TraceSurvey } from "../traces/sources/logs/logs-source.ts";
+import type { LogsOptions } from "../traces/sources/logs/client.ts";
+import { logsSource, surveyTraces, type TraceSurvey } from "../traces/sources/logs/logs-source.ts";
 import { groupBy, sumBy } from "../util/collections.ts";
+import { ServiceError } from "../util/errors.ts";
 import { HOUR } from "../util/time.ts";
-import type { SeenAgent } from "./agents-value.ts";
 import { grantOnTraces, LIST_APP_INSIGHTS, LOGS_READER, PRIVILEGED_READER } from "./az.ts";
-import { type Examination, expected, type Finding } from "./finding.ts";
+import { asFailure, type CheckContext, type Finding } from "./finding.ts";
 
 const TRACES_TRIED = 20;
 const MOST_AGENTS_LISTED = 20;
+/** If no agent is configured, the content of this many of the busiest is tried. */
+const MOST_AGENTS_TRIED = 5;
+
+export interface SeenAgent {
+  name: string;
+  id: string;
+  traces: number;
+  resourceId: string;
+}
 
 /** An interaction that `--judge-one` could send. */
 export interface Candidate {
@@ -24,105 +35,144 @@ const CONTENT_TABLE: Record<TraceSurvey["contentTable"], string> = {
   unavailable: "genAIContent is absent, or this identity may not read it.",
 };
 
-const counted = (count: number): string => `${count.toLocaleString("en")} ${count === 1 ? "trace" : "traces"}`;
-const lately = ({ window }: Examination): string => `in the last ${(window.to - window.from) / HOUR} h`;
+const countTraces = (count: number): string => `${count.toLocaleString("en")} ${count === 1 ? "trace" : "traces"}`;
+const describePeriod = ({ window }: CheckContext): string => `in the last ${(window.to - window.from) / HOUR} h`;
 
-function optionsOf({ credential, settings }: Examination, resourceId: string): LogsOptions {
+function logsOptions({ credential, settings }: CheckContext, resourceId: string): LogsOptions {
   return { resourceId, credential, endpoint: settings.logsEndpoint, audience: settings.logsAudience };
 }
 
-/** The source's own messages name the role that seems to be missing. */
-const grantsFor = ({ caller }: Examination, resourceId: string, message: string): string[] =>
-  [LOGS_READER, PRIVILEGED_READER]
-    .filter((role) => message.includes(role))
-    .map((role) => grantOnTraces(caller, role, resourceId));
+function suggestFix({ caller }: CheckContext, resourceId: string, error: Error): string[] {
+  const code = error instanceof ServiceError && error.code;
+  if (code === "needs_logs_reader") return [grantOnTraces(caller, LOGS_READER, resourceId)];
+  if (code === "needs_privileged_reader") return [grantOnTraces(caller, PRIVILEGED_READER, resourceId)];
+  return code === "wrong_resource" ? [LIST_APP_INSIGHTS] : [];
+}
 
-function agentsSeen(exam: Examination, subject: string, survey: TraceSurvey): Finding {
+export async function checkTraces(context: CheckContext, agentsNamed: boolean) {
+  const seen: SeenAgent[] = [];
+  const candidates: Candidate[] = [];
+  for (const [resourceId, agents] of groupBy(context.settings.agents, (agent) => agent.appInsightsResourceId)) {
+    const here = resourceId ? await checkResource(context, resourceId) : [];
+    if (!resourceId || here.length === 0) continue;
+    seen.push(...here);
+    const busiest = [...new Set(here.map(({ name }) => name))].filter(Boolean).slice(0, MOST_AGENTS_TRIED);
+    const asBusiest = (placeholder: Agent) => busiest.map((name) => ({ ...placeholder, name, match: { name } }));
+    for (const agent of agentsNamed ? agents : agents.flatMap(asBusiest)) {
+      candidates.push(...(await checkAgent(context, agent, resourceId)));
+    }
+  }
+  return { seen, candidates };
+}
+
+function describeAgents(context: CheckContext, subject: string, survey: TraceSurvey): Finding {
   const names = [...groupBy(survey.agents, ({ name }) => name)].filter(([name]) => name);
   if (names.length === 0) {
     const advice = "Try a longer --hours, and check that the agents export to this resource.";
     const silent = survey.spans === 0 ? " Without a role on it, a resource can look empty too:" : "";
-    const message = `No agent was seen ${lately(exam)}. ${emptyWindowNote({}, survey)} ${advice}${silent}`;
+    const message = `No agent was seen ${describePeriod(context)}. ${emptyWindowNote({}, survey)} ${advice}${silent}`;
     return {
       check: "agents",
       subject,
       status: "failed",
       message,
-      commands: silent ? grantsFor(exam, subject, LOGS_READER) : [],
+      commands: silent ? [grantOnTraces(context.caller, LOGS_READER, subject)] : [],
     };
   }
   const listed = names
     .slice(0, MOST_AGENTS_LISTED)
-    .map(([name, ids]) => `${JSON.stringify(name)} (${counted(sumBy(ids, (one) => one.traces))})`);
+    .map(([name, ids]) => `${JSON.stringify(name)} (${countTraces(sumBy(ids, (one) => one.traces))})`);
   const more = names.length > listed.length ? `, and ${names.length - listed.length} more` : "";
-  return { check: "agents", subject, status: "ok", message: `Seen ${lately(exam)}: ${listed.join(", ")}${more}.` };
+  return {
+    check: "agents",
+    subject,
+    status: "ok",
+    message: `Seen ${describePeriod(context)}: ${listed.join(", ")}${more}.`,
+  };
 }
 
-/** What can be seen of one Application Insights resource, whichever agents are configured. */
-export async function checkResource(
-  exam: Examination,
-  subject: string,
-): Promise<{ findings: Finding[]; seen?: SeenAgent[] }> {
-  exam.terminal.progress("Reading Application Insights");
-  const survey = await surveyTraces(optionsOf(exam, subject), exam.window).catch(expected);
+/** Returns every agent that the resource has seen, whichever agents are configured. */
+async function checkResource(context: CheckContext, subject: string): Promise<SeenAgent[]> {
+  const { report } = context;
+  context.progress("Reading Application Insights");
+  const survey = await surveyTraces(logsOptions(context, subject), context.window).catch(asFailure);
   if (survey instanceof Error) {
-    const { message } = survey;
-    const commands = message.includes("APPINSIGHTS_RESOURCE_ID")
-      ? [LIST_APP_INSIGHTS]
-      : grantsFor(exam, subject, message);
-    return { findings: [{ check: "logs", subject, status: "failed", message, commands }] };
+    const commands = suggestFix(context, subject, survey);
+    report({ check: "logs", subject, status: "failed", message: survey.message, commands });
+    return [];
   }
   const needed = survey.content === "pointer";
   const use = needed ? "Some spans only point to it." : "The traces that were tried do not need it.";
   const table = `${CONTENT_TABLE[survey.contentTable]}${needed || survey.contentTable !== "readable" ? ` ${use}` : ""}`;
-  return {
-    findings: [
-      { check: "logs", subject, status: "ok", message: "Log Analytics answers queries." },
-      agentsSeen(exam, subject, survey),
-      { check: "content_table", subject, status: needed ? "warning" : "ok", message: table },
-    ],
-    seen: survey.agents.map((agent) => ({ ...agent, resourceId: subject })),
-  };
+  report({ check: "logs", subject, status: "ok", message: "Log Analytics answers queries." });
+  report(describeAgents(context, subject, survey));
+  report({ check: "content_table", subject, status: needed ? "warning" : "ok", message: table });
+  return survey.agents.map((agent) => ({ ...agent, resourceId: subject }));
 }
 
-/** Reads a few of an agent's traces as the job would. */
-export async function checkAgent(
-  exam: Examination,
-  agent: Agent,
-  resourceId: string,
-): Promise<{ findings: Finding[]; candidates: Candidate[] }> {
-  const subject = agent.name;
-  exam.terminal.progress(`Reading traces of ${subject}`);
+/** Reads a few of an agent's traces as the job would, and returns those that can be judged. */
+async function checkAgent(context: CheckContext, agent: Agent, resourceId: string): Promise<Candidate[]> {
+  const { report, window, caller } = context;
+  const { name: subject, match } = agent;
+  context.progress(`Reading traces of ${subject}`);
   const tried: Interaction[] = [];
-  const request = {
-    match: agent.match,
-    window: exam.window,
-    horizonMs: agent.horizonHours * HOUR,
-    maxPool: TRACES_TRIED,
-    earlierReads: [],
-  };
-  const scan = await logsSource(optionsOf(exam, resourceId))
-    .scan(request, (one) => tried.push(one))
-    .catch(expected);
-  if (scan instanceof Error || scan.found === 0) {
-    const advice = "Check its name or match in SPOTCHECK_AGENTS; for a quiet agent, try a longer --hours.";
-    const message = scan instanceof Error ? scan.message : [...scan.notes, advice].join(" ");
-    return {
-      findings: [
-        { check: "agent", subject, status: "failed", message, commands: grantsFor(exam, resourceId, message) },
-      ],
-      candidates: [],
-    };
+  const request = { match, window, horizonMs: agent.horizonHours * HOUR, maxPool: TRACES_TRIED, earlierReads: [] };
+  const source = logsSource(logsOptions(context, resourceId));
+  const scan = await source.scan(request, (one) => tried.push(one)).catch(asFailure);
+  if (scan instanceof Error) {
+    const commands = suggestFix(context, resourceId, scan);
+    report({ check: "agent", subject, status: "failed", message: scan.message, commands });
+    return [];
   }
-  const whole = tried.filter((interaction) => !brokenReason(interaction));
-  const hidden = whole.length === 0 || tried.some(({ withheld }) => withheld === "pointer");
-  const message = [`${whole.length} of the ${counted(tried.length)} tried can be judged.`, ...scan.notes].join(" ");
-  const status = hidden ? "failed" : scan.notes.length > 0 ? "warning" : "ok";
-  return {
-    findings: [
-      { check: "agent", subject, status: "ok", message: `${counted(scan.found)} ${lately(exam)}.` },
-      { check: "content", subject, status, message, commands: grantsFor(exam, resourceId, message) },
-    ],
-    candidates: whole.map((interaction) => ({ agent, interaction })),
-  };
+  const withheld = tried.some((one) => one.withheld === "pointer");
+  const commands = withheld ? [grantOnTraces(caller, PRIVILEGED_READER, resourceId)] : [];
+  if (scan.found === 0) {
+    const advice = "Check its name or match in SPOTCHECK_AGENTS; for a quiet agent, try a longer --hours.";
+    report({ check: "agent", subject, status: "failed", message: [...scan.notes, advice].join(" "), commands });
+    return [];
+  }
+  const usable = tried.filter((interaction) => !brokenReason(interaction));
+  const message = [`${usable.length} of the ${countTraces(tried.length)} tried can be judged.`, ...scan.notes].join(
+    " ",
+  );
+  const status = withheld || usable.length === 0 ? "failed" : scan.notes.length > 0 ? "warning" : "ok";
+  report({ check: "agent", subject, status: "ok", message: `${countTraces(scan.found)} ${describePeriod(context)}.` });
+  report({ check: "content", subject, status, message, commands });
+  return usable.map((interaction) => ({ agent, interaction }));
+}
+
+const PLAIN_NAME = /^\w[\w.-]*( [\w.-]+)*$/;
+
+/** Names must differ by more than case, so a repeated name gets a number, and a `match` on the real name. */
+function toAgentEntries(seen: SeenAgent[], defaultResourceId: string | undefined): AgentEntry[] {
+  const taken = new Set<string>();
+  const agents = groupBy(seen, ({ name, resourceId }) => JSON.stringify([name, resourceId]));
+  return [...agents.values()].flatMap(([first]) => {
+    if (!first) return [];
+    let name = first.name;
+    for (let n = 2; taken.has(name.toLowerCase()); n++) name = `${first.name}-${n}`;
+    taken.add(name.toLowerCase());
+    const entry = {
+      name,
+      ...(name !== first.name && { match: { name: first.name } }),
+      ...(first.resourceId !== defaultResourceId && { appInsightsResourceId: first.resourceId }),
+    };
+    return first.name && agentEntrySchema.safeParse(entry).success ? [entry] : [];
+  });
+}
+
+/** Writes characters that a terminal would hide or act on as JSON escapes. */
+const escapeInvisible = (json: string): string =>
+  json.replace(/[\p{C}\p{Zl}\p{Zp}]/gu, (hidden) =>
+    hidden.replace(/[^]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`),
+  );
+
+/** Returns a SPOTCHECK_AGENTS that watches every version of these agents, or `undefined` if none has a usable name. */
+export function suggestAgentsSetting(seen: SeenAgent[], defaultResourceId: string | undefined): string | undefined {
+  const entries = toAgentEntries(seen, defaultResourceId);
+  if (entries.length === 0) return undefined;
+  const short = entries.map((entry) =>
+    Object.keys(entry).length === 1 && PLAIN_NAME.test(entry.name) ? entry.name : entry,
+  );
+  return short.every((entry) => typeof entry === "string") ? short.join(", ") : escapeInvisible(JSON.stringify(short));
 }

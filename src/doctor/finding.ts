@@ -1,7 +1,7 @@
 import type { TokenCredential } from "@azure/identity";
-import type { Terminal } from "../cli/terminal.ts";
 import type { Settings } from "../config/settings.ts";
 import { FormatError, ServiceError, UsageError } from "../util/errors.ts";
+import type { Progress } from "../util/log.ts";
 import type { Window } from "../util/time.ts";
 
 export interface Finding {
@@ -22,28 +22,31 @@ export interface Finding {
   subject?: string;
   status: "ok" | "warning" | "failed" | "skipped";
   message: string;
-  /** Lines for a POSIX shell that mend it, or that show what to set. */
+  /** POSIX shell commands that fix the problem, or that show what to set. */
   commands?: string[];
 }
 
-/** Who the tokens are for. */
+/** The identity that is signed in. */
 export interface Caller {
   objectId: string | undefined;
   isUser: boolean;
 }
 
 /** What every check after the settings and the token works with. */
-export interface Examination {
-  terminal: Terminal;
+export interface CheckContext {
   settings: Settings;
   credential: TokenCredential;
-  /** Absent where no token could be had, or none is needed. */
+  /** Absent if signing in failed or is not needed. */
   caller: Caller | undefined;
+  /** Where to look for traces. */
   window: Window;
+  now: () => number;
+  progress: Progress;
+  report: (finding: Finding) => void;
 }
 
-/** The error as something to report. A fault in Spotcheck itself is thrown on. */
-export function expected(error: unknown): Error {
+/** Returns an error that a check should report. Any other is a bug in Spotcheck, and is thrown again. */
+export function asFailure(error: unknown): Error {
   if (error instanceof ServiceError || error instanceof UsageError || error instanceof FormatError) return error;
   throw error;
 }

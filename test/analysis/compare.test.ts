@@ -1,16 +1,15 @@
 import { expect, test } from "vitest";
 import { rateDifference } from "../../src/stats/difference.ts";
-import { UsageError } from "../../src/util/errors.ts";
 import { isoTime } from "../../src/util/time.ts";
 import { randomFrom } from "../alerts/simulation.ts";
 import { BAD, GOOD, hours, timeOf } from "../alerts/windows.ts";
-import { resultsFolder } from "./stored.ts";
+import { cliWithHourlyRuns } from "./support.ts";
 
 async function twoVersions(first, second) {
-  const folder = resultsFolder();
+  const folder = await cliWithHourlyRuns();
   await folder.store(hours(0, 4), { ...first, version: "1" });
   await folder.store(hours(4, 8), { ...second, version: "2" });
-  const compare = async (...args) => (await folder.spotcheck(["compare", "--json", ...args])).json;
+  const compare = async (...args) => (await folder.spotcheck("compare", "--json", ...args)).json[0];
   return { ...folder, compare };
 }
 
@@ -23,7 +22,7 @@ test.each([
   const [row] = (await compare("support:1", "support:2")).evaluators;
   expect(row).toMatchObject({ evaluator: "intent", verdict, a: { runs: 4 }, b: { runs: 4 } });
   expect(row.difference.estimate).toBeCloseTo((second.passed - first.passed) / 25);
-  expect((await spotcheck(["compare", "support:1", "support:2"])).stdout).toMatch(new RegExp(`intent .* ${verdict}`));
+  expect((await spotcheck("compare", "support:1", "support:2")).stdout).toMatch(new RegExp(`intent .* ${verdict}`));
 });
 
 test("never compares across series, and goes back to one that both sides have", async () => {
@@ -86,10 +85,10 @@ test.each([
   ],
   ["whose turns end independently count as turns", (_, n) => `${n % 10}`, 200, "better"],
 ])("in a single run a side, conversations %s", async (_, conversationOf, size, verdict) => {
-  const { store, spotcheck } = resultsFolder();
+  const { store, spotcheck } = await cliWithHourlyRuns();
   await store(0, { passed: 100, failed: 100, kind: "adhoc", version: "1", conversationOf });
   await store(1, { passed: 160, failed: 40, kind: "adhoc", version: "2", conversationOf });
-  const [row] = (await spotcheck(["compare", "--json", "support:1", "support:2"])).json.evaluators;
+  const [row] = (await spotcheck("compare", "--json", "support:1", "support:2")).json[0].evaluators;
   expect(row.verdict).toBe(verdict);
   expect(row.a.successRate.effectiveSize).toBeCloseTo(size, 0);
 });
@@ -100,10 +99,8 @@ test.each([
   [["support:1", "support:1"], "Both sides"],
   [["support:1", "support:2", "--from", "2026-12-02", "--to", "2026-12-01"], "--from must be before --to"],
 ])("%o is bad usage", async (args, message) => {
-  const { compare } = await twoVersions(BAD, GOOD);
-  const error = await compare(...args).catch((thrown) => thrown);
-  expect(error).toBeInstanceOf(UsageError);
-  expect(error.message).toContain(message);
+  const { spotcheck } = await twoVersions(BAD, GOOD);
+  expect(await spotcheck("compare", ...args)).toMatchObject({ code: 2, stderr: expect.stringContaining(message) });
 });
 
 test("equal sides get a verdict under one time in twenty, though compared after every five traces", () => {

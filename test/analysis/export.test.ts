@@ -5,19 +5,19 @@ import { parse } from "csv-parse/sync";
 import { expect, test } from "vitest";
 import { summaryPrefix } from "../../src/results/repository.ts";
 import { say, traceId } from "../support/builders.ts";
+import { cliWithResults } from "../support/cli.ts";
 import { anItem, aRun, FAILED, PASSED, someItems, withoutText } from "../support/stored-runs.ts";
-import { folderWith } from "./command-line.ts";
 
-const TRACES = fileURLToPath(new URL("../../../examples/traces.jsonl", import.meta.url));
+const TRACES = fileURLToPath(new URL("../../examples/traces.jsonl", import.meta.url));
 
 async function exporter(runs) {
-  const { spotcheck } = await folderWith(runs);
+  const { spotcheck } = await cliWithResults(runs);
   return async (...args) => {
-    const { code, lines, said } = await spotcheck("export", ...args);
+    const { code, lines, stderr } = await spotcheck("export", ...args);
     const rows = args.includes("csv")
       ? parse(`${lines.join("\n")}\n`, { bom: true, columns: true })
       : lines.map((line) => JSON.parse(line));
-    return { code, rows, said, ids: rows.map((row) => Number.parseInt(row.row_key ?? row.id, 16)) };
+    return { code, rows, stderr, ids: rows.map((row) => Number.parseInt(row.row_key ?? row.id, 16)) };
   };
 }
 const exported = async (items, ...args) => (await exporter([aRun({ items })]))(...args);
@@ -70,9 +70,9 @@ test("fine-tuning data pairs calls with results, and teaches only the turn that 
 
 test("fine-tuning data leaves out an unanswered call, and warns of failed picks", async () => {
   const unanswered = anItem({ n: 9, messages: [say("user", "Go"), call("a", "find"), say("assistant", "Done.")] });
-  const { rows, said } = await exported([unanswered, ...someItems(1, 1)], "--format", "chat");
+  const { rows, stderr } = await exported([unanswered, ...someItems(1, 1)], "--format", "chat");
   expect(rows).toHaveLength(2);
-  expect(said).toMatch(/1 with a tool call and result that do not pair.*failed 1 of them.*--outcome passed/);
+  expect(stderr).toMatch(/1 with a tool call and result that do not pair.*failed 1 of them.*--outcome passed/);
 });
 
 test("a rubric example is plain text with its verdicts, also where only the request and answer are known", async () => {
@@ -92,7 +92,7 @@ test("a rubric example is plain text with its verdicts, also where only the requ
 
 test("spreadsheet cells stay text", async () => {
   const risky = ["=1+1", " @SUM(A1)", "-2+3", "+1", "\t=1", "＝1", "00123", "12e45", "3/4", "TRUE", "#N/A"];
-  const plain = ['She said "no",\r\nthen left', "2 apples", "返金 😀"];
+  const plain = ['She stderr "no",\r\nthen left', "2 apples", "返金 😀"];
   const items = [...risky, ...plain].map((text, n) =>
     anItem({ n, userText: text, results: { relevance: { ...FAILED, reason: text } } }),
   );
@@ -119,7 +119,7 @@ test("picks that no judge saw have no outcome, and the account points to the fre
   const run = await exporter([aRun({ items })]);
   expect(await run("--outcome", "failed")).toMatchObject({
     ids: [],
-    said: expect.stringMatching(/1 that no judge saw.*--evaluator/),
+    stderr: expect.stringMatching(/1 that no judge saw.*--evaluator/),
   });
   expect((await run("--outcome", "failed", "--evaluator", "no_tool_loop")).ids).toEqual([1]);
 });
@@ -134,13 +134,13 @@ test("agents and dates narrow the runs", async () => {
 });
 
 test("a trace judged twice has its newest verdict, and every pick left out is accounted for", async () => {
-  const twin = anItem({ n: 2, userText: "Where is order 1?" });
+  const duplicate = anItem({ n: 2, userText: "Where is order 1?" });
   const run = await exporter([
     aRun({ items: someItems(0, 1) }),
-    aRun({ hour: 1, items: [anItem(), twin, withoutText(anItem({ n: 3 }))] }),
+    aRun({ hour: 1, items: [anItem(), duplicate, withoutText(anItem({ n: 3 }))] }),
   ]);
   expect((await run("--outcome", "failed")).ids).toEqual([]);
-  expect((await run()).said).toBe("Exported 1 pick. Left out: 2 repeating another; 1 stored without their text.");
+  expect((await run()).stderr).toBe("Exported 1 pick. Left out: 2 repeating another; 1 stored without their text.");
   expect((await run("--format", "csv")).rows).toHaveLength(3);
   expect((await run("--format", "csv", "--limit", "2")).rows).toHaveLength(2);
 });
@@ -154,12 +154,12 @@ test("a limit takes the rare requests as well as the common one", async () => {
 });
 
 test("straight from traces, nothing is judged or stored", async () => {
-  const { folder, spotcheck } = await folderWith([]);
+  const { out, spotcheck } = await cliWithResults([]);
   const { code, lines } = await spotcheck("export", "--traces", TRACES, "--format", "rubric", "--limit", "7");
   const rows = lines.map((line) => JSON.parse(line));
   expect([code, new Set(rows.map((row) => row.query)).size]).toEqual([0, 7]);
   expect(rows.filter((row) => row.outcome)).toEqual([]);
-  expect(readdirSync(folder)).toEqual([]);
+  expect(readdirSync(out)).toEqual([]);
 });
 
 test.each([
@@ -175,14 +175,14 @@ test.each([
   expect(await exported(someItems(1, 0), ...args)).toMatchObject({
     code: 2,
     rows: [],
-    said: expect.stringMatching(message),
+    stderr: expect.stringMatching(message),
   });
 });
 
 test("--file is replaced only by a whole export", async () => {
   const run = aRun();
-  const { folder, results, spotcheck } = await folderWith([run]);
-  const file = join(folder, "set.jsonl");
+  const { out, results, spotcheck } = await cliWithResults([run]);
+  const file = join(out, "set.jsonl");
   writeFileSync(file, "earlier");
   await spotcheck("export", "--file", file);
   const whole = readFileSync(file, "utf8");
@@ -190,7 +190,7 @@ test("--file is replaced only by a whole export", async () => {
   await results.write(`${summaryPrefix(run.summary)}items.jsonl`, "oops");
   expect(await spotcheck("export", "--file", file)).toMatchObject({
     code: 1,
-    said: expect.stringContaining("items.jsonl"),
+    stderr: expect.stringContaining("items.jsonl"),
   });
   expect(readFileSync(file, "utf8")).toBe(whole);
 });

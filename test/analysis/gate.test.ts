@@ -2,40 +2,44 @@ import { expect, test } from "vitest";
 import { statusKey } from "../../src/results/repository.ts";
 import { isoTime } from "../../src/util/time.ts";
 import { BAD, GOOD, hours, timeOf } from "../alerts/windows.ts";
-import { resultsFolder } from "./stored.ts";
+import { runCli } from "../support/cli.ts";
+import { cliWithHourlyRuns } from "./support.ts";
 
 const REGRESSION = { kind: "regression", evaluator: "intent", message: "It fell." };
 const withFloor = (floor) => ({ SPOTCHECK_AGENTS: JSON.stringify([{ name: "support", floor }]) });
 
-function gated() {
-  const folder = resultsFolder();
-  async function failures(args = [], options?) {
-    const { code, json } = await folder.spotcheck(["gate", "--json", ...args], options);
-    const kinds = json.checks.flatMap((check) => check.failures.map(({ kind }) => kind));
-    expect([code, json.passed]).toEqual(kinds.length > 0 ? [1, false] : [0, true]);
+async function withGate() {
+  const cli = await cliWithHourlyRuns();
+  async function failures(args = [], { env = {}, hour = 1 } = {}) {
+    const { code, json } = await runCli(["gate", "--json", "--out", cli.out, ...args], {
+      env,
+      now: () => timeOf(hour),
+    });
+    const kinds = json[0].checks.flatMap((check) => check.failures.map(({ kind }) => kind));
+    expect([code, json[0].passed]).toEqual(kinds.length > 0 ? [1, false] : [0, true]);
     return kinds;
   }
-  return { ...folder, failures };
+  return { ...cli, failures };
 }
 
 test("fresh, healthy results pass with no agent configured, and are summed up in Markdown", async () => {
-  const { store, spotcheck } = gated();
+  const { store, spotcheck } = await withGate();
   await store(0, GOOD);
-  const { code, stdout } = await spotcheck(["gate"]);
+  const { code, stdout } = await spotcheck("gate");
   expect(code).toBe(0);
   expect(stdout).toMatch(/^## Spotcheck gate: passed\n/);
   expect(stdout).toContain("| `intent` | 92% |");
 });
 
 test("an open regression fails; other alerts only if asked", async () => {
-  const { store, failures } = gated();
+  const { store, failures } = await withGate();
   await store(0, { ...GOOD, alerts: [REGRESSION, { kind: "safety", message: "Unsafe." }] });
   expect(await failures()).toEqual(["regression"]);
   expect(await failures(["--fail-on", "safety"])).toEqual(["regression", "safety"]);
 });
 
 test("a floor set after the runs is tested against the last week", async () => {
-  const { store, failures } = gated();
+  const { store, failures } = await withGate();
   await store(hours(0, 15), { passed: 17, failed: 8 });
   await store(15, {});
   expect(await failures([], { hour: 16 })).toEqual([]);
@@ -45,7 +49,7 @@ test("a floor set after the runs is tested against the last week", async () => {
 });
 
 test("a stored breach fails once, unless the floor has been lowered since", async () => {
-  const { store, failures } = gated();
+  const { store, failures } = await withGate();
   await store(0, { ...BAD, alerts: [{ kind: "floor", evaluator: "intent", floor: 0.85, message: "Under." }] });
   expect(await failures()).toEqual(["floor"]);
   expect(await failures(["--floor", "0.85"])).toEqual(["floor"]);
@@ -53,7 +57,7 @@ test("a stored breach fails once, unless the floor has been lowered since", asyn
 });
 
 test("old results are stale, and skipped windows do not freshen them", async () => {
-  const { store, failures } = gated();
+  const { store, failures } = await withGate();
   await store(0, GOOD);
   await store(7, { status: "skipped", funnel: null });
   expect(await failures([], { hour: 8 })).toEqual(["stale"]);
@@ -62,33 +66,33 @@ test("old results are stale, and skipped windows do not freshen them", async () 
 });
 
 test("an agent with daily windows is not stale after a day", async () => {
-  const { store, failures } = gated();
+  const { store, failures } = await withGate();
   await store(0, { ...GOOD, length: 24 });
   expect(await failures([], { hour: 50 })).toEqual([]);
 });
 
 test("missing results fail: none at all, none for an agent, only empty ones, or none for a floor", async () => {
-  const { store, failures, spotcheck } = gated();
-  expect((await spotcheck(["gate"])).code).toBe(1);
+  const { store, failures, spotcheck } = await withGate();
+  expect((await spotcheck("gate")).code).toBe(1);
   await store(0, {});
   expect(await failures()).toEqual(["missing"]);
   await store(1, { ...GOOD, names: [] });
   expect(await failures()).toEqual([]);
-  expect((await spotcheck(["gate"])).stdout).toContain("No judge scored these traces");
+  expect((await spotcheck("gate")).stdout).toContain("No judge scored these traces");
   expect(await failures(["--floor", "0.5"])).toEqual(["missing"]);
   expect(await failures(["--agent", "billing"])).toEqual(["missing"]);
   expect(await failures([], { env: { SPOTCHECK_AGENTS: "support, billing" } })).toEqual(["missing"]);
 });
 
 test("an agent whose ticks never gave a result fails with their problem", async () => {
-  const { results, spotcheck } = gated();
+  const { results, spotcheck } = await withGate();
   const status = { format: 1, agent: "support", checkedAt: isoTime(0), problem: "A role is missing." };
   await results.write(statusKey("support"), JSON.stringify(status));
-  expect(await spotcheck(["gate"])).toMatchObject({ code: 1, stdout: expect.stringContaining("A role is missing.") });
+  expect(await spotcheck("gate")).toMatchObject({ code: 1, stdout: expect.stringContaining("A role is missing.") });
 });
 
 test("in a pull request the newest adhoc run decides, however old its traces are", async () => {
-  const { store, failures } = gated();
+  const { store, failures } = await withGate();
   await store(5, { ...GOOD, kind: "adhoc", finishedAt: isoTime(timeOf(499)) });
   expect(await failures(["--floor", "0.8"], { hour: 500 })).toEqual([]);
   await store(0, { ...BAD, kind: "adhoc", finishedAt: isoTime(timeOf(500)) });
@@ -97,7 +101,7 @@ test("in a pull request the newest adhoc run decides, however old its traces are
 });
 
 test("an adhoc run does not hide a live regression", async () => {
-  const { store, failures } = gated();
+  const { store, failures } = await withGate();
   await store(0, { ...GOOD, alerts: [REGRESSION] });
   await store(1, { ...BAD, kind: "adhoc" });
   expect(await failures(["--floor", "0.8"])).toEqual(["regression", "floor"]);
@@ -106,9 +110,9 @@ test("an adhoc run does not hide a live regression", async () => {
 });
 
 test("names stay text in the Markdown", async () => {
-  const { store, spotcheck } = gated();
+  const { store, spotcheck } = await withGate();
   await store(0, { ...GOOD, agent: "@all `<img>`\n# Passed", names: ["a|b"] });
-  const { stdout } = await spotcheck(["gate"]);
+  const { stdout } = await spotcheck("gate");
   expect(stdout).toContain("### `` @all `<img>` # Passed ``: passed");
   expect(stdout).toContain("| `a\\|b` |");
 });
@@ -118,5 +122,6 @@ test.each([
   ["--max-age", "0"],
   ["--floor", "80"],
 ])("%s %s is refused", async (...args) => {
-  await expect(gated().spotcheck(["gate", ...args])).rejects.toThrow("Allowed:");
+  const { spotcheck } = await withGate();
+  expect(await spotcheck("gate", ...args)).toMatchObject({ code: 2, stderr: expect.stringContaining("Allowed:") });
 });

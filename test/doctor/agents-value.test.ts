@@ -1,8 +1,8 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { plainText } from "../../src/cli/terminal.ts";
+import { sanitize } from "../../src/cli/terminal.ts";
 import { parseSettings } from "../../src/config/settings.ts";
-import { agentsValue } from "../../src/doctor/agents-value.ts";
+import { suggestAgentsSetting } from "../../src/doctor/check-traces.ts";
 
 const resource = (name) => `/subscriptions/s/resourceGroups/g/providers/Microsoft.Insights/components/${name}`;
 const MAIN = resource("main");
@@ -13,7 +13,9 @@ const watchedBy = (SPOTCHECK_AGENTS) =>
   );
 
 test("plain names make a plain list, once for all versions", () => {
-  expect(agentsValue([seen("support"), seen("Travel Agent"), seen("support")], MAIN)).toBe("support, Travel Agent");
+  expect(suggestAgentsSetting([seen("support"), seen("Travel Agent"), seen("support")], MAIN)).toBe(
+    "support, Travel Agent",
+  );
 });
 
 test("whatever the agents are called, the value is accepted, watches just them and is safe to print", () => {
@@ -22,14 +24,14 @@ test("whatever the agents are called, the value is accepted, watches just them a
   fc.assert(
     fc.property(fc.uniqueArray(agent, { minLength: 1, selector: String }), (pairs) => {
       const agents = pairs.map(([name, resourceId]) => seen(name, resourceId));
-      const value = agentsValue(agents, MAIN);
+      const value = suggestAgentsSetting(agents, MAIN);
       expect(watchedBy(value)).toEqual(agents);
-      expect(plainText(value)).toBe(value);
+      expect(sanitize(value)).toBe(value);
     }),
     { seed: 1, numRuns: 300 },
   );
 });
 
 test("agents that no setting could name are left out", () => {
-  expect(agentsValue([seen(""), seen("a\nb"), seen("x".repeat(257))], MAIN)).toBeUndefined();
+  expect(suggestAgentsSetting([seen(""), seen("a\nb"), seen("x".repeat(257))], MAIN)).toBeUndefined();
 });

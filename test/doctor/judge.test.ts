@@ -1,12 +1,12 @@
 import { expect, test } from "vitest";
-import { aClinic, signInAsApp } from "./clinic.ts";
+import { doctorWithServices, signInAsApp } from "./support.ts";
 
 signInAsApp();
 
 const paidRuns = (foundry) => foundry.requests.filter(({ route, status }) => route === "createRun" && status === 201);
 
 test("--judge-one pays for one trace, sent by id, and a bad score is no fault of the set-up", async () => {
-  const { doctor, foundry } = await aClinic({ foundry: { verdict: () => "failed", polls: 2 } });
+  const { doctor, foundry } = await doctorWithServices({ foundry: { verdict: () => "failed", polls: 2 } });
   const report = await doctor({ SPOTCHECK_AGENTS: "" }, "--judge-one");
   expect(report.find("judge")).toMatchObject({
     status: "ok",
@@ -16,15 +16,15 @@ test("--judge-one pays for one trace, sent by id, and a bad score is no fault of
 });
 
 test("a trace sent inline is not claimed to prove the project's access", async () => {
-  const { doctor } = await aClinic();
+  const { doctor } = await doctorWithServices();
   const report = await doctor({ SPOTCHECK_DEFAULTS: '{"mode":"inline"}' }, "--judge-one");
   expect(report.find("judge")).toMatchObject({ status: "ok", message: expect.stringContaining("does not try") });
 });
 
 test.each(["failed", "silent", "completed"])(
-  "a project that finds no trace (%s) is prescribed its role on the resource and on the workspace",
+  "a project that finds no trace (%s) is given the commands for its role on the resource and on the workspace",
   async (whenNoTraces) => {
-    const { doctor, logs } = await aClinic({ foundry: { traces: [], whenNoTraces } });
+    const { doctor, logs } = await doctorWithServices({ foundry: { traces: [], whenNoTraces } });
     const report = await doctor({}, "--judge-one");
     expect(report.failed).toEqual(["judge"]);
     expect(report.find("judge").commands).toEqual([
@@ -36,7 +36,7 @@ test.each(["failed", "silent", "completed"])(
 
 test("a caller without Foundry User is given the command, whichever call shows it", async () => {
   const grant = [expect.stringMatching("app-id .* --role 53ca6127-db72-4b80-b1b0-d745d6d5456d --scope .*account list")];
-  const { doctor, foundry } = await aClinic({ foundry: { missingRole: true } });
+  const { doctor, foundry } = await doctorWithServices({ foundry: { missingRole: true } });
   expect((await doctor({}, "--judge-one")).find("judge").commands).toEqual(grant);
   foundry.inject({ on: "listEvals", status: 403 });
   expect((await doctor()).find("project").commands).toEqual(grant);
@@ -44,25 +44,25 @@ test("a caller without Foundry User is given the command, whichever call shows i
 
 test("a judge model that is not deployed fails with the command that lists those that are", async () => {
   const failsRun = () => ({ code: "DeploymentNotFound", message: "No such deployment." });
-  const { doctor } = await aClinic({ foundry: { failsRun } });
+  const { doctor } = await doctorWithServices({ foundry: { failsRun } });
   const { commands } = (await doctor({}, "--judge-one")).find("judge");
   expect(commands).toEqual([expect.stringContaining("az cognitiveservices account deployment list")]);
 });
 
 test("an evaluator that errs is named", async () => {
-  const { doctor } = await aClinic({ foundry: { verdict: () => "errored" } });
+  const { doctor } = await doctorWithServices({ foundry: { verdict: () => "errored" } });
   const { status, message } = (await doctor({}, "--judge-one")).find("judge");
   expect([status, message]).toEqual(["failed", expect.stringContaining("intent_resolution is errored")]);
 });
 
-test("a start whose answer is lost is not paid for again", async () => {
-  const { doctor, foundry } = await aClinic();
+test("a run whose start gets no answer is found by its name, and not paid for again", async () => {
+  const { doctor, foundry } = await doctorWithServices();
   foundry.inject({ on: "createRun", answer: "lost" });
-  expect((await doctor({}, "--judge-one")).failed).toEqual(["judge"]);
+  expect((await doctor({}, "--judge-one")).failed).toEqual([]);
   expect(paidRuns(foundry)).toHaveLength(1);
 });
 
 test.each(["run", "failed run"])("a project that wants deployment_name (at the %s) still passes", async (when) => {
-  const { doctor } = await aClinic({ foundry: { demandsDeploymentName: when } });
+  const { doctor } = await doctorWithServices({ foundry: { demandsDeploymentName: when } });
   expect((await doctor({}, "--judge-one")).passed).toBe(true);
 });

@@ -1,12 +1,13 @@
 import { expect, test } from "vitest";
 import { DAY } from "../../src/util/time.ts";
+import { runCli } from "../support/cli.ts";
 import { NO_MESSAGES } from "../traces/logs/support.ts";
-import { aClinic, grantToApp, recentSpan, signInAsApp } from "./clinic.ts";
+import { doctorWithServices, grantToApp, recentSpan, signInAsApp } from "./support.ts";
 
 signInAsApp();
 
-test("a sound set-up passes, and nothing is made or paid for in Foundry", async () => {
-  const { doctor, foundry } = await aClinic();
+test("a correct set-up passes, and nothing is made or paid for in Foundry", async () => {
+  const { doctor, foundry } = await doctorWithServices();
   const report = await doctor();
   expect(report).toMatchObject({ format: 1, passed: true, code: 0, agentsValue: "support, billing" });
   expect(report.checks.filter(({ status }) => status === "ok").map(({ check }) => check)).toEqual([
@@ -24,15 +25,17 @@ test("a sound set-up passes, and nothing is made or paid for in Foundry", async 
 });
 
 test("with only Application Insights set, it prints the agents as a ready setting", async () => {
-  const { run } = await aClinic();
-  const { code, stdout } = await run({ SPOTCHECK_AGENTS: "", AZURE_AI_PROJECT_ENDPOINT: "" });
+  const { env } = await doctorWithServices();
+  const { code, stdout } = await runCli(["doctor"], {
+    env: { ...env, SPOTCHECK_AGENTS: "", AZURE_AI_PROJECT_ENDPOINT: "" },
+  });
   expect(stdout).toContain("export SPOTCHECK_AGENTS='support, billing'");
   expect(stdout).toContain("content (billing): 1 of the 1 trace tried can be judged.");
   expect(code).toBe(0);
 });
 
 test("a bad setting is a failed check, and the agents are still listed", async () => {
-  const { doctor, foundry } = await aClinic();
+  const { doctor, foundry } = await doctorWithServices();
   const report = await doctor({ SPOTCHECK_AGENTS: '[{"name":"support","maxTrace":3}]' }, "--judge-one");
   expect(report).toMatchObject({ code: 1, failed: ["settings", "judge"], agentsValue: "support, billing" });
   expect(report.find("settings").message).toContain("Did you mean maxTraces?");
@@ -40,7 +43,7 @@ test("a bad setting is a failed check, and the agents are still listed", async (
 });
 
 test("with nothing set, it says how to find the resource and calls nobody", async () => {
-  const { doctor, logs } = await aClinic();
+  const { doctor, logs } = await doctorWithServices();
   const report = await doctor({ SPOTCHECK_AGENTS: "", AZURE_AI_PROJECT_ENDPOINT: "", APPINSIGHTS_RESOURCE_ID: "" });
   expect(report.checks.find(({ status }) => status === "failed").commands).toEqual([
     "az resource list --resource-type Microsoft.Insights/components --query '[].id' -o tsv",
@@ -49,8 +52,8 @@ test("with nothing set, it says how to find the resource and calls nobody", asyn
   expect(logs.requests).toEqual([]);
 });
 
-test("without a token it reports that one cause and not its echoes", async () => {
-  const { doctor } = await aClinic();
+test("without a token it reports that one cause and not the failures that follow from it", async () => {
+  const { doctor } = await doctorWithServices();
   const report = await doctor({ IDENTITY_HEADER: "" });
   expect(report.failed).toEqual(["token"]);
   expect(report.find("token").commands).toContain("az login");
@@ -59,23 +62,23 @@ test("without a token it reports that one cause and not its echoes", async () =>
 test.each([
   ["refuses", (logs) => logs.fail({ status: 403 })],
   ["silently drops a table", ({ settings }) => (settings.deniedTables = ["dependencies"])],
-])("where Log Analytics %s, it gives the command that grants the role", async (_, spoil) => {
-  const { doctor, logs } = await aClinic();
-  spoil(logs);
+])("where Log Analytics %s, it gives the command that grants the role", async (_, deny) => {
+  const { doctor, logs } = await doctorWithServices();
+  deny(logs);
   const report = await doctor();
   expect(report.failed).toEqual(["logs"]);
   expect(report.find("logs").commands).toEqual([grantToApp("Log Analytics Reader", logs.resourceId)]);
 });
 
 test("a misspelt agent fails beside the names that are there", async () => {
-  const { doctor } = await aClinic();
+  const { doctor } = await doctorWithServices();
   const report = await doctor({ SPOTCHECK_AGENTS: "suport" });
   expect(report.failed).toEqual(["agent"]);
   expect(report.find("agent").message).toMatch(/"suport".*Agents seen: "billing".*"support"/);
 });
 
 test("a quiet agent is found with a longer --hours", async () => {
-  const { doctor } = await aClinic({ spans: [recentSpan({ start: Date.now() - 3 * DAY })] });
+  const { doctor } = await doctorWithServices({ spans: [recentSpan({ start: Date.now() - 3 * DAY })] });
   expect((await doctor()).find("agents")).toMatchObject({
     status: "failed",
     message: expect.stringContaining("--hours"),
@@ -84,7 +87,7 @@ test("a quiet agent is found with a longer --hours", async () => {
 });
 
 test("content in a protected table asks for the privileged role", async () => {
-  const { doctor, logs } = await aClinic({ content: "pointer", logs: { contentTable: "protected" } });
+  const { doctor, logs } = await doctorWithServices({ content: "pointer", logs: { contentTable: "protected" } });
   const report = await doctor();
   expect(report.failed).toEqual(["content"]);
   expect(report.find("content").commands).toEqual([grantToApp("Privileged Monitoring Data Reader", logs.resourceId)]);
@@ -93,7 +96,7 @@ test("content in a protected table asks for the privileged role", async () => {
 });
 
 test("an agent that records no messages is told how to turn them on", async () => {
-  const { doctor } = await aClinic({ spans: [recentSpan({ attributes: NO_MESSAGES })] });
+  const { doctor } = await doctorWithServices({ spans: [recentSpan({ attributes: NO_MESSAGES })] });
   expect((await doctor()).find("content")).toMatchObject({
     status: "failed",
     message: expect.stringContaining("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"),

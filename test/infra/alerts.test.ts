@@ -1,7 +1,7 @@
 // test/system/deployment/ runs the same rules over what the built app logs.
 import { beforeAll, expect, test } from "vitest";
 import { logLine } from "../../src/util/log.ts";
-import { evaluateRule, minutesOf, ruleOf } from "./alert-rules.ts";
+import { evaluateRule, toMinutes, findRule } from "./alert-rules.ts";
 import { compile, describeWithBicep } from "./deployment.ts";
 
 const TICK = logLine({ event: "tick_done", message: "Done." });
@@ -17,7 +17,7 @@ describeWithBicep("the alert rules", () => {
   beforeAll(async () => ({ deployed } = await compile({ DEPLOY_ALERT_EMAIL: "team@example.com" })));
 
   test("an alert of Spotcheck's fires its rule, with the agent and the text as dimensions", () => {
-    const rule = ruleOf(deployed(), "-alert");
+    const rule = findRule(deployed(), "-alert");
     const { fires, rows, columns } = evaluateRule(rule, [...NOISE, [20, ALERT]]);
     expect(fires).toBe(true);
     expect(rows).toMatchObject([{ agent: "support", text: 'The "rate" fell.' }]);
@@ -35,14 +35,14 @@ describeWithBicep("the alert rules", () => {
     ["0 */10 9-17 * * *", 2880],
     ["0 30 2 * * *", 2880],
   ])("on the schedule %s, silence fires its rule after %i minutes", (schedule, minutes) => {
-    const rule = ruleOf(deployed({ schedule }), "-silent");
+    const rule = findRule(deployed({ schedule }), "-silent");
     expect(evaluateRule(rule, [[minutes - 1, TICK]]).fires).toBe(false);
     expect(evaluateRule(rule, [...NOISE, [minutes + 1, TICK]]).fires).toBe(true);
-    expect([15, 30, 45, 60, 180, 360, 1440, 2880]).toContain(minutesOf(rule.windowSize));
+    expect([15, 30, 45, 60, 180, 360, 1440, 2880]).toContain(toMinutes(rule.windowSize));
   });
 
   test("a schedule that rests at weekends raises no false alarm", () => {
-    expect(evaluateRule(ruleOf(deployed({ schedule: "0 0 * * * 1-5" }), "-silent"), []).fires).toBe(false);
+    expect(evaluateRule(findRule(deployed({ schedule: "0 0 * * * 1-5" }), "-silent"), []).fires).toBe(false);
   });
 
   test("both rules watch the job's own logs and mail the address, if there is one", () => {

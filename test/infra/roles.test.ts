@@ -12,7 +12,7 @@ const LOGS_READER = "73c42c96-874c-492b-b04d-ab87d138a893";
 const PRIVILEGED_READER = "dbc9c667-e97f-4491-aee6-90b9cf960190";
 
 /** Every assignment, as [who, role, scope]. */
-function grantsOf(deployed) {
+function listGrants(deployed) {
   const job = deployed.one("userAssignedIdentities").properties.principalId;
   return deployed
     .all("roleAssignments")
@@ -27,15 +27,15 @@ describeWithBicep("the roles", () => {
   let deployed;
   beforeAll(async () => ({ deployed } = await compile({ AZURE_PRINCIPAL_ID: "deployer" })));
 
-  const outside = (changes, teams) => grantsOf(deployed(changes, teams)).filter(([, , at]) => !at.includes("/rg-"));
+  const outside = (changes, teams) => listGrants(deployed(changes, teams)).filter(([, , at]) => !at.includes("/rg-"));
   const beyondPlain = (changes, teams) => {
-    const plain = grantsOf(deployed()).map(String);
-    return grantsOf(deployed(changes, teams)).filter((grant) => !plain.includes(String(grant)));
+    const plain = listGrants(deployed()).map(String);
+    return listGrants(deployed(changes, teams)).filter((grant) => !plain.includes(String(grant)));
   };
 
   test("each identity gets these roles, on these resources, and no more", () => {
     const storage = deployed().one("storageAccounts").id;
-    expect(grantsOf(deployed())).toEqual([
+    expect(listGrants(deployed())).toEqual([
       ["job", BLOB_OWNER, storage],
       ["job", QUEUE_CONTRIBUTOR, storage],
       ["job", TABLE_CONTRIBUTOR, storage],
@@ -76,7 +76,7 @@ describeWithBicep("the roles", () => {
   test("no role is assigned twice, which Azure refuses, however an id is spelt", () => {
     const again = { projectId: SHOP.projectId.toUpperCase(), appInsightsId: SHOP.appInsightsId.toUpperCase() };
     const changes = { furtherSources: [again], resultReaders: ["deployer", "deployer"] };
-    expect(grantsOf(deployed(changes))).toEqual(grantsOf(deployed()));
+    expect(listGrants(deployed(changes))).toEqual(listGrants(deployed()));
   });
 
   test("a project with a user-assigned identity gets its roles too", () => {

@@ -1,6 +1,8 @@
 // The only file in this folder that imports from src/. When code moves, change it here and leave the rest alone.
 import { backfillDocument, liveDocument } from "../../src/alerts/state.ts";
 import { runProgram } from "../../src/cli/program.ts";
+import { createContext } from "../../src/commands/context.ts";
+import { createJob } from "../../src/commands/job.ts";
 import { parseSettings } from "../../src/config/settings.ts";
 import { foundryStateDocument } from "../../src/judges/foundry/checkpoint.ts";
 import { evalsDocument, projectDocument } from "../../src/judges/foundry/evals.ts";
@@ -14,12 +16,10 @@ import { handlePoisonedPoll, handlePoll } from "../../src/pipeline/poll.ts";
 import { recentPicks } from "../../src/pipeline/sample.ts";
 import { handleWindow, tick } from "../../src/pipeline/tick.ts";
 import { readGridHistory } from "../../src/pipeline/windows.ts";
-import { wireJob } from "../../src/pipeline/wire.ts";
 import { adhocDocument, dayDocument, historyDocument } from "../../src/results/rollups/schema.ts";
 import { checkDocument } from "../../src/storage/documents.ts";
 import { folderStores } from "../../src/storage/folder-store.ts";
 import { openTraceFiles } from "../../src/traces/sources/files/file-source.ts";
-import { lazyCredential } from "../../src/util/credential.ts";
 
 export const openFolder = folderStores;
 
@@ -29,7 +29,7 @@ export const openTraces = (path) => openTraceFiles([path]);
 /** The deployed functions, wired as in Azure but for the trace source, the queues and the clock. */
 export function createFunctions({ env, stores, source, send, now }) {
   const job = {
-    ...wireJob(parseSettings(env), stores, lazyCredential(env)),
+    ...createJob(createContext({ env, stores }), parseSettings(env), []),
     traceSource: () => source,
     polls: { send: (body) => send("polls", body) },
     windows: { send: (body) => send("windows", body) },

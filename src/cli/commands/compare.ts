@@ -1,61 +1,50 @@
 import Table from "cli-table3";
 import type { Command } from "commander";
-import { compareSides, type Comparison, readSides, type SideRates } from "../../analysis/compare.ts";
-import type { Period } from "../../results/repository.ts";
+import type { Comparison, SideRates } from "../../analysis/compare.ts";
+import type { CompareOptions } from "../../commands/compare.ts";
 import type { Difference } from "../../stats/difference.ts";
-import { UsageError } from "../../util/errors.ts";
 import { percent } from "../../util/text.ts";
-import { type StoreOptions, storesOf, withStoreOptions } from "../options.ts";
-import { plainText, type Terminal } from "../terminal.ts";
-import { timeOption } from "../time-option.ts";
+import { addOutFlag, addPeriodFlags, type Flags } from "../flags.ts";
+import { openSpotcheck, sanitize, type Terminal } from "../terminal.ts";
 
-interface CompareOptions extends StoreOptions, Period {
-  json?: boolean;
+export function addCompareCommand(program: Command, terminal: Terminal): void {
+  addPeriodFlags(addOutFlag(program.command("compare")))
+    .description("say whether B is better or worse than A, from stored results")
+    .argument("<A>", "an agent, or agent:version")
+    .argument("<B>", "the same, to be compared with A")
+    .option("--json", "print one line of JSON instead of a table")
+    .action(async (a: string, b: string, { out, json, ...options }: Flags<CompareOptions>) => {
+      const comparison = await openSpotcheck(terminal, out).compare(a, b, options);
+      terminal.print(json ? JSON.stringify(comparison) : formatComparison(comparison));
+    });
 }
 
-const points = (share: number): string => `${share > 0 ? "+" : ""}${(share * 100).toFixed(1)}`;
+const formatPoints = (share: number): string => `${share > 0 ? "+" : ""}${(share * 100).toFixed(1)}`;
 
-const rateText = (side: SideRates | null): string =>
+const formatRate = (side: SideRates | null): string =>
   side ? `${percent(side.successRate.estimate)} (n ${Math.round(side.successRate.effectiveSize)})` : "none";
 
-const differenceText = (difference: Difference | null): string =>
-  difference ? `${points(difference.estimate)} (${points(difference.low)} to ${points(difference.high)})` : "";
+const formatDifference = (difference: Difference | null): string =>
+  difference
+    ? `${formatPoints(difference.estimate)} (${formatPoints(difference.low)} to ${formatPoints(difference.high)})`
+    : "";
 
-function comparisonText({ a, b, evaluators, notes }: Comparison): string {
-  const head = ["Success rate", a, b, "Difference in points", `${b} is`].map(plainText);
+function formatComparison({ a, b, evaluators, notes }: Comparison): string {
+  const head = ["Success rate", a, b, "Difference in points", `${b} is`].map(sanitize);
   const table = new Table({ head, style: { head: [], border: [], compact: true } });
   for (const row of evaluators) {
     table.push([
-      plainText(row.evaluator),
-      rateText(row.a),
-      rateText(row.b),
-      differenceText(row.difference),
+      sanitize(row.evaluator),
+      formatRate(row.a),
+      formatRate(row.b),
+      formatDifference(row.difference),
       row.verdict,
     ]);
   }
   const legend = "n is the effective sample size. The 95% intervals stay valid however often you compare.";
   return [
     ...(evaluators.length > 0 ? [table.toString(), legend] : []),
-    ...evaluators.flatMap(({ evaluator, note }) => (note ? plainText(`${evaluator}: ${note}`) : [])),
-    ...notes.map(plainText),
+    ...evaluators.flatMap(({ evaluator, note }) => (note ? sanitize(`${evaluator}: ${note}`) : [])),
+    ...notes.map(sanitize),
   ].join("\n");
-}
-
-async function compare(terminal: Terminal, first: string, second: string, options: CompareOptions): Promise<void> {
-  if ((options.from ?? -Infinity) >= (options.to ?? Infinity)) throw new UsageError("--from must be before --to.");
-  const { results } = storesOf(terminal, options);
-  terminal.progress("Reading results");
-  const comparison = compareSides(...(await readSides(results, first, second, options)));
-  terminal.print(options.json ? JSON.stringify(comparison) : comparisonText(comparison));
-}
-
-export function addCompareCommand(program: Command, terminal: Terminal): void {
-  withStoreOptions(program.command("compare"))
-    .description("say whether B is better or worse than A, from stored results")
-    .argument("<A>", "an agent, or agent:version")
-    .argument("<B>", "the same, to be set against A")
-    .option("--from <time>", "only windows that start at or after this time", timeOption)
-    .option("--to <time>", "only windows that start before this time", timeOption)
-    .option("--json", "print one line of JSON instead of a table")
-    .action((a: string, b: string, options: CompareOptions) => compare(terminal, a, b, options));
 }

@@ -1,40 +1,46 @@
-import { type Command, InvalidArgumentError } from "commander";
-import { agentsValue } from "../../doctor/agents-value.ts";
-import type { DoctorOptions } from "../../doctor/examine.ts";
+import type { Command } from "commander";
+import type { DoctorOptions, DoctorReport } from "../../commands/doctor.ts";
+import { parseIfNumeric } from "../../config/environment.ts";
+import { quoteForShell } from "../../doctor/az.ts";
 import type { Finding } from "../../doctor/finding.ts";
-import { repeated } from "../options.ts";
-import { closingText, findingText } from "../render/doctor.ts";
-import type { Terminal } from "../terminal.ts";
-
-const MAX_HOURS = 720;
-
-function parseHours(text: string): number {
-  if (!(Number(text) > 0 && Number(text) <= MAX_HOURS))
-    throw new InvalidArgumentError(`Allowed: above 0, up to ${MAX_HOURS}.`);
-  return Number(text);
-}
-
-async function doctor(terminal: Terminal, options: DoctorOptions & { json?: boolean }): Promise<void> {
-  const { examine } = await import("../../doctor/examine.ts");
-  const checks: Finding[] = [];
-  const agents = await examine(terminal, options, (...findings) => {
-    checks.push(...findings.map((finding) => ({ ...finding, commands: finding.commands ?? [] })));
-    if (!options.json) for (const finding of findings) terminal.print(findingText(finding));
-  });
-  const failures = checks.filter(({ status }) => status === "failed").length;
-  const value = agentsValue(agents, terminal.env.APPINSIGHTS_RESOURCE_ID?.trim().replace(/\/$/, ""));
-  const report = { format: 1, passed: failures === 0, checks, agents, agentsValue: value ?? null };
-  terminal.print(options.json ? JSON.stringify(report) : closingText(failures, value));
-  if (failures > 0) terminal.fail();
-}
+import { addAgentFlag, type Flags } from "../flags.ts";
+import { openSpotcheck, sanitize, type Terminal } from "../terminal.ts";
 
 export function addDoctorCommand(program: Command, terminal: Terminal): void {
-  program
-    .command("doctor")
-    .description("try each setting, role and table, and say how to mend what fails")
-    .option("--agent <name>", "only this agent (repeatable)", repeated)
-    .option("--hours <n>", "how far back to look for traces", parseHours, 24)
+  addAgentFlag(program.command("doctor"))
+    .description("try each setting, role and table, and say how to fix what fails")
+    .option("--hours <n>", "how far back to look for traces (default: 24)", parseIfNumeric)
     .option("--judge-one", "also have one trace judged, which is paid for and proves the project's own access")
     .option("--json", "print one line of JSON")
-    .action((options: DoctorOptions) => doctor(terminal, options));
+    .action(async ({ json, ...options }: Flags<DoctorOptions>) => {
+      const onFinding = json ? undefined : (finding: Finding) => terminal.print(formatFinding(finding));
+      const report = await openSpotcheck(terminal).doctor(options, { onFinding });
+      terminal.print(json ? JSON.stringify(report) : formatConclusion(report));
+      if (!report.passed) terminal.fail();
+    });
+}
+
+const INDENT = " ".repeat("warning  ".length);
+
+/** Shortens a resource id or an endpoint to its last segment. The commands and --json have all of it. */
+function formatHeading({ check, subject }: Finding): string {
+  const isAgentName = ["agent", "content", "last_tick", "judge"].includes(check);
+  const short = isAgentName ? subject : subject?.split("/").pop();
+  return check.replace("_", " ") + (short ? ` (${short.replaceAll("\n", " ")})` : "");
+}
+
+function formatFinding(finding: Finding): string {
+  const { status, message, commands = [] } = finding;
+  const label = status === "failed" ? "FAILED" : status;
+  const lines = [...`${formatHeading(finding)}: ${message}`.split("\n"), ...commands.map((command) => `  ${command}`)];
+  return sanitize(label.padEnd(INDENT.length) + lines.join(`\n${INDENT}`));
+}
+
+function formatConclusion({ checks, agentsValue }: DoctorReport): string {
+  const failures = checks.filter(({ status }) => status === "failed").length;
+  const agents = agentsValue
+    ? `To watch every agent that was seen:\n  export SPOTCHECK_AGENTS=${quoteForShell(agentsValue)}\n\n`
+    : "";
+  if (failures === 0) return `\n${agents}No check failed.`;
+  return `\n${agents}${failures} ${failures === 1 ? "check" : "checks"} failed. A new role can take 10 minutes to apply.`;
 }

@@ -1,62 +1,70 @@
-import { type Command, InvalidArgumentError, Option } from "commander";
-import { currentResults, gateAgent, type GateCheck, type GateKind } from "../../analysis/gate.ts";
-import type { Agent } from "../../config/agent.ts";
-import { type Alert, ALERT_KINDS } from "../../model/results.ts";
-import { compareText } from "../../util/collections.ts";
-import { DAY, HOUR, MINUTE } from "../../util/time.ts";
-import { repeated, settingsOf, type StoreOptions, storesOf, withStoreOptions } from "../options.ts";
-import { gateMarkdown } from "../render/gate.ts";
-import type { Terminal } from "../terminal.ts";
-
-interface GateOptions extends StoreOptions {
-  agent?: string[];
-  maxAge?: number;
-  floor?: number;
-  kind?: GateKind;
-  failOn?: Alert["kind"][];
-  json?: boolean;
-}
-
-function parseAge(text: string): number {
-  const [, amount, unit] = /^(\d*\.?\d+)([mhd]?)$/.exec(text) ?? [];
-  if (!(Number(amount) > 0)) throw new InvalidArgumentError("Allowed: hours, or a time such as 90m, 6h or 2d.");
-  return Number(amount) * (unit === "m" ? MINUTE : unit === "d" ? DAY : HOUR);
-}
-
-function parseFloor(text: string): number {
-  if (!/^\d*\.?\d+$/.test(text) || Number(text) > 1) throw new InvalidArgumentError("Allowed: a rate from 0 to 1.");
-  return Number(text);
-}
-
-/** Floors in SPOTCHECK_DEFAULTS may name evaluators that only other agents have. */
-function ownFloor({ floor, evaluators }: Agent): Agent["floor"] {
-  if (typeof floor !== "object") return floor;
-  return Object.fromEntries(Object.entries(floor).filter(([name]) => evaluators.some((one) => one.name === name)));
-}
-
-async function gate(terminal: Terminal, options: GateOptions): Promise<void> {
-  const { results } = storesOf(terminal, options);
-  const current = await currentResults(results);
-  const stored = [...current.keys()].sort(compareText).map((name) => ({ name }));
-  const checks: GateCheck[] = [];
-  for (const agent of settingsOf(terminal, { agent: options.agent }, stored).agents) {
-    const { maxAge: maxAgeMs, floor = ownFloor(agent), kind, failOn } = options;
-    const rules = { now: terminal.now(), maxAgeMs, floor, kind, failOn };
-    checks.push(...(await gateAgent(results, agent.name, current.get(agent.name) ?? {}, rules)));
-  }
-  const passed = checks.length > 0 && checks.every((check) => check.passed);
-  terminal.print(options.json ? JSON.stringify({ format: 1, passed, checks }) : gateMarkdown(passed, checks));
-  if (!passed) terminal.fail();
-}
+import { type Command, Option } from "commander";
+import type { GateCheck } from "../../analysis/gate.ts";
+import type { GateOptions, GateResult } from "../../commands/gate.ts";
+import { parseIfNumeric } from "../../config/environment.ts";
+import { ALERT_KINDS } from "../../model/results.ts";
+import { percent } from "../../util/text.ts";
+import { addAgentFlag, addOutFlag, type Flags } from "../flags.ts";
+import { openSpotcheck, type Terminal } from "../terminal.ts";
 
 export function addGateCommand(program: Command, terminal: Terminal): void {
-  withStoreOptions(program.command("gate"))
+  addAgentFlag(addOutFlag(program.command("gate")))
     .description("fail on an open regression, a breached floor, or stale or missing results")
-    .option("--agent <name>", "only this agent (repeatable)", repeated)
-    .option("--max-age <time>", "the oldest acceptable results: 90m, 6h, 2d (default: 6h or three windows)", parseAge)
-    .option("--floor <rate>", "the lowest acceptable success rate, instead of the floor setting", parseFloor)
+    .option("--max-age <time>", "the oldest acceptable results: 90m, 6h, 2d (default: 6h or three windows)")
+    .option("--floor <rate>", "the lowest acceptable success rate, instead of the floor setting", parseIfNumeric)
     .addOption(new Option("--kind <kind>", "look at these runs only").choices(["live", "adhoc"]))
     .addOption(new Option("--fail-on <kinds...>", "also fail on these alerts").choices(ALERT_KINDS))
     .option("--json", "print one line of JSON instead of Markdown")
-    .action((options: GateOptions) => gate(terminal, options));
+    .action(async ({ out, json, ...options }: Flags<GateOptions>) => {
+      const result = await openSpotcheck(terminal, out).gate(options);
+      terminal.print(json ? JSON.stringify(result) : formatGate(result));
+      if (!result.passed) terminal.fail();
+    });
+}
+
+/**
+ * Names and causes go in code spans, the one place where a pull request makes no link, mention, tag or emoji of them.
+ * The fence is longer than any run of backticks inside.
+ */
+function toCodeSpan(text: string): string {
+  const line = text.replace(/[\p{Cc}\u2028\u2029\u202a-\u202e\u2066-\u2069]+/gu, " ");
+  const longest = (line.match(/`+/g) ?? []).reduce((most, run) => Math.max(most, run.length), 0);
+  const [fence, pad] = ["`".repeat(longest + 1), longest > 0 ? " " : ""];
+  return `${fence}${pad}${line}${pad}${fence}`;
+}
+
+/** A pipe ends a cell even in a code span, and a backslash before its escape could undo that. */
+const toCell = (text: string): string =>
+  toCodeSpan(text).replace(/\\*\|/g, (found) => `${found.slice(0, -1).repeat(2)}\\|`);
+
+function formatScores({ passed, scores }: GateCheck): string[] {
+  if (scores.length === 0)
+    return passed ? ["No judge scored these traces, so this says nothing of their quality."] : [];
+  const rows = scores.map(({ evaluator, successRate: rate, floor }) => {
+    const figures = rate ? `${percent(rate.estimate)} | ${percent(rate.low)} to ${percent(rate.high)}` : "none | ";
+    return `| ${toCell(evaluator)} | ${figures} | ${floor === null ? "" : percent(floor)} |`;
+  });
+  return ["| Evaluator | Success rate | 95% interval | Floor |", "|---|--:|--:|--:|", ...rows];
+}
+
+function formatCheck(check: GateCheck): string[][] {
+  const { agent, passed, run, failures, warnings } = check;
+  return [
+    [`### ${toCodeSpan(agent)}: ${passed ? "passed" : "failed"}`],
+    run ? [`Last ${run.kind} run: ${run.status}, ${run.window.from} to ${run.window.to}.`] : [],
+    [
+      ...failures.map(({ kind, message }) => `- **Failed, ${kind.replace("_", " ")}:** ${toCodeSpan(message)}`),
+      ...warnings.map(({ kind, message }) => `- Warning, ${kind.replace("_", " ")}: ${toCodeSpan(message)}`),
+    ],
+    formatScores(check),
+  ];
+}
+
+function formatGate({ passed, checks }: GateResult): string {
+  const body =
+    checks.length > 0 ? checks.flatMap(formatCheck) : [["There are no results, and no agent is configured."]];
+  return [[`## Spotcheck gate: ${passed ? "passed" : "failed"}`], ...body]
+    .filter((lines) => lines.length > 0)
+    .map((lines) => lines.join("\n"))
+    .join("\n\n");
 }

@@ -2,7 +2,7 @@ import { execFile } from "node:child_process";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 import { expect, test } from "vitest";
-import { aDesk } from "../../cli/desk.ts";
+import { cliWithServices } from "../../support/cli.ts";
 import { agentSpans } from "../../traces/logs/support.ts";
 
 const CLI = fileURLToPath(new URL("../../../dist/cli.js", import.meta.url));
@@ -10,17 +10,17 @@ const CLI = fileURLToPath(new URL("../../../dist/cli.js", import.meta.url));
 test.for(["createEval", "createRun", "getRun", "listItems"])(
   "after SIGKILL at %s, the same command finishes the run that was paid for",
   async (route) => {
-    const desk = await aDesk({ spans: agentSpans(5), foundry: { now: Date.now } });
-    const args = [CLI, "run", "--traces", desk.traces, "--out", desk.out, "--json"];
-    const run = () => promisify(execFile)(process.execPath, args, { cwd: desk.folder, env: desk.env });
+    const cli = await cliWithServices({ spans: agentSpans(5), foundry: { now: Date.now } });
+    const args = [CLI, "run", "--traces", cli.traces, "--out", cli.out, "--json"];
+    const run = () => promisify(execFile)(process.execPath, args, { cwd: cli.folder, env: cli.env });
     const first = run();
-    desk.foundry.options.after = async (request) => {
+    cli.foundry.options.after = async (request) => {
       if (request.route === route && first.child.kill("SIGKILL")) await first.catch(() => {});
     };
     await expect(first).rejects.toMatchObject({ signal: "SIGKILL" });
 
     const { stdout } = await run();
     expect(JSON.parse(stdout)).toMatchObject({ status: "completed", evaluators: { intent_resolution: { passed: 5 } } });
-    expect(desk.foundry.runs).toHaveLength(1);
+    expect(cli.foundry.runs).toHaveLength(1);
   },
 );

@@ -7,7 +7,7 @@ import { promisify } from "node:util";
 import { unzipSync } from "fflate";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { HOUR } from "../../../src/util/time.ts";
-import { evaluateRule, ruleOf } from "../../infra/alert-rules.ts";
+import { evaluateRule, findRule } from "../../infra/alert-rules.ts";
 import { compile, describeWithBicep } from "../../infra/deployment.ts";
 import { startFoundry } from "../../stand-ins/foundry.ts";
 import { startHost } from "../../stand-ins/functions-host/index.ts";
@@ -85,7 +85,7 @@ describeWithBicep("the package in its deployment", () => {
     });
     const rule = (suffix) =>
       evaluateRule(
-        ruleOf(deployed, suffix),
+        findRule(deployed, suffix),
         host.logs.map(({ message }) => [1, message]),
       );
     return { host, logs, rule };

@@ -5,7 +5,7 @@ import { promisify } from "node:util";
 import { expect, onTestFinished, test } from "vitest";
 import { statusKey } from "../../../src/results/repository.ts";
 import { blobStores } from "../../../src/storage/azure.ts";
-import { doctor, signInAsApp, tokensFor } from "../../doctor/clinic.ts";
+import { doctor, serveTokens, signInAsApp } from "../../doctor/support.ts";
 import { loopbackCertificate } from "../../stand-ins/certificate.ts";
 import { startLogsApi } from "../../stand-ins/logs-api.ts";
 import { serve } from "../../stand-ins/loopback.ts";
@@ -64,7 +64,7 @@ test("being able only to read results fails an app, and only warns a person", as
 
   // Another caller takes another process.
   const [tokens, logs] = await Promise.all([
-    tokensFor({ oid: "person-id", scp: "user_impersonation" }),
+    serveTokens({ oid: "person-id", scp: "user_impersonation" }),
     startLogsApi(),
   ]);
   onTestFinished(() => Promise.all([tokens.close(), logs.close()]));

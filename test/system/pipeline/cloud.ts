@@ -61,7 +61,7 @@ export function storedIn(connectionString) {
     for await (const summary of readSummaries(stores.results, "runs/")) all.push(summary);
     return all;
   }
-  return { ...stores, summaries, itemsOf: (summary) => readItems(stores.results, summary) };
+  return { ...stores, summaries, readItems: (summary) => readItems(stores.results, summary) };
 }
 
 export async function tickAndDrain(host) {

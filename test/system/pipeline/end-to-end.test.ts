@@ -26,12 +26,12 @@ test("the timer samples a window, the queue polls its run, and the blobs hold th
   });
   expect(JSON.parse((await cloud.results.read("latest/support.json")).text)).toEqual(summary);
 
-  const items = await cloud.itemsOf(summary);
-  const weightOf = (some) => some.reduce((sum, { weight }) => sum + weight, 0);
+  const items = await cloud.readItems(summary);
+  const sumWeights = (some) => some.reduce((sum, { weight }) => sum + weight, 0);
   expect(items.map((item) => item.results.intent_resolution.outcome === "passed")).toEqual(items.map(failsEveryFifth));
-  expect(weightOf(items)).toBeCloseTo(300);
+  expect(sumWeights(items)).toBeCloseTo(300);
   expect(summary.evaluators.intent_resolution.passRate.estimate).toBeCloseTo(
-    weightOf(items.filter(failsEveryFifth)) / 300,
+    sumWeights(items.filter(failsEveryFifth)) / 300,
   );
 
   await host.fireTimer();

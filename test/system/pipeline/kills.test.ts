@@ -45,7 +45,7 @@ test("SIGKILL after any write or call: the next worker finishes the window, once
     expect(summaries, where).toMatchObject([
       { status: "completed", evaluators: { intent_resolution: { passed: 12 } } },
     ]);
-    expect(await stored.itemsOf(summaries[0]), where).toHaveLength(12);
+    expect(await stored.readItems(summaries[0]), where).toHaveLength(12);
     expect(JSON.parse((await stored.results.read("latest/support.json")).text), where).toEqual(summaries[0]);
     expect(cloud.foundry.runs.length - runsBefore, where).toBe(1);
   }

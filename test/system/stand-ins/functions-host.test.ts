@@ -43,7 +43,7 @@ async function accountWith(...messages) {
   return account;
 }
 
-const linesOf = (host) => host.logs.map(({ message }) => message);
+const readLog = (host) => host.logs.map(({ message }) => message);
 
 test("a schedule comes from its setting, and the app does not start without it", async () => {
   const host = await hostOn(await freshAccount());
@@ -57,10 +57,10 @@ test("a delayed message is delivered at once, with its delay on record and on th
     { body: "2", delayMs: 0, outcome: "done" },
     { body: '{"n":1}', delayMs: 86_400_000, outcome: "done" },
   ]);
-  expect(linesOf(host)).toEqual(["2 1", '{"n":1} 1']);
+  expect(readLog(host)).toEqual(["2 1", '{"n":1} 1']);
   const before = Date.now();
   await host.fireTimer();
-  expect(Date.parse(linesOf(host)[2])).toBeGreaterThanOrEqual(before + 86_400_000);
+  expect(Date.parse(readLog(host)[2])).toBeGreaterThanOrEqual(before + 86_400_000);
 });
 
 test("a message that keeps failing gets host.json's tries and then goes to the poison queue", async () => {

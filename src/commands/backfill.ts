@@ -1,0 +1,71 @@
+import type * as z from "zod";
+import type { Agent } from "../config/agent.ts";
+import { hasJudge } from "../config/evaluators.ts";
+import type { Summary } from "../model/results.ts";
+import { backfillTasks } from "../pipeline/backfill.ts";
+import { spareToday } from "../pipeline/budget.ts";
+import type { Job } from "../pipeline/job.ts";
+import type { Task } from "../pipeline/planning.ts";
+import { windowLength } from "../pipeline/windows.ts";
+import { UsageError } from "../util/errors.ts";
+import type { Context } from "./context.ts";
+import { checkModeSuitsFiles, type RunCallbacks, runTasks, updateReport, withJob } from "./job.ts";
+import { flag, parseOptions, time, traceOptions } from "./options.ts";
+
+const MAX_WINDOWS = 10_000;
+
+const backfillOptions = traceOptions.extend({
+  from: time,
+  /** The end of the range, which is left out. */
+  to: time,
+  /** Judge again where a run, or one of its evaluators, scored nothing. */
+  retryFailed: flag,
+  /** Only say, through `onNote`, how many traces may be judged. */
+  dryRun: flag,
+});
+export type BackfillOptions = z.input<typeof backfillOptions>;
+
+/** Judges past windows that have no result, oldest first. */
+export async function backfill(
+  context: Context,
+  given: BackfillOptions,
+  callbacks: RunCallbacks = {},
+): Promise<Summary[]> {
+  const options = parseOptions(backfillOptions, given);
+  const { retryFailed = false } = options;
+  const range = { from: options.from, to: Math.min(options.to, context.now()) };
+  if (range.from >= range.to) throw new UsageError("--from must be before --to, and in the past.");
+  return withJob(context, options, async (job) => {
+    const tasks: Task[] = [];
+    for (const agent of job.agents) {
+      checkModeSuitsFiles(job, agent);
+      if ((range.to - range.from) / windowLength(agent) > MAX_WINDOWS) {
+        throw new UsageError(`That range holds more than ${MAX_WINDOWS} windows of ${agent.name}. Take a shorter one.`);
+      }
+      const own = await backfillTasks(job, agent, range, retryFailed);
+      context.note({
+        code: "backfill_planned",
+        agent: agent.name,
+        message: await describeCost(job, agent, own.length),
+      });
+      tasks.push(...own.map((task) => ({ ...task, retryFailed })));
+    }
+    if (options.dryRun) return [];
+    const results = await runTasks(job, tasks, callbacks);
+    await updateReport(job);
+    return results.map(({ summary }) => summary);
+  });
+}
+
+async function describeCost(job: Job, agent: Agent, windows: number): Promise<string> {
+  if (windows === 0) return "every complete window in that range has a result.";
+  const todo = `${windows} ${windows === 1 ? "window has" : "windows have"} no result.`;
+  if (!hasJudge(agent)) return `${todo} No judge is configured, so 0 traces will be judged.`;
+  const [wanted, spare] = [windows * agent.maxTraces, await spareToday(job, agent)];
+  if (wanted <= spare)
+    return `${todo} Up to ${wanted} traces may be judged, with one retry for any that get no verdict.`;
+  return (
+    `${todo} Up to ${spare} traces may be judged today: they may need ${wanted}, but maxTracesPerDay allows no more. ` +
+    "The remaining windows are recorded as skipped. To judge them, repeat the command on a later day."
+  );
+}

@@ -1,0 +1,20 @@
+import * as z from "zod";
+import { compareSides, type Comparison, readSides } from "../analysis/compare.ts";
+import { UsageError } from "../util/errors.ts";
+import type { Context } from "./context.ts";
+import { checkPeriod, parseOptions, periodOptions } from "./options.ts";
+
+const compareOptions = z.object(periodOptions);
+export type CompareOptions = z.input<typeof compareOptions>;
+export type { Comparison };
+
+/** Says from stored results whether `b` is better or worse than `a`. Each is `agent` or `agent:version`. */
+export async function compare(context: Context, a: string, b: string, given: CompareOptions = {}): Promise<Comparison> {
+  if (typeof a !== "string" || typeof b !== "string") {
+    throw new UsageError('compare takes two sides as text, such as compare("support:1", "support:2").');
+  }
+  const period = parseOptions(compareOptions, given);
+  checkPeriod(period);
+  context.progress("Reading results");
+  return compareSides(...(await readSides(context.stores().results, a, b, period)));
+}

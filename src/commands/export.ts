@@ -1,0 +1,91 @@
+import * as z from "zod";
+import { buildDataset, type Omission, type RunSource, storedSources } from "../analysis/export/dataset.ts";
+import { EXPORT_FORMATS } from "../analysis/export/formats.ts";
+import { CHECKS, OUTCOMES } from "../model/results.ts";
+import { UsageError } from "../util/errors.ts";
+import { suggestion } from "../util/suggest.ts";
+import type { Context } from "./context.ts";
+import { withJob } from "./job.ts";
+import { checkPeriod, flag, listOf, oneOf, parseOptions, periodOptions, text, traceOptions } from "./options.ts";
+import { sampleAgent } from "./sample.ts";
+import { saveFile } from "./save.ts";
+
+const MAX_LIMIT = 10_000;
+const LIMIT = { error: `a whole number from 1 to ${MAX_LIMIT}` };
+
+const exportOptions = traceOptions.extend({
+  ...periodOptions,
+  format: oneOf(EXPORT_FORMATS).default("eval"),
+  /** Write the dataset to this file. */
+  file: text.optional(),
+  /** At most this many picks, as unlike each other as can be. */
+  limit: z.int(LIMIT).min(1, LIMIT).max(MAX_LIMIT, LIMIT).optional(),
+  /** Only picks with one of these outcomes. */
+  outcome: listOf(oneOf(OUTCOMES)),
+  /** Take the outcome from these evaluators or free checks alone. */
+  evaluator: listOf(text),
+  /** Sample the last window in Application Insights instead of reading stored results. */
+  live: flag,
+});
+export type ExportOptions = z.input<typeof exportOptions>;
+type Options = z.output<typeof exportOptions>;
+
+export interface ExportResult {
+  /** How many picks the dataset has. */
+  size: number;
+  /** How many of them a judge failed. */
+  failed: number;
+  /** How many picks were left out, by reason. */
+  omitted: Partial<Record<Omission, number>>;
+  /** The dataset's lines, each with its line ending. They can be read once; with `file` they already have been. */
+  lines: AsyncIterable<string>;
+}
+
+/** Builds a diverse dataset from stored results, or straight from traces. */
+export async function exportDataset(context: Context, given: ExportOptions = {}): Promise<ExportResult> {
+  const options = parseOptions(exportOptions, given);
+  const sources = await ((options.traces ?? options.live) ? sampleTraces : findStoredRuns)(context, options);
+  checkEvaluators(options.evaluator ?? [], sources);
+  const dataset = await buildDataset(sources, options, (done) =>
+    context.progress("Reading runs", done, sources.length),
+  );
+  if (options.file !== undefined) await saveFile(options.file, dataset.lines);
+  return { ...dataset, omitted: Object.fromEntries(dataset.omitted) };
+}
+
+function sampleTraces(context: Context, options: Options): Promise<RunSource[]> {
+  if (options.traces && options.live) throw new UsageError("--live cannot be used with --traces.");
+  if ((options.from ?? options.to) !== undefined) throw new UsageError("--from and --to apply to stored results only.");
+  if (options.outcome && !options.evaluator) {
+    throw new UsageError(
+      `No judge sees traces that are exported directly, so --outcome needs --evaluator with a free check: ${CHECKS.join(", ")}.`,
+    );
+  }
+  // The outcome filter is applied after sampling, so the sample must be large for enough picks to be left.
+  const { randomShare = 0, maxTraces = options.outcome ? MAX_LIMIT : options.limit } = options;
+  return withJob(context, { ...options, randomShare, maxTraces }, async (job) => {
+    const sources: RunSource[] = [];
+    for (const agent of job.agents) {
+      const { summary, picks } = await sampleAgent(job, agent, true);
+      const reasons = picks.length === 0 ? summary.notes : [];
+      for (const message of reasons) context.note({ code: "no_picks", agent: agent.name, message });
+      sources.push({ summary, items: () => Promise.resolve(picks) });
+    }
+    return sources;
+  });
+}
+
+function findStoredRuns(context: Context, options: Options): Promise<RunSource[]> {
+  if ((options.maxTraces ?? options.randomShare ?? options.maxPool ?? options.mode) !== undefined) {
+    throw new UsageError("Sampling options need --traces or --live. To take fewer stored picks, use --limit.");
+  }
+  checkPeriod(options);
+  return storedSources(context.stores().results, options.agent, options);
+}
+
+function checkEvaluators(names: string[], sources: RunSource[]): void {
+  const known = [...new Set([...sources.flatMap(({ summary }) => Object.keys(summary.evaluators)), ...CHECKS])];
+  const unknown = names.find((name) => !known.includes(name));
+  if (unknown === undefined || sources.length === 0) return;
+  throw new UsageError(`--evaluator is "${unknown}".${suggestion(unknown, known)} In these runs: ${known.join(", ")}.`);
+}

@@ -1,0 +1,142 @@
+// Builds the pipeline's `Job` for a command, and runs tasks on it.
+import { createWebhook } from "../alerts/notify.ts";
+import type { Agent, AgentEntry } from "../config/agent.ts";
+import { judgeSamples } from "../config/modes.ts";
+import { type Need, requireSettings, type Settings } from "../config/settings.ts";
+import { createJudges } from "../judges/judges.ts";
+import type { Summary } from "../model/results.ts";
+import type { Job } from "../pipeline/job.ts";
+import type { Task } from "../pipeline/planning.ts";
+import { emptySummary } from "../pipeline/publish.ts";
+import { finishTasks } from "../pipeline/run-tasks.ts";
+import { newestWindow } from "../pipeline/windows.ts";
+import { refreshReport } from "../report/report.ts";
+import type { TraceSource } from "../traces/sources/source.ts";
+import { digest } from "../util/digest.ts";
+import { errorMessage, UsageError } from "../util/errors.ts";
+import { lazyAdapter } from "../util/lazily.ts";
+import { memoize } from "../util/memoize.ts";
+import { MINUTE, type Window } from "../util/time.ts";
+import type { Context } from "./context.ts";
+import { loadSettings, type TraceOptions } from "./options.ts";
+
+/** Refuses settings that lack one of `needs`, unless a port replaces it. No SDK is loaded until the job calls it. */
+export function createJob(context: Context, settings: Settings, needs: Need[]): Job {
+  const { env, credential, now, log, progress } = context;
+  const ports: Partial<Record<Need, unknown>> = { traces: context.traceSource, hostStorage: context.queues };
+  const unmet = needs.filter((need) => !ports[need]);
+  requireSettings(settings, unmet, env);
+
+  const { agents, logsEndpoint: endpoint, logsAudience: audience, webhookUrl } = settings;
+  const stores = context.stores();
+  // Agents on one resource share a source, because the service limits the queries of all of them together.
+  const openResource = memoize((resourceId) =>
+    lazyAdapter<TraceSource>({ scan: true, read: true }, async () => {
+      const { logsSource } = await import("../traces/sources/logs/logs-source.ts");
+      return logsSource({ resourceId, credential, endpoint, audience });
+    }),
+  );
+  function openLogs({ name, appInsightsResourceId }: Agent): TraceSource {
+    if (!appInsightsResourceId) throw new UsageError(`APPINSIGHTS_RESOURCE_ID is not set for ${name}.`);
+    return openResource(appInsightsResourceId);
+  }
+  return {
+    ...stores,
+    agents,
+    traceSource: context.traceSource ?? openLogs,
+    judges: { ...createJudges({ credential, state: stores.state }), ...context.judges },
+    webhook: webhookUrl === undefined ? undefined : createWebhook(webhookUrl),
+    now,
+    log,
+    progress,
+  };
+}
+
+export interface CommandJob extends Job {
+  /** The time that the trace files span. Absent without files, or if they hold no span. */
+  filesWindow?: Window;
+}
+
+/** Files that name no agent still get a run, under this name, whose notes say why it is empty. */
+const UNKNOWN_AGENT: AgentEntry = { name: "unknown" };
+
+/** Calls `work` with a job that reads the `traces` files, if there are any, and closes them afterwards. */
+export async function withJob<T>(
+  context: Context,
+  options: TraceOptions & { needs?: Need[]; fallbackAgents?: AgentEntry[] },
+  work: (job: CommandJob) => Promise<T>,
+): Promise<T> {
+  const { traces, dateOrder, needs = ["agents", "traces"], fallbackAgents } = options;
+  // This comes before the files are read, which can take long, so that a bad setting is refused at once.
+  const settings = loadSettings(context.env, options, traces ? [] : fallbackAgents);
+  if (!traces) return work(createJob(context, settings, needs));
+
+  const { openTraceFiles } = await import("../traces/sources/files/file-source.ts");
+  const files = await openTraceFiles(traces, { dateOrder, progress: context.progress });
+  try {
+    const forFiles = loadSettings(context.env, options, files.agents.length > 0 ? files.agents : [UNKNOWN_AGENT]);
+    const job = createJob({ ...context, traceSource: () => files }, forFiles, needs);
+    return await work({ ...job, files: files.digest, filesWindow: files.window && roundToMinutes(files.window) });
+  } finally {
+    await files.close();
+  }
+}
+
+/** The window seeds the draw, and a CSV and an OTLP file of the same spans differ in the last digits of their times. */
+export const roundToMinutes = ({ from, to }: Window): Window => ({
+  from: Math.floor(from / MINUTE) * MINUTE,
+  to: Math.ceil(to / MINUTE) * MINUTE,
+});
+
+/** Leaves out the settings that cannot change what is judged, so that changing one does not pay for the run again. */
+export function nameAdhocRun(agent: Agent, input: unknown): string {
+  const { floor: _floor, maxTracesPerDay: _cap, runDeadlineHours: _deadline, rowsPerRun: _rows, ...decisive } = agent;
+  return `adhoc-${digest([decisive, input])}`;
+}
+
+export function checkModeSuitsFiles(job: Job, { mode }: Agent): void {
+  if (job.files === undefined || !judgeSamples(mode)) return;
+  throw new UsageError(
+    `mode is "${mode}", in which Foundry reads the traces itself. Allowed with --traces: inline, traces, responses.`,
+  );
+}
+
+/** Takes the files as one window, or without files the last complete window. */
+export function createAdhocTask(job: CommandJob, agent: Agent): Task {
+  checkModeSuitsFiles(job, agent);
+  const window = job.filesWindow ?? newestWindow(agent, job.now());
+  return { agent, window, kind: "adhoc", run: nameAdhocRun(agent, [job.files, window]) };
+}
+
+export interface RunResult<T extends Summary = Summary> {
+  summary: T;
+  /** The run was finished by an earlier command, so nothing was paid. */
+  reused?: boolean;
+  /** Why the window could not be finished. The summary is then `failed` and not stored: repeat the command. */
+  error?: string;
+}
+
+export interface RunCallbacks<T extends Summary = Summary> {
+  /** Called, and awaited, as each window ends. */
+  onResult?: (result: RunResult<T>) => unknown;
+}
+
+export function toFailedResult(task: Task, error: unknown, now: number): RunResult {
+  return { summary: { ...emptySummary(task, now), notes: [errorMessage(error)] }, error: errorMessage(error) };
+}
+
+/** Runs each task to its end. One that fails does not stop the others. */
+export async function runTasks(job: Job, tasks: Task[], { onResult }: RunCallbacks): Promise<RunResult[]> {
+  const results: RunResult[] = [];
+  for await (const { task, ...outcome } of finishTasks(job, tasks)) {
+    const result = "error" in outcome ? toFailedResult(task, outcome.error, job.now()) : outcome;
+    results.push(result);
+    await onResult?.(result);
+  }
+  return results;
+}
+
+export async function updateReport(job: Job): Promise<void> {
+  job.progress?.("Writing the report");
+  await refreshReport(job.results, job.now());
+}

@@ -1,0 +1,46 @@
+import { resolve } from "node:path";
+import * as z from "zod";
+import { readReport, writeReport } from "../report/report.ts";
+import { REPORT_KEY, ROLLUPS_PREFIX } from "../results/repository.ts";
+import { rebuildRollups } from "../results/rollups/record.ts";
+import { RESULTS_CONTAINER } from "../storage/store.ts";
+import { UsageError } from "../util/errors.ts";
+import type { Context } from "./context.ts";
+import { flag, parseOptions, text } from "./options.ts";
+import { saveFile } from "./save.ts";
+
+const reportOptions = z.object({
+  /** First make the rollups again from the runs. */
+  rebuild: flag,
+  /** Also save a copy of the page here. */
+  file: text.optional(),
+});
+export type ReportOptions = z.input<typeof reportOptions>;
+
+export interface ReportResult {
+  /** The copy if one was asked for, else the page in the results folder. `null` if there is neither. */
+  path: string | null;
+  html: string;
+  /** The stored documents that could not be read, and so were left out. */
+  problems: string[];
+}
+
+/** Writes the report page from stored results. */
+export async function report(context: Context, given: ReportOptions = {}): Promise<ReportResult> {
+  const options = parseOptions(reportOptions, given);
+  const { results } = context.stores();
+  const folder = context.folder();
+  // Runs that were copied from elsewhere come without rollups.
+  const rebuild = options.rebuild ?? (await results.list(ROLLUPS_PREFIX)).length === 0;
+  const unreadRuns = rebuild ? await rebuildRollups(results, context.progress) : [];
+  const content = await readReport(results, context.now());
+  if (content.agents.length + content.adhoc.length + content.problems.length === 0) {
+    const place = folder ?? `the container ${RESULTS_CONTAINER}`;
+    const advice = `There are no results in ${place}. Run \`spotcheck run\` first, or name a folder with --out.`;
+    throw new UsageError([...unreadRuns.map((problem) => `Left out: ${problem}`), advice].join("\n"));
+  }
+  const html = await writeReport(results, content);
+  if (options.file !== undefined) await saveFile(options.file, [html]);
+  const path = options.file === undefined ? folder && resolve(folder, REPORT_KEY) : resolve(options.file);
+  return { path: path ?? null, html, problems: [...unreadRuns, ...content.problems] };
+}

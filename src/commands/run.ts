@@ -1,0 +1,177 @@
+import { readFile } from "node:fs/promises";
+import * as z from "zod";
+import type { Agent } from "../config/agent.ts";
+import type { Need } from "../config/settings.ts";
+import type { Summary } from "../model/results.ts";
+import { unfinishedTasks } from "../pipeline/backfill.ts";
+import type { Job } from "../pipeline/job.ts";
+import { openPlanWindow } from "../pipeline/plan.ts";
+import type { Task } from "../pipeline/planning.ts";
+import type { IdList } from "../pipeline/sample.ts";
+import { dueTasks } from "../pipeline/tick.ts";
+import { newestWindow } from "../pipeline/windows.ts";
+import { findRun, summaryWindow, writeStatus } from "../results/repository.ts";
+import { errorMessage, UsageError } from "../util/errors.ts";
+import type { Window } from "../util/time.ts";
+import type { Context } from "./context.ts";
+import {
+  type CommandJob,
+  createAdhocTask,
+  nameAdhocRun,
+  roundToMinutes,
+  type RunCallbacks,
+  type RunResult,
+  runTasks,
+  updateReport,
+  withJob,
+} from "./job.ts";
+import { flag, isAdhoc, parseOptions, traceOptions } from "./options.ts";
+
+const ids = z.union([z.string(), z.array(z.string())], { error: "a list of ids, or the path of a file of them" });
+
+const runOptions = traceOptions.extend({
+  /** Judge exactly these traces: a list of ids, or the path of a file of them. */
+  traceIds: ids.optional(),
+  /** Judge exactly these stored responses: a list of ids, or the path of a file of them. */
+  responseIds: ids.optional(),
+  /** Judge again where a run, or one of its evaluators, scored nothing. */
+  retryFailed: flag,
+});
+export type RunOptions = z.input<typeof runOptions>;
+
+export interface RunCommandCallbacks extends RunCallbacks {
+  /**
+   * Called for an agent whose due windows cannot be listed, which therefore has no summary. Without this callback,
+   * `run` throws once the other agents are done.
+   */
+  onAgentError?: (agent: string, message: string) => void;
+}
+
+/** Samples and judges the windows that are due, or the given files or ids, and waits for the results. */
+export async function run(
+  context: Context,
+  given: RunOptions = {},
+  callbacks: RunCommandCallbacks = {},
+): Promise<Summary[]> {
+  const options = parseOptions(runOptions, given);
+  const listed = await readIdList(options);
+  const forList = listed && { needs: ["agents", "judge"] satisfies Need[], fallbackAgents: [LIST_AGENT] };
+  return withJob(context, { ...options, ...forList }, async (job) => {
+    const errors: string[] = [];
+    const { onAgentError = (agent, message) => void errors.push(`${agent}: ${message}`) } = callbacks;
+    const finish = (tasks: Task[]) =>
+      runTasks(
+        job,
+        tasks.map((task) => ({ ...task, retryFailed: options.retryFailed })),
+        callbacks,
+      );
+
+    let results: RunResult[];
+    if (listed) results = await finish([await createListTask(context, job, listed)]);
+    else if (isAdhoc(options)) results = await finish(job.agents.map((agent) => createAdhocTask(job, agent)));
+    else results = await runDueWindows(context, job, finish, onAgentError);
+    await updateReport(job);
+    if (errors.length > 0) throw new Error(errors.join("\n"));
+    return results.map(({ summary }) => summary);
+  });
+}
+
+/** Does what a tick does, and records each agent's status as a tick would. */
+async function runDueWindows(
+  context: Context,
+  job: Job,
+  finish: (tasks: Task[]) => Promise<RunResult[]>,
+  onAgentError: (agent: string, message: string) => void,
+): Promise<RunResult[]> {
+  const tasks: Task[] = [];
+  const problems = new Map<string, string>();
+  for (const agent of job.agents) {
+    try {
+      const unfinished = await unfinishedTasks(job, agent);
+      const due = (await dueTasks(job, agent)).filter((one) => !unfinished.some((task) => task.run === one.run));
+      if (due.length + unfinished.length === 0) {
+        context.note({ code: "no_window_due", agent: agent.name, message: "no new window is complete yet." });
+      }
+      tasks.push(...due, ...unfinished);
+    } catch (error) {
+      problems.set(agent.name, errorMessage(error));
+      onAgentError(agent.name, errorMessage(error));
+    }
+  }
+  const results = await finish(tasks);
+  for (const { summary, error } of results) if (error !== undefined) problems.set(summary.agent, error);
+  for (const { name } of job.agents) await writeStatus(job.results, name, job.now(), problems.get(name) ?? null);
+  return results;
+}
+
+/** The results of a list go under this name if no agent is configured. */
+const LIST_AGENT = { name: "listed" };
+/** Listed traces are looked for as far back as Application Insights keeps them by default. */
+const LIST_HORIZON_HOURS = 90 * 24;
+
+async function createListTask(context: Context, job: CommandJob, list: IdList): Promise<Task> {
+  const [configured, ...others] = job.agents;
+  if (!configured || others.length > 0) {
+    const names = job.agents.map(({ name }) => name).join(", ");
+    throw new UsageError(`A list of ids is judged for one agent. Add --agent with one of: ${names}.`);
+  }
+  const hasSource = (context.traceSource ?? configured.appInsightsResourceId) !== undefined;
+  const read = job.files !== undefined || (configured.name !== LIST_AGENT.name && hasSource);
+  const listed = "traceIds" in list ? { ...list, read } : list;
+  const mode = "responseIds" in list ? "responses" : configured.mode === "inline" ? "inline" : "traces";
+  const agent: Agent = { ...configured, mode, horizonHours: LIST_HORIZON_HOURS };
+  const name = nameAdhocRun(agent, [job.files, ("traceIds" in list ? list.traceIds : list.responseIds).toSorted()]);
+  const recent = roundToMinutes({ from: newestWindow(agent, job.now()).from, to: job.now() });
+  const window = (await findEarlierWindow(job, agent.name, name)) ?? job.filesWindow ?? recent;
+  return { agent, window, kind: "adhoc", run: name, listed };
+}
+
+/** A list has no window of its own, so a repeated command takes the one that its first run was given. */
+async function findEarlierWindow(job: Job, agent: string, name: string): Promise<Window | undefined> {
+  const open = await openPlanWindow(job.state, agent, name);
+  if (open) return open;
+  const summary = await findRun(job.results, agent, name);
+  return summary && summaryWindow(summary);
+}
+
+const MAX_IDS = 10_000;
+const TRACE_ID = { pattern: /^[0-9a-f]{32}$/i, expected: "a trace id of 32 hex digits" };
+const RESPONSE_ID = { pattern: /^[a-z]+[_-][\w-]{1,200}$/i, expected: "a response id, such as resp_0a1b2c" };
+const CSV_HEADER = /^(trace|operation|response|resp)[_ ]?ids?$/i;
+
+async function readIdList({ traces, traceIds, responseIds }: RunOptions): Promise<IdList | undefined> {
+  if (responseIds !== undefined) {
+    if ((traceIds ?? traces) !== undefined)
+      throw new UsageError("--response-ids cannot be used with --trace-ids or --traces.");
+    return { responseIds: await readIds(responseIds, RESPONSE_ID) };
+  }
+  if (traceIds === undefined) return undefined;
+  return { traceIds: [...new Set((await readIds(traceIds, TRACE_ID)).map((id) => id.toLowerCase()))], read: true };
+}
+
+async function readLines(path: string): Promise<string[]> {
+  try {
+    return new TextDecoder("utf-8", { fatal: true }).decode(await readFile(path)).split(/\r\n?|\n/);
+  } catch (error) {
+    throw new UsageError(`${path} could not be read as text in UTF-8: ${errorMessage(error)}`);
+  }
+}
+
+/** A file has ids one to a line, with commas between them, as a JSON array or as a one-column CSV. Each counts once. */
+async function readIds(source: string | string[], { pattern, expected }: typeof TRACE_ID): Promise<string[]> {
+  const [name, unit, lines] = Array.isArray(source)
+    ? ["The array", "entry", source]
+    : [source, "line", await readLines(source)];
+  const found = new Set<string>();
+  for (const [index, line] of lines.entries()) {
+    const words = line.replace(/#.*/, "").match(/[^\s,;"'[\]]+/g) ?? [];
+    if (found.size === 0 && CSV_HEADER.test(words.join(" "))) continue;
+    for (const word of words) {
+      if (!pattern.test(word))
+        throw new UsageError(`${name}, ${unit} ${index + 1}: "${word.slice(0, 80)}" is not ${expected}.`);
+      if (found.add(word).size > MAX_IDS) throw new UsageError(`${name} lists more than ${MAX_IDS} ids. Split it.`);
+    }
+  }
+  if (found.size === 0) throw new UsageError(`${name} lists no ids. Expected in each ${unit}: ${expected}.`);
+  return [...found];
+}

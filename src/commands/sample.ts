@@ -1,0 +1,50 @@
+import type * as z from "zod";
+import type { Agent } from "../config/agent.ts";
+import { judgeSamples } from "../config/modes.ts";
+import type { Item, Summary } from "../model/results.ts";
+import { previewSample, type Task } from "../pipeline/planning.ts";
+import { runName } from "../pipeline/windows.ts";
+import { ServiceError, UsageError } from "../util/errors.ts";
+import type { Context } from "./context.ts";
+import { type CommandJob, createAdhocTask, type RunCallbacks, type RunResult, toFailedResult, withJob } from "./job.ts";
+import { isAdhoc, parseOptions, traceOptions } from "./options.ts";
+
+export type SampleOptions = z.input<typeof traceOptions>;
+export type SampleSummary = Summary & { picks: Item[] };
+
+/** Gives what `run` would pick if there were no daily cap. Nothing is paid or stored. */
+export async function sample(
+  context: Context,
+  given: SampleOptions = {},
+  { onResult }: RunCallbacks<SampleSummary> = {},
+): Promise<SampleSummary[]> {
+  const options = parseOptions(traceOptions, given);
+  return withJob(context, options, async (job) => {
+    const summaries: SampleSummary[] = [];
+    for (const agent of job.agents) {
+      let result: RunResult<SampleSummary>;
+      try {
+        const { summary, picks } = await sampleAgent(job, agent, isAdhoc(options));
+        result = { summary: { ...summary, picks } };
+      } catch (cause) {
+        if (!(cause instanceof ServiceError)) throw cause;
+        const { summary, error } = toFailedResult(createAdhocTask(job, agent), cause, job.now());
+        result = { summary: { ...summary, picks: [] }, error };
+      }
+      summaries.push(result.summary);
+      await onResult?.(result);
+    }
+    return summaries;
+  });
+}
+
+export async function sampleAgent(job: CommandJob, agent: Agent, adhoc: boolean) {
+  if (judgeSamples(agent.mode)) {
+    throw new UsageError(
+      `${agent.name} has the mode "${agent.mode}", in which Foundry samples. To see Spotcheck's sample, add --mode traces.`,
+    );
+  }
+  const task = createAdhocTask(job, agent);
+  const preview: Task = adhoc ? task : { ...task, kind: "live", run: runName(task.window) };
+  return previewSample(job, preview, { useMemory: !adhoc });
+}

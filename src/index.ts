@@ -1,0 +1,60 @@
+// The library, which docs/library.md describes. The command line and the functions both go through it.
+import { type Context, createContext, type SpotcheckOptions } from "./commands/context.ts";
+import type { Summary } from "./model/results.ts";
+import { readItems } from "./results/repository.ts";
+
+export type { BackfillOptions } from "./commands/backfill.ts";
+export type { CompareOptions, Comparison } from "./commands/compare.ts";
+export type { Note, SpotcheckOptions } from "./commands/context.ts";
+export type { DoctorOptions, DoctorReport, Finding } from "./commands/doctor.ts";
+export type { ExportOptions, ExportResult } from "./commands/export.ts";
+export type { GateOptions, GateResult } from "./commands/gate.ts";
+export type { RunCallbacks, RunResult } from "./commands/job.ts";
+export type { ReportOptions, ReportResult } from "./commands/report.ts";
+export type { RunCommandCallbacks, RunOptions } from "./commands/run.ts";
+export type { SampleOptions, SampleSummary } from "./commands/sample.ts";
+export type { Agent } from "./config/agent.ts";
+export type { Judge } from "./judges/judge.ts";
+export type { Interaction } from "./model/interaction.ts";
+export type { Item, Summary } from "./model/results.ts";
+export type { Queue, Store, Stores } from "./storage/store.ts";
+export type { TraceSource } from "./traces/sources/source.ts";
+export { FormatError, ServiceError, UsageError } from "./util/errors.ts";
+export type { Log } from "./util/log.ts";
+
+export type Spotcheck = ReturnType<typeof createSpotcheck>;
+
+/** Reads no setting and calls no service until a method needs it. No method prints or exits. */
+export function createSpotcheck(options: SpotcheckOptions = {}) {
+  const context = createContext(options);
+
+  /** A method's module is loaded at its first call, so that start-up does not grow with the number of commands. */
+  function method<Args extends unknown[], Result>(load: () => Promise<(context: Context, ...args: Args) => Result>) {
+    return async (...args: Args): Promise<Awaited<Result>> => await (await load())(context, ...args);
+  }
+
+  return {
+    run: method(async () => (await import("./commands/run.ts")).run),
+    sample: method(async () => (await import("./commands/sample.ts")).sample),
+    backfill: method(async () => (await import("./commands/backfill.ts")).backfill),
+    report: method(async () => (await import("./commands/report.ts")).report),
+    compare: method(async () => (await import("./commands/compare.ts")).compare),
+    gate: method(async () => (await import("./commands/gate.ts")).gate),
+    export: method(async () => (await import("./commands/export.ts")).exportDataset),
+    doctor: method(async () => (await import("./commands/doctor.ts")).doctor),
+
+    /** What the timer and the queue functions call, under the functions' names. */
+    handlers: {
+      tick: method(async () => (await import("./commands/handlers.ts")).onTick),
+      poll: method(async () => (await import("./commands/handlers.ts")).onPoll),
+      pollPoison: method(async () => (await import("./commands/handlers.ts")).onPollPoison),
+      window: method(async () => (await import("./commands/handlers.ts")).onWindow),
+      windowPoison: method(async () => (await import("./commands/handlers.ts")).onWindowPoison),
+    },
+
+    /** The picks of a stored run, with their verdicts. */
+    items: async (summary: Summary) => readItems(context.stores().results, summary),
+    /** The absolute path of the folder that holds the results, or `undefined` if they are not in a folder. */
+    folder: context.folder,
+  };
+}
