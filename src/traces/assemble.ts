@@ -4,8 +4,9 @@
 import type { AgentMatch } from "../config/agent.ts";
 import type { InlineReason, Interaction, Message, ToolDefinition } from "../model/interaction.ts";
 import { type Conversation, getClosingText, getUserText, mergeLevels } from "./conversation.ts";
+import type { ContentGap } from "./formats/format.ts";
 import { TOOL_DEFINITIONS } from "./formats/gen-ai.ts";
-import { getErrorType, readToolDefinitions, readToolSpan } from "./formats/index.ts";
+import { getErrorType, readToolDefinitions } from "./formats/index.ts";
 import { groupIntoMessages, joinText } from "./formats/messages.ts";
 import { AGENT_ID, getAgentIdentity, getAgentName, isAgentSpan, matchesAgent } from "./match.ts";
 import { dedupeSpans, findOwnedSpans, type OwnedSpans } from "./span-tree.ts";
@@ -54,58 +55,16 @@ function countChars(spans: Span[]): number {
 }
 
 /** Serialising is slow, so a turn is measured only if its spans are large enough that it could be past the limit. */
-const isTooLarge = ({ query, response, toolDefinitions }: ExtractedTurn, spans: Span[]): boolean =>
+const isTooLarge = (content: unknown, spans: Span[]): boolean =>
   countChars(spans) * MAX_BYTES_PER_CHAR > MAX_INTERACTION_BYTES &&
-  Buffer.byteLength(JSON.stringify([query, response, toolDefinitions])) > MAX_INTERACTION_BYTES;
+  Buffer.byteLength(JSON.stringify(content)) > MAX_INTERACTION_BYTES;
 
-function buildInteraction(first: Span, agents: Span[], turn: ExtractedTurn, tooLarge: boolean): Interaction {
-  const { runs, spans, query } = turn;
-  const agentId = findFirstId(agents, ID);
-  return {
-    traceId: first.traceId,
-    spanIds: agents.map(({ spanId }) => spanId),
-    agentName: findAgentName(agents),
-    agentId,
-    version: findFirstId(agents, VERSION) ?? parseVersion(agentId ?? getAgentIdentity(first).label),
-    conversationId: findFirstId(spans, CONVERSATION_ID),
-    responseId: findFirstId(runs.toReversed(), RESPONSE_ID) ?? findFirstId(spans.toReversed(), RESPONSE_ID),
-    startedAt: first.startedAt,
-    itemCount: agents.reduce((most, { itemCount }) => Math.max(most, itemCount), 1),
-    query,
-    response: turn.response,
-    userText: getUserText(query),
-    answer: turn.answer,
-    toolCalls: turn.toolCalls,
-    toolDefinitions: turn.toolDefinitions,
-    failed: turn.failed,
-    damage: tooLarge ? "too_large" : turn.damage,
-    withheld: turn.withheld,
-    obstacle: turn.obstacle,
-  };
+/** Copies of a span may differ, and a source finds the trace by any of them, so a match on any copy counts. */
+function findAgentSpans(spans: Span[], distinct: Span[], match: AgentMatch): Span[] {
+  if (distinct.length === spans.length) return distinct.filter((span) => matchesAgent(span, match));
+  const ids = new Set(spans.filter((span) => matchesAgent(span, match)).map(({ spanId }) => spanId));
+  return distinct.filter(({ spanId }) => ids.has(spanId));
 }
-
-/**
- * Builds an agent's interaction from the spans of one trace, which may be unordered, repeated or incomplete. Returns
- * undefined if the agent has no span there.
- */
-export function assemble(spans: Span[], match: AgentMatch): Interaction | undefined {
-  // Copies of a span may differ, and a source finds the trace by any of them, so we match before merging.
-  const matching = new Set(spans.filter((span) => matchesAgent(span, match)).map(({ spanId }) => spanId));
-  const distinct = dedupeSpans(spans);
-  const agents = distinct.filter(({ spanId }) => matching.has(spanId));
-  const [first] = agents;
-  if (!first) return undefined;
-  const tooManySpans = distinct.length > MAX_SPANS_PER_TRACE;
-  const turn = extractTurn(agents, tooManySpans ? [first] : distinct);
-  return buildInteraction(first, agents, turn, tooManySpans || isTooLarge(turn, distinct));
-}
-
-/** An agent's last turn as its trace records it, and the spans that belong to the agent. */
-export interface ExtractedTurn
-  extends
-    Pick<OwnedSpans, "runs" | "spans">,
-    Pick<Interaction, "query" | "response" | "answer" | "toolCalls" | "toolDefinitions">,
-    Pick<Interaction, "failed" | "damage" | "withheld" | "obstacle"> {}
 
 /** A host or an orchestrator has no content or tools of its own, so it takes those of the agents inside it. */
 function findOwnedOrWrappedSpans(agentSpans: Set<Span>, trace: Span[]): OwnedSpans {
@@ -114,42 +73,68 @@ function findOwnedOrWrappedSpans(agentSpans: Set<Span>, trace: Span[]): OwnedSpa
   return idle ? findOwnedSpans(agentSpans, trace, true) : owned;
 }
 
+/** Of several definitions of one tool, the first that has parameters wins. */
 function mergeToolDefinitions(spans: Span[]): ToolDefinition[] {
-  const lists = [...new Set(spans.map(readToolDefinitions))].filter((list) => list.length > 0);
-  if (lists.length <= 1) return lists[0] ?? [];
+  const lists = new Set<ToolDefinition[]>();
+  for (const span of spans) {
+    const list = readToolDefinitions(span);
+    if (list.length > 0) lists.add(list);
+  }
+  if (lists.size <= 1) return lists.values().next().value ?? [];
   const byName = new Map<string, ToolDefinition>();
-  for (const tool of lists.flat()) if (!byName.get(tool.name)?.parameters) byName.set(tool.name, tool);
+  for (const tool of [...lists].flat()) if (!byName.get(tool.name)?.parameters) byName.set(tool.name, tool);
   return [...byName.values()];
 }
 
-/** Extracts the turn from the agent's spans and everything under them. */
-export function extractTurn(agents: Span[], trace: Span[]): ExtractedTurn {
+function findDamage(gap: ContentGap | undefined, activity: ToolActivity): Interaction["damage"] {
+  if (gap === "too_large" || gap === "truncated") return gap;
+  return activity.truncated ? "truncated" : activity.malformed ? "malformed_tool_call" : undefined;
+}
+
+/**
+ * Builds an agent's interaction from the spans of one trace, which may be unordered, repeated or incomplete. Returns
+ * undefined if the agent has no span there.
+ */
+export function assemble(spans: Span[], match: AgentMatch): Interaction | undefined {
+  const distinct = dedupeSpans(spans);
+  const agents = findAgentSpans(spans, distinct, match);
+  const first = agents[0];
+  if (!first) return undefined;
+  const tooManySpans = distinct.length > MAX_SPANS_PER_TRACE;
+  const trace = tooManySpans ? [first] : distinct;
+
   const agentSpans = new Set(agents);
   const owned = findOwnedOrWrappedSpans(agentSpans, trace);
   const conversation = mergeLevels(owned.levels);
   const toolDefinitions = mergeToolDefinitions(owned.spans);
-  const toolSpans = owned.tools
-    .filter(({ startedAt }) => startedAt >= conversation.since)
-    .sort((a, b) => a.startedAt - b.startedAt);
-  const takesJson = new Set(toolDefinitions.filter(({ parameters }) => parameters).map(({ name }) => name));
-  const activity = joinToolCalls(conversation.steps, toolSpans.map(readToolSpan), takesJson);
+  const activity = joinToolCalls(conversation, owned.tools, toolDefinitions);
 
   const { query, gap } = conversation;
+  const response = groupIntoMessages(activity.steps, "assistant");
   const answer = joinText(getClosingText(activity.steps));
-  // If there is an answer, only the last outermost span counts: the user never saw an error that a retry recovered
-  // from.
-  const deciding = answer ? owned.runs.slice(-1) : owned.spans.filter(isAgentSpan);
-  const toolDamage = activity.truncated ? "truncated" : activity.malformed ? "malformed_tool_call" : undefined;
+  const agentId = findFirstId(agents, ID);
+  const tooLarge = tooManySpans || isTooLarge([query, response, toolDefinitions], distinct);
+  // With an answer, only the last outermost span counts: the user never saw an error that a retry recovered from.
+  const decidingSpans = answer ? owned.outermost.slice(-1) : owned.spans.filter(isAgentSpan);
   return {
-    runs: owned.runs,
-    spans: owned.spans,
+    traceId: first.traceId,
+    spanIds: agents.map(({ spanId }) => spanId),
+    agentName: findAgentName(agents),
+    agentId,
+    version: findFirstId(agents, VERSION) ?? parseVersion(agentId ?? getAgentIdentity(first).label),
+    conversationId: findFirstId(owned.spans, CONVERSATION_ID),
+    responseId:
+      findFirstId(owned.outermost.toReversed(), RESPONSE_ID) ?? findFirstId(owned.spans.toReversed(), RESPONSE_ID),
+    startedAt: first.startedAt,
+    itemCount: agents.reduce((most, { itemCount }) => Math.max(most, itemCount), 1),
     query,
-    response: groupIntoMessages(activity.steps, "assistant"),
+    response,
+    userText: getUserText(query),
     answer,
     toolCalls: activity.calls,
     toolDefinitions,
-    failed: deciding.some(getErrorType),
-    damage: gap === "too_large" || gap === "truncated" ? gap : toolDamage,
+    failed: decidingSpans.some(getErrorType),
+    damage: tooLarge ? "too_large" : findDamage(gap, activity),
     withheld: gap === "pointer" || gap === "redacted" ? gap : undefined,
     obstacle: findInlineReason({ trace, agentSpans, owned, conversation, activity, toolDefinitions }),
   };
@@ -164,16 +149,17 @@ interface TurnEvidence {
   toolDefinitions: ToolDefinition[];
 }
 
-export const isFromEarlierTurn = ({ role }: Message): boolean => role === "assistant" || role === "tool";
+const isFromEarlierTurn = ({ role }: Message): boolean => role === "assistant" || role === "tool";
 
 /**
  * Returns why Foundry could not judge this turn from its trace id alone. Foundry reads every `invoke_agent` span of a
  * trace and nothing else, accepts only the `parts` form, and treats assistant and tool messages in the input as
  * response.
  */
-export function findInlineReason(evidence: TurnEvidence): InlineReason | undefined {
+function findInlineReason(evidence: TurnEvidence): InlineReason | undefined {
   const { trace, agentSpans, owned, conversation, activity, toolDefinitions } = evidence;
-  const exchanges = [...owned.levels[0], ...owned.levels[1]].filter(({ span }) => agentSpans.has(span));
+  const [outer, inner] = owned.levels;
+  const exchanges = (inner.length > 0 ? outer.concat(inner) : outer).filter(({ span }) => agentSpans.has(span));
   const definedElsewhere =
     activity.calls.length > 0 &&
     toolDefinitions.length > 0 &&

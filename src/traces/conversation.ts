@@ -21,9 +21,12 @@ export interface Turn {
 const isUser = ({ role }: Message): boolean => role === "user";
 const isSystem = ({ role }: Message): boolean => role === "system";
 
-function listSteps(messages: Message[]): Part[] {
+function listSteps(messages: Message[], from: number): Part[] {
   const steps: Part[] = [];
-  for (const message of messages) if (!isSystem(message)) for (const part of message.parts) steps.push(part);
+  for (let i = from; i < messages.length; i++) {
+    const message = messages[i]!;
+    if (!isSystem(message)) for (const part of message.parts) steps.push(part);
+  }
   return steps;
 }
 
@@ -35,14 +38,13 @@ export const getClosingText = (steps: Part[]): Part[] =>
 
 function splitExchange({ input, output }: Exchange): { query: Message[]; replayed: Part[]; produced: Part[] } {
   // A graph's output may be its whole state, the request included.
-  const echoed = output.messages.slice(0, output.messages.findLastIndex(isUser) + 1);
-  const history = input.messages.some(isUser) || echoed.length === 0 ? input.messages : echoed;
+  const echoed = output.messages.findLastIndex(isUser) + 1;
+  const history = echoed === 0 || input.messages.some(isUser) ? input.messages : output.messages.slice(0, echoed);
   const end = history.findLastIndex(isUser) + 1;
-  const after = history.slice(end);
   return {
-    query: end > 0 ? [...history.slice(0, end), ...after.filter(isSystem)] : [],
-    replayed: listSteps(after),
-    produced: listSteps(output.messages.slice(echoed.length)),
+    query: end > 0 ? history.filter((message, i) => i < end || isSystem(message)) : [],
+    replayed: listSteps(history, end),
+    produced: listSteps(output.messages, echoed),
   };
 }
 
@@ -91,9 +93,9 @@ export function findLastTurn(exchanges: Exchange[]): Turn {
   let turn: Turn = { exchanges: [], query: [], steps: [], since: -Infinity };
   let record: ReturnType<typeof createStepRecorder> | undefined;
   let request = "";
-  for (const exchange of exchanges.toSorted(chronologically)) {
+  for (const exchange of exchanges.length > 1 ? exchanges.toSorted(chronologically) : exchanges) {
     const { query, replayed, produced } = splitExchange(exchange);
-    const nextRequest = query.length > 0 ? requestKey(query) : request;
+    const nextRequest = query.length > 0 && exchanges.length > 1 ? requestKey(query) : request;
     const startsOver = query.length > 0 && replayed.length === 0 && produced.length > 0;
     if (request && (nextRequest !== request || (startsOver && turn.steps.at(-1)?.type === "text"))) {
       turn = { exchanges: [], query: [], steps: [], since: exchange.span.startedAt };
@@ -122,12 +124,15 @@ export interface Conversation {
   gap?: ContentGap;
 }
 
-const worstGap = (gaps: (ContentGap | undefined)[]): ContentGap | undefined => GAPS.find((gap) => gaps.includes(gap));
-const systemMessages = (messages: Message[]): Message[] => messages.filter(({ role }) => role === "system");
+const worseGap = (a: ContentGap | undefined, b: ContentGap | undefined): ContentGap | undefined =>
+  a && b ? GAPS.find((gap) => gap === a || gap === b) : (a ?? b);
+
+const systemMessages = (messages: Message[]): Message[] => messages.filter(isSystem);
 
 function findTurns(levels: Exchange[][]): Turn[] {
   const turns: Turn[] = [];
   for (const level of levels) {
+    if (level.length === 0) continue;
     const since = turns[0]?.since ?? -Infinity;
     const current = level.filter(({ span }) => span.startedAt >= since);
     if (current.length > 0) turns.push(findLastTurn(current));
@@ -169,14 +174,14 @@ export function mergeLevels(levels: Exchange[][]): Conversation {
   const query = withQuery?.query ?? [];
   const instructions = findInstructions(query, turns);
   return {
-    query: [...instructions.messages, ...query],
+    query: instructions.messages.length > 0 ? instructions.messages.concat(query) : query,
     steps: mergeSteps(withAnswer, withTools),
     since: (withQuery ?? turns[0])?.since ?? -Infinity,
     sources: turns.filter((turn) => turn === withQuery || turn === withAnswer || turn === withTools),
-    gap: worstGap([
+    gap: turns.reduce(
+      (gap, turn) =>
+        worseGap(worseGap(gap, withQuery ? undefined : turn.queryGap), withAnswer ? undefined : turn.answerGap),
       instructions.gap,
-      ...(withQuery ? [] : turns.map(({ queryGap }) => queryGap)),
-      ...(withAnswer ? [] : turns.map(({ answerGap }) => answerGap)),
-    ]),
+    ),
   };
 }

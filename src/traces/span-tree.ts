@@ -1,5 +1,6 @@
 // Turns the spans of one trace into a tree, and finds which of them belong to an agent.
 import { compareText, groupBy } from "../util/collections.ts";
+import { memoize } from "../util/memoize.ts";
 import { type Exchange, readExchange } from "./formats/index.ts";
 import { getAgentIdentity, getAgentName, isAgentSpan, OPERATION } from "./match.ts";
 import { getText, mergeAttributes, pickLongest, serializeEvent, type Span } from "./span.ts";
@@ -76,7 +77,7 @@ export function walkDown<T>(spans: Span[], visit: (span: Span, parentState: T | 
 /** The spans of a trace that belong to one agent. */
 export interface OwnedSpans {
   /** The agent's outermost agent spans. */
-  runs: Span[];
+  outermost: Span[];
   /** All its agent spans, followed by its other spans except those of tools. */
   spans: Span[];
   tools: Span[];
@@ -96,7 +97,9 @@ interface WalkState {
   foreign?: boolean;
 }
 
-const enterForeign = (place: WalkState): WalkState => ({ ...place, withinModelContent: true, foreign: true });
+const enterForeign = (state: WalkState): WalkState => ({ ...state, withinModelContent: true, foreign: true });
+
+const byEnd = (a: Span, b: Span): number => a.endedAt - b.endedAt;
 
 const NON_CHAT_OPERATION = /^(embeddings|create_agent|retrieval)$/;
 
@@ -108,24 +111,21 @@ function isToolSpan({ name, attributes }: Span): boolean {
 }
 
 /** Names are compared loosely, because a gateway may call `helm_agent` "helm-agent". */
-const normalizeAgentName = (span: Span): string =>
-  getAgentName(getAgentIdentity(span))
-    .toLowerCase()
-    .replace(/[\s_.-]/g, "");
+const normalizeName = memoize((name) => name.toLowerCase().replace(/[\s_.-]/g, ""));
 
 /**
  * Collects the spans under the agent's own. It skips what is under a tool, and skips other agents unless
  * `throughAgents` is set.
  */
 export function findOwnedSpans(agentSpans: Set<Span>, trace: Span[], throughAgents = false): OwnedSpans {
-  const owned: OwnedSpans = { runs: [], spans: [], tools: [], levels: [[], [], [], []] };
+  const owned: OwnedSpans = { outermost: [], spans: [], tools: [], levels: [[], [], [], []] };
   const others: Span[] = [];
 
   function visitAgent(span: Span, parent: WalkState | undefined): WalkState | undefined {
-    const agent = normalizeAgentName(span);
+    const agent = normalizeName(getAgentName(getAgentIdentity(span)));
     const isAlias = parent && !parent.foreign && (throughAgents || !agent || agent === parent.agent);
     if (!agentSpans.has(span) && !isAlias) return parent && enterForeign(parent);
-    if (!parent) owned.runs.push(span);
+    if (!parent) owned.outermost.push(span);
     owned.spans.push(span);
     const exchange = readExchange(span);
     if (exchange) owned.levels[parent?.withinAgentContent ? 1 : 0].push(exchange);
@@ -153,8 +153,7 @@ export function findOwnedSpans(agentSpans: Set<Span>, trace: Span[], throughAgen
   walkDown<WalkState | undefined>(trace, (span, parent) =>
     isAgentSpan(span) ? visitAgent(span, parent) : parent && visitOther(span, parent),
   );
-  const byEnd = (a: Span, b: Span): number => a.endedAt - b.endedAt;
-  owned.runs.sort(byEnd);
-  owned.spans = owned.spans.concat(others.sort(byEnd));
+  if (owned.outermost.length > 1) owned.outermost.sort(byEnd);
+  if (others.length > 0) owned.spans = owned.spans.concat(others.sort(byEnd));
   return owned;
 }

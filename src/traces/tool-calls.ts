@@ -1,9 +1,9 @@
 // Pairs a turn's tool calls with their results and their `execute_tool` spans, and decides each call's outcome.
-import type { Part, ToolCall } from "../model/interaction.ts";
+import type { Part, ToolCall, ToolDefinition } from "../model/interaction.ts";
 import { groupBy, isRecord } from "../util/collections.ts";
-import { getClosingText } from "./conversation.ts";
-import type { ToolExecution } from "./formats/index.ts";
-import { parseJson } from "./span.ts";
+import { type Conversation, getClosingText } from "./conversation.ts";
+import { readToolSpan, type ToolExecution } from "./formats/index.ts";
+import { parseJson, type Span } from "./span.ts";
 
 type Call = Extract<Part, { type: "tool_call" }>;
 type GetKey<T> = (value: T) => string | undefined;
@@ -56,6 +56,8 @@ function isMalformed(
   return takesJson.has(name) || /^\s*[{[]/.test(args);
 }
 
+const isCall = (part: Part): part is Call => part.type === "tool_call";
+
 const toCall = ({ id, name, arguments: args }: ToolExecution): Call => ({
   type: "tool_call",
   ...(id && { id }),
@@ -64,10 +66,20 @@ const toCall = ({ id, name, arguments: args }: ToolExecution): Call => ({
 });
 
 /** Joins the calls in a turn's messages with their results and their spans. */
-export function joinToolCalls(steps: Part[], executions: ToolExecution[], takesJson: Set<string>): ToolActivity {
-  const messageCalls = steps.filter((step) => step.type === "tool_call");
-  if (messageCalls.length + executions.length === 0)
+export function joinToolCalls(
+  { steps, since }: Conversation,
+  toolSpans: Span[],
+  definitions: ToolDefinition[],
+): ToolActivity {
+  if (toolSpans.length === 0 && !steps.some(isCall)) {
     return { steps, calls: [], addedFromSpans: false, truncated: false, malformed: false };
+  }
+  const executions = toolSpans
+    .filter(({ startedAt }) => startedAt >= since)
+    .sort((a, b) => a.startedAt - b.startedAt)
+    .map(readToolSpan);
+  const takesJson = new Set(definitions.filter(({ parameters }) => parameters).map(({ name }) => name));
+  const messageCalls = steps.filter(isCall);
   const results = steps.filter((step) => step.type === "tool_result");
   const resultByCall = pairCalls(messageCalls, results, [({ id }) => id, () => "in order"]);
   const executionByCall = pairCalls(messageCalls, executions, [

@@ -1,7 +1,7 @@
 // What a format is, and the helpers with which formats read attributes that may be truncated, redacted or moved.
 import type { Message, ToolDefinition } from "../../model/interaction.ts";
 import { isRecord } from "../../util/collections.ts";
-import { isTooDeep, MAX_ATTRIBUTE_CHARS, parseJson, type Span, toArray, toText } from "../span.ts";
+import { isTooDeep, MAX_ATTRIBUTE_CHARS, MAX_NESTING, parseJson, type Span, toArray, toText } from "../span.ts";
 import { isRedacted, readMessages } from "./messages.ts";
 
 /** The reasons why recorded content cannot be read, worst first. */
@@ -42,7 +42,11 @@ export function decodeJson(attribute: unknown): { value: object; gap?: undefined
   if (text !== undefined && text.length > MAX_ATTRIBUTE_CHARS) return { gap: "too_large" };
   let value = text === undefined ? attribute : parseJson(text);
   if (typeof value === "string") value = parseJson(value);
-  if (typeof value === "object" && value !== null) return isTooDeep(value) ? { gap: "too_large" } : { value };
+  if (typeof value === "object" && value !== null) {
+    // Each level takes two characters, so short text cannot be too deep.
+    const isShort = text !== undefined && text.length <= 2 * MAX_NESTING;
+    return !isShort && isTooDeep(value) ? { gap: "too_large" } : { value };
+  }
   if (isRedacted(text ?? "")) return { gap: "redacted" };
   return { gap: /^\s*(\[\s*[{"]|\{\s*")/.test(text ?? "") ? "truncated" : "pointer" };
 }
