@@ -1,4 +1,4 @@
-"""MinHash farthest-first with datasketch and NumPy, as one would write it with care: the yardstick for speed.
+"""MinHash farthest-first with datasketch and NumPy, carefully written, as the baseline for speed.
 
 Usage: python baseline.py TRACES.jsonl PICKS. Prints what it picked and how long signing and selection took.
 """
@@ -16,7 +16,7 @@ WORD = re.compile(r"\w+")
 
 
 def read_requests(path):
-    """The trace id and last user message of each distinct conversation."""
+    """Returns the trace id and last user message of each distinct conversation."""
     requests = {}
     with open(path, encoding="utf-8") as lines:
         for line in lines:

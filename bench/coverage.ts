@@ -23,11 +23,11 @@ const TRACES = 5000;
 const PICKS = 100;
 
 function measure(tool: TrafficTool, samples: Exchange[][]) {
-  const meanOf = (figure: (sample: Exchange[]) => number) => mean(samples.map(figure));
+  const average = (figure: (sample: Exchange[]) => number) => mean(samples.map(figure));
   return {
-    labels: meanOf((sample) => new Set(sample.map(({ label }) => label)).size),
-    vocabulary: meanOf((sample) => new Set(sample.flatMap(({ text }) => tool.vocabularyOf(text))).size),
-    length: meanOf((sample) => mean(sample.map(({ text }) => text.length))),
+    labels: average((sample) => new Set(sample.map(({ label }) => label)).size),
+    vocabulary: average((sample) => new Set(sample.flatMap(({ text }) => tool.vocabularyOf(text))).size),
+    length: average((sample) => mean(sample.map(({ text }) => text.length))),
   };
 }
 
@@ -36,13 +36,13 @@ export async function coverage(dataDir: string): Promise<void> {
   const rows = [...TUNED_ON, ...HELD_OUT].map((corpus) => {
     const exchanges = loadCorpus(tool, dataDir, corpus);
     const windows = range(SEEDS).map((seed) => tool.drawTraffic(exchanges, TRACES, seed + 1));
-    const diverseOf = (traffic: Exchange[], seed: number) =>
+    const drawDiverse = (traffic: Exchange[], seed: number) =>
       drawSample(poolOf(traffic), { budget: PICKS, randomShare: 0, seed: `${seed}`, memory: [] }).map(
         (pick) => traffic[Number(pick.traceId)]!,
       );
-    const randomOf = (traffic: Exchange[]) => range(10).map((draw) => shuffled(traffic, `${draw}`).slice(0, PICKS));
-    const ours = measure(tool, windows.map(diverseOf));
-    const random = measure(tool, windows.flatMap(randomOf));
+    const drawRandom = (traffic: Exchange[]) => range(10).map((draw) => shuffled(traffic, `${draw}`).slice(0, PICKS));
+    const ours = measure(tool, windows.map(drawDiverse));
+    const random = measure(tool, windows.flatMap(drawRandom));
     return {
       corpus,
       "held out": HELD_OUT.includes(corpus) ? "yes" : "",

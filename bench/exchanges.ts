@@ -2,18 +2,18 @@ import type { Interaction, Message, Part } from "../src/model/interaction.ts";
 import { type ClosedPool, createPool } from "../src/sampling/pool.ts";
 import type { Exchange } from "./support.ts";
 
-function partOf(part: any): Part {
+function toPart(part: any): Part {
   if (part.type === "text") return { type: "text", text: part.content };
   if (part.type === "tool_call") return { type: "tool_call", name: part.name, arguments: part.arguments };
   return { type: "tool_result", result: part.response };
 }
 
-const messagesOf = (messages: any[]): Message[] =>
-  messages.map(({ role, parts }) => ({ role, parts: parts.map(partOf) }));
+const toMessages = (messages: any[]): Message[] =>
+  messages.map(({ role, parts }) => ({ role, parts: parts.map(toPart) }));
 
-/** The interaction that the exchange's trace would give, without the way through a file. */
+/** Builds the interaction that the exchange's trace would give, without going through a file. */
 export function interactionOf(exchange: Exchange, traceId: string, itemCount = 1): Interaction {
-  const response = messagesOf(exchange.output);
+  const response = toMessages(exchange.output);
   const parts = response.flatMap((message) => message.parts);
   return {
     traceId,
@@ -21,7 +21,7 @@ export function interactionOf(exchange: Exchange, traceId: string, itemCount = 1
     agentName: "support",
     startedAt: 0,
     itemCount,
-    query: messagesOf(exchange.input),
+    query: toMessages(exchange.input),
     response,
     userText: exchange.text,
     answer: parts.findLast((part) => part.type === "text")?.text ?? "",
@@ -33,9 +33,9 @@ export function interactionOf(exchange: Exchange, traceId: string, itemCount = 1
   };
 }
 
-/** A pick's trace id is its exchange's place in `traffic`. */
+/** Each trace id in the pool is the index of its exchange in `traffic`. */
 export function poolOf(traffic: Exchange[]): ClosedPool {
   const pool = createPool();
-  traffic.forEach((exchange, place) => pool.add(interactionOf(exchange, String(place))));
+  traffic.forEach((exchange, index) => pool.add(interactionOf(exchange, String(index))));
   return pool.close({ found: traffic.length, traffic: traffic.length });
 }

@@ -8,7 +8,7 @@ const MAX_POOL = 5000;
 const FROM = Date.parse("2026-12-01T00:00:00Z");
 const SCOPE = { match: { name: "support" }, window: { from: FROM, to: FROM + HOUR }, horizonMs: DAY };
 
-function costOfWindow(traffic: Exchange[], tool: TrafficTool) {
+function measureWindow(traffic: Exchange[], tool: TrafficTool) {
   return withLoggedTraffic({ tool, traffic, from: FROM }, async (api, env) => {
     // The credential reads the process's own environment.
     Object.assign(process.env, env);
@@ -26,6 +26,6 @@ export async function logs(dataDir: string): Promise<void> {
   const requests = loadCorpus(tool, dataDir, "utterances/banking77");
   const costs = [];
   for (const times of [1, 10, 100])
-    costs.push(await costOfWindow(tool.drawTraffic(requests, times * MAX_POOL, 1), tool));
+    costs.push(await measureWindow(tool.drawTraffic(requests, times * MAX_POOL, 1), tool));
   printTable(`One window from the Logs API, with maxPool ${MAX_POOL} (banking77)`, costs);
 }

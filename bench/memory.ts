@@ -16,7 +16,7 @@ import {
 const TRACES = 20_000;
 const SAMPLE = ["sample", "--json", "--max-pool", `${TRACES}`];
 
-function rowOf(source: string, bytes: number, { stdout, cpuSeconds, peakMegabytes }: Measured) {
+function toTableRow(source: string, bytes: number, { stdout, cpuSeconds, peakMegabytes }: Measured) {
   const { funnel, picks } = JSON.parse(stdout);
   if (funnel.found !== TRACES || funnel.thinned > 0) throw new Error(`Not all of ${TRACES} traces were read.`);
   return {
@@ -29,14 +29,14 @@ function rowOf(source: string, bytes: number, { stdout, cpuSeconds, peakMegabyte
   };
 }
 
-const fromFile = (tool: TrafficTool, traffic: Exchange[]) =>
+const measureFile = (tool: TrafficTool, traffic: Exchange[]) =>
   withScratch(async (folder) => {
     const path = join(folder, "traces.jsonl");
     tool.writeTraffic(path, traffic);
-    return rowOf("file", statSync(path).size, await runCli([...SAMPLE, "--traces", path]));
+    return toTableRow("file", statSync(path).size, await runCli([...SAMPLE, "--traces", path]));
   });
 
-function fromLogsApi(tool: TrafficTool, traffic: Exchange[]) {
+function measureLogsApi(tool: TrafficTool, traffic: Exchange[]) {
   // The command reads the last hour that has settled. With this delay it stays the same one for the next half hour.
   const settleMinutes = new Date().getUTCMinutes() < 30 ? 0 : 30;
   const from = Math.floor(Date.now() / HOUR) * HOUR - HOUR;
@@ -44,13 +44,13 @@ function fromLogsApi(tool: TrafficTool, traffic: Exchange[]) {
     const settings = { AGENT_ID: "support:1", SPOTCHECK_DEFAULTS: JSON.stringify({ settleMinutes }) };
     const measured = await runCli(SAMPLE, { ...env, ...settings });
     const { queries, bytes } = api.usage();
-    return rowOf(`Logs API, ${queries} queries`, bytes, measured);
+    return toTableRow(`Logs API, ${queries} queries`, bytes, measured);
   });
 }
 
 export async function memory(dataDir: string): Promise<void> {
   const tool = await loadTrafficTool(dataDir);
   const traffic = tool.drawTraffic(loadCorpus(tool, dataDir, "agents/tau2_gpt-4.1"), TRACES, 1);
-  const rows = [await fromFile(tool, traffic), await fromLogsApi(tool, traffic)];
+  const rows = [await measureFile(tool, traffic), await measureLogsApi(tool, traffic)];
   printTable(`spotcheck sample on ${TRACES} traces of tau2_gpt-4.1, with maxPool ${TRACES}`, rows);
 }

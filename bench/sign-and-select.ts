@@ -9,9 +9,9 @@ import { interactionOf, poolOf } from "./exchanges.ts";
 const texts: string[] = JSON.parse(readFileSync(process.argv[2]!, "utf8"));
 const blank = interactionOf({ text: "", label: "", passed: true, input: [], output: [] }, "");
 const checks = runChecks(blank);
-const interactions = texts.map((userText, place) => ({ ...blank, userText, traceId: String(place) }));
+const interactions = texts.map((userText, index) => ({ ...blank, userText, traceId: String(index) }));
 const emptyPool = poolOf([]);
-// Or the timed part would pay for collecting what reading left behind.
+// Collect now, so that the timed part does not pay for the garbage of reading.
 gc!();
 
 const started = performance.now();

@@ -18,7 +18,7 @@ interface Time {
   cpuSeconds: number;
 }
 
-/** Signing and selection alone, and the whole process that reads the file too. */
+/** `core` times signing and selection alone, and `whole` the process that also reads the file. */
 type Times = Record<"core" | "whole", Time>;
 
 interface Input {
@@ -27,10 +27,10 @@ interface Input {
   texts: string;
 }
 
-const beside = (name: string): string => fileURLToPath(new URL(name, import.meta.url));
+const siblingPath = (name: string): string => fileURLToPath(new URL(name, import.meta.url));
 
-/** Real requests joined at random, so that nearly all differ and none is saved by deduplication. */
-function requestsOf(tool: TrafficTool, sentences: string[], count: number): Exchange[] {
+/** Joins real requests at random, so that nearly all differ and deduplication saves no work. */
+function makeRequests(tool: TrafficTool, sentences: string[], count: number): Exchange[] {
   const next = tool.random("speed");
   const sentence = () => sentences[Math.floor(next() * sentences.length)]!;
   return range(count).map(() => {
@@ -48,18 +48,18 @@ function writeInput(tool: TrafficTool, folder: string, requests: Exchange[]): In
   return input;
 }
 
-function reportIn(output: string) {
+function parseReport(output: string) {
   const report = JSON.parse(output);
   if (report.picks.length !== PICKS) throw new Error(`${report.picks.length} picks were made, not ${PICKS}.`);
   return report;
 }
 
-const reportOf = (program: string, args: string[]) =>
-  reportIn(execFileSync(program, [...args, `${PICKS}`], { encoding: "utf8" }));
+const runTimed = (program: string, args: string[]) =>
+  parseReport(execFileSync(program, [...args, `${PICKS}`], { encoding: "utf8" }));
 
 function timeBaseline({ traces }: Input): Times {
   const started = performance.now();
-  const report = reportOf(PYTHON, [beside("baseline.py"), traces]);
+  const report = runTimed(PYTHON, [siblingPath("baseline.py"), traces]);
   const wallSeconds = (performance.now() - started) / 1000;
   return { core: report, whole: { wallSeconds, cpuSeconds: report.processCpuSeconds } };
 }
@@ -67,14 +67,14 @@ function timeBaseline({ traces }: Input): Times {
 async function timeSpotcheck({ size, traces, texts }: Input): Promise<Times> {
   const settings = ["--max-traces", `${PICKS}`, "--random-share", "0", "--max-pool", `${size}`];
   const whole = await runCli(["sample", "--traces", traces, "--json", ...settings]);
-  reportIn(whole.stdout);
+  parseReport(whole.stdout);
   return {
-    core: reportOf(process.execPath, ["--expose-gc", "--import", "tsx", beside("sign-and-select.ts"), texts]),
+    core: runTimed(process.execPath, ["--expose-gc", "--import", "tsx", siblingPath("sign-and-select.ts"), texts]),
     whole,
   };
 }
 
-/** Other work on the machine only ever adds time, so the fastest round is the truest. */
+/** Other work on the machine can only add time, so the fastest round is the most accurate. */
 const best = (rounds: Times[], part: keyof Times, clock: keyof Time): number =>
   Math.min(...rounds.map((round) => round[part][clock]));
 
@@ -96,7 +96,7 @@ export async function speed(dataDir: string): Promise<void> {
     (row) => row.text,
   );
   const rows = await withScratch(async (folder) => {
-    const inputs = SIZES.map((size) => writeInput(tool, folder, requestsOf(tool, sentences, size)));
+    const inputs = SIZES.map((size) => writeInput(tool, folder, makeRequests(tool, sentences, size)));
     const baseline: Times[] = [];
     const ours = inputs.map((): Times[] => []);
     for (let round = 0; round < ROUNDS; round++) {

@@ -9,7 +9,7 @@ const HOUR = 3_600_000;
 const hex = (key, length) => createHash("sha256").update(key).digest("hex").slice(0, length);
 const say = (role, content) => ({ role, parts: [{ type: "text", content }] });
 
-function turnOf({ calls = [], answer }) {
+function buildTurn({ calls = [], answer }) {
   const steps = calls.flatMap(([name, args, response], i) => [
     { role: "assistant", parts: [{ type: "tool_call", id: `call_${i}`, name, arguments: args }] },
     { role: "tool", parts: [{ type: "tool_call_response", id: `call_${i}`, response }] },
@@ -32,7 +32,7 @@ function span(traceId, name, at, attributes, { parentSpanId, failed }) {
   };
 }
 
-function spansOf(agent, n) {
+function buildSpans(agent, n) {
   const traceId = hex(`${agent.id} ${n}`, 32);
   const dice = (offset, sides) => Number.parseInt(traceId.slice(offset, offset + 6), 16) % sides;
   const deck = agent.scenes.flatMap((scene) => Array.from({ length: scene[0] }, () => scene));
@@ -47,7 +47,7 @@ function spansOf(agent, n) {
     "gen_ai.system_instructions": json(say("system", agent.instructions).parts),
     "gen_ai.tool.definitions": agent.tools && json(agent.tools),
     "gen_ai.input.messages": act.cut ? input.slice(0, -12) : input,
-    "gen_ai.output.messages": act.crash ? undefined : json(turnOf(act)),
+    "gen_ai.output.messages": act.crash ? undefined : json(buildTurn(act)),
   };
   const root = span(traceId, `invoke_agent ${agent.id}`, at, attributes, { failed: act.crash });
   const tools = (act.calls ?? []).map(([name, , result], i) => {
@@ -67,7 +67,7 @@ function spansOf(agent, n) {
 const resource = { attributes: [{ key: "service.name", value: { stringValue: "made-up-example" } }] };
 const lines = AGENTS.flatMap((agent) =>
   Array.from({ length: agent.traces }, (_, n) => ({
-    resourceSpans: [{ resource, scopeSpans: [{ spans: spansOf(agent, n) }] }],
+    resourceSpans: [{ resource, scopeSpans: [{ spans: buildSpans(agent, n) }] }],
   })),
 );
 writeFileSync(new URL("traces.jsonl", import.meta.url), lines.map((line) => `${JSON.stringify(line)}\n`).join(""));

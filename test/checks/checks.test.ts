@@ -5,23 +5,23 @@ import { anInteraction } from "../support/builders.ts";
 import { ANSWER, answeredSpan, call, result, SUPPORT, TRACK_TOOL } from "../traces/spans.ts";
 
 const aCall = (args, rest) => ({ name: "track", arguments: args, outcome: "succeeded", ...rest });
-const checksOf = (toolCalls, parameters = TRACK_TOOL.parameters) =>
+const checkCalls = (toolCalls, parameters = TRACK_TOOL.parameters) =>
   runChecks(anInteraction({ toolCalls, toolDefinitions: [{ name: "track", parameters }] }));
-const fit = (schema, value) => checksOf([aCall({ value })], { properties: { value: schema } }).tool_arguments_valid;
+const fit = (schema, value) => checkCalls([aCall({ value })], { properties: { value: schema } }).tool_arguments_valid;
 
 test("a turn without tool calls skips every check", () => {
-  expect(Object.values(checksOf([]))).toEqual(["skipped", "skipped", "skipped"]);
+  expect(Object.values(checkCalls([]))).toEqual(["skipped", "skipped", "skipped"]);
 });
 
 describe("tool_arguments_valid", () => {
   test("fails if any call breaks its schema", () => {
-    expect(checksOf([aCall({ parcel: 7 })]).tool_arguments_valid).toBe("passed");
-    expect(checksOf([aCall({ parcel: 7 }), aCall({ parcel: "seven" })]).tool_arguments_valid).toBe("failed");
-    expect(checksOf([aCall({})]).tool_arguments_valid).toBe("failed");
+    expect(checkCalls([aCall({ parcel: 7 })]).tool_arguments_valid).toBe("passed");
+    expect(checkCalls([aCall({ parcel: 7 }), aCall({ parcel: "seven" })]).tool_arguments_valid).toBe("failed");
+    expect(checkCalls([aCall({})]).tool_arguments_valid).toBe("failed");
   });
 
   test("is skipped for a tool with no definition, and for arguments that were not recorded", () => {
-    expect(checksOf([aCall({}, { name: "constructor" }), aCall(null)]).tool_arguments_valid).toBe("skipped");
+    expect(checkCalls([aCall({}, { name: "constructor" }), aCall(null)]).tool_arguments_valid).toBe("skipped");
   });
 
   test.each([
@@ -82,7 +82,7 @@ describe("tools_succeeded", () => {
 
 test("no_tool_loop fails on the third identical call, whatever the order of its keys", () => {
   const [one, same, other] = [{ a: 1, b: 2 }, { b: 2, a: 1 }, { a: 2 }].map((args) => aCall(args));
-  expect(checksOf([one, same, other]).no_tool_loop).toBe("passed");
-  expect(checksOf([one, other, same, one]).no_tool_loop).toBe("failed");
-  expect(checksOf([null, null, null].map((args) => aCall(args))).no_tool_loop).toBe("skipped");
+  expect(checkCalls([one, same, other]).no_tool_loop).toBe("passed");
+  expect(checkCalls([one, other, same, one]).no_tool_loop).toBe("failed");
+  expect(checkCalls([null, null, null].map((args) => aCall(args))).no_tool_loop).toBe("skipped");
 });

@@ -24,19 +24,19 @@ const partialError = (code, message) => ({
 const TOO_LARGE = partialError("-2133196797", "Query result set has exceeded a limit (E_QUERY_RESULT_SET_TOO_LARGE)");
 export const PARTIAL_ERRORS = { too_large: TOO_LARGE, partial: partialError("-2147467259", "A node did not answer") };
 
-function cellOf(value, type) {
+function formatCell(value, type) {
   if (value === null) return null;
   if (type === "datetime") return datetimeText(value);
-  // A bag that was cut is no JSON, and arrives as the text that is left of it.
+  // A truncated property bag is not valid JSON, so it arrives as plain text.
   return type === "dynamic" && typeof value !== "string" ? JSON.stringify(value) : value;
 }
 
-/** Too large a result is HTTP 200 with the rows so far. So is `error`, which takes half the rows away. */
-export function resultOf({ columns, rows }, { maxRows, maxBytes, permissions, error }) {
+/** A result that is too large is HTTP 200 with the rows so far. An `error` is also HTTP 200, with half the rows. */
+export function buildResult({ columns, rows }, { maxRows, maxBytes, permissions, error }) {
   const lines = [];
   let bytes = 0;
   for (const row of error ? rows.slice(0, rows.length >> 1) : rows) {
-    const line = JSON.stringify(columns.map(({ name, type }) => cellOf(row[name], type)));
+    const line = JSON.stringify(columns.map(({ name, type }) => formatCell(row[name], type)));
     bytes += Buffer.byteLength(line);
     if (bytes > maxBytes || lines.length === maxRows) break;
     lines.push(line);

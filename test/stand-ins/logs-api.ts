@@ -11,7 +11,7 @@ import { MINUTE, SECOND } from "../../src/util/time.ts";
 import { loopbackCertificate } from "./certificate.ts";
 import { INGESTED_AT, KustoError, runKusto } from "./kusto/run-kusto.ts";
 import { SCHEMAS } from "./kusto/schemas.ts";
-import { PARTIAL_ERRORS, refusal, resultOf, STATUS_ANSWERS } from "./logs-answers.ts";
+import { PARTIAL_ERRORS, refusal, buildResult, STATUS_ANSWERS } from "./logs-answers.ts";
 import { CONTENT_COLUMNS, ingested, rowsOfSpan } from "./logs-rows.ts";
 import { serve } from "./loopback.ts";
 import { audienceOf } from "./token.ts";
@@ -46,7 +46,7 @@ const Body = z.strictObject({
 });
 const PREFERENCE = /^(wait=([1-9]\d?|[1-5]\d\d|600)|include-permissions=true)$/;
 
-function contentTableOf(rows, { contentTable, renameContentColumn: rename }) {
+function buildContentTable(rows, { contentTable, renameContentColumn: rename }) {
   if (contentTable === "absent") return {};
   const texts = ["operation_Id", "operation_ParentId", "id", ...Object.values(CONTENT_COLUMNS)];
   const schema = `(timestamp:datetime, ${texts.map((name) => `${rename(name)}:string`).join(", ")})`;
@@ -62,17 +62,17 @@ function contentTableOf(rows, { contentTable, renameContentColumn: rename }) {
 }
 
 /** The request's timespan applies on top of the query's own filters. */
-function tablesOf(stored, settings, [from, to] = [-Infinity, Infinity]) {
+function buildTables(stored, settings, [from, to] = [-Infinity, Infinity]) {
   const now = settings.now?.() ?? Infinity;
   const visible = (name) =>
     settings.deniedTables.includes(name)
       ? []
       : stored[name].filter((row) => row.timestamp >= from && row.timestamp <= to && row[INGESTED_AT] <= now);
   const tables = Object.entries(SCHEMAS).map(([name, schema]) => [name, { schema, rows: visible(name) }]);
-  return { ...Object.fromEntries(tables), ...contentTableOf(visible("genAIContent"), settings) };
+  return { ...Object.fromEntries(tables), ...buildContentTable(visible("genAIContent"), settings) };
 }
 
-function permissionsOf({ resourceId, deniedTables }) {
+function buildPermissions({ resourceId, deniedTables }) {
   const workspace = `${GROUP}/providers/Microsoft.OperationalInsights/workspaces/agents`;
   const denyTables = deniedTables.map((name) => WORKSPACE_NAMES[name] ?? "AppGenAIContent");
   return {
@@ -81,7 +81,7 @@ function permissionsOf({ resourceId, deniedTables }) {
   };
 }
 
-function refusalOf(request, settings) {
+function findRefusal(request, settings) {
   const [, resourceId] = /^\/v1(\/subscriptions\/.*)\/query$/.exec(request.url) ?? [];
   if (request.method !== "POST" || !resourceId) return refusal(404, "PathNotFoundError", "The path does not exist");
   if (audienceOf(request) !== settings.audience) return STATUS_ANSWERS[401];
@@ -103,9 +103,9 @@ export async function startLogsApi(options = {}) {
     const cacheable = headers["cache-control"] !== "no-store";
     const age = performance.now() - cache.get(key)?.at;
     if (cacheable && age < 2 * MINUTE) return { ...cache.get(key), headers: { age: Math.floor(age / SECOND) } };
-    const result = runKusto(query, tablesOf(stored, settings, timespan), { now: settings.now?.() });
-    const permissions = headers.prefer?.includes("include-permissions") ? permissionsOf(settings) : undefined;
-    const answer = resultOf(result, { ...settings, permissions, error: PARTIAL_ERRORS[fault] });
+    const result = runKusto(query, buildTables(stored, settings, timespan), { now: settings.now?.() });
+    const permissions = headers.prefer?.includes("include-permissions") ? buildPermissions(settings) : undefined;
+    const answer = buildResult(result, { ...settings, permissions, error: PARTIAL_ERRORS[fault] });
     if (cacheable) cache.set(key, { ...answer, at: performance.now() });
     return answer;
   }
@@ -125,7 +125,7 @@ export async function startLogsApi(options = {}) {
   async function answer(request, response, seen) {
     const body = Body.parse(JSON.parse(await text(request)));
     requests.push(Object.assign(seen, body));
-    const refused = refusalOf(request, settings) ?? throttled(seen);
+    const refused = findRefusal(request, settings) ?? throttled(seen);
     if (refused) return refused;
     const fault = takeFault(seen);
     if (fault === "drop") response.destroy();
@@ -182,7 +182,7 @@ export async function startLogsApi(options = {}) {
       for (const { ingestedAt, ...row } of rows) stored[table].push(ingested(row, ingestedAt ?? row.timestamp));
     },
     /**
-     * Spoils the next `times` requests for which `when(request)` holds. A fault is "partial", "too_large", "hang",
+     * Injects a fault into the next `times` requests for which `when(request)` holds. A fault is "partial", "too_large", "hang",
      * "drop", `{ delayMs }` or `{ status, retryAfter? }`.
      */
     fail(fault, { times = Infinity, when = (_request) => true } = {}) {

@@ -15,7 +15,7 @@ export const CONTENT_COLUMNS = {
 
 const SERVER_KINDS = new Set([2, 5, "SPAN_KIND_SERVER", "SPAN_KIND_CONSUMER"]);
 const ERROR_CODES = new Set([2, "STATUS_CODE_ERROR"]);
-const LONGEST_BAG = 65_532;
+const MAX_BAG_LENGTH = 65_532;
 
 function plainValue(value = {}) {
   if (value.arrayValue) return (value.arrayValue.values ?? []).map(plainValue);
@@ -26,9 +26,9 @@ function plainValue(value = {}) {
 }
 
 const asText = (value) => (typeof value === "string" ? value : JSON.stringify(value));
-const bagOf = (attributes = []) =>
+const toBag = (attributes = []) =>
   Object.fromEntries(attributes.map((one) => [one.key, asText(plainValue(one.value))]));
-const millisecondsOf = (nanoseconds) => Number(BigInt(nanoseconds) / 1000n) / 1000;
+const toMilliseconds = (nanoseconds) => Number(BigInt(nanoseconds) / 1000n) / 1000;
 
 /** An event time more than two days old or one day ahead on arrival is replaced. */
 export function ingested(row, at) {
@@ -38,10 +38,10 @@ export function ingested(row, at) {
 
 function eventRow(span, event) {
   const row = {
-    timestamp: millisecondsOf(event.timeUnixNano ?? span.startTimeUnixNano),
+    timestamp: toMilliseconds(event.timeUnixNano ?? span.startTimeUnixNano),
     operation_Id: span.traceId,
     operation_ParentId: span.spanId,
-    customDimensions: bagOf(event.attributes),
+    customDimensions: toBag(event.attributes),
     itemCount: 1,
   };
   return event.name === "exception"
@@ -63,7 +63,7 @@ function contentRows(row, content) {
 
 /** The `[table, row]` pairs of one span. */
 export function rowsOfSpan(span, { ingestedAt, itemCount = 1, content = "span", cut = false }) {
-  const [start, end] = [span.startTimeUnixNano, span.endTimeUnixNano].map(millisecondsOf);
+  const [start, end] = [span.startTimeUnixNano, span.endTimeUnixNano].map(toMilliseconds);
   const isRequest = SERVER_KINDS.has(span.kind);
   const row = {
     timestamp: start,
@@ -74,12 +74,12 @@ export function rowsOfSpan(span, { ingestedAt, itemCount = 1, content = "span", 
     name: span.name,
     duration: end - start,
     success: ERROR_CODES.has(span.status?.code) ? "False" : "True",
-    customDimensions: bagOf(span.attributes),
+    customDimensions: toBag(span.attributes),
     itemCount,
   };
   const others = [...contentRows(row, content), ...(span.events ?? []).map((event) => eventRow(span, event))];
   const whole = cut ? JSON.stringify(row.customDimensions) : "";
-  if (whole.length > LONGEST_BAG) row.customDimensions = whole.slice(0, LONGEST_BAG);
+  if (whole.length > MAX_BAG_LENGTH) row.customDimensions = whole.slice(0, MAX_BAG_LENGTH);
   return [[isRequest ? "requests" : "dependencies", row], ...others].map(([table, one]) => [
     table,
     ingested(one, ingestedAt ?? end),

@@ -21,7 +21,7 @@ import {
 } from "./spans.ts";
 
 const read = (...spans) => assemble(spans, SUPPORT);
-const reasonOf = (...spans) => brokenReason(read(...spans));
+const readBrokenReason = (...spans) => brokenReason(read(...spans));
 const ASKED = QUESTION.parts[0].content;
 const SAID = ANSWER.parts[0].content;
 const RULES = text("system", "Be brief.");
@@ -47,7 +47,7 @@ const OPENAI_CALL = { id: "c1", type: "function", function: { name: "track", arg
 const [CALL, RESULT] = TRACKING;
 const resultAs = (role, part) => ({ role, parts: [{ type: "tool_call_response", id: "c1", ...part }] });
 
-describe("every form gives the standard reading", () => {
+describe("every format gives the same interaction", () => {
   test.each(
     Object.entries({
       "the convention": withOutput(...TRACKING, ANSWER),
@@ -285,7 +285,7 @@ describe("the turn", () => {
     });
   });
 
-  test("another agent in the trace is an obstacle", () => {
+  test("another agent in the trace is a reason to judge inline", () => {
     expect(read(answeredSpan(), answeredSpan({ agent: "depot", n: 2 })).obstacle).toBe("other_agents");
   });
 
@@ -362,7 +362,7 @@ describe("broken traces", () => {
     ["more than a judge takes", "too_large", answeredSpan({ input: [text("user", "é".repeat(1_000_000))] })],
     ["bottomless nesting", "too_large", answeredSpan({ input: deep })],
   ])("%s is %s", (_, reason, span) => {
-    expect(reasonOf(span)).toBe(reason);
+    expect(readBrokenReason(span)).toBe(reason);
   });
 
   test("a failed tool call in a conversation that went on is judged", () => {
@@ -372,23 +372,23 @@ describe("broken traces", () => {
   });
 
   test("a tool that takes free text is not malformed", () => {
-    expect(reasonOf(answeredSpan({ output: [call("c1", "shell", "ls -l"), ANSWER] }))).toBeUndefined();
+    expect(readBrokenReason(answeredSpan({ output: [call("c1", "shell", "ls -l"), ANSWER] }))).toBeUndefined();
   });
 
   test("a large image does not make a trace too large", () => {
     const parts = [{ type: "blob", modality: "image", content: "A".repeat(3_000_000) }];
-    expect(reasonOf(answeredSpan({ input: [{ role: "user", parts }] }))).toBeUndefined();
+    expect(readBrokenReason(answeredSpan({ input: [{ role: "user", parts }] }))).toBeUndefined();
   });
 
-  test("a crash that a retry made good is judged, but one in any copy of the span is not", () => {
+  test("a crash that a retry recovered from is judged, but one in any copy of the span is not", () => {
     expect(
-      reasonOf(agentSpan({ input: [QUESTION], failed: true, to: 50 }), answeredSpan({ n: 2, from: 60 })),
+      readBrokenReason(agentSpan({ input: [QUESTION], failed: true, to: 50 }), answeredSpan({ n: 2, from: 60 })),
     ).toBeUndefined();
-    expect(reasonOf(answeredSpan(), answeredSpan({ failed: true }))).toBe("agent_error");
+    expect(readBrokenReason(answeredSpan(), answeredSpan({ failed: true }))).toBe("agent_error");
   });
 
   test("a crash of the service's span shows through the client's", () => {
-    expect(reasonOf(agentSpan(), agentSpan({ n: 2, parent: 1, failed: true }))).toBe("agent_error");
+    expect(readBrokenReason(agentSpan(), agentSpan({ n: 2, parent: 1, failed: true }))).toBe("agent_error");
   });
 });
 

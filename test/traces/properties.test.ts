@@ -8,7 +8,7 @@ import { brokenReason } from "../../src/traces/broken.ts";
 import { spansFromRows } from "../../src/traces/sources/rows.ts";
 import { sumBy } from "../../src/util/collections.ts";
 import { UsageError } from "../../src/util/errors.ts";
-import { opened, scanned } from "./files/opened.ts";
+import { openContents, scanFiles } from "./files/opened.ts";
 import {
   agentSpan,
   anEvent,
@@ -84,7 +84,7 @@ const event = fc
   .tuple(fc.constantFrom("gen_ai.user.message", "gen_ai.choice"), small(3), fc.dictionary(field, junk, { maxKeys: 2 }))
   .map((given) => anEvent(...given));
 
-const spansOf = (traces) =>
+const arbitrarySpans = (traces) =>
   fc.array(
     fc
       .tuple(
@@ -109,7 +109,7 @@ const spansOf = (traces) =>
 const reordered = (spans) => fc.shuffledSubarray([...spans, ...spans], { minLength: 2 * spans.length });
 
 test("any spans give a well-formed interaction, the same in any order and with repeats", () => {
-  const cases = spansOf(1).chain((spans) => fc.tuple(fc.constant(spans), reordered(spans)));
+  const cases = arbitrarySpans(1).chain((spans) => fc.tuple(fc.constant(spans), reordered(spans)));
   fc.assert(
     fc.property(cases, ([spans, again]) => {
       const interaction = assemble(spans, SUPPORT);
@@ -131,8 +131,8 @@ test("any spans give a well-formed interaction, the same in any order and with r
 
 test("every interaction that is found is either handed over once or thinned, and the funnel adds up", async () => {
   await fc.assert(
-    fc.asyncProperty(spansOf(6), small(4), async (spans, maxPool) => {
-      const { found, traffic, pool } = await scanned(await opened(otlpLines(spans)), { maxPool });
+    fc.asyncProperty(arbitrarySpans(6), small(4), async (spans, maxPool) => {
+      const { found, traffic, pool } = await scanFiles(await openContents(otlpLines(spans)), { maxPool });
       const own = spans.filter(({ name }) => name === "invoke_agent support");
       expect(found).toBe(new Set(own.map(({ traceId }) => traceId)).size);
       expect(new Set(pool.map(({ traceId }) => traceId)).size).toBe(Math.min(found, maxPool));
@@ -157,11 +157,11 @@ test("a damaged file is read or refused, and never crashes", async () => {
         (text, [at, length, put]) => text.slice(0, at) + put + text.slice(at + length),
         content,
       );
-      const files = await opened(damaged).catch((error) => {
+      const files = await openContents(damaged).catch((error) => {
         expect(error).toBeInstanceOf(UsageError);
       });
       if (!files?.window) return;
-      const { found, pool } = await scanned(files);
+      const { found, pool } = await scanFiles(files);
       expect(pool).toHaveLength(found);
     }),
     { seed, numRuns: 150 },

@@ -86,7 +86,7 @@ test("events that share a timestamp read the same in any row order, and a repeat
   expect(read([...rows, rows[2]].toReversed()).query.map(({ role }) => role)).toEqual(["system", "user"]);
 });
 
-test("unreadable rows are counted by reason, and other telemetry is passed over", () => {
+test("unreadable rows are counted by reason, and other telemetry is ignored", () => {
   const [row] = resourceRows([answeredSpan()]);
   const { spans, unreadable } = spansFromRows([
     { ...row, type: "Event" },

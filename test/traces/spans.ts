@@ -193,7 +193,7 @@ export const foundryJson = (spans) =>
     })),
   }));
 
-/** Four traces: one with a tool, one told in events, one that crashed, and one with awkward text. */
+/** Four traces: one with a tool, one with its messages in events, one that crashed, and one with awkward text. */
 export const SOME_SPANS = [
   answeredSpan({ to: 1500, attributes: { "gen_ai.agent.id": "support:3", "gen_ai.tool.definitions": [TRACK_TOOL] } }),
   toolSpan({ gave: "left Monday" }),

@@ -1,8 +1,8 @@
 import { createHash } from "node:crypto";
-import { compare, datetimeOf, numberOf, parseJson, textOf } from "./values.ts";
+import { compare, toDatetime, toNumber, parseJson, toText } from "./values.ts";
 
 const isEmpty = (value) => value === null || value === "";
-const toInteger = ([value]) => (numberOf(value) === null ? null : Math.trunc(numberOf(value)));
+const toInteger = ([value]) => (toNumber(value) === null ? null : Math.trunc(toNumber(value)));
 const choose = ([condition, yes, no]) => (condition ? yes : no);
 
 /** Each takes the arguments' values, their types and the query's clock. */
@@ -22,21 +22,21 @@ export const SCALAR_FUNCTIONS = {
   isnotempty: ([value]) => !isEmpty(value),
   isnull: ([value]) => value === null,
   isnotnull: ([value]) => value !== null,
-  hash_sha256: ([value], [type]) => createHash("sha256").update(textOf(value, type)).digest("hex"),
+  hash_sha256: ([value], [type]) => createHash("sha256").update(toText(value, type)).digest("hex"),
   parse_json: ([value]) => parseJson(value),
   todynamic: ([value]) => parseJson(value),
-  tostring: ([value], [type]) => textOf(value, type),
-  todatetime: ([value]) => datetimeOf(value),
-  todouble: ([value]) => numberOf(value),
-  toreal: ([value]) => numberOf(value),
+  tostring: ([value], [type]) => toText(value, type),
+  todatetime: ([value]) => toDatetime(value),
+  todouble: ([value]) => toNumber(value),
+  toreal: ([value]) => toNumber(value),
   toint: toInteger,
   tolong: toInteger,
-  tolower: ([value], [type]) => textOf(value, type).toLowerCase(),
-  strcat: (values, types) => values.map((value, i) => textOf(value, types[i])).join(""),
+  tolower: ([value], [type]) => toText(value, type).toLowerCase(),
+  strcat: (values, types) => values.map((value, i) => toText(value, types[i])).join(""),
   strcmp: ([a, b]) => compare(a, b),
-  strlen: ([value], [type]) => textOf(value, type).length,
+  strlen: ([value], [type]) => toText(value, type).length,
   indexof: ([text, part]) => text.indexOf(part),
-  substring: ([value, start, length = Infinity], [type]) => textOf(value, type).slice(start, start + length),
+  substring: ([value, start, length = Infinity], [type]) => toText(value, type).slice(start, start + length),
 };
 
 const present = (values) => values.filter((value) => value !== null);
@@ -69,8 +69,8 @@ function has(text, term) {
   return term === "";
 }
 
-const cased = (test) => (a, b) => test(textOf(a), textOf(b));
-const caseless = (test) => (a, b) => test(textOf(a).toLowerCase(), textOf(b).toLowerCase());
+const cased = (test) => (a, b) => test(toText(a), toText(b));
+const caseless = (test) => (a, b) => test(toText(a).toLowerCase(), toText(b).toLowerCase());
 const unlessNull = (operate) => (a, b) => (a === null || b === null ? null : operate(a, b));
 
 const TEXT_TESTS = {
@@ -80,7 +80,7 @@ const TEXT_TESTS = {
   EndsWith: (a, b) => a.endsWith(b),
 };
 
-/** By the kind of their syntax node. */
+/** The operators are keyed by the kind of their syntax node. */
 export const BINARY_OPERATORS = {
   EqualExpression: (a, b) => (a === null && b === null ? null : a === b),
   NotEqualExpression: (a, b) => (a === null && b === null ? null : a !== b),

@@ -51,7 +51,7 @@ describe("the Kusto stand-in", () => {
     expect(run("union pets, pets | where isnotnull(ingestion_time()) | count")).toEqual([{ Count: 0 }]);
   });
 
-  it("drops a fuzzy union's missing leg, and still checks the columns", () => {
+  it("drops a fuzzy union's missing operand, and still checks the columns", () => {
     const query = "union isfuzzy=true (pets | project name), (fish | where fins > 1 | project name, fins)";
     expect(run(query)).toHaveLength(3);
     expect(() => run(`${query} | where fins > 2`)).toThrow(KustoError);

@@ -1,17 +1,17 @@
 import { bind } from "./bind.ts";
 import { compileScalar } from "./scalars.ts";
-import { columnsOf, kindOf, unknown } from "./syntax.ts";
-import { rowsOf } from "./tabular.ts";
-import { emptyOf } from "./values.ts";
+import { getColumns, getKind, unknown } from "./syntax.ts";
+import { evaluateTable } from "./tabular.ts";
+import { emptyValue } from "./values.ts";
 
 export { KustoError } from "./syntax.ts";
 export { INGESTED_AT } from "./values.ts";
 
 function declare(statement, scope) {
-  if (kindOf(statement) !== "LetStatement") throw unknown(`${kindOf(statement)} before the last statement`);
+  if (getKind(statement) !== "LetStatement") throw unknown(`${getKind(statement)} before the last statement`);
   const { Name, Expression } = statement;
   if (Expression.ResultType.IsTabular) {
-    const rows = rowsOf(Expression, scope);
+    const rows = evaluateTable(Expression, scope);
     scope.tables.set(Name.SimpleName, () => rows);
   } else {
     scope.scalars.set(Name.SimpleName, compileScalar(Expression, scope)({}));
@@ -28,11 +28,11 @@ export function runKusto(query, tables, { now = Date.now() } = {}) {
   const sources = new Map(Object.entries(tables).map(([name, table]) => [name, () => table.rows]));
   const scope = { now, literalOf, tables: sources, scalars: new Map(), columns: [] };
   for (const statement of statements.slice(0, -1)) declare(statement, scope);
-  if (!last || kindOf(last) !== "ExpressionStatement") throw unknown("a query that ends without a table");
-  const found = rowsOf(last.Expression, scope);
-  const columns = columnsOf(last.Expression);
+  if (!last || getKind(last) !== "ExpressionStatement") throw unknown("a query that ends without a table");
+  const found = evaluateTable(last.Expression, scope);
+  const columns = getColumns(last.Expression);
   const rows = found.map((row) =>
-    Object.fromEntries(columns.map(({ name, type }) => [name, row[name] ?? emptyOf(type)])),
+    Object.fromEntries(columns.map(({ name, type }) => [name, row[name] ?? emptyValue(type)])),
   );
   return { columns, rows };
 }

@@ -1,7 +1,7 @@
 // Turns a scalar expression into a function of a row. All of it is compiled first, so an unknown node throws even over no rows.
 import { BINARY_OPERATORS, SCALAR_FUNCTIONS } from "./functions.ts";
-import { columnsOf, elementsOf, kindOf, KustoError, language, typeOf, unknown } from "./syntax.ts";
-import { datetimeOf, emptyOf, INGESTED_AT, timespanOf } from "./values.ts";
+import { getColumns, listElements, getKind, KustoError, language, getType, unknown } from "./syntax.ts";
+import { toDatetime, emptyValue, INGESTED_AT, toTimespan } from "./values.ts";
 
 const constant = (value) => () => value;
 const inParentheses = (text) => /\((.*)\)/.exec(text)?.[1].trim() ?? text;
@@ -11,25 +11,25 @@ const literal = (valueOf) => (node, scope) => {
 };
 
 function checkedDatetime(text) {
-  if (datetimeOf(text) === null) throw new KustoError(`${text} is no datetime`);
-  return datetimeOf(text);
+  if (toDatetime(text) === null) throw new KustoError(`${text} is no datetime`);
+  return toDatetime(text);
 }
 
-/** Of a cut `customDimensions`, which is a string, every member is null. */
+/** A truncated `customDimensions` is a string, so each of its members is null. */
 const member = (bag, key) => (bag !== null && typeof bag === "object" && Object.hasOwn(bag, key) ? bag[key] : null);
 
 function column(name, type) {
-  const empty = emptyOf(type);
+  const empty = emptyValue(type);
   return (row) => row[name] ?? empty;
 }
 
 function membership(node, scope) {
   const value = compileScalar(node.Left, scope);
   const allowed = new Set(
-    elementsOf(node.Right.Expressions).flatMap((item) => {
+    listElements(node.Right.Expressions).flatMap((item) => {
       if (!item.ResultType.IsTabular) return compileScalar(item, scope)({});
-      const [{ name, type }] = columnsOf(item);
-      return scope.rowsOf(item).map(column(name, type));
+      const [{ name, type }] = getColumns(item);
+      return scope.evaluateTable(item).map(column(name, type));
     }),
   );
   return (row) => allowed.has(value(row));
@@ -37,7 +37,7 @@ function membership(node, scope) {
 
 function call(node, scope) {
   const name = node.Name.SimpleName;
-  const nodes = elementsOf(node.ArgumentList.Expressions);
+  const nodes = listElements(node.ArgumentList.Expressions);
   if (name === "ingestion_time") {
     // The binder accepts it anywhere, but the engine gives null once rows have left their table.
     return (row) => row[INGESTED_AT] ?? null;
@@ -47,7 +47,7 @@ function call(node, scope) {
     return found ? column(found.name, found.type) : compileScalar(nodes[1], scope);
   }
   if (!Object.hasOwn(SCALAR_FUNCTIONS, name)) throw unknown(`the function ${name}`);
-  const [operate, types] = [SCALAR_FUNCTIONS[name], nodes.map(typeOf)];
+  const [operate, types] = [SCALAR_FUNCTIONS[name], nodes.map(getType)];
   const values = nodes.map((one) => compileScalar(one, scope));
   return (row) =>
     operate(
@@ -64,15 +64,15 @@ const COMPILERS = {
   LongLiteralExpression: literal(Number),
   IntLiteralExpression: literal(Number),
   RealLiteralExpression: literal(Number),
-  TimespanLiteralExpression: literal(timespanOf),
+  TimespanLiteralExpression: literal(toTimespan),
   DateTimeLiteralExpression: literal(checkedDatetime),
   DynamicExpression: (node, scope) => compileScalar(node.Expression, scope),
-  JsonArrayExpression: (node, scope) => constant(elementsOf(node.Values).map((one) => compileScalar(one, scope)({}))),
+  JsonArrayExpression: (node, scope) => constant(listElements(node.Values).map((one) => compileScalar(one, scope)({}))),
   ParenthesizedExpression: (node, scope) => compileScalar(node.Expression, scope),
   SimpleNamedExpression: (node, scope) => compileScalar(node.Expression, scope),
   NameReference(node, scope) {
     const name = node.SimpleName;
-    if (scope.columns.some((one) => one.name === name)) return column(name, typeOf(node));
+    if (scope.columns.some((one) => one.name === name)) return column(name, getType(node));
     if (!scope.scalars.has(name)) throw unknown(`the name ${name}`);
     return constant(scope.scalars.get(name));
   },
@@ -81,7 +81,7 @@ const COMPILERS = {
     return (row) => member(bag(row), key(row));
   },
   PathExpression(node, scope) {
-    if (kindOf(node.Selector) !== "NameReference") throw unknown(`a path through ${kindOf(node.Selector)}`);
+    if (getKind(node.Selector) !== "NameReference") throw unknown(`a path through ${getKind(node.Selector)}`);
     const [bag, key] = [compileScalar(node.Expression, scope), node.Selector.SimpleName];
     return (row) => member(bag(row), key);
   },
@@ -100,7 +100,7 @@ const COMPILERS = {
   },
   BetweenExpression(node, scope) {
     const [value, low, high] = [node.Left, node.Right.First, node.Right.Second].map((one) => compileScalar(one, scope));
-    if (typeOf(node.Right.Second) === "timespan" && typeOf(node.Left) === "datetime")
+    if (getType(node.Right.Second) === "timespan" && getType(node.Left) === "datetime")
       throw unknown("a range by length");
     return (row) => value(row) !== null && value(row) >= low(row) && value(row) <= high(row);
   },
@@ -108,12 +108,12 @@ const COMPILERS = {
 };
 
 export function compileScalar(node, scope) {
-  const kind = kindOf(node);
+  const kind = getKind(node);
   if (Object.hasOwn(COMPILERS, kind)) return COMPILERS[kind](node, scope);
   if (!Object.hasOwn(BINARY_OPERATORS, kind)) throw unknown(kind);
   const [left, right] = [compileScalar(node.Left, scope), compileScalar(node.Right, scope)];
   const operate = BINARY_OPERATORS[kind];
-  if (kind === "DivideExpression" && ["int", "long"].includes(typeOf(node))) {
+  if (kind === "DivideExpression" && ["int", "long"].includes(getType(node))) {
     return (row) => (right(row) && left(row) !== null ? Math.trunc(left(row) / right(row)) : null);
   }
   return (row) => operate(left(row), right(row));

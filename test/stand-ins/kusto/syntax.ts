@@ -4,10 +4,10 @@ import { createRequire } from "node:module";
 /** The service would refuse this query. */
 export class KustoError extends Error {}
 
-/** The query may be good, but this evaluator will not guess at it. */
+/** The query may be valid, but this evaluator does not support it. */
 export const unknown = (what) => new Error(`The Kusto stand-in does not know ${what}`);
 
-/** Loaded at the first query, as it takes a second and 200 MB. */
+/** The language service is loaded at the first query, because it takes a second and 200 MB. */
 export function language() {
   if (!globalThis.Kusto) {
     const require = createRequire(import.meta.url);
@@ -18,22 +18,22 @@ export function language() {
 }
 
 const kindNames = new Map();
-export function kindOf(node) {
+export function getKind(node) {
   if (!kindNames.has(node.Kind)) {
     kindNames.set(node.Kind, globalThis.System.Enum.getName(language().Syntax.SyntaxKind, node.Kind));
   }
   return kindNames.get(node.Kind);
 }
 
-export const itemsOf = (list) => Array.from({ length: list.Count }, (_, i) => list.getItem(i));
-export const elementsOf = (separatedList) => itemsOf(separatedList).map((item) => item.Element$1);
-export const typeOf = (node) => node.ResultType.Name;
-export const columnsOf = (node) =>
-  itemsOf(node.ResultType.Columns).map((column) => ({ name: column.Name, type: column.Type.Name }));
+export const listItems = (list) => Array.from({ length: list.Count }, (_, i) => list.getItem(i));
+export const listElements = (separatedList) => listItems(separatedList).map((item) => item.Element$1);
+export const getType = (node) => node.ResultType.Name;
+export const getColumns = (node) =>
+  listItems(node.ResultType.Columns).map((column) => ({ name: column.Name, type: column.Type.Name }));
 
 /** An operator's `name=value` parameters, as text. */
-export function parametersOf(node, known) {
-  const entries = itemsOf(node.Parameters).map((one) => [one.Name.SimpleName, one.Expression.toString().trim()]);
+export function readParameters(node, known) {
+  const entries = listItems(node.Parameters).map((one) => [one.Name.SimpleName, one.Expression.toString().trim()]);
   for (const [name] of entries) if (!known.includes(name)) throw unknown(`the parameter ${name}`);
   return Object.fromEntries(entries);
 }

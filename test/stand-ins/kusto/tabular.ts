@@ -2,12 +2,12 @@
 import { groupBy } from "../../../src/util/collections.ts";
 import { AGGREGATES } from "./functions.ts";
 import { compileScalar } from "./scalars.ts";
-import { columnsOf, elementsOf, kindOf, parametersOf, typeOf, unknown } from "./syntax.ts";
-import { compare, emptyOf, INGESTED_AT } from "./values.ts";
+import { getColumns, listElements, getKind, readParameters, getType, unknown } from "./syntax.ts";
+import { compare, emptyValue, INGESTED_AT } from "./values.ts";
 
-function nameOf(node) {
-  if (kindOf(node) === "SimpleNamedExpression") return node.Name.SimpleName;
-  if (kindOf(node) === "NameReference") return node.SimpleName;
+function getName(node) {
+  if (getKind(node) === "SimpleNamedExpression") return node.Name.SimpleName;
+  if (getKind(node) === "NameReference") return node.SimpleName;
   throw unknown(`the name of the column ${node.toString().trim()}`);
 }
 
@@ -18,7 +18,7 @@ function assign(target, names, values, row) {
 
 function sorted(keys, rows, scope) {
   const orders = keys.map((key) => {
-    const ordering = kindOf(key) === "OrderedExpression" ? key.Ordering : undefined;
+    const ordering = getKind(key) === "OrderedExpression" ? key.Ordering : undefined;
     if (ordering?.NullsClause) throw unknown("a nulls clause");
     const value = compileScalar(ordering ? key.Expression : key, scope);
     return { value, sign: ordering?.AscOrDescKeyword.Text === "asc" ? 1 : -1 };
@@ -26,24 +26,24 @@ function sorted(keys, rows, scope) {
   return rows.toSorted((a, b) => orders.reduce((so, { value, sign }) => so || sign * compare(value(a), value(b)), 0));
 }
 
-function aggregateOf(node, scope) {
-  const call = kindOf(node) === "SimpleNamedExpression" ? node.Expression : node;
-  const name = kindOf(call) === "FunctionCallExpression" ? call.Name.SimpleName : kindOf(call);
+function compileAggregate(node, scope) {
+  const call = getKind(node) === "SimpleNamedExpression" ? node.Expression : node;
+  const name = getKind(call) === "FunctionCallExpression" ? call.Name.SimpleName : getKind(call);
   if (!Object.hasOwn(AGGREGATES, name)) throw unknown(`the aggregate ${name}`);
-  const [argument, ...more] = elementsOf(call.ArgumentList.Expressions);
+  const [argument, ...more] = listElements(call.ArgumentList.Expressions);
   if (more.length > 0) throw unknown(`${name} with several arguments`);
   const value = argument ? compileScalar(argument, scope) : () => true;
-  const empty = emptyOf(typeOf(call));
+  const empty = emptyValue(getType(call));
   return (rows) => AGGREGATES[name](rows.map(value)) ?? empty;
 }
 
-/** The engine promises no order, so groups come out reversed: nobody can lean on the order of the rows. */
+/** The engine promises no order, so we reverse the groups to catch code that relies on one. */
 function summarized(node, keyNodes, aggregateNodes, rows, scope) {
-  const names = columnsOf(node).map((column) => column.name);
+  const names = getColumns(node).map((column) => column.name);
   const keys = keyNodes.map((key) => compileScalar(key, scope));
   const values = [
     ...keys.map((key) => (group) => key(group[0])),
-    ...aggregateNodes.map((one) => aggregateOf(one, scope)),
+    ...aggregateNodes.map((one) => compileAggregate(one, scope)),
   ];
   const keyOf = keys.length === 1 ? keys[0] : (row) => JSON.stringify(keys.map((key) => key(row)));
   const groups = keys.length === 0 ? [rows] : [...groupBy(rows, keyOf).values()].reverse();
@@ -53,55 +53,59 @@ function summarized(node, keyNodes, aggregateNodes, rows, scope) {
 const OPERATORS = {
   FilterOperator: (node, rows, scope) => rows.filter(compileScalar(node.Condition, scope)),
   ExtendOperator(node, rows, scope) {
-    const nodes = elementsOf(node.Expressions);
-    const [names, values] = [nodes.map(nameOf), nodes.map((one) => compileScalar(one, scope))];
+    const nodes = listElements(node.Expressions);
+    const [names, values] = [nodes.map(getName), nodes.map((one) => compileScalar(one, scope))];
     return rows.map((row) => assign({ ...row }, names, values, row));
   },
   ProjectOperator(node, rows, scope) {
-    const names = columnsOf(node).map((column) => column.name);
-    const values = elementsOf(node.Expressions).map((one) => compileScalar(one, scope));
+    const names = getColumns(node).map((column) => column.name);
+    const values = listElements(node.Expressions).map((one) => compileScalar(one, scope));
     return rows.map((row) => assign({}, names, values, row));
   },
   SummarizeOperator(node, rows, scope) {
-    parametersOf(node, []);
-    const keys = node.ByClause ? elementsOf(node.ByClause.Expressions) : [];
-    return summarized(node, keys, elementsOf(node.Aggregates), rows, scope);
+    readParameters(node, []);
+    const keys = node.ByClause ? listElements(node.ByClause.Expressions) : [];
+    return summarized(node, keys, listElements(node.Aggregates), rows, scope);
   },
-  DistinctOperator: (node, rows, scope) => summarized(node, elementsOf(node.Expressions), [], rows, scope),
-  CountOperator: (node, rows) => [{ [columnsOf(node)[0].name]: rows.length }],
-  SortOperator: (node, rows, scope) => sorted(elementsOf(node.Expressions), rows, scope),
+  DistinctOperator: (node, rows, scope) => summarized(node, listElements(node.Expressions), [], rows, scope),
+  CountOperator: (node, rows) => [{ [getColumns(node)[0].name]: rows.length }],
+  SortOperator: (node, rows, scope) => sorted(listElements(node.Expressions), rows, scope),
   TakeOperator: (node, rows, scope) => rows.slice(0, compileScalar(node.Expression, scope)({})),
   TopOperator: (node, rows, scope) =>
     sorted([node.ByExpression], rows, scope).slice(0, compileScalar(node.Expression, scope)({})),
 };
 
 function union(node, scope) {
-  parametersOf(node, ["isfuzzy"]);
-  const names = new Set(columnsOf(node).map((column) => column.name));
-  return elementsOf(node.Expressions).flatMap((leg) => {
-    const split = columnsOf(leg).find((column) => !names.has(column.name));
+  readParameters(node, ["isfuzzy"]);
+  const names = new Set(getColumns(node).map((column) => column.name));
+  return listElements(node.Expressions).flatMap((leg) => {
+    const split = getColumns(leg).find((column) => !names.has(column.name));
     if (split) throw unknown(`a union whose legs give ${split.name} different types`);
-    return rowsOf(leg, scope).map((row) =>
+    return evaluateTable(leg, scope).map((row) =>
       row[INGESTED_AT] === undefined ? row : { ...row, [INGESTED_AT]: undefined },
     );
   });
 }
 
-export function rowsOf(node, scope) {
-  switch (kindOf(node)) {
+export function evaluateTable(node, scope) {
+  switch (getKind(node)) {
     case "NameReference":
       return scope.tables.get(node.SimpleName)();
     case "ParenthesizedExpression":
-      return rowsOf(node.Expression, scope);
+      return evaluateTable(node.Expression, scope);
     case "UnionOperator":
       return union(node, scope);
     case "PipeExpression": {
-      const kind = kindOf(node.Operator);
+      const kind = getKind(node.Operator);
       if (!Object.hasOwn(OPERATORS, kind)) throw unknown(kind);
-      const input = { ...scope, columns: columnsOf(node.Expression), rowsOf: (inner) => rowsOf(inner, scope) };
-      return OPERATORS[kind](node.Operator, rowsOf(node.Expression, scope), input);
+      const input = {
+        ...scope,
+        columns: getColumns(node.Expression),
+        evaluateTable: (inner) => evaluateTable(inner, scope),
+      };
+      return OPERATORS[kind](node.Operator, evaluateTable(node.Expression, scope), input);
     }
     default:
-      throw unknown(kindOf(node));
+      throw unknown(getKind(node));
   }
 }

@@ -4,16 +4,16 @@ import { unknown } from "./syntax.ts";
 /** The key under which a table's row holds the time that `ingestion_time()` gives. */
 export const INGESTED_AT = Symbol("ingestion_time");
 
-export const emptyOf = (type) => (type === "string" ? "" : null);
+export const emptyValue = (type) => (type === "string" ? "" : null);
 
-/** As the service writes it: up to seven fractional digits, none trailing. */
+/** Formats a datetime as the service does: up to seven fractional digits, with no trailing zeros. */
 export function datetimeText(ms) {
   const whole = Math.floor(ms);
   const ticks = String(Math.min(9999, Math.round((ms - whole) * 10_000))).padStart(4, "0");
   return `${new Date(whole).toISOString().slice(0, -1)}${ticks}`.replace(/\.?0*$/, "") + "Z";
 }
 
-export function textOf(value, type) {
+export function toText(value, type) {
   if (value === null) return "";
   if (type === "timespan") throw unknown("a timespan as text");
   if (type === "datetime") return datetimeText(value);
@@ -21,7 +21,7 @@ export function textOf(value, type) {
   return typeof value === "object" ? JSON.stringify(value) : String(value);
 }
 
-/** Text that is no JSON stays as it is. */
+/** Text that is not JSON is returned as it is. */
 export function parseJson(value) {
   if (typeof value !== "string") return value;
   try {
@@ -31,20 +31,20 @@ export function parseJson(value) {
   }
 }
 
-export function numberOf(value) {
+export function toNumber(value) {
   const number = value === null || value === "" || typeof value === "object" ? Number.NaN : Number(value);
   return Number.isNaN(number) ? null : number;
 }
 
-export function datetimeOf(value) {
+export function toDatetime(value) {
   if (typeof value !== "string") return value;
   const zoned = /^\d{4}-\d\d-\d\d[T ][\d:.]+$/.test(value) ? `${value.replace(" ", "T")}Z` : value;
-  return /^\d{4}-/.test(value) ? numberOf(Date.parse(zoned)) : null;
+  return /^\d{4}-/.test(value) ? toNumber(Date.parse(zoned)) : null;
 }
 
 const UNIT_MS = { ms: 1, s: 1000, m: 60_000, min: 60_000, h: 3_600_000, d: 86_400_000 };
 
-export function timespanOf(text) {
+export function toTimespan(text) {
   const [, amount, unit] = /^([\d.]+)([a-z]+)$/.exec(text) ?? [];
   if (!Object.hasOwn(UNIT_MS, unit)) throw unknown(`the timespan ${text}`);
   return Number(amount) * UNIT_MS[unit];

@@ -19,7 +19,7 @@ import {
   T0,
   workspaceRows,
 } from "../spans.ts";
-import { opened, readingOf, scratchFolder } from "./opened.ts";
+import { openContents, scanContents, scratchFolder } from "./opened.ts";
 
 const pretty = (value) => JSON.stringify(value, null, 2);
 const ROWS = resourceRows(SOME_SPANS);
@@ -66,7 +66,7 @@ const FORMS = {
 
 describe("the same spans give the same result in every form", () => {
   test("OTLP lines give each trace's request, answer and outcome", async () => {
-    const { pool, found, notes, window } = await readingOf(LINES);
+    const { pool, found, notes, window } = await scanContents(LINES);
     expect(pool.map(({ userText, answer, failed }) => [userText, answer, failed])).toEqual([
       ["Has parcel 7 left Malmö?", "Yes, it left on Monday.", false],
       ["Cancel my order", "Cancelled.", false],
@@ -81,15 +81,15 @@ describe("the same spans give the same result in every form", () => {
   });
 
   test.each(Object.entries(FORMS))("%s, plain or gzipped", async (_, content) => {
-    const expected = await readingOf(LINES);
-    expect(await readingOf(content)).toEqual(expected);
-    expect(await readingOf(gzipSync(content))).toEqual(expected);
+    const expected = await scanContents(LINES);
+    expect(await scanContents(content)).toEqual(expected);
+    expect(await scanContents(gzipSync(content))).toEqual(expected);
   });
 
   test("a trace may be spread over files of different forms", async () => {
     const [agent, tool, ...rest] = SOME_SPANS;
     const files = [otlpLines([tool]), portalCsv(resourceRows([agent])), pretty(foundryJson(rest))];
-    expect(await readingOf(files)).toEqual(await readingOf(LINES));
+    expect(await scanContents(files)).toEqual(await scanContents(LINES));
   });
 
   test("messages in OTLP log records join their span", async () => {
@@ -103,31 +103,31 @@ describe("the same spans give the same result in every form", () => {
     });
     const logRecords = [record("gen_ai.choice", "Hello"), record("gen_ai.user.message", "Hi")];
     const logs = jsonLines([{ resourceLogs: [{ scopeLogs: [{ logRecords }] }] }]);
-    const { pool } = await readingOf(otlpLines([agentSpan(), chatSpan({})]) + logs);
+    const { pool } = await scanContents(otlpLines([agentSpan(), chatSpan({})]) + logs);
     expect(pool).toMatchObject([{ userText: "Hi", answer: "Hello" }]);
   });
 });
 
-describe("dates that read two ways", () => {
+describe("ambiguous dates", () => {
   const on = (...dates) => {
     const rows = resourceRows(dates.map((_, i) => answeredSpan({ trace: i + 1 })));
     return portalCsv(rows, { writeTime: () => `${dates.shift()}, 5:38:23.376 PM` });
   };
-  const firstStart = async (...given) => new Date((await readingOf(...given)).pool[0].startedAt).toISOString();
+  const firstStart = async (...given) => new Date((await scanContents(...given)).pool[0].startedAt).toISOString();
 
-  test("are settled by a later row", async () => {
+  test("are resolved by a later row", async () => {
     expect(await firstStart(on("3/4/2026", "3/14/2026"))).toBe("2026-03-04T17:38:23.376Z");
     expect(await firstStart(on("3/4/2026", "13/4/2026"))).toBe("2026-04-03T17:38:23.376Z");
   });
 
-  test("are settled by the flag", async () => {
+  test("are resolved by the flag", async () => {
     expect(await firstStart(on("3/4/2026"), { dateOrder: "day-first" })).toBe("2026-04-03T17:38:23.376Z");
-    await expect(opened(on("3/14/2026"), { dateOrder: "day-first" })).rejects.toThrow("cannot be day-first");
+    await expect(openContents(on("3/14/2026"), { dateOrder: "day-first" })).rejects.toThrow("cannot be day-first");
   });
 
   test("are otherwise refused, with the line, the value and the flag", async () => {
-    await expect(opened(on("4/4/2026", "3/4/2026"))).rejects.toThrow(/line 3: "3\/4\/2026, 5:38.*--date-order/);
-    await expect(opened(on("3/4/2026", "3/14/2026", "14/3/2026"))).rejects.toThrow("disagree");
+    await expect(openContents(on("4/4/2026", "3/4/2026"))).rejects.toThrow(/line 3: "3\/4\/2026, 5:38.*--date-order/);
+    await expect(openContents(on("3/4/2026", "3/14/2026", "14/3/2026"))).rejects.toThrow("disagree");
   });
 });
 
@@ -136,7 +136,7 @@ describe("bad input", () => {
     const span = otlpSpan(answeredSpan({ trace: 9 }));
     const spans = [{ ...span, traceId: "" }, { ...span, startTimeUnixNano: "soon" }, null];
     const broken = jsonLines([{ resourceSpans: [{ scopeSpans: [{ spans }] }] }, { hello: 1 }]);
-    const { found, notes } = await readingOf(LINES.slice(-99) + broken + LINES + LINES.slice(0, 99));
+    const { found, notes } = await scanContents(LINES.slice(-99) + broken + LINES + LINES.slice(0, 99));
     expect(found).toBe(4);
     expect(notes.at(-1).replace(/is at .*export-0/, "is at FILE")).toBe(
       "Left out 6 unreadable records: JSON in no known form (1); a line that is not JSON (2); " +
@@ -144,15 +144,15 @@ describe("bad input", () => {
     );
   });
 
-  test("a first line that is cut short costs only itself", async () => {
-    const cuts = [15, 18, 19, 60].map((length) => readingOf(`${LINES.slice(0, length)}\n${LINES}`));
+  test("a first line that is cut short loses only itself", async () => {
+    const cuts = [15, 18, 19, 60].map((length) => scanContents(`${LINES.slice(0, length)}\n${LINES}`));
     expect((await Promise.all(cuts)).map(({ found }) => found)).toEqual([4, 4, 4, 4]);
   });
 
-  test("the first unreadable record is placed by its line, or in a document by its number", async () => {
+  test("the first unreadable record is located by its line, or in a document by its number", async () => {
     const rows = ROWS.map((row, i) => (i === 1 ? { ...row, operation_Id: "" } : row));
-    expect((await readingOf(`Title\n${portalCsv(rows)}`)).notes.at(-1)).toMatch(/export-0, line 4\.$/);
-    expect((await readingOf(pretty(rows))).notes.at(-1)).toMatch(/export-0, record 2\.$/);
+    expect((await scanContents(`Title\n${portalCsv(rows)}`)).notes.at(-1)).toMatch(/export-0, line 4\.$/);
+    expect((await scanContents(pretty(rows))).notes.at(-1)).toMatch(/export-0, record 2\.$/);
   });
 
   test.each([
@@ -160,12 +160,12 @@ describe("bad input", () => {
     ["1,200", ","],
     ["1 200", ";"],
     ["1200,00", ";"],
-  ])("an itemCount of %s in cells parted by %s is twelve hundred", async (itemCount, delimiter) => {
-    expect((await readingOf(portalCsv([{ ...ROWS[0], itemCount }], { delimiter }))).traffic).toBe(1200);
+  ])("an itemCount of %s in cells separated by %s is twelve hundred", async (itemCount, delimiter) => {
+    expect((await scanContents(portalCsv([{ ...ROWS[0], itemCount }], { delimiter }))).traffic).toBe(1200);
   });
 
   test("a CSV file that ends inside a row loses only that row", async () => {
-    const { found, notes } = await readingOf(portalCsv(ROWS).slice(0, -150));
+    const { found, notes } = await scanContents(portalCsv(ROWS).slice(0, -150));
     expect(found).toBe(3);
     expect(notes.at(-1)).toContain("a last row that is cut short (1)");
   });
@@ -186,7 +186,7 @@ describe("bad input", () => {
     ["gzip cut short", gzipSync(LINES).subarray(0, 200), "gzip data is cut short"],
     ["another encoding", Buffer.from(portalCsv(ROWS.slice(0, 2), { bom: false }), "latin1"), "Save it as UTF-8"],
   ])("%s is refused with the cause", async (_, content, cause) => {
-    const error = await opened(content).catch((thrown) => thrown);
+    const error = await openContents(content).catch((thrown) => thrown);
     expect(error).toBeInstanceOf(UsageError);
     expect(error.message).toContain(cause);
   });
@@ -200,7 +200,7 @@ describe("bad input", () => {
   test.each(["", "[]\n", "[\n]\n", "timestamp,operation_Id,customDimensions\n"])(
     "%j is an empty export",
     async (content) => {
-      expect(await opened(content)).toMatchObject({
+      expect(await openContents(content)).toMatchObject({
         window: undefined,
         agents: [],
         notes: [expect.stringContaining("no spans")],

@@ -8,45 +8,45 @@ import {
   MAX_RECORD_CHARS,
 } from "../../../src/traces/span.ts";
 import { answeredSpan, jsonLines, otlpLines, portalCsv, QUESTION, resourceRows, text } from "../spans.ts";
-import { opened, readingOf } from "./opened.ts";
+import { openContents, scanContents } from "./opened.ts";
 
 const GOOD = otlpLines([answeredSpan({ trace: 9 })]);
 const nested = (levels) => "[".repeat(levels) + "]".repeat(levels);
-const firstOf = async (rest) => (await readingOf(otlpLines([answeredSpan(rest)]))).pool[0];
+const readFirst = async (rest) => (await scanContents(otlpLines([answeredSpan(rest)]))).pool[0];
 const padded = (chars) => answeredSpan({ attributes: { padding: "a".repeat(chars) } });
 
-test("a line at the limit is read, and a longer one costs only itself", async () => {
+test("a line at the limit is read, and a longer one loses only itself", async () => {
   const spare = MAX_RECORD_CHARS - otlpLines([padded(0)]).trim().length;
-  expect(await readingOf(GOOD + otlpLines([padded(spare)]))).toMatchObject({ found: 2, notes: [] });
-  expect(await readingOf(GOOD + otlpLines([padded(spare + 1), answeredSpan({ trace: 2 })]))).toMatchObject({
+  expect(await scanContents(GOOD + otlpLines([padded(spare)]))).toMatchObject({ found: 2, notes: [] });
+  expect(await scanContents(GOOD + otlpLines([padded(spare + 1), answeredSpan({ trace: 2 })]))).toMatchObject({
     found: 2,
     notes: [expect.stringContaining("a line longer than 64 Mi characters (1)")],
   });
 });
 
 test("a document that never ends its first span is refused", async () => {
-  await expect(opened(`[\n"${"a".repeat(MAX_RECORD_CHARS)}`)).rejects.toThrow("without a whole span or row");
+  await expect(openContents(`[\n"${"a".repeat(MAX_RECORD_CHARS)}`)).rejects.toThrow("without a whole span or row");
 });
 
 test("spans behind megabytes of blanks are not taken for an empty file", async () => {
-  await expect(opened(" ".repeat(9_000_000) + GOOD)).rejects.toThrow("no known form");
+  await expect(openContents(" ".repeat(9_000_000) + GOOD)).rejects.toThrow("no known form");
 });
 
-test("a row of endless empty cells costs only itself", async () => {
+test("a row of endless empty cells loses only itself", async () => {
   const csv = portalCsv(resourceRows([answeredSpan()])) + ",".repeat(100_000);
-  expect(await readingOf(csv)).toMatchObject({ found: 1, notes: [expect.stringContaining("no trace id (1)")] });
+  expect(await scanContents(csv)).toMatchObject({ found: 1, notes: [expect.stringContaining("no trace id (1)")] });
 });
 
 test("an attribute at the limit is read, and a longer one is too large", async () => {
   const withImage = (content) =>
     JSON.stringify([{ ...QUESTION, parts: [{ type: "blob", modality: "image", content }] }]);
   const spare = MAX_ATTRIBUTE_CHARS - withImage("").length;
-  expect(await firstOf({ input: withImage("A".repeat(spare)) })).toMatchObject({ userText: "[image]" });
-  expect((await firstOf({ input: withImage("A".repeat(spare + 1)) })).damage).toBe("too_large");
+  expect(await readFirst({ input: withImage("A".repeat(spare)) })).toMatchObject({ userText: "[image]" });
+  expect((await readFirst({ input: withImage("A".repeat(spare + 1)) })).damage).toBe("too_large");
 });
 
 test("an interaction at the limit is judged, and a larger one is not", async () => {
-  const asking = (chars) => firstOf({ input: [text("user", "a".repeat(chars))] });
+  const asking = (chars) => readFirst({ input: [text("user", "a".repeat(chars))] });
   const { query, response, toolDefinitions } = await asking(1);
   const spare = MAX_INTERACTION_BYTES - JSON.stringify([query, response, toolDefinitions]).length;
   expect((await asking(spare + 1)).damage).toBeUndefined();
@@ -54,27 +54,27 @@ test("an interaction at the limit is judged, and a larger one is not", async () 
 });
 
 test("messages nested to the limit are read, and deeper ones are too large", async () => {
-  const asking = (levels) => firstOf({ input: `[{"role":"user","content":"Hi","more":${nested(levels - 2)}}]` });
+  const asking = (levels) => readFirst({ input: `[{"role":"user","content":"Hi","more":${nested(levels - 2)}}]` });
   expect((await asking(MAX_NESTING)).userText).toBe("Hi");
   expect((await asking(MAX_NESTING + 1)).damage).toBe("too_large");
 });
 
-test("a bottomless row that waits for its date is left out, in input too large to hold", async () => {
+test("a too deeply nested row with an ambiguous date is left out, in input too large to hold", async () => {
   const [doubtful, turn] = resourceRows([answeredSpan(), answeredSpan({ trace: 2 })]);
   const rows = jsonLines([
     { ...doubtful, timestamp: "3/4/2026, 5:00 PM", message: "DEEP" },
     { ...turn, timestamp: "3/14/2026, 5:00 PM" },
   ]);
   const content = rows.replace('"DEEP"', nested(100_000)) + otlpLines([{ ...padded(9_000_000), name: "other" }]);
-  const { notes } = await readingOf(gzipSync(content));
+  const { notes } = await scanContents(gzipSync(content));
   expect(notes).toEqual([expect.stringContaining("attributes nested too deeply (1)")]);
 });
 
 test("a span with an overlong id is left out, and an overlong version is not kept", async () => {
-  const withId = (chars) => readingOf(GOOD + otlpLines([answeredSpan({ traceId: "z".repeat(chars) })]));
+  const withId = (chars) => scanContents(GOOD + otlpLines([answeredSpan({ traceId: "z".repeat(chars) })]));
   expect((await withId(MAX_ID_CHARS)).found).toBe(2);
   expect(await withId(MAX_ID_CHARS + 1)).toMatchObject({ found: 1, notes: [expect.stringContaining("an id longer")] });
   const version = "v".repeat(MAX_ID_CHARS + 1);
   const attributes = { "gen_ai.agent.version": version, "gen_ai.agent.id": `support:${version}` };
-  expect(await firstOf({ attributes })).toMatchObject({ agentName: "support", version: undefined });
+  expect(await readFirst({ attributes })).toMatchObject({ agentName: "support", version: undefined });
 });

@@ -13,7 +13,7 @@ export function scratchFolder() {
 }
 
 /** Writes each of the contents to a file, and opens them all. */
-export async function opened(contents, options) {
+export async function openContents(contents, options) {
   const folder = scratchFolder();
   const paths = [contents].flat().map((content, i) => {
     writeFileSync(join(folder, `export-${i}`), content);
@@ -24,11 +24,11 @@ export async function opened(contents, options) {
   return files;
 }
 
-export async function scanned(files, request = {}) {
+export async function scanFiles(files, request = {}) {
   const pool = [];
   const whole = { match: SUPPORT, window: files.window, horizonMs: 24 * HOUR, maxPool: 5000, earlierReads: [] };
   const scan = await files.scan({ ...whole, ...request }, (interaction) => pool.push(interaction));
   return { ...scan, window: files.window, pool: pool.sort((a, b) => (a.traceId < b.traceId ? -1 : 1)) };
 }
 
-export const readingOf = async (contents, options) => scanned(await opened(contents, options));
+export const scanContents = async (contents, options) => scanFiles(await openContents(contents, options));

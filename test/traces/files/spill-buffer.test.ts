@@ -2,7 +2,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { openSpillBuffer } from "../../../src/traces/sources/files/spill-buffer.ts";
 
-test("whatever was put is got back, in any order, before and after the spill", () => {
+test("every value can be read back, in any order, before and after the spill", () => {
   const step = fc.record({ length: fc.oneof(fc.nat(300), fc.nat(30_000)), dice: fc.nat() });
   const steps = fc.array(step, { minLength: 100, maxLength: 150 });
   const property = fc.property(steps, fc.nat(100), fc.constantFrom(3, 1000), (all, spillAt, turnOdds) => {

@@ -2,14 +2,24 @@ import { describe, expect, it } from "vitest";
 import { brokenReason } from "../../../src/traces/broken.ts";
 import { surveyTraces } from "../../../src/traces/sources/logs/logs-source.ts";
 import { traceId } from "../../support/builders.ts";
-import { agentSpans, anAgentSpan, aSpan, isFetch, logsFor, messages, NO_MESSAGES, TEN, WINDOW } from "./support.ts";
+import {
+  agentSpans,
+  anAgentSpan,
+  aSpan,
+  isFetch,
+  startLogsSource,
+  messages,
+  NO_MESSAGES,
+  TEN,
+  WINDOW,
+} from "./support.ts";
 
 const ROLE = "Privileged Monitoring Data Reader";
-const reasonsIn = ({ pool }) => pool.map(brokenReason);
+const listReasons = ({ pool }) => pool.map(brokenReason);
 const WHOLE = { userText: "Where is order 1?", answer: "On its way." };
 
 async function scanWith(settings, how, spans = agentSpans(1)) {
-  const { api, scan } = await logsFor(settings);
+  const { api, scan } = await startLogsSource(settings);
   api.addSpans(spans, how);
   return { ...(await scan()), api };
 }
@@ -35,7 +45,7 @@ describe("the GenAI content table", () => {
     "leaves pointers as no_content and names the role, if %s",
     async (contentTable) => {
       const window = await scanWith({ contentTable }, { content: "pointer" });
-      expect(reasonsIn(window)).toEqual(["no_content"]);
+      expect(listReasons(window)).toEqual(["no_content"]);
       expect(window.notes).toEqual([expect.stringContaining(ROLE)]);
     },
   );
@@ -50,7 +60,7 @@ describe("the GenAI content table", () => {
     expect((await scanWith({ renameContentColumn }, { content: "both" })).pool).toMatchObject([WHOLE]);
   });
 
-  it("mends attributes that the span table cut", async () => {
+  it("restores attributes that the span table truncated", async () => {
     const long = anAgentSpan({ ask: "Why? ".repeat(20_000) });
     expect((await scanWith({}, { content: "both", cut: true }, [long])).pool).toMatchObject([
       { answer: "On its way." },
@@ -66,7 +76,7 @@ describe("content of any size", () => {
       attributes: { "gen_ai.input.messages": messages("user", ask).slice(0, 8192) },
     });
     const window = await scanWith({}, { cut: true }, [anAgentSpan(), cutValue, anAgentSpan({ n: 3, ask })]);
-    expect(reasonsIn(window)).toEqual([undefined, "truncated", "truncated"]);
+    expect(listReasons(window)).toEqual([undefined, "truncated", "truncated"]);
   });
 
   it("says that capture is off when spans hold no messages", async () => {
@@ -81,10 +91,10 @@ describe("content of any size", () => {
     expect(Math.max(...api.requests.map(({ bytes }) => bytes))).toBeLessThan(6_000_000);
   });
 
-  it("counts a giant trace as too_large without fetching it", async () => {
+  it("counts an oversized trace as too_large without fetching it", async () => {
     const giant = aSpan({ n: 2, id: "b1", name: "upload", attributes: { body: "a".repeat(25_000_000) } });
     const window = await scanWith({}, { itemCount: 3 }, [...agentSpans(3), giant]);
-    expect(reasonsIn(window)).toEqual([undefined, "too_large", undefined]);
+    expect(listReasons(window)).toEqual([undefined, "too_large", undefined]);
     expect(window.pool[1]).toMatchObject({ traceId: traceId(2), agentName: "support", itemCount: 3 });
     expect(window.api.usage().bytes).toBeLessThan(10_000);
   });
@@ -94,11 +104,11 @@ describe("content of any size", () => {
       ...agentSpans(3),
       anAgentSpan({ n: 4, ask: "a".repeat(300_000) }),
     ]);
-    expect(reasonsIn(window)).toEqual([undefined, undefined, undefined, "too_large"]);
+    expect(listReasons(window)).toEqual([undefined, undefined, undefined, "too_large"]);
   });
 
   it("leaves the application's log lines where they are", async () => {
-    const { api, scan } = await logsFor();
+    const { api, scan } = await startLogsSource();
     api.addSpans(agentSpans(1));
     api.addRows("traces", [{ timestamp: TEN, operation_Id: traceId(1), message: "debug ".repeat(5000) }]);
     expect((await scan()).pool).toMatchObject([WHOLE]);
@@ -106,17 +116,17 @@ describe("content of any size", () => {
   });
 
   it("accounts for a listed trace whose rows are gone when they are fetched", async () => {
-    const { api, scan } = await logsFor({ now: () => (api.requests.length > 1 ? 0 : WINDOW.to) });
+    const { api, scan } = await startLogsSource({ now: () => (api.requests.length > 1 ? 0 : WINDOW.to) });
     api.addSpans(agentSpans(2));
     const window = await scan();
-    expect(reasonsIn(window)).toEqual(["no_content", "no_content"]);
+    expect(listReasons(window)).toEqual(["no_content", "no_content"]);
     expect(window.notes[0]).toContain("2 of the listed traces");
   });
 });
 
 describe("a survey for the doctor", () => {
   it("names the agents, their ids and counts, and the latest trace", async () => {
-    const { api, options } = await logsFor({ contentTable: "absent" });
+    const { api, options } = await startLogsSource({ contentTable: "absent" });
     api.addSpans([...agentSpans(2), anAgentSpan({ n: 3, agent: "billing", start: WINDOW.to - 5000 })]);
     expect(await surveyTraces(options, WINDOW)).toEqual({
       spans: 3,
@@ -137,7 +147,7 @@ describe("a survey for the doctor", () => {
     ["readable", agentSpans(1, { attributes: NO_MESSAGES }), { content: "missing", contentTable: "empty" }],
     ["readable", [], { content: "unknown", agents: [], recentTraceId: undefined }],
   ])("says whether content can be seen (%#)", async (contentTable, spans, expected) => {
-    const { api, options } = await logsFor({ contentTable });
+    const { api, options } = await startLogsSource({ contentTable });
     api.addSpans(spans, { content: "pointer" });
     expect(await surveyTraces(options, WINDOW)).toMatchObject(expected);
   });

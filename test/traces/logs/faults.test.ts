@@ -1,15 +1,15 @@
 import { describe, expect, it } from "vitest";
 import { logsSource } from "../../../src/traces/sources/logs/logs-source.ts";
 import { ServiceError } from "../../../src/util/errors.ts";
-import { agentSpans, anAgentSpan, isFetch, logsFor, scanOf } from "./support.ts";
+import { agentSpans, anAgentSpan, isFetch, startLogsSource, scanSource } from "./support.ts";
 
 async function logsWithTraces(count, settings = {}, sourceOptions = {}) {
-  const logs = await logsFor(settings, sourceOptions);
+  const logs = await startLogsSource(settings, sourceOptions);
   logs.api.addSpans(agentSpans(count), { content: "pointer" });
   return logs;
 }
 
-const failureOf = (scanning) =>
+const catchFailure = (scanning) =>
   scanning.then(
     () => expect.unreachable(),
     (error) => error,
@@ -43,18 +43,19 @@ describe("a partial result", () => {
   ])("that never ends is a failure, not a smaller pool (%#)", async (fault, when) => {
     const { api, scan } = await logsWithTraces(4);
     api.fail(fault, { when });
-    const error = await failureOf(scan({ maxPool: 16 }));
+    const error = await catchFailure(scan({ maxPool: 16 }));
     expect(error).toMatchObject({ kind: "transient", message: expect.stringContaining("partial result") });
     expect(api.requests.length).toBeLessThan(10);
   });
 });
 
-describe("a set-up fault", () => {
+describe("a setup failure", () => {
   it("names the role on 403, and is not tried again", async () => {
     const { api, scan } = await logsWithTraces(1);
     api.fail({ status: 403 });
-    expect(await failureOf(scan())).toMatchObject({
+    expect(await catchFailure(scan())).toMatchObject({
       kind: "setup",
+      code: "needs_logs_reader",
       message: expect.stringContaining("Log Analytics Reader"),
     });
     expect(api.requests).toHaveLength(1);
@@ -64,22 +65,27 @@ describe("a set-up fault", () => {
     [
       { resourceId: "/subscriptions/0/resourceGroups/x/providers/Microsoft.Insights/components/y" },
       "APPINSIGHTS_RESOURCE_ID",
+      "wrong_resource",
     ],
-    [{ audience: "https://api.loganalytics.us" }, "SPOTCHECK_LOGS_AUDIENCE"],
-  ])("names the setting: %j", async (options, setting) => {
+    [{ audience: "https://api.loganalytics.us" }, "SPOTCHECK_LOGS_AUDIENCE", undefined],
+  ])("names the setting: %j", async (options, setting, code) => {
     const { scan } = await logsWithTraces(1, {}, options);
-    expect(await failureOf(scan())).toMatchObject({ kind: "setup", message: expect.stringContaining(setting) });
+    expect(await catchFailure(scan())).toMatchObject({
+      kind: "setup",
+      code,
+      message: expect.stringContaining(setting),
+    });
   });
 
-  it("is none when the audience is that of a sovereign cloud's endpoint", async () => {
+  it("does not occur when the audience is that of a sovereign cloud's endpoint", async () => {
     const sovereign = { audience: "https://api.loganalytics.us" };
     expect((await (await logsWithTraces(1, sovereign, sovereign)).scan()).found).toBe(1);
   });
 
-  it.each(["requests", "dependencies"])("is raised when %s is dropped in silence", async (table) => {
+  it.each(["requests", "dependencies"])("is raised when %s is silently dropped", async (table) => {
     const { scan } = await logsWithTraces(1, { deniedTables: [table] });
     const message = expect.stringMatching(new RegExp(`App${table}.*Log Analytics Reader`, "i"));
-    expect(await failureOf(scan())).toMatchObject({ kind: "setup", message });
+    expect(await catchFailure(scan())).toMatchObject({ kind: "setup", message });
   });
 
   it("is only a note when the table of events is dropped", async () => {
@@ -90,7 +96,7 @@ describe("a set-up fault", () => {
   it("of the credential is passed on as it is", async () => {
     const refusal = new ServiceError("setup", "Could not get a token");
     const { scan } = await logsWithTraces(1, {}, { credential: { getToken: () => Promise.reject(refusal) } });
-    expect(await failureOf(scan())).toBe(refusal);
+    expect(await catchFailure(scan())).toBe(refusal);
   });
 });
 
@@ -111,14 +117,14 @@ describe("a busy or silent service", () => {
   it("has its Retry-After passed on, where that lies past the deadline", async () => {
     const { api, scan } = await logsWithTraces(1);
     api.fail({ status: 429, retryAfter: 300 });
-    expect(await failureOf(scan())).toMatchObject({ kind: "transient", retryAfterMs: 300_000 });
+    expect(await catchFailure(scan())).toMatchObject({ kind: "transient", retryAfterMs: 300_000 });
     expect(api.requests).toHaveLength(1);
   });
 
   it("is tried four times in all, by one layer", async () => {
     const { api, scan } = await logsWithTraces(1);
     api.fail({ status: 503, retryAfter: 0 });
-    expect(await failureOf(scan())).toMatchObject({ kind: "transient", message: expect.stringContaining("503") });
+    expect(await catchFailure(scan())).toMatchObject({ kind: "transient", message: expect.stringContaining("503") });
     expect(api.requests).toHaveLength(4);
   });
 
@@ -129,19 +135,19 @@ describe("a busy or silent service", () => {
   ])("is given up on at %s", async (_name, options, signal) => {
     const { api, scan } = await logsWithTraces(1, {}, options);
     api.fail("hang");
-    const error = await failureOf(scan({ signal: signal() }));
+    const error = await catchFailure(scan({ signal: signal() }));
     expect(error).toMatchObject({ kind: "transient", message: expect.stringContaining("deadline") });
   });
 
   it("gets five queries at once from all sources together, and a stuck agent holds up no other", async () => {
-    const { api, options } = await logsFor();
+    const { api, options } = await startLogsSource();
     const names = ["stuck", "a", "b", "c", "d", "e", "f", "g"];
     api.addSpans(names.map((agent, n) => anAgentSpan({ n, agent })));
     api.fail("hang", { when: ({ query }) => query.includes("stuck") });
     api.fail({ delayMs: 300 });
     const stop = new AbortController();
     const [stuck, ...others] = names.map((name) =>
-      scanOf(logsSource(options), { match: { name }, signal: stop.signal }),
+      scanSource(logsSource(options), { match: { name }, signal: stop.signal }),
     );
     expect((await Promise.all(others)).map(({ pool }) => pool[0].agentName)).toEqual(names.slice(1));
     expect(api.usage().mostAtOnce).toBe(5);

@@ -6,7 +6,7 @@ import { spansFromRows } from "../../../src/traces/sources/rows.ts";
 import { INGESTED_AT, runKusto } from "../../stand-ins/kusto/run-kusto.ts";
 import { SCHEMAS } from "../../stand-ins/kusto/schemas.ts";
 import { traceId } from "../../support/builders.ts";
-import { aChild, anAgentSpan, logsFor, TEN, WINDOW } from "./support.ts";
+import { aChild, anAgentSpan, startLogsSource, TEN, WINDOW } from "./support.ts";
 
 function matchedByKql(match, rows) {
   const tables = {
@@ -17,7 +17,7 @@ function matchedByKql(match, rows) {
 }
 
 const aRow = (i, name, customDimensions) => ({ timestamp: TEN, operation_Id: "t", id: `${i}`, name, customDimensions });
-const spanOf = (row) => spansFromRows([{ ...row, timestamp: new Date(row.timestamp) }]).spans[0];
+const toSpan = (row) => spansFromRows([{ ...row, timestamp: new Date(row.timestamp) }]).spans[0];
 
 describe("the matching rule in KQL", () => {
   const optional = (...values) => fc.constantFrom(undefined, ...values);
@@ -40,7 +40,7 @@ describe("the matching rule in KQL", () => {
 
   it.each(matches)("finds the spans that the rule for files finds, for %j", (match) => {
     const rows = spans.map(([name, bag], i) => aRow(i, name, JSON.parse(JSON.stringify(bag))));
-    const expected = rows.filter((row) => matchesAgent(spanOf(row), match)).map((row) => row.id);
+    const expected = rows.filter((row) => matchesAgent(toSpan(row), match)).map((row) => row.id);
     expect(expected.length).toBeGreaterThan(20);
     expect(matchedByKql(match, rows)).toEqual(expected);
   });
@@ -49,7 +49,7 @@ describe("the matching rule in KQL", () => {
     const rows = spans
       .filter(([name, bag]) => name.startsWith("invoke_agent") && bag["gen_ai.operation.name"] !== "chat")
       .map(([name, bag], i) => aRow(i, name, JSON.stringify({ ...bag, big: "cut here" }).slice(0, -5)));
-    const expected = rows.filter((row) => matchesAgent(spanOf(row), match)).map((row) => row.id);
+    const expected = rows.filter((row) => matchesAgent(toSpan(row), match)).map((row) => row.id);
     expect(expected.length).toBeGreaterThan(20);
     expect(matchedByKql(match, rows)).toEqual(expected);
   });
@@ -76,7 +76,7 @@ describe("the matching rule in KQL", () => {
 
 describe("finding an agent through the Logs API", () => {
   it("finds a span in requests, one with no agent id and one whose id has no version", async () => {
-    const { api, scan } = await logsFor();
+    const { api, scan } = await startLogsSource();
     api.addSpans([
       anAgentSpan({ n: 1, kind: 2 }),
       anAgentSpan({ n: 2, attributes: { "gen_ai.agent.id": undefined } }),
@@ -87,7 +87,7 @@ describe("finding an agent through the Logs API", () => {
   });
 
   it("never selects a judge's telemetry or its own", async () => {
-    const { api, scan } = await logsFor();
+    const { api, scan } = await startLogsSource();
     const about = { "gen_ai.agent.name": "support", "gen_ai.agent.id": "support:1" };
     api.addSpans([
       anAgentSpan({ n: 1, attributes: { "gen_ai.evaluation.name": "intent_resolution" } }),
@@ -105,7 +105,7 @@ describe("finding an agent through the Logs API", () => {
   });
 
   it("lists the agents seen when a name is misspelt", async () => {
-    const { api, scan } = await logsFor();
+    const { api, scan } = await startLogsSource();
     api.addSpans([anAgentSpan(), anAgentSpan({ n: 2, agent: "billing" })]);
     const { found, notes } = await scan({ match: { name: "suport" } });
     expect(found).toBe(0);
@@ -114,7 +114,7 @@ describe("finding an agent through the Logs API", () => {
   });
 
   it("tells a window whose agent spans have vanished from one with no spans at all", async () => {
-    const { api, scan } = await logsFor();
+    const { api, scan } = await startLogsSource();
     expect((await scan()).notes).toEqual([expect.stringContaining("no spans at all")]);
     api.addSpans([aChild({ n: 1 }), aChild({ n: 2, kind: 2 })]);
     expect((await scan()).notes).toEqual([expect.stringContaining("2 spans but no invoke_agent span")]);

@@ -4,7 +4,7 @@ import { SECOND } from "../../../src/util/time.ts";
 
 afterEach(() => vi.useRealTimers());
 
-it("starts at most 200 queries in any 30 seconds, and time in the line is not held against a query", async () => {
+it("starts at most 200 queries in any 30 seconds, and time in the queue does not count towards a deadline", async () => {
   vi.useFakeTimers();
   const starts = [];
   const query = () => runWithRetries(async () => starts.push(Date.now()), { deadlineMs: SECOND, signal: undefined });

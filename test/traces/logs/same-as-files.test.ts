@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { expect, it, onTestFinished } from "vitest";
 import { openTraceFiles } from "../../../src/traces/sources/files/file-source.ts";
 import { MINUTE } from "../../../src/util/time.ts";
-import { aChild, anAgentSpan, keyValues, logsFor, messages, NO_MESSAGES, scanOf, TEN } from "./support.ts";
+import { aChild, anAgentSpan, keyValues, startLogsSource, messages, NO_MESSAGES, scanSource, TEN } from "./support.ts";
 
 const chat = (ask, answer) => ({
   "gen_ai.operation.name": "chat",
@@ -47,7 +47,7 @@ const SPANS = [
   anAgentSpan({ n: 7, id: "a2" }),
 ];
 
-async function fileOf(spans) {
+async function writeSpans(spans) {
   const folder = mkdtempSync(join(tmpdir(), "spotcheck-"));
   writeFileSync(join(folder, "spans.json"), JSON.stringify({ resourceSpans: [{ scopeSpans: [{ spans }] }] }));
   const files = await openTraceFiles([join(folder, "spans.json")]);
@@ -59,11 +59,11 @@ async function fileOf(spans) {
 }
 
 it.each(["span", "both", "pointer"])("gives the same window as a file of the same spans (%s)", async (content) => {
-  const { api, scan } = await logsFor();
+  const { api, scan } = await startLogsSource();
   api.addSpans(SPANS, { content });
-  const [files, window] = [await fileOf(SPANS), await scan()];
+  const [files, window] = [await writeSpans(SPANS), await scan()];
   const answers = ["On its way.", "I cannot tell.", "Until six.", "", "On its way.", "On its way."];
   expect(window.pool.map((one) => one.answer)).toEqual(answers);
-  expect(window).toEqual(await scanOf(files));
-  expect(await scan({ maxPool: 3 })).toEqual(await scanOf(files, { maxPool: 3 }));
+  expect(window).toEqual(await scanSource(files));
+  expect(await scan({ maxPool: 3 })).toEqual(await scanSource(files, { maxPool: 3 }));
 });

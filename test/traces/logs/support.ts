@@ -57,20 +57,20 @@ export const agentSpans = (count, rest = {}) =>
 
 export const byTrace = (interactions) => interactions.toSorted((a, b) => a.traceId.localeCompare(b.traceId));
 
-export async function scanOf(source, overrides = {}) {
+export async function scanSource(source, overrides = {}) {
   const pool = [];
   const scan = await source.scan({ ...SCOPE, maxPool: 5000, earlierReads: [], ...overrides }, (one) => pool.push(one));
   return { ...scan, pool: byTrace(pool) };
 }
 
 /** A stand-in for this test, and a source that reads it through the real SDK and credential. */
-export async function logsFor(settings = {}, sourceOptions = {}) {
+export async function startLogsSource(settings = {}, sourceOptions = {}) {
   const api = await startLogsApi(settings);
   onTestFinished(() => api.close());
   const credential = lazyCredential(process.env);
   const options = { resourceId: api.resourceId, endpoint: api.url, credential, ...sourceOptions };
   const source = logsSource(options);
-  return { api, options, source, scan: (overrides = {}) => scanOf(source, overrides) };
+  return { api, options, source, scan: (overrides = {}) => scanSource(source, overrides) };
 }
 
 /** The queries that bring content, as opposed to the listing. */

@@ -7,7 +7,7 @@ import {
   agentSpans,
   anAgentSpan,
   byTrace,
-  logsFor,
+  startLogsSource,
   messages,
   NO_MESSAGES,
   SCOPE,
@@ -16,20 +16,20 @@ import {
 } from "./support.ts";
 
 const hour = (n) => ({ from: TEN + n * HOUR, to: TEN + (n + 1) * HOUR });
-const idsIn = ({ pool }) => pool.map((one) => one.traceId);
+const listIds = ({ pool }) => pool.map((one) => one.traceId);
 
 describe("a window of the Logs API", () => {
   it("holds its first instant and not its last", async () => {
-    const { api, scan } = await logsFor();
+    const { api, scan } = await startLogsSource();
     [TEN - 0.001, TEN, WINDOW.to - 0.001, WINDOW.to].forEach((ingestedAt, n) =>
       api.addSpans([anAgentSpan({ n })], { ingestedAt }),
     );
-    expect(idsIn(await scan())).toEqual([traceId(1), traceId(2)]);
+    expect(listIds(await scan())).toEqual([traceId(1), traceId(2)]);
   });
 
   it("takes a long, late span in exactly one window, however the ticks fall", async () => {
     let now = TEN;
-    const { api, scan } = await logsFor({ now: () => now });
+    const { api, scan } = await startLogsSource({ now: () => now });
     api.addSpans([anAgentSpan({ start: TEN - MINUTE, end: TEN + 7 * MINUTE })], { ingestedAt: TEN + 20 * MINUTE });
     const found = [];
     for (const quarter of [-1, 0, 1, 2]) {
@@ -41,7 +41,7 @@ describe("a window of the Logs API", () => {
   });
 
   it("goes by ingestion, for spans dated tomorrow, two days ago or last year", async () => {
-    const { api, scan } = await logsFor();
+    const { api, scan } = await startLogsSource();
     const starts = [TEN + DAY, TEN - 47 * HOUR, TEN - 365 * DAY];
     api.addSpans(
       starts.map((start, n) => anAgentSpan({ n, start })),
@@ -52,7 +52,7 @@ describe("a window of the Logs API", () => {
   });
 
   it("makes one candidate of a span that came twice, on either side of an edge", async () => {
-    const { api, scan } = await logsFor();
+    const { api, scan } = await startLogsSource();
     api.addSpans([anAgentSpan({ attributes: { "gen_ai.output.messages": undefined } })], { ingestedAt: WINDOW.to - 1 });
     api.addSpans([anAgentSpan()], { ingestedAt: WINDOW.to + 1 });
     expect(await scan()).toMatchObject({ found: 1, traffic: 1, pool: [{ answer: "On its way." }] });
@@ -60,13 +60,13 @@ describe("a window of the Logs API", () => {
   });
 
   it("makes two candidates of two traces that share a span id", async () => {
-    const { api, scan } = await logsFor();
+    const { api, scan } = await startLogsSource();
     api.addSpans(agentSpans(2));
     expect((await scan()).pool.map((one) => one.userText)).toEqual(["Where is order 1?", "Where is order 2?"]);
   });
 
   it("reads children that came long before their parent, or long after the window", async () => {
-    const { api, scan } = await logsFor();
+    const { api, scan } = await startLogsSource();
     const chat = (n) => ({
       n,
       attributes: {
@@ -82,14 +82,14 @@ describe("a window of the Logs API", () => {
   });
 
   it("counts traffic by itemCount, once for each interaction", async () => {
-    const { api, scan } = await logsFor();
+    const { api, scan } = await startLogsSource();
     api.addSpans([anAgentSpan(), anAgentSpan(), anAgentSpan({ id: "a2", kind: 2 })], { itemCount: 10 });
     api.addSpans([anAgentSpan({ n: 2 })], { itemCount: null });
     expect(await scan()).toMatchObject({ found: 2, traffic: 11, pool: [{ itemCount: 10 }, { itemCount: 1 }] });
   });
 
   it("counts the spans that came after their interaction was read, and no others", async () => {
-    const { api, scan } = await logsFor();
+    const { api, scan } = await startLogsSource();
     const add = (n, id, minutes) => api.addSpans([anAgentSpan({ n, id })], { ingestedAt: TEN + minutes * MINUTE });
     const [lastHour, hourBefore, unread] = [1, 2, 3];
     add(lastHour, "a1", -30);
@@ -108,12 +108,12 @@ describe("a window of the Logs API", () => {
   it("is thinned by the service, to the traces that a file would keep, at no greater cost", async () => {
     const costs = [];
     for (const count of [20, 2000]) {
-      const { api, scan } = await logsFor();
+      const { api, scan } = await startLogsSource();
       const spans = agentSpans(count, { ask: "Where is my order?" });
       api.addSpans(spans);
       const window = await scan({ maxPool: 20 });
       expect(window).toMatchObject({ found: count, traffic: count });
-      expect(idsIn(window)).toEqual(byTrace(thin(spans, 20)).map((span) => span.traceId));
+      expect(listIds(window)).toEqual(byTrace(thin(spans, 20)).map((span) => span.traceId));
       costs.push(api.usage());
     }
     expect(costs.map(({ queries }) => queries)).toEqual([2, 2]);
@@ -122,7 +122,7 @@ describe("a window of the Logs API", () => {
   });
 
   it("never takes an answer from the service's cache", async () => {
-    const { api, scan } = await logsFor();
+    const { api, scan } = await startLogsSource();
     const window = { from: Date.now() + DAY, to: Date.now() + DAY + HOUR };
     api.addSpans([anAgentSpan({ start: window.from })]);
     expect((await scan({ window })).found).toBe(1);
@@ -133,7 +133,7 @@ describe("a window of the Logs API", () => {
 
 describe("reading traces by id", () => {
   it("gives those of the agent in window or horizon, as a scan gave them, in the order asked", async () => {
-    const { api, scan, source } = await logsFor();
+    const { api, scan, source } = await startLogsSource();
     api.addSpans([...agentSpans(2), anAgentSpan({ n: 3, agent: "billing" })]);
     api.addSpans([anAgentSpan({ n: 4, start: TEN - 5 * HOUR }), anAgentSpan({ n: 5, start: TEN - 2 * DAY })]);
     const read = await source.read(SCOPE, [2, 4, 3, 5, 99, 2].map(traceId));
@@ -142,7 +142,7 @@ describe("reading traces by id", () => {
   });
 
   it("asks nothing for no ids", async () => {
-    const { api, source } = await logsFor();
+    const { api, source } = await startLogsSource();
     expect(await source.read(SCOPE, [])).toEqual([]);
     expect(api.requests).toEqual([]);
   });
