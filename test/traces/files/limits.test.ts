@@ -46,17 +46,17 @@ test("an attribute at the limit is read, and a longer one is too large", async (
 });
 
 test("an interaction at the limit is judged, and a larger one is not", async () => {
-  const asking = (chars) => readFirst({ input: [text("user", "a".repeat(chars))] });
-  const { query, response, toolDefinitions } = await asking(1);
+  const readRequest = (chars) => readFirst({ input: [text("user", "a".repeat(chars))] });
+  const { query, response, toolDefinitions } = await readRequest(1);
   const spare = MAX_INTERACTION_BYTES - JSON.stringify([query, response, toolDefinitions]).length;
-  expect((await asking(spare + 1)).damage).toBeUndefined();
-  expect((await asking(spare + 2)).damage).toBe("too_large");
+  expect((await readRequest(spare + 1)).damage).toBeUndefined();
+  expect((await readRequest(spare + 2)).damage).toBe("too_large");
 });
 
 test("messages nested to the limit are read, and deeper ones are too large", async () => {
-  const asking = (levels) => readFirst({ input: `[{"role":"user","content":"Hi","more":${nested(levels - 2)}}]` });
-  expect((await asking(MAX_NESTING)).userText).toBe("Hi");
-  expect((await asking(MAX_NESTING + 1)).damage).toBe("too_large");
+  const readRequest = (levels) => readFirst({ input: `[{"role":"user","content":"Hi","more":${nested(levels - 2)}}]` });
+  expect((await readRequest(MAX_NESTING)).userText).toBe("Hi");
+  expect((await readRequest(MAX_NESTING + 1)).damage).toBe("too_large");
 });
 
 test("a too deeply nested row with an ambiguous date is left out, in input too large to hold", async () => {
