@@ -1,13 +1,13 @@
 import { rateDifference } from "../src/stats/difference.ts";
 import {
-  delayOf,
-  incidentsIn,
+  measureDelay,
+  countIncidents,
   median,
   poisson,
   randomFrom,
   steady,
   stepAt,
-  swinging,
+  seasonal,
   WEEK,
 } from "../test/alerts/simulation.ts";
 import { recordedPairs } from "./recorded-pairs.ts";
@@ -19,13 +19,13 @@ const DAYS_90 = 90 * 24;
 const about = (perHour) => (_hour, random) => poisson(random, perHour);
 const tenfold = (low) => (hour) => (hour % 24 < 12 ? low : 10 * low);
 const officeHours = (perHour) => (hour, random) => (hour % 24 >= 8 && hour % 24 < 18 ? poisson(random, perHour) : 0);
-const swing = swinging(steady(0.9), 0.03);
+const swing = seasonal(steady(0.9), 0.03);
 
 /** Every count starts on the agent's first day, so it includes the time when only one day of history was there. */
 const HEALTHY = {
   ...Object.fromEntries([0.5, 0.7, 0.9, 0.97, 0.99].map((rate) => [`${rate * 100}%`, { rate: steady(rate) }])),
   "90%, daily swing of ±3 points": { rate: swing },
-  "97%, the same swing": { rate: swinging(steady(0.97), 0.03) },
+  "97%, the same swing": { rate: seasonal(steady(0.97), 0.03) },
   "90%, swing, 100 random picks": { rate: swing, budget: 200 },
   "90%, swing, volume 500 and 5,000": { rate: swing, traffic: tenfold(500) },
   "90%, swing, volume 5 and 50, judged whole": { rate: swing, traffic: tenfold(5) },
@@ -64,7 +64,7 @@ const CHANGES = {
   "90% to 85%": drop(0.9, 0.85),
   "99% to 90%": drop(0.99, 0.9),
   "50% to 40%": drop(0.5, 0.4),
-  "90% to 80%, with the swing": (at) => ({ rate: swinging(stepAt(at, 0.9, 0.8), 0.03) }),
+  "90% to 80%, with the swing": (at) => ({ rate: seasonal(stepAt(at, 0.9, 0.8), 0.03) }),
   "90% to 60%, 2 traces an hour": drop(0.9, 0.6, { traffic: about(2) }),
   "90% to 60%, 30 turns an hour in conversations of 5": drop(0.9, 0.6, { traffic: about(30), turns: 5 }),
   "90% to 70% under a floor of 80%": drop(0.9, 0.7, { kind: "floor", floor: 0.8 }),
@@ -80,7 +80,7 @@ const CHANGES = {
 
 function falseAlarms() {
   const rows = Object.entries(HEALTHY).map(([name, scenario]) => {
-    const perAgent = (hours) => mean(range(AGENTS).map((seed) => incidentsIn(seed, scenario, hours)));
+    const perAgent = (hours) => mean(range(AGENTS).map((seed) => countIncidents(seed, scenario, hours)));
     const [firstWeek, all] = [perAgent(WEEK), perAgent(WEEK + DAYS_90)];
     const fromDayOne = firstWeek + ((all - firstWeek) * 84) / 90;
     return { agent: name, "after a week": (all - firstWeek).toFixed(2), "after a day": fromDayOne.toFixed(2) };
@@ -92,11 +92,13 @@ function delays() {
   const rows = Object.entries(CHANGES).map(([change, scenarioAt]) => {
     // Each agent's change comes at another time of day.
     const after = (history) =>
-      median(range(8 * AGENTS).map((seed) => delayOf(seed, scenarioAt(history + (seed % 24)), history + (seed % 24))));
+      median(
+        range(8 * AGENTS).map((seed) => measureDelay(seed, scenarioAt(history + (seed % 24)), history + (seed % 24))),
+      );
     return { change, "after a week": after(WEEK), "after a day": after(24) };
   });
-  const mended = { rate: (hour) => (hour >= WEEK && hour < WEEK + 48 ? 0.8 : 0.9) };
-  const recovery = median(range(8 * AGENTS).map((seed) => delayOf(seed, mended, WEEK + 48, { open: false })));
+  const fixed = { rate: (hour) => (hour >= WEEK && hour < WEEK + 48 ? 0.8 : 0.9) };
+  const recovery = median(range(8 * AGENTS).map((seed) => measureDelay(seed, fixed, WEEK + 48, { open: false })));
   rows.push({ change: "recovery from 80% to 90%", "after a week": recovery, "after a day": "" });
   printTable(`Median windows until the alert, of ${8 * AGENTS} agents`, rows);
 }

@@ -1,9 +1,9 @@
 import type { Rate } from "../src/model/results.ts";
 import { drawSample } from "../src/sampling/draw.ts";
-import { estimate as estimateOf } from "../src/stats/estimate.ts";
+import { estimate as estimateRates } from "../src/stats/estimate.ts";
 import { poolRates, wilsonBounds } from "../src/stats/rate.ts";
 import { poolOf } from "./exchanges.ts";
-import { type Conditions, simulateWindow, trueRatesOf } from "./judged-windows.ts";
+import { type Conditions, simulateWindow, computeTrueRates } from "./judged-windows.ts";
 import { type Exchange, loadCorpus, loadTrafficTool, mean, printTable, range, type TrafficTool } from "./support.ts";
 
 const WINDOWS = 10_000;
@@ -29,7 +29,7 @@ const CASES: Record<string, Partial<Conditions>> = {
 
 const points = (share: number): string => (100 * share).toFixed(2);
 
-function accuracyOf(rates: (Rate | null)[], truth: number) {
+function measureAccuracy(rates: (Rate | null)[], truth: number) {
   const given = rates.filter((rate) => rate !== null);
   return {
     bias: points(mean(given.map((rate) => rate.estimate)) - truth),
@@ -43,18 +43,18 @@ function judge(conditions: Conditions, next: () => number) {
   const passedShare = (some: typeof picks) => mean(some.map(({ outcome }) => Number(outcome === "passed")));
   const random = scored.filter((pick) => pick.pickedAs === "random");
   const wilson = random.length > 0 ? wilsonBounds(passedShare(random), random.length) : undefined;
-  return { ...estimateOf(picks, traffic), raw: passedShare(scored), wilson };
+  return { ...estimateRates(picks, traffic), raw: passedShare(scored), wilson };
 }
 
 type Judged = ReturnType<typeof judge>;
 
 function windowFigures(results: Judged[], conditions: Conditions) {
-  const truth = trueRatesOf(conditions);
-  const pass = accuracyOf(
+  const truth = computeTrueRates(conditions);
+  const pass = measureAccuracy(
     results.map((one) => one.passRate),
     truth.passRate,
   );
-  const success = accuracyOf(
+  const success = measureAccuracy(
     results.map((one) => one.successRate),
     truth.successRate,
   );
@@ -83,16 +83,18 @@ function pooledFigures(parts: Conditions[], next: () => number) {
   // Simulating every window of every pool anew would take hours, so each kind of window is simulated many times, once.
   const kinds = [...new Set(parts.map((part) => JSON.stringify(part)))];
   const stock = kinds.map((kind) => range(WINDOWS).map(() => judge(JSON.parse(kind), next)));
-  const shelves = parts.map((part) => stock[kinds.indexOf(JSON.stringify(part))]!);
-  const pools = range(POOLS).map(() => shelves.map((shelf) => shelf[Math.floor(next() * shelf.length)]!));
+  const windowsByPart = parts.map((part) => stock[kinds.indexOf(JSON.stringify(part))]!);
+  const pools = range(POOLS).map(() =>
+    windowsByPart.map((candidates) => candidates[Math.floor(next() * candidates.length)]!),
+  );
   const inTwoSteps = (rates: (Rate | null)[]) =>
     poolRates(range(4).flatMap((part) => poolRates(rates.flatMap((rate, i) => (i % 4 === part && rate) || [])) ?? []));
-  const figuresOf = (name: "passRate" | "successRate") =>
-    accuracyOf(
+  const measurePools = (name: "passRate" | "successRate") =>
+    measureAccuracy(
       pools.map((pool) => inTwoSteps(pool.map((one) => one[name]))),
-      trueRatesOf(parts[0]!)[name],
+      computeTrueRates(parts[0]!)[name],
     );
-  const [pass, success] = [figuresOf("passRate"), figuresOf("successRate")];
+  const [pass, success] = [measurePools("passRate"), measurePools("successRate")];
   return { bias: pass.bias, "held %": pass.held, "success bias": success.bias, "success held %": success.held };
 }
 
@@ -106,10 +108,10 @@ function corpusFigures(tool: TrafficTool, exchanges: Exchange[]) {
     const picks = drawSample(poolOf(traffic), { budget: 50, randomShare: 0.5, seed: `${seed}`, memory: [] }).map(
       (pick) => ({ ...pick, outcome: traffic[Number(pick.traceId)]!.passed ? "passed" : "failed" }) as const,
     );
-    const { passRate } = estimateOf(picks, { traffic: traffic.length, brokenTraffic: 0, faultTraffic: 0 });
+    const { passRate } = estimateRates(picks, { traffic: traffic.length, brokenTraffic: 0, faultTraffic: 0 });
     return { passRate, raw: mean(picks.map(({ outcome }) => Number(outcome === "passed"))) };
   });
-  const { bias, held } = accuracyOf(
+  const { bias, held } = measureAccuracy(
     results.map((one) => one.passRate),
     truth,
   );

@@ -33,7 +33,7 @@ const USUAL_FACTOR = (1 - ODD_SHARE * ODD_FACTOR) / (1 - ODD_SHARE);
 const countFactor = (itemCount: number) => 1 + itemCount / 20;
 
 /** The ten commonest conversations, the first a fifth of the traffic. Each always ends the same way. */
-function heavyOf({ heavy, rate, skipped }: Conditions): { share: number; outcome: Outcome }[] {
+function listCommonConversations({ heavy, rate, skipped }: Conditions): { share: number; outcome: Outcome }[] {
   const failing = rate > 0.95 ? [] : rate > 0.7 ? [9] : [1, 2, 3, 4, 9];
   const applying = [1, 5, 6, 9];
   return Array.from({ length: heavy ? 10 : 0 }, (_, rank) => ({
@@ -43,28 +43,28 @@ function heavyOf({ heavy, rate, skipped }: Conditions): { share: number; outcome
 }
 
 /** The share of traffic that the evaluator applies to, and the failure rate of unique traces that gives `rate`. */
-function processOf(conditions: Conditions) {
-  const heavy = heavyOf(conditions);
-  const shareOf = (...outcomes: Outcome[]) => sumBy(heavy, (one) => (outcomes.includes(one.outcome) ? one.share : 0));
-  const unique = (1 - shareOf("passed", "failed", "skipped")) * (1 - conditions.skipped);
-  const applies = shareOf("passed", "failed") + unique;
-  return { heavy, applies, failure: ((1 - conditions.rate) * applies - shareOf("failed")) / unique };
+function deriveFailureModel(conditions: Conditions) {
+  const heavy = listCommonConversations(conditions);
+  const sumShares = (...outcomes: Outcome[]) => sumBy(heavy, (one) => (outcomes.includes(one.outcome) ? one.share : 0));
+  const unique = (1 - sumShares("passed", "failed", "skipped")) * (1 - conditions.skipped);
+  const applies = sumShares("passed", "failed") + unique;
+  return { heavy, applies, failure: ((1 - conditions.rate) * applies - sumShares("failed")) / unique };
 }
 
-export function trueRatesOf(conditions: Conditions) {
-  const applies = (1 - conditions.crashed) * processOf(conditions).applies;
+export function computeTrueRates(conditions: Conditions) {
+  const applies = (1 - conditions.crashed) * deriveFailureModel(conditions).applies;
   return { passRate: conditions.rate, successRate: (conditions.rate * applies) / (applies + conditions.crashed) };
 }
 
 function simulatePool(conditions: Conditions, next: () => number): { cases: Case[]; faultItems: number } {
-  const { heavy, failure } = processOf(conditions);
+  const { heavy, failure } = deriveFailureModel(conditions);
   const { itemCounts } = conditions;
   const meanFactor = sumBy(itemCounts, (count) => count * countFactor(count)) / sumBy(itemCounts, (count) => count);
   const signals = { block: new Int32Array(), start: 0, end: 0, length: 0 };
-  const caseOf = (odd: boolean, outcome: Outcome): Case => {
+  const makeCase = (odd: boolean, outcome: Outcome): Case => {
     return { traceId: "", version: null, signals, copies: 0, items: 0, odd, outcome };
   };
-  const cases = heavy.map(({ outcome }) => caseOf(false, outcome));
+  const cases = heavy.map(({ outcome }) => makeCase(false, outcome));
   let faultItems = 0;
   for (let trace = 0; trace < conditions.traces; trace++) {
     const items = itemCounts[Math.floor(next() * itemCounts.length)]!;
@@ -77,7 +77,7 @@ function simulatePool(conditions: Conditions, next: () => number): { cases: Case
     if (place < 0) {
       const odd = next() < ODD_SHARE;
       const fails = next() < (failure * (odd ? ODD_FACTOR : USUAL_FACTOR) * countFactor(items)) / meanFactor;
-      place = cases.push(caseOf(odd, next() < conditions.skipped ? "skipped" : fails ? "failed" : "passed")) - 1;
+      place = cases.push(makeCase(odd, next() < conditions.skipped ? "skipped" : fails ? "failed" : "passed")) - 1;
     }
     cases[place]!.copies++;
     cases[place]!.items += items;
@@ -89,7 +89,7 @@ function simulatePool(conditions: Conditions, next: () => number): { cases: Case
 export function simulateWindow(conditions: Conditions, next: () => number): { picks: JudgedPick[]; traffic: Traffic } {
   const { budget, thinning, traces } = conditions;
   const { cases, faultItems } = simulatePool(conditions, next);
-  const pickOf = (place: number, pickedAs: JudgedPick["pickedAs"], items: number, certain = false): JudgedPick => ({
+  const makePick = (place: number, pickedAs: JudgedPick["pickedAs"], items: number, certain = false): JudgedPick => ({
     pickedAs,
     certain,
     weight: items * thinning,
@@ -99,15 +99,15 @@ export function simulateWindow(conditions: Conditions, next: () => number): { pi
   const faultTraffic = faultItems * thinning;
   const all = sumBy(cases, (one) => one.items) * thinning + faultTraffic;
   const traffic = { traffic: all, brokenTraffic: faultTraffic, faultTraffic, interactions: traces };
-  if (cases.length <= budget) return { picks: cases.map((one, place) => pickOf(place, "all", one.items)), traffic };
+  if (cases.length <= budget) return { picks: cases.map((one, place) => makePick(place, "all", one.items)), traffic };
   const odd = cases
     .map((_, place) => place)
     .filter((place) => cases[place]!.odd)
     .slice(0, budget / 2);
   const random = drawInProportion(cases, new Set(odd), budget / 2, `${next()}`);
   const picks = [
-    ...odd.map((place) => pickOf(place, "diverse", cases[place]!.items)),
-    ...random.map(({ index, items, certain }) => pickOf(index, "random", items, certain)),
+    ...odd.map((place) => makePick(place, "diverse", cases[place]!.items)),
+    ...random.map(({ index, items, certain }) => makePick(index, "random", items, certain)),
   ];
   return { picks, traffic };
 }

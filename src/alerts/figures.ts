@@ -1,3 +1,4 @@
+// Reduces a run to the few numbers that the alerts need. They are stored in the alert state, so they hold no user text.
 import * as z from "zod";
 import type { Agent } from "../config/agent.ts";
 import { sampleSchema } from "../stats/rate.ts";
@@ -22,7 +23,6 @@ const evaluatorFiguresSchema = openObject({
 });
 export type EvaluatorFigures = z.infer<typeof evaluatorFiguresSchema>;
 
-/** All that the alerts need to know of one window. No users' text. */
 export const figuresSchema = openObject({
   run: z.string(),
   from: z.number(),
@@ -34,41 +34,41 @@ export const figuresSchema = openObject({
   /** Why the run as a whole failed. */
   failure: z.string().optional(),
   evaluators: z.array(evaluatorFiguresSchema),
-  /** A backfilled window among live ones: it adds to baselines, and is not itself tested. */
+  /** Marks a backfilled window among live ones. It extends the baselines and is not tested itself. */
   baselineOnly: z.boolean().optional(),
 });
-export type Figures = z.infer<typeof figuresSchema>;
+export type WindowFigures = z.infer<typeof figuresSchema>;
 
-export function floorOf(floor: Agent["floor"], evaluator: string): number | undefined {
+export function findFloor(floor: Agent["floor"], evaluator: string): number | undefined {
   if (typeof floor !== "object") return floor;
   return Object.hasOwn(floor, evaluator) ? floor[evaluator] : undefined;
 }
 
-const outcomeOf = (item: Item, evaluator: string): string | undefined => item.results?.[evaluator]?.outcome;
+const getOutcome = (item: Item, evaluator: string): string | undefined => item.results?.[evaluator]?.outcome;
 
-function evaluatorFigures(name: string, summary: EvaluatorSummary, items: Item[]): EvaluatorFigures {
+function extractEvaluatorFigures(name: string, summary: EvaluatorSummary, items: Item[]): EvaluatorFigures {
   const { series, passed, failed, errored, missing, successRate, cause } = summary;
   const figures: EvaluatorFigures = { name, series, scored: passed + failed, unscored: errored + missing };
-  // With no score at all, a rate would hold the broken traces alone.
+  // If every verdict is missing, the success rate would reflect only the broken traces.
   if (successRate && successRate.effectiveSize > 0 && (figures.scored > 0 || figures.unscored === 0)) {
     const size = Math.min(successRate.effectiveSize, measureWorstCaseSize(items, name));
     figures.success = { rate: successRate.estimate, size };
   }
   if (cause) figures.cause = cause.slice(0, MAX_CAUSE_LENGTH);
   if (summary.safety && failed > 0) {
-    const traceIds = items.flatMap((item) => (outcomeOf(item, name) === "failed" && item.traceId) || []);
+    const traceIds = items.flatMap((item) => (getOutcome(item, name) === "failed" && item.traceId) || []);
     figures.unsafe = { count: failed, traceIds: traceIds.slice(0, MAX_TRACE_IDS) };
   }
   return figures;
 }
 
-function intactShare({ funnel }: Summary): Sample | undefined {
+function measureIntactShare({ funnel }: Summary): Sample | undefined {
   const size = funnel ? funnel.found - funnel.thinned : 0;
   if (!funnel || size === 0) return undefined;
   return { rate: 1 - sumBy(Object.values(funnel.broken), (count) => count) / size, size };
 }
 
-export function figuresOf(summary: Summary, items: Item[], floor: Agent["floor"]): Figures {
+export function extractFigures(summary: Summary, items: Item[], floor: Agent["floor"]): WindowFigures {
   const { status, funnel, notes } = summary;
   const wasRead = funnel !== null || (status !== "failed" && status !== "skipped");
   return {
@@ -76,11 +76,11 @@ export function figuresOf(summary: Summary, items: Item[], floor: Agent["floor"]
     from: Date.parse(summary.window.from),
     to: Date.parse(summary.window.to),
     empty: wasRead ? (funnel ? funnel.found === 0 : status === "empty") : undefined,
-    intact: intactShare(summary),
+    intact: measureIntactShare(summary),
     failure: status === "failed" ? (notes.join(" ") || "The run failed.").slice(0, MAX_CAUSE_LENGTH) : undefined,
     evaluators: Object.entries(summary.evaluators).map(([name, evaluator]) => ({
-      ...evaluatorFigures(name, evaluator, items),
-      floor: floorOf(floor, name),
+      ...extractEvaluatorFigures(name, evaluator, items),
+      floor: findFloor(floor, name),
     })),
   };
 }

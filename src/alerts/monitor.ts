@@ -1,32 +1,35 @@
+// A monitor holds all of one agent's detectors, and `observe` advances it by one window. A track stores the windows
+// from which a monitor is replayed. To add a detector, give it a key in `monitorSchema`, advance it in `observe`, and
+// report it in open-alerts.ts.
 import * as z from "zod";
 import { openObject } from "../model/open-schemas.ts";
-import { pooled } from "../stats/history.ts";
+import { poolBlocks } from "../stats/history.ts";
 import { unscoredShare } from "../stats/rate.ts";
 import { compareText } from "../util/collections.ts";
 import { DAY } from "../util/time.ts";
-import { type EvaluatorFigures, type Figures, figuresSchema, MAX_TRACE_IDS } from "./figures.ts";
+import { type EvaluatorFigures, type WindowFigures, figuresSchema, MAX_TRACE_IDS } from "./figures.ts";
 import {
-  DOUBTFUL_SHARE,
-  NEW_SCORING_WATCH,
-  scoringWatchSchema,
-  silenceWatchSchema,
-  watchForSilence,
-  watchScoring,
+  UNTRUSTED_UNSCORED_SHARE,
+  NEW_SCORING_DETECTOR,
+  scoringDetectorSchema,
+  silenceDetectorSchema,
+  detectSilence,
+  detectUnscored,
 } from "./outage-detectors.ts";
 import {
-  type DropWatch,
-  dropWatchSchema,
-  floorWatchSchema,
-  learn,
-  NEW_DROP_WATCH,
-  NEW_FLOOR_WATCH,
-  type Reading,
-  watchFloor,
-  watchForDrop,
+  type DropDetector,
+  dropDetectorSchema,
+  floorDetectorSchema,
+  extendBaseline,
+  NEW_DROP_DETECTOR,
+  NEW_FLOOR_DETECTOR,
+  type Observation,
+  detectFloorBreach,
+  detectDrop,
 } from "./rate-detectors.ts";
 
-/** Whole pools are counted, so more evidence costs hardly any time, and breakage comes in bursts. */
-const BROKEN_TRACES_CAUTION = 1.5;
+/** Broken traces come in bursts and are counted over the whole pool, so a higher threshold costs little delay. */
+const BROKEN_TRACES_THRESHOLD_SCALE = 1.5;
 
 const safetySchema = openObject({
   since: z.number(),
@@ -36,46 +39,46 @@ const safetySchema = openObject({
 });
 type SafetyIncident = z.infer<typeof safetySchema>;
 
-const seriesWatchSchema = openObject({
+const seriesDetectorsSchema = openObject({
   name: z.string(),
   series: z.string(),
-  drop: dropWatchSchema,
-  floor: floorWatchSchema,
-  scoring: scoringWatchSchema,
+  drop: dropDetectorSchema,
+  floor: floorDetectorSchema,
+  scoring: scoringDetectorSchema,
   safety: safetySchema.optional(),
 });
-export type SeriesWatch = z.infer<typeof seriesWatchSchema>;
+export type SeriesDetectors = z.infer<typeof seriesDetectorsSchema>;
 
-/** What is known of one agent after some windows, taken in order. */
+/** The state of one agent's detectors. `intact` follows the share of traces that are not broken. */
 export const monitorSchema = openObject({
-  evaluators: z.array(seriesWatchSchema),
-  intact: dropWatchSchema,
-  silence: silenceWatchSchema.optional(),
+  evaluators: z.array(seriesDetectorsSchema),
+  intact: dropDetectorSchema,
+  silence: silenceDetectorSchema.optional(),
   failure: openObject({ since: z.number(), cause: z.string() }).optional(),
 });
 export type Monitor = z.infer<typeof monitorSchema>;
 
-export const NEW_MONITOR: Monitor = { evaluators: [], intact: NEW_DROP_WATCH };
+export const NEW_MONITOR: Monitor = { evaluators: [], intact: NEW_DROP_DETECTOR };
 
-/** Where much went unscored, the rate is taken at its best, so that it can show a drop but nothing else. */
-function readingOf(figures: EvaluatorFigures, poorlyCovered: boolean): Reading | undefined {
+/** If many picks went unscored they are taken to have passed, so that the rate can show only a drop. */
+function toObservation(figures: EvaluatorFigures, poorlyCovered: boolean): Observation | undefined {
   if (!figures.success) return undefined;
   const share = unscoredShare(figures);
-  if (!poorlyCovered && share < DOUBTFUL_SHARE) return { sample: figures.success, trusted: true };
+  if (!poorlyCovered && share < UNTRUSTED_UNSCORED_SHARE) return { sample: figures.success, trusted: true };
   return { sample: { ...figures.success, rate: figures.success.rate * (1 - share) + share }, trusted: false };
 }
 
-function nextDrop(watch: DropWatch, window: Figures, reading: Reading | undefined): DropWatch {
-  if (!reading) return watch;
-  if (window.baselineOnly) return reading.trusted ? learn(watch, window, reading.sample) : watch;
-  if (reading.trusted) return watchForDrop(watch, window, reading);
-  if (watch.past.blocks.length === 0) return watch;
-  // A flattered rate must not raise the baseline, or the judge's mending would look like a regression.
-  const rate = Math.min(reading.sample.rate, pooled(watch.past.blocks).rate);
-  return watchForDrop(watch, window, { ...reading, sample: { ...reading.sample, rate } });
+function updateDrop(detector: DropDetector, window: WindowFigures, observation: Observation | undefined): DropDetector {
+  if (!observation) return detector;
+  if (window.baselineOnly) return observation.trusted ? extendBaseline(detector, window, observation.sample) : detector;
+  if (observation.trusted) return detectDrop(detector, window, observation);
+  if (detector.past.blocks.length === 0) return detector;
+  // An optimistic rate must not raise the baseline, or fixing the judge would look like a regression.
+  const rate = Math.min(observation.sample.rate, poolBlocks(detector.past.blocks).rate);
+  return detectDrop(detector, window, { ...observation, sample: { ...observation.sample, rate } });
 }
 
-function nextSafety(open: SafetyIncident | undefined, window: Figures, { unsafe, scored }: EvaluatorFigures) {
+function updateSafety(open: SafetyIncident | undefined, window: WindowFigures, { unsafe, scored }: EvaluatorFigures) {
   if (!unsafe) return open && scored > 0 && window.to - open.last >= DAY ? undefined : open;
   return {
     since: open?.since ?? window.from,
@@ -85,74 +88,81 @@ function nextSafety(open: SafetyIncident | undefined, window: Figures, { unsafe,
   };
 }
 
-function nextSeries(previous: SeriesWatch | undefined, window: Figures, figures: EvaluatorFigures): SeriesWatch {
+function updateSeries(
+  previous: SeriesDetectors | undefined,
+  window: WindowFigures,
+  figures: EvaluatorFigures,
+): SeriesDetectors {
   const { name, series } = figures;
-  const watch: SeriesWatch =
+  const detector: SeriesDetectors =
     previous?.series === series
       ? previous
       : {
           name,
           series,
-          drop: NEW_DROP_WATCH,
-          floor: NEW_FLOOR_WATCH,
-          // A broken judge is not mended by a new name, only by scores.
-          scoring: previous?.scoring ?? NEW_SCORING_WATCH,
+          drop: NEW_DROP_DETECTOR,
+          floor: NEW_FLOOR_DETECTOR,
+          // A new series does not end a judging incident; only scores do.
+          scoring: previous?.scoring ?? NEW_SCORING_DETECTOR,
           safety: previous?.safety,
         };
-  if (window.baselineOnly) return { ...watch, drop: nextDrop(watch.drop, window, readingOf(figures, false)) };
+  if (window.baselineOnly)
+    return { ...detector, drop: updateDrop(detector.drop, window, toObservation(figures, false)) };
 
-  const scoring = watchScoring(watch.scoring, window, figures);
-  const reading = readingOf(figures, scoring.poorSince !== undefined);
+  const scoring = detectUnscored(detector.scoring, window, figures);
+  const observation = toObservation(figures, scoring.poorSince !== undefined);
   return {
     name,
     series,
-    drop: nextDrop(watch.drop, window, reading),
-    floor: watchFloor(watch.floor, window, figures.floor, reading),
+    drop: updateDrop(detector.drop, window, observation),
+    floor: detectFloorBreach(detector.floor, window, figures.floor, observation),
     scoring,
-    safety: nextSafety(watch.safety, window, figures),
+    safety: updateSafety(detector.safety, window, figures),
   };
 }
 
-function nextEvaluators({ evaluators }: Monitor, window: Figures): SeriesWatch[] {
-  const named = (name: string) => evaluators.find((watch) => watch.name === name);
+function updateEvaluators({ evaluators }: Monitor, window: WindowFigures): SeriesDetectors[] {
+  const findDetectors = (name: string) => evaluators.find((detector) => detector.name === name);
   if (window.evaluators.length === 0) return evaluators;
-  if (!window.baselineOnly) return window.evaluators.map((figures) => nextSeries(named(figures.name), window, figures));
-  // A backfill under other settings never displaces a series that is being watched.
-  const taught = window.evaluators
-    .filter(({ name, series }) => (named(name)?.series ?? series) === series)
-    .map((figures) => nextSeries(named(figures.name), window, figures));
-  return [...taught, ...evaluators.filter((watch) => !taught.some(({ name }) => name === watch.name))];
+  if (!window.baselineOnly)
+    return window.evaluators.map((figures) => updateSeries(findDetectors(figures.name), window, figures));
+  // A backfill with other settings never replaces the series that is being monitored.
+  const extended = window.evaluators
+    .filter(({ name, series }) => (findDetectors(name)?.series ?? series) === series)
+    .map((figures) => updateSeries(findDetectors(figures.name), window, figures));
+  return [...extended, ...evaluators.filter((detector) => !extended.some(({ name }) => name === detector.name))];
 }
 
-function nextFailure({ failure }: Monitor, window: Figures): Monitor["failure"] {
+function updateFailure({ failure }: Monitor, window: WindowFigures): Monitor["failure"] {
   if (window.baselineOnly) return failure;
-  // Where picks went unscored, each evaluator's own watch has the better cause.
+  // If picks went unscored, each evaluator's scoring detector has a more specific cause.
   if (window.failure && !window.evaluators.some(({ unscored }) => unscored > 0)) {
     return { since: failure?.since ?? window.from, cause: window.failure };
   }
   return window.empty === false && !window.failure ? undefined : failure;
 }
 
-export function observe(monitor: Monitor, window: Figures): Monitor {
+export function observe(monitor: Monitor, window: WindowFigures): Monitor {
   const { intact, empty, baselineOnly } = window;
   return {
-    evaluators: nextEvaluators(monitor, window),
-    intact: nextDrop(
+    evaluators: updateEvaluators(monitor, window),
+    intact: updateDrop(
       monitor.intact,
       window,
-      intact && { sample: intact, trusted: true, caution: BROKEN_TRACES_CAUTION },
+      intact && { sample: intact, trusted: true, thresholdScale: BROKEN_TRACES_THRESHOLD_SCALE },
     ),
-    silence: empty === undefined ? monitor.silence : watchForSilence(monitor.silence, window, empty, !baselineOnly),
-    failure: nextFailure(monitor, window),
+    silence: empty === undefined ? monitor.silence : detectSilence(monitor.silence, window, empty, !baselineOnly),
+    failure: updateFailure(monitor, window),
   };
 }
-
-// Runs finish in any order, and some twice. So the latest windows are kept as they are and replayed in window order;
-// only older ones are folded into a checkpoint for good.
 
 /** More than the week of hourly windows that a catch-up can bring. */
 const KEPT_WINDOWS = 200;
 
+/**
+ * Runs finish in any order, and some finish twice. So the latest windows are stored as they are and replayed in order,
+ * and only older ones are folded into the checkpoint.
+ */
 export const trackSchema = openObject({
   checkpoint: monitorSchema,
   /** The end of the last window in the checkpoint. */
@@ -163,25 +173,26 @@ export type Track = z.infer<typeof trackSchema>;
 
 export const NEW_TRACK: Track = { checkpoint: NEW_MONITOR, windows: [] };
 
-export const reaches = ({ foldedUntil }: Track, window: Figures): boolean =>
+export const canReplay = ({ foldedUntil }: Track, window: WindowFigures): boolean =>
   foldedUntil === undefined || window.to > foldedUntil;
 
-/** A run that is there already is replaced. */
-export function withWindows(track: Track, added: Figures[]): Track {
+/** A window whose run is already in the track replaces it. */
+export function addWindows(track: Track, added: WindowFigures[]): Track {
   const byRun = new Map([...track.windows, ...added].map((window) => [window.run, window]));
-  const windows = [...byRun.values()].filter((window) => reaches(track, window));
+  const windows = [...byRun.values()].filter((window) => canReplay(track, window));
   return { ...track, windows: windows.sort((a, b) => a.to - b.to || compareText(a.run, b.run)) };
 }
 
-export function trimmed(track: Track): Track {
+export function foldOldWindows(track: Track): Track {
   const folded = track.windows.slice(0, -KEPT_WINDOWS);
   return {
+    ...track,
     checkpoint: folded.reduce(observe, track.checkpoint),
     foldedUntil: folded.at(-1)?.to ?? track.foldedUntil,
     windows: track.windows.slice(-KEPT_WINDOWS),
   };
 }
 
-export function monitorAfter(track: Track, window: Figures): Monitor {
+export function replayUntil(track: Track, window: WindowFigures): Monitor {
   return track.windows.filter(({ to }) => to <= window.to).reduce(observe, track.checkpoint);
 }

@@ -1,3 +1,4 @@
+// Announces incidents: writes the notices that are waiting in the alert state to the log and to the webhook.
 import { randomUUID } from "node:crypto";
 import type { Alert } from "../model/results.ts";
 import { updateDocument } from "../storage/documents.ts";
@@ -6,7 +7,7 @@ import { ServiceError } from "../util/errors.ts";
 import type { Log } from "../util/log.ts";
 import { MINUTE, SECOND } from "../util/time.ts";
 import { NEW_LEVEL_AFTER_DAYS } from "./rate-detectors.ts";
-import { type Ending, type Live, liveDocument, liveKey, type Waiting } from "./state.ts";
+import { type Ending, type LiveState, liveDocument, liveKey, type PendingNotice } from "./state.ts";
 
 /** The opening or the end of an incident, as it is logged and posted. */
 export interface Notice extends Alert {
@@ -22,24 +23,24 @@ export type Webhook = (notice: Notice) => Promise<void>;
 
 const ENDINGS: Record<Ending, string> = {
   recovered: "Recovered",
-  new_level: `Closed without a recovery, as after ${NEW_LEVEL_AFTER_DAYS} days this level is the baseline`,
-  settings_changed: "Closed, as the evaluator or its floor changed",
-  withdrawn: "Withdrawn, as windows that finished late do not bear it out",
+  new_level: `Closed without a recovery, because after ${NEW_LEVEL_AFTER_DAYS} days this level is the baseline`,
+  settings_changed: "Closed, because the evaluator or its floor changed",
+  withdrawn: "Withdrawn, because windows that finished late do not confirm it",
 };
 
-export const noticeOf = (agent: string, { incident, alert, ending }: Waiting): Notice => ({
+export const buildNotice = (agent: string, { incident, alert, ending }: PendingNotice): Notice => ({
   format: 1,
   event: ending ? "recovered" : "alert",
   incident,
   agent,
   ...alert,
-  ...(ending && { ending, message: `${ENDINGS[ending]}. The alert was: ${alert.message}` }),
+  ...(ending && { ending, message: `${ENDINGS[ending] ?? `Closed (${ending})`}. The alert was: ${alert.message}` }),
 });
 
 const ZERO_WIDTH_SPACE = "\u200b";
 
-/** Chat tools read tags, links and mentions in `text`; in a name or a cause they must stay mere characters. */
-const chatText = (text: string): string =>
+/** Chat tools interpret tags, links and mentions in `text`, but a name or a cause must stay plain text. */
+const escapeForChat = (text: string): string =>
   text
     .replaceAll("&", "&amp;")
     .replaceAll("<", "&lt;")
@@ -54,7 +55,7 @@ export function createWebhook(url: string, deadlineMs = 10 * SECOND): Webhook {
     const response = await fetch(url, {
       method: "POST",
       headers: { "content-type": "application/json" },
-      body: JSON.stringify({ text: chatText(`Spotcheck, ${notice.agent}: ${notice.message}`), ...notice }),
+      body: JSON.stringify({ text: escapeForChat(`Spotcheck, ${notice.agent}: ${notice.message}`), ...notice }),
       redirect: "manual",
       signal,
     }).catch(() => {
@@ -68,8 +69,8 @@ export function createWebhook(url: string, deadlineMs = 10 * SECOND): Webhook {
   };
 }
 
-/** Longer than the most posts of one call can take, so only a dead sender's claim runs out. */
-const CLAIM_MS = 5 * MINUTE;
+/** The lease outlasts `MAX_POSTS` timeouts, so it expires only if its holder has died. */
+const LEASE_MS = 5 * MINUTE;
 const MAX_POSTS = 20;
 
 export interface NotifyOptions {
@@ -80,13 +81,14 @@ export interface NotifyOptions {
   now: number;
 }
 
-const same = (a: Waiting, b: Waiting): boolean => a.incident === b.incident && a.ending === b.ending;
+const isSameNotice = (a: PendingNotice, b: PendingNotice): boolean =>
+  a.incident === b.incident && a.ending === b.ending;
 
 function logNotice(log: Log, { event, message, agent, kind, evaluator, incident, since, ending }: Notice): void {
   log(event === "alert" ? "warn" : "info", { event, message, agent, kind, evaluator, incident, since, ending });
 }
 
-async function posted(webhook: Webhook, notice: Notice, log: Log): Promise<boolean> {
+async function tryPost(webhook: Webhook, notice: Notice, log: Log): Promise<boolean> {
   try {
     await webhook(notice);
     return true;
@@ -99,16 +101,16 @@ async function posted(webhook: Webhook, notice: Notice, log: Log): Promise<boole
 }
 
 /**
- * Logs and posts the agent's waiting notices, in order. One caller at a time holds the claim to do so. A notice is
- * struck off after it went out, so a crash in between repeats it rather than loses it.
+ * Logs and posts the agent's waiting notices in order, under a lease. A notice is removed after it is sent, so a crash
+ * in between repeats it and never loses it.
  */
 export async function notifyIncidents({ state, agent, log, webhook, now }: NotifyOptions): Promise<void> {
-  const claim = { by: randomUUID(), until: now + CLAIM_MS };
-  const update = async (change: (live: Live) => Live | undefined): Promise<Waiting[]> => {
+  const claim = { by: randomUUID(), until: now + LEASE_MS };
+  const update = async (change: (live: LiveState) => LiveState | undefined): Promise<PendingNotice[]> => {
     const live = await updateDocument(state, liveKey(agent), liveDocument, (current) => current && change(current));
     return live?.claim?.by === claim.by ? live.ledger.waiting : [];
   };
-  const whileClaimed = (change: (waiting: Waiting[]) => Waiting[], release = false) =>
+  const updateWhileLeased = (change: (waiting: PendingNotice[]) => PendingNotice[], release = false) =>
     update((live) => {
       if (live.claim?.by !== claim.by) return undefined;
       const waiting = change(live.ledger.waiting);
@@ -124,19 +126,19 @@ export async function notifyIncidents({ state, agent, log, webhook, now }: Notif
   );
   let postsLeft = MAX_POSTS;
   for (let [first] = waiting; first; [first] = waiting) {
-    const fresh = waiting.filter(({ logged }) => !logged);
-    if (fresh.length > 0) {
-      for (const one of fresh) logNotice(log, noticeOf(agent, one));
-      waiting = await whileClaimed((all) =>
-        all.map((one) => (fresh.some((done) => same(done, one)) ? { ...one, logged: true } : one)),
+    const unlogged = waiting.filter(({ logged }) => !logged);
+    if (unlogged.length > 0) {
+      for (const one of unlogged) logNotice(log, buildNotice(agent, one));
+      waiting = await updateWhileLeased((all) =>
+        all.map((one) => (unlogged.some((done) => isSameNotice(done, one)) ? { ...one, logged: true } : one)),
       );
     } else if (!webhook) {
-      waiting = await whileClaimed((all) => all.filter(({ logged }) => !logged));
-    } else if (postsLeft-- > 0 && (await posted(webhook, noticeOf(agent, first), log))) {
+      waiting = await updateWhileLeased((all) => all.filter(({ logged }) => !logged));
+    } else if (postsLeft-- > 0 && (await tryPost(webhook, buildNotice(agent, first), log))) {
       const sent = first;
-      waiting = await whileClaimed((all) => all.filter((one) => !same(one, sent)));
+      waiting = await updateWhileLeased((all) => all.filter((one) => !isSameNotice(one, sent)));
     } else {
-      waiting = await whileClaimed((all) => all, true);
+      waiting = await updateWhileLeased((all) => all, true);
     }
   }
 }

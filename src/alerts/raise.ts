@@ -1,35 +1,36 @@
+// The entry point of the alerts: adds a finished run to the agent's stored alert state.
 import type { Agent } from "../config/agent.ts";
 import type { Alert, Item, Summary } from "../model/results.ts";
 import { readDocument, updateDocument } from "../storage/documents.ts";
 import type { Store } from "../storage/store.ts";
 import { DAY } from "../util/time.ts";
-import { type Figures, figuresOf } from "./figures.ts";
+import { type WindowFigures, extractFigures } from "./figures.ts";
 import {
   type Monitor,
-  monitorAfter,
+  replayUntil,
   NEW_MONITOR,
   NEW_TRACK,
   observe,
-  reaches,
+  canReplay,
   type Track,
-  trimmed,
-  withWindows,
+  foldOldWindows,
+  addWindows,
 } from "./monitor.ts";
-import { alertsOfOneRun, openAlerts } from "./open-alerts.ts";
+import { listSingleRunAlerts, listOpenAlerts } from "./open-alerts.ts";
 import {
-  alertsOf,
-  anyOpen,
-  type Backfill,
+  unwrapAlerts,
+  hasOpenIncident,
+  type BackfillState,
   backfillDocument,
   backfillKey,
   type Episode,
-  episodesOf,
-  type Live,
+  replayEpisodes,
+  type LiveState,
   liveDocument,
   liveKey,
-  NEW_LIVE,
-  withEndings,
-  withOpenings,
+  NEW_LIVE_STATE,
+  endIncidents,
+  openIncidents,
 } from "./state.ts";
 
 /** Until an agent has this many live windows, backfilled ones serve as its baseline. */
@@ -37,59 +38,59 @@ const OWN_BASELINE_WINDOWS = 24;
 const BACKFILL_TRACKS = 3;
 const NEARBY = 7 * DAY;
 
-/** A window from before the checkpoint can no longer be tested in order, but an unsafe answer is still news. */
-function lateEpisodes(window: Figures): Episode[] {
-  return openAlerts(observe(NEW_MONITOR, window))
+/** A window from before the checkpoint cannot be replayed in order, but its safety failures are still announced. */
+function findLateSafetyEpisodes(window: WindowFigures): Episode[] {
+  return listOpenAlerts(observe(NEW_MONITOR, window))
     .filter(({ alert }) => alert.kind === "safety")
     .map((alert) => ({ ...alert, until: window.to, ending: "recovered" }));
 }
 
-async function raiseLive(state: Store, agent: string, window: Figures): Promise<Monitor> {
+async function raiseLive(state: Store, agent: string, window: WindowFigures): Promise<Monitor> {
   let monitor = observe(NEW_MONITOR, window);
-  await updateDocument(state, liveKey(agent), liveDocument, (live = NEW_LIVE) => {
-    if (!reaches(live.track, window))
-      return { ...live, ledger: withOpenings(live.ledger, lateEpisodes(window), agent) };
-    const track = withWindows(live.track, [window]);
-    monitor = monitorAfter(track, window);
-    const episodes = episodesOf(track);
-    const ended = withEndings(live.ledger, episodes, track.windows.at(-1)?.to ?? window.to);
-    const news = episodes.filter(({ until = Infinity }) => until > window.from);
-    return { ...live, track: trimmed(track), ledger: withOpenings(ended, news, agent) };
+  await updateDocument(state, liveKey(agent), liveDocument, (live = NEW_LIVE_STATE) => {
+    if (!canReplay(live.track, window))
+      return { ...live, ledger: openIncidents(live.ledger, findLateSafetyEpisodes(window), agent) };
+    const track = addWindows(live.track, [window]);
+    monitor = replayUntil(track, window);
+    const episodes = replayEpisodes(track);
+    const ended = endIncidents(live.ledger, episodes, track.windows.at(-1)?.to ?? window.to);
+    const recent = episodes.filter(({ until = Infinity }) => until > window.from);
+    return { ...live, track: foldOldWindows(track), ledger: openIncidents(ended, recent, agent) };
   });
   return monitor;
 }
 
-/** The track that holds the closest earlier window; failing that, one that begins just after. */
-function trackFor(tracks: Track[], window: Figures): Track | undefined {
+/** Finds the track with the closest earlier window, or else one that begins just after this window. */
+function findNearestTrack(tracks: Track[], window: WindowFigures): Track | undefined {
   const distance = (track: Track): number => {
     const gaps = track.windows.map(({ to }) => (to <= window.to ? window.to - to : NEARBY + to - window.to));
-    return reaches(track, window) ? Math.min(...gaps) : Infinity;
+    return canReplay(track, window) ? Math.min(...gaps) : Infinity;
   };
   return tracks.filter((track) => distance(track) <= NEARBY + DAY).sort((a, b) => distance(a) - distance(b))[0];
 }
 
-async function raiseBackfilled(state: Store, agent: string, window: Figures, live: Live): Promise<Monitor> {
+async function raiseBackfilled(state: Store, agent: string, window: WindowFigures, live: LiveState): Promise<Monitor> {
   const before = live.track.windows.filter(
     ({ to, baselineOnly }) => !baselineOnly && to <= window.from && to > window.from - NEARBY,
   );
   let monitor = NEW_MONITOR;
-  await updateDocument(state, backfillKey(agent), backfillDocument, (stored): Backfill => {
+  await updateDocument(state, backfillKey(agent), backfillDocument, (stored): BackfillState => {
     const tracks = stored?.tracks ?? [];
-    const chosen = trackFor(tracks, window);
-    const track = withWindows(chosen ?? NEW_TRACK, [...before, window]);
-    monitor = monitorAfter(track, window);
+    const chosen = findNearestTrack(tracks, window);
+    const track = addWindows(chosen ?? NEW_TRACK, [...before, window]);
+    monitor = replayUntil(track, window);
     const others = tracks.filter((other) => other !== chosen);
-    return { format: 1, tracks: [trimmed(track), ...others].slice(0, BACKFILL_TRACKS) };
+    return { ...stored, format: 1, tracks: [foldOldWindows(track), ...others].slice(0, BACKFILL_TRACKS) };
   });
   return monitor;
 }
 
-const needsBaseline = ({ track, ledger }: Live): boolean =>
-  !anyOpen(ledger) && track.windows.filter((window) => !window.baselineOnly).length < OWN_BASELINE_WINDOWS;
+const needsBaseline = ({ track, ledger }: LiveState): boolean =>
+  !hasOpenIncident(ledger) && track.windows.filter((window) => !window.baselineOnly).length < OWN_BASELINE_WINDOWS;
 
-/** The window without the rates that were in an incident, which are no baseline. */
-function asBaseline(window: Figures, { evaluators, intact }: Monitor): Figures {
-  const regressed = (name: string) => evaluators.some((watch) => watch.name === name && watch.drop.incident);
+/** Removes the rates that were in an incident, since they must not enter a baseline. */
+function asBaseline(window: WindowFigures, { evaluators, intact }: Monitor): WindowFigures {
+  const regressed = (name: string) => evaluators.some((detector) => detector.name === name && detector.drop.incident);
   return {
     ...window,
     baselineOnly: true,
@@ -99,28 +100,28 @@ function asBaseline(window: Figures, { evaluators, intact }: Monitor): Figures {
 }
 
 /**
- * Records a finished run, and gives the incidents that are open as of its window. Runs may come in any order, at the
+ * Records a finished run, and returns the incidents that are open as of its window. Runs may come in any order, at the
  * same time, and more than once. Only live runs open or end the incidents that `notifyIncidents` announces.
  */
 export async function raiseAlerts(state: Store, agent: Agent, summary: Summary, items: Item[]): Promise<Alert[]> {
-  if (summary.kind === "adhoc") return alertsOfOneRun(summary, items, agent.floor);
-  const window = figuresOf(summary, items, agent.floor);
+  if (summary.kind === "adhoc") return listSingleRunAlerts(summary, items, agent.floor);
+  const window = extractFigures(summary, items, agent.floor);
   const key = liveKey(agent.name);
   if (summary.kind === "live" && summary.status !== "skipped") {
-    return alertsOf(openAlerts(await raiseLive(state, agent.name, window)));
+    return unwrapAlerts(listOpenAlerts(await raiseLive(state, agent.name, window)));
   }
 
-  const live = (await readDocument(state, key, liveDocument))?.value ?? NEW_LIVE;
+  const live = (await readDocument(state, key, liveDocument))?.value ?? NEW_LIVE_STATE;
   if (summary.kind === "live") {
-    return reaches(live.track, window) ? alertsOf(openAlerts(monitorAfter(live.track, window))) : [];
+    return canReplay(live.track, window) ? unwrapAlerts(listOpenAlerts(replayUntil(live.track, window))) : [];
   }
   const monitor = await raiseBackfilled(state, agent.name, window, live);
   if (needsBaseline(live)) {
-    await updateDocument(state, key, liveDocument, (current = NEW_LIVE) => {
+    await updateDocument(state, key, liveDocument, (current = NEW_LIVE_STATE) => {
       const known = current.track.windows.some(({ run }) => run === window.run);
       if (known || !needsBaseline(current)) return undefined;
-      return { ...current, track: trimmed(withWindows(current.track, [asBaseline(window, monitor)])) };
+      return { ...current, track: foldOldWindows(addWindows(current.track, [asBaseline(window, monitor)])) };
     });
   }
-  return alertsOf(openAlerts(monitor));
+  return unwrapAlerts(listOpenAlerts(monitor));
 }

@@ -1,36 +1,39 @@
-// Other users come by night than by day, so a healthy rate swings. One sine wave a day is fitted to it.
+// Two sequential tests on a rate. Each is a pure function from a stored detector and one window to the next detector.
+// The drop detector is a CUSUM with a learnt baseline: it tries every earlier moment as the change point, after
+// allowing for daily seasonality. The floor detector tests the rate against a fixed level.
 import * as z from "zod";
 import { openObject } from "../model/open-schemas.ts";
 import type { Sample } from "../stats/rate.ts";
 import {
   blockSchema,
-  capped,
-  cautionFor,
-  dispersionOf,
-  evidencePerTrace,
+  capSize,
+  scaleThreshold,
+  estimateDispersion,
+  logLikelihoodRatio,
   type History,
   historySchema,
   NO_HISTORY,
-  pooled,
-  smoothed,
-  type Stretch,
-  stretchesOf,
-  withBlock,
-  withWindow,
+  poolBlocks,
+  smoothRate,
+  type Tail,
+  listTails,
+  addBlock,
+  addWindow,
 } from "../stats/history.ts";
 import { DAY, HOUR, type Window } from "../util/time.ts";
 
-/** As if this many traces had already shown no swing, so that noise, or a drop under way, is not taken for one. */
-const PRIOR_SIZE = 1500;
-const MEMORY_SIZE = 20_000;
+/** The fit starts as if this many traces had shown no seasonality, so that noise or a drop is not taken for it. */
+const SEASONALITY_PRIOR_SIZE = 1500;
+const SEASONALITY_MEMORY_SIZE = 20_000;
 
-export const rhythmSchema = openObject({ cos: z.number(), sin: z.number(), size: z.number() });
-export type Rhythm = z.infer<typeof rhythmSchema>;
+/** Night and day bring different users, so one sine wave a day is fitted to the rate. */
+export const seasonalitySchema = openObject({ cos: z.number(), sin: z.number(), size: z.number() });
+export type Seasonality = z.infer<typeof seasonalitySchema>;
 
-export const NO_RHYTHM: Rhythm = { cos: 0, sin: 0, size: 0 };
+export const NO_SEASONALITY: Seasonality = { cos: 0, sin: 0, size: 0 };
 
-/** The waves' means over a window: nothing, for one of whole days. */
-function wavesIn({ from, to }: Window): { cos: number; sin: number } {
+/** The means of the daily cosine and sine over a window. Both are zero for a window of whole days. */
+function averageWaves({ from, to }: Window): { cos: number; sin: number } {
   const half = (Math.PI * Math.max(1, to - from)) / DAY;
   const middle = (2 * Math.PI * (from % DAY)) / DAY + half;
   const height = Math.sin(half) / half;
@@ -38,176 +41,184 @@ function wavesIn({ from, to }: Window): { cos: number; sin: number } {
 }
 
 /** How far above its baseline the rate usually is at this time of day. */
-export function liftIn(rhythm: Rhythm, window: Window): number {
-  const { cos, sin } = wavesIn(window);
-  return (2 * (rhythm.cos * cos + rhythm.sin * sin)) / (rhythm.size + PRIOR_SIZE);
+export function predictSeasonalOffset(rhythm: Seasonality, window: Window): number {
+  const { cos, sin } = averageWaves(window);
+  return (2 * (rhythm.cos * cos + rhythm.sin * sin)) / (rhythm.size + SEASONALITY_PRIOR_SIZE);
 }
 
-export function withBeat(rhythm: Rhythm, window: Window, { rate, size }: Sample, baseline: number): Rhythm {
-  const { cos, sin } = wavesIn(window);
-  const fading = 1 - size / MEMORY_SIZE;
+export function updateSeasonality(
+  rhythm: Seasonality,
+  window: Window,
+  { rate, size }: Sample,
+  baseline: number,
+): Seasonality {
+  const { cos, sin } = averageWaves(window);
+  const decay = 1 - size / SEASONALITY_MEMORY_SIZE;
   const surplus = size * (rate - baseline);
   return {
-    cos: rhythm.cos * fading + surplus * cos,
-    sin: rhythm.sin * fading + surplus * sin,
-    size: rhythm.size * fading + size,
+    cos: rhythm.cos * decay + surplus * cos,
+    sin: rhythm.sin * decay + surplus * sin,
+    size: rhythm.size * decay + size,
   };
 }
 
-// Watches one rate for a drop against its own past. Each window, every earlier moment is tried as the point of
-// change, and the likelihood ratio of the best one is held against a threshold: a CUSUM with a learnt baseline.
-
 /** Thresholds are log-likelihood ratios, set by the simulations in bench/alerts.ts. */
-const TO_OPEN = 9.5;
-const TO_RECOVER = 7;
+const OPEN_THRESHOLD = 9.5;
+const RECOVERY_THRESHOLD = 7;
 
-/** The drops that the test is tuned to. One that has lasted a day cannot be the time of day, so it may be smaller. */
+/** The drop sizes that the test is tuned to. One that has lasted a day cannot be seasonal, so it may be smaller. */
 const SUDDEN_DROP = 0.1;
 const LASTING_DROP = 0.06;
-/** How far a healthy rate may sink besides its usual rhythm. */
-const WOBBLE = 0.03;
-/** A sample that grows no faster than this is too coarse to mistake that wobble for a drop. */
+/** How far a healthy rate may fall beyond its seasonality. */
+const NORMAL_DRIFT = 0.03;
+/** A sample that grows no faster than this is too coarse to mistake normal drift for a drop. */
 const COARSE_SIZE_PER_HOUR = 28;
 
 export const NEW_LEVEL_AFTER_DAYS = 30;
 
-export const dropWatchSchema = openObject({
-  /** Frozen while an incident is open, so that bad windows never become the baseline by the way. */
+export const dropDetectorSchema = openObject({
+  /** The baseline. It is frozen while an incident is open, so that bad windows do not enter it. */
   past: historySchema,
-  rhythm: rhythmSchema,
+  /** The stored key for the daily seasonality. */
+  rhythm: seasonalitySchema,
   /** No change is looked for before this time. */
   settledUntil: z.number(),
   incident: openObject({ since: z.number(), blocks: z.array(blockSchema), recovery: z.number() }).optional(),
 });
-export type DropWatch = z.infer<typeof dropWatchSchema>;
+export type DropDetector = z.infer<typeof dropDetectorSchema>;
 
-export const NEW_DROP_WATCH: DropWatch = { past: NO_HISTORY, rhythm: NO_RHYTHM, settledUntil: 0 };
+export const NEW_DROP_DETECTOR: DropDetector = { past: NO_HISTORY, rhythm: NO_SEASONALITY, settledUntil: 0 };
 
-function evidenceOfDrop(before: Sample, after: Stretch, now: number): number {
-  const level = smoothed(before);
-  // However the wave was fitted, it may not take away more than half of the failures or the passes.
-  const baseline = Math.max(level / 2, Math.min(level + after.lift, (1 + level) / 2));
+function measureDropEvidence(before: Sample, after: Tail, now: number): number {
+  const level = smoothRate(before);
+  // The seasonal offset may remove at most half of the failures or of the passes.
+  const baseline = Math.max(level / 2, Math.min(level + after.seasonalOffset, (1 + level) / 2));
   if (after.rate >= baseline) return 0;
   const drop = now - after.from >= DAY ? LASTING_DROP : SUDDEN_DROP;
-  const fallen = Math.min(after.rate, Math.max(baseline - drop, baseline / 2));
-  const trough = Math.max(Math.min(level, baseline) - WOBBLE, fallen);
+  const droppedRate = Math.min(after.rate, Math.max(baseline - drop, baseline / 2));
+  const trough = Math.max(Math.min(level, baseline) - NORMAL_DRIFT, droppedRate);
   const coarseSize = Math.min(after.size, (COARSE_SIZE_PER_HOUR * (now - after.from)) / HOUR);
-  // The baseline is an estimate too: the shorter the past, the less a difference from it says.
-  const worth = (size: number): number => (size * before.size) / (size + before.size);
+  // The baseline is an estimate too, so a difference from a short history is weaker evidence.
+  const combinedSize = (size: number): number => (size * before.size) / (size + before.size);
   return Math.max(
-    worth(coarseSize) * evidencePerTrace(after.rate, fallen, baseline),
-    worth(after.size) * evidencePerTrace(after.rate, fallen, trough),
+    combinedSize(coarseSize) * logLikelihoodRatio(after.rate, droppedRate, baseline),
+    combinedSize(after.size) * logLikelihoodRatio(after.rate, droppedRate, trough),
   );
 }
 
-function withSample(watch: DropWatch, window: Window, sample: Sample): DropWatch {
-  const past = withWindow(watch.past, window.from, sample, liftIn(watch.rhythm, window));
-  return { ...watch, past, rhythm: withBeat(watch.rhythm, window, sample, pooled(past.blocks).rate) };
+function addSample(detector: DropDetector, window: Window, sample: Sample): DropDetector {
+  const past = addWindow(detector.past, window.from, sample, predictSeasonalOffset(detector.rhythm, window));
+  return {
+    ...detector,
+    past,
+    rhythm: updateSeasonality(detector.rhythm, window, sample, poolBlocks(past.blocks).rate),
+  };
 }
 
-function whileHealthy(watch: DropWatch, window: Window, sample: Sample, caution: number): DropWatch {
-  const next = withSample(watch, window, sample);
+function findChangePoint(detector: DropDetector, window: Window, sample: Sample, thresholdScale: number): DropDetector {
+  const next = addSample(detector, window, sample);
   const { past } = next;
-  const all = pooled(past.blocks);
-  const earliest = Math.max(watch.settledUntil, (past.blocks[0]?.from ?? 0) + DAY);
-  let strongest = TO_OPEN * caution * cautionFor(watch.past);
+  const all = poolBlocks(past.blocks);
+  const earliest = Math.max(detector.settledUntil, (past.blocks[0]?.from ?? 0) + DAY);
+  let strongest = OPEN_THRESHOLD * thresholdScale * scaleThreshold(detector.past);
   let change: number | undefined;
-  for (const after of stretchesOf(past.blocks)) {
+  for (const after of listTails(past.blocks)) {
     if (after.from < earliest) break;
     const size = all.size - after.size;
     const before = { size, rate: (all.rate * all.size - after.rate * after.size) / size };
-    const evidence = evidenceOfDrop(before, after, window.to);
+    const evidence = measureDropEvidence(before, after, window.to);
     if (evidence > strongest) [strongest, change] = [evidence, after.index];
   }
   if (change === undefined) return next;
   return {
-    ...watch,
-    past: { blocks: past.blocks.slice(0, change), scatter: watch.past.scatter },
+    ...detector,
+    past: { blocks: past.blocks.slice(0, change), scatter: detector.past.scatter },
     incident: { since: window.from, blocks: past.blocks.slice(change), recovery: 0 },
   };
 }
 
-export interface Reading {
+export interface Observation {
   sample: Sample;
-  /** False where the judge left too much unscored for good news to be believed. */
+  /** False if so many picks went unscored that a good rate cannot be believed. */
   trusted: boolean;
   /** Multiplies the evidence that an incident needs. */
-  caution?: number;
+  thresholdScale?: number;
 }
 
-export function watchForDrop(
-  watch: DropWatch,
+export function detectDrop(
+  detector: DropDetector,
   window: Window,
-  { trusted, caution = 1, ...reading }: Reading,
-): DropWatch {
-  const sample = capped(reading.sample);
-  const { past, rhythm, incident } = watch;
-  if (!incident) return whileHealthy(watch, window, sample, caution);
-  if (!trusted) return watch;
+  { trusted, thresholdScale = 1, ...observation }: Observation,
+): DropDetector {
+  const sample = capSize(observation.sample);
+  const { past, rhythm, incident } = detector;
+  if (!incident) return findChangePoint(detector, window, sample, thresholdScale);
+  if (!trusted) return detector;
 
-  const baseline = smoothed(pooled(past.blocks));
-  const gap = Math.min(SUDDEN_DROP, Math.max(LASTING_DROP, baseline - pooled(incident.blocks).rate));
-  const evidence = sample.size * evidencePerTrace(sample.rate, baseline, Math.max(baseline - gap, baseline / 2));
-  const recovery = Math.max(0, incident.recovery + evidence / dispersionOf(past));
-  if (recovery >= TO_RECOVER) return { past, rhythm, settledUntil: window.to };
+  const baseline = smoothRate(poolBlocks(past.blocks));
+  const gap = Math.min(SUDDEN_DROP, Math.max(LASTING_DROP, baseline - poolBlocks(incident.blocks).rate));
+  const evidence = sample.size * logLikelihoodRatio(sample.rate, baseline, Math.max(baseline - gap, baseline / 2));
+  const recovery = Math.max(0, incident.recovery + evidence / estimateDispersion(past));
+  if (recovery >= RECOVERY_THRESHOLD) return { past, rhythm, settledUntil: window.to };
 
-  const blocks = withBlock(incident.blocks, window.from, sample);
-  if (outlasted(incident.since, window))
+  const blocks = addBlock(incident.blocks, window.from, sample);
+  if (hasBecomeBaseline(incident.since, window))
     return { past: { blocks, scatter: past.scatter }, rhythm, settledUntil: window.to };
-  return { ...watch, incident: { since: incident.since, blocks, recovery } };
+  return { ...detector, incident: { since: incident.since, blocks, recovery } };
 }
 
-export const outlasted = (since: number, window: Window): boolean => window.to - since >= NEW_LEVEL_AFTER_DAYS * DAY;
+export const hasBecomeBaseline = (since: number, window: Window): boolean =>
+  window.to - since >= NEW_LEVEL_AFTER_DAYS * DAY;
 
 /** Adds a window to the baseline without testing it. */
-export const learn = (watch: DropWatch, window: Window, sample: Sample): DropWatch =>
-  watch.incident ? watch : { ...withSample(watch, window, capped(sample)), settledUntil: window.to };
+export const extendBaseline = (detector: DropDetector, window: Window, sample: Sample): DropDetector =>
+  detector.incident ? detector : { ...addSample(detector, window, capSize(sample)), settledUntil: window.to };
 
 /** Log-likelihood ratios, high enough for a test that is repeated every window. */
-const SURELY_UNDER = 10;
-const SURELY_BACK = 6;
-/** A short past offers chance few stretches to choose from, so less evidence is as sure. */
-const SURELY_UNDER_IN_ONE_STRETCH = 7;
+const BREACH_THRESHOLD = 10;
+const FLOOR_RECOVERY_THRESHOLD = 6;
+/** A short history has few tails to test, so a lower threshold gives the same false alarm rate. */
+const FIRST_BREACH_THRESHOLD = 7;
 /** A rate right at its floor could never be shown to be above it, so a recovery is tested against a little less. */
-const MARGIN = 0.02;
+const FLOOR_RECOVERY_MARGIN = 0.02;
 
-export const floorWatchSchema = openObject({
+export const floorDetectorSchema = openObject({
   past: historySchema,
   incident: openObject({ since: z.number(), floor: z.number(), rate: z.number() }).optional(),
 });
-export type FloorWatch = z.infer<typeof floorWatchSchema>;
+export type FloorDetector = z.infer<typeof floorDetectorSchema>;
 
-export const NEW_FLOOR_WATCH: FloorWatch = { past: NO_HISTORY };
+export const NEW_FLOOR_DETECTOR: FloorDetector = { past: NO_HISTORY };
 
-const evidenceAgainst = (level: number, { rate, size }: Stretch): number =>
-  size * evidencePerTrace(rate, rate, Math.min(0.999, Math.max(0.001, level)));
+const evidenceAgainst = (level: number, { rate, size }: Tail): number =>
+  size * logLikelihoodRatio(rate, rate, Math.min(0.999, Math.max(0.001, level)));
 
-/** The shortest stretch up to now that settles which side of the floor the rate is on. */
-function decisiveStretch(past: History, floor: number, caution: number): Stretch | undefined {
-  const surelyUnder = Math.min(SURELY_UNDER, SURELY_UNDER_IN_ONE_STRETCH + Math.log(past.blocks.length));
-  return stretchesOf(past.blocks).find((stretch) =>
-    stretch.rate < floor
-      ? evidenceAgainst(floor, stretch) >= surelyUnder * caution
-      : evidenceAgainst(floor - MARGIN, stretch) >= SURELY_BACK * caution,
+/** Finds the shortest tail that shows which side of the floor the rate is on. */
+function findDecisiveTail(past: History, floor: number, thresholdScale: number): Tail | undefined {
+  const breachThreshold = Math.min(BREACH_THRESHOLD, FIRST_BREACH_THRESHOLD + Math.log(past.blocks.length));
+  return listTails(past.blocks).find((tail) =>
+    tail.rate < floor
+      ? evidenceAgainst(floor, tail) >= breachThreshold * thresholdScale
+      : evidenceAgainst(floor - FLOOR_RECOVERY_MARGIN, tail) >= FLOOR_RECOVERY_THRESHOLD * thresholdScale,
   );
 }
 
-/** The past is kept with or without a floor, so that a floor which is set later is tested against it at once. */
-export function watchFloor(
-  watch: FloorWatch,
+/** The history is kept even with no floor, so that a floor which is set later can be tested at once. */
+export function detectFloorBreach(
+  detector: FloorDetector,
   window: Window,
   floor: number | undefined,
-  reading?: Reading,
-): FloorWatch {
-  const counts = reading && (reading.trusted || (floor !== undefined && reading.sample.rate < floor));
-  const past = counts ? withWindow(watch.past, window.from, capped(reading.sample)) : watch.past;
+  observation?: Observation,
+): FloorDetector {
+  const isUsable = observation && (observation.trusted || (floor !== undefined && observation.sample.rate < floor));
+  const past = isUsable ? addWindow(detector.past, window.from, capSize(observation.sample)) : detector.past;
   if (floor === undefined) return { past };
 
-  const decisive = decisiveStretch(past, floor, cautionFor(watch.past));
-  if (!decisive) return { past, incident: watch.incident?.floor === floor ? watch.incident : undefined };
+  const decisive = findDecisiveTail(past, floor, scaleThreshold(detector.past));
+  if (!decisive) return { past, incident: detector.incident?.floor === floor ? detector.incident : undefined };
   if (decisive.rate < floor) {
-    return { past, incident: { since: watch.incident?.since ?? window.from, floor, rate: decisive.rate } };
+    return { past, incident: { since: detector.incident?.since ?? window.from, floor, rate: decisive.rate } };
   }
-  // What lies before a recovery must not count against the rate again.
-  return { past: watch.incident ? { ...past, blocks: past.blocks.slice(decisive.index) } : past };
+  // The history before a recovery is dropped, so that it cannot open another incident.
+  return { past: detector.incident ? { ...past, blocks: past.blocks.slice(decisive.index) } : past };
 }

@@ -1,21 +1,21 @@
-// A late window can change what a replay shows. The ledger remembers what people were told, so that each incident
-// is announced once and ended once all the same.
+// The stored alert state. A late window can change what a replay shows, so a ledger records which incidents were
+// announced, and each is opened once and ended once.
 import * as z from "zod";
 import { defineDocument } from "../model/document.ts";
-import { openObject } from "../model/open-schemas.ts";
-import { type Alert, alertSchema } from "../model/results.ts";
+import { openEnum, openObject } from "../model/open-schemas.ts";
+import { type Alert, ALERT_KINDS, alertSchema } from "../model/results.ts";
 import { keySegment } from "../storage/store.ts";
 import { digest } from "../util/digest.ts";
-import type { Figures } from "./figures.ts";
+import type { WindowFigures } from "./figures.ts";
 import { NEW_TRACK, observe, type Track, trackSchema } from "./monitor.ts";
-import { type Keyed, openAlerts } from "./open-alerts.ts";
-import { outlasted } from "./rate-detectors.ts";
+import { listOpenAlerts, type OpenAlert } from "./open-alerts.ts";
+import { hasBecomeBaseline } from "./rate-detectors.ts";
 
 const KEPT_ENDED_INCIDENTS = 100;
-/** Months of notices. Beyond this, a webhook that stays down loses the oldest. */
+/** This is months of notices. Beyond it, the oldest are lost if the webhook stays down. */
 const MAX_WAITING_NOTICES = 500;
 
-const endingSchema = z.enum(["recovered", "new_level", "settings_changed", "withdrawn"]);
+const endingSchema = openEnum(["recovered", "new_level", "settings_changed", "withdrawn"]);
 export type Ending = z.infer<typeof endingSchema>;
 
 const incidentSchema = openObject({
@@ -27,48 +27,49 @@ const incidentSchema = openObject({
 });
 type Incident = z.infer<typeof incidentSchema>;
 
-const waitingSchema = openObject({
+const pendingNoticeSchema = openObject({
   incident: z.string(),
   alert: alertSchema,
   ending: endingSchema.optional(),
   logged: z.boolean().optional(),
 });
-export type Waiting = z.infer<typeof waitingSchema>;
+export type PendingNotice = z.infer<typeof pendingNoticeSchema>;
 
 export const ledgerSchema = openObject({
+  /** How many incidents were ever opened, which makes their ids unique. */
   opened: z.number(),
   incidents: z.array(incidentSchema),
-  waiting: z.array(waitingSchema),
+  waiting: z.array(pendingNoticeSchema),
 });
 export type Ledger = z.infer<typeof ledgerSchema>;
 
 export const NEW_LEDGER: Ledger = { opened: 0, incidents: [], waiting: [] };
 
 /** An incident as a replay shows it. */
-export interface Episode extends Keyed {
+export interface Episode extends OpenAlert {
   until?: number;
   ending?: Ending;
 }
 
-function endingOf({ key, since, alert }: Keyed, window: Figures): Ending {
+function classifyEnding({ key, since, alert }: OpenAlert, window: WindowFigures): Ending {
   if (alert.kind === "regression" || alert.kind === "floor" || alert.kind === "safety") {
     const now = window.evaluators.find(({ name }) => name === alert.evaluator);
     if (!now || (alert.kind !== "safety" && !key.endsWith(`${JSON.stringify(now.series)}]`))) return "settings_changed";
     if (alert.kind === "floor" && now.floor !== alert.floor) return "settings_changed";
   }
   const isDrop = alert.kind === "regression" || alert.kind === "broken_traces";
-  return isDrop && outlasted(since, window) ? "new_level" : "recovered";
+  return isDrop && hasBecomeBaseline(since, window) ? "new_level" : "recovered";
 }
 
-export function episodesOf(track: Track): Episode[] {
+export function replayEpisodes(track: Track): Episode[] {
   const ended: Episode[] = [];
   let monitor = track.checkpoint;
-  let open = openAlerts(monitor);
+  let open = listOpenAlerts(monitor);
   for (const window of track.windows) {
     monitor = observe(monitor, window);
-    const next = openAlerts(monitor);
+    const next = listOpenAlerts(monitor);
     const gone = open.filter(({ key }) => !next.some((alert) => alert.key === key));
-    ended.push(...gone.map((alert) => ({ ...alert, until: window.to, ending: endingOf(alert, window) })));
+    ended.push(...gone.map((alert) => ({ ...alert, until: window.to, ending: classifyEnding(alert, window) })));
     open = next;
   }
   return [...ended, ...open];
@@ -80,10 +81,11 @@ const overlap = (a: Episode, b: Episode): boolean =>
 const isOpen = ({ until }: Episode): boolean => until === undefined;
 
 /** Ends the incidents that a replay of all kept windows no longer shows as open. */
-export function withEndings(ledger: Ledger, episodes: Episode[], now: number): Ledger {
+export function endIncidents(ledger: Ledger, episodes: Episode[], now: number): Ledger {
   const waiting = [...ledger.waiting];
   const incidents = ledger.incidents.map((incident): Incident => {
-    if (!isOpen(incident)) return incident;
+    // A kind from a later release has no detector here, so no replay can show that it has ended.
+    if (!isOpen(incident) || !ALERT_KINDS.includes(incident.alert.kind)) return incident;
     const last = episodes.findLast((episode) => overlap(episode, incident));
     if (last && isOpen(last)) return incident;
     waiting.push({ incident: incident.id, alert: incident.alert, ending: last?.ending ?? "withdrawn" });
@@ -92,8 +94,8 @@ export function withEndings(ledger: Ledger, episodes: Episode[], now: number): L
   return { ...ledger, incidents, waiting };
 }
 
-/** Announces the episodes that are news. One that was over before anyone saw it is announced and ended at once. */
-export function withOpenings(ledger: Ledger, episodes: Episode[], agent: string): Ledger {
+/** Opens an incident for each new episode. One that is already over is opened and ended at once. */
+export function openIncidents(ledger: Ledger, episodes: Episode[], agent: string): Ledger {
   let { opened } = ledger;
   const incidents = [...ledger.incidents];
   const waiting = [...ledger.waiting];
@@ -105,30 +107,35 @@ export function withOpenings(ledger: Ledger, episodes: Episode[], agent: string)
     waiting.push({ incident: id, alert }, ...(ending ? [{ incident: id, alert, ending }] : []));
   }
   const ended = incidents.filter((incident) => !isOpen(incident)).slice(-KEPT_ENDED_INCIDENTS);
-  return { opened, incidents: [...ended, ...incidents.filter(isOpen)], waiting: waiting.slice(-MAX_WAITING_NOTICES) };
+  return {
+    ...ledger,
+    opened,
+    incidents: [...ended, ...incidents.filter(isOpen)],
+    waiting: waiting.slice(-MAX_WAITING_NOTICES),
+  };
 }
 
-export const anyOpen = (ledger: Ledger): boolean => ledger.incidents.some(isOpen);
+export const hasOpenIncident = (ledger: Ledger): boolean => ledger.incidents.some(isOpen);
 
-export const alertsOf = (alerts: Keyed[]): Alert[] => alerts.map(({ alert }) => alert);
+export const unwrapAlerts = (alerts: OpenAlert[]): Alert[] => alerts.map(({ alert }) => alert);
 
 export const liveKey = (agent: string): string => `alerts/${keySegment(agent)}/live.json`;
 export const backfillKey = (agent: string): string => `alerts/${keySegment(agent)}/backfill.json`;
 
-/** One document, so that an incident and its notice are stored by the same write. */
+/** The live state is one document, so that an incident and its notice are stored by the same write. */
 export const liveSchema = openObject({
   format: z.literal(1),
   track: trackSchema,
   ledger: ledgerSchema,
-  /** Who is sending the waiting notices. */
+  /** The lease of the worker that is sending the waiting notices. */
   claim: openObject({ by: z.string(), until: z.number() }).optional(),
 });
 export const liveDocument = defineDocument(liveSchema);
-export type Live = z.infer<typeof liveSchema>;
+export type LiveState = z.infer<typeof liveSchema>;
 
-export const NEW_LIVE: Live = { format: 1, track: NEW_TRACK, ledger: NEW_LEDGER };
+export const NEW_LIVE_STATE: LiveState = { format: 1, track: NEW_TRACK, ledger: NEW_LEDGER };
 
-/** A track for each stretch of the past that was backfilled of late, the last used first. */
+/** One track for each period that was recently backfilled, the most recently used first. */
 export const backfillSchema = openObject({ format: z.literal(1), tracks: z.array(trackSchema) });
 export const backfillDocument = defineDocument(backfillSchema);
-export type Backfill = z.infer<typeof backfillSchema>;
+export type BackfillState = z.infer<typeof backfillSchema>;

@@ -1,3 +1,4 @@
+// Compares the success rates of two agents or versions. `readSides` reads their runs, and `compareSides` is pure.
 import pLimit from "p-limit";
 import type { Rate, Summary } from "../model/results.ts";
 import { hasRuns, type Period, readItems, readRuns } from "../results/repository.ts";
@@ -16,10 +17,10 @@ export interface Side {
   version?: string | undefined;
 }
 
-export const labelOf = ({ agent, version }: Side): string => (version === undefined ? agent : `${agent}:${version}`);
+const formatSide = ({ agent, version }: Side): string => (version === undefined ? agent : `${agent}:${version}`);
 
-/** What one run says of one evaluator, for one side. */
-export interface Finding {
+/** One evaluator's success rate in one run, for one side. */
+interface RunRate {
   run: string;
   evaluator: string;
   series: string;
@@ -31,8 +32,8 @@ export interface Finding {
   unscored: number;
 }
 
-export interface SideFindings {
-  findings: Finding[];
+interface SideData {
+  rates: RunRate[];
   /** Whether any run saw this side's traffic, with or without a rate. */
   seen: boolean;
   adhoc: boolean;
@@ -42,23 +43,25 @@ export interface SideFindings {
   repeated: number;
 }
 
-/** Every version of an agent, set against one of its versions, means the others: no trace is on both sides. */
-export const versionLeftOut = (side: Side, other: Side): string | undefined =>
+/**
+ * When a whole agent is compared with one of its versions, that version is excluded so that no trace is on both sides.
+ */
+const findExcludedVersion = (side: Side, other: Side): string | undefined =>
   side.version === undefined && side.agent === other.agent ? other.version : undefined;
 
-function partsOf(summary: Summary, side: Side, other: Side): Pick<Summary["versions"][number], "evaluators">[] {
+function selectVersions(summary: Summary, side: Side, other: Side): Pick<Summary["versions"][number], "evaluators">[] {
   if (side.version !== undefined) return summary.versions.filter(({ version }) => version === side.version);
-  const leftOut = versionLeftOut(side, other);
+  const leftOut = findExcludedVersion(side, other);
   return leftOut === undefined ? [summary] : summary.versions.filter(({ version }) => version !== leftOut);
 }
 
-function findingsOf(summary: Summary, side: Side, other: Side): Finding[] {
+function extractRates(summary: Summary, side: Side, other: Side): RunRate[] {
   const { run, window, finishedAt } = summary;
   const times = { from: Date.parse(window.from), to: Date.parse(window.to), finishedAt: Date.parse(finishedAt) };
   return Object.entries(summary.evaluators).flatMap(([evaluator, { series, passed, failed, errored, missing }]) => {
     const unscored = unscoredShare({ scored: passed + failed, unscored: errored + missing });
     if (unscored === 1) return [];
-    return partsOf(summary, side, other).flatMap((part) => {
+    return selectVersions(summary, side, other).flatMap((part) => {
       const rate = part.evaluators[evaluator]?.successRate;
       return rate && rate.effectiveSize > 0 ? [{ run, evaluator, series, ...times, rate, unscored }] : [];
     });
@@ -66,8 +69,8 @@ function findingsOf(summary: Summary, side: Side, other: Side): Finding[] {
 }
 
 /** Runs over the same hours may have judged the same traces, so of those only the most precise one counts. */
-function withoutRepeats(findings: Finding[]): Finding[] {
-  const runs = [...groupBy(findings, ({ run }) => run).values()].map((parts) => ({
+function dropOverlappingRuns(rates: RunRate[]): RunRate[] {
+  const runs = [...groupBy(rates, ({ run }) => run).values()].map((parts) => ({
     ...parts[0]!,
     parts,
     size: sumBy(parts, ({ rate }) => rate.effectiveSize),
@@ -91,22 +94,24 @@ function withoutRepeats(findings: Finding[]): Finding[] {
   });
 }
 
-export const runsIn = (findings: Finding[]): Set<string> => new Set(findings.map(({ run }) => run));
+const collectRuns = (rates: RunRate[]): Set<string> => new Set(rates.map(({ run }) => run));
 
 /** Adhoc runs count only where the side has no others. */
-export function findingsFor(side: Side, other: Side, summaries: Summary[]): SideFindings {
-  const ofKind = (adhoc: boolean) =>
-    summaries.filter(({ kind }) => (kind === "adhoc") === adhoc).flatMap((summary) => findingsOf(summary, side, other));
-  const scheduled = ofKind(false);
-  const all = scheduled.length > 0 ? scheduled : ofKind(true);
+function collectRates(side: Side, other: Side, summaries: Summary[]): SideData {
+  const selectKind = (adhoc: boolean) =>
+    summaries
+      .filter(({ kind }) => (kind === "adhoc") === adhoc)
+      .flatMap((summary) => extractRates(summary, side, other));
+  const scheduled = selectKind(false);
+  const all = scheduled.length > 0 ? scheduled : selectKind(true);
   const bySeries = groupBy(all, ({ evaluator, series }) => JSON.stringify([evaluator, series]));
-  const findings = [...bySeries.values()].flatMap(withoutRepeats);
+  const rates = [...bySeries.values()].flatMap(dropOverlappingRuns);
   return {
-    findings,
-    seen: summaries.some((summary) => partsOf(summary, side, other).length > 0),
+    rates,
+    seen: summaries.some((summary) => selectVersions(summary, side, other).length > 0),
     adhoc: scheduled.length === 0 && all.length > 0,
-    runs: runsIn(all),
-    repeated: runsIn(all).size - runsIn(findings).size,
+    runs: collectRuns(all),
+    repeated: collectRuns(all).size - collectRuns(rates).size,
   };
 }
 
@@ -126,7 +131,7 @@ export interface EvaluatorComparison {
   b: SideRates | null;
   /** `b` minus `a`. */
   difference: Difference | null;
-  /** Of `b`, against `a`. */
+  /** How `b` compares with `a`. */
   verdict: "better" | "worse" | "cannot tell yet";
   note?: string;
 }
@@ -139,25 +144,25 @@ export interface Comparison {
   notes: string[];
 }
 
-function measured(findings: Finding[]): SideRates | null {
-  const all = poolRates(findings.map(({ rate }) => rate));
+function poolSide(rates: RunRate[]): SideRates | null {
+  const all = poolRates(rates.map(({ rate }) => rate));
   if (!all) return null;
-  const windows = findings.map(({ from, rate }) => ({ from, rate: rate.estimate, size: rate.effectiveSize }));
+  const windows = rates.map(({ from, rate }) => ({ from, rate: rate.estimate, size: rate.effectiveSize }));
   const successRate = shrinkSample(all, measureDispersion(windows));
-  const unscored = sumBy(findings, ({ rate, unscored }) => rate.traffic / (1 - unscored) - rate.traffic);
-  return { successRate, runs: runsIn(findings).size, unscoredShare: unscored / (unscored + successRate.traffic) };
+  const unscored = sumBy(rates, ({ rate, unscored }) => rate.traffic / (1 - unscored) - rate.traffic);
+  return { successRate, runs: collectRuns(rates).size, unscoredShare: unscored / (unscored + successRate.traffic) };
 }
 
 /** How far the rate would move if every unscored pick had failed, or passed. */
-function leewayOf({ successRate, unscoredShare }: SideRates): { down: number; up: number } {
+function boundUnscored({ successRate, unscoredShare }: SideRates): { down: number; up: number } {
   const share = unscoredShare > NEGLIGIBLE_UNSCORED ? unscoredShare : 0;
   return { down: share * successRate.estimate, up: share * (1 - successRate.estimate) };
 }
 
-function judged(a: SideRates, b: SideRates): Pick<EvaluatorComparison, "difference" | "verdict" | "note"> {
+function decideVerdict(a: SideRates, b: SideRates): Pick<EvaluatorComparison, "difference" | "verdict" | "note"> {
   const plain = rateDifference(a.successRate, b.successRate);
-  const low = Math.max(-1, plain.low - leewayOf(b).down - leewayOf(a).up);
-  const high = Math.min(1, plain.high + leewayOf(b).up + leewayOf(a).down);
+  const low = Math.max(-1, plain.low - boundUnscored(b).down - boundUnscored(a).up);
+  const high = Math.min(1, plain.high + boundUnscored(b).up + boundUnscored(a).down);
   const unscored = Math.max(a.unscoredShare, b.unscoredShare);
   return {
     difference: { estimate: plain.estimate, low, high },
@@ -168,20 +173,20 @@ function judged(a: SideRates, b: SideRates): Pick<EvaluatorComparison, "differen
   };
 }
 
-const newestFirst = (findings: Finding[]): Finding[] =>
-  findings.toSorted((x, y) => y.to - x.to || y.finishedAt - x.finishedAt);
+const newestFirst = (rates: RunRate[]): RunRate[] =>
+  rates.toSorted((x, y) => y.to - x.to || y.finishedAt - x.finishedAt);
 
-function compareEvaluator(evaluator: string, allOfA: Finding[], allOfB: Finding[]): EvaluatorComparison {
-  const ofA = allOfA.filter((finding) => finding.evaluator === evaluator);
-  const ofB = allOfB.filter((finding) => finding.evaluator === evaluator);
-  const seriesOfA = new Set(ofA.map(({ series }) => series));
-  const series = newestFirst(ofB).find((finding) => seriesOfA.has(finding.series))?.series;
-  const within = (findings: Finding[]) => {
-    const wanted = series ?? newestFirst(findings)[0]?.series;
-    return measured(findings.filter((finding) => finding.series === wanted));
+function compareEvaluator(evaluator: string, allOfA: RunRate[], allOfB: RunRate[]): EvaluatorComparison {
+  const fromA = allOfA.filter((runRate) => runRate.evaluator === evaluator);
+  const fromB = allOfB.filter((runRate) => runRate.evaluator === evaluator);
+  const seriesOfA = new Set(fromA.map(({ series }) => series));
+  const series = newestFirst(fromB).find((runRate) => seriesOfA.has(runRate.series))?.series;
+  const poolSeries = (rates: RunRate[]) => {
+    const wanted = series ?? newestFirst(rates)[0]?.series;
+    return poolSide(rates.filter((runRate) => runRate.series === wanted));
   };
-  const [a, b] = [within(ofA), within(ofB)];
-  if (series !== undefined && a && b) return { evaluator, series, a, b, ...judged(a, b) };
+  const [a, b] = [poolSeries(fromA), poolSeries(fromB)];
+  if (series !== undefined && a && b) return { evaluator, series, a, b, ...decideVerdict(a, b) };
   const note =
     a && b
       ? "The sides share no series: the evaluator, its threshold or the judge model differs."
@@ -189,51 +194,51 @@ function compareEvaluator(evaluator: string, allOfA: Finding[], allOfB: Finding[
   return { evaluator, series: null, a, b, difference: null, verdict: "cannot tell yet", note };
 }
 
-function notesOn(side: Side, other: Side, { findings, adhoc, repeated }: SideFindings): string[] {
-  const label = labelOf(side);
+function listNotes(side: Side, other: Side, { rates, adhoc, repeated }: SideData): string[] {
+  const label = formatSide(side);
   return [
-    versionLeftOut(side, other) !== undefined && `${label} stands for every version but ${labelOf(other)}.`,
+    findExcludedVersion(side, other) !== undefined && `${label} stands for every version but ${formatSide(other)}.`,
     adhoc && `${label} has no live or backfilled scores, so its adhoc runs were used.`,
     repeated > 0 && `${label}: left out ${repeated} of its runs, as they overlap another and may hold the same traces.`,
-    findings.length === 0 &&
+    rates.length === 0 &&
       `${label} has no success rate. That needs a judge, a randomShare above 0, and a mode in which Spotcheck samples.`,
   ].filter((note) => note !== false);
 }
 
-function requireSeen(side: Side, { seen }: SideFindings, summaries: Summary[]): void {
+function requireSeen(side: Side, { seen }: SideData, summaries: Summary[]): void {
   if (seen) return;
   const versions = new Set(summaries.flatMap((summary) => summary.versions.flatMap(({ version }) => version ?? [])));
   const known = versions.size > 0 ? ` Versions seen: ${[...versions].sort(compareText).join(", ")}.` : "";
-  throw new UsageError(`There are no stored results for ${labelOf(side)}.${known}`);
+  throw new UsageError(`There are no stored results for ${formatSide(side)}.${known}`);
 }
 
 export interface SideRuns extends Side {
   summaries: Summary[];
 }
 
-/** Sets `b` against `a`, for each evaluator within the newest series that both have. */
+/** Compares `b` with `a`, for each evaluator within the newest series that both have. */
 export function compareSides(a: SideRuns, b: SideRuns): Comparison {
-  if (a.agent === b.agent && a.version === b.version) throw new UsageError(`Both sides are ${labelOf(a)}.`);
-  const ofA = findingsFor(a, b, a.summaries);
-  const ofB = findingsFor(b, a, b.summaries);
-  requireSeen(a, ofA, a.summaries);
-  requireSeen(b, ofB, b.summaries);
-  const names = new Set([...ofA.findings, ...ofB.findings].map(({ evaluator }) => evaluator));
+  if (a.agent === b.agent && a.version === b.version) throw new UsageError(`Both sides are ${formatSide(a)}.`);
+  const fromA = collectRates(a, b, a.summaries);
+  const fromB = collectRates(b, a, b.summaries);
+  requireSeen(a, fromA, a.summaries);
+  requireSeen(b, fromB, b.summaries);
+  const names = new Set([...fromA.rates, ...fromB.rates].map(({ evaluator }) => evaluator));
   return {
     format: 1,
-    a: labelOf(a),
-    b: labelOf(b),
-    evaluators: [...names].sort(compareText).map((name) => compareEvaluator(name, ofA.findings, ofB.findings)),
-    notes: [...notesOn(a, b, ofA), ...notesOn(b, a, ofB)],
+    a: formatSide(a),
+    b: formatSide(b),
+    evaluators: [...names].sort(compareText).map((name) => compareEvaluator(name, fromA.rates, fromB.rates)),
+    notes: [...listNotes(a, b, fromA), ...listNotes(b, a, fromB)],
   };
 }
 
-/** More runs than this show by their scatter how turns hang together, so their items need not be read. */
-const FEW_RUNS = 48;
-const RUNS_AT_ONCE = 8;
+/** With more runs than this, their dispersion shows the effect of clustering, so their items need not be read. */
+const MAX_RUNS_TO_CORRECT = 48;
+const CONCURRENT_READS = 8;
 
 /** Names and versions may both hold colons, so the longest name that has results is taken. */
-async function sideOf(results: Store, text: string): Promise<Side> {
+async function parseSide(results: Store, text: string): Promise<Side> {
   for (let end = text.length; end > 0; end = text.lastIndexOf(":", end - 1)) {
     const agent = text.slice(0, end);
     if (!(await hasRuns(results, agent))) continue;
@@ -242,13 +247,13 @@ async function sideOf(results: Store, text: string): Promise<Side> {
   throw new UsageError(`There are no stored results for ${text}. A side is an agent's name, or name:version.`);
 }
 
-async function runsOf(results: Store, side: Side, other: Side, summaries: Summary[]): Promise<SideRuns> {
-  const used = findingsFor(side, other, summaries).runs;
-  if (used.size > FEW_RUNS) return { ...side, summaries };
-  const allowed = await pLimit(RUNS_AT_ONCE).map(summaries, async (summary) =>
+async function correctRuns(results: Store, side: Side, other: Side, summaries: Summary[]): Promise<SideRuns> {
+  const used = collectRates(side, other, summaries).runs;
+  if (used.size > MAX_RUNS_TO_CORRECT) return { ...side, summaries };
+  const corrected = await pLimit(CONCURRENT_READS).map(summaries, async (summary) =>
     used.has(summary.run) ? correctForClustering(summary, await readItems(results, summary)) : summary,
   );
-  return { ...side, summaries: allowed };
+  return { ...side, summaries: corrected };
 }
 
 /** The stored runs of two sides, each written `agent` or `agent:version`. */
@@ -258,8 +263,8 @@ export async function readSides(
   second: string,
   period: Period,
 ): Promise<[SideRuns, SideRuns]> {
-  const [a, b] = [await sideOf(results, first), await sideOf(results, second)];
-  const ofA = await readRuns(results, a.agent, period);
-  const ofB = b.agent === a.agent ? ofA : await readRuns(results, b.agent, period);
-  return [await runsOf(results, a, b, ofA), await runsOf(results, b, a, ofB)];
+  const [a, b] = [await parseSide(results, first), await parseSide(results, second)];
+  const fromA = await readRuns(results, a.agent, period);
+  const fromB = b.agent === a.agent ? fromA : await readRuns(results, b.agent, period);
+  return [await correctRuns(results, a, b, fromA), await correctRuns(results, b, a, fromB)];
 }

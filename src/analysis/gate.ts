@@ -1,6 +1,7 @@
-import { figuresOf, floorOf } from "../alerts/figures.ts";
+// The release gate: decides from an agent's newest stored results whether CI should pass.
+import { extractFigures, findFloor } from "../alerts/figures.ts";
 import { NEW_MONITOR, observe } from "../alerts/monitor.ts";
-import { alertsOfOneRun, openAlerts } from "../alerts/open-alerts.ts";
+import { listSingleRunAlerts, listOpenAlerts } from "../alerts/open-alerts.ts";
 import type { Agent } from "../config/agent.ts";
 import type { Alert, Rate, Summary } from "../model/results.ts";
 import { adhocRollups, latestSummaries, readRuns, readSummaries, statuses } from "../results/repository.ts";
@@ -8,7 +9,7 @@ import type { Store } from "../storage/store.ts";
 import { DAY, HOUR } from "../util/time.ts";
 
 /** How far back a floor that was set after the runs is tested. */
-const RECENT = 7 * DAY;
+const FLOOR_LOOKBACK = 7 * DAY;
 
 /** The newest of what is stored about one agent. */
 export interface Current {
@@ -18,30 +19,30 @@ export interface Current {
   problem?: string | null;
 }
 
-async function* adhocRuns(results: Store, watched: boolean): AsyncGenerator<Summary> {
-  // Among a year of scheduled runs the rollups are the quick way; a pull request's folder is simply read.
-  if (!watched) yield* readSummaries(results);
+async function* readAdhocCandidates(results: Store, hasScheduledRuns: boolean): AsyncGenerator<Summary> {
+  // A store with scheduled runs may hold a year of them, so its rollups are read. A CI folder is small enough to scan.
+  if (!hasScheduledRuns) yield* readSummaries(results);
   else for (const { runs } of await adhocRollups.readAll(results)) yield* runs.map((run) => run.summary);
 }
 
 export async function currentResults(results: Store): Promise<Map<string, Current>> {
   const agents = new Map<string, Current>();
-  const note = (agent: string, part: Current) => agents.set(agent, { ...agents.get(agent), ...part });
+  const merge = (agent: string, part: Current) => agents.set(agent, { ...agents.get(agent), ...part });
   const latests = await latestSummaries.readAll(results);
-  for (const latest of latests) note(latest.agent, { latest });
-  for (const { agent, problem } of await statuses.readAll(results)) note(agent, { problem });
-  for await (const run of adhocRuns(results, latests.length > 0)) {
+  for (const latest of latests) merge(latest.agent, { latest });
+  for (const { agent, problem } of await statuses.readAll(results)) merge(agent, { problem });
+  for await (const run of readAdhocCandidates(results, latests.length > 0)) {
     const known = agents.get(run.agent)?.adhoc;
     const isNewest = !known || Date.parse(run.finishedAt) >= Date.parse(known.finishedAt);
-    if (run.kind === "adhoc" && isNewest) note(run.agent, { adhoc: run });
+    if (run.kind === "adhoc" && isNewest) merge(run.agent, { adhoc: run });
   }
   return agents;
 }
 
 /** The live and backfilled runs of the week that ends with `latest`, oldest first. */
-export async function weekUpTo(results: Store, latest: Summary): Promise<Summary[]> {
+export async function readLastWeek(results: Store, latest: Summary): Promise<Summary[]> {
   const to = Date.parse(latest.window.from);
-  const earlier = await readRuns(results, latest.agent, { from: to - RECENT, to });
+  const earlier = await readRuns(results, latest.agent, { from: to - FLOOR_LOOKBACK, to });
   return [...earlier.filter(({ kind }) => kind !== "adhoc"), latest];
 }
 
@@ -69,20 +70,20 @@ export interface GateCheck {
   failures: Failure[];
   /** Open alerts that do not fail the gate. */
   warnings: Alert[];
-  /** From the newest run with a rate. */
+  /** The rates of the newest run that has any. */
   scores: { evaluator: string; successRate: Rate | null; floor: number | null }[];
 }
 
 const wasRead = ({ status }: Summary): boolean => status === "completed" || status === "partial" || status === "empty";
 const hasRate = ({ evaluators }: Summary): boolean => Object.values(evaluators).some(({ successRate }) => successRate);
-const hours = (ms: number): string => `${Number((ms / HOUR).toFixed(1))} hours`;
+const formatHours = (ms: number): string => `${Number((ms / HOUR).toFixed(1))} hours`;
 
-export function missingResults(agent: string, problem?: string | null): GateCheck {
+export function failForMissingResults(agent: string, problem?: string | null): GateCheck {
   const message = `There are no results.${problem ? ` The last tick said: ${problem}` : ""}`;
   return { agent, passed: false, run: null, failures: [{ kind: "missing", message }], warnings: [], scores: [] };
 }
 
-function* gapsIn(runs: Summary[], newest: Summary, { now, maxAgeMs }: Rules): Generator<Failure> {
+function* findMissingOrStale(runs: Summary[], newest: Summary, { now, maxAgeMs }: Rules): Generator<Failure> {
   const read = runs.findLast(wasRead);
   if (!runs.some(({ status }) => status === "completed" || status === "partial")) {
     yield {
@@ -97,28 +98,28 @@ function* gapsIn(runs: Summary[], newest: Summary, { now, maxAgeMs }: Rules): Ge
   const age = now - (adhoc ? Date.parse(read.finishedAt) : to);
   const allowed = maxAgeMs ?? Math.max(DEFAULT_MAX_AGE, adhoc ? 0 : DEFAULT_MAX_AGE_WINDOWS * (to - from));
   if (age > allowed)
-    yield { kind: "stale", message: `The results are ${hours(age)} old; the limit is ${hours(allowed)}.` };
+    yield { kind: "stale", message: `The results are ${formatHours(age)} old; the limit is ${formatHours(allowed)}.` };
 }
 
 /** Today's floors decide, where there are any: one may have been set, raised or lowered since the run. */
-function alertsUnder(floor: Agent["floor"], runs: Summary[], newest: Summary): Alert[] {
+function applyCurrentFloors(floor: Agent["floor"], runs: Summary[], newest: Summary): Alert[] {
   const stored = newest.alerts.filter(
-    (alert) => alert.kind !== "floor" || (floorOf(floor, alert.evaluator ?? "") ?? Infinity) >= (alert.floor ?? 0),
+    (alert) => alert.kind !== "floor" || (findFloor(floor, alert.evaluator ?? "") ?? Infinity) >= (alert.floor ?? 0),
   );
   if (floor === undefined) return stored;
-  const replayed = runs.map((run) => figuresOf(run, [], floor)).reduce(observe, NEW_MONITOR);
+  const replayed = runs.map((run) => extractFigures(run, [], floor)).reduce(observe, NEW_MONITOR);
   const fresh = [
-    ...openAlerts(replayed).map(({ alert }) => alert),
-    ...alertsOfOneRun(runs.findLast(hasRate) ?? newest, [], floor),
+    ...listOpenAlerts(replayed).map(({ alert }) => alert),
+    ...listSingleRunAlerts(runs.findLast(hasRate) ?? newest, [], floor),
   ];
   const all = [...stored, ...fresh.filter(({ kind }) => kind === "floor")];
-  const firstLike = (alert: Alert) =>
+  const findFirstOfKind = (alert: Alert) =>
     all.find(({ kind, evaluator }) => kind === alert.kind && evaluator === alert.evaluator);
-  return all.filter((alert) => firstLike(alert) === alert);
+  return all.filter((alert) => findFirstOfKind(alert) === alert);
 }
 
-/** A floor that nothing was measured against has not been met. */
-function* uncheckedFloors(floor: Agent["floor"], runs: Summary[]): Generator<Failure> {
+/** A floor with no success rate to test fails the gate. */
+function* findUnmeasuredFloors(floor: Agent["floor"], runs: Summary[]): Generator<Failure> {
   if (typeof floor === "number" && !runs.some(hasRate)) {
     yield { kind: "missing", message: "A floor is set, but there is no success rate to hold against it." };
   }
@@ -131,9 +132,13 @@ function* uncheckedFloors(floor: Agent["floor"], runs: Summary[]): Generator<Fai
 /** Checks one adhoc run, or an agent's recent windows, oldest first. */
 export function checkRuns(runs: Summary[], rules: Rules): GateCheck {
   const newest = runs.at(-1)!;
-  const alerts = alertsUnder(rules.floor, runs, newest);
+  const alerts = applyCurrentFloors(rules.floor, runs, newest);
   const fails = ({ kind }: Alert): boolean => ALWAYS_FAILING.includes(kind) || Boolean(rules.failOn?.includes(kind));
-  const failures = [...alerts.filter(fails), ...gapsIn(runs, newest, rules), ...uncheckedFloors(rules.floor, runs)];
+  const failures = [
+    ...alerts.filter(fails),
+    ...findMissingOrStale(runs, newest, rules),
+    ...findUnmeasuredFloors(rules.floor, runs),
+  ];
   const { agent, run, kind, window, status } = newest;
   return {
     agent,
@@ -144,7 +149,7 @@ export function checkRuns(runs: Summary[], rules: Rules): GateCheck {
     scores: Object.entries((runs.findLast(hasRate) ?? newest).evaluators).map(([evaluator, { successRate }]) => ({
       evaluator,
       successRate,
-      floor: floorOf(rules.floor, evaluator) ?? null,
+      floor: findFloor(rules.floor, evaluator) ?? null,
     })),
   };
 }
@@ -159,8 +164,8 @@ export async function gateAgent(
   rules: Rules & { kind?: GateKind | undefined },
 ): Promise<GateCheck[]> {
   const checks: GateCheck[] = [];
-  if (latest && rules.kind !== "adhoc") checks.push(checkRuns(await weekUpTo(results, latest), rules));
+  if (latest && rules.kind !== "adhoc") checks.push(checkRuns(await readLastWeek(results, latest), rules));
   const isNewest = adhoc && (!latest || Date.parse(adhoc.finishedAt) >= Date.parse(latest.finishedAt));
   if (adhoc && (rules.kind ? rules.kind === "adhoc" : isNewest)) checks.push(checkRuns([adhoc], rules));
-  return checks.length > 0 ? checks : [missingResults(agent, problem)];
+  return checks.length > 0 ? checks : [failForMissingResults(agent, problem)];
 }

@@ -1,15 +1,15 @@
 import { createHash } from "node:crypto";
-import { embedded, type Report } from "./model.ts";
+import { toEmbeddedJson, type Report } from "./model.ts";
 import { script, style } from "./page-bundle.js";
 
-const hashOf = (text: string): string => `'sha256-${createHash("sha256").update(text).digest("base64")}'`;
+const hashForPolicy = (text: string): string => `'sha256-${createHash("sha256").update(text).digest("base64")}'`;
 
 /** The whole page. Users' text enters it as JSON alone, and the policy lets nothing run or load but our own code. */
-export const documentOf = (report: Report): string => `<!doctype html>
+export const renderPage = (report: Report): string => `<!doctype html>
 <html lang="en">
 <head>
 <meta charset="utf-8">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; script-src ${hashOf(script)}; style-src ${hashOf(style)}; img-src data:; base-uri 'none'; form-action 'none'">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; script-src ${hashForPolicy(script)}; style-src ${hashForPolicy(style)}; img-src data:; base-uri 'none'; form-action 'none'">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta name="referrer" content="no-referrer">
 <link rel="icon" href="data:,">
@@ -19,7 +19,7 @@ export const documentOf = (report: Report): string => `<!doctype html>
 <body>
 <noscript>This report needs JavaScript. It makes no request: all that it shows is in this file.</noscript>
 <div id="page"></div>
-<script type="application/json" id="report">${embedded(report)}</script>
+<script type="application/json" id="report">${toEmbeddedJson(report)}</script>
 <script>${script}</script>
 </body>
 </html>

@@ -6,8 +6,8 @@ import type { Example, Tally } from "../results/rollups/schema.ts";
 export type Point = [
   from: number,
   to: number,
-  /** Points are joined only within a stretch, which a gap or a new series ends. */
-  stretch: number,
+  /** Points are joined by a line only within a segment, which ends at a gap or a new series. */
+  segment: number,
   passed: number,
   failed: number,
   /** Left out where the sample gives no estimate. */
@@ -32,7 +32,7 @@ export interface Trend {
   broken: [from: number, to: number, brokenTraffic: number, readTraffic: number][];
 }
 
-/** A stretch of an agent's past. The tally holds only each evaluator's most recent series. */
+/** A period of an agent's history. The tally holds only each evaluator's most recent series. */
 export interface Period {
   tally: Tally;
   trends: Trend[];
@@ -86,11 +86,12 @@ export interface Report {
   problems: string[];
 }
 
-const rounded = (_key: string, value: unknown): unknown =>
+const roundNumbers = (_key: string, value: unknown): unknown =>
   typeof value === "number" && !Number.isInteger(value) ? Number(value.toFixed(5)) : value;
 
 /** JSON that is safe inside a script element: without a `<`, no text can end the element or open a comment. */
-export const embedded = (value: unknown): string => JSON.stringify(value, rounded).replaceAll("<", "\\u003c");
+export const toEmbeddedJson = (value: unknown): string =>
+  JSON.stringify(value, roundNumbers).replaceAll("<", "\\u003c");
 
-/** What a value adds to the page. */
-export const bytesOf = (value: unknown): number => Buffer.byteLength(embedded(value));
+/** The number of bytes that a value adds to the page. */
+export const measureBytes = (value: unknown): number => Buffer.byteLength(toEmbeddedJson(value));

@@ -1,3 +1,4 @@
+// Builds the report: reads each agent's rollups, turns them into a view within a byte budget, and stores the page.
 import type { AgentStatus, Alert, Summary } from "../model/results.ts";
 import {
   adhocRollups,
@@ -16,9 +17,9 @@ import type { Store } from "../storage/store.ts";
 import { compareText, groupBy } from "../util/collections.ts";
 import { shorten } from "../util/text.ts";
 import { DAY, HOUR } from "../util/time.ts";
-import { failuresOf, within } from "./failures.ts";
-import { type AdhocView, type AgentState, type AgentView, bytesOf, type Report } from "./model.ts";
-import { currentTally, periodOf } from "./trends.ts";
+import { groupFailures, takeFitting } from "./failures.ts";
+import { type AdhocView, type AgentState, type AgentView, measureBytes, type Report } from "./model.ts";
+import { poolCurrentSeries, buildPeriod } from "./trends.ts";
 
 export const WEEK = 7 * DAY;
 const MESSAGE_CHARS = 600;
@@ -32,22 +33,23 @@ const POINT_LIMITS = [90, 45, 24, 8];
 export interface AgentRecords {
   name: string;
   history?: History;
-  /** Those that the last week touches, oldest first. */
+  /** The day rollups that overlap the last week, oldest first. */
   days: Day[];
   latest?: Summary;
   status?: AgentStatus;
   sample: Example[];
 }
 
-const shortNotes = (notes: string[]): string[] => notes.slice(0, MAX_NOTES).map((note) => shorten(note, MESSAGE_CHARS));
+const shortenNotes = (notes: string[]): string[] =>
+  notes.slice(0, MAX_NOTES).map((note) => shorten(note, MESSAGE_CHARS));
 
-const shortAlert = (alert: Alert): Alert => ({
+const shortenAlert = (alert: Alert): Alert => ({
   ...alert,
   message: shorten(alert.message, MESSAGE_CHARS),
   traceIds: alert.traceIds?.slice(0, MAX_TRACE_IDS),
 });
 
-function newestIds(runs: Pick<Summary, "brokenExamples">[]): Summary["brokenExamples"] {
+function listNewestBrokenIds(runs: Pick<Summary, "brokenExamples">[]): Summary["brokenExamples"] {
   const entries = runs.toReversed().flatMap((run) => Object.entries(run.brokenExamples));
   return Object.fromEntries(
     [...groupBy(entries, ([reason]) => reason)].map(([reason, lists]) => [
@@ -57,7 +59,7 @@ function newestIds(runs: Pick<Summary, "brokenExamples">[]): Summary["brokenExam
   );
 }
 
-function stateOf({ latest, status }: AgentRecords, now: number): AgentState {
+function classifyAgent({ latest, status }: AgentRecords, now: number): AgentState {
   if (status?.problem) return "failing";
   if (!latest) return "waiting";
   if (latest.alerts.length > 0) return "alerting";
@@ -68,27 +70,27 @@ function stateOf({ latest, status }: AgentRecords, now: number): AgentState {
   return latest.status === "skipped" ? "skipped" : latest.status === "empty" ? "quiet" : "ok";
 }
 
-function pastOf(week: Day["runs"], history: History | undefined, bytes: number): AgentView["past"] {
+function buildTrends(week: Day["runs"], history: History | undefined, bytes: number): AgentView["past"] {
   const hours = week.map((run) => run.tally);
   if (!history || hours.length === 0) return undefined;
   const days = history.days.map((day) => day.tally);
   const end = hours.reduce((to, tally) => Math.max(to, tally.to), 0);
-  const day = { ...currentTally(hours.filter((tally) => tally.to > end - DAY)), versions: [] };
+  const day = { ...poolCurrentSeries(hours.filter((tally) => tally.to > end - DAY)), versions: [] };
   let past: AgentView["past"];
   for (const maxPoints of POINT_LIMITS) {
-    past = { day, week: periodOf(hours, maxPoints), quarter: periodOf(days, maxPoints) };
-    if (bytesOf(past) <= bytes) break;
+    past = { day, week: buildPeriod(hours, maxPoints), quarter: buildPeriod(days, maxPoints) };
+    if (measureBytes(past) <= bytes) break;
   }
   return past;
 }
 
 /** Gives the sample half of the room if there are failures to show as well. */
-function examplesOf(failures: Parameters<typeof failuresOf>[0], picks: Example[], bytes: number) {
-  const sample = within(picks, failures.length > 0 ? bytes / 2 : bytes);
-  return { sample, failures: failuresOf(failures, bytes - bytesOf(sample)) };
+function fitExamples(failures: Parameters<typeof groupFailures>[0], picks: Example[], bytes: number) {
+  const sample = takeFitting(picks, failures.length > 0 ? bytes / 2 : bytes);
+  return { sample, failures: groupFailures(failures, bytes - measureBytes(sample)) };
 }
 
-export function agentView(records: AgentRecords, now: number, bytes: number): AgentView {
+function buildAgentView(records: AgentRecords, now: number, bytes: number): AgentView {
   const { name, history, days, latest, status } = records;
   const end = history?.days.at(-1)?.tally.to ?? now;
   const week = days.flatMap((day) => day.runs).filter((run) => run.tally.to > end - WEEK);
@@ -98,18 +100,18 @@ export function agentView(records: AgentRecords, now: number, bytes: number): Ag
     .filter(({ example }) => runs.has(example.run));
   const view = {
     name,
-    state: stateOf(records, now),
-    problems: shortNotes(status?.problem ? [status.problem] : []),
-    alerts: latest?.alerts.map(shortAlert) ?? [],
-    notes: shortNotes(latest?.notes ?? []),
+    state: classifyAgent(records, now),
+    problems: shortenNotes(status?.problem ? [status.problem] : []),
+    alerts: latest?.alerts.map(shortenAlert) ?? [],
+    notes: shortenNotes(latest?.notes ?? []),
     lastRun: latest && { finishedAt: latest.finishedAt, window: latest.window, mode: latest.mode },
-    past: pastOf(week, history, bytes * (1 - EXAMPLES_SHARE)),
-    brokenExamples: newestIds(week),
+    past: buildTrends(week, history, bytes * (1 - EXAMPLES_SHARE)),
+    brokenExamples: listNewestBrokenIds(week),
   };
-  return { ...view, ...examplesOf(failures, records.sample, bytes - bytesOf(view)) };
+  return { ...view, ...fitExamples(failures, records.sample, bytes - measureBytes(view)) };
 }
 
-export function adhocView({ summary, tally, failures, sample }: Adhoc["runs"][number], bytes: number): AdhocView {
+function buildAdhocView({ summary, tally, failures, sample }: Adhoc["runs"][number], bytes: number): AdhocView {
   const { agent: name, run, status, finishedAt, mode } = summary;
   const view = {
     name,
@@ -117,18 +119,18 @@ export function adhocView({ summary, tally, failures, sample }: Adhoc["runs"][nu
     status,
     finishedAt,
     mode,
-    alerts: summary.alerts.map(shortAlert),
-    notes: shortNotes(summary.notes),
+    alerts: summary.alerts.map(shortenAlert),
+    notes: shortenNotes(summary.notes),
     tally,
-    brokenExamples: newestIds([summary]),
+    brokenExamples: listNewestBrokenIds([summary]),
   };
-  return { ...view, ...examplesOf(weighFailures(failures, KEPT_PER_ADHOC_RUN), sample, bytes - bytesOf(view)) };
+  return { ...view, ...fitExamples(weighFailures(failures, KEPT_PER_ADHOC_RUN), sample, bytes - measureBytes(view)) };
 }
 
-/** With the page's own code, under 5 MB. */
+/** This keeps the page under 5 MB, its own code included. */
 const DATA_BYTES = 4_200_000;
-const MOST_BYTES_PER_AGENT = 900_000;
-/** An agent's adhoc runs together get this much room for each byte that a watched agent gets. */
+const MAX_BYTES_PER_AGENT = 900_000;
+/** An agent's adhoc runs together get this much room for each byte that a scheduled agent gets. */
 const ADHOC_SHARE = 0.5;
 const BY_URGENCY: AgentState[] = ["alerting", "failing", "stale", "skipped", "quiet", "waiting", "ok"];
 
@@ -162,12 +164,12 @@ export async function readReport(results: Store, now: number): Promise<Report> {
   const report: Report = { madeAt: now, agents: [], adhoc: [], problems };
   for (const file of agentFiles) {
     const records = await readAgent(results, file, problems);
-    if (records) report.agents.push(agentView(records, now, Math.min(room, MOST_BYTES_PER_AGENT)));
+    if (records) report.agents.push(buildAgentView(records, now, Math.min(room, MAX_BYTES_PER_AGENT)));
   }
   for (const file of adhocFiles) {
     const runs = (await skipUnreadable(adhocRollups.readFile(results, file), problems))?.runs ?? [];
-    const bytes = Math.min(room * ADHOC_SHARE, MOST_BYTES_PER_AGENT) / runs.length;
-    report.adhoc.push(...runs.map((run) => adhocView(run, bytes)));
+    const bytes = Math.min(room * ADHOC_SHARE, MAX_BYTES_PER_AGENT) / runs.length;
+    report.adhoc.push(...runs.map((run) => buildAdhocView(run, bytes)));
   }
   report.agents.sort(
     (a, b) => BY_URGENCY.indexOf(a.state) - BY_URGENCY.indexOf(b.state) || compareText(a.name, b.name),
@@ -176,11 +178,11 @@ export async function readReport(results: Store, now: number): Promise<Report> {
   return report;
 }
 
-/** Gives the page that it stored. */
+/** Stores the page and returns its HTML. */
 export async function writeReport(results: Store, report: Report): Promise<string> {
-  // Loaded only here, as it holds the page's whole script.
-  const { documentOf } = await import("./document.ts");
-  const page = documentOf(report);
+  // The module is loaded late because it holds the page's whole script.
+  const { renderPage } = await import("./document.ts");
+  const page = renderPage(report);
   await results.write(REPORT_KEY, page);
   return page;
 }

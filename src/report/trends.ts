@@ -1,3 +1,4 @@
+// Pools tallies into the points of the report's charts.
 import type { Score, Slice, Tally } from "../results/rollups/schema.ts";
 import { poolScores, poolTallies } from "../results/rollups/tally.ts";
 import { groupBy, sumBy } from "../util/collections.ts";
@@ -8,62 +9,62 @@ const STEPS_MS = [HOUR, 2 * HOUR, 3 * HOUR, 4 * HOUR, 6 * HOUR, 12 * HOUR, DAY, 
 /** At this effective size the interval around 90% is about six points each way, which the eye can follow. */
 const READABLE_SIZE = 100;
 /** Pooling stops here even if points are still noisy: the band says so, and one point is no trend. */
-const FEWEST_POINTS = 6;
+const MIN_POINTS = 6;
 /** A version that leads again after this much traffic without it was rolled back to. */
 const ABSENT_TRAFFIC = 100;
 
-const thousandths = (rate: number): number => Math.round(rate * 1000) / 1000;
+const roundRate = (rate: number): number => Math.round(rate * 1000) / 1000;
 const minutesBefore = (end: number, at: number): number => Math.round((end - at) / MINUTE);
-const inSteps = <T extends { from: number }>(parts: T[], stepMs: number): T[][] => [
+const groupByStep = <T extends { from: number }>(parts: T[], stepMs: number): T[][] => [
   ...groupBy(parts, (part) => Math.floor(part.from / stepMs)).values(),
 ];
 
 /** The steps that are no shorter than the windows and give at most `maxPoints`, shortest first. */
-function stepsFor(parts: { from: number; to: number }[], maxPoints: number): number[] {
+function listSteps(parts: { from: number; to: number }[], maxPoints: number): number[] {
   const longest = parts.reduce((ms, part) => Math.max(ms, part.to - part.from), 0);
-  const steps = STEPS_MS.filter((step) => step >= longest && inSteps(parts, step).length <= maxPoints);
+  const steps = STEPS_MS.filter((step) => step >= longest && groupByStep(parts, step).length <= maxPoints);
   return steps.length > 0 ? steps : [Math.max(longest, STEPS_MS.at(-1)!)];
 }
 
-function readableStep(scores: Score[], maxPoints: number): number {
+function chooseStep(scores: Score[], maxPoints: number): number {
   const size = sumBy(scores, (score) => score.passRate?.effectiveSize ?? score.passed + score.failed);
-  const steps = stepsFor(scores, maxPoints);
-  const points = (step: number) => inSteps(scores, step).length;
-  const allowed = steps.filter((step, index) => index === 0 || points(step) >= FEWEST_POINTS);
+  const steps = listSteps(scores, maxPoints);
+  const points = (step: number) => groupByStep(scores, step).length;
+  const allowed = steps.filter((step, index) => index === 0 || points(step) >= MIN_POINTS);
   return allowed.find((step) => size / points(step) >= READABLE_SIZE) ?? allowed.at(-1)!;
 }
 
-function pointOf({ from, to, passed, failed, passRate, successRate }: Score, stretch: number, end: number): Point {
-  const counts = [minutesBefore(end, from), minutesBefore(end, to), stretch, passed, failed] as const;
+function toPoint({ from, to, passed, failed, passRate, successRate }: Score, segment: number, end: number): Point {
+  const counts = [minutesBefore(end, from), minutesBefore(end, to), segment, passed, failed] as const;
   if (!passRate) return [...counts];
   const { estimate, low, high } = passRate;
   const success = (successRate ?? passRate).estimate;
-  return [...counts, thousandths(estimate), thousandths(low), thousandths(high), thousandths(success)];
+  return [...counts, roundRate(estimate), roundRate(low), roundRate(high), roundRate(success)];
 }
 
-function lineOf(evaluator: string, scores: Score[], end: number, maxPoints: number): Line {
-  const stepMs = readableStep(scores, maxPoints);
-  const pooled = inSteps(scores, stepMs)
+function buildLine(evaluator: string, scores: Score[], end: number, maxPoints: number): Line {
+  const stepMs = chooseStep(scores, maxPoints);
+  const pooled = groupByStep(scores, stepMs)
     .flatMap(poolScores)
     .sort((a, b) => a.from - b.from)
     .slice(-2 * maxPoints);
   const seriesChanges: number[] = [];
-  let stretch = 0;
+  let segment = 0;
   const points = pooled.map((score, index) => {
     const before = pooled[index - 1] ?? score;
     if (before.series !== score.series) seriesChanges.push(score.from);
-    if (before.series !== score.series || score.from - before.to > 2 * stepMs) stretch++;
-    return pointOf(score, stretch, end);
+    if (before.series !== score.series || score.from - before.to > 2 * stepMs) segment++;
+    return toPoint(score, segment, end);
   });
   return { evaluator, stepMs, points, seriesChanges };
 }
 
-function trendOf(slices: Slice[], end: number, maxPoints: number): Trend {
+function buildTrend(slices: Slice[], end: number, maxPoints: number): Trend {
   const scores = slices.flatMap((slice) => slice.scores).filter((score) => score.passed + score.failed > 0);
   const read = slices.filter((slice) => slice.readTraffic > 0);
   return {
-    lines: [...groupBy(scores, (score) => score.evaluator)].map(([name, of]) => lineOf(name, of, end, maxPoints)),
-    broken: inSteps(read, stepsFor(read, maxPoints)[0]!).map((parts) => [
+    lines: [...groupBy(scores, (score) => score.evaluator)].map(([name, own]) => buildLine(name, own, end, maxPoints)),
+    broken: groupByStep(read, listSteps(read, maxPoints)[0]!).map((parts) => [
       minutesBefore(end, parts[0]!.from),
       minutesBefore(end, parts.at(-1)!.to),
       Math.round(sumBy(parts, (part) => part.brokenTraffic)),
@@ -72,7 +73,7 @@ function trendOf(slices: Slice[], end: number, maxPoints: number): Trend {
   };
 }
 
-/** Where a version first shows, or takes over again after an absence. Versions that run side by side mark once. */
+/** Finds where a version first appears, or leads again after an absence. Concurrent versions are marked once. */
 function versionChanges(tallies: Tally[]): Period["versionChanges"] {
   const trafficWhenSeen = new Map<string | null, number>();
   const changes: Period["versionChanges"] = [];
@@ -94,23 +95,23 @@ const newestSeries = (scores: Score[]): Score[] =>
   [...groupBy(scores, (score) => score.evaluator).values()].map((all) => all.reduce((a, b) => (b.to > a.to ? b : a)));
 
 /** Pools the tallies, and keeps each evaluator's most recent series alone. */
-export function currentTally(tallies: Tally[]): Tally {
+export function poolCurrentSeries(tallies: Tally[]): Tally {
   const tally = poolTallies(tallies);
   const versions = tally.versions.map((slice) => ({ ...slice, scores: newestSeries(slice.scores) }));
   return { ...tally, scores: newestSeries(tally.scores), versions };
 }
 
-/** From one or more tallies, oldest first. */
-export function periodOf(tallies: Tally[], maxPoints: number): Period {
-  const tally = currentTally(tallies);
+/** Takes one or more tallies, oldest first. */
+export function buildPeriod(tallies: Tally[], maxPoints: number): Period {
+  const tally = poolCurrentSeries(tallies);
   const slices = tallies.flatMap(({ versions }) => versions);
-  const ofVersions = tally.versions.map(({ version }) => {
+  const versionTrends = tally.versions.map(({ version }) => {
     const own = slices.filter((slice) => slice.version === version);
-    return { version, ...trendOf(own, tally.to, maxPoints) };
+    return { version, ...buildTrend(own, tally.to, maxPoints) };
   });
   return {
     tally,
-    trends: [trendOf(tallies, tally.to, maxPoints), ...(ofVersions.length > 1 ? ofVersions : [])],
+    trends: [buildTrend(tallies, tally.to, maxPoints), ...(versionTrends.length > 1 ? versionTrends : [])],
     versionChanges: versionChanges(tallies).slice(-maxPoints),
   };
 }

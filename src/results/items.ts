@@ -1,3 +1,4 @@
+// Builds a run's items from interactions, and summarises their verdicts for each evaluator.
 import { runChecks } from "../checks/checks.ts";
 import type { EvaluatorDescription } from "../config/evaluators.ts";
 import type { Interaction } from "../model/interaction.ts";
@@ -7,10 +8,10 @@ import { isScored } from "../stats/rate.ts";
 import { groupBy, sumBy } from "../util/collections.ts";
 import { isoTime } from "../util/time.ts";
 
-/** What results are joined by: the trace id, or the response id where there is no trace. */
+/** The key that joins a verdict to its item: the trace id, or the response id if there is no trace. */
 export const itemKey = (item: Item): string => item.traceId ?? item.responseId ?? "";
 
-/** All that an item says of its interaction without quoting it. */
+/** The fields of an item that describe its interaction and hold no user text. */
 export const itemMetadata = (interaction: Interaction): Partial<Item> => ({
   version: interaction.version,
   conversationId: interaction.conversationId,

@@ -154,8 +154,8 @@ export async function listAgents(results: Store): Promise<string[]> {
 }
 
 /**
- * Stores the run that `build` gives, in place of the summary whose version is `replaces` (null for none). Gives
- * `undefined` if another worker wrote first. Both writes are conditional, and the summary comes last.
+ * Stores the run that `build` returns, in place of the summary whose version is `replaces` (null for none). Returns
+ * `undefined` if another worker wrote first. Both writes are conditional, and the summary is written last.
  */
 export async function writeRun(
   results: Store,

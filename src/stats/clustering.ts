@@ -33,19 +33,20 @@ function measureDesignEffect(items: Item[], evaluator: string): number {
   if (conversations.length === 1) return turns.length;
 
   const rate = sumBy(turns, ({ weight, passed }) => weight * passed) / sumBy(turns, ({ weight }) => weight);
-  // Where all turns ended alike nothing shows how they hang together, so the worst is assumed.
-  const isUniform = turns.every(({ passed }) => passed === turns[0]!.passed);
-  const residual = ({ weight, passed }: (typeof turns)[number]): number => weight * (isUniform ? 1 : passed - rate);
-  const together = sumBy(conversations, (own) => sumBy(own, residual) ** 2);
-  const apart = sumBy(turns, (turn) => residual(turn) ** 2);
-  return Math.max(1, (together / apart) * (conversations.length / (conversations.length - 1)));
+  // If every turn had the same outcome, the correlation cannot be measured, so the worst case is assumed.
+  const allSameOutcome = turns.every(({ passed }) => passed === turns[0]!.passed);
+  const residual = ({ weight, passed }: (typeof turns)[number]): number =>
+    weight * (allSameOutcome ? 1 : passed - rate);
+  const clusteredVariance = sumBy(conversations, (own) => sumBy(own, residual) ** 2);
+  const independentVariance = sumBy(turns, (turn) => residual(turn) ** 2);
+  return Math.max(1, (clusteredVariance / independentVariance) * (conversations.length / (conversations.length - 1)));
 }
 
 /** Divides a rate's effective size by a design effect, which widens its interval. */
 export const shrinkSample = (rate: Rate, designEffect: number): Rate =>
   rateWithInterval(rate.estimate, rate.effectiveSize / designEffect, rate.traffic);
 
-function discounted<T extends Estimates>(evaluators: Record<string, T>, items: Item[]): Record<string, T> {
+function correctRates<T extends Estimates>(evaluators: Record<string, T>, items: Item[]): Record<string, T> {
   return Object.fromEntries(
     Object.entries(evaluators).map(([name, estimates]) => {
       const rate = estimates.successRate;
@@ -55,12 +56,12 @@ function discounted<T extends Estimates>(evaluators: Record<string, T>, items: I
   );
 }
 
-/** The summary, with the size of each success rate cut to what the run's conversations are worth. */
+/** Returns the summary with each success rate's effective size divided by the run's design effect. */
 export const correctForClustering = (summary: Summary, items: Item[]): Summary => ({
   ...summary,
-  evaluators: discounted(summary.evaluators, items),
+  evaluators: correctRates(summary.evaluators, items),
   versions: summary.versions.map((part) => {
     const own = items.filter(({ version }) => (version ?? null) === part.version);
-    return { ...part, evaluators: discounted(part.evaluators, own) };
+    return { ...part, evaluators: correctRates(part.evaluators, own) };
   }),
 });

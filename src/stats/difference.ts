@@ -1,7 +1,7 @@
 import type { Rate } from "../model/results.ts";
 
 const ALPHA = 0.05;
-/** The spread of the differences that one expects. It decides where the interval is tightest, not whether it holds. */
+/** The standard deviation of the expected differences. It sets where the interval is tightest, not its coverage. */
 const MIXTURE_SD = 0.2;
 
 export interface Difference {
@@ -12,8 +12,8 @@ export interface Difference {
 
 type Measured = Pick<Rate, "estimate" | "effectiveSize">;
 
-/** With two passes and two failures added, so that a small spotless sample does not look certain. */
-function varianceOf({ estimate, effectiveSize }: Measured): number {
+/** Adds two passes and two failures (Agresti-Coull), so that a small sample at 100% does not look certain. */
+function estimateVariance({ estimate, effectiveSize }: Measured): number {
   const rate = (estimate * effectiveSize + 2) / (effectiveSize + 4);
   return (rate * (1 - rate)) / effectiveSize;
 }
@@ -24,7 +24,7 @@ function varianceOf({ estimate, effectiveSize }: Measured): number {
  */
 export function rateDifference(a: Measured, b: Measured): Difference {
   const estimate = b.estimate - a.estimate;
-  const variance = varianceOf(a) + varianceOf(b);
+  const variance = estimateVariance(a) + estimateVariance(b);
   const prior = MIXTURE_SD ** 2;
   const radius = Math.sqrt(variance * (1 + variance / prior) * Math.log((1 + prior / variance) / ALPHA ** 2));
   return { estimate, low: Math.max(-1, estimate - radius), high: Math.min(1, estimate + radius) };

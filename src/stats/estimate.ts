@@ -1,3 +1,6 @@
+// Estimates a window's pass rate and success rate from its weighted picks. There are two strata: picks that represent
+// only their own traffic ("counted"), and random picks that represent the rest ("drawn"). `estimate` is the entry
+// point.
 import type { Estimates, Item, Outcome, Rate } from "../model/results.ts";
 import { sumBy } from "../util/collections.ts";
 import { type Bounds, intervalBounds, isScored, rateWithInterval, sizeOfWidth, wilsonBounds, Z } from "./rate.ts";
@@ -6,14 +9,14 @@ import { type Bounds, intervalBounds, isScored, rateWithInterval, sizeOfWidth, w
 export interface Stratum {
   traffic: number;
   passedTraffic: number;
-  /** Worth this many independent observations. */
+  /** The effective number of independent observations. */
   size: number;
 }
 
 export interface Evidence {
-  /** Traffic that counts for itself. */
+  /** The traffic of picks that represent only themselves and their duplicates. */
   counted: Stratum;
-  /** Traffic that random picks stand for. */
+  /** The traffic that the random picks represent. */
   drawn: Stratum;
   /** The variance of the drawn stratum's share of the two. */
   shareVariance: number;
@@ -31,42 +34,42 @@ export function mergeStrata(strata: Stratum[]): Stratum {
   };
 }
 
-const rateIn = (stratum: Stratum): number => stratum.passedTraffic / stratum.traffic;
+const stratumRate = (stratum: Stratum): number => stratum.passedTraffic / stratum.traffic;
 
-/** Each source of doubt has its own reach downwards and upwards; independent ones add in squares (MOVER). */
-function combinedBounds(evidence: Evidence, estimate: number, boundsFor: typeof intervalBounds): Bounds {
+/** Each source of uncertainty has its own margins down and up. Independent margins add in squares (MOVER). */
+function combineBounds(evidence: Evidence, estimate: number, boundsFor: typeof intervalBounds): Bounds {
   const { counted, drawn, shareVariance, unseen } = evidence;
   const traffic = counted.traffic + drawn.traffic;
   const strata = [counted, drawn].filter((stratum) => stratum.traffic > 0);
-  const reaches = strata.map((stratum) => {
-    const { low, high } = boundsFor(rateIn(stratum), stratum.size);
+  const margins = strata.map((stratum) => {
+    const { low, high } = boundsFor(stratumRate(stratum), stratum.size);
     const share = stratum.traffic / traffic;
-    return { down: share * (rateIn(stratum) - low), up: share * (high - rateIn(stratum)) };
+    return { down: share * (stratumRate(stratum) - low), up: share * (high - stratumRate(stratum)) };
   });
   if (strata.length === 2) {
-    const reach = Z * Math.abs(rateIn(counted) - rateIn(drawn)) * Math.sqrt(shareVariance);
-    reaches.push({ down: reach, up: reach });
+    const margin = Z * Math.abs(stratumRate(counted) - stratumRate(drawn)) * Math.sqrt(shareVariance);
+    margins.push({ down: margin, up: margin });
   }
   const unseenTraffic = sumBy(unseen, (block) => block);
   const likely = Z * Math.sqrt(estimate * (1 - estimate) * sumBy(unseen, (block) => block ** 2));
-  reaches.push({
+  margins.push({
     down: Math.min(likely, unseenTraffic * estimate) / (traffic + unseenTraffic),
     up: Math.min(likely, unseenTraffic * (1 - estimate)) / (traffic + unseenTraffic),
   });
   return {
-    low: Math.max(0, estimate - Math.hypot(...reaches.map((reach) => reach.down))),
-    high: Math.min(1, estimate + Math.hypot(...reaches.map((reach) => reach.up))),
+    low: Math.max(0, estimate - Math.hypot(...margins.map((margin) => margin.down))),
+    high: Math.min(1, estimate + Math.hypot(...margins.map((margin) => margin.up))),
   };
 }
 
-/** The weighted ratio of passed to observed traffic, as a rate that speaks for `traffic`. */
+/** The weighted ratio of passed to observed traffic, as a rate that represents `traffic`. */
 export function stratifiedRate(evidence: Evidence, traffic: number): Rate {
-  const estimate = rateIn(mergeStrata([evidence.counted, evidence.drawn]));
-  // Sized by the plain interval, so that the boundary's correction is not paid again for every window of a pool.
-  const plain = combinedBounds(evidence, estimate, wilsonBounds);
+  const estimate = stratumRate(mergeStrata([evidence.counted, evidence.drawn]));
+  // The size comes from Wilson's interval, so that pooling does not repeat the boundary correction for each window.
+  const plain = combineBounds(evidence, estimate, wilsonBounds);
   return {
     estimate,
-    ...combinedBounds(evidence, estimate, intervalBounds),
+    ...combineBounds(evidence, estimate, intervalBounds),
     effectiveSize: sizeOfWidth(estimate, plain.high - plain.low),
     traffic,
   };
@@ -84,9 +87,9 @@ export interface Traffic {
   interactions?: number;
 }
 
-interface Weighted {
+interface WeightedPick {
   weight: number;
-  /** How often this outcome was seen: a pick that counts for its duplicates is that many observations. */
+  /** How often this outcome was observed: a pick that represents its duplicates counts once for each. */
   copies: number;
   outcome: Outcome;
 }
@@ -94,27 +97,30 @@ interface Weighted {
 /** Below this share of the traffic, a remainder is rounding. */
 const ROUNDING = 1e-6;
 
-const hasScore = ({ outcome }: Weighted) => isScored(outcome);
-const isSkipped = ({ outcome }: Weighted) => outcome === "skipped";
-const weightOf = (picks: Weighted[]) => sumBy(picks, (pick) => pick.weight);
+const hasScore = ({ outcome }: WeightedPick) => isScored(outcome);
+const isSkipped = ({ outcome }: WeightedPick) => outcome === "skipped";
+const sumWeights = (picks: WeightedPick[]) => sumBy(picks, (pick) => pick.weight);
 
-/** Splits the picks into those that count for themselves and the random ones, which share the rest of the traffic. */
-function split(picks: JudgedPick[], judgeable: number): { counted: Weighted[]; drawn: Weighted[]; rest: number } {
-  const counted: Weighted[] = [];
-  const drawn: Weighted[] = [];
+/** Splits the picks into the two strata. The random picks share the traffic that the others do not represent. */
+function splitPicks(
+  picks: JudgedPick[],
+  judgeable: number,
+): { counted: WeightedPick[]; drawn: WeightedPick[]; rest: number } {
+  const counted: WeightedPick[] = [];
+  const drawn: WeightedPick[] = [];
   for (const { pickedAs, certain, weight, duplicates = 0, outcome } of picks) {
     if (!weight) continue;
     if (pickedAs === "random" && !certain) drawn.push({ weight, outcome, copies: 1 });
     else counted.push({ weight, outcome, copies: duplicates + 1 });
   }
-  const remainder = judgeable - weightOf(counted);
-  const rest = remainder > judgeable * ROUNDING ? remainder : weightOf(drawn);
-  // A whole window's weights add up already. One version's do only on average, though its traffic is known.
-  const scale = rest / weightOf(drawn);
+  const remainder = judgeable - sumWeights(counted);
+  const rest = remainder > judgeable * ROUNDING ? remainder : sumWeights(drawn);
+  // A whole window's weights add up to its traffic. One version's do so only on average, so they are rescaled.
+  const scale = rest / sumWeights(drawn);
   return { counted, drawn: drawn.map((pick) => ({ ...pick, weight: pick.weight * scale })), rest };
 }
 
-const stratumOf = (picks: Weighted[]): Stratum =>
+const toStratum = (picks: WeightedPick[]): Stratum =>
   mergeStrata(
     picks.filter(hasScore).map(({ weight, copies, outcome }) => ({
       traffic: weight,
@@ -123,14 +129,14 @@ const stratumOf = (picks: Weighted[]): Stratum =>
     })),
   );
 
-const scaled = (stratum: Stratum, factor: number): Stratum => ({
+const scaleStratum = (stratum: Stratum, factor: number): Stratum => ({
   traffic: stratum.traffic * factor,
   passedTraffic: stratum.passedTraffic * factor,
   size: stratum.size,
 });
 
-/** The traffic of which no verdict says anything, beyond what the smaller number of verdicts already shows. */
-function unseenBlocks(counted: Weighted[], drawn: Weighted[], rest: number): number[] {
+/** Lists traffic with no verdict, leaving out the uncertainty that the smaller sample size already reflects. */
+function listUnobservedTraffic(counted: WeightedPick[], drawn: WeightedPick[], rest: number): number[] {
   const lost = counted.filter((pick) => !hasScore(pick) && !isSkipped(pick));
   const blocks = lost.map((pick) => pick.weight * (1 - 1 / pick.copies));
   if (drawn.some(hasScore)) return blocks;
@@ -143,14 +149,14 @@ export function estimate(picks: JudgedPick[], window: Traffic): Estimates {
   if (traffic <= 0) return { coverage: null, passRate: null, successRate: null };
   const judgeable = traffic - brokenTraffic > traffic * ROUNDING ? traffic - brokenTraffic : 0;
   const faults: Stratum = { traffic: faultTraffic, passedTraffic: 0, size: (faultTraffic * interactions) / traffic };
-  const { counted, drawn, rest } = split(picks, judgeable);
+  const { counted, drawn, rest } = splitPicks(picks, judgeable);
   if (judgeable > 0 && counted.length + drawn.length === 0)
     return { coverage: null, passRate: null, successRate: null };
 
   const all = [...counted, ...drawn];
   const scored = all.filter(hasScore);
-  const scoredTraffic = weightOf(scored);
-  const unseen = unseenBlocks(counted, drawn, rest);
+  const scoredTraffic = sumWeights(scored);
+  const unseen = listUnobservedTraffic(counted, drawn, rest);
   const coverage = Math.min(1, scoredTraffic / traffic);
   if (scored.length === 0) {
     const onlyFaults = faultTraffic > 0 && rest === 0 && all.every(isSkipped);
@@ -160,10 +166,10 @@ export function estimate(picks: JudgedPick[], window: Traffic): Estimates {
       successRate: onlyFaults ? rateWithInterval(0, faults.size, faultTraffic) : null,
     };
   }
-  // Diverse picks cannot speak for more traffic than their own.
+  // Diverse picks represent only their own traffic, which here is too little for an estimate.
   if (!drawn.some(hasScore) && unseen.at(-1)! > scoredTraffic) return { coverage, passRate: null, successRate: null };
 
-  const evidenceOf = (countedStratum: Stratum, drawnStratum: Stratum): Evidence => {
+  const buildEvidence = (countedStratum: Stratum, drawnStratum: Stratum): Evidence => {
     const total = countedStratum.traffic + drawnStratum.traffic;
     const share = drawnStratum.traffic / total;
     const hits = drawn.filter(hasScore).length;
@@ -172,17 +178,20 @@ export function estimate(picks: JudgedPick[], window: Traffic): Estimates {
     const byScoring = hits && (share * (1 - share)) ** 2 * (1 / hits - 1 / drawn.length);
     return { counted: countedStratum, drawn: drawnStratum, shareVariance: byTraffic + byScoring, unseen };
   };
-  const own = stratumOf(counted);
-  // Duplicates share one verdict, and a judge can err: three verdicts are never worth more than three.
+  const own = toStratum(counted);
+  // Duplicates share one verdict and a judge can be wrong, so the size never exceeds the number of verdicts.
   own.size = Math.min(own.size, scored.length);
-  const others = stratumOf(drawn);
-  // Beside faults, which are all known, scored traffic must also stand for the traffic whose verdict was lost.
-  const forLost = (weightOf(counted) + rest) / (scoredTraffic + weightOf(all.filter(isSkipped)));
-  const applicable = scoredTraffic * forLost;
-  const withFaults = evidenceOf(mergeStrata([scaled(own, forLost), faults]), scaled(others, forLost));
+  const others = toStratum(drawn);
+  // Agent faults are counted in full, so the scored traffic is scaled up to cover picks whose verdict is missing.
+  const missingVerdictScale = (sumWeights(counted) + rest) / (scoredTraffic + sumWeights(all.filter(isSkipped)));
+  const applicable = scoredTraffic * missingVerdictScale;
+  const withFaults = buildEvidence(
+    mergeStrata([scaleStratum(own, missingVerdictScale), faults]),
+    scaleStratum(others, missingVerdictScale),
+  );
   return {
     coverage,
-    passRate: stratifiedRate(evidenceOf(own, others), applicable),
+    passRate: stratifiedRate(buildEvidence(own, others), applicable),
     successRate: stratifiedRate(withFaults, applicable + faultTraffic),
   };
 }

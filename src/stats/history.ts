@@ -1,3 +1,4 @@
+// The compressed history of one rate, and the statistics that the alerts' sequential tests and `compare` take from it.
 import * as z from "zod";
 import { openObject } from "../model/open-schemas.ts";
 import { sumBy } from "../util/collections.ts";
@@ -5,53 +6,53 @@ import { DAY } from "../util/time.ts";
 import type { Sample } from "./rate.ts";
 
 const MEMORY_MS = 28 * DAY;
-/** A quiet agent's past is kept for longer, until there is this much of it. */
+/** A low-traffic agent keeps its history for longer, until it has this many observations. */
 const MEMORY_SIZE = 1000;
-/** Neighbours merge once they are this small beside all that came after them. */
+/** Two adjacent blocks merge once their size is at most this share of everything after them. */
 const MERGE_SHARE = 0.2;
-const SCATTER_MEMORY_WINDOWS = 500;
-/** No window counts for more: beyond this, its rate differs from the next one's for other reasons than chance. */
+const DISPERSION_MEMORY_WINDOWS = 500;
+/** The cap on one window's size. Beyond it, differences between windows are mostly not sampling noise. */
 const MAX_WINDOW_SIZE = 200;
 
-/** One window, or several neighbours merged. `extra` is the passes that its time of day usually adds. */
+/** One window, or several adjacent ones. The stored key `extra` is the passes that daily seasonality explains. */
 export const blockSchema = openObject({ from: z.number(), size: z.number(), passes: z.number(), extra: z.number() });
 export type Block = z.infer<typeof blockSchema>;
 
-/** The past of one rate in a few dozen blocks, oldest first: single windows of late, ever coarser further back. */
+/** A few dozen blocks, oldest first. Recent blocks are single windows, and older ones are merged. */
 export const historySchema = openObject({
   blocks: z.array(blockSchema),
-  /** How far successive windows lay apart, in units of the variance of one observation. */
+  /** The running sums for `estimateDispersion`, with the previous window's rate and size. */
   scatter: openObject({ sum: z.number(), count: z.number(), rate: z.number(), size: z.number() }).optional(),
 });
 export type History = z.infer<typeof historySchema>;
 
 export const NO_HISTORY: History = { blocks: [] };
 
-export const capped = ({ rate, size }: Sample): Sample => ({ rate, size: Math.min(size, MAX_WINDOW_SIZE) });
+export const capSize = ({ rate, size }: Sample): Sample => ({ rate, size: Math.min(size, MAX_WINDOW_SIZE) });
 
-export function pooled(blocks: Block[]): Sample {
+export function poolBlocks(blocks: Block[]): Sample {
   const size = sumBy(blocks, (block) => block.size);
   return { size, rate: size > 0 ? sumBy(blocks, (block) => block.passes) / size : 0 };
 }
 
-/** Never 0 or 1, so that one failure after a spotless past is not infinitely surprising. */
-export const smoothed = ({ rate, size }: Sample): number => (rate * size + 1) / (size + 2);
+/** Laplace smoothing keeps a rate off 0 and 1, where a single failure would be infinite evidence. */
+export const smoothRate = ({ rate, size }: Sample): number => (rate * size + 1) / (size + 2);
 
-const merged = (older: Block, newer: Block): Block => ({
+const mergeBlocks = (older: Block, newer: Block): Block => ({
   from: older.from,
   size: older.size + newer.size,
   passes: older.passes + newer.passes,
   extra: older.extra + newer.extra,
 });
 
-export function withBlock(blocks: Block[], from: number, { rate, size }: Sample, lift = 0): Block[] {
+export function addBlock(blocks: Block[], from: number, { rate, size }: Sample, seasonalOffset = 0): Block[] {
   const kept: Block[] = [];
-  let newer: Block = { from, size, passes: rate * size, extra: lift * size };
+  let newer: Block = { from, size, passes: rate * size, extra: seasonalOffset * size };
   let sizeAfter = 0;
   for (const older of blocks.toReversed()) {
     if (newer.from < from - MEMORY_MS && sizeAfter >= MEMORY_SIZE) break;
     if (older.size + newer.size <= MERGE_SHARE * sizeAfter) {
-      newer = merged(older, newer);
+      newer = mergeBlocks(older, newer);
     } else {
       kept.push(newer);
       sizeAfter += newer.size;
@@ -62,14 +63,14 @@ export function withBlock(blocks: Block[], from: number, { rate, size }: Sample,
   return kept.reverse();
 }
 
-export function withWindow({ blocks, scatter }: History, from: number, sample: Sample, lift = 0): History {
+export function addWindow({ blocks, scatter }: History, from: number, sample: Sample, seasonalOffset = 0): History {
   const { rate, size } = sample;
-  const fading = 1 - 1 / SCATTER_MEMORY_WINDOWS;
+  const decay = 1 - 1 / DISPERSION_MEMORY_WINDOWS;
   return {
-    blocks: withBlock(blocks, from, sample, lift),
+    blocks: addBlock(blocks, from, sample, seasonalOffset),
     scatter: {
-      sum: scatter ? scatter.sum * fading + (rate - scatter.rate) ** 2 / (1 / size + 1 / scatter.size) : 0,
-      count: scatter ? scatter.count * fading + 1 : 0,
+      sum: scatter ? scatter.sum * decay + (rate - scatter.rate) ** 2 / (1 / size + 1 / scatter.size) : 0,
+      count: scatter ? scatter.count * decay + 1 : 0,
       rate,
       size,
     },
@@ -77,41 +78,42 @@ export function withWindow({ blocks, scatter }: History, from: number, sample: S
 }
 
 /**
- * How many times more the windows scatter than their sizes explain, as when failures come in bunches. Differences
- * between neighbours are used, so that a drift or a drop does not pass for noise.
+ * How many times more the windows vary than their sizes explain, as when failures are clustered. It uses the
+ * differences between adjacent windows, so that a drift or a drop is not mistaken for noise.
  */
-export function dispersionOf({ blocks, scatter }: History): number {
+export function estimateDispersion({ blocks, scatter }: History): number {
   if (!scatter || scatter.count < 2) return 1;
-  const rate = smoothed(pooled(blocks));
+  const rate = smoothRate(poolBlocks(blocks));
   return Math.max(1, scatter.sum / scatter.count / (rate * (1 - rate)));
 }
 
 /** The dispersion of a list of windows, as `estimateDispersion` sees it after they are added in order. */
 export const measureDispersion = (windows: (Sample & { from: number })[]): number =>
-  dispersionOf(windows.reduce((history, window) => withWindow(history, window.from, window), NO_HISTORY));
+  estimateDispersion(windows.reduce((history, window) => addWindow(history, window.from, window), NO_HISTORY));
 
 /**
- * What a test's threshold is multiplied by. A dispersion near 1 is the estimate's own noise; a real one means bunches
- * of uneven size, whose worst runs are worse than their variance says.
+ * The factor by which dispersion raises a test's threshold. A dispersion near 1 is only the estimate's noise. A real
+ * one means clusters of uneven size, whose extremes are worse than their variance suggests.
  */
-export const cautionFor = (history: History): number => Math.max(1, 1.6 * dispersionOf(history) - 0.85);
+export const scaleThreshold = (history: History): number => Math.max(1, 1.6 * estimateDispersion(history) - 0.85);
 
 /** The log-likelihood ratio, per observation, of the rate `claimed` against the rate `assumed`. */
-export function evidencePerTrace(observed: number, claimed: number, assumed: number): number {
-  const ofPasses = observed > 0 ? observed * Math.log(claimed / assumed) : 0;
-  const ofFailures = observed < 1 ? (1 - observed) * Math.log((1 - claimed) / (1 - assumed)) : 0;
-  return ofPasses + ofFailures;
+export function logLikelihoodRatio(observed: number, claimed: number, assumed: number): number {
+  const fromPasses = observed > 0 ? observed * Math.log(claimed / assumed) : 0;
+  const fromFailures = observed < 1 ? (1 - observed) * Math.log((1 - claimed) / (1 - assumed)) : 0;
+  return fromPasses + fromFailures;
 }
 
-export interface Stretch extends Sample {
+/** The blocks from some point in the history up to the present, pooled. */
+export interface Tail extends Sample {
   from: number;
-  /** Of its first block. */
+  /** The index of its first block. */
   index: number;
-  lift: number;
+  seasonalOffset: number;
 }
 
-/** Every stretch that reaches the present, shortest first. */
-export function stretchesOf(blocks: Block[]): Stretch[] {
+/** Lists every tail of the history, shortest first. */
+export function listTails(blocks: Block[]): Tail[] {
   let size = 0;
   let passes = 0;
   let extra = 0;
@@ -124,7 +126,7 @@ export function stretchesOf(blocks: Block[]): Stretch[] {
       index: blocks.length - 1 - back,
       size,
       rate: Math.min(1, passes / size),
-      lift: extra / size,
+      seasonalOffset: extra / size,
     };
   });
 }

@@ -1,3 +1,4 @@
+// Confidence intervals for a rate, and the pooling of rates across windows.
 import betaQuantile from "@stdlib/stats-base-dists-beta-quantile";
 import * as z from "zod";
 import { openObject } from "../model/open-schemas.ts";
@@ -23,18 +24,18 @@ export const unscoredShare = ({ scored, unscored }: { scored: number; unscored: 
 
 export function wilsonBounds(rate: number, size: number): Bounds {
   const centre = rate * size + Z ** 2 / 2;
-  const reach = Z * Math.sqrt(size * rate * (1 - rate) + Z ** 2 / 4);
+  const margin = Z * Math.sqrt(size * rate * (1 - rate) + Z ** 2 / 4);
   return {
-    low: Math.max(0, Math.min(rate, (centre - reach) / (size + Z ** 2))),
-    high: Math.min(1, Math.max(rate, (centre + reach) / (size + Z ** 2))),
+    low: Math.max(0, Math.min(rate, (centre - margin) / (size + Z ** 2))),
+    high: Math.min(1, Math.max(rate, (centre + margin) / (size + Z ** 2))),
   };
 }
 
 /** The inverse of `wilsonBounds`: the sample size that gives an interval of this width. */
 export function sizeOfWidth(rate: number, width: number): number {
-  const spread = rate * (1 - rate);
-  const root = Math.sqrt(4 * spread ** 2 + width ** 2 * (1 - 4 * spread));
-  return (Z ** 2 * (2 * spread + root - width ** 2)) / width ** 2;
+  const variance = rate * (1 - rate);
+  const root = Math.sqrt(4 * variance ** 2 + width ** 2 * (1 - 4 * variance));
+  return (Z ** 2 * (2 * variance + root - width ** 2)) / width ** 2;
 }
 
 /**
@@ -54,16 +55,17 @@ export const rateWithInterval = (estimate: number, effectiveSize: number, traffi
   traffic,
 });
 
-/** The rate over several windows, each weighing as much as its traffic. The result can be pooled again. */
+/** Pools the rates of several windows, weighted by traffic. The result can be pooled again. */
 export function poolRates(rates: Rate[]): Rate | null {
   const parts = rates.filter((rate) => rate.traffic > 0 && rate.effectiveSize > 0);
   if (parts.length < 2) return parts[0] ?? null;
   const traffic = sumBy(parts, (part) => part.traffic);
   const estimate = sumBy(parts, (part) => part.traffic * part.estimate) / traffic;
   const leverage = (part: Rate) => (part.traffic / traffic) ** 2 / part.effectiveSize;
-  // The windows' own variances are zero at 100%, and the common one is too small if the busiest window is the worst.
-  const sizeIfAlike = 1 / sumBy(parts, leverage);
+  // The smaller of two sizes is used: the windows' own variances are zero at 100%, and a common variance is too small
+  // if the busiest window is the worst.
+  const sizeAtCommonRate = 1 / sumBy(parts, leverage);
   const variance = sumBy(parts, (part) => leverage(part) * part.estimate * (1 - part.estimate));
-  const sizeAsSeen = variance > 0 && estimate < 1 ? (estimate * (1 - estimate)) / variance : Infinity;
-  return rateWithInterval(estimate, Math.min(sizeIfAlike, sizeAsSeen), traffic);
+  const sizeAtObservedRates = variance > 0 && estimate < 1 ? (estimate * (1 - estimate)) / variance : Infinity;
+  return rateWithInterval(estimate, Math.min(sizeAtCommonRate, sizeAtObservedRates), traffic);
 }

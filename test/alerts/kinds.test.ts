@@ -1,33 +1,33 @@
 import { describe, expect, test } from "vitest";
 import { traceId } from "../support/builders.ts";
-import { BAD, GOOD, hours, kindsOf, watched } from "./windows.ts";
+import { BAD, GOOD, hours, listKinds, monitoredAgent } from "./windows.ts";
 
 describe("a floor", () => {
-  test("is breached from the first window, and is met again when the rate is surely back", async () => {
-    const { finish, story } = watched({ floor: { intent: 0.85 } });
+  test("is breached from the first window, and is met again when the rate is significantly back", async () => {
+    const { finish, listNotices } = monitoredAgent({ floor: { intent: 0.85 } });
     expect(await finish(0, BAD)).toMatchObject([{ kind: "floor", evaluator: "intent", floor: 0.85 }]);
     await finish(hours(1, 23), GOOD);
-    expect(story()).toEqual(["floor opened", "floor recovered"]);
+    expect(listNotices()).toEqual(["floor opened", "floor recovered"]);
   });
 
   test("is not breached by one weak window, but by many", async () => {
-    const { finish } = watched({ floor: 0.8 });
+    const { finish } = monitoredAgent({ floor: 0.8 });
     expect(await finish(0, { passed: 17, failed: 8 })).toEqual([]);
-    expect(kindsOf(await finish(hours(1, 12), { passed: 17, failed: 8 }))).toEqual(["floor"]);
+    expect(listKinds(await finish(hours(1, 12), { passed: 17, failed: 8 }))).toEqual(["floor"]);
   });
 
   test("that is raised is tested against the past at once; lowering it is no recovery", async () => {
-    const { finish, agent, story } = watched();
+    const { finish, agent, listNotices } = monitoredAgent();
     await finish(hours(0, 20), GOOD);
     agent.floor = 0.98;
     await finish(20, GOOD);
     agent.floor = 0.5;
     await finish(21, GOOD);
-    expect(story()).toEqual(["floor opened", "floor settings_changed"]);
+    expect(listNotices()).toEqual(["floor opened", "floor settings_changed"]);
   });
 
   test("that is set after a dip has passed is not breached by it", async () => {
-    const { finish, agent } = watched();
+    const { finish, agent } = monitoredAgent();
     await finish(hours(0, 22), (hour) => (hour < 12 ? BAD : GOOD));
     agent.floor = 0.8;
     expect(await finish(22, GOOD)).toEqual([]);
@@ -35,58 +35,58 @@ describe("a floor", () => {
 });
 
 test("a safety failure names its traces, and ends after a day without another", async () => {
-  const { finish, story } = watched();
+  const { finish, listNotices } = monitoredAgent();
   expect(await finish(0, { passed: 9, failed: 1, safety: true })).toMatchObject([
     { kind: "safety", traceIds: [traceId(9)] },
   ]);
   await finish(1, { passed: 9, failed: 1, safety: true });
-  expect(kindsOf(await finish(hours(2, 25), { passed: 10, safety: true }))).toEqual(["safety"]);
+  expect(listKinds(await finish(hours(2, 25), { passed: 10, safety: true }))).toEqual(["safety"]);
   await finish(25, { passed: 10, safety: true });
-  expect(story()).toEqual(["safety opened", "safety recovered"]);
+  expect(listNotices()).toEqual(["safety opened", "safety recovered"]);
 });
 
 test("a jump in broken traces is an incident; their usual share is none", async () => {
-  const { finish, story } = watched();
+  const { finish, listNotices } = monitoredAgent();
   expect(await finish(hours(0, 30), { ...GOOD, broken: 2 })).toEqual([]);
   expect(await finish(30, { ...GOOD, broken: 25 })).toMatchObject([
     { message: "Broken traces rose from 7.4% to about 50%." },
   ]);
   await finish(hours(31, 45), { ...GOOD, broken: 2 });
-  expect(story()).toEqual(["broken_traces opened", "broken_traces recovered"]);
+  expect(listNotices()).toEqual(["broken_traces opened", "broken_traces recovered"]);
 });
 
 describe("judging", () => {
   test("that errors on everything is one alert with the cause, and no regression or breach", async () => {
     const names = ["intent", "tools"];
-    const { finish, story } = watched({ floor: 0.8 });
+    const { finish, listNotices } = monitoredAgent({ floor: 0.8 });
     await finish(hours(0, 30), { ...GOOD, names });
     expect(await finish(hours(30, 35), { errored: 25, names })).toMatchObject([
       { kind: "judging_broken", message: "Judging is broken: no scores from intent, tools. Cause: No quota" },
     ]);
-    expect(kindsOf(await finish(35, {}))).toEqual(["judging_broken"]);
+    expect(listKinds(await finish(35, {}))).toEqual(["judging_broken"]);
     await finish(36, { ...GOOD, names });
-    expect(story()).toEqual(["judging_broken opened", "judging_broken recovered"]);
+    expect(listNotices()).toEqual(["judging_broken opened", "judging_broken recovered"]);
   });
 
   test("is broken when a run fails as a whole", async () => {
-    const { finish } = watched();
+    const { finish } = monitoredAgent();
     const alerts = await finish(0, { status: "failed", funnel: null, notes: ["The data source was refused."] });
     expect(alerts).toMatchObject([{ kind: "judging_broken", message: expect.stringContaining("was refused") }]);
     expect(await finish(1, GOOD)).toEqual([]);
   });
 
   test("is not blamed for a stray error, even a quiet agent's only pick", async () => {
-    const { finish, story } = watched();
+    const { finish, listNotices } = monitoredAgent();
     await finish(hours(0, 20), (hour) =>
       hour === 5 ? { errored: 1 } : { passed: 24, errored: Number(hour % 3 === 0) },
     );
-    expect(story()).toEqual([]);
+    expect(listNotices()).toEqual([]);
   });
 
   test("that errors on the bad traces is poorly covered, and brings no recovery", async () => {
-    const { finish } = watched({ floor: 0.8 });
+    const { finish } = monitoredAgent({ floor: 0.8 });
     await finish(hours(0, 33), (hour) => (hour < 30 ? GOOD : BAD));
-    expect(kindsOf(await finish(hours(33, 60), { passed: 12, errored: 13 }))).toEqual([
+    expect(listKinds(await finish(hours(33, 60), { passed: 12, errored: 13 }))).toEqual([
       "regression",
       "floor",
       "poor_coverage",
@@ -94,18 +94,18 @@ describe("judging", () => {
     expect(await finish(hours(60, 80), GOOD)).toEqual([]);
   });
 
-  test("that flattered the agent for days makes no regression when it is mended", async () => {
-    const { finish, story } = watched();
+  test("that inflated the rate for days causes no regression when it is fixed", async () => {
+    const { finish, listNotices } = monitoredAgent();
     await finish(hours(0, 100), (hour) =>
       hour >= 25 && hour < 80 ? { passed: 20, errored: 5 } : { passed: 20, failed: 5 },
     );
-    expect(story()).toEqual(["poor_coverage opened", "poor_coverage recovered"]);
+    expect(listNotices()).toEqual(["poor_coverage opened", "poor_coverage recovered"]);
   });
 
   test("that is poorly covered does not hide a plain drop", async () => {
-    const { finish } = watched();
+    const { finish } = monitoredAgent();
     await finish(hours(0, 30), GOOD);
-    expect(kindsOf(await finish([30, 31], { passed: 5, failed: 15, errored: 5 }))).toEqual([
+    expect(listKinds(await finish([30, 31], { passed: 5, failed: 15, errored: 5 }))).toEqual([
       "regression",
       "poor_coverage",
     ]);
@@ -116,35 +116,35 @@ describe("silence", () => {
   const ONE = { passed: 1 };
 
   test("of a busy agent is noticed within hours, and ends with its next trace", async () => {
-    const { finish, story } = watched();
+    const { finish, listNotices } = monitoredAgent();
     await finish(hours(0, 48), ONE);
     expect(await finish(48, {})).toEqual([]);
-    expect(kindsOf(await finish(hours(49, 52), {}))).toEqual(["silent"]);
+    expect(listKinds(await finish(hours(49, 52), {}))).toEqual(["silent"]);
     await finish(hours(52, 110), {});
     await finish(110, ONE);
-    expect(story()).toEqual(["silent opened", "silent recovered"]);
+    expect(listNotices()).toEqual(["silent opened", "silent recovered"]);
   });
 
   test("is not a quiet agent's night, but is its missing day", async () => {
-    const { finish, story } = watched();
+    const { finish, listNotices } = monitoredAgent();
     await finish(hours(0, 96), (hour) => (hour % 24 >= 9 && hour % 24 < 17 ? ONE : {}));
-    expect(story()).toEqual([]);
-    expect(kindsOf(await finish(hours(96, 120), {}))).toEqual(["silent"]);
+    expect(listNotices()).toEqual([]);
+    expect(listKinds(await finish(hours(96, 120), {}))).toEqual(["silent"]);
   });
 
   test("is not a weekend like the last one", async () => {
-    const { finish, story } = watched();
+    const { finish, listNotices } = monitoredAgent();
     const office = (hour) => (hour % 168 < 120 && hour % 24 >= 9 && hour % 24 < 17 ? ONE : {});
     await finish(hours(0, 180), office);
-    const ofFirstWeek = story();
+    const ofFirstWeek = listNotices();
     await finish(hours(180, 350), office);
-    expect(story()).toEqual(ofFirstWeek);
+    expect(listNotices()).toEqual(ofFirstWeek);
   });
 
   test("is not made of scattered empty windows that finished before the busy ones between them", async () => {
-    const { finish, story } = watched();
+    const { finish, listNotices } = monitoredAgent();
     await finish(hours(0, 48), ONE);
     await finish([50, 55, 60, 65, 70, 75], {});
-    expect(story()).toEqual([]);
+    expect(listNotices()).toEqual([]);
   });
 });

@@ -3,10 +3,10 @@ import { expect, onTestFinished, test } from "vitest";
 import { createWebhook } from "../../src/alerts/notify.ts";
 import { MINUTE } from "../../src/util/time.ts";
 import { serve } from "../stand-ins/loopback.ts";
-import { BAD, GOOD, hours, watched } from "./windows.ts";
+import { BAD, GOOD, hours, monitoredAgent } from "./windows.ts";
 
 async function breached(settings = {}) {
-  const agent = watched({ floor: 0.85, ...settings });
+  const agent = monitoredAgent({ floor: 0.85, ...settings });
   await agent.raise(0, BAD);
   return agent;
 }
@@ -31,7 +31,7 @@ test("an incident is logged once without a webhook", async () => {
 });
 
 test("an agent without state costs no write", async () => {
-  const { notify, state } = watched();
+  const { notify, state } = monitoredAgent();
   await notify();
   expect(state.documents.size).toBe(0);
 });
@@ -43,13 +43,13 @@ test("callers at the same time announce an incident once", async () => {
 });
 
 test("a webhook that is down loses nothing, holds up no log line, and its URL is not logged", async () => {
-  const { notify, raise, logged, story } = await breached();
+  const { notify, raise, logged, listNotices } = await breached();
   const webhook = () => Promise.reject(new Error("https://hooks.example/s3cret is down"));
   await notify({ webhook });
   for (const hour of hours(1, 23)) await raise(hour, GOOD);
   await notify({ webhook });
   await notify();
-  expect(story()).toEqual(["floor opened", "floor recovered"]);
+  expect(listNotices()).toEqual(["floor opened", "floor recovered"]);
   expect(logged.map(({ event }) => event)).toEqual(["alert", "problem", "recovered", "problem"]);
   expect(JSON.stringify(logged)).not.toContain("s3cret");
 });

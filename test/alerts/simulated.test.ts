@@ -1,28 +1,28 @@
 // Short, seeded runs of the simulations in bench/alerts.ts.
 import { expect, test } from "vitest";
 import { sumBy } from "../../src/util/collections.ts";
-import { delayOf, incidentsIn, median, poisson, steady, stepAt, swinging, WEEK } from "./simulation.ts";
+import { measureDelay, countIncidents, median, poisson, steady, stepAt, seasonal, WEEK } from "./simulation.ts";
 import { hours as seeds } from "./windows.ts";
 
-const swing = swinging(steady(0.9), 0.03);
+const swing = seasonal(steady(0.9), 0.03);
 
 test.each([
   ["a daily swing and tenfold volume", { rate: swing, traffic: (hour) => (hour % 24 < 12 ? 500 : 5000) }],
   ["turns in conversations", { rate: swing, traffic: (_, random) => poisson(random, 30), turns: 5 }],
   ["a rate right at its floor", { kind: "floor", rate: steady(0.9), floor: 0.9 }],
 ])("%s: under one false alarm per agent in 90 days", (_, scenario) => {
-  expect(sumBy(seeds(0, 3), (seed) => incidentsIn(seed, scenario, 90 * 24))).toBeLessThan(3);
+  expect(sumBy(seeds(0, 3), (seed) => countIncidents(seed, scenario, 90 * 24))).toBeLessThan(3);
 });
 
 test.each([
   [0.8, 10],
   [0.6, 3],
 ])("a drop from 0.9 to %d is caught in a median of %d windows or fewer", (after, windows) => {
-  const delays = seeds(0, 61).map((seed) => delayOf(seed, { rate: stepAt(WEEK, 0.9, after) }, WEEK));
+  const delays = seeds(0, 61).map((seed) => measureDelay(seed, { rate: stepAt(WEEK, 0.9, after) }, WEEK));
   expect(median(delays)).toBeLessThanOrEqual(windows);
 });
 
 test("an agent with two traces an hour is served too", () => {
   const scenario = { rate: stepAt(WEEK, 0.9, 0.6), traffic: (_, random) => poisson(random, 2) };
-  expect(median(seeds(0, 21).map((seed) => delayOf(seed, scenario, WEEK)))).toBeLessThanOrEqual(24);
+  expect(median(seeds(0, 21).map((seed) => measureDelay(seed, scenario, WEEK)))).toBeLessThanOrEqual(24);
 });

@@ -1,7 +1,7 @@
 // Agents whose true rates are known, seen through the real estimator. The benchmark runs these at length.
-import { figuresOf } from "../../src/alerts/figures.ts";
+import { extractFigures } from "../../src/alerts/figures.ts";
 import { NEW_MONITOR, observe } from "../../src/alerts/monitor.ts";
-import { openAlerts } from "../../src/alerts/open-alerts.ts";
+import { listOpenAlerts } from "../../src/alerts/open-alerts.ts";
 import { mix } from "../../src/sampling/random.ts";
 import { estimate } from "../../src/stats/estimate.ts";
 import { HOUR, isoTime } from "../../src/util/time.ts";
@@ -25,7 +25,7 @@ const BUDGET = 50;
 const estimates = new Map();
 
 /** Picks of one kind weigh the same, so their counts decide the estimate, and it need be computed only once. */
-function scoresOf(items, name, traffic) {
+function summariseScores(items, name, traffic) {
   const passing = items.filter((item) => item.results[name].outcome === "passed");
   const key = [
     traffic,
@@ -41,7 +41,7 @@ function scoresOf(items, name, traffic) {
   return { passed, failed, errored: 0, missing: 0, series: "one", safety: false, ...estimates.get(key) };
 }
 
-function pickOf(index, traffic, budget) {
+function makePick(index, traffic, budget) {
   if (traffic <= budget) return { pickedAs: "all", weight: 1 };
   const half = budget / 2;
   return index < half ? { pickedAs: "diverse", weight: 1 } : { pickedAs: "random", weight: (traffic - half) / half };
@@ -66,7 +66,7 @@ export function simulatedAgent(seed, scenario) {
         for (const name of names) results[name] = { outcome: random() < p ? "passed" : "failed" };
         conversation = { id: conversation.id + 1, results };
       }
-      const { pickedAs, weight } = pickOf(index, found, budget);
+      const { pickedAs, weight } = makePick(index, found, budget);
       return {
         pickedAs,
         weight,
@@ -84,7 +84,9 @@ export function simulatedAgent(seed, scenario) {
         thinned: 0,
         broken: { truncated: Math.min(found, poisson(random, found * broken(hour, random))) },
       },
-      evaluators: Object.fromEntries(found === 0 ? [] : names.map((name) => [name, scoresOf(items, name, found)])),
+      evaluators: Object.fromEntries(
+        found === 0 ? [] : names.map((name) => [name, summariseScores(items, name, found)]),
+      ),
     };
     return { summary, items };
   };
@@ -96,19 +98,19 @@ export function* alertsByHour(seed, scenario, hours) {
   let monitor = NEW_MONITOR;
   for (let hour = 0; hour < hours; hour++) {
     const { summary, items } = windowAt(hour);
-    monitor = observe(monitor, figuresOf(summary, items, scenario.floor));
-    yield { hour, open: openAlerts(monitor).filter(({ alert }) => alert.kind === (scenario.kind ?? "regression")) };
+    monitor = observe(monitor, extractFigures(summary, items, scenario.floor));
+    yield { hour, open: listOpenAlerts(monitor).filter(({ alert }) => alert.kind === (scenario.kind ?? "regression")) };
   }
 }
 
-export function incidentsIn(seed, scenario, hours) {
+export function countIncidents(seed, scenario, hours) {
   const seen = new Set();
   for (const { open } of alertsByHour(seed, scenario, hours)) for (const { key, since } of open) seen.add(key + since);
   return seen.size;
 }
 
 /** How many windows from `changeAt` on it takes until an alert is open, or with `open` false until none is. */
-export function delayOf(seed, scenario, changeAt, { open: wanted = true, limit = 2 * WEEK } = {}) {
+export function measureDelay(seed, scenario, changeAt, { open: wanted = true, limit = 2 * WEEK } = {}) {
   for (const { hour, open } of alertsByHour(seed, { ...scenario, evaluators: 1 }, changeAt + limit)) {
     if (hour >= changeAt && open.length > 0 === wanted) return hour - changeAt + 1;
   }
@@ -117,6 +119,6 @@ export function delayOf(seed, scenario, changeAt, { open: wanted = true, limit =
 
 export const steady = (rate) => () => rate;
 export const stepAt = (changeAt, before, after) => (hour) => (hour < changeAt ? before : after);
-export const swinging = (rate, reach) => (hour) =>
-  Math.min(1, rate(hour) + reach * Math.sin((2 * Math.PI * hour) / 24));
+export const seasonal = (rate, amplitude) => (hour) =>
+  Math.min(1, rate(hour) + amplitude * Math.sin((2 * Math.PI * hour) / 24));
 export const median = (values) => values.toSorted((a, b) => a - b)[Math.floor(values.length / 2)];

@@ -74,7 +74,7 @@ export function aRun(hour, options = {}) {
 }
 
 /** An agent whose runs are finished as the job does it: raise, then notify. */
-export function watched(settings = {}) {
+export function monitoredAgent(settings = {}) {
   const state = memoryStore();
   const [logged, posted] = [[], []];
   const agent = anAgent(settings);
@@ -100,8 +100,8 @@ export function watched(settings = {}) {
     }
     return alerts;
   }
-  const story = () => posted.map(({ kind, ending }) => [kind, ending ?? "opened"].join(" "));
-  return { state, agent, logged, posted, notify, raise, finish, story };
+  const listNotices = () => posted.map(({ kind, ending }) => [kind, ending ?? "opened"].join(" "));
+  return { state, agent, logged, posted, notify, raise, finish, listNotices };
 }
 
-export const kindsOf = (alerts) => alerts.map(({ kind }) => kind);
+export const listKinds = (alerts) => alerts.map(({ kind }) => kind);

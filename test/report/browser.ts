@@ -19,21 +19,21 @@ export async function startBrowser() {
   });
   let pages = 0;
   return {
-    /** `troubles` collects every request, error, dialog and breach of the page's policy. */
+    /** `problems` collects every request, error, dialog and breach of the page's policy. */
     async open(results, now, options = {}) {
       await refreshReport(results, now);
       const file = join(folder, `${++pages}.html`);
       writeFileSync(file, (await results.read(REPORT_KEY)).text);
       const url = pathToFileURL(file).href;
       const page = await browser.newPage({ viewport: { width: 1280, height: 800 }, ...options });
-      const troubles = [];
-      page.on("request", (request) => request.url() !== url && troubles.push(request.url()));
-      page.on("console", (message) => troubles.push(message.text()));
-      page.on("pageerror", (error) => troubles.push(error.message));
-      page.on("dialog", (dialog) => troubles.push(dialog.message()) && dialog.dismiss());
+      const problems = [];
+      page.on("request", (request) => request.url() !== url && problems.push(request.url()));
+      page.on("console", (message) => problems.push(message.text()));
+      page.on("pageerror", (error) => problems.push(error.message));
+      page.on("dialog", (dialog) => problems.push(dialog.message()) && dialog.dismiss());
       await page.clock.setFixedTime(now);
       await page.goto(url);
-      return { page, troubles };
+      return { page, problems };
     },
     async close() {
       await browser.close();

@@ -28,20 +28,20 @@ describe.skipIf(!CHROMIUM)("the report in a browser", () => {
   afterAll(() => browser.close());
 
   async function inBrowser(results, now, options, use) {
-    const { page, troubles } = await browser.open(results, now, options);
+    const { page, problems } = await browser.open(results, now, options);
     await use(page);
-    expect(troubles).toEqual([]);
+    expect(problems).toEqual([]);
     await page.close();
   }
   const withShop = (options, use) => inBrowser(shop, START + 48.5 * HOUR, options, use);
   const withRuns = async (runs, use, now = START + 4 * HOUR) =>
     inBrowser(await storeRuns(memoryStore(), runs), now, {}, use);
-  const textOf = async (page, selector) => (await page.locator(selector).first().innerText()).replaceAll(/\s+/g, " ");
+  const readText = async (page, selector) => (await page.locator(selector).first().innerText()).replaceAll(/\s+/g, " ");
 
   test("the first screen gives each agent's state, rates, broken share, alerts and last run", () =>
     withShop({}, async (page) => {
-      expect(await textOf(page, "h1")).toBe("1 of 2 agents needs attention");
-      const card = await textOf(page, ".card");
+      expect(await readText(page, "h1")).toBe("1 of 2 agents needs attention");
+      const card = await readText(page, ".card");
       expect(card).toMatch(/^support Alerting Ran 15 minutes ago/);
       expect(card).toMatch(/intent_resolution \d\d% \d\d–\d\d% 2 days \d\d% \d\d–\d\d%/);
       expect(card).toMatch(/Broken traces [\d.]+%/);
@@ -56,7 +56,7 @@ describe.skipIf(!CHROMIUM)("the report in a browser", () => {
       const onGroup = () => page.locator(".groups summary:focus").count();
       for (let presses = 0; presses < 20 && !(await onGroup()); presses++) await page.keyboard.press("Tab");
       await page.keyboard.press("Enter");
-      expect(await textOf(page, "[open] > .example")).toMatch(
+      expect(await readText(page, "[open] > .example")).toMatch(
         /twice.*Tool call get_order.*a double charge.*[\da-f]{32}/,
       );
       expect(await page.locator("[open] > .example a").getAttribute("href")).toBe(
@@ -122,7 +122,7 @@ describe.skipIf(!CHROMIUM)("the report in a browser", () => {
       await page.click("h3 a");
       await page.click(".groups summary");
       for (const place of ["h1", ".user p", ".call b", ".verdict dt", ".verdict p"]) {
-        expect((await textOf(page, place)).trim()).toBe(text);
+        expect((await readText(page, place)).trim()).toBe(text);
       }
       expect(await page.locator("img, main a").count()).toBe(0);
     });
@@ -138,10 +138,10 @@ describe.skipIf(!CHROMIUM)("the report in a browser", () => {
         "What it gets wrong",
         "The sample",
       ]);
-      expect(await textOf(page, ".card")).toContain("Not judged");
-      expect(await textOf(page, ".broken")).toContain(traceId(0xbad000));
+      expect(await readText(page, ".card")).toContain("Not judged");
+      expect(await readText(page, ".broken")).toContain(traceId(0xbad000));
       await page.click("summary:has-text('Where is order 2?')");
-      expect(await textOf(page, "[open] .example")).toContain("rare signals: order");
+      expect(await readText(page, "[open] .example")).toContain("rare signals: order");
     });
   });
 
@@ -149,17 +149,17 @@ describe.skipIf(!CHROMIUM)("the report in a browser", () => {
     const items = someItems(9, 1, { weight: null, pickedAs: "foundry" }).map(withoutText);
     const run = aRun({ mode: "smart-filter", items, traffic: null, funnel: null, checks: null, versions: [] });
     return withRuns([run], async (page) => {
-      expect(await textOf(page, ".tiles")).toBe("relevance 9 of 10 picks no estimate 1 hour 9 of 10 picks");
+      expect(await readText(page, ".tiles")).toBe("relevance 9 of 10 picks no estimate 1 hour 9 of 10 picks");
       await page.locator("[aria-label=dot] circle").waitFor();
-      expect(await textOf(page, ".groups")).toContain(`Text not stored · ${traceId(10)}`);
-      expect(await textOf(page, "main")).not.toMatch(/NaN|undefined|null/);
+      expect(await readText(page, ".groups")).toContain(`Text not stored · ${traceId(10)}`);
+      expect(await readText(page, "main")).not.toMatch(/NaN|undefined|null/);
     });
   });
 
   test("old and partial results say what they leave out", () => {
     const runs = [aSkippedRun({ traffic: 300 }), aSkippedRun({ hour: 1, traffic: null }), aRun({ hour: 4 })];
     const check = async (page) => {
-      const card = await textOf(page, ".card");
+      const card = await readText(page, ".card");
       expect(card).toContain("up to 2 Nov 2026, 05:00 UTC");
       expect(card).toContain("75% of traffic, which was skipped; 1 window that could not be read; 2 hours with no run");
     };
@@ -167,5 +167,5 @@ describe.skipIf(!CHROMIUM)("the report in a browser", () => {
   });
 
   test("a report with no results says how to get some", () =>
-    withRuns([], async (page) => expect(await textOf(page, "main")).toMatch(/No results yet.*spotcheck run/)));
+    withRuns([], async (page) => expect(await readText(page, "main")).toMatch(/No results yet.*spotcheck run/)));
 });

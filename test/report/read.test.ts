@@ -7,8 +7,8 @@ import { memoryStore } from "../stand-ins/memory-store.ts";
 import { anItem, aRun, aSkippedRun, FAILED, someItems, START, storeRuns, withoutText } from "../support/stored-runs.ts";
 import { counting, storeCrowd } from "./crowd.ts";
 
-const reportOf = async (runs, now = START + 2 * HOUR) => readReport(await storeRuns(memoryStore(), runs), now);
-const agentOf = async (runs, now) => (await reportOf(runs, now)).agents[0];
+const buildReport = async (runs, now = START + 2 * HOUR) => readReport(await storeRuns(memoryStore(), runs), now);
+const buildAgentView = async (runs, now) => (await buildReport(runs, now)).agents[0];
 const hourly = (count, of) => Array.from({ length: count }, (_, hour) => aRun({ hour, ...of(hour) }));
 const failing = (n, userText, weight) => anItem({ n, userText, weight, results: { relevance: FAILED } });
 
@@ -19,35 +19,36 @@ test("windows are pooled by their traffic, and the day and week end at the newes
     aRun({ hour: 199, items: someItems(5, 5) }),
     aRun({ hour: 200, items: someItems(10, 0, { weight: 30 }) }),
   ];
-  const { past, state } = await agentOf(runs, START + 60 * DAY);
+  const { past, state } = await buildAgentView(runs, START + 60 * DAY);
   const rates = [past.day, past.week.tally, past.quarter.tally].map((tally) => tally.scores[0].passRate.estimate);
   expect(rates).toEqual([350 / 400, 370 / 500, 370 / 600].map((rate) => expect.closeTo(rate, 6)));
   expect(state).toBe("stale");
 });
 
 test("no rate and no line crosses a series", async () => {
-  const { past } = await agentOf(
+  const { past } = await buildAgentView(
     hourly(10, (hour) => (hour < 7 ? { items: someItems(10, 0) } : { series: "b", items: someItems(5, 5) })),
   );
   expect(past.week.tally.scores).toMatchObject([{ series: "b", passRate: { estimate: expect.closeTo(0.5) } }]);
   for (const { trends } of [past.week, past.quarter]) {
     const [{ points, seriesChanges }] = trends[0].lines;
     expect(seriesChanges).toEqual([START + 7 * HOUR]);
-    expect(new Set(points.map((point) => `stretch ${point[2]}: ${point[5]}`))).toEqual(
-      new Set(["stretch 0: 1", "stretch 1: 0.5"]),
+    expect(new Set(points.map((point) => `segment ${point[2]}: ${point[5]}`))).toEqual(
+      new Set(["segment 0: 1", "segment 1: 0.5"]),
     );
   }
 });
 
 test("noisy windows are pooled until they can be read, and precise ones are not", async () => {
-  const stepOf = async (passed, failed) =>
-    (await agentOf(hourly(48, () => ({ items: someItems(passed, failed) })))).past.week.trends[0].lines[0].stepMs;
-  expect(await stepOf(18, 2)).toBe(6 * HOUR);
-  expect(await stepOf(135, 15)).toBe(HOUR);
+  const chooseStep = async (passed, failed) =>
+    (await buildAgentView(hourly(48, () => ({ items: someItems(passed, failed) })))).past.week.trends[0].lines[0]
+      .stepMs;
+  expect(await chooseStep(18, 2)).toBe(6 * HOUR);
+  expect(await chooseStep(135, 15)).toBe(HOUR);
 });
 
 test("a release and a rollback are marked, and each version has its own trend", async () => {
-  const { past } = await agentOf(
+  const { past } = await buildAgentView(
     hourly(9, (hour) => ({ items: hour >= 3 && hour < 6 ? someItems(5, 5, { version: "2" }) : someItems(9, 1) })),
   );
   expect(past.week.versionChanges).toEqual([
@@ -88,7 +89,7 @@ test("agents come most urgent first, with those that have never run", async () =
 });
 
 test("skipped traffic and unread windows are counted apart", async () => {
-  const { past } = await agentOf([
+  const { past } = await buildAgentView([
     aSkippedRun({ traffic: null }),
     aSkippedRun({ hour: 1, traffic: 300 }),
     aRun({ hour: 2 }),
@@ -96,10 +97,10 @@ test("skipped traffic and unread windows are counted apart", async () => {
   expect(past.day).toMatchObject({ traffic: 400, skippedTraffic: 300, uncountedRuns: 1 });
 });
 
-test("like failures form a group that stands for their traffic, whatever template they share", async () => {
+test("similar failures form a group that represents their traffic, whatever template they share", async () => {
   const asked = (text) =>
     `You are talking to a customer of the shop, who is signed in and writes the following: ${text}`;
-  const { failures } = await agentOf([
+  const { failures } = await buildAgentView([
     aRun({
       items: [
         failing(1, asked("my card was charged twice for order 17"), 1),
@@ -118,14 +119,14 @@ test("like failures form a group that stands for their traffic, whatever templat
 });
 
 test("failures with no text stored are grouped by what they failed", async () => {
-  const { failures } = await agentOf([aRun({ items: someItems(2, 5).map(withoutText) })]);
+  const { failures } = await buildAgentView([aRun({ items: someItems(2, 5).map(withoutText) })]);
   expect(failures.groups.map(({ parts }) => parts)).toEqual([[{ failed: ["relevance"], version: "1", traffic: 50 }]]);
 });
 
 test("failures for which the page has no room are still counted", async () => {
   const word = (n) => String.fromCharCode(97 + (n % 26), 97 + Math.floor(n / 26));
   const items = Array.from({ length: 55 }, (_, n) => failing(n, word(n), 2));
-  const [{ failures }] = (await reportOf([aRun({ kind: "adhoc", items })])).adhoc;
+  const [{ failures }] = (await buildReport([aRun({ kind: "adhoc", items })])).adhoc;
   expect(failures.groups).toHaveLength(40);
   expect(sumBy(failures.rest, (part) => part.traffic)).toBe(30);
 });

@@ -7,8 +7,8 @@ import { poolRates } from "../../src/stats/rate.ts";
 import { sumBy } from "../../src/util/collections.ts";
 import { range } from "../sampling/requests.ts";
 
-const picksOf = (count, pickedAs, weight, outcome) => range(count).map(() => ({ pickedAs, weight, outcome }));
-const trafficOf = (traffic, faultTraffic = 0, brokenTraffic = faultTraffic) => ({
+const makePicks = (count, pickedAs, weight, outcome) => range(count).map(() => ({ pickedAs, weight, outcome }));
+const makeTraffic = (traffic, faultTraffic = 0, brokenTraffic = faultTraffic) => ({
   traffic,
   faultTraffic,
   brokenTraffic,
@@ -16,18 +16,18 @@ const trafficOf = (traffic, faultTraffic = 0, brokenTraffic = faultTraffic) => (
 const NO_RATES = { passRate: null, successRate: null };
 
 describe("an estimate", () => {
-  const random = [...picksOf(9, "random", 99, "passed"), ...picksOf(1, "random", 99, "failed")];
-  const sample = [...picksOf(10, "diverse", 1, "failed"), ...random];
+  const random = [...makePicks(9, "random", 99, "passed"), ...makePicks(1, "random", 99, "failed")];
+  const sample = [...makePicks(10, "diverse", 1, "failed"), ...random];
 
   it("lets diverse picks count for themselves, and random picks for the rest", () => {
-    const { coverage, passRate, successRate } = estimate(sample, trafficOf(1000));
+    const { coverage, passRate, successRate } = estimate(sample, makeTraffic(1000));
     expect(passRate.estimate).toBeCloseTo(0.891, 9);
     expect(successRate.estimate).toBeCloseTo(0.891, 9);
     expect(coverage).toBe(1);
   });
 
   it("counts crashes against the success rate, but not faults of telemetry", () => {
-    const { coverage, passRate, successRate } = estimate(sample, trafficOf(2500, 1000, 1500));
+    const { coverage, passRate, successRate } = estimate(sample, makeTraffic(2500, 1000, 1500));
     expect(passRate.estimate).toBeCloseTo(0.891, 9);
     expect(successRate.estimate).toBeCloseTo(0.891 / 2, 9);
     expect(coverage).toBeCloseTo(0.4, 9);
@@ -38,15 +38,15 @@ describe("an estimate", () => {
     ["errored", 2 / 3],
     ["missing", 2 / 3],
   ])("leaves %s picks out of the pass rate; beside crashes, only lost verdicts are made up for", (outcome, success) => {
-    const picks = [...picksOf(5, "random", 100, "passed"), ...picksOf(5, "random", 100, outcome)];
-    const { passRate, successRate } = estimate(picks, trafficOf(1500, 500));
+    const picks = [...makePicks(5, "random", 100, "passed"), ...makePicks(5, "random", 100, outcome)];
+    const { passRate, successRate } = estimate(picks, makeTraffic(1500, 500));
     expect(passRate.estimate).toBe(1);
     expect(successRate.estimate).toBeCloseTo(success, 9);
   });
 
   it("is wide for 3 passes of 3, however many copies they have", () => {
-    const picks = picksOf(3, "all", 500, "passed").map((pick) => ({ ...pick, duplicates: 499 }));
-    expect(estimate(picks, trafficOf(1500)).passRate).toMatchObject({
+    const picks = makePicks(3, "all", 500, "passed").map((pick) => ({ ...pick, duplicates: 499 }));
+    expect(estimate(picks, makeTraffic(1500)).passRate).toMatchObject({
       estimate: 1,
       low: expect.closeTo(0.37, 2),
       high: 1,
@@ -54,34 +54,34 @@ describe("an estimate", () => {
   });
 
   it("gives a success rate of 0 when every trace crashed", () => {
-    const { passRate, successRate } = estimate([], trafficOf(200, 200));
+    const { passRate, successRate } = estimate([], makeTraffic(200, 200));
     expect(passRate).toBeNull();
     expect(successRate).toMatchObject({ estimate: 0, low: 0, high: expect.closeTo(0.02, 2) });
   });
 
   it.each([
     ["there is no traffic", [], 0],
-    ["the picks have no weights", picksOf(10, "diverse", null, "passed"), 1000],
-    ["nothing was scored", picksOf(10, "random", 100, "errored"), 1000],
+    ["the picks have no weights", makePicks(10, "diverse", null, "passed"), 1000],
+    ["nothing was scored", makePicks(10, "random", 100, "errored"), 1000],
     [
       "only diverse picks were scored",
-      [...picksOf(10, "diverse", 1, "passed"), ...picksOf(10, "random", 99, "missing")],
+      [...makePicks(10, "diverse", 1, "passed"), ...makePicks(10, "random", 99, "missing")],
       1000,
     ],
   ])("gives no rate when %s", (_, picks, traffic) => {
-    expect(estimate(picks, trafficOf(traffic))).toMatchObject(NO_RATES);
+    expect(estimate(picks, makeTraffic(traffic))).toMatchObject(NO_RATES);
   });
 
   it("is less sure of the crashes in a thinned window", () => {
-    const items = picksOf(50, "random", 100, "passed").map((pick) => ({
+    const items = makePicks(50, "random", 100, "passed").map((pick) => ({
       ...pick,
       version: "1",
       results: { judge: { outcome: "passed" } },
     }));
-    const highOf = (interactions) =>
-      scoreItems([{ name: "judge" }], items, [{ version: "1", ...trafficOf(10_000, 5000), interactions }]).evaluators
+    const upperBound = (interactions) =>
+      scoreItems([{ name: "judge" }], items, [{ version: "1", ...makeTraffic(10_000, 5000), interactions }]).evaluators
         .judge.successRate.high;
-    expect(highOf(100)).toBeGreaterThan(highOf(10_000) + 0.05);
+    expect(upperBound(100)).toBeGreaterThan(upperBound(10_000) + 0.05);
   });
 });
 
@@ -100,17 +100,17 @@ describe("over many windows", () => {
       const outcome = next() < skipped ? "skipped" : next() < missing ? "missing" : verdict;
       return { items: itemCounts[index % itemCounts.length], outcome };
     });
-    const pickOf = (pickedAs, { index, items, certain }) => ({
+    const makePick = (pickedAs, { index, items, certain }) => ({
       pickedAs,
       weight: items,
       certain,
       outcome: units[index].outcome,
     });
     const picks = [
-      ...range(ODD).map((index) => pickOf("diverse", { index, items: units[index].items })),
-      ...drawInProportion(units, new Set(range(ODD)), 30, `${seed}`).map((drawn) => pickOf("random", drawn)),
+      ...range(ODD).map((index) => makePick("diverse", { index, items: units[index].items })),
+      ...drawInProportion(units, new Set(range(ODD)), 30, `${seed}`).map((drawn) => makePick("random", drawn)),
     ];
-    return estimate(picks, { ...trafficOf(sumBy(units, (unit) => unit.items)), interactions: TRACES }).passRate;
+    return estimate(picks, { ...makeTraffic(sumBy(units, (unit) => unit.items)), interactions: TRACES }).passRate;
   }
 
   const shareHolding = (rates, truth) =>

@@ -7,7 +7,7 @@ const NONE = stratum(0, 0, 0);
 
 const rateFrom = (evidence) =>
   stratifiedRate({ counted: NONE, drawn: stratum(1000, 0.8, 25), shareVariance: 0, unseen: [], ...evidence }, 1000);
-const widthOf = ({ low, high }) => high - low;
+const width = ({ low, high }) => high - low;
 
 describe("merged strata", () => {
   it("are worth all their observations only if those weigh the same", () => {
@@ -29,13 +29,13 @@ describe("a stratified rate", () => {
   });
 
   it("is narrower where much of the traffic counts for itself", () => {
-    expect(widthOf(rateFrom({ counted: stratum(1000, 0.8, 1000) }))).toBeLessThan(0.55 * widthOf(rateFrom({})));
+    expect(width(rateFrom({ counted: stratum(1000, 0.8, 1000) }))).toBeLessThan(0.55 * width(rateFrom({})));
   });
 
-  it("is widened by doubt about the strata's shares only if their rates differ", () => {
+  it("is widened by uncertainty about the strata's shares only if their rates differ", () => {
     const widening = (rate) => {
       const counted = stratum(1000, rate, 1000);
-      return widthOf(rateFrom({ counted, shareVariance: 0.01 })) - widthOf(rateFrom({ counted }));
+      return width(rateFrom({ counted, shareVariance: 0.01 })) - width(rateFrom({ counted }));
     };
     expect(widening(0.8)).toBeCloseTo(0, 9);
     expect(widening(0.2)).toBeGreaterThan(0.1);

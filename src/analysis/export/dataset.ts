@@ -1,5 +1,6 @@
+// Chooses which stored picks go into an exported dataset, and streams its lines.
 import type { Interaction } from "../../model/interaction.ts";
-import type { Item, Outcome, Summary } from "../../model/results.ts";
+import { CHECKS, type Item, type Outcome, type Summary } from "../../model/results.ts";
 import { listAgents, type Period, readItems, readRuns } from "../../results/repository.ts";
 import { drawSample } from "../../sampling/draw.ts";
 import { contentFingerprint, createPool, type Pool } from "../../sampling/pool.ts";
@@ -9,13 +10,14 @@ import { UsageError } from "../../util/errors.ts";
 import { suggestion } from "../../util/suggest.ts";
 import {
   chatExample,
+  type CsvColumns,
   csvHeader,
   type Entry,
+  findWorstOutcome,
   type Format,
+  formatLine,
   hasText,
-  interactionOf,
-  lineOf,
-  outcomeOf,
+  toInteraction,
 } from "./formats.ts";
 
 /** A run whose items can be read more than once, so that no more than one run's text is held at a time. */
@@ -48,14 +50,15 @@ interface Candidate {
   source: RunSource;
   line: number;
   failed: boolean;
+  checks: string[];
 }
 
-/** Gives why an entry cannot be used, if there is a reason. Of a trace that several runs judged, the first counts. */
-function screening({ format, outcome: wanted, evaluator }: ExportFilter) {
+/** Returns a function that says why an entry is omitted, if it is. A trace that several runs judged is kept once. */
+function createScreen({ format, outcome: wanted, evaluator }: ExportFilter) {
   const seen = new Set<string>();
   const isRepeat = (key: string): boolean => seen.size === seen.add(key).size;
   return ({ item }: Entry, interaction: Interaction): Omission | undefined => {
-    const outcome = outcomeOf(item, evaluator);
+    const outcome = findWorstOutcome(item, evaluator);
     const trace = `${interaction.traceId} ${interaction.agentName}`;
     if (outcome === undefined && (wanted ?? evaluator)) return evaluator ? "filtered" : "unjudged";
     if (format !== "csv" && !hasText(interaction)) return "no_text";
@@ -68,12 +71,12 @@ function screening({ format, outcome: wanted, evaluator }: ExportFilter) {
   };
 }
 
-async function* linesOf(chosen: Candidate[], format: Format, evaluators: string[]): AsyncGenerator<string> {
-  if (format === "csv") yield csvHeader(evaluators);
+async function* streamLines(chosen: Candidate[], format: Format, columns: CsvColumns): AsyncGenerator<string> {
+  if (format === "csv") yield csvHeader(columns);
   let items: Item[] = [];
   for (const [index, { source, line }] of chosen.entries()) {
     if (source !== chosen[index - 1]?.source) items = await source.items();
-    yield lineOf(format, { summary: source.summary, item: items[line]! }, evaluators)!;
+    yield formatLine(format, { summary: source.summary, item: items[line]! }, columns)!;
   }
 }
 
@@ -83,36 +86,46 @@ export async function buildDataset(
   choice: ExportFilter,
   onRead: (sources: number) => void,
 ): Promise<Dataset> {
-  const omissionOf = screening(choice);
+  const findOmission = createScreen(choice);
   const omitted = new Map<Omission, number>();
   const candidates: Candidate[] = [];
   const pool = createPool();
   for (const [index, source] of sources.entries()) {
     for (const [line, item] of (await source.items()).entries()) {
       const entry = { summary: source.summary, item };
-      const interaction = interactionOf(entry);
-      const omission = omissionOf(entry, interaction);
+      const interaction = toInteraction(entry);
+      const omission = findOmission(entry, interaction);
       if (omission) omitted.set(omission, (omitted.get(omission) ?? 0) + 1);
       else {
         if (choice.limit) pool.add({ ...interaction, traceId: String(candidates.length) });
-        candidates.push({ source, line, failed: outcomeOf(item) === "failed" });
+        candidates.push({
+          source,
+          line,
+          failed: findWorstOutcome(item) === "failed",
+          checks: Object.keys(item.checks ?? {}),
+        });
       }
     }
     onRead(index + 1);
   }
-  const chosen = mostDiverse(candidates, pool, choice);
+  const chosen = selectDiverse(candidates, pool, choice);
   if (chosen.length < candidates.length) omitted.set("over_limit", candidates.length - chosen.length);
   const evaluators = [...new Set(chosen.flatMap(({ source }) => Object.keys(source.summary.evaluators)))];
+  const checks = [...new Set([...CHECKS, ...chosen.flatMap((candidate) => candidate.checks)])];
   return {
     size: chosen.length,
     failed: chosen.filter(({ failed }) => failed).length,
     omitted,
-    lines: linesOf(chosen, choice.format, evaluators),
+    lines: streamLines(chosen, choice.format, { evaluators, checks }),
   };
 }
 
-/** The pool knows each candidate by its place. Those that it has no use for, such as picks without text, come last. */
-function mostDiverse(candidates: Candidate[], pool: Pool, { limit = Infinity, seed = "" }: ExportFilter): Candidate[] {
+/** The pool identifies candidates by index. Those that it cannot sample, such as picks without text, come last. */
+function selectDiverse(
+  candidates: Candidate[],
+  pool: Pool,
+  { limit = Infinity, seed = "" }: ExportFilter,
+): Candidate[] {
   if (candidates.length <= limit) return candidates;
   const closed = pool.close({ found: candidates.length, traffic: candidates.length });
   const picks = drawSample(closed, { budget: limit, randomShare: 0, seed, memory: [] });

@@ -1,7 +1,8 @@
+// Writes one pick as a line of an export format: an evaluation row, a rubric example, a fine-tuning chat or CSV.
 import { stringify } from "csv-stringify/sync";
 import { type InlineRow, inlineRow } from "../../judges/foundry/inline-row.ts";
 import type { Interaction, Message } from "../../model/interaction.ts";
-import { CHECKS, type Item, type Outcome, type Summary } from "../../model/results.ts";
+import type { Item, Outcome, Summary } from "../../model/results.ts";
 import { asText, shorten } from "../../util/text.ts";
 
 /** A pick and the run that made it. */
@@ -10,14 +11,14 @@ export interface Entry {
   item: Item;
 }
 
-const said = (role: Message["role"], text: string | undefined): Message[] =>
+const toTextMessage = (role: Message["role"], text: string | undefined): Message[] =>
   text ? [{ role, parts: [{ type: "text", text }] }] : [];
 
-/** The interaction as far as an item tells it. Where Foundry sampled, that is the request and the answer alone. */
-export function interactionOf({ summary, item }: Entry): Interaction {
+/** Rebuilds the interaction from an item. If Foundry sampled it, only the request and the answer are known. */
+export function toInteraction({ summary, item }: Entry): Interaction {
   const messages = item.messages?.length
     ? item.messages
-    : [...said("user", item.userText), ...said("assistant", item.answer)];
+    : [...toTextMessage("user", item.userText), ...toTextMessage("assistant", item.answer)];
   const request = messages.findLastIndex(({ role }) => role === "user");
   const turn = 1 + (request >= 0 ? request : messages.findLastIndex(({ role }) => role === "system"));
   const response = messages.slice(turn);
@@ -43,19 +44,19 @@ export function interactionOf({ summary, item }: Entry): Interaction {
 
 export const hasText = ({ query, response }: Interaction): boolean => query.length > 0 && response.length > 0;
 
-/** The first of these that any judge gave is the pick's: it has passed only if no verdict is failed or lost. */
+/** A pick's outcome is the first of these that any judge gave, so it passes only if no verdict failed or is missing. */
 const WORST_FIRST: Outcome[] = ["failed", "errored", "missing", "passed", "skipped"];
 
 /** What each evaluator and free check said of a pick. */
-const outcomesOf = ({ results = {}, checks }: Item): Map<string, Outcome> =>
+const collectOutcomes = ({ results = {}, checks }: Item): Map<string, Outcome> =>
   new Map<string, Outcome>([
     ...Object.entries(checks ?? {}),
     ...Object.entries(results).map(([name, { outcome }]) => [name, outcome] as const),
   ]);
 
-/** Over the evaluators and free checks that are named, or else over all judges. Undefined if none of them saw the pick. */
-export function outcomeOf(item: Item, names = Object.keys(item.results ?? {})): Outcome | undefined {
-  const outcomes = outcomesOf(item);
+/** Looks at the named evaluators and free checks, by default all evaluators. Undefined if none of them saw the pick. */
+export function findWorstOutcome(item: Item, names = Object.keys(item.results ?? {})): Outcome | undefined {
+  const outcomes = collectOutcomes(item);
   return WORST_FIRST.find((outcome) => names.some((name) => outcomes.get(name) === outcome));
 }
 
@@ -89,7 +90,7 @@ function chatMessage({ role, content, tool_call_id }: InlineRow["query"][number]
 }
 
 /** Some emitters write parallel calls as one message each, but nothing may come between a call and its result. */
-function withParallelCallsJoined(messages: ChatMessage[]): ChatMessage[] {
+function joinParallelCalls(messages: ChatMessage[]): ChatMessage[] {
   const joined: ChatMessage[] = [];
   for (const message of messages) {
     const last = joined.at(-1);
@@ -101,7 +102,7 @@ function withParallelCallsJoined(messages: ChatMessage[]): ChatMessage[] {
   return joined;
 }
 
-/** Each call is answered before the conversation goes on, and the agent has the last word. */
+/** Checks that each tool call is answered before the conversation goes on, and that the agent speaks last. */
 function isTrainable(messages: ChatMessage[]): boolean {
   const open = new Set<string | undefined>();
   for (const { role, tool_call_id, tool_calls = [] } of messages) {
@@ -114,11 +115,11 @@ function isTrainable(messages: ChatMessage[]): boolean {
 /** An example for chat fine-tuning, or `undefined` if it would make the service refuse the whole file. */
 export function chatExample(interaction: Interaction): object | undefined {
   const row = inlineRow(interaction.traceId, interaction);
-  // Only this turn was judged, so only this turn is taught.
+  // Only this turn was judged, so only this turn is trained on.
   const history = row.query
     .map(chatMessage)
     .map((one): ChatMessage => (one.role === "assistant" ? { ...one, weight: 0 } : one));
-  const messages = withParallelCallsJoined([...history, ...row.response.map(chatMessage)]);
+  const messages = joinParallelCalls([...history, ...row.response.map(chatMessage)]);
   if (!isTrainable(messages)) return undefined;
   const tools = row.tool_definitions.map((definition) => ({ type: "function", function: definition }));
   return { messages, tools: tools.length > 0 ? tools : undefined };
@@ -151,26 +152,33 @@ const COLUMNS: Record<string, (entry: Entry) => Cell> = {
   response_id: ({ item }) => item.responseId,
   picked_as: ({ item }) => item.pickedAs,
   weight: ({ item }) => item.weight,
-  outcome: ({ item }) => outcomeOf(item),
+  outcome: ({ item }) => findWorstOutcome(item),
   user_text: ({ item }) => item.userText,
   answer: ({ item }) => item.answer,
   tools_called: (entry) =>
-    interactionOf(entry)
+    toInteraction(entry)
       .toolCalls.map(({ name }) => name)
       .join(", "),
-  ...Object.fromEntries(CHECKS.map((check) => [check, ({ item }: Entry) => item.checks?.[check]])),
 };
+
+/** The names that get columns after the fixed ones. */
+export interface CsvColumns {
+  checks: string[];
+  evaluators: string[];
+}
 
 const RESULT_FIELDS = ["outcome", "score", "reason"] as const;
 
 /** The byte order mark makes Excel read UTF-8. */
-export const csvHeader = (evaluators: string[]): string =>
-  `\uFEFF${line([...Object.keys(COLUMNS), ...evaluators.flatMap((name) => RESULT_FIELDS.map((field) => `${name}_${field}`))])}`;
+export const csvHeader = ({ checks, evaluators }: CsvColumns): string =>
+  `\uFEFF${line([...Object.keys(COLUMNS), ...checks, ...evaluators.flatMap((name) => RESULT_FIELDS.map((field) => `${name}_${field}`))])}`;
 
-export function csvLine(entry: Entry, evaluators: string[]): string {
+export function csvLine(entry: Entry, { checks, evaluators }: CsvColumns): string {
+  const checkOutcomes = new Map(Object.entries(entry.item.checks ?? {}));
   const results = new Map(Object.entries(entry.item.results ?? {}));
   return line([
-    ...Object.values(COLUMNS).map((cellOf) => cellOf(entry)),
+    ...Object.values(COLUMNS).map((readCell) => readCell(entry)),
+    ...checks.map((name) => checkOutcomes.get(name)),
     ...evaluators.flatMap((name) => RESULT_FIELDS.map((field) => results.get(name)?.[field])),
   ]);
 }
@@ -178,7 +186,7 @@ export function csvLine(entry: Entry, evaluators: string[]): string {
 export const EXPORT_FORMATS = ["eval", "rubric", "chat", "csv"] as const;
 export type Format = (typeof EXPORT_FORMATS)[number];
 
-const transcriptOf = (messages: Message[]): string =>
+const formatTranscript = (messages: Message[]): string =>
   messages
     .flatMap(({ role, parts }) =>
       parts.map((part) => {
@@ -197,8 +205,8 @@ const rubricExample = ({ summary, item }: Entry, { traceId, query, response, use
   version: item.version,
   query: userText,
   response: answer,
-  transcript: transcriptOf([...query, ...response]),
-  outcome: outcomeOf(item),
+  transcript: formatTranscript([...query, ...response]),
+  outcome: findWorstOutcome(item),
   results: item.results,
   checks: item.checks,
 });
@@ -206,8 +214,8 @@ const rubricExample = ({ summary, item }: Entry, { traceId, query, response, use
 const jsonLine = (value: object | undefined): string | undefined => value && `${JSON.stringify(value)}\n`;
 
 /** An entry's line with its ending, or `undefined` if the format cannot hold it. */
-export function lineOf(format: Format, entry: Entry, evaluators: string[]): string | undefined {
-  const interaction = interactionOf(entry);
+export function formatLine(format: Format, entry: Entry, columns: CsvColumns): string | undefined {
+  const interaction = toInteraction(entry);
   switch (format) {
     case "eval":
       return jsonLine(inlineRow(interaction.traceId, interaction));
@@ -216,6 +224,6 @@ export function lineOf(format: Format, entry: Entry, evaluators: string[]): stri
     case "chat":
       return jsonLine(chatExample(interaction));
     case "csv":
-      return csvLine(entry, evaluators);
+      return csvLine(entry, columns);
   }
 }

@@ -24,7 +24,7 @@ const RUN_STATES: Partial<Record<AdhocView["status"], [Tone, string]>> = {
   empty: ["plain", "No traces"],
 };
 
-export const addressOf = (view: AgentView | AdhocView): string =>
+export const linkTo = (view: AgentView | AdhocView): string =>
   `#${new URLSearchParams({ agent: view.name, ...("run" in view && { run: view.run }) }).toString()}`;
 
 /** Where the sample gives no estimate, its bare counts stand in, and never as a percentage. */
@@ -108,16 +108,16 @@ function Title({ view, isPage }: { view: AgentView | AdhocView; isPage?: boolean
   if (isPage) return <h1 tabIndex={-1}>{view.name}</h1>;
   return (
     <h3>
-      <a href={addressOf(view)}>{view.name}</a>
+      <a href={linkTo(view)}>{view.name}</a>
     </h3>
   );
 }
 
 /** A young agent, or a new series, has less than a week to show. */
-const lengthOf = ({ from, to }: Window): string => (to - from > 6 * DAY ? "week" : duration(to - from));
+const describeLength = ({ from, to }: Window): string => (to - from > 6 * DAY ? "week" : duration(to - from));
 
 function AgentTiles({ view, day, week }: { view: AgentView; day: Tally; week: Tally }) {
-  const toneOf = (about: (alert: AgentView["alerts"][number]) => boolean) =>
+  const chooseTone = (about: (alert: AgentView["alerts"][number]) => boolean) =>
     view.alerts.some(about) ? "bad" : undefined;
 
   return (
@@ -126,17 +126,17 @@ function AgentTiles({ view, day, week }: { view: AgentView; day: Tally; week: Ta
         <ScoreTile
           name={score.evaluator}
           score={day.scores.find(({ evaluator }) => evaluator === score.evaluator)}
-          tone={toneOf((alert) => alert.evaluator === score.evaluator)}
+          tone={chooseTone((alert) => alert.evaluator === score.evaluator)}
         >
           <p title={between(score.from, score.to)}>
-            <span class="muted">{lengthOf(score)}</span> <Figure score={score} />
+            <span class="muted">{describeLength(score)}</span> <Figure score={score} />
           </p>
         </ScoreTile>
       ))}
       {week.scores.length === 0 && <CheckTiles tally={day} />}
       {week.readTraffic > 0 && (
-        <BrokenTile slice={day} tone={toneOf((alert) => alert.kind === "broken_traces")}>
-          <span class="muted">{lengthOf(week)}</span> <b>{brokenShare(week)}</b>
+        <BrokenTile slice={day} tone={chooseTone((alert) => alert.kind === "broken_traces")}>
+          <span class="muted">{describeLength(week)}</span> <b>{brokenShare(week)}</b>
         </BrokenTile>
       )}
     </div>

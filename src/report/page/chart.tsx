@@ -16,7 +16,7 @@ const LEAST_WIDTH = 200;
 const LABEL_PIXELS = 84;
 const LABEL_CHARS = 14;
 
-function plotOf({ label, span, domain, changes, marks }: ChartProps, width: number): Element {
+function drawPlot({ label, span, domain, changes, marks }: ChartProps, width: number): Element {
   const shown = changes.filter(({ at }) => at > span.from && at < span.to).sort((a, b) => a.at - b.at);
   const roomMs = ((span.to - span.from) * LABEL_PIXELS) / width;
   const labelled = shown.filter(({ at }, index) => (shown[index + 1]?.at ?? Infinity) - at > roomMs);
@@ -52,7 +52,7 @@ export function Chart(props: ChartProps) {
   useEffect(() => {
     const element = holder.current!;
     const observer = new ResizeObserver(() =>
-      element.replaceChildren(plotOf(props, Math.max(element.clientWidth, LEAST_WIDTH))),
+      element.replaceChildren(drawPlot(props, Math.max(element.clientWidth, LEAST_WIDTH))),
     );
     observer.observe(element);
     return () => observer.disconnect();

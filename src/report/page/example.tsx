@@ -1,15 +1,15 @@
-import type { Example, Step } from "../../results/rollups/schema.ts";
+import type { Example, TranscriptEntry } from "../../results/rollups/schema.ts";
 import { moment, plural, roughly } from "./format.ts";
 import { Badge } from "./parts.tsx";
 
 const SPEAKERS = { system: "Instructions", user: "User", assistant: "Agent", call: "Tool call", result: "Tool result" };
 
-export const titleOf = (example: Example): string =>
+export const formatTitle = (example: Example): string =>
   example.request || `${example.steps.length > 0 ? "No user message" : "Text not stored"} · ${example.id}`;
 
 export const Failed = ({ names }: { names: string[] }) => names.map((name) => <Badge tone="bad">{name}</Badge>);
 
-function StepView({ step }: { step: Step }) {
+function TranscriptEntryView({ step }: { step: TranscriptEntry }) {
   if (step.kind === "gap") return <li class="gap">{plural(Number(step.text), "step")} left out</li>;
   return (
     <li class={step.kind}>
@@ -27,9 +27,11 @@ function whyPicked({ pickedAs, why }: Example): string {
     const signals = why?.signals?.length ? `; rare signals: ${why.signals.join(", ")}` : "";
     return `As unlike the others${why ? ` (distance ${why.distance.toFixed(2)}${signals})` : ""}`;
   }
-  return { random: "At random", all: "The whole pool fitted the budget", listed: "By its id", foundry: "By Foundry" }[
-    pickedAs
-  ];
+  return (
+    { random: "At random", all: "The whole pool fitted the budget", listed: "By its id", foundry: "By Foundry" }[
+      pickedAs
+    ] ?? pickedAs
+  );
 }
 
 /** The link comes from a service's answer, so nothing but a web address is followed. */
@@ -43,7 +45,7 @@ export function ExampleView({ example }: { example: Example }) {
       {steps.length > 0 ? (
         <ol class="steps">
           {steps.map((step) => (
-            <StepView step={step} />
+            <TranscriptEntryView step={step} />
           ))}
         </ol>
       ) : (

@@ -2,16 +2,16 @@ import { useState } from "preact/hooks";
 import type { Example } from "../../results/rollups/schema.ts";
 import { sumBy } from "../../util/collections.ts";
 import type { FailurePart, Failures } from "../model.ts";
-import { ExampleView, Failed, titleOf } from "./example.tsx";
+import { ExampleView, Failed, formatTitle } from "./example.tsx";
 import { admits, type Filter } from "./filters.tsx";
 import { count, percent, plural, roughly } from "./format.ts";
 import { Badge, Bar, Section } from "./parts.tsx";
 
 const SHOWN_AT_FIRST = 10;
 
-const trafficOf = (parts: FailurePart[]): number => sumBy(parts, (part) => part.traffic);
+const sumTraffic = (parts: FailurePart[]): number => sumBy(parts, (part) => part.traffic);
 
-function reasonOf({ verdicts }: Example, filter: Filter): string | undefined {
+function findReason({ verdicts }: Example, filter: Filter): string | undefined {
   const asked = verdicts.filter(({ name }) => filter.evaluator === undefined || name === filter.evaluator);
   return asked.find(({ outcome, reason }) => outcome === "failed" && reason)?.reason;
 }
@@ -34,10 +34,10 @@ export function FailureGroups({ failures, filter, when }: { failures: Failures; 
       examples: examples.filter((example) => admits(filter, example)),
     }))
     .filter(({ parts }) => parts.length > 0)
-    .sort((a, b) => trafficOf(b.parts) - trafficOf(a.parts));
+    .sort((a, b) => sumTraffic(b.parts) - sumTraffic(a.parts));
   const { shown, more } = useFirstFew(groups);
-  const rest = trafficOf(failures.rest.filter((part) => admits(filter, part)));
-  const total = rest + sumBy(groups, ({ parts }) => trafficOf(parts));
+  const rest = sumTraffic(failures.rest.filter((part) => admits(filter, part)));
+  const total = rest + sumBy(groups, ({ parts }) => sumTraffic(parts));
   const amount = (traffic: number) =>
     failures.weighted && traffic >= 1.5
       ? `≈ ${roughly(traffic)} traces`
@@ -59,16 +59,16 @@ export function FailureGroups({ failures, filter, when }: { failures: Failures; 
           <details key={`${first.run} ${first.id}`}>
             <summary>
               <span class="size">
-                <b>{amount(trafficOf(parts))}</b>
-                <Bar share={trafficOf(parts) / trafficOf(groups[0]!.parts)} tone="bad" />
-                <span class="muted">{percent(trafficOf(parts) / total)} of failures</span>
+                <b>{amount(sumTraffic(parts))}</b>
+                <Bar share={sumTraffic(parts) / sumTraffic(groups[0]!.parts)} tone="bad" />
+                <span class="muted">{percent(sumTraffic(parts) / total)} of failures</span>
               </span>
               <span class="what">
                 <span class="request" dir="auto">
-                  {titleOf(examples[0] ?? first)}
+                  {formatTitle(examples[0] ?? first)}
                 </span>
                 <span class="reason" dir="auto">
-                  {examples[0] && reasonOf(examples[0], filter)}
+                  {examples[0] && findReason(examples[0], filter)}
                 </span>
                 <span class="badges">
                   <Failed names={[...new Set(parts.flatMap((part) => part.failed))]} />
@@ -113,7 +113,7 @@ export function Sample({ sample, picked, filter }: { sample: Example[]; picked: 
           <details key={example.id}>
             <summary>
               <span class="request" dir="auto">
-                {titleOf(example)}
+                {formatTitle(example)}
               </span>
               <span class="badges">
                 <Failed names={example.failed} />

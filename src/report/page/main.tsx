@@ -1,7 +1,7 @@
 import { render } from "preact";
 import { DAY } from "../../util/time.ts";
 import type { Report } from "../model.ts";
-import { addressOf } from "./cards.tsx";
+import { linkTo } from "./cards.tsx";
 import { AdhocPage, AgentPage } from "./detail.tsx";
 import { ago, moment } from "./format.ts";
 import { Overview } from "./overview.tsx";
@@ -13,7 +13,7 @@ const views = [...report.agents, ...report.adhoc];
 const sole = views.length === 1 && report.problems.length === 0 ? views[0] : undefined;
 
 function show(): void {
-  const view = sole ?? views.find((other) => addressOf(other) === location.hash);
+  const view = sole ?? views.find((other) => linkTo(other) === location.hash);
   document.title = view ? `${view.name} · Spotcheck` : "Spotcheck";
   render(
     <>

@@ -30,7 +30,7 @@ export const Bar = ({ share, tone = "plain" }: { share: number; tone?: Tone }) =
   </span>
 );
 
-/** The interval on a scale from 0 to 100%, so that doubt is seen before it is read. */
+/** The interval on a scale from 0 to 100%, so that the uncertainty shows at a glance. */
 export const IntervalBar = ({ rate }: { rate: Rate }) => (
   <span class="interval" aria-hidden="true">
     <span style={{ left: width(rate.low), width: width(rate.high - rate.low) }} />

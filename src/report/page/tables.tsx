@@ -66,7 +66,7 @@ export function Scores({ tally, filter, children }: { tally: Tally; filter: Filt
   return (
     <Section
       title="Scores"
-      lead="Rates have 95% intervals and are of each evaluator’s newest series. The success rate also counts the agent’s crashes as failures. Coverage is the share of traffic that the pass rate speaks for."
+      lead="Rates have 95% intervals and are of each evaluator’s newest series. The success rate also counts the agent’s crashes as failures. Coverage is the share of traffic that the pass rate represents."
     >
       <Table
         label="Scores"
@@ -101,7 +101,7 @@ export function Funnel({ tally }: { tally: Tally }) {
     ["Found", found, tally.readTraffic > found + 0.5 ? `standing for ${compact(tally.readTraffic)}` : "", "plain"],
     ["Thinned", thinned, "above maxPool, left unread", "plain"],
     ["Broken", sumBy(Object.values(tally.broken), Number), "counted, not judged", "warn"],
-    ["Duplicates", duplicates, "add to their twin’s weight", "plain"],
+    ["Duplicates", duplicates, "add to the weight of the first copy", "plain"],
     ["Distinct", distinct, "could be picked", "plain"],
     [
       "Picked",
@@ -158,7 +158,7 @@ export function Checks({ tally }: { tally: Tally }) {
 }
 
 export function Broken({ tally, examples }: { tally: Tally; examples: Details["brokenExamples"] }) {
-  const reasons = (Object.keys(BROKEN) as BrokenReason[])
+  const reasons = (Object.keys({ ...BROKEN, ...tally.broken }) as BrokenReason[])
     .map((reason) => ({ reason, traces: tally.broken[reason] ?? 0 }))
     .filter(({ traces }) => traces > 0)
     .sort((a, b) => b.traces - a.traces);

@@ -40,13 +40,13 @@ const Numbers = ({ rows }: { rows: Row[] }) => (
   </details>
 );
 
-function rowsOf({ points }: Line, end: number) {
-  return points.map(([from, to, stretch, passed, failed, estimate, low = 0, high = 0, success]) => {
+function toRows({ points }: Line, end: number) {
+  return points.map(([from, to, segment, passed, failed, estimate, low = 0, high = 0, success]) => {
     const picks = `${count(passed)} of ${count(passed + failed)} picks passed`;
     return {
       from: end - from * MINUTE,
       to: end - to * MINUTE,
-      stretch,
+      segment,
       estimated: estimate !== undefined,
       rate: estimate ?? passed / (passed + failed),
       low,
@@ -61,16 +61,16 @@ function rowsOf({ points }: Line, end: number) {
 }
 
 function PassRateChart({ line, period, floor }: { line: Line; period: Period; floor: number }) {
-  const rows = rowsOf(line, period.tally.to);
+  const rows = toRows(line, period.tally.to);
   const estimates = rows.filter((row) => row.estimated);
   const bare = rows.filter((row) => !row.estimated);
-  // A stretch's band runs to the edges of its windows, so that a lone point has one too.
-  const path = [...groupBy(estimates, (row) => row.stretch).values()].flatMap((of) => [
+  // A segment's band runs to the edges of its windows, so that a lone point has one too.
+  const path = [...groupBy(estimates, (row) => row.segment).values()].flatMap((of) => [
     { ...of[0]!, at: of[0]!.from },
     ...of.map((row) => ({ ...row, at: middle(row) })),
     { ...of.at(-1)!, at: of.at(-1)!.to },
   ]);
-  const along = { x: "at", z: "stretch" };
+  const along = { x: "at", z: "segment" };
   const marks = [
     Plot.areaY(path, { ...along, y1: "low", y2: "high", fill: "var(--accent)", fillOpacity: 0.18 }),
     Plot.lineY(path, { ...along, y: "success", stroke: "var(--warn)", strokeWidth: 1.25, strokeDasharray: "1 3" }),
@@ -136,7 +136,7 @@ export function Trends({ period, trend, evaluator }: { period: Period; trend: Tr
   const lines = trend.lines.filter((line) => evaluator === undefined || line.evaluator === evaluator);
   if (lines.length + trend.broken.length === 0) return null;
   // One scale for all the charts, so that a dip looks as deep as it is.
-  const rows = lines.flatMap((line) => rowsOf(line, 0));
+  const rows = lines.flatMap((line) => toRows(line, 0));
   const floor = Math.min(0.8, ...rows.map((row) => (row.estimated ? Math.min(row.low, row.success ?? 1) : row.rate)));
   return (
     <Section title="Trends" lead={lines.length > 0 && <Legend />}>

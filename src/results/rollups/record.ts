@@ -1,3 +1,4 @@
+// Adds runs to the rollups, and rebuilds the rollups from the stored runs.
 import pLimit from "p-limit";
 import type { Item, Summary } from "../../model/results.ts";
 import type { Store } from "../../storage/store.ts";
@@ -14,9 +15,9 @@ import {
   skipUnreadable,
   updateDayRollup,
 } from "../repository.ts";
-import { failedBy, keepFailures, KEPT_PER_ADHOC_RUN, KEPT_PER_DAY, toExample } from "./examples.ts";
+import { listFailedNames, keepFailures, KEPT_PER_ADHOC_RUN, KEPT_PER_DAY, toExample } from "./examples.ts";
 import type { Day } from "./schema.ts";
-import { poolTallies, tallyOf } from "./tally.ts";
+import { poolTallies, tallyRun } from "./tally.ts";
 
 const HISTORY_DAYS = 90;
 export const SAMPLE_SIZE = 100;
@@ -27,40 +28,40 @@ export interface Run {
   items: Item[];
 }
 
-/** Of two summaries of one run the later counts, and at the same instant the one that was not skipped. */
-const revisionOf = (summary: Summary): number =>
+/** The later of two summaries of one run wins. At the same instant, the one that was not skipped wins. */
+const getRevision = (summary: Summary): number =>
   Date.parse(summary.finishedAt) + (summary.status === "skipped" ? 0 : 1);
 
-const failuresOf = ({ summary, items }: Run) =>
-  items.filter((item) => failedBy(item).length > 0).map((item) => toExample(summary, item));
+const listFailures = ({ summary, items }: Run) =>
+  items.filter((item) => listFailedNames(item).length > 0).map((item) => toExample(summary, item));
 
-function withRuns(day: Day, runs: Run[]): Day | undefined {
+function addRuns(day: Day, runs: Run[]): Day | undefined {
   const known = new Map(day.runs.map(({ run, revision }) => [run, revision]));
-  const news = runs.filter(({ summary }) => revisionOf(summary) > (known.get(summary.run) ?? -Infinity));
-  if (news.length === 0) return undefined;
-  const stays = ({ run }: { run: string }) => !news.some(({ summary }) => summary.run === run);
-  const entries = news.map(({ summary, items }) => ({
+  const updated = runs.filter(({ summary }) => getRevision(summary) > (known.get(summary.run) ?? -Infinity));
+  if (updated.length === 0) return undefined;
+  const isUnchanged = ({ run }: { run: string }) => !updated.some(({ summary }) => summary.run === run);
+  const entries = updated.map(({ summary, items }) => ({
     run: summary.run,
-    revision: revisionOf(summary),
-    tally: tallyOf(summary, items),
+    revision: getRevision(summary),
+    tally: tallyRun(summary, items),
     brokenExamples: summary.brokenExamples,
   }));
   return {
     ...day,
-    runs: [...day.runs.filter(stays), ...entries].sort(
+    runs: [...day.runs.filter(isUnchanged), ...entries].sort(
       (a, b) => a.tally.from - b.tally.from || compareText(a.run, b.run),
     ),
-    failures: keepFailures([...day.failures.filter(stays), ...news.flatMap(failuresOf)], KEPT_PER_DAY),
+    failures: keepFailures([...day.failures.filter(isUnchanged), ...updated.flatMap(listFailures)], KEPT_PER_DAY),
   };
 }
 
 async function recordDay(results: Store, agent: string, date: string, runs: Run[]): Promise<void> {
   const empty: Day = { format: 1, agent, runs: [], failures: [] };
-  const day = (await updateDayRollup(results, agent, date, (stored) => withRuns(stored ?? empty, runs)))!;
-  // Grows with every change to the day, so a writer that was overtaken cannot put an older tally back.
+  const day = (await updateDayRollup(results, agent, date, (stored) => addRuns(stored ?? empty, runs)))!;
+  // The revision grows with every change to the day, so a slow writer cannot put an older tally back.
   const revision = sumBy(day.runs, (run) => run.revision);
   const tally = poolTallies(day.runs.map((run) => run.tally));
-  // Tried even if the day had the run already: the process may have died between the two writes.
+  // This runs even if the day already had the run, because the process may have died between the two writes.
   await historyRollups.update(results, agent, (history) => {
     const stored = history?.days ?? [];
     if (stored.some((entry) => entry.date === date && entry.revision >= revision)) return undefined;
@@ -75,15 +76,15 @@ async function recordAdhoc(results: Store, run: Run): Promise<void> {
   const { summary, items } = run;
   const entry = {
     summary,
-    tally: tallyOf(summary, items),
-    failures: keepFailures(failuresOf(run), KEPT_PER_ADHOC_RUN),
+    tally: tallyRun(summary, items),
+    failures: keepFailures(listFailures(run), KEPT_PER_ADHOC_RUN),
     sample: items.slice(0, SAMPLE_SIZE).map((item) => toExample(summary, item)),
   };
   await adhocRollups.update(results, summary.agent, (adhoc) => {
     const known = adhoc?.runs.find((other) => other.summary.run === summary.run);
-    if (known && revisionOf(known.summary) >= revisionOf(summary)) return undefined;
+    if (known && getRevision(known.summary) >= getRevision(summary)) return undefined;
     const runs = [entry, ...(adhoc?.runs.filter((other) => other !== known) ?? [])];
-    runs.sort((a, b) => revisionOf(b.summary) - revisionOf(a.summary) || compareText(a.summary.run, b.summary.run));
+    runs.sort((a, b) => getRevision(b.summary) - getRevision(a.summary) || compareText(a.summary.run, b.summary.run));
     return { ...adhoc, format: 1, agent: summary.agent, runs: runs.slice(0, ADHOC_RUNS) } as const;
   });
 }
@@ -91,10 +92,10 @@ async function recordAdhoc(results: Store, run: Run): Promise<void> {
 /** As `recordInRollups`, with one write for all the runs of an agent and date. */
 export async function recordRuns(results: Store, runs: Run[]): Promise<void> {
   for (const run of runs) if (run.summary.kind === "adhoc") await recordAdhoc(results, run);
-  const dateOf = ({ summary }: Run) => utcDate(Date.parse(summary.window.from));
+  const getDate = ({ summary }: Run) => utcDate(Date.parse(summary.window.from));
   const scheduled = runs.filter(({ summary }) => summary.kind !== "adhoc");
-  for (const [agent, ofAgent] of groupBy(scheduled, ({ summary }) => summary.agent)) {
-    for (const [date, ofDay] of groupBy(ofAgent, dateOf)) await recordDay(results, agent, date, ofDay);
+  for (const [agent, agentRuns] of groupBy(scheduled, ({ summary }) => summary.agent)) {
+    for (const [date, dayRuns] of groupBy(agentRuns, getDate)) await recordDay(results, agent, date, dayRuns);
   }
 }
 
@@ -105,8 +106,8 @@ export const recordInRollups = (results: Store, summary: Summary, items: Item[])
 const CONCURRENT_READS = 8;
 
 /**
- * Makes the rollups again from the runs, a day at a time. Gives what was wrong with those that
- * could not be read. The job may go on meanwhile: a run that it stores is either listed here or recorded afterwards.
+ * Rebuilds the rollups a day at a time, and returns a message for each run that could not be read. The job may keep
+ * running meanwhile: a run that it stores is either listed here or recorded afterwards.
  */
 export async function rebuildRollups(results: Store, progress: Progress): Promise<string[]> {
   await removeRollups(results);

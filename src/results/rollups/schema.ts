@@ -1,9 +1,10 @@
+// Rollups are precomputed totals and examples, from which the report is made without reading any run.
 import * as z from "zod";
 import { defineDocument } from "../../model/document.ts";
 import { openObject } from "../../model/open-schemas.ts";
 import { itemSchema, summarySchema } from "../../model/results.ts";
 
-// Names that users choose are values in lists here, never keys, and times are Unix milliseconds.
+// Names that users choose are stored as values in lists and never as keys. Times are Unix milliseconds.
 const span = { from: z.number(), to: z.number() };
 const counts = z.record(z.string(), z.number());
 const { passRate, successRate } = summarySchema.shape.evaluators.valueType.shape;
@@ -17,7 +18,7 @@ const scoreSchema = openObject({
   passed: z.number(),
   failed: z.number(),
   skipped: z.number(),
-  /** Errored or missing. */
+  /** The picks that are errored or missing. */
   lost: z.number(),
   passRate,
   successRate,
@@ -33,7 +34,7 @@ const sliceShape = {
 };
 const versionSliceSchema = openObject({ version: z.string().nullable(), ...sliceShape });
 export type VersionSlice = z.infer<typeof versionSliceSchema>;
-/** What can be said of all of an agent's traffic, and of one version's alike. */
+/** The figures for a part of an agent's traffic: all of it, or one version's. */
 export type Slice = Omit<VersionSlice, "version">;
 
 /** The numbers of one run, or of any number of runs pooled. */
@@ -43,7 +44,7 @@ const tallySchema = openObject({
   /** The length of the windows themselves, which gaps make shorter than `to - from`. */
   coveredMs: z.number(),
   traffic: z.number(),
-  /** Of runs that were skipped or failed. */
+  /** The traffic of runs that were skipped or failed. */
   skippedTraffic: z.number(),
   /** Runs that were skipped or failed before their traffic was counted. */
   uncountedRuns: z.number(),
@@ -59,12 +60,13 @@ const tallySchema = openObject({
 });
 export type Tally = z.infer<typeof tallySchema>;
 
-const stepSchema = openObject({
+/** One entry of a shortened conversation. In a `gap`, the text is the number of entries left out. */
+const transcriptEntrySchema = openObject({
   kind: z.enum(["system", "user", "assistant", "call", "result", "gap"]),
   tool: z.string().optional(),
   text: z.string(),
 });
-export type Step = z.infer<typeof stepSchema>;
+export type TranscriptEntry = z.infer<typeof transcriptEntrySchema>;
 
 /** A pick, shortened for reading. */
 const exampleSchema = openObject({
@@ -77,7 +79,7 @@ const exampleSchema = openObject({
   version: z.string().nullable(),
   why: itemSchema.shape.why,
   request: z.string(),
-  steps: z.array(stepSchema),
+  steps: z.array(transcriptEntrySchema),
   /** The evaluators and free checks that it failed. */
   failed: z.array(z.string()),
   verdicts: z.array(

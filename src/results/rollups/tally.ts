@@ -1,3 +1,4 @@
+// Turns a run into a tally, and pools tallies.
 import type { Estimates, Item, Outcome, Rate, Summary } from "../../model/results.ts";
 import { poolRates } from "../../stats/rate.ts";
 import { compareText, groupBy, sumBy } from "../../util/collections.ts";
@@ -7,41 +8,45 @@ import type { Score, Slice, Tally, VersionSlice } from "./schema.ts";
 /** A version that names a commit or a replica could otherwise make a tally grow with the traffic. */
 const MAX_VERSIONS = 8;
 
-const mapValues = <T>(record: Record<string, T> | null, value: (of: T) => number): Record<string, number> =>
-  Object.fromEntries(Object.entries(record ?? {}).map(([name, of]) => [name, value(of)]));
+const mapValues = <T>(record: Record<string, T> | null, value: (source: T) => number): Record<string, number> =>
+  Object.fromEntries(Object.entries(record ?? {}).map(([name, source]) => [name, value(source)]));
 
-const busiest = (versions: VersionSlice[]): VersionSlice[] =>
+/** A later release may add keys of any type to the funnel, and only numbers can be pooled. */
+const keepCounts = (record: object): Record<string, number> =>
+  Object.fromEntries(Object.entries(record).filter(([, value]) => typeof value === "number"));
+
+const keepBusiest = (versions: VersionSlice[]): VersionSlice[] =>
   versions
     .toSorted((a, b) => b.readTraffic - a.readTraffic || compareText(a.version ?? "", b.version ?? ""))
     .slice(0, MAX_VERSIONS);
 
-function scoreOf(
-  of: Window & { evaluator: string; series: string; traffic: number },
+function buildScore(
+  source: Window & { evaluator: string; series: string; traffic: number },
   count: (outcome: Outcome) => number,
   { passRate, successRate }: Estimates,
 ): Score {
   const counts = { passed: count("passed"), failed: count("failed"), skipped: count("skipped") };
-  return { ...of, ...counts, lost: count("errored") + count("missing"), passRate, successRate };
+  return { ...source, ...counts, lost: count("errored") + count("missing"), passRate, successRate };
 }
 
-function versionsOf(summary: Summary, items: Item[], span: Window): VersionSlice[] {
+function sliceByVersion(summary: Summary, items: Item[], span: Window): VersionSlice[] {
   const itemsByVersion = groupBy(items, (item) => item.version ?? null);
   return summary.versions.map(({ version, traffic, brokenTraffic, evaluators }) => {
     const picks = itemsByVersion.get(version) ?? [];
     const scores = Object.entries(evaluators).flatMap(([evaluator, estimates]) => {
       const series = summary.evaluators[evaluator]?.series;
       const count = (outcome: Outcome) => picks.filter((item) => item.results?.[evaluator]?.outcome === outcome).length;
-      return series === undefined ? [] : [scoreOf({ evaluator, series, traffic, ...span }, count, estimates)];
+      return series === undefined ? [] : [buildScore({ evaluator, series, traffic, ...span }, count, estimates)];
     });
     return { version, ...span, readTraffic: traffic, brokenTraffic, scores };
   });
 }
 
-export function tallyOf(summary: Summary, items: Item[]): Tally {
+export function tallyRun(summary: Summary, items: Item[]): Tally {
   const span = { from: Date.parse(summary.window.from), to: Date.parse(summary.window.to) };
   const traffic = summary.traffic ?? 0;
   const unjudged = summary.status === "skipped" || summary.status === "failed";
-  const { broken = {}, picked = {}, ...funnel } = summary.funnel ?? {};
+  const { broken = {}, picked = {}, ...stages } = summary.funnel ?? {};
   return {
     ...span,
     runs: 1,
@@ -52,43 +57,43 @@ export function tallyOf(summary: Summary, items: Item[]): Tally {
     readTraffic: sumBy(summary.versions, (version) => version.traffic),
     brokenTraffic: sumBy(summary.versions, (version) => version.brokenTraffic),
     tokens: summary.tokens,
-    funnel,
+    funnel: keepCounts(stages),
     broken,
-    picked,
+    picked: keepCounts(picked),
     checksPassed: mapValues(summary.checks, (check) => check.passed),
     checksFailed: mapValues(summary.checks, (check) => check.failed),
     checksSkipped: mapValues(summary.checks, (check) => check.skipped),
     scores: Object.entries(summary.evaluators).map(([evaluator, result]) =>
-      scoreOf({ evaluator, series: result.series, traffic, ...span }, (outcome) => result[outcome], result),
+      buildScore({ evaluator, series: result.series, traffic, ...span }, (outcome) => result[outcome], result),
     ),
-    versions: busiest(versionsOf(summary, items, span)),
+    versions: keepBusiest(sliceByVersion(summary, items, span)),
   };
 }
 
-const spanOf = (parts: Window[]): Window => ({
+const mergeSpans = (parts: Window[]): Window => ({
   from: parts.reduce((from, part) => Math.min(from, part.from), Infinity),
   to: parts.reduce((to, part) => Math.max(to, part.to), -Infinity),
 });
 
-const pooled = (rates: (Rate | null)[]): Rate | null => poolRates(rates.filter((rate) => rate !== null));
+const poolKnownRates = (rates: (Rate | null)[]): Rate | null => poolRates(rates.filter((rate) => rate !== null));
 
 /** One score for each evaluator and series: rates of different series are never pooled. */
 export function poolScores(scores: Score[]): Score[] {
   return [...groupBy(scores, (score) => `${score.series} ${score.evaluator}`).values()].map((parts) => ({
     ...parts[0]!,
-    ...spanOf(parts),
+    ...mergeSpans(parts),
     traffic: sumBy(parts, (part) => part.traffic),
     passed: sumBy(parts, (part) => part.passed),
     failed: sumBy(parts, (part) => part.failed),
     skipped: sumBy(parts, (part) => part.skipped),
     lost: sumBy(parts, (part) => part.lost),
-    passRate: pooled(parts.map((part) => part.passRate)),
-    successRate: pooled(parts.map((part) => part.successRate)),
+    passRate: poolKnownRates(parts.map((part) => part.passRate)),
+    successRate: poolKnownRates(parts.map((part) => part.successRate)),
   }));
 }
 
 const poolSlices = (slices: Slice[]): Slice => ({
-  ...spanOf(slices),
+  ...mergeSpans(slices),
   readTraffic: sumBy(slices, (slice) => slice.readTraffic),
   brokenTraffic: sumBy(slices, (slice) => slice.brokenTraffic),
   scores: poolScores(slices.flatMap((slice) => slice.scores)),
@@ -119,6 +124,6 @@ export function poolTallies(tallies: Tally[]): Tally {
     checksPassed: addCounts(tallies.map((tally) => tally.checksPassed)),
     checksFailed: addCounts(tallies.map((tally) => tally.checksFailed)),
     checksSkipped: addCounts(tallies.map((tally) => tally.checksSkipped)),
-    versions: busiest([...byVersion].map(([version, slices]) => ({ version, ...poolSlices(slices) }))),
+    versions: keepBusiest([...byVersion].map(([version, slices]) => ({ version, ...poolSlices(slices) }))),
   };
 }

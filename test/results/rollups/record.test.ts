@@ -8,7 +8,7 @@ import { aRun, aSkippedRun, someItems, START, storeRuns } from "../../support/st
 const HISTORY = "rollups/history/support.json";
 const record = (results, { summary, items }) => recordInRollups(results, summary, items);
 const read = async (results, key) => JSON.parse((await results.read(key)).text);
-const rollupsOf = async (results) => Promise.all((await results.list("rollups/")).map((key) => read(results, key)));
+const readRollups = async (results) => Promise.all((await results.list("rollups/")).map((key) => read(results, key)));
 const hours = (count) =>
   Array.from({ length: count }, (_, hour) => aRun({ hour, items: someItems(6, 4, { first: hour * 10 }) }));
 
@@ -16,7 +16,7 @@ test("runs recorded twice, at once and in any order give the same rollups as one
   const runs = [...hours(30), aRun({ kind: "adhoc", run: "x" }), aRun({ kind: "adhoc", run: "y" })];
   const results = memoryStore();
   await Promise.all([...runs.toReversed(), ...runs].map((run) => record(results, run)));
-  expect(await rollupsOf(results)).toEqual(await rollupsOf(await storeRuns(memoryStore(), runs)));
+  expect(await readRollups(results)).toEqual(await readRollups(await storeRuns(memoryStore(), runs)));
   expect((await read(results, HISTORY)).days.map((day) => day.tally.runs)).toEqual([24, 6]);
 });
 
@@ -32,7 +32,7 @@ test.each([0, 1])("a judged run replaces a skipped one from %i ms before, whiche
   }
 });
 
-test("a process that dies between the two writes is made good by the next call", async () => {
+test("a process that dies between the two writes is completed by the next call", async () => {
   const results = memoryStore();
   const dying = {
     ...results,
@@ -53,18 +53,18 @@ test("the history keeps the newest 90 days, whatever is backfilled", async () =>
 
 test("adhoc runs enter no history, and the newest three are kept", async () => {
   const runs = [3, 1, 4, 2].map((n) => aRun({ kind: "adhoc", run: `r${n}`, finishedAt: isoTime(START + n) }));
-  const [adhoc, ...others] = await rollupsOf(await storeRuns(memoryStore(), runs));
+  const [adhoc, ...others] = await readRollups(await storeRuns(memoryStore(), runs));
   expect(adhoc.runs.map(({ summary }) => summary.run)).toEqual(["r4", "r3", "r2"]);
   expect(others).toEqual([]);
 });
 
-test("a rebuild mends damaged rollups and forgets deleted runs", async () => {
+test("a rebuild repairs damaged rollups and forgets deleted runs", async () => {
   const runs = hours(26);
   const results = await storeRuns(memoryStore(), runs);
   await results.write(HISTORY, "{");
   await results.remove(`${summaryPrefix(runs[25].summary)}summary.json`);
   expect(await rebuildRollups(results, () => {})).toEqual([]);
-  expect(await rollupsOf(results)).toEqual(await rollupsOf(await storeRuns(memoryStore(), runs.slice(0, 25))));
+  expect(await readRollups(results)).toEqual(await readRollups(await storeRuns(memoryStore(), runs.slice(0, 25))));
 });
 
 test("a rebuild names a damaged run and keeps the others", async () => {
