@@ -48,6 +48,9 @@ async function buildCliAndLibrary() {
     ...shared,
     entryPoints: { cli: "src/cli/main.ts", index: "src/index.ts" },
     splitting: true,
+    // Less to parse at start-up. Names are kept, and lines stay short, so that a stack trace can still be read.
+    minifyWhitespace: true,
+    lineLimit: 200,
     chunkNames: "chunks/[name]-[hash]",
   });
   // The entry points are written last, so that the chunks they import are already there.

@@ -4,7 +4,6 @@ import Table from "cli-table3";
 import type { RunResult } from "../commands/job.ts";
 import type { Spotcheck } from "../index.ts";
 import type { Funnel, Item, Rate, Summary } from "../model/results.ts";
-import { scoredNothing } from "../pipeline/planning.ts";
 import { itemKey } from "../results/items.ts";
 import { REPORT_KEY, summaryWindow } from "../results/repository.ts";
 import { RESULTS_CONTAINER } from "../storage/store.ts";
@@ -16,7 +15,7 @@ import { sanitize, type Terminal } from "./terminal.ts";
 export function createRunPrinter(terminal: Terminal, spotcheck: Spotcheck, json = false) {
   // A missing role fails every window of an agent with the same message, which is worth saying once.
   const lastErrors = new Map<string, string>();
-  return async ({ summary, reused, error }: RunResult): Promise<void> => {
+  return async ({ summary, reused, scoredNothing, error }: RunResult): Promise<void> => {
     const { agent, run, kind, status } = summary;
     if (error !== undefined) {
       terminal.fail(lastErrors.get(agent) === error ? undefined : `${agent}: ${error}`);
@@ -25,7 +24,7 @@ export function createRunPrinter(terminal: Terminal, spotcheck: Spotcheck, json 
       return;
     }
     if (reused) terminal.say(`${agent}: run ${run} was finished earlier, so nothing is judged again.`);
-    if (scoredNothing(summary)) {
+    if (scoredNothing) {
       const what = status === "failed" ? "failed" : "has an evaluator that scored nothing";
       const how = kind === "adhoc" ? "--retry-failed" : "backfill --retry-failed";
       terminal.say(`${agent}: run ${run} ${what}. To judge it again once the cause is fixed, use ${how}.`);

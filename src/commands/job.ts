@@ -6,7 +6,7 @@ import { type Need, requireSettings, type Settings } from "../config/settings.ts
 import { createJudges } from "../judges/judges.ts";
 import type { Summary } from "../model/results.ts";
 import type { Job } from "../pipeline/job.ts";
-import type { Task } from "../pipeline/planning.ts";
+import { scoredNothing, type Task } from "../pipeline/planning.ts";
 import { emptySummary } from "../pipeline/publish.ts";
 import { finishTasks } from "../pipeline/run-tasks.ts";
 import { newestWindow } from "../pipeline/windows.ts";
@@ -112,6 +112,8 @@ export interface RunResult<T extends Summary = Summary> {
   summary: T;
   /** The run was finished by an earlier command, so nothing was paid. */
   reused?: boolean;
+  /** The run, or one of its evaluators, gave only errors. `retryFailed` would judge it again. */
+  scoredNothing?: boolean;
   /** Why the window could not be finished. The summary is then `failed` and not stored: repeat the command. */
   error?: string;
 }
@@ -129,7 +131,10 @@ export function toFailedResult(task: Task, error: unknown, now: number): RunResu
 export async function runTasks(job: Job, tasks: Task[], { onResult }: RunCallbacks): Promise<RunResult[]> {
   const results: RunResult[] = [];
   for await (const { task, ...outcome } of finishTasks(job, tasks)) {
-    const result = "error" in outcome ? toFailedResult(task, outcome.error, job.now()) : outcome;
+    const result =
+      "error" in outcome
+        ? toFailedResult(task, outcome.error, job.now())
+        : { ...outcome, scoredNothing: scoredNothing(outcome.summary) };
     results.push(result);
     await onResult?.(result);
   }

@@ -20,7 +20,7 @@ test("returns what --json prints, under the same run name, and prints nothing", 
   const summaries = await spotcheck.run({ traces: [cli.traces], maxTraces: 4, seed: 7, mode: undefined }, { onResult });
   expect(writes.flatMap((write) => write.mock.calls)).toEqual([]);
   vi.restoreAllMocks();
-  expect(onResult.mock.calls).toEqual([[{ summary: summaries[0], reused: false }]]);
+  expect(onResult.mock.calls).toEqual([[{ summary: summaries[0], reused: false, scoredNothing: false }]]);
   expect(await spotcheck.items(summaries[0])).toHaveLength(4);
 
   const again = await cli.spotcheck("run", "--traces", cli.traces, "--max-traces", "4", "--seed", "7", "--json");
