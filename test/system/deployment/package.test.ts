@@ -51,7 +51,13 @@ test("with an empty environment every function registers, and the first call nam
     IDENTITY_ENDPOINT: undefined,
     IDENTITY_HEADER: undefined,
   });
-  expect(host.functions.map(({ name }) => name)).toEqual(["poll", "pollPoison", "tick", "window", "windowPoison"]);
+  expect(host.functions.map(({ name }) => name).sort()).toEqual([
+    "poll",
+    "pollPoison",
+    "tick",
+    "window",
+    "windowPoison",
+  ]);
   await expect(host.fireTimer()).rejects.toThrow(/SPOTCHECK_AGENTS.*APPINSIGHTS_RESOURCE_ID.*AzureWebJobsStorage/s);
 });
 
