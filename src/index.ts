@@ -1,6 +1,6 @@
 // The library, which docs/library.md describes. The command line and the functions both go through it.
 import { type Context, createContext, type SpotcheckOptions } from "./commands/context.ts";
-import type { Summary } from "./model/results.ts";
+import type { Item, Summary } from "./model/results.ts";
 import { readItems } from "./results/repository.ts";
 
 export type { BackfillOptions } from "./commands/backfill.ts";
@@ -52,8 +52,8 @@ export function createSpotcheck(options: SpotcheckOptions = {}) {
       windowPoison: method(async () => (await import("./commands/handlers.ts")).onWindowPoison),
     },
 
-    /** The picks of a stored run, with their verdicts. */
-    items: async (summary: Summary) => readItems(context.stores().results, summary),
+    /** The picks of a stored run, with their verdicts. `abridge` can drop from each what need not stay in memory. */
+    items: async (summary: Summary, abridge?: (item: Item) => Item) => readItems(context.stores().results, summary, abridge),
     /** The absolute path of the folder that holds the results, or `undefined` if they are not in a folder. */
     folder: context.folder,
   };

@@ -2,6 +2,7 @@
 import pLimit from "p-limit";
 import type { Rate, Summary } from "../model/results.ts";
 import { hasRuns, type Period, readItems, readRuns } from "../results/repository.ts";
+import { abridgeItem } from "../results/rollups/examples.ts";
 import { correctForClustering, shrinkSample } from "../stats/clustering.ts";
 import { type Difference, rateDifference } from "../stats/difference.ts";
 import { measureDispersion } from "../stats/history.ts";
@@ -251,7 +252,7 @@ async function correctRuns(results: Store, side: Side, other: Side, summaries: S
   const used = collectRates(side, other, summaries).runs;
   if (used.size > MAX_RUNS_TO_CORRECT) return { ...side, summaries };
   const corrected = await pLimit(CONCURRENT_READS).map(summaries, async (summary) =>
-    used.has(summary.run) ? correctForClustering(summary, await readItems(results, summary)) : summary,
+    used.has(summary.run) ? correctForClustering(summary, await readItems(results, summary, abridgeItem)) : summary,
   );
   return { ...side, summaries: corrected };
 }

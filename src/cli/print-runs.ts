@@ -6,6 +6,7 @@ import type { Spotcheck } from "../index.ts";
 import type { Funnel, Item, Rate, Summary } from "../model/results.ts";
 import { itemKey } from "../results/items.ts";
 import { REPORT_KEY, summaryWindow } from "../results/repository.ts";
+import { abridgeItem } from "../results/rollups/examples.ts";
 import { RESULTS_CONTAINER } from "../storage/store.ts";
 import { sumBy } from "../util/collections.ts";
 import { percent } from "../util/text.ts";
@@ -30,7 +31,7 @@ export function createRunPrinter(terminal: Terminal, spotcheck: Spotcheck, json 
       terminal.say(`${agent}: run ${run} ${what}. To judge it again once the cause is fixed, use ${how}.`);
     }
     if (status === "failed") terminal.fail();
-    terminal.print(json ? JSON.stringify(summary) : formatRun(summary, await spotcheck.items(summary)));
+    terminal.print(json ? JSON.stringify(summary) : formatRun(summary, await spotcheck.items(summary, abridgeItem)));
   };
 }
 

@@ -11,6 +11,8 @@ export interface Terminal {
   now: () => number;
   /** A line on standard output. */
   print: (text: string) => void;
+  /** The start of a line on standard output, which `print` ends. */
+  write: (text: string) => void;
   /** A line on standard error. */
   say: (text: string) => void;
   progress: Progress;
@@ -51,6 +53,10 @@ export function openTerminal(): Omit<Terminal, "fail"> & { close: () => void } {
     env: process.env,
     now: Date.now,
     print: lineTo(process.stdout),
+    write(text) {
+      close();
+      process.stdout.write(text);
+    },
     say,
     progress(step, done, total) {
       if (!spinner && Date.now() - loggedAt < LOGGED_PROGRESS_EVERY_MS) return;

@@ -11,12 +11,14 @@ import { isAdhoc, parseOptions, traceOptions } from "./options.ts";
 
 export type SampleOptions = z.input<typeof traceOptions>;
 export type SampleSummary = Summary & { picks: Item[] };
+/** Sees each pick with its conversation, and returns what is to be kept of it. */
+type Abridge = (pick: Item) => Item;
 
 /** Gives what `run` would pick if there were no daily cap. Nothing is paid or stored. */
 export async function sample(
   context: Context,
   given: SampleOptions = {},
-  { onResult }: RunCallbacks<SampleSummary> = {},
+  { onResult, abridge }: RunCallbacks<SampleSummary> & { abridge?: Abridge } = {},
 ): Promise<SampleSummary[]> {
   const options = parseOptions(traceOptions, given);
   return withJob(context, options, async (job) => {
@@ -24,7 +26,7 @@ export async function sample(
     for (const agent of job.agents) {
       let result: RunResult<SampleSummary>;
       try {
-        const { summary, picks } = await sampleAgent(job, agent, isAdhoc(options));
+        const { summary, picks } = await sampleAgent(job, agent, isAdhoc(options), abridge);
         result = { summary: { ...summary, picks } };
       } catch (cause) {
         if (!(cause instanceof ServiceError)) throw cause;
@@ -38,7 +40,7 @@ export async function sample(
   });
 }
 
-export async function sampleAgent(job: CommandJob, agent: Agent, adhoc: boolean) {
+export async function sampleAgent(job: CommandJob, agent: Agent, adhoc: boolean, abridge?: Abridge) {
   if (judgeSamples(agent.mode)) {
     throw new UsageError(
       `${agent.name} has the mode "${agent.mode}", in which Foundry samples. To see Spotcheck's sample, add --mode traces.`,
@@ -46,5 +48,5 @@ export async function sampleAgent(job: CommandJob, agent: Agent, adhoc: boolean)
   }
   const task = createAdhocTask(job, agent);
   const preview: Task = adhoc ? task : { ...task, kind: "live", run: runName(task.window) };
-  return previewSample(job, preview, { useMemory: !adhoc });
+  return previewSample(job, preview, { useMemory: !adhoc, abridge });
 }

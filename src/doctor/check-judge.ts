@@ -4,7 +4,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import type { Agent } from "../config/agent.ts";
 import { checkProject } from "../judges/foundry/api.ts";
-import { splitIntoRuns } from "../judges/foundry/run-inputs.ts";
+import { routeSubject } from "../judges/foundry/run-inputs.ts";
 import { createJudges } from "../judges/judges.ts";
 import { judgeOnce } from "../pipeline/run-tasks.ts";
 import { folderStores } from "../storage/folder-store.ts";
@@ -47,14 +47,10 @@ export async function checkProjects(context: CheckContext): Promise<string[]> {
 
 /** Prefers a trace that is sent by id, because only that shows whether the project can read traces. */
 function chooseTrial(candidates: Candidate[], now: number) {
-  const trials = candidates.flatMap(({ agent, interaction }) =>
-    splitIntoRuns(agent, [{ key: interaction.traceId, interaction }], { now }).map(({ sentAs, evaluators }) => ({
-      agent,
-      interaction,
-      sentAs,
-      evaluators,
-    })),
-  );
+  const trials = candidates.map(({ agent, interaction }) => {
+    const { sentAs } = routeSubject(agent.mode, { key: interaction.traceId, interaction }, { now });
+    return { agent, interaction, sentAs, evaluators: agent.evaluators.map(({ name }) => name) };
+  });
   return trials.find(({ sentAs }) => sentAs === "traces") ?? trials[0];
 }
 

@@ -13,6 +13,8 @@ export interface Subject {
   key: string;
   traceId?: string;
   responseId?: string;
+  /** When its trace began, if Spotcheck has read it. */
+  startedAt?: number;
   /** Spotcheck has read its trace. A listed id may have none that Spotcheck can read. */
   wasRead?: boolean;
   /** Present only after `Batch.load`, and only if the trace could be read again. */
@@ -35,7 +37,7 @@ export interface Batch {
   /** The results are stored already: only `unconfirmed` requests are left to look into. */
   published?: boolean;
 
-  /** Adds their conversations, which may take a query. */
+  /** Adds their conversations. They may be large, so ask for a few at a time: in the subjects' order that is cheap. */
   load(subjects: Subject[]): Promise<Subject[]>;
   /**
    * Takes traces from the daily cap, all or none, and gives the start of the UTC day for which that holds.

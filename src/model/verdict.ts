@@ -2,6 +2,9 @@ import * as z from "zod";
 import type { ErrorCode } from "../util/errors.ts";
 import { itemSchema, resultSchema } from "./results.ts";
 
+/** Any judge's reason is cut to this length as its checkpoint is stored, since a plan holds them all at once. */
+export const MAX_REASON_CHARS = 2000;
+
 /** A result as a judge gives it, with what is needed to decide on another try. */
 export const verdictSchema = resultSchema.extend({
   /** It is errored or missing for a transient cause. */

@@ -1,12 +1,15 @@
 // The second half of a window's way: step the plan's judges until they are done, publish, and remove the plan.
 import type { EvaluatorSetting } from "../config/evaluator-schema.ts";
 import { evaluatorsByJudge, type JudgeName } from "../config/evaluators.ts";
-import { type Batch, type CheckpointStore, ignoreGone, type JudgeDone, type JudgeWaiting } from "../judges/judge.ts";
+import { type Batch, type CheckpointStore, ignoreGone, type JudgeDone, type JudgeWaiting, type Subject } from "../judges/judge.ts";
 import type { Interaction } from "../model/interaction.ts";
 import type { Summary } from "../model/results.ts";
+import { type Checkpoint, MAX_REASON_CHARS } from "../model/verdict.ts";
 import { itemKey } from "../results/items.ts";
 import { readSummary } from "../results/repository.ts";
+import { mapValues } from "../util/collections.ts";
 import { ServiceError } from "../util/errors.ts";
+import { shorten } from "../util/text.ts";
 import { DAY, HOUR, startOfDay } from "../util/time.ts";
 import { charge } from "./budget.ts";
 import { type ContentLoader, contentLoader, removeContent } from "./content.ts";
@@ -49,14 +52,16 @@ function buildBatch(job: Job, stored: StoredPlan, evaluators: EvaluatorSetting[]
       key: itemKey(pick),
       traceId: pick.traceId ?? undefined,
       responseId: pick.responseId,
+      startedAt: pick.startedAt === undefined ? undefined : Date.parse(pick.startedAt),
       wasRead: pick.pickedAs !== "listed" || pick.startedAt !== undefined,
     })),
     maxTraces: grant?.traces ?? 0,
     givenUp,
     published: publishedAt !== undefined,
     async load(subjects) {
-      const interactions = await content();
-      return subjects.map((subject) => ({ ...subject, interaction: interactions.get(subject.key) }));
+      const loaded: Subject[] = [];
+      for (const subject of subjects) loaded.push({ ...subject, interaction: await content(subject.key) });
+      return loaded;
     },
     async charge({ key, traces, prepaid }) {
       const grantDay = stored.plan.grant?.day ?? -Infinity;
@@ -72,6 +77,16 @@ function buildBatch(job: Job, stored: StoredPlan, evaluators: EvaluatorSetting[]
   };
 }
 
+const shortenReasons = (checkpoint: Checkpoint): Checkpoint => ({
+  ...checkpoint,
+  judged: checkpoint.judged.map((judged) => ({
+    ...judged,
+    verdicts: mapValues(judged.verdicts, (one) =>
+      one.reason ? { ...one, reason: shorten(one.reason, MAX_REASON_CHARS) } : one,
+    ),
+  })),
+});
+
 const checkpointStore = (stored: StoredPlan, judge: JudgeName): CheckpointStore => ({
   get current() {
     return stored.plan.checkpoints[judge];
@@ -79,7 +94,7 @@ const checkpointStore = (stored: StoredPlan, judge: JudgeName): CheckpointStore 
   update: (change) =>
     stored.change((plan) => {
       const checkpoint = change(plan.checkpoints[judge]);
-      const next = checkpoint && { ...plan, checkpoints: { ...plan.checkpoints, [judge]: checkpoint } };
+      const next = checkpoint && { ...plan, checkpoints: { ...plan.checkpoints, [judge]: shortenReasons(checkpoint) } };
       // Another worker may have turned `storeContent` off while this one was waiting for the judge.
       return next && !plan.agent.storeContent ? withoutText(next) : next;
     }),
@@ -121,6 +136,7 @@ async function retire(job: Job, stored: StoredPlan, summary: Summary | undefined
 async function step(job: Job, stored: StoredPlan, options: AdvanceOptions): Promise<Advanced> {
   if (withTightenedSettings(stored.plan, job.agents) !== stored.plan) {
     await stored.change((plan) => withTightenedSettings(plan, job.agents));
+    if (!stored.plan.agent.storeContent) await removeContent(job, stored.plan);
   }
   const { agent, window, kind, readAt, replaces } = stored.plan;
   const content = contentLoader(job, stored.plan, options.interactions);

@@ -1,9 +1,10 @@
 // The picks' conversations while their plan is open: kept in the state store, or else read again from the traces.
+// They are stored and read in parts of bounded size, so that memory follows one part and not the whole sample.
 import * as z from "zod";
 import type { Agent } from "../config/agent.ts";
 import { defineDocument } from "../model/document.ts";
 import type { Interaction } from "../model/interaction.ts";
-import { readDocument } from "../storage/documents.ts";
+import { parseDocument } from "../storage/documents.ts";
 import type { TraceScope } from "../traces/sources/source.ts";
 import { isRecord } from "../util/collections.ts";
 import { ServiceError } from "../util/errors.ts";
@@ -13,6 +14,10 @@ import { type Plan, planKey, PLANS } from "./plan.ts";
 
 export const CONTENT = "content/";
 const REREAD_DEADLINE_MS = 2 * MINUTE;
+/** A part's length as JSON. An interaction that is longer has a part to itself. */
+const PART_CHARS = 4_000_000;
+/** With two, calls that are in flight on both sides of a part's end do not evict each other's part. */
+const CACHED_PARTS = 2;
 
 const contentSchema = z.object({
   format: z.literal(1),
@@ -21,8 +26,17 @@ const contentSchema = z.object({
 });
 export const contentDocument = defineDocument(contentSchema);
 
-export const contentKeyForPlan = (keyOfPlan: string): string => CONTENT + keyOfPlan.slice(PLANS.length);
-const contentKey = (plan: Plan): string => contentKeyForPlan(planKey(plan.agent.name, plan.run));
+/** The first part is `RUN.json`, and the next `RUN@1.json`. No run's key holds an `@` of its own. */
+const contentKey = ({ agent, run }: Plan, part: number): string =>
+  CONTENT + planKey(agent.name, run).slice(PLANS.length, -".json".length) + (part > 0 ? `@${part}.json` : ".json");
+
+export const planKeyForContent = (key: string): string => PLANS + key.slice(CONTENT.length).replace(/@\d+\.json$/, ".json");
+
+export interface WindowRead {
+  agent: Agent;
+  window: Window;
+  signal?: AbortSignal;
+}
 
 export const traceScope = (agent: Agent, window: Window): TraceScope => ({
   match: agent.match,
@@ -30,34 +44,121 @@ export const traceScope = (agent: Agent, window: Window): TraceScope => ({
   horizonMs: agent.horizonHours * HOUR,
 });
 
-/** Call it after the plan is stored, so that content without a plan can safely be removed. */
-export async function storeContent(job: Job, plan: Plan, interactions: Interaction[]): Promise<void> {
-  if (!plan.agent.storeContent || interactions.length === 0) return;
-  await job.state.write(contentKey(plan), JSON.stringify({ format: 1, plan: plan.id, interactions }));
+/** Services refuse half of a surrogate pair. `JSON.stringify` escapes exactly those halves, and no whole pair. */
+const replaceLoneSurrogates = (json: string): string =>
+  json.replace(/\\\\|\\ud[89a-f][\da-f]{2}/g, (escape) => (escape === "\\\\" ? escape : "\uFFFD"));
+
+/**
+ * The one place through which a picked interaction passes on its way from the traces to a judge, a store or the screen.
+ * Returns a copy that shares no memory with the trace, and the length of its JSON.
+ */
+export function preparePick(interaction: Interaction): [Interaction, chars: number] {
+  const json = replaceLoneSurrogates(JSON.stringify(interaction));
+  return [JSON.parse(json) as Interaction, json.length];
 }
 
-export const removeContent = (job: Job, plan: Plan): Promise<void> => job.state.remove(contentKey(plan));
+async function readPicks(
+  job: Job,
+  { agent, window, signal }: WindowRead,
+  traceIds: string[],
+  take: (interaction: Interaction, chars: number) => void,
+): Promise<void> {
+  if (traceIds.length === 0) return;
+  const scope = { ...traceScope(agent, window), signal };
+  await job.traceSource(agent).read(scope, traceIds, (interaction) => take(...preparePick(interaction)));
+}
 
-async function loadContent(job: Job, plan: Plan): Promise<Interaction[]> {
-  // A listed id that was never found in the traces has no start, and nothing to read again.
-  const traceIds = plan.picks.flatMap((pick) => (pick.traceId && pick.startedAt ? pick.traceId : []));
-  if (traceIds.length === 0) return [];
-  const kept = plan.agent.storeContent && (await readDocument(job.state, contentKey(plan), contentDocument));
-  if (kept && kept.value.plan === plan.id) return kept.value.interactions;
+/** What the first read of a sample leaves for its plan. */
+export interface Content {
+  /** The index of the pick with which each part after the first begins. */
+  partStarts?: number[];
+  /** Present if the sample is one part, which is then not read a second time. */
+  interactions?: Interaction[];
+}
+
+/** Shows each pick to `visit`, and divides the picks into parts by their sizes. */
+export async function measurePicks(
+  job: Job,
+  read: WindowRead,
+  traceIds: string[],
+  visit: (interaction: Interaction) => void,
+): Promise<Content> {
+  const sizes = new Map<string, number>();
+  let [kept, total]: [Interaction[], number] = [[], 0];
+  await readPicks(job, read, traceIds, (interaction, chars) => {
+    visit(interaction);
+    sizes.set(interaction.traceId, chars);
+    total += chars;
+    if (total <= PART_CHARS) kept.push(interaction);
+    else kept = [];
+  });
+  if (total <= PART_CHARS) return { interactions: kept };
+  const partStarts: number[] = [];
+  let filled = 0;
+  for (const [index, traceId] of traceIds.entries()) {
+    const chars = sizes.get(traceId) ?? 0;
+    if (filled > 0 && filled + chars > PART_CHARS) {
+      partStarts.push(index);
+      filled = 0;
+    }
+    filled += chars;
+  }
+  return { partStarts };
+}
+
+/** The trace ids in each part. A listed id that was never found in the traces has no start, and nothing to read. */
+const listParts = ({ picks, partStarts = [] }: Plan): string[][] =>
+  [0, ...partStarts].map((start, part) =>
+    picks.slice(start, partStarts[part]).flatMap((pick) => (pick.traceId && pick.startedAt ? pick.traceId : [])),
+  );
+
+async function storePart(job: Job, plan: Plan, part: number, interactions: Interaction[]): Promise<void> {
+  if (!plan.agent.storeContent || interactions.length === 0) return;
+  await job.state.write(contentKey(plan, part), JSON.stringify({ format: 1, plan: plan.id, interactions }));
+}
+
+async function loadPart(job: Job, plan: Plan, part: number, traceIds: string[]): Promise<Interaction[]> {
+  const key = contentKey(plan, part);
+  const stored = plan.agent.storeContent && (await job.state.read(key));
+  // The first release stored lone surrogates as they came.
+  const kept = stored && parseDocument(key, replaceLoneSurrogates(stored.text), contentDocument);
+  if (kept && kept.plan === plan.id) return kept.interactions;
   if (plan.files !== job.files) {
     throw new ServiceError("setup", `Run ${plan.run} needs the traces that it was planned from: repeat its command.`);
   }
-  const scope = { ...traceScope(plan.agent, plan.window), signal: AbortSignal.timeout(REREAD_DEADLINE_MS) };
-  const interactions = await job.traceSource(plan.agent).read(scope, traceIds);
-  await storeContent(job, plan, interactions);
+  const interactions: Interaction[] = [];
+  const read = { agent: plan.agent, window: plan.window, signal: AbortSignal.timeout(REREAD_DEADLINE_MS) };
+  await readPicks(job, read, traceIds, (interaction) => interactions.push(interaction));
+  await storePart(job, plan, part, interactions);
   return interactions;
 }
 
-/** A plan's conversations by trace id, fetched once and only if needed. */
-export type ContentLoader = () => Promise<Map<string, Interaction>>;
+/**
+ * Call it after the plan is stored, so that content without a plan can safely be removed. A sample of several parts is
+ * stored part by part instead, as each is first loaded.
+ */
+export const storeContent = (job: Job, plan: Plan, interactions: Interaction[] = []): Promise<void> =>
+  storePart(job, plan, 0, interactions);
+
+export async function removeContent(job: Job, plan: Plan): Promise<void> {
+  for (const part of listParts(plan).keys()) await job.state.remove(contentKey(plan, part));
+}
+
+/** A pick's conversation. Asked in the order of the picks, it reads each part once. */
+export type ContentLoader = (traceId: string) => Promise<Interaction | undefined>;
 
 export function contentLoader(job: Job, plan: Plan, alreadyRead?: Interaction[]): ContentLoader {
-  let loading: Promise<Map<string, Interaction>> | undefined;
-  const load = async () => new Map((alreadyRead ?? (await loadContent(job, plan))).map((one) => [one.traceId, one]));
-  return () => (loading ??= load());
+  const parts = listParts(plan);
+  const partById = new Map(parts.flatMap((traceIds, part) => traceIds.map((traceId) => [traceId, part])));
+  const cache = new Map<number, Promise<Map<string, Interaction>>>();
+  const load = async (part: number) =>
+    new Map((alreadyRead ?? (await loadPart(job, plan, part, parts[part]!))).map((one) => [one.traceId, one]));
+  return async (traceId) => {
+    const part = partById.get(traceId);
+    if (part === undefined) return undefined;
+    const loading = cache.get(part) ?? load(part);
+    cache.set(part, loading);
+    if (cache.size > CACHED_PARTS) cache.delete(cache.keys().next().value!);
+    return (await loading).get(traceId);
+  };
 }

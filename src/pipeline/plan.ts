@@ -42,6 +42,8 @@ const planSchema = z.object({
   pool: poolSchema.nullable(),
   /** Without their conversations, which are stored apart as they are large, or not at all. */
   picks: z.array(itemSchema),
+  /** Where the conversations are too large for one part: the index of the pick that begins each further part. */
+  partStarts: z.array(z.number()).optional(),
   /** What the daily cap granted, and the UTC day for which that holds, if any. Null where nothing is to be judged. */
   grant: z.object({ traces: z.number(), day: z.number().nullable() }).nullable(),
   /** By judge. */

@@ -5,16 +5,15 @@ import { hasJudge } from "../config/evaluators.ts";
 import { judgeSamples, minimumTraces } from "../config/modes.ts";
 import type { Interaction } from "../model/interaction.ts";
 import type { Item, Summary } from "../model/results.ts";
-import { withConversation } from "../results/items.ts";
 import { readSummary } from "../results/repository.ts";
 import type { EarlierRead } from "../traces/sources/source.ts";
 import { DAY, type Window } from "../util/time.ts";
 import { charge, type Grant } from "./budget.ts";
-import { storeContent } from "./content.ts";
+import { contentLoader, storeContent } from "./content.ts";
 import { markPlanned, readCursor, readsBefore } from "./cursor.ts";
 import type { Job } from "./job.ts";
 import { type Plan, planKey, StoredPlan } from "./plan.ts";
-import { buildSummary } from "./publish.ts";
+import { addConversations, buildSummary } from "./publish.ts";
 import { type IdList, readPool, recentPicks, rememberPicks, type Sample, takeListed, takeSample } from "./sample.ts";
 import { recordWindow } from "./windows.ts";
 
@@ -45,7 +44,7 @@ interface Draft extends Sample {
   plan: Plan;
 }
 
-const NOTHING: Sample = { pool: null, notes: [], picks: [], interactions: [], drawn: [] };
+const NOTHING: Sample = { pool: null, notes: [], picks: [], drawn: [] };
 const TOO_OLD = "This window was more than 7 days old when its turn came. `spotcheck backfill` can still judge it.";
 const NO_JUDGE =
   "No judge is configured, so there are no scores. Set AZURE_AI_PROJECT_ENDPOINT and AZURE_AI_MODEL_DEPLOYMENT_NAME.";
@@ -120,6 +119,7 @@ async function draftPlan(job: Job, task: Task, options: DraftOptions): Promise<D
     notes: [...sample.notes, ...capNotes(agent, wanted, grant.traces), ...(hasJudge(agent) ? [] : [NO_JUDGE])],
     pool: sample.pool,
     picks: sample.picks,
+    partStarts: sample.partStarts,
     grant: hasJudge(agent) && grant.traces > 0 ? grant : null,
   };
   return { ...sample, plan };
@@ -184,7 +184,7 @@ export async function planWindow(job: Job, task: Task): Promise<Planned> {
 export async function previewSample(
   job: Job,
   task: Task,
-  { useMemory }: { useMemory: boolean },
+  { useMemory, abridge = (pick) => pick }: { useMemory: boolean; abridge?: (pick: Item) => Item },
 ): Promise<{ summary: Summary; picks: Item[] }> {
   const { plan, interactions } = await draftPlan(job, task, {
     replaces: null,
@@ -192,10 +192,13 @@ export async function previewSample(
     memory: useMemory ? await recentPicks(job.state, task.agent) : [],
     grant: async (traces) => ({ traces, day: 0 }),
   });
-  const conversations = new Map(task.agent.storeContent ? interactions.map((one) => [one.traceId, one]) : []);
+  // This plan is never stored, and neither may its content be.
+  const content = contentLoader(job, { ...plan, agent: { ...plan.agent, storeContent: false } }, interactions);
+  const picks: Item[] = [];
+  for await (const pick of task.agent.storeContent ? addConversations(plan.picks, content) : plan.picks) picks.push(abridge(pick));
   const summary = buildSummary(plan, [], [], job.now(), []);
   return {
     summary: { ...summary, status: summary.status === "empty" ? "empty" : "planned" },
-    picks: plan.picks.map((pick) => withConversation(pick, conversations.get(pick.traceId ?? ""))),
+    picks,
   };
 }

@@ -2,14 +2,15 @@
 import pLimit from "p-limit";
 import { ignoreGone } from "../judges/judge.ts";
 import { checkDocument } from "../storage/documents.ts";
+import { groupBy } from "../util/collections.ts";
 import { errorMessage, ServiceError } from "../util/errors.ts";
 import { backoffMs } from "../util/retry.ts";
 import { MINUTE, SECOND } from "../util/time.ts";
 import { advance, type Advanced, giveUpPlan } from "./advance.ts";
-import { CONTENT, contentKeyForPlan } from "./content.ts";
+import { CONTENT, planKeyForContent } from "./content.ts";
 import { markPlanned } from "./cursor.ts";
 import { type PollMessage, pollMessageDocument, type QueuedJob } from "./job.ts";
-import { checkpoints, planKey, PLANS, StoredPlan } from "./plan.ts";
+import { checkpoints, planKey, PLANS, StoredPlan, withTightenedSettings } from "./plan.ts";
 
 const FIRST_DELAY_MS = 20 * SECOND;
 const LONGEST_DELAY_MS = 5 * MINUTE;
@@ -75,10 +76,15 @@ export interface Resumed {
   failures: string[];
 }
 
-async function resume(job: QueuedJob, stored: StoredPlan): Promise<void> {
+async function resume(job: QueuedJob, stored: StoredPlan, contentKeys: string[] = []): Promise<void> {
   const { kind, agent, window, readAt } = stored.plan;
   // Its worker may have died before it moved the cursor, and the grid may have changed since.
   if (kind === "live") await markPlanned(job.state, agent, window, readAt);
+  // This comes before the hold, because a held plan gets no message and must still give up its text.
+  if (withTightenedSettings(stored.plan, job.agents) !== stored.plan) {
+    await stored.change((plan) => withTightenedSettings(plan, job.agents));
+  }
+  if (!stored.plan.agent.storeContent) for (const key of contentKeys) await job.state.remove(key);
   if (checkpoints(stored.plan).some(({ heldUntil = 0 }) => job.now() < heldUntil)) return;
   await stored.change((plan) => ({ ...plan, chain: plan.chain + 1 }));
   await job.polls.send(pollMessage(stored, 0), 0);
@@ -88,10 +94,10 @@ async function resume(job: QueuedJob, stored: StoredPlan): Promise<void> {
 export async function resumePlans(job: QueuedJob, until: number): Promise<Resumed> {
   const resumed: Resumed = { waitingOn: new Map(), failures: [] };
   // Content is written after its plan and listed before it, so content without a listed plan is left over.
-  const content = await job.state.list(CONTENT);
+  const content = groupBy(await job.state.list(CONTENT), planKeyForContent);
   const plans = await job.state.list(PLANS);
-  const inUse = new Set(plans.map(contentKeyForPlan));
-  for (const key of content) if (!inUse.has(key)) await job.state.remove(key);
+  const open = new Set(plans);
+  for (const [plan, keys] of content) if (!open.has(plan)) for (const key of keys) await job.state.remove(key);
 
   await pLimit(AT_ONCE).map(plans, async (key) => {
     if (job.now() > until) return;
@@ -100,7 +106,7 @@ export async function resumePlans(job: QueuedJob, until: number): Promise<Resume
       // An adhoc run has settings of its own, so its fault is not the job's.
       if (stored?.plan.problem && stored.plan.kind !== "adhoc")
         resumed.waitingOn.set(stored.plan.agent.name, stored.plan.problem);
-      if (stored) await ignoreGone(() => resume(job, stored));
+      if (stored) await ignoreGone(() => resume(job, stored, content.get(key)));
     } catch (error) {
       resumed.failures.push(errorMessage(error));
       job.log("error", { event: "problem", message: errorMessage(error) });

@@ -8,6 +8,7 @@ import type { Item, Result, Summary } from "../model/results.ts";
 import type { Judged } from "../model/verdict.ts";
 import { itemKey, scoreItems, withConversation } from "../results/items.ts";
 import { readItems, updateLatest, writeRun } from "../results/repository.ts";
+import { abridgeItem } from "../results/rollups/examples.ts";
 import { recordInRollups } from "../results/rollups/record.ts";
 import { groupBy, sumBy } from "../util/collections.ts";
 import { ServiceError } from "../util/errors.ts";
@@ -114,14 +115,19 @@ export function buildSummary(
   };
 }
 
-async function addConversations(items: Item[], content: ContentLoader): Promise<{ items: Item[]; notes: string[] }> {
-  try {
-    const conversations = await content();
-    return { items: items.map((item) => withConversation(item, conversations.get(item.traceId ?? ""))), notes: [] };
-  } catch (error) {
-    // Verdicts have been paid for, so they are stored even if the text beside them cannot be.
-    if (!(error instanceof ServiceError) || error.kind === "transient") throw error;
-    return { items, notes: [`The items lack their conversations. ${error.message}`] };
+/** Yields each item with its conversation. `onMissing` hears why the conversations cannot be had, in place of a throw. */
+export async function* addConversations(
+  items: Item[],
+  content: ContentLoader,
+  onMissing?: (error: ServiceError) => void,
+): AsyncGenerator<Item> {
+  for (const item of items) {
+    const interaction = await content(item.traceId ?? "").catch((error: unknown) => {
+      if (!onMissing || !(error instanceof ServiceError) || error.kind === "transient") throw error;
+      onMissing(error);
+      return undefined;
+    });
+    yield withConversation(item, interaction);
   }
 }
 
@@ -129,12 +135,16 @@ async function addConversations(items: Item[], content: ContentLoader): Promise<
 export function writeResults(job: Job, plan: Plan, outcomes: JudgeDone[], content: ContentLoader) {
   const { agent, window, run, replaces } = plan;
   return writeRun(job.results, { agent: agent.name, from: window.from, run, replaces }, async () => {
-    const judged = buildItems(plan, outcomes);
-    const { items, notes } = agent.storeContent
-      ? await addConversations(judged, content)
-      : { items: judged, notes: [] };
-    const summary = buildSummary({ ...plan, notes: [...plan.notes, ...notes] }, outcomes, items, job.now());
-    return { summary: { ...summary, alerts: await raiseAlerts(job.state, agent, summary, items) }, items };
+    const items = buildItems(plan, outcomes);
+    const summary = buildSummary(plan, outcomes, items, job.now());
+    const alerts = await raiseAlerts(job.state, agent, summary, items);
+    const notes = new Set(summary.notes);
+    // Verdicts have been paid for, so they are stored even if the text beside them cannot be.
+    const onMissing = ({ message }: ServiceError) => notes.add(`The items lack their conversations. ${message}`);
+    return {
+      items: agent.storeContent ? addConversations(items, content, onMissing) : items,
+      getSummary: () => ({ ...summary, notes: [...notes], alerts }),
+    };
   });
 }
 
@@ -142,7 +152,7 @@ export function writeResults(job: Job, plan: Plan, outcomes: JudgeDone[], conten
 export async function followUp(job: Job, summary: Summary): Promise<void> {
   const { agent, run, kind, status, tokens, alerts } = summary;
   if (kind !== "adhoc") await updateLatest(job.results, summary);
-  await recordInRollups(job.results, summary, await readItems(job.results, summary));
+  await recordInRollups(job.results, summary, await readItems(job.results, summary, abridgeItem));
   const message = [`Run ${run} of ${agent}: ${status}.`, ...(status === "failed" ? summary.notes : [])].join(" ");
   job.log(status === "failed" ? "error" : "info", { event: "run_done", agent, run, kind, status, tokens, message });
   if (kind === "live")

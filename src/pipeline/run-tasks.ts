@@ -10,6 +10,7 @@ import { ServiceError } from "../util/errors.ts";
 import { backoffMs } from "../util/retry.ts";
 import { describeWindow, isoTime, MINUTE, SECOND, startOfDay, type Window } from "../util/time.ts";
 import { advance, waitAfter, type Waiting } from "./advance.ts";
+import { preparePick } from "./content.ts";
 import type { Job } from "./job.ts";
 import type { StoredPlan } from "./plan.ts";
 import { planWindow, type Task } from "./planning.ts";
@@ -114,9 +115,9 @@ export async function judgeOnce(
     id: `doctor-${randomUUID()}`,
     agent: { ...agent, runDeadlineHours: TRIAL_DEADLINE_HOURS },
     window,
-    subjects: [{ key: interaction.traceId, traceId: interaction.traceId, wasRead: true }],
+    subjects: [{ key: interaction.traceId, traceId: interaction.traceId, startedAt: interaction.startedAt, wasRead: true }],
     maxTraces: 1,
-    load: async (subjects) => subjects.map((subject) => ({ ...subject, interaction })),
+    load: async (subjects) => subjects.map((subject) => ({ ...subject, interaction: preparePick(interaction)[0] })),
     charge: async ({ prepaid }) => (prepaid || wasOutdated() ? startOfDay(clock.now()) : undefined),
     publishedRuns: async () => [],
     now: clock.now,

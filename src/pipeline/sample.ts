@@ -10,16 +10,9 @@ import { type ClosedPool, createPool } from "../sampling/pool.ts";
 import { readDocument, updateDocument } from "../storage/documents.ts";
 import { keySegment, type Store } from "../storage/store.ts";
 import type { EarlierRead } from "../traces/sources/source.ts";
-import type { Window } from "../util/time.ts";
-import { traceScope } from "./content.ts";
+import { type Content, measurePicks, traceScope, type WindowRead } from "./content.ts";
 import type { Job } from "./job.ts";
 import type { PoolSummary } from "./plan.ts";
-
-export interface WindowRead {
-  agent: Agent;
-  window: Window;
-  signal?: AbortSignal;
-}
 
 export interface PoolRead {
   pool: ClosedPool;
@@ -27,11 +20,10 @@ export interface PoolRead {
   notes: string[];
 }
 
-export interface Sample {
+export interface Sample extends Content {
   pool: PoolSummary | null;
   notes: string[];
   picks: Item[];
-  interactions: Interaction[];
   drawn: Pick[];
 }
 
@@ -91,18 +83,21 @@ export async function takeSample(
   job.progress?.(`Sampling ${agent.name}`);
   const seed = JSON.stringify([agent.seed, agent.name, window.from, window.to]);
   const drawn = drawSample(pool, { budget, randomShare: agent.randomShare, seed, memory });
-  const traceIds = drawn.map((pick) => pick.traceId);
-  const interactions =
-    drawn.length > 0 ? await job.traceSource(agent).read({ ...traceScope(agent, window), signal }, traceIds) : [];
-  const byId = new Map(interactions.map((one) => [one.traceId, one]));
+  const byId = new Map(drawn.map((pick) => [pick.traceId, pick]));
+  const items = new Map<string, Item>();
+  const content = await measurePicks(job, { agent, window, signal }, [...byId.keys()], (interaction) => {
+    const pick = byId.get(interaction.traceId);
+    // The clone keeps a signal, which is a substring, from holding the whole request in memory.
+    if (pick) items.set(pick.traceId, structuredClone(pickToItem(pick, interaction, agent.storeContent)));
+  });
   const { checks, brokenExamples, versions } = pool;
   return {
     pool: { traffic, funnel: { ...pool.funnel, picked: pickedCounts(drawn) }, checks, brokenExamples, versions },
     notes: drawn.some((pick) => pick.weight === null)
       ? [...notes, "randomShare is 0, so there is no estimate."]
       : notes,
-    picks: drawn.map((pick) => pickToItem(pick, byId.get(pick.traceId), agent.storeContent)),
-    interactions,
+    picks: drawn.map((pick) => items.get(pick.traceId) ?? pickToItem(pick, undefined, agent.storeContent)),
+    ...content,
     drawn,
   };
 }
@@ -120,15 +115,14 @@ export async function takeListed(job: Job, { agent, window }: WindowRead, listed
   const sample = { pool: null, notes: [NOTE], drawn: [] };
   if ("responseIds" in listed) {
     const picks = listed.responseIds.map((responseId): Item => ({ ...LISTED, traceId: null, responseId }));
-    return { ...sample, picks, interactions: [] };
+    return { ...sample, picks };
   }
-  const found = listed.read ? await job.traceSource(agent).read(traceScope(agent, window), listed.traceIds) : [];
-  const byId = new Map(found.filter(hasContent).map((one) => [one.traceId, one]));
-  const picks = listed.traceIds.map((traceId): Item => {
-    const interaction = byId.get(traceId);
-    return { ...LISTED, traceId, ...(interaction && itemMetadata(interaction)) };
+  const found = new Map<string, Partial<Item>>();
+  const content = await measurePicks(job, { agent, window }, listed.read ? listed.traceIds : [], (interaction) => {
+    if (hasContent(interaction)) found.set(interaction.traceId, itemMetadata(interaction));
   });
-  return { ...sample, picks, interactions: [...byId.values()] };
+  const picks = listed.traceIds.map((traceId): Item => ({ ...LISTED, traceId, ...found.get(traceId) }));
+  return { ...sample, picks, ...content };
 }
 
 const memorySchema = z.object({ format: z.literal(1), signatures: z.array(z.string()) });

@@ -10,7 +10,13 @@ import {
   skipUnreadable,
   statuses,
 } from "../results/repository.ts";
-import { KEPT_PER_ADHOC_RUN, KEPT_PER_DAY, toExample, weighFailures } from "../results/rollups/examples.ts";
+import {
+  abridgeItem,
+  KEPT_PER_ADHOC_RUN,
+  KEPT_PER_DAY,
+  toExample,
+  weighFailures,
+} from "../results/rollups/examples.ts";
 import { SAMPLE_SIZE } from "../results/rollups/record.ts";
 import type { Adhoc, Day, Example, History } from "../results/rollups/schema.ts";
 import type { Store } from "../storage/store.ts";
@@ -149,7 +155,7 @@ async function readAgent(results: Store, file: string, problems: string[]): Prom
   );
   // With no judge there are no verdicts to show, so the newest sample takes their place.
   const unjudged = latest?.status === "completed" && Object.keys(latest.evaluators).length === 0;
-  const picks = unjudged ? await skipUnreadable(readItems(results, latest), problems) : [];
+  const picks = unjudged ? await skipUnreadable(readItems(results, latest, abridgeItem), problems) : [];
   const sample = latest && picks ? picks.slice(0, SAMPLE_SIZE).map((item) => toExample(latest, item)) : [];
   return { name, history, latest, status, sample, days: days.filter((day) => day !== undefined) };
 }

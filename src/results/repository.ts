@@ -10,7 +10,7 @@ import {
   type Summary,
   summaryDocument,
 } from "../model/results.ts";
-import { checkDocument, parseDocument, readDocument, updateDocument } from "../storage/documents.ts";
+import { checkDocument, readDocument, readLines, updateDocument } from "../storage/documents.ts";
 import { keySegment, type Store } from "../storage/store.ts";
 import { groupBy } from "../util/collections.ts";
 import { FormatError } from "../util/errors.ts";
@@ -83,10 +83,18 @@ export const readSummaryAt = async (results: Store, key: string): Promise<Summar
 
 export const serializeItems = (items: Item[]): string => items.map((item) => `${JSON.stringify(item)}\n`).join("");
 
-export async function readItems(results: Store, summary: RunAddress): Promise<Item[]> {
-  const key = `${summaryPrefix(summary)}items.jsonl`;
-  const lines = (await results.read(key))?.text.split("\n") ?? [];
-  return lines.filter(Boolean).map((line) => parseDocument(key, line, itemDocument));
+export const streamItems = (results: Store, summary: RunAddress): AsyncGenerator<Item> =>
+  readLines(results, `${summaryPrefix(summary)}items.jsonl`, itemDocument);
+
+/** A run's conversations may not fit in memory together, so `abridge` should keep only what the caller needs. */
+export async function readItems(
+  results: Store,
+  summary: RunAddress,
+  abridge = (item: Item): Item => item,
+): Promise<Item[]> {
+  const items: Item[] = [];
+  for await (const item of streamItems(results, summary)) items.push(abridge(item));
+  return items;
 }
 
 const listSummaryKeys = async (results: Store, prefix = RUNS_PREFIX): Promise<string[]> =>
@@ -160,16 +168,19 @@ export async function listAgents(results: Store): Promise<string[]> {
 export async function writeRun(
   results: Store,
   { agent, from, run, replaces }: { agent: string; from: number; run: string; replaces: string | null },
-  build: () => Promise<{ summary: Summary; items: Item[] }>,
+  build: () => Promise<{ items: AsyncIterable<Item> | Item[]; getSummary: () => Summary }>,
 ): Promise<Summary | undefined> {
   const prefix = runPrefix(agent, from, run);
   // The items are read before the summary, so items that belong to a later summary are sure to have another version.
-  const itemsVersion = (await results.read(`${prefix}items.jsonl`))?.version ?? null;
+  const itemsVersion = (await results.version(`${prefix}items.jsonl`)) ?? null;
   if (((await readSummary(results, agent, from, run))?.version ?? null) !== replaces) return undefined;
-  const { summary, items } = await build();
-  const written =
-    (await results.write(`${prefix}items.jsonl`, serializeItems(items), itemsVersion)) &&
-    (await results.write(`${prefix}summary.json`, `${JSON.stringify(summary, null, 2)}\n`, replaces));
+  const { items, getSummary } = await build();
+  async function* lines(): AsyncGenerator<string> {
+    for await (const item of items) yield serializeItems([item]);
+  }
+  if (!(await results.writeStream(`${prefix}items.jsonl`, lines(), itemsVersion))) return undefined;
+  const summary = getSummary();
+  const written = await results.write(`${prefix}summary.json`, `${JSON.stringify(summary, null, 2)}\n`, replaces);
   return written ? summary : undefined;
 }
 

@@ -1,4 +1,5 @@
 // The store on Blob Storage, and the queue on Queue Storage.
+import { randomUUID } from "node:crypto";
 import { extname } from "node:path";
 import { text } from "node:stream/consumers";
 import type { TokenCredential } from "@azure/identity";
@@ -58,17 +59,74 @@ const NOT_FOUND = 404;
 /** A blob that should be absent answers 409; a stale version, 412. */
 const CONDITION_FAILED = [409, 412];
 
+const BLOCK_CHARS = 2_000_000;
+
+const writeOptions = (key: string, ifVersion: string | null | undefined) => ({
+  ...deadline(),
+  conditions: ifVersion === null ? { ifNoneMatch: "*" } : { ifMatch: ifVersion },
+  blobHTTPHeaders: { blobContentType: CONTENT_TYPES[extname(key)] },
+});
+
 function blobStore(service: BlobServiceClient, name: string): Store {
   const container = service.getContainerClient(name);
+  const create = () => container.createIfNotExists(deadline());
+  const toError = (error: unknown) => storageError(error, `the container ${name}`, "Storage Blob Data Contributor");
 
   async function unless<T>(expected: number[], call: () => Promise<T>): Promise<T | undefined> {
     try {
       return await call();
     } catch (error) {
       if (expected.includes(httpStatus(error) ?? 0)) return undefined;
-      throw storageError(error, `the container ${name}`, "Storage Blob Data Contributor");
+      throw toError(error);
     }
   }
+
+  const write: Store["write"] = (key, body, ifVersion) =>
+    unless(ifVersion === undefined ? [] : CONDITION_FAILED, async () => {
+      const upload = () =>
+        container.getBlockBlobClient(key).upload(body, Buffer.byteLength(body), writeOptions(key, ifVersion));
+      return (await creatingOnDemand(upload, create)).etag;
+    });
+
+  async function* streamText(key: string): AsyncGenerator<string> {
+    try {
+      // Each piece of the download has the deadline, so a large blob or a slow reader does not run into it.
+      const stop = new AbortController();
+      const timer = setTimeout(() => stop.abort(), CALL_DEADLINE_MS).unref();
+      const { readableStreamBody } = await container.getBlobClient(key).download(0, undefined, { abortSignal: stop.signal });
+      for await (const piece of readableStreamBody?.setEncoding("utf8") ?? []) {
+        timer.refresh();
+        yield String(piece);
+      }
+      clearTimeout(timer);
+    } catch (error) {
+      if (httpStatus(error) !== NOT_FOUND) throw toError(error);
+    }
+  }
+
+  /** What fits in one block takes one call. More is staged in blocks, which nobody sees until they are committed. */
+  const writeStream: Store["writeStream"] = async (key, pieces, ifVersion) => {
+    const blob = container.getBlockBlobClient(key);
+    const blockIds: string[] = [];
+    async function stage(block: string): Promise<void> {
+      const id = Buffer.from(randomUUID()).toString("base64");
+      const upload = () => blob.stageBlock(id, block, Buffer.byteLength(block), deadline());
+      await unless([], () => creatingOnDemand(upload, create));
+      blockIds.push(id);
+    }
+    let block = "";
+    for await (const piece of pieces) {
+      if (block.length >= BLOCK_CHARS) {
+        await stage(block);
+        block = "";
+      }
+      block += piece;
+    }
+    if (blockIds.length === 0) return write(key, block, ifVersion);
+    if (block) await stage(block);
+    // Another writer's commit discards our blocks. The service then answers 400 or 412, and either is tried again.
+    return unless(CONDITION_FAILED, async () => (await blob.commitBlockList(blockIds, writeOptions(key, ifVersion))).etag);
+  };
 
   return {
     read: (key) =>
@@ -78,16 +136,12 @@ function blobStore(service: BlobServiceClient, name: string): Store {
         return { text: await text(readableStreamBody), version: etag };
       }),
 
-    write: (key, body, ifVersion) =>
-      unless(ifVersion === undefined ? [] : CONDITION_FAILED, async () => {
-        const upload = () =>
-          container.getBlockBlobClient(key).upload(body, Buffer.byteLength(body), {
-            ...deadline(),
-            conditions: ifVersion === null ? { ifNoneMatch: "*" } : { ifMatch: ifVersion },
-            blobHTTPHeaders: { blobContentType: CONTENT_TYPES[extname(key)] },
-          });
-        return (await creatingOnDemand(upload, () => container.createIfNotExists(deadline()))).etag;
-      }),
+    version: (key) =>
+      unless([NOT_FOUND], async () => (await container.getBlobClient(key).getProperties(deadline())).etag),
+
+    readStream: async (key) => streamText(key),
+    write,
+    writeStream,
 
     async remove(key, ifVersion) {
       await unless([NOT_FOUND, ...CONDITION_FAILED], () =>

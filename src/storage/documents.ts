@@ -35,6 +35,21 @@ export function parseDocument<T>(what: string, text: string, kind: DocumentKind<
   return checkDocument(what, value, kind);
 }
 
+/** Reads a file of JSON lines, holding one line at a time. */
+export async function* readLines<T>(store: Store, key: string, kind: DocumentKind<T>): AsyncGenerator<T> {
+  let line = "";
+  for await (const piece of await store.readStream(key)) {
+    // `readline` would also split at U+2028, which JSON leaves unescaped.
+    const [first, ...others] = piece.split("\n");
+    line += first;
+    for (const next of others) {
+      if (line) yield parseDocument(key, line, kind);
+      line = next;
+    }
+  }
+  if (line) yield parseDocument(key, line, kind);
+}
+
 export interface Versioned<T> {
   value: T;
   version: string;

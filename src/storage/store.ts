@@ -13,6 +13,12 @@ export interface Store {
    * `ifVersion` is the version that must be there, or `null` if nothing may be; left out, the write always happens.
    */
   write(key: string, text: string, ifVersion?: string | null): Promise<string | undefined>;
+  /** The version alone, of a document that may be too large to read. */
+  version(key: string): Promise<string | undefined>;
+  /** As `read`, in pieces of any length. Nothing comes of a key that is absent. */
+  readStream(key: string): Promise<AsyncIterable<string> | Iterable<string>>;
+  /** As `write`, from pieces. Readers see the old document until the last piece is in, or for good if `pieces` throws. */
+  writeStream(key: string, pieces: AsyncIterable<string>, ifVersion: string | null): Promise<string | undefined>;
   /** Removing what is absent, or is no longer `ifVersion`, does nothing. */
   remove(key: string, ifVersion?: string): Promise<void>;
   /** All keys under a prefix that ends in a slash, sorted. */

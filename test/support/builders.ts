@@ -43,3 +43,10 @@ export const anAgent = (overrides = {}) => ({
   traceSourceType: "azure_ai_trace_data_source_preview",
   ...overrides,
 });
+
+/** What a trace source's `read` passes on, in the order of the ids. */
+export async function readAll(source, scope, traceIds) {
+  const read = [];
+  await source.read(scope, traceIds, (interaction) => read.push(interaction));
+  return read.sort((a, b) => traceIds.indexOf(a.traceId) - traceIds.indexOf(b.traceId));
+}

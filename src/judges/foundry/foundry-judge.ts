@@ -27,7 +27,7 @@ import {
   toCheckpoint,
 } from "./checkpoint.ts";
 import { CALL_DEADLINE_MS } from "./client.ts";
-import { type RunInput, splitIntoRuns } from "./run-inputs.ts";
+import { type Routed, routeSubject, type RunInput, splitIntoRuns, type SplitOptions } from "./run-inputs.ts";
 
 /** After this long a step starts nothing more, and leaves the other runs to the next step. */
 const STEP_MS = MINUTE;
@@ -165,11 +165,9 @@ async function postOnce(context: Context, seen: PaidRun, request: RunRequest, ch
 /** Leaves out the inline rows whose traces can no longer be read. */
 async function buildRequest({ api, batch }: Context, run: PaidRun): Promise<RunRequest> {
   const { agent, window } = batch;
-  const loaded = await loadSubjects(
-    batch,
-    run.batch.rows.map(({ key }) => key),
-  );
-  const subjects = loaded.filter((subject) => run.batch.sentAs !== "inline" || subject.interaction);
+  const listed = findSubjects(batch, run.batch.rows);
+  const subjects =
+    run.batch.sentAs === "inline" ? (await batch.load(listed)).filter(({ interaction }) => interaction) : listed;
   const sent = new Set(subjects.map(({ key }) => key));
   const input = { ...run.batch, rows: run.batch.rows.filter((row) => sent.has(row.key)) };
   const evalId = await api.define(agent, input);
@@ -177,9 +175,9 @@ async function buildRequest({ api, batch }: Context, run: PaidRun): Promise<RunR
 }
 
 /** A key that is not among the batch's subjects is that of a trace which Foundry sampled. */
-function loadSubjects(batch: Batch, keys: string[]): Promise<Subject[]> {
+function findSubjects(batch: Batch, rows: { key: string }[]): Subject[] {
   const known = new Map(batch.subjects.map((subject) => [subject.key, subject]));
-  return batch.load(keys.map((key) => known.get(key) ?? { key, traceId: key }));
+  return rows.map(({ key }) => known.get(key) ?? { key, traceId: key });
 }
 
 async function startRun(context: Context, run: PaidRun): Promise<void> {
@@ -318,9 +316,18 @@ async function advanceRun(context: Context, run: PaidRun): Promise<void> {
 
 // The batch as a whole
 
+/** Loads one subject at a time, because all their conversations together may not fit in memory. */
+async function planInputs(batch: Batch, subjects: Subject[], options: SplitOptions): Promise<RunInput[]> {
+  const routed: Routed[] = [];
+  for (const subject of subjects) {
+    const [loaded = subject] = batch.givenUp ? [] : await batch.load([subject]);
+    routed.push(routeSubject(batch.agent.mode, loaded, options));
+  }
+  return splitIntoRuns(batch.agent, routed, options);
+}
+
 async function planRuns({ batch, checkpoint }: Context): Promise<void> {
-  const subjects = batch.givenUp ? batch.subjects : await batch.load(batch.subjects);
-  const runs = withNewRuns(batch, [], splitIntoRuns(batch.agent, subjects, { now: batch.now() }));
+  const runs = withNewRuns(batch, [], await planInputs(batch, batch.subjects, { now: batch.now() }));
   const first = toCheckpoint({ judged: [], runs, retried: false, duplicates: [] });
   await checkpoint.update((stored) => (stored ? undefined : first));
 }
@@ -338,12 +345,8 @@ async function secondTryInputs(batch: Batch, { runs, judged }: FoundryProgress):
   const inputs: RunInput[] = [];
   // Grouped by evaluators, so that no verdict that we already have is paid for again.
   for (const group of groupBy(wanting, ({ evaluators }) => JSON.stringify(evaluators)).values()) {
-    const subjects = await loadSubjects(
-      batch,
-      group.map(({ key }) => key),
-    );
     const options = { now: batch.now(), inline: true, evaluators: group[0]?.evaluators };
-    inputs.push(...splitIntoRuns(batch.agent, subjects, options));
+    inputs.push(...(await planInputs(batch, findSubjects(batch, group), options)));
   }
   return inputs;
 }

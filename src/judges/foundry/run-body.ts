@@ -15,14 +15,10 @@ const fileContent = (items: object[]) => ({ type: "file_content", content: items
 
 const rowIds = ({ batch }: RunRequest): string[] => [...new Set(batch.rows.map((row) => row.joinOn ?? row.key))];
 
-function rowInteractions({ batch, subjects }: RunRequest) {
-  const byKey = new Map(subjects.map(({ key, interaction }) => [key, interaction]));
-  return batch.rows.map(({ key }) => ({ key, interaction: byKey.get(key) }));
-}
-
 /** Ids are looked up in a window that ends now. A trace of unknown age gets the longest. */
 function byTraceId(request: RunRequest) {
-  const oldest = Math.min(...rowInteractions(request).map(({ interaction }) => interaction?.startedAt ?? -Infinity));
+  const starts = new Map(request.subjects.map(({ key, startedAt }) => [key, startedAt]));
+  const oldest = Math.min(...request.batch.rows.map(({ key }) => starts.get(key) ?? -Infinity));
   const hours = Math.ceil(Math.max(0, request.now - oldest) / HOUR) + 1;
   return {
     type: "azure_ai_traces",
@@ -32,7 +28,9 @@ function byTraceId(request: RunRequest) {
 }
 
 function inline(request: RunRequest) {
-  const rows = rowInteractions(request).map(({ key, interaction }) => {
+  const interactions = new Map(request.subjects.map(({ key, interaction }) => [key, interaction]));
+  const rows = request.batch.rows.map(({ key }) => {
+    const interaction = interactions.get(key);
     if (!interaction) throw new ServiceError("permanent", `${key} cannot go inline, as its content was not read.`);
     const row = inlineRow(key, interaction);
     const bytes = rowBytes(row);

@@ -43,7 +43,8 @@ export interface SplitOptions {
   evaluators?: string[];
 }
 
-interface Routed {
+/** How a subject goes, without its text. */
+export interface Routed {
   sentAs: Mode;
   row: RunRow;
   bytes: number;
@@ -57,7 +58,7 @@ function inlineReason(mode: Mode, interaction: Interaction, responseId: string |
   return interaction.obstacle ?? (options.now - interaction.startedAt > OLDEST_BY_ID_MS ? "too_old" : undefined);
 }
 
-function route(mode: Mode, subject: Subject, options: SplitOptions): Routed {
+export function routeSubject(mode: Mode, subject: Subject, options: SplitOptions): Routed {
   const { key, interaction } = subject;
   const traceId = subject.traceId ?? interaction?.traceId;
   const responseId = subject.responseId ?? interaction?.responseId;
@@ -106,13 +107,11 @@ function pack(routed: Routed[], maxRows: number): RunRow[][] {
 }
 
 /** Puts each subject in exactly one run. Subjects given in a mode where Foundry samples go as in `traces`. */
-export function splitIntoRuns(agent: Agent, subjects: Subject[], options: SplitOptions): RunInput[] {
+export function splitIntoRuns(agent: Agent, routed: Routed[], options: SplitOptions): RunInput[] {
   const evaluators = agent.evaluators
     .map(({ name }) => name)
     .filter((name) => options.evaluators?.includes(name) ?? true);
-  if (judgeSamples(agent.mode) && subjects.length === 0) return [{ sentAs: agent.mode, rows: [], evaluators }];
-
-  const routed = subjects.map((subject) => route(agent.mode, subject, options));
+  if (judgeSamples(agent.mode) && routed.length === 0) return [{ sentAs: agent.mode, rows: [], evaluators }];
   return [...groupBy(routed, ({ sentAs }) => sentAs)].flatMap(([sentAs, group]) => {
     const maxRows = Math.min(
       agent.rowsPerRun,

@@ -80,7 +80,16 @@ export const listFailedNames = (item: Item): string[] => [
   ...Object.entries(item.checks ?? {}).flatMap(([name, outcome]) => (outcome === "failed" ? [name] : [])),
 ];
 
-export function toExample(summary: Summary, item: Item): Example {
+/** An item whose conversation is cut to what an example shows of it. */
+type AbridgedItem = Item & { steps?: Example["steps"] };
+
+/** The clone keeps a shortened text, which is a substring, from holding the whole text in memory. */
+export function abridgeItem(item: Item): AbridgedItem {
+  const { messages: _messages, toolDefinitions: _toolDefinitions, answer: _answer, userText, ...rest } = item;
+  return structuredClone({ ...rest, userText: userText && shorten(userText, REQUEST_CHARS), steps: buildTranscript(item) });
+}
+
+export function toExample(summary: Summary, item: AbridgedItem): Example {
   const onlyRun = summary.foundryRuns.length === 1 ? summary.foundryRuns[0] : undefined;
   return {
     run: summary.run,
@@ -94,7 +103,7 @@ export function toExample(summary: Summary, item: Item): Example {
       signals: item.why.signals?.slice(0, MAX_SIGNALS).map((signal) => shorten(signal, NAME_CHARS)),
     },
     request: shorten(item.userText ?? "", REQUEST_CHARS),
-    steps: buildTranscript(item),
+    steps: item.steps ?? buildTranscript(item),
     failed: listFailedNames(item),
     verdicts: shortenVerdicts(item),
     reportUrl: item.reportUrl ?? onlyRun?.reportUrl ?? undefined,

@@ -15,7 +15,7 @@ import {
   skipUnreadable,
   updateDayRollup,
 } from "../repository.ts";
-import { listFailedNames, keepFailures, KEPT_PER_ADHOC_RUN, KEPT_PER_DAY, toExample } from "./examples.ts";
+import { abridgeItem, listFailedNames, keepFailures, KEPT_PER_ADHOC_RUN, KEPT_PER_DAY, toExample } from "./examples.ts";
 import type { Day } from "./schema.ts";
 import { poolTallies, tallyRun } from "./tally.ts";
 
@@ -114,7 +114,7 @@ export async function rebuildRollups(results: Store, progress: Progress): Promis
   const problems: string[] = [];
   async function readRun(key: string): Promise<Run[]> {
     const summary = await skipUnreadable(readSummaryAt(results, key), problems);
-    const items = summary && (await skipUnreadable(readItems(results, summary), problems));
+    const items = summary && (await skipUnreadable(readItems(results, summary, abridgeItem), problems));
     return summary && items ? [{ summary, items }] : [];
   }
 

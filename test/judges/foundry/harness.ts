@@ -1,7 +1,7 @@
 import { onTestFinished } from "vitest";
 import { evaluatorSettingSchema } from "../../../src/config/evaluator-schema.ts";
 import { foundryApi } from "../../../src/judges/foundry/api.ts";
-import { splitIntoRuns } from "../../../src/judges/foundry/run-inputs.ts";
+import { routeSubject, splitIntoRuns } from "../../../src/judges/foundry/run-inputs.ts";
 import { lazyCredential } from "../../../src/util/credential.ts";
 import { HOUR } from "../../../src/util/time.ts";
 import { startFoundry } from "../../stand-ins/foundry.ts";
@@ -11,7 +11,10 @@ import { anAgent, anInteraction, say } from "../../support/builders.ts";
 export const WINDOW = { from: Date.parse("2026-12-01T00:00:00Z"), to: Date.parse("2026-12-01T01:00:00Z") };
 export const NOW = WINDOW.to + HOUR / 4;
 
-export const subjectOf = (interaction) => ({ key: interaction.traceId, traceId: interaction.traceId, interaction });
+export const subjectOf = (interaction) => ({ key: interaction.traceId, traceId: interaction.traceId, startedAt: interaction.startedAt, interaction });
+
+export const planInputs = (agent, picks, options) =>
+  splitIntoRuns(agent, picks.map((pick) => routeSubject(agent.mode, pick, options)), options);
 
 export const subjects = (count, overrides = {}) =>
   Array.from({ length: count }, (_, n) => subjectOf(anInteraction({ n: n + 1, ...overrides })));
@@ -40,7 +43,7 @@ export async function setUp({ deadlineMs, ...options } = {}) {
   async function requestFor(
     agent = anAgent(),
     picks = subjects(1),
-    batch = splitIntoRuns(agent, picks, { now: NOW })[0],
+    batch = planInputs(agent, picks, { now: NOW })[0],
   ) {
     const evalId = await judge.define(agent, batch);
     return {
@@ -62,7 +65,7 @@ export async function setUp({ deadlineMs, ...options } = {}) {
 
   async function judgeAll(agent = anAgent(), picks = subjects(1), options = {}) {
     const judged = [];
-    for (const batch of splitIntoRuns(agent, picks, { now: NOW, ...options })) {
+    for (const batch of planInputs(agent, picks, { now: NOW, ...options })) {
       const { run } = await start(agent, picks, batch);
       await judge.poll(run);
       judged.push(...(await judge.collect(run, agent, batch)));

@@ -1,13 +1,12 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { minimumTraces } from "../../../src/config/modes.ts";
-import { splitIntoRuns } from "../../../src/judges/foundry/run-inputs.ts";
 import { MODES } from "../../../src/model/results.ts";
 import { DAY } from "../../../src/util/time.ts";
 import { anAgent, anInteraction, traceId } from "../../support/builders.ts";
-import { agentWith, NOW, subjectOf, subjects, WITH_A_TOOL } from "./harness.ts";
+import { agentWith, NOW, planInputs, subjectOf, subjects, WITH_A_TOOL } from "./harness.ts";
 
-const plan = (agent, picks, options = {}) => splitIntoRuns(anAgent(agent), picks, { now: NOW, ...options });
+const plan = (agent, picks, options = {}) => planInputs(anAgent(agent), picks, { now: NOW, ...options });
 const sizes = (batches) => batches.map(({ rows }) => rows.length);
 
 test.each([

@@ -25,8 +25,8 @@ export function simulatedSource(traffic, now) {
       const lateSpans = lateIn(traffic, window, (at) => earlierReads.find((read) => within(read, at))?.readAt).length;
       return { found: found.length, traffic: found.length, lateSpans, notes: [] };
     },
-    read: (_scope, ids) =>
-      arrived().flatMap(({ interaction }) => (ids.includes(interaction.traceId) ? interaction : [])),
+    read: (_scope, ids, take) =>
+      arrived().forEach(({ interaction }) => ids.includes(interaction.traceId) && take(interaction)),
   };
 }
 

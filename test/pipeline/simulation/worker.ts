@@ -1,6 +1,7 @@
 import { foundryJudge } from "../../../src/judges/foundry/foundry-judge.ts";
 import { ServiceError } from "../../../src/util/errors.ts";
 import { HOUR, MINUTE, SECOND } from "../../../src/util/time.ts";
+import { joinPieces } from "../../stand-ins/memory-store.ts";
 
 const transient = (what, retryAfterMs?) => new ServiceError("transient", what, { retryAfterMs });
 
@@ -52,7 +53,10 @@ export function workerJob(world, onDeath) {
         if (dice.chance(0.5)) return method(...args);
         throw transient("Storage did not answer.");
       });
-  const storeOf = ({ read, write, remove, list }) => ({
+  const storeOf = ({ read, version, readStream, write, remove, list }) => ({
+    version: onStorage(version, false),
+    readStream: onStorage(readStream, false),
+    writeStream: async (key, pieces, ifVersion) => onStorage(write, true)(key, await joinPieces(pieces), ifVersion),
     read: onStorage(read, false),
     list: onStorage(list, false),
     write: onStorage(write, true),

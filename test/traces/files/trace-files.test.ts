@@ -4,6 +4,7 @@ import { gzipSync } from "node:zlib";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { openTraceFiles } from "../../../src/traces/sources/files/file-source.ts";
 import { HOUR, MINUTE } from "../../../src/util/time.ts";
+import { readAll } from "../../support/builders.ts";
 import {
   agentSpan,
   answeredSpan,
@@ -76,7 +77,7 @@ test("read gives what scan gave, and leaves out ids that are not there", async (
   const files = await openContents(otlpLines(SOME_SPANS));
   const { pool } = await scanFiles(files);
   const scope = { match: SUPPORT, window: files.window, horizonMs: HOUR };
-  expect(await files.read(scope, [pool[1].traceId, "unknown"])).toEqual([pool[1]]);
+  expect(await readAll(files, scope, [pool[1].traceId, "unknown"])).toEqual([pool[1]]);
 });
 
 test("agents are listed by name, or else by id without its version", async () => {

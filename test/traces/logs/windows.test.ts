@@ -1,16 +1,16 @@
 import { describe, expect, it } from "vitest";
 import { thin } from "../../../src/traces/sources/source.ts";
 import { DAY, HOUR, MINUTE } from "../../../src/util/time.ts";
-import { traceId } from "../../support/builders.ts";
+import { readAll, traceId } from "../../support/builders.ts";
 import {
   aChild,
   agentSpans,
   anAgentSpan,
   byTrace,
-  startLogsSource,
   messages,
   NO_MESSAGES,
   SCOPE,
+  startLogsSource,
   TEN,
   WINDOW,
 } from "./support.ts";
@@ -136,14 +136,14 @@ describe("reading traces by id", () => {
     const { api, scan, source } = await startLogsSource();
     api.addSpans([...agentSpans(2), anAgentSpan({ n: 3, agent: "billing" })]);
     api.addSpans([anAgentSpan({ n: 4, start: TEN - 5 * HOUR }), anAgentSpan({ n: 5, start: TEN - 2 * DAY })]);
-    const read = await source.read(SCOPE, [2, 4, 3, 5, 99, 2].map(traceId));
+    const read = await readAll(source, SCOPE, [2, 4, 3, 5, 99, 2].map(traceId));
     expect(read.map((one) => one.traceId)).toEqual([traceId(2), traceId(4)]);
     expect(read[0]).toEqual((await scan()).pool[1]);
   });
 
   it("asks nothing for no ids", async () => {
     const { api, source } = await startLogsSource();
-    expect(await source.read(SCOPE, [])).toEqual([]);
+    expect(await readAll(source, SCOPE, [])).toEqual([]);
     expect(api.requests).toEqual([]);
   });
 });

@@ -160,11 +160,9 @@ export function createFileSource(index: TraceIndex, progress?: Progress): TraceS
       return { found: found.length, traffic, lateSpans: 0, notes: [...notes, ...index.notes()] };
     },
 
-    async read(scope, traceIds) {
-      const interactions: Interaction[] = [];
+    async read(scope, traceIds, take) {
       const traces = [...new Set(traceIds)].flatMap((id) => index.traces.get(id) ?? []);
-      await assembleEach(traces, scope, (interaction) => interactions.push(interaction));
-      return interactions;
+      await assembleEach(traces, scope, take);
     },
   };
 }

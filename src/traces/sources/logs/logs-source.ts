@@ -42,17 +42,14 @@ export function logsSource(options: LogsOptions): TraceSource {
       return { found, traffic, lateSpans, notes: [...fetchNotes, ...explained, ...notes] };
     },
 
-    async read(scope, wanted) {
+    async read(scope, wanted, take) {
       const window = withHorizon(scope);
       const { runQuery } = createQueryRunner(client, window, scope.signal);
-      const read = new Map<string, Interaction>();
-      const ids = [...new Set(wanted)];
-      for (const traceIds of batchIds(ids)) {
+      for (const traceIds of batchIds([...new Set(wanted)])) {
         const selection = { match: scope.match, window, since: window.from, limit: traceIds.length, traceIds };
         const listing = await listTraces(runQuery, { ...selection, earlierReads: [] });
-        await fetchInteractions(runQuery, listing, selection, (one) => read.set(one.traceId, one));
+        await fetchInteractions(runQuery, listing, selection, take);
       }
-      return ids.flatMap((id) => read.get(id) ?? []);
     },
   };
 }
