@@ -3,12 +3,12 @@ import { printTable } from "./support.ts";
 
 const [FIRST = 0, SEEDS = 10_000] = process.env.BENCH_SEEDS?.split("+").map(Number) ?? [];
 
-/** The tests' simulation, on many more seeds. BENCH_SEEDS=500+100 plays the hundred from 500. */
+/** The tests' simulation, on many more seeds. BENCH_SEEDS=500+100 plays the hundred from 500; BENCH_JUDGE=chat. */
 export async function faults(): Promise<void> {
   const totals = new Map<string, number>();
   let failed = 0;
   for (let seed = FIRST; seed < FIRST + SEEDS; seed++) {
-    const { broken, counts } = await simulate(seed);
+    const { broken, counts } = await simulate(seed, { judge: process.env.BENCH_JUDGE });
     for (const [what, count] of Object.entries<number>(counts)) totals.set(what, (totals.get(what) ?? 0) + count);
     if (broken.length > 0) {
       failed++;

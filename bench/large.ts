@@ -13,7 +13,10 @@ function writeTraces(path: string): void {
   for (const n of range(PICKS)) {
     const rows = `parcel ${n} was scanned at a depot; `.repeat(RESULT_CHARS / 30).slice(0, RESULT_CHARS);
     const output = [call("c1", "track", { parcel: n }), result("c1", rows), ANSWER];
-    appendFileSync(path, otlpLines([agentSpan({ trace: n + 1, input: [text("user", `Where is parcel ${n}?`)], output })]));
+    appendFileSync(
+      path,
+      otlpLines([agentSpan({ trace: n + 1, input: [text("user", `Where is parcel ${n}?`)], output })]),
+    );
   }
 }
 
@@ -37,7 +40,10 @@ export async function large(): Promise<void> {
     ] as const;
     const measured = [];
     for (const [name, args, settings] of cases) {
-      const { stdout, cpuSeconds, peakMegabytes } = await runCli([...args, "--traces", traces], { ...env, ...settings });
+      const { stdout, cpuSeconds, peakMegabytes } = await runCli([...args, "--traces", traces], {
+        ...env,
+        ...settings,
+      });
       const judgedAll = new RegExp(`relevance +${PICKS} `).test(stdout);
       if (args[0] === "run" ? !judgedAll : JSON.parse(stdout).picks.length !== PICKS)
         throw new Error(`${name} did not take all ${PICKS} picks.`);

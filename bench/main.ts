@@ -8,6 +8,8 @@ const BENCHMARKS = [
   "speed", // sampling beside a datasketch script, and at ten times the size; BENCH_PYTHON names the Python
   "alerts", // false alarms and delays of the alerts, and the verdicts of compare
   "report", // the size of the report, what a refresh reads, and how failures are grouped
+  "throughput", // the chat judge's time for 200 calls, against the ideal
+  "agreement", // a real chat model's agreement with people; it pays the endpoint in SPOTCHECK_JUDGE_URL
   "deployed", // the stored estimate beside the true rate, through the built app
   "agents", // a tick of a hundred agents: time, memory and queries
   "state", // the size of the state over a year

@@ -53,7 +53,8 @@ export function createSpotcheck(options: SpotcheckOptions = {}) {
     },
 
     /** The picks of a stored run, with their verdicts. `abridge` can drop from each what need not stay in memory. */
-    items: async (summary: Summary, abridge?: (item: Item) => Item) => readItems(context.stores().results, summary, abridge),
+    items: async (summary: Summary, abridge?: (item: Item) => Item) =>
+      readItems(context.stores().results, summary, abridge),
     /** The absolute path of the folder that holds the results, or `undefined` if they are not in a folder. */
     folder: context.folder,
   };

@@ -29,7 +29,9 @@ export const addTraceFlags = (command: Command): Command =>
     .option("--random-share <share>", "the part of them that is drawn at random, 0 to 1", parseIfNumeric)
     .option("--max-pool <n>", "the most traces read per window", parseIfNumeric)
     .option("--mode <mode>", MODES.join(", "))
-    .option("--seed <text>", "changes the sample");
+    .option("--seed <text>", "changes the sample")
+    .option("--judge-url <url>", "judge with the chat model at this base URL")
+    .option("--judge-model <name>", "the model that judges");
 
 export const addSampleFlags = (command: Command): Command =>
   addOutFlag(addTraceFlags(command)).option("--json", "print one JSON line per agent and window, and nothing else");

@@ -63,10 +63,13 @@ export function createContext(options: SpotcheckOptions): Context {
     const account = findAccount();
     if (!account) return folderStores(out ?? DEFAULT_FOLDER);
     const container = (name: keyof Stores): Store =>
-      lazyAdapter<Store>({ read: true, write: true, version: true, readStream: true, writeStream: true, remove: true, list: true }, async () => {
-        const { blobStores } = await import("../storage/azure.ts");
-        return blobStores(account, credential)[name];
-      });
+      lazyAdapter<Store>(
+        { read: true, write: true, version: true, readStream: true, writeStream: true, remove: true, list: true },
+        async () => {
+          const { blobStores } = await import("../storage/azure.ts");
+          return blobStores(account, credential)[name];
+        },
+      );
     return { results: container("results"), state: container("state") };
   }
 

@@ -1,5 +1,7 @@
 import * as z from "zod";
-import { checkProjects, checkJudge } from "../doctor/check-judge.ts";
+import type { Agent } from "../config/agent.ts";
+import { evaluatorsByJudge, hasJudge, judgeEndpoint } from "../config/evaluators.ts";
+import { checkChatJudge, checkJudge, checkProjects } from "../doctor/check-judge.ts";
 import { checkSettings, checkToken } from "../doctor/check-settings.ts";
 import { checkBlobs, checkQueues } from "../doctor/check-storage.ts";
 import { checkTraces, type SeenAgent, suggestAgentsSetting } from "../doctor/check-traces.ts";
@@ -64,13 +66,16 @@ async function runChecks(
   const window = { from: to - Math.round(options.hours * HOUR), to };
   const context = { settings, credential, caller, window, now, progress, report };
   const { seen = [], candidates = [] } = caller ? await checkTraces(context, agentsNamed) : {};
-  const reachable = caller ? await checkProjects(context) : [];
+  const reachable = [...(await checkProjects(context)), ...(await checkChatJudge(context))];
   await checkBlobs(context, agentsNamed ? settings.agents.map(({ name }) => name) : [], DEFAULT_FOLDER);
   await checkQueues(context);
   if (options.judgeOne) {
     // After a bad setting the agents are placeholders for the user's own, so judging them would prove nothing.
     const valid = findings.every(({ status }) => status !== "failed");
-    const usable = candidates.filter(({ agent }) => valid && reachable.includes(agent.projectEndpoint ?? ""));
+    const answers = (agent: Agent) =>
+      hasJudge(agent) &&
+      [...evaluatorsByJudge(agent).keys()].every((judge) => reachable.includes(judgeEndpoint(judge, agent) ?? ""));
+    const usable = candidates.filter(({ agent }) => valid && answers(agent));
     report(await checkJudge(context, usable));
   }
   return seen;

@@ -27,7 +27,7 @@ export function createJob(context: Context, settings: Settings, needs: Need[]): 
   const unmet = needs.filter((need) => !ports[need]);
   requireSettings(settings, unmet, env);
 
-  const { agents, logsEndpoint: endpoint, logsAudience: audience, webhookUrl } = settings;
+  const { agents, logsEndpoint: endpoint, logsAudience: audience, webhookUrl, judgeKey } = settings;
   const stores = context.stores();
   // Agents on one resource share a source, because the service limits the queries of all of them together.
   const openResource = memoize((resourceId) =>
@@ -44,7 +44,7 @@ export function createJob(context: Context, settings: Settings, needs: Need[]): 
     ...stores,
     agents,
     traceSource: context.traceSource ?? openLogs,
-    judges: { ...createJudges({ credential, state: stores.state }), ...context.judges },
+    judges: { ...createJudges({ credential, state: stores.state, judgeKey }), ...context.judges },
     webhook: webhookUrl === undefined ? undefined : createWebhook(webhookUrl),
     now,
     log,
@@ -91,7 +91,7 @@ export const roundToMinutes = ({ from, to }: Window): Window => ({
 /** Leaves out the settings that cannot change what is judged, so that changing one does not pay for the run again. */
 export function nameAdhocRun(agent: Agent, input: unknown): string {
   const { floor: _floor, maxTracesPerDay: _cap, runDeadlineHours: _deadline, rowsPerRun: _rows, ...decisive } = agent;
-  return `adhoc-${digest([decisive, input])}`;
+  return `adhoc-${digest([{ ...decisive, judgeConcurrency: undefined, maxTokensPerDay: undefined }, input])}`;
 }
 
 export function checkModeSuitsFiles(job: Job, { mode }: Agent): void {

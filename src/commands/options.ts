@@ -1,8 +1,8 @@
 // Validates the options of commands, for library callers and for the command line alike.
 import * as z from "zod";
-import { type AgentEntry, type SharedKeys, sharedKeysSchema } from "../config/agent.ts";
+import { type AgentEntry, sharedKeysSchema } from "../config/agent.ts";
 import { Problems } from "../config/problems.ts";
-import { parseSettings, type Settings } from "../config/settings.ts";
+import { type ParseOptions, parseSettings, type Settings } from "../config/settings.ts";
 import type { Period } from "../results/repository.ts";
 import { isRecord } from "../util/collections.ts";
 import type { Environment } from "../util/credential.ts";
@@ -59,10 +59,19 @@ export function checkPeriod({ from = -Infinity, to = Infinity }: Period): void {
   if (from >= to) throw new UsageError("--from must be before --to.");
 }
 
-const OVERRIDES = { maxTraces: true, randomShare: true, maxPool: true, mode: true, seed: true } as const;
+const OVERRIDES = {
+  maxTraces: true,
+  randomShare: true,
+  maxPool: true,
+  mode: true,
+  seed: true,
+  judgeModel: true,
+} as const;
 
 /** The options of every command that reads traces. Those that share a name with a setting override it. */
 export const traceOptions = sharedKeysSchema.pick(OVERRIDES).extend({
+  /** Judge with the chat model at this base URL. */
+  judgeUrl: text.optional(),
   /** Files to read instead of Application Insights. */
   traces: listOf(text),
   /** How to read a date such as 3/4/2026 in a CSV. */
@@ -72,8 +81,10 @@ export const traceOptions = sharedKeysSchema.pick(OVERRIDES).extend({
 });
 export type TraceOptions = z.output<typeof traceOptions>;
 
-const pickOverrides = (options: TraceOptions): SharedKeys =>
-  Object.fromEntries(Object.entries(options).filter(([key, value]) => key in OVERRIDES && value !== undefined));
+const pickOverrides = (options: TraceOptions): ParseOptions["overrides"] & {} =>
+  Object.fromEntries(
+    Object.entries(options).filter(([key, value]) => (key in OVERRIDES || key === "judgeUrl") && value !== undefined),
+  );
 
 /** Files and overrides make an adhoc run, which does not move the cursor. */
 export const isAdhoc = (options: TraceOptions): boolean =>

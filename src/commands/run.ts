@@ -1,6 +1,7 @@
 import { readFile } from "node:fs/promises";
 import * as z from "zod";
 import type { Agent } from "../config/agent.ts";
+import { evaluatorsByJudge } from "../config/evaluators.ts";
 import type { Need } from "../config/settings.ts";
 import type { Summary } from "../model/results.ts";
 import { unfinishedTasks } from "../pipeline/backfill.ts";
@@ -114,6 +115,9 @@ async function createListTask(context: Context, job: CommandJob, list: IdList): 
   if (!configured || others.length > 0) {
     const names = job.agents.map(({ name }) => name).join(", ");
     throw new UsageError(`A list of ids is judged for one agent. Add --agent with one of: ${names}.`);
+  }
+  if ("responseIds" in list && evaluatorsByJudge(configured).has("chat")) {
+    throw new UsageError("--response-ids needs Foundry, which holds the responses. The chat judge cannot read them.");
   }
   const hasSource = (context.traceSource ?? configured.appInsightsResourceId) !== undefined;
   const read = job.files !== undefined || (configured.name !== LIST_AGENT.name && hasSource);

@@ -2,7 +2,7 @@
 import * as z from "zod";
 import { MODES } from "../model/results.ts";
 import { isRecord } from "../util/collections.ts";
-import { DEFAULT_EVALUATORS, type EvaluatorSetting, evaluatorSettingSchema } from "./evaluator-schema.ts";
+import { DEFAULT_EVALUATORS, type EvaluatorSetting, evaluatorSettingSchema, JUDGES } from "./evaluator-schema.ts";
 
 /** Which spans are an agent's. All that is given must hold. */
 const agentMatchSchema = z.object({
@@ -36,6 +36,13 @@ export const agentSchema = z.object({
   projectEndpoint: z.string().optional(),
   appInsightsResourceId: z.string().optional(),
   judgeModel: z.string().optional(),
+  /** The judge of the evaluators that name none. By default Foundry where its endpoint is set, else the chat judge. */
+  judge: z.enum(JUDGES).optional(),
+  /** The chat judge's base URL and model. They are set only where an evaluator uses that judge. */
+  judgeUrl: z.string().optional(),
+  chatModel: z.string().optional(),
+  judgeConcurrency: z.number().default(4),
+  maxTokensPerDay: z.number().optional(),
   storeContent: z.boolean().default(true),
   /** The most rows or ids in one Foundry run. */
   rowsPerRun: z.number().default(100),
@@ -88,6 +95,13 @@ const appInsightsResourceId = z
   )
   .transform((id) => id.replace(/\/$/, ""));
 
+const JUDGE_URL =
+  "the base URL of an OpenAI-compatible API, such as http://localhost:11434/v1, with no key or query in it";
+export const judgeUrlSchema = z
+  .string({ error: JUDGE_URL })
+  .refine((url) => URL.canParse(url) && /^https?:\/\/[^?#@]+$/i.test(url), { error: JUDGE_URL })
+  .transform((url) => url.replace(/(\/chat\/completions)?\/*$/, ""));
+
 export const matchSchema = z.strictObject(
   {
     id: text.optional(),
@@ -118,6 +132,9 @@ export const sharedKeysSchema = z
       projectEndpoint,
       appInsightsResourceId,
       judgeModel: text,
+      judge: z.enum(JUDGES, { error: JUDGES.join(", ") }),
+      judgeConcurrency: wholeNumber(1, 64),
+      maxTokensPerDay: wholeNumber(0, 1_000_000_000_000),
       storeContent: z.boolean({ error: "true or false" }),
       rowsPerRun: wholeNumber(1, 1000),
       runDeadlineHours: number(0.001, 72),

@@ -26,6 +26,9 @@ export const SETTING_NAMES = [
   "TRACE_LOOKBACK_HOURS",
   "SPOTCHECK_AGENTS",
   "SPOTCHECK_DEFAULTS",
+  "SPOTCHECK_JUDGE_URL",
+  "SPOTCHECK_JUDGE_MODEL",
+  "SPOTCHECK_JUDGE_KEY",
   "SPOTCHECK_SCHEDULE",
   "SPOTCHECK_STORAGE",
   "SPOTCHECK_WEBHOOK_URL",
@@ -47,7 +50,7 @@ const DISTINCTIVE = SETTING_NAMES.filter((name) => name !== "AGENT_ID" && !name.
 function refuseMisspelt(env: Environment, values: SettingValues, problems: Problems): void {
   for (const given of Object.keys(env)) {
     const meant = DISTINCTIVE.find((name) => distance(name, given.toUpperCase()) <= MAX_TYPOS);
-    if (meant && meant !== given && !values[meant] && env[given]) {
+    if (meant && !SETTING_NAMES.some((name) => name === given) && !values[meant] && env[given]) {
       problems.add(`${given} is not a setting. Did you mean ${meant}?`);
     }
   }

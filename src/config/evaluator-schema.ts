@@ -25,6 +25,10 @@ const name = text("the evaluator's name")
     (value) => /^[\p{L}\p{N}][\p{L}\p{N}_ .-]{0,63}$/u.test(value) && !(value in Object.prototype),
     "must be up to 64 letters, digits, spaces, dots, hyphens or underscores, and not a reserved word like constructor",
   );
+export const JUDGES = ["foundry", "chat"] as const;
+export type JudgeName = (typeof JUDGES)[number];
+
+const judge = z.enum(JUDGES, { error: `must be ${JUDGES.join(" or ")}` }).optional();
 const judgeModel = text("the name of a model deployment").optional();
 const prompt = text("the judge's instructions, as text");
 
@@ -38,7 +42,8 @@ const foundryEvaluatorKeys = {
   parameters: z.record(z.string(), z.unknown(), { error: "must be an object" }).optional(),
 };
 
-function strict<Shape extends z.ZodRawShape>(shape: Shape) {
+function strict<Shape extends z.ZodRawShape>(keys: Shape) {
+  const shape = { ...keys, judge };
   const known = Object.keys(shape);
   const unknown = (key: string) => `has no key ${JSON.stringify(key)}.${suggestion(key, known)}`;
   return z.strictObject(shape, {
@@ -58,6 +63,18 @@ const FORMS = {
       .array(z.enum([...INPUTS, "item"]))
       .min(1)
       .optional(),
+  }),
+  rubric: strict({
+    type: z.literal("rubric"),
+    name,
+    criteria: text("what a good response does, as text"),
+    /** Shown to the judge as they are, such as lines of `export --format rubric`. */
+    examples: z
+      .array(z.union([z.string(), z.record(z.string(), z.unknown())], { error: "must be text or an object" }), {
+        error: "must be a list",
+      })
+      .default([]),
+    judgeModel,
   }),
   label_model: strict({ type: z.literal("label_model"), name, prompt, labels, passingLabels: labels, judgeModel }),
   score_model: strict({
@@ -201,6 +218,7 @@ function checkRaw({ name, criterion }: EvaluatorOfType<"raw">): Problem[] {
 export function checkEvaluator(setting: EvaluatorSetting): Problem[] {
   switch (setting.type) {
     case "registered":
+    case "rubric":
       return [];
     case "label_model":
       return [...checkLabelModel(setting)];

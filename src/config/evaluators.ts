@@ -3,11 +3,32 @@ import { groupBy } from "../util/collections.ts";
 import { digest } from "../util/digest.ts";
 import type { Agent } from "./agent.ts";
 import { BUILT_IN_PREFIX, BUILT_INS, type BuiltIn, withoutPrefix } from "./built-in-evaluators.ts";
-import type { EvaluatorOfType, EvaluatorSetting } from "./evaluator-schema.ts";
+import type { EvaluatorOfType, EvaluatorSetting, JudgeName } from "./evaluator-schema.ts";
 import { judgeSamples, samplingProblems } from "./modes.ts";
 
 const isBuiltIn = (setting: EvaluatorSetting): setting is EvaluatorOfType<"builtin"> =>
   (setting.type ?? "builtin") === "builtin";
+
+const isPrompted = (setting: EvaluatorSetting): setting is EvaluatorOfType<"rubric" | "label_model" | "score_model"> =>
+  setting.type === "rubric" || setting.type === "label_model" || setting.type === "score_model";
+
+/** Part of the series of every evaluator that runs on our own prompts. Raise it with any change to what they say. */
+export const CHAT_PROMPT_VERSION = 1;
+
+/** The judge that an evaluator is meant for, whether or not its endpoint is set. */
+export const chosenJudge = (setting: EvaluatorSetting, agent: Agent): JudgeName =>
+  setting.judge ?? agent.judge ?? (agent.judgeUrl && !agent.projectEndpoint ? "chat" : "foundry");
+
+export const judgeEndpoint = (judge: JudgeName, agent: Agent): string | undefined =>
+  judge === "chat" ? agent.judgeUrl : agent.projectEndpoint;
+
+/** The agent's evaluators, under the judge that runs each. Empty where no judge is configured. */
+export function evaluatorsByJudge(agent: Agent): Map<JudgeName, EvaluatorSetting[]> {
+  const groups = groupBy(agent.evaluators, (setting) => chosenJudge(setting, agent));
+  return new Map([...groups].filter(([judge]) => judgeEndpoint(judge, agent) !== undefined));
+}
+
+export const hasJudge = (agent: Agent): boolean => evaluatorsByJudge(agent).size > 0;
 
 /** The name by which Foundry knows a built-in or registered evaluator. */
 export function foundryName(setting: EvaluatorOfType<"builtin" | "registered">): string {
@@ -17,26 +38,32 @@ export function foundryName(setting: EvaluatorOfType<"builtin" | "registered">):
 
 /** The catalogue's entry, also for a raw criterion that names a built-in. */
 export function findBuiltIn(setting: EvaluatorSetting): BuiltIn | undefined {
-  if (setting.type === "label_model" || setting.type === "score_model") return undefined;
+  if (isPrompted(setting)) return undefined;
   const name = setting.type === "raw" ? setting.criterion.evaluator_name : foundryName(setting);
   return typeof name === "string" && name.startsWith(BUILT_IN_PREFIX) ? BUILT_INS.get(withoutPrefix(name)) : undefined;
 }
 
 /** Raw and registered evaluators have parameters of their own, so the agent's judge is never forced on them. */
 const needsJudge = (setting: EvaluatorSetting): boolean =>
-  isBuiltIn(setting) ? findBuiltIn(setting)?.usesJudge === true : setting.type.endsWith("_model");
+  isBuiltIn(setting) ? findBuiltIn(setting)?.usesJudge === true : isPrompted(setting);
 
 export function evaluatorModel(setting: EvaluatorSetting, agent: Agent): string | undefined {
   if (setting.type === "raw") return undefined;
+  if (chosenJudge(setting, agent) === "chat") return setting.judgeModel ?? agent.chatModel;
   return setting.judgeModel ?? (needsJudge(setting) ? agent.judgeModel : undefined);
 }
 
 /** Stored results are keyed by this digest: what goes into it must never change for an existing setting. */
 function seriesId(setting: EvaluatorSetting, agent: Agent): string {
   const judgeModel = evaluatorModel(setting, agent);
-  if (!isBuiltIn(setting)) return digest({ ...setting, judgeModel }, 12);
+  const judge = chosenJudge(setting, agent) === "chat" ? "chat" : undefined;
+  const promptVersion = judge || setting.type === "rubric" ? CHAT_PROMPT_VERSION : undefined;
+  if (!isBuiltIn(setting)) return digest({ ...setting, judgeModel, judge, promptVersion }, 12);
   const { name, version, parameters = {}, threshold = findBuiltIn(setting)?.scale?.threshold } = setting;
-  return digest({ name, evaluator: foundryName(setting), version, threshold, parameters, judgeModel }, 12);
+  return digest(
+    { name, evaluator: foundryName(setting), version, threshold, parameters, judgeModel, judge, promptVersion },
+    12,
+  );
 }
 
 export interface EvaluatorDescription {
@@ -62,8 +89,12 @@ function* evaluatorProblems(agent: Agent): Generator<string> {
       );
     }
   }
-  const unjudged = agent.evaluators.filter((setting) => needsJudge(setting) && !evaluatorModel(setting, agent));
-  if (agent.projectEndpoint && unjudged.length > 0) {
+  const onFoundry = evaluatorsByJudge(agent).get("foundry") ?? [];
+  if (onFoundry.length > 0 && agent.maxTokensPerDay !== undefined) {
+    yield `maxTokensPerDay cannot hold for ${agent.name}: Foundry reports tokens only after a run. Use maxTracesPerDay, or the chat judge.`;
+  }
+  const unjudged = onFoundry.filter((setting) => needsJudge(setting) && !evaluatorModel(setting, agent));
+  if (unjudged.length > 0) {
     yield (
       "AZURE_AI_MODEL_DEPLOYMENT_NAME (or judgeModel) is not set; it must name the model deployment that judges " +
       `${unjudged.map(({ name }) => name).join(", ")}.`
@@ -71,22 +102,43 @@ function* evaluatorProblems(agent: Agent): Generator<string> {
   }
 }
 
-/** What Foundry would refuse or could not honour, found before any call. */
+function* chatProblems(agent: Agent): Generator<string> {
+  const settings = agent.evaluators.filter((setting) => chosenJudge(setting, agent) === "chat");
+  if (settings.length === 0) return;
+  if (judgeSamples(agent.mode) || (agent.mode === "responses" && settings.length === agent.evaluators.length)) {
+    yield `mode is "${agent.mode}", which needs Foundry. With the chat judge, leave it out.`;
+  }
+  if (agent.judgeUrl && settings.some((setting) => setting.type !== "raw" && !evaluatorModel(setting, agent))) {
+    yield "SPOTCHECK_JUDGE_MODEL is not set; it must name the model at SPOTCHECK_JUDGE_URL that judges.";
+  }
+  for (const setting of settings) {
+    if (isPrompted(setting)) continue;
+    if (!isBuiltIn(setting) || findBuiltIn(setting)?.requiredParameter) {
+      yield `${setting.name} runs only on Foundry. Give it "judge": "foundry", or use a rubric or a check in its place.`;
+      continue;
+    }
+    for (const key of (["threshold", "version", "parameters"] as const).filter((one) => setting[one] !== undefined)) {
+      yield `${setting.name} has "${key}", which is Foundry's: the chat judge answers pass or fail. Leave it out, or use score_model.`;
+    }
+  }
+}
+
+/** What a judge would refuse or could not honour, found before any call. */
 export const judgingProblems = (agent: Agent): string[] => [
   ...evaluatorProblems(agent),
+  ...chatProblems(agent),
   ...(judgeSamples(agent.mode) ? samplingProblems(agent) : []),
 ];
 
-export type JudgeName = "foundry";
-
-/** The agent's evaluators, under the judge that runs each. Empty where no judge is configured. */
-export const evaluatorsByJudge = (agent: Agent): Map<JudgeName, EvaluatorSetting[]> =>
-  new Map(agent.projectEndpoint === undefined ? [] : [["foundry", agent.evaluators]]);
-
-export const hasJudge = (agent: Agent): boolean => evaluatorsByJudge(agent).size > 0;
-
-/** The agent with the endpoints and models that `current` sets. Which judge runs which evaluator does not change. */
-export const withJudgeSettings = (agent: Agent, current: Agent): Agent =>
-  agent.projectEndpoint && current.projectEndpoint
-    ? { ...agent, projectEndpoint: current.projectEndpoint, judgeModel: current.judgeModel ?? agent.judgeModel }
-    : agent;
+/**
+ * The agent with one judge's endpoint and model as `current` sets them. Once that judge has `committed`, its model must
+ * stay, as it is part of the series, and so must a Foundry project, which holds the runs.
+ */
+export function withJudgeSettings(agent: Agent, current: Agent, judge: JudgeName, committed: boolean): Agent {
+  const { judgeUrl, projectEndpoint } = current;
+  if (judge === "chat") {
+    return judgeUrl ? { ...agent, judgeUrl, chatModel: (!committed && current.chatModel) || agent.chatModel } : agent;
+  }
+  if (committed || !projectEndpoint) return agent;
+  return { ...agent, projectEndpoint, judgeModel: current.judgeModel ?? agent.judgeModel };
+}

@@ -9,6 +9,7 @@ import {
   agentEntrySchema,
   DEFAULTS,
   isSafeUrl,
+  judgeUrlSchema,
   type SharedKeys,
   sharedKeysSchema,
 } from "./agent.ts";
@@ -20,7 +21,8 @@ import {
   type SettingName,
   type SettingValues,
 } from "./environment.ts";
-import { judgingProblems } from "./evaluators.ts";
+import type { JudgeName } from "./evaluator-schema.ts";
+import { chosenJudge, evaluatorsByJudge, hasJudge, judgeEndpoint, judgingProblems } from "./evaluators.ts";
 import { judgeSamples } from "./modes.ts";
 import { Problems } from "./problems.ts";
 
@@ -36,6 +38,8 @@ export interface Settings {
   logsEndpoint?: string;
   logsAudience?: string;
   webhookUrl?: string;
+  /** A secret, so it is kept apart from the agents, which plans store. */
+  judgeKey?: { url: string; key: string };
 }
 
 /** `support:3` is the agent `support` matching that id, so that a new version keeps the history. */
@@ -113,7 +117,7 @@ export function storageAccounts(values: SettingValues, problems: Problems): Pick
 
 export interface ParseOptions {
   /** Command-line flags, which win over every setting. */
-  overrides?: SharedKeys;
+  overrides?: SharedKeys & { judgeUrl?: string };
   defaultMode?: Mode;
   /** The agents to take where the settings name none. */
   fallbackAgents?: AgentEntry[];
@@ -126,7 +130,7 @@ const PLAIN_SETTINGS = [
   ["TRACE_LOOKBACK_HOURS", "lookbackHours"],
 ] as const;
 
-function sharedKeys(values: SettingValues, problems: Problems): SharedKeys {
+function sharedKeys(values: SettingValues, problems: Problems): [plain: SharedKeys, defaults?: SharedKeys] {
   const shared: SharedKeys = {};
   for (const [setting, key] of PLAIN_SETTINGS) {
     const text = values[setting];
@@ -135,9 +139,9 @@ function sharedKeys(values: SettingValues, problems: Problems): SharedKeys {
     Object.assign(shared, { [key]: problems.check<unknown>(setting, value, sharedKeysSchema.shape[key]) });
   }
   const json = values.SPOTCHECK_DEFAULTS && problems.json("SPOTCHECK_DEFAULTS", values.SPOTCHECK_DEFAULTS);
-  if (json === undefined) return shared;
+  if (json === undefined) return [shared];
   const keys = Object.keys(sharedKeysSchema.shape);
-  return { ...shared, ...problems.check("SPOTCHECK_DEFAULTS", json, sharedKeysSchema, keys) };
+  return [shared, problems.check("SPOTCHECK_DEFAULTS", json, sharedKeysSchema, keys)];
 }
 
 function checkPlainValues(values: SettingValues, problems: Problems): void {
@@ -156,6 +160,32 @@ function checkPlainValues(values: SettingValues, problems: Problems): void {
   if (values.SPOTCHECK_WEBHOOK_URL && !isSafeUrl(values.SPOTCHECK_WEBHOOK_URL)) {
     problems.refuse("SPOTCHECK_WEBHOOK_URL", "(hidden, as it is a secret)", "an https:// URL");
   }
+}
+
+function parseJudgeUrl(values: SettingValues, flag: string | undefined, problems: Problems): string | undefined {
+  const given = flag ?? values.SPOTCHECK_JUDGE_URL;
+  // What is wrong with it may be that it holds a secret.
+  const url =
+    given && problems.check("SPOTCHECK_JUDGE_URL", given.replace(/(?<=\/\/).*(?=@)|(?<=\?).*/g, "…"), judgeUrlSchema);
+  const key = values.SPOTCHECK_JUDGE_KEY;
+  if (url && key && !isSafeUrl(url)) {
+    problems.refuse(
+      "SPOTCHECK_JUDGE_URL",
+      url,
+      "https://, since SPOTCHECK_JUDGE_KEY is set and would travel in the clear",
+    );
+  }
+  if (key && !/^[!-~]+$/.test(key))
+    problems.refuse("SPOTCHECK_JUDGE_KEY", "(hidden)", "ASCII characters, without spaces");
+  return url;
+}
+
+/** `judgeModel` names the model of the agent's own judge. Under Foundry, a chat evaluator goes by SPOTCHECK_JUDGE_MODEL. */
+function withChatJudge(agent: Agent, judgeUrl: string | undefined, model: { own?: string; setting?: string }): Agent {
+  const chat = { ...agent, judgeUrl };
+  if (!judgeUrl || !evaluatorsByJudge(chat).has("chat")) return agent;
+  const isOwnJudge = chosenJudge({ name: "" }, chat) === "chat";
+  return { ...chat, chatModel: (isOwnJudge ? model.own : undefined) ?? model.setting ?? agent.judgeModel };
 }
 
 /** A floor under a misspelt name would silently guard nothing. One from the defaults need only fit some agent. */
@@ -177,23 +207,21 @@ function checkFloors(agents: Agent[], problems: Problems): void {
 export function parseSettings(env: Environment, options: ParseOptions = {}): Settings {
   const problems = new Problems();
   const values = readValues(env, problems);
-  const shared = sharedKeys(values, problems);
+  const [plain, defaults] = sharedKeys(values, problems);
   const entries = agentEntries(values, problems);
   const accounts = storageAccounts(values, problems);
   checkPlainValues(values, problems);
+  const { judgeUrl: urlFlag, ...overrides } = options.overrides ?? {};
+  const judgeUrl = parseJudgeUrl(values, urlFlag, problems);
   problems.throwIfAny();
 
   const agents = (entries.length > 0 ? entries : (options.fallbackAgents ?? [])).map((entry): Agent => {
     const named = entry.match?.id !== undefined || entry.match?.name !== undefined;
     const match = named ? { ...entry.match } : { name: entry.name, ...entry.match };
-    return {
-      ...DEFAULTS,
-      mode: options.defaultMode ?? DEFAULTS.mode,
-      ...shared,
-      ...entry,
-      ...options.overrides,
-      match,
-    };
+    // Naming a chat endpoint on the command line is a request to use it, even where Foundry is configured.
+    const keys = { ...defaults, ...entry, ...overrides, ...(urlFlag && { judge: "chat" as const }) };
+    const agent = { ...DEFAULTS, mode: options.defaultMode ?? DEFAULTS.mode, ...plain, ...keys, match };
+    return withChatJudge(agent, judgeUrl, { own: keys.judgeModel, setting: values.SPOTCHECK_JUDGE_MODEL });
   });
   for (const agent of agents) for (const problem of judgingProblems(agent)) problems.add(problem);
   checkFloors(agents, problems);
@@ -205,6 +233,7 @@ export function parseSettings(env: Environment, options: ParseOptions = {}): Set
     logsEndpoint: values.SPOTCHECK_LOGS_ENDPOINT,
     logsAudience: values.SPOTCHECK_LOGS_AUDIENCE,
     webhookUrl: values.SPOTCHECK_WEBHOOK_URL,
+    judgeKey: judgeUrl && values.SPOTCHECK_JUDGE_KEY ? { url: judgeUrl, key: values.SPOTCHECK_JUDGE_KEY } : undefined,
   };
 }
 
@@ -226,15 +255,25 @@ export function requireSettings(settings: Settings, needs: Need[], given: Readon
   ) {
     problems.add("APPINSIGHTS_RESOURCE_ID is not set. It is the Application Insights resource that holds the traces.");
   }
-  if (
-    lacks("AZURE_AI_PROJECT_ENDPOINT", (agent) => !agent.projectEndpoint) &&
-    (needs.includes("judge") || agents.some((agent) => !agent.projectEndpoint && judgeSamples(agent.mode)))
-  ) {
+  // Going without a judge is allowed only where no setting has asked for one.
+  const lacksJudge = (judge: JudgeName): boolean =>
+    agents.some((agent) =>
+      agent.evaluators.some(
+        (setting) =>
+          chosenJudge(setting, agent) === judge &&
+          !judgeEndpoint(judge, agent) &&
+          (needs.includes("judge") || judgeSamples(agent.mode) || hasJudge(agent) || (setting.judge ?? agent.judge)),
+      ),
+    );
+  const noneSet = agents.length === 0 && !given.AZURE_AI_PROJECT_ENDPOINT && !given.SPOTCHECK_JUDGE_URL;
+  if (lacksJudge("foundry") || (noneSet && needs.includes("judge"))) {
     problems.add(
       "AZURE_AI_PROJECT_ENDPOINT is not set. It is the Foundry project that judges, with the model that " +
-        "AZURE_AI_MODEL_DEPLOYMENT_NAME names.",
+        "AZURE_AI_MODEL_DEPLOYMENT_NAME names. For any chat model instead, set SPOTCHECK_JUDGE_URL and SPOTCHECK_JUDGE_MODEL.",
     );
   }
+  if (lacksJudge("chat"))
+    problems.add('SPOTCHECK_JUDGE_URL is not set, though "judge" is "chat". It is the base URL of that API.');
   if (needs.includes("hostStorage") && !settings.hostStorage) {
     problems.add("AzureWebJobsStorage (or AzureWebJobsStorage__accountName) is not set. Its account holds the queues.");
   }

@@ -1,15 +1,21 @@
-// Checks that each Foundry project answers and, with --judge-one, that it can judge a trace.
+// Checks that each judge answers and, with --judge-one, that it can judge a trace.
 import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import type { Agent } from "../config/agent.ts";
+import type { JudgeName } from "../config/evaluator-schema.ts";
+import { evaluatorModel, evaluatorsByJudge } from "../config/evaluators.ts";
+import type { Settings } from "../config/settings.ts";
+import { ChatRejection, listModels } from "../judges/chat/client.ts";
 import { checkProject } from "../judges/foundry/api.ts";
 import { routeSubject } from "../judges/foundry/run-inputs.ts";
 import { createJudges } from "../judges/judges.ts";
+import type { Judged } from "../model/verdict.ts";
 import { judgeOnce } from "../pipeline/run-tasks.ts";
 import { folderStores } from "../storage/folder-store.ts";
 import { groupBy } from "../util/collections.ts";
 import { type ErrorCode, ServiceError } from "../util/errors.ts";
+import { suggestion } from "../util/suggest.ts";
 import { grantOnFoundry, grantProject, LIST_PROJECTS, listDeployments, LOGS_READER, PRIVILEGED_READER } from "./az.ts";
 import type { Candidate } from "./check-traces.ts";
 import { asFailure, type CheckContext, type Finding } from "./finding.ts";
@@ -29,12 +35,48 @@ function describeFailure(context: CheckContext, agent: Agent, error: Error) {
   return { status: "failed", message: error.message, commands } as const;
 }
 
+const agentsJudgedBy = ({ agents }: Settings, judge: JudgeName): Agent[] =>
+  agents.filter((agent) => evaluatorsByJudge(agent).has(judge));
+
+/** Lists the endpoint's models, which is free. Returns its URL if it answers. */
+export async function checkChatJudge({ settings, credential, report, progress }: CheckContext): Promise<string[]> {
+  const agents = agentsJudgedBy(settings, "chat");
+  const url = agents[0]?.judgeUrl;
+  if (!url) return [];
+  progress("Asking the chat judge");
+  const about = { check: "chat_judge", subject: new URL(url).host } as const;
+  const listed = await listModels({ url, model: "", key: settings.judgeKey?.key, credential }).catch(asFailure);
+  if (listed instanceof Error) {
+    // Not every server has this route, so its absence alone proves nothing.
+    const mayLackRoute = listed instanceof ChatRejection && listed.code === "wrong_judge";
+    report({ ...about, status: mayLackRoute ? "warning" : "failed", message: listed.message });
+    return mayLackRoute ? [url] : [];
+  }
+  const wanted = agents.flatMap(
+    (agent) =>
+      evaluatorsByJudge(agent)
+        .get("chat")
+        ?.flatMap((one) => evaluatorModel(one, agent) ?? []) ?? [],
+  );
+  // Azure lists models and not deployments, and a server with one model takes any name.
+  const unlisted = wanted.find((model) => !listed.includes(model) && !listed.includes(`${model}:latest`));
+  const doubt = unlisted
+    ? ` It does not list "${unlisted}", though it may take that name.${suggestion(unlisted, listed)}`
+    : "";
+  report({
+    ...about,
+    status: unlisted ? "warning" : "ok",
+    message: `It answers.${doubt} Only --judge-one tries the model.`,
+  });
+  return [url];
+}
+
 /** Returns the endpoints that answer. */
 export async function checkProjects(context: CheckContext): Promise<string[]> {
   const { settings, credential, report } = context;
   const reachable: string[] = [];
-  for (const [endpoint, [agent]] of groupBy(settings.agents, (one) => one.projectEndpoint)) {
-    if (!endpoint || !agent) continue;
+  for (const [endpoint, [agent]] of groupBy(agentsJudgedBy(settings, "foundry"), (one) => one.projectEndpoint)) {
+    if (!endpoint || !agent || !context.caller) continue;
     context.progress("Asking the Foundry project");
     const about = { check: "project", subject: endpoint } as const;
     const failure = await checkProject({ endpoint, credential }).catch(asFailure);
@@ -49,7 +91,7 @@ export async function checkProjects(context: CheckContext): Promise<string[]> {
 function chooseTrial(candidates: Candidate[], now: number) {
   const trials = candidates.map(({ agent, interaction }) => {
     const { sentAs } = routeSubject(agent.mode, { key: interaction.traceId, interaction }, { now });
-    return { agent, interaction, sentAs, evaluators: agent.evaluators.map(({ name }) => name) };
+    return { agent, interaction, sentAs };
   });
   return trials.find(({ sentAs }) => sentAs === "traces") ?? trials[0];
 }
@@ -58,8 +100,19 @@ function chooseTrial(candidates: Candidate[], now: number) {
 async function judgeCandidate(context: CheckContext, { agent, interaction }: Candidate) {
   const folder = await mkdtemp(join(tmpdir(), "spotcheck-doctor-"));
   try {
-    const judges = createJudges({ credential: context.credential, state: folderStores(folder).state });
-    return await judgeOnce(judges.foundry, { agent, window: context.window, interaction }, context);
+    const { credential, settings, window } = context;
+    const judges = createJudges({ credential, state: folderStores(folder).state, judgeKey: settings.judgeKey });
+    const total = { verdicts: {} as Judged["verdicts"], tokens: 0 };
+    for (const [name, evaluators] of evaluatorsByJudge(agent)) {
+      const { verdicts, tokens } = await judgeOnce(
+        judges[name],
+        { agent: { ...agent, evaluators }, window, interaction },
+        context,
+      );
+      Object.assign(total.verdicts, verdicts);
+      total.tokens += tokens;
+    }
+    return total;
   } finally {
     await rm(folder, { recursive: true, force: true });
   }
@@ -69,7 +122,7 @@ async function judgeCandidate(context: CheckContext, { agent, interaction }: Can
 export async function checkJudge(context: CheckContext, candidates: Candidate[]): Promise<Finding> {
   const trial = chooseTrial(candidates, context.now());
   if (!trial) {
-    const message = "Nothing was judged: that takes valid settings, a trace with content and a project that answers.";
+    const message = "Nothing was judged: that takes valid settings, a trace with content and a judge that answers.";
     return { check: "judge", status: "failed", message };
   }
   const { agent, interaction, sentAs } = trial;
@@ -78,7 +131,7 @@ export async function checkJudge(context: CheckContext, candidates: Candidate[])
   if (result instanceof Error) return { ...about, ...describeFailure(context, agent, result) };
 
   const byName = new Map(Object.entries(result.verdicts));
-  const verdicts = trial.evaluators.map((name) => ({ name, outcome: "missing", ...byName.get(name) }));
+  const verdicts = agent.evaluators.map(({ name }) => ({ name, outcome: "missing", ...byName.get(name) }));
   const unscored = verdicts.filter(({ outcome }) => outcome === "errored" || outcome === "missing");
   if (unscored.length > 0) {
     const lines = unscored.map(
@@ -88,10 +141,12 @@ export async function checkJudge(context: CheckContext, candidates: Candidate[])
     return { ...about, status: "failed", message: lines.join("\n"), commands };
   }
   const outcomes = verdicts.map(({ name, outcome }) => `${name} ${outcome}`).join(", ");
-  const proof =
-    sentAs === "traces"
+  const proof = !evaluatorsByJudge(agent).has("foundry")
+    ? ""
+    : sentAs === "traces"
       ? "The project read it by id, so its own access works."
       : `It was sent as ${sentAs}, which does not try the project's access to traces.`;
-  const message = `Judged the trace ${interaction.traceId} for ${result.tokens.toLocaleString("en")} tokens: ${outcomes}. ${proof}`;
+  const message =
+    `Judged the trace ${interaction.traceId} for ${result.tokens.toLocaleString("en")} tokens: ${outcomes}. ${proof}`.trim();
   return { ...about, status: "ok", message };
 }

@@ -33,7 +33,7 @@ const IGNORED_IN_TURN = [
     "SPOTCHECK_WEBHOOK_URL",
     "TRACE_LOOKBACK_HOURS",
   ],
-  ["AZURE_AI_PROJECT_ENDPOINT"],
+  ["AZURE_AI_PROJECT_ENDPOINT", "SPOTCHECK_JUDGE_URL", "SPOTCHECK_JUDGE_KEY"],
 ];
 
 function* findMissingSettings({ agents }: Settings, agentsNamed: boolean): Generator<Finding> {
@@ -54,8 +54,8 @@ function* findMissingSettings({ agents }: Settings, agentsNamed: boolean): Gener
       check: "settings",
       status: unjudged.some((agent) => judgeSamples(agent.mode)) ? "failed" : "warning",
       message:
-        "AZURE_AI_PROJECT_ENDPOINT is not set, so nothing can be judged. " +
-        "It is https://<account>.services.ai.azure.com/api/projects/<project>, for one of:",
+        "No judge is set, so nothing can be judged. For any chat model, set SPOTCHECK_JUDGE_URL and SPOTCHECK_JUDGE_MODEL. " +
+        "For Foundry, set AZURE_AI_PROJECT_ENDPOINT. It is https://<account>.services.ai.azure.com/api/projects/<project>, for one of:",
       commands: [LIST_PROJECTS],
     };
   }

@@ -14,6 +14,7 @@ export interface Finding {
     | "content"
     | "content_table"
     | "project"
+    | "chat_judge"
     | "storage"
     | "queues"
     | "last_tick"

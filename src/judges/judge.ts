@@ -32,6 +32,8 @@ export interface Batch {
   subjects: Subject[];
   /** How many traces the daily cap has granted. */
   maxTraces: number;
+  /** A judge whose own calls do the judging starts none after this time, and leaves the rest to its next step. */
+  until: number;
   /** Set once the pipeline has given up: the judge must start nothing, and end all open work with this cause. */
   givenUp?: string;
   /** The results are stored already: only `unconfirmed` requests are left to look into. */
@@ -44,6 +46,8 @@ export interface Batch {
    * `prepaid` work is covered by the plan's own grant until midnight. Asking again under one key costs nothing.
    */
   charge(request: { key: string; traces: number; prepaid: boolean }): Promise<number | undefined>;
+  /** Sets how many tokens of `maxTokensPerDay` are taken under this key, and says whether the cap allows that. */
+  chargeTokens(key: string, tokens: number): Promise<boolean>;
   /** The ids of the service's runs that the window's stored summary rests on, if it has one. */
   publishedRuns(): Promise<string[]>;
   now: () => number;
@@ -80,6 +84,8 @@ export interface JudgeWaiting {
   /** For a person who waits, such as "Foundry is judging". */
   status: string;
   progress?: { done: number; total: number };
+  /** When to come back. Without it, the judge waits for its service and is polled with backoff. */
+  waitMs?: number;
   /** Some work has not begun, and cannot before this time. */
   blockedUntil?: number;
 }

@@ -133,6 +133,7 @@ export const resultSchema = openObject({
   outcome: z.enum(OUTCOMES),
   score: z.number().nullable(),
   reason: z.string().optional().describe("The judge's explanation; absent with storeContent off"),
+  kind: z.string().optional().describe("The sort of failure, in the chat judge's words; absent with storeContent off"),
   cause: z.string().optional().describe("Why it is errored or missing; never users' text"),
 });
 export type Result = z.infer<typeof resultSchema>;

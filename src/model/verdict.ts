@@ -13,6 +13,9 @@ export const verdictSchema = resultSchema.extend({
 });
 export type Verdict = z.infer<typeof verdictSchema>;
 
+/** Without the judge's words, which may quote the conversation. */
+export const withoutWords = ({ reason: _reason, kind: _kind, ...verdict }: Verdict): Verdict => verdict;
+
 /** All that a judge has said of one subject. It holds text only with `storeContent`. */
 export const judgedSchema = z.object({
   key: z.string(),

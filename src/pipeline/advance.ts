@@ -1,7 +1,14 @@
 // The second half of a window's way: step the plan's judges until they are done, publish, and remove the plan.
-import type { EvaluatorSetting } from "../config/evaluator-schema.ts";
-import { evaluatorsByJudge, type JudgeName } from "../config/evaluators.ts";
-import { type Batch, type CheckpointStore, ignoreGone, type JudgeDone, type JudgeWaiting, type Subject } from "../judges/judge.ts";
+import type { JudgeName } from "../config/evaluator-schema.ts";
+import { evaluatorsByJudge } from "../config/evaluators.ts";
+import {
+  type Batch,
+  type CheckpointStore,
+  ignoreGone,
+  type JudgeDone,
+  type JudgeWaiting,
+  type Subject,
+} from "../judges/judge.ts";
 import type { Interaction } from "../model/interaction.ts";
 import type { Summary } from "../model/results.ts";
 import { type Checkpoint, MAX_REASON_CHARS } from "../model/verdict.ts";
@@ -10,14 +17,16 @@ import { readSummary } from "../results/repository.ts";
 import { mapValues } from "../util/collections.ts";
 import { ServiceError } from "../util/errors.ts";
 import { shorten } from "../util/text.ts";
-import { DAY, HOUR, startOfDay } from "../util/time.ts";
-import { charge } from "./budget.ts";
+import { DAY, HOUR, MINUTE, startOfDay } from "../util/time.ts";
+import { charge, chargeTokens } from "./budget.ts";
 import { type ContentLoader, contentLoader, removeContent } from "./content.ts";
 import { markPlanned } from "./cursor.ts";
 import type { Job } from "./job.ts";
 import { checkpoints, type Plan, StoredPlan, withFixedSettings, withoutText, withTightenedSettings } from "./plan.ts";
 import { followUp, writeResults } from "./publish.ts";
 
+/** With the calls that are still in flight by then, a step ends within half of a function's ten minutes. */
+const SLICE_MS = MINUTE;
 /** How long a fault may keep a plan waiting. */
 const PLAN_LIFE_MS = 7 * DAY;
 /** How long after publishing an unanswered request may still take effect. */
@@ -27,9 +36,11 @@ export interface Waiting extends Partial<JudgeWaiting> {
   done: false;
   /** The message of a transient failure. */
   fault?: string;
-  /** The least wait that a service asked for. */
-  waitMs?: number;
 }
+
+/** A judge may say when to come back. After a fault, its `waitMs` is only the least that the service asked for. */
+export const nextDelayMs = ({ fault, waitMs }: Waiting, backoff: number): number =>
+  fault === undefined ? (waitMs ?? backoff) : Math.max(waitMs ?? 0, backoff);
 
 export type Advanced = Waiting | { done: true; summary: Summary | undefined };
 
@@ -42,11 +53,11 @@ export function waitAfter(error: unknown): Waiting {
 const readPlanSummary = (job: Job, { agent, window, run }: Plan) =>
   readSummary(job.results, agent.name, window.from, run);
 
-function buildBatch(job: Job, stored: StoredPlan, evaluators: EvaluatorSetting[], content: ContentLoader): Batch {
+function buildBatch(job: Job, stored: StoredPlan, content: ContentLoader, sliceMs: number): Batch {
   const { id, agent, run, kind, window, picks, grant, givenUp, publishedAt } = stored.plan;
   return {
     id,
-    agent: { ...agent, evaluators },
+    agent,
     window,
     subjects: picks.map((pick) => ({
       key: itemKey(pick),
@@ -56,6 +67,7 @@ function buildBatch(job: Job, stored: StoredPlan, evaluators: EvaluatorSetting[]
       wasRead: pick.pickedAs !== "listed" || pick.startedAt !== undefined,
     })),
     maxTraces: grant?.traces ?? 0,
+    until: job.now() + sliceMs,
     givenUp,
     published: publishedAt !== undefined,
     async load(subjects) {
@@ -70,6 +82,7 @@ function buildBatch(job: Job, stored: StoredPlan, evaluators: EvaluatorSetting[]
       const granted = await charge(job, stored.plan.agent, request);
       return granted.traces > 0 ? granted.day : undefined;
     },
+    chargeTokens: (key, tokens) => chargeTokens(job, stored.plan.agent, key, tokens),
     publishedRuns: async () =>
       (await readPlanSummary(job, stored.plan))?.value.foundryRuns.map(({ runId }) => runId) ?? [],
     now: job.now,
@@ -100,12 +113,11 @@ const checkpointStore = (stored: StoredPlan, judge: JudgeName): CheckpointStore 
     }),
 });
 
-async function stepJudges(job: Job, stored: StoredPlan, content: ContentLoader): Promise<(JudgeWaiting | JudgeDone)[]> {
-  const steps = [];
+async function stepJudges(job: Job, stored: StoredPlan, content: ContentLoader, sliceMs = SLICE_MS) {
+  const steps: (JudgeWaiting | JudgeDone)[] = [];
   for (const [name, evaluators] of stored.plan.grant ? evaluatorsByJudge(stored.plan.agent) : []) {
-    steps.push(
-      await job.judges[name].step(buildBatch(job, stored, evaluators, content), checkpointStore(stored, name)),
-    );
+    const batch = { ...buildBatch(job, stored, content, sliceMs), agent: { ...stored.plan.agent, evaluators } };
+    steps.push(await job.judges[name].step(batch, checkpointStore(stored, name)));
   }
   return steps;
 }
@@ -146,8 +158,9 @@ async function step(job: Job, stored: StoredPlan, options: AdvanceOptions): Prom
   let summary = existing?.value;
   if (stored.plan.publishedAt === undefined && (existing?.version ?? null) === replaces) {
     if (stored.plan.problem !== undefined) await stored.change((plan) => withFixedSettings(plan, job.agents));
-    const steps = await stepJudges(job, stored, content);
-    const waiting = steps.find((one) => !one.done);
+    const steps = await stepJudges(job, stored, content, options.sliceMs);
+    const open = steps.filter((one) => !one.done);
+    const waiting = open.find(({ waitMs }) => waitMs !== undefined) ?? open[0];
     if (waiting) return waiting;
     const outcomes = steps.filter((one) => one.done);
     summary = options.startOnly ? undefined : await writeResults(job, stored.plan, outcomes, content);
@@ -177,6 +190,8 @@ async function handleFailure(job: Job, stored: StoredPlan, error: unknown): Prom
 export interface AdvanceOptions {
   /** The picks' conversations, from a worker that has just read them. */
   interactions?: Interaction[];
+  /** For how long a judge may start calls. The timer gives 0, and so leaves that work to the queue. */
+  sliceMs?: number;
   /** Write no results yet: a caller with many plans finishes them in order. */
   startOnly?: boolean;
 }

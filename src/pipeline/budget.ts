@@ -1,4 +1,4 @@
-// The daily cap on judged traces: how it is shared among a day's windows, and the ledger that enforces it.
+// The daily caps: how judged traces are shared among a day's windows, and the ledger that holds them and tokens to it.
 import * as z from "zod";
 import type { Agent } from "../config/agent.ts";
 import { minimumTraces } from "../config/modes.ts";
@@ -77,6 +77,8 @@ const ledgerSchema = z.object({
   format: z.literal(1),
   day: z.number(),
   charges: z.array(z.object({ key: z.string(), traces: z.number(), live: windowSchema.optional() })),
+  /** Kept only under `maxTokensPerDay`. */
+  tokens: z.record(z.string(), z.number()).optional(),
 });
 export const ledgerDocument = defineDocument(ledgerSchema);
 type Ledger = z.infer<typeof ledgerSchema>;
@@ -125,6 +127,20 @@ export async function charge(job: Job, agent: Agent, request: ChargeRequest): Pr
   });
   const traces = stored?.charges.find((one) => one.key === key)?.traces ?? 0;
   return { traces: Math.min(traces, wanted), day: stored?.day ?? startOfDay(job.now()) };
+}
+
+/** Sets the tokens taken under a key, so that a repeated write changes nothing. Lowering them is always allowed. */
+export async function chargeTokens(job: Job, agent: Agent, key: string, tokens: number): Promise<boolean> {
+  const cap = agent.maxTokensPerDay;
+  if (cap === undefined) return true;
+  let allowed = false;
+  await updateDocument(job.state, ledgerKey(agent), ledgerDocument, (current) => {
+    const ledger = todaysLedger(current, job.now());
+    const { [key]: before = 0, ...others } = ledger.tokens ?? {};
+    allowed = tokens <= before || tokens + sumBy(Object.values(others), Number) <= cap;
+    return allowed && tokens !== before ? { ...ledger, tokens: { ...others, [key]: tokens } } : undefined;
+  });
+  return allowed;
 }
 
 /** What a backfill could still judge today. */

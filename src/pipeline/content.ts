@@ -30,7 +30,8 @@ export const contentDocument = defineDocument(contentSchema);
 const contentKey = ({ agent, run }: Plan, part: number): string =>
   CONTENT + planKey(agent.name, run).slice(PLANS.length, -".json".length) + (part > 0 ? `@${part}.json` : ".json");
 
-export const planKeyForContent = (key: string): string => PLANS + key.slice(CONTENT.length).replace(/@\d+\.json$/, ".json");
+export const planKeyForContent = (key: string): string =>
+  PLANS + key.slice(CONTENT.length).replace(/@\d+\.json$/, ".json");
 
 export interface WindowRead {
   agent: Agent;

@@ -2,12 +2,12 @@
 // once the window has its summary.
 import * as z from "zod";
 import { type Agent, agentSchema } from "../config/agent.ts";
-import { withJudgeSettings } from "../config/evaluators.ts";
+import { evaluatorsByJudge, withJudgeSettings } from "../config/evaluators.ts";
 import { migrateFoundryRuns } from "../judges/foundry/checkpoint.ts";
 import { BatchGoneError } from "../judges/judge.ts";
 import { defineDocument } from "../model/document.ts";
 import { checkCountsSchema, funnelSchema, itemSchema, summarySchema, versionTrafficSchema } from "../model/results.ts";
-import { type Checkpoint, checkpointSchema, type Judged } from "../model/verdict.ts";
+import { type Checkpoint, checkpointSchema, type Judged, withoutWords } from "../model/verdict.ts";
 import { readDocument, updateDocument } from "../storage/documents.ts";
 import { keySegment, type Store } from "../storage/store.ts";
 import { mapValues } from "../util/collections.ts";
@@ -130,15 +130,17 @@ export const checkpoints = (plan: Plan): Checkpoint[] => Object.values(plan.chec
  */
 export function withFixedSettings(plan: Plan, agents: Agent[]): Plan {
   const current = agents.find(({ name }) => name === plan.agent.name);
-  const mayChange = plan.kind !== "adhoc" && !checkpoints(plan).some(({ committed }) => committed);
-  const agent = current && mayChange ? withJudgeSettings(plan.agent, current) : plan.agent;
+  let { agent } = plan;
+  for (const judge of plan.kind === "adhoc" ? [] : evaluatorsByJudge(plan.agent).keys()) {
+    if (current) agent = withJudgeSettings(agent, current, judge, plan.checkpoints[judge]?.committed ?? false);
+  }
   return { ...plan, agent, problem: undefined };
 }
 
 export function withoutText(plan: Plan): Plan {
   const strip = ({ verdicts, seen, ...rest }: Judged): Judged => ({
     ...rest,
-    verdicts: mapValues(verdicts, (verdict) => ({ ...verdict, reason: undefined })),
+    verdicts: mapValues(verdicts, withoutWords),
     seen: seen && { ...seen, userText: undefined, answer: undefined },
   });
   return {
@@ -151,8 +153,11 @@ export function withoutText(plan: Plan): Plan {
 
 /** A lowered cap, and `storeContent` turned off, hold for waiting plans too. Gives the same plan if neither applies. */
 export function withTightenedSettings(plan: Plan, agents: Agent[]): Plan {
-  const { storeContent, maxTracesPerDay } = agents.find(({ name }) => name === plan.agent.name) ?? plan.agent;
-  const next = plan.agent.storeContent && !storeContent ? withoutText(plan) : plan;
+  const current = agents.find(({ name }) => name === plan.agent.name) ?? plan.agent;
+  const { storeContent, maxTracesPerDay, maxTokensPerDay = Infinity } = current;
+  let next = plan.agent.storeContent && !storeContent ? withoutText(plan) : plan;
+  if (maxTokensPerDay < (plan.agent.maxTokensPerDay ?? Infinity))
+    next = { ...next, agent: { ...next.agent, maxTokensPerDay } };
   if (maxTracesPerDay >= plan.agent.maxTracesPerDay) return next;
   // What the old cap granted must be asked for again.
   return { ...next, agent: { ...next.agent, maxTracesPerDay }, grant: next.grant && { ...next.grant, day: null } };

@@ -47,7 +47,8 @@ interface Draft extends Sample {
 const NOTHING: Sample = { pool: null, notes: [], picks: [], drawn: [] };
 const TOO_OLD = "This window was more than 7 days old when its turn came. `spotcheck backfill` can still judge it.";
 const NO_JUDGE =
-  "No judge is configured, so there are no scores. Set AZURE_AI_PROJECT_ENDPOINT and AZURE_AI_MODEL_DEPLOYMENT_NAME.";
+  "No judge is configured, so only the free checks are scored. For any chat model, set SPOTCHECK_JUDGE_URL and " +
+  "SPOTCHECK_JUDGE_MODEL; for Foundry, AZURE_AI_PROJECT_ENDPOINT and AZURE_AI_MODEL_DEPLOYMENT_NAME.";
 const FOUNDRY_SAMPLES =
   "Foundry chose this sample, so there is no funnel, check or estimate, and a trace near the window's edges may be " +
   "missed or judged twice.";
@@ -195,7 +196,8 @@ export async function previewSample(
   // This plan is never stored, and neither may its content be.
   const content = contentLoader(job, { ...plan, agent: { ...plan.agent, storeContent: false } }, interactions);
   const picks: Item[] = [];
-  for await (const pick of task.agent.storeContent ? addConversations(plan.picks, content) : plan.picks) picks.push(abridge(pick));
+  for await (const pick of task.agent.storeContent ? addConversations(plan.picks, content) : plan.picks)
+    picks.push(abridge(pick));
   const summary = buildSummary(plan, [], [], job.now(), []);
   return {
     summary: { ...summary, status: summary.status === "empty" ? "empty" : "planned" },

@@ -6,7 +6,7 @@ import { groupBy } from "../util/collections.ts";
 import { errorMessage, ServiceError } from "../util/errors.ts";
 import { backoffMs } from "../util/retry.ts";
 import { MINUTE, SECOND } from "../util/time.ts";
-import { advance, type Advanced, giveUpPlan } from "./advance.ts";
+import { advance, type Advanced, giveUpPlan, nextDelayMs } from "./advance.ts";
 import { CONTENT, planKeyForContent } from "./content.ts";
 import { markPlanned } from "./cursor.ts";
 import { type PollMessage, pollMessageDocument, type QueuedJob } from "./job.ts";
@@ -31,7 +31,8 @@ export async function pollLater(job: QueuedJob, message: PollMessage, step: Adva
   const { agent, run, polls } = message;
   if (step.fault) job.log("warn", { event: "problem", agent, run, message: `${step.fault} It will be tried again.` });
   const delay = backoffMs(polls, FIRST_DELAY_MS, LONGEST_DELAY_MS);
-  await job.polls.send({ ...message, polls: polls + 1 }, Math.max(delay, step.waitMs ?? 0));
+  const isOnSchedule = step.fault === undefined && step.waitMs !== undefined;
+  await job.polls.send({ ...message, polls: isOnSchedule ? 0 : polls + 1 }, nextDelayMs(step, delay));
 }
 
 async function readMessagePlan(job: QueuedJob, body: unknown): Promise<[PollMessage, StoredPlan | undefined]> {

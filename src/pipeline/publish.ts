@@ -29,12 +29,12 @@ function buildItems(plan: Plan, outcomes: JudgeDone[]): Item[] {
   const withResults = (pick: Item, judged: Judged[] = []): Item => {
     const verdicts = new Map(judged.flatMap((one) => Object.entries(one.verdicts)));
     const results = plan.agent.evaluators.map(({ name }): [string, Result] => {
-      const { outcome, score, reason, cause } = verdicts.get(name) ?? {
+      const { outcome, score, reason, kind, cause } = verdicts.get(name) ?? {
         outcome: "missing",
         score: null,
         cause: UNREAD,
       };
-      return [name, { outcome, score, reason, cause }];
+      return [name, { outcome, score, reason, kind, cause }];
     });
     return { ...judged[0]?.seen, ...pick, ...judged[0]?.delivery, results: Object.fromEntries(results) };
   };

@@ -9,7 +9,7 @@ import type { Checkpoint, Judged } from "../model/verdict.ts";
 import { ServiceError } from "../util/errors.ts";
 import { backoffMs } from "../util/retry.ts";
 import { describeWindow, isoTime, MINUTE, SECOND, startOfDay, type Window } from "../util/time.ts";
-import { advance, waitAfter, type Waiting } from "./advance.ts";
+import { advance, nextDelayMs, waitAfter, type Waiting } from "./advance.ts";
 import { preparePick } from "./content.ts";
 import type { Job } from "./job.ts";
 import type { StoredPlan } from "./plan.ts";
@@ -28,14 +28,15 @@ type Clock = Pick<Job, "now" | "progress">;
 export type Finished = { task: Task; summary: Summary; reused: boolean } | { task: Task; error: unknown };
 
 /** Waits for as long as the service asked, or leaves a longer wait to a later command. */
-async function pause({ now, progress }: Clock, { fault, waitMs = 0, blockedUntil = 0 }: Waiting, leastMs: number) {
+async function pause({ now, progress }: Clock, waiting: Waiting, backoff: number) {
+  const { fault, waitMs = 0, blockedUntil = 0 } = waiting;
   const until = Math.max(now() + waitMs, blockedUntil);
   if (until > now() + LONGEST_PAUSE_MS) {
     const cause = fault ?? "The judge has asked for a pause.";
     throw new ServiceError("transient", `${cause} Repeat the command after ${isoTime(until)} to go on.`);
   }
   if (fault) progress?.(`${fault} It will be tried again`);
-  await sleep(Math.max(waitMs, leastMs));
+  await sleep(nextDelayMs(waiting, backoff));
 }
 
 /** Steps at once, then with backoff. Gives up after several transient faults in a row. */
@@ -70,7 +71,7 @@ async function start(job: Job, task: Task): Promise<() => Promise<Finished>> {
     if ("summary" in planned) return async () => ({ task, summary: planned.summary, reused: true });
     const { stored, interactions } = planned;
     const step = await advance(job, stored, { interactions, startOnly: true });
-    if (!step.done) await pause(job, step, 0);
+    if (!step.done && step.fault) await pause(job, step, 0);
     return () =>
       finishPlan(job, task, stored).then(
         (summary) => ({ task, summary, reused: false }),
@@ -100,7 +101,7 @@ export async function judgeOnce(
   judge: Judge,
   { agent, window, interaction }: { agent: Agent; window: Window; interaction: Interaction },
   clock: Clock,
-): Promise<Pick<Judged, "verdicts" | "delivery"> & { tokens: number }> {
+): Promise<{ verdicts: Judged["verdicts"]; tokens: number }> {
   const checkpoint = {
     current: undefined as Checkpoint | undefined,
     async update(change: (stored: Checkpoint | undefined) => Checkpoint | undefined) {
@@ -115,10 +116,14 @@ export async function judgeOnce(
     id: `doctor-${randomUUID()}`,
     agent: { ...agent, runDeadlineHours: TRIAL_DEADLINE_HOURS },
     window,
-    subjects: [{ key: interaction.traceId, traceId: interaction.traceId, startedAt: interaction.startedAt, wasRead: true }],
+    subjects: [
+      { key: interaction.traceId, traceId: interaction.traceId, startedAt: interaction.startedAt, wasRead: true },
+    ],
     maxTraces: 1,
+    until: Infinity,
     load: async (subjects) => subjects.map((subject) => ({ ...subject, interaction: preparePick(interaction)[0] })),
     charge: async ({ prepaid }) => (prepaid || wasOutdated() ? startOfDay(clock.now()) : undefined),
+    chargeTokens: async () => true,
     publishedRuns: async () => [],
     now: clock.now,
     log() {},
@@ -126,5 +131,5 @@ export async function judgeOnce(
   const { judged, tokens } = await stepUntilDone<JudgeDone>(clock, agent.name, () =>
     judge.step(batch, checkpoint).catch(waitAfter),
   );
-  return { verdicts: judged[0]?.verdicts ?? {}, delivery: judged[0]?.delivery, tokens };
+  return { verdicts: judged[0]?.verdicts ?? {}, tokens };
 }

@@ -43,7 +43,7 @@ async function takeWindow(job: QueuedJob, task: Task, readDeadlineMs: number, tr
   try {
     const planned = await planWindow(job, { ...task, signal });
     if ("summary" in planned) return;
-    const step = await advance(job, planned.stored, { interactions: planned.interactions });
+    const step = await advance(job, planned.stored, { interactions: planned.interactions, sliceMs: 0 });
     await pollLater(job, pollMessage(planned.stored, 0), step);
   } catch (error) {
     const transient = error instanceof ServiceError && error.kind === "transient" ? error : undefined;

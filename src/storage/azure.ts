@@ -93,7 +93,9 @@ function blobStore(service: BlobServiceClient, name: string): Store {
       // Each piece of the download has the deadline, so a large blob or a slow reader does not run into it.
       const stop = new AbortController();
       const timer = setTimeout(() => stop.abort(), CALL_DEADLINE_MS).unref();
-      const { readableStreamBody } = await container.getBlobClient(key).download(0, undefined, { abortSignal: stop.signal });
+      const { readableStreamBody } = await container
+        .getBlobClient(key)
+        .download(0, undefined, { abortSignal: stop.signal });
       for await (const piece of readableStreamBody?.setEncoding("utf8") ?? []) {
         timer.refresh();
         yield String(piece);
@@ -125,7 +127,10 @@ function blobStore(service: BlobServiceClient, name: string): Store {
     if (blockIds.length === 0) return write(key, block, ifVersion);
     if (block) await stage(block);
     // Another writer's commit discards our blocks. The service then answers 400 or 412, and either is tried again.
-    return unless(CONDITION_FAILED, async () => (await blob.commitBlockList(blockIds, writeOptions(key, ifVersion))).etag);
+    return unless(
+      CONDITION_FAILED,
+      async () => (await blob.commitBlockList(blockIds, writeOptions(key, ifVersion))).etag,
+    );
   };
 
   return {

@@ -25,7 +25,15 @@ export type ErrorCode =
   | "project_needs_privileged_reader"
   | "no_deployment"
   | "no_traces"
-  | "outdated_eval";
+  | "outdated_eval"
+  // The chat judge
+  | "wrong_judge"
+  | "wrong_key"
+  | "needs_openai_user"
+  | "quota_spent"
+  | "content_filter"
+  | "too_long"
+  | "cut_off";
 
 interface ServiceErrorOptions extends ErrorOptions {
   code?: ErrorCode;

@@ -1,4 +1,5 @@
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
+import { startChat } from "../stand-ins/chat.ts";
 import { doctorWithServices, signInAsApp } from "./support.ts";
 
 signInAsApp();
@@ -65,4 +66,29 @@ test("a run whose start gets no answer is found by its name, and not paid for ag
 test.each(["run", "failed run"])("a project that wants deployment_name (at the %s) still passes", async (when) => {
   const { doctor } = await doctorWithServices({ foundry: { demandsDeploymentName: when } });
   expect((await doctor({}, "--judge-one")).passed).toBe(true);
+});
+
+test("a chat judge is tried without a Foundry project: its key for free, and its model with --judge-one", async () => {
+  const chat = await startChat({ key: "right" });
+  onTestFinished(() => chat.close());
+  const { doctor } = await doctorWithServices();
+  const env = { ...chat.env, AZURE_AI_PROJECT_ENDPOINT: "", SPOTCHECK_JUDGE_KEY: "right" };
+
+  const wrongKey = await doctor({ ...env, SPOTCHECK_JUDGE_KEY: "wrong" });
+  expect([wrongKey.failed, wrongKey.find("chat_judge").message]).toEqual([
+    ["chat_judge"],
+    expect.stringContaining("SPOTCHECK_JUDGE_KEY"),
+  ]);
+  const typo = await doctor({ ...env, SPOTCHECK_JUDGE_MODEL: "jugde" });
+  expect(typo.find("chat_judge")).toMatchObject({
+    status: "warning",
+    message: expect.stringContaining("Did you mean judge?"),
+  });
+  expect(chat.requests.filter(({ user }) => user)).toEqual([]);
+
+  const report = await doctor(env, "--judge-one");
+  expect([report.failed, report.find("judge").message]).toEqual([
+    [],
+    expect.stringContaining("intent_resolution passed"),
+  ]);
 });

@@ -3,9 +3,9 @@ import { simulate } from "./simulation/simulate.ts";
 
 const SEEDS_PER_TEST = 25;
 
-async function firstBreak(pattern, without) {
+async function firstBreak(pattern, without, judge?) {
   for (let seed = 0; seed < 100; seed++) {
-    const found = (await simulate(seed, { without })).broken.find((promise) => pattern.test(promise));
+    const found = (await simulate(seed, { without, judge })).broken.find((promise) => pattern.test(promise));
     if (found) return found;
   }
   return "nothing was caught";
@@ -22,12 +22,26 @@ describe("days of traffic under kills, pauses, lost answers and lost messages", 
     expect(paidRuns).toBeGreaterThan(SEEDS_PER_TEST * 5);
   });
 
+  test.for([0, 25])("keep both caps and repeat few calls with the chat judge, from seed %i", async (first) => {
+    let calls = 0;
+    for (let seed = first; seed < first + SEEDS_PER_TEST; seed++) {
+      const { broken, counts } = await simulate(seed, { judge: "chat" });
+      expect(broken, `seed ${seed}`).toEqual([]);
+      calls += counts["chat calls"] ?? 0;
+    }
+    expect(calls).toBeGreaterThan(SEEDS_PER_TEST * 20);
+  });
+
   test("a seed always gives the same history", async () => {
     expect(await simulate(7)).toEqual(await simulate(7));
   });
 });
 
 describe("the simulation can fail", () => {
+  test("without the conditional write, it sees chat calls paid for again", async () => {
+    expect(await firstBreak(/chat calls/, "conditional write", "chat")).toMatch(/paid for again/);
+  });
+
   test("without the run look-up, it sees a run started twice", async () => {
     expect(await firstBreak(/started twice/, "look-up")).toMatch(/started twice/);
   });

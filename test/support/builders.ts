@@ -37,6 +37,7 @@ export const anAgent = (overrides = {}) => ({
   evaluators: [{ name: "intent_resolution" }],
   projectEndpoint: "http://127.0.0.1:9/api/projects/test",
   judgeModel: "judge",
+  judgeConcurrency: 4,
   storeContent: true,
   rowsPerRun: 100,
   runDeadlineHours: 6,

@@ -5,8 +5,7 @@ import type { Judged } from "../../model/verdict.ts";
 import type { Store } from "../../storage/store.ts";
 import { sumBy } from "../../util/collections.ts";
 import { type ErrorCode, ServiceError } from "../../util/errors.ts";
-import { SECOND, type Window } from "../../util/time.ts";
-import type { Subject } from "../judge.ts";
+import { SECOND } from "../../util/time.ts";
 import {
   type FoundryClient,
   foundryClient,
@@ -21,25 +20,12 @@ import {
 import { type Category, diagnose } from "./diagnosis.ts";
 import { evalCache, evalDefinitions } from "./evals.ts";
 import { joinOutputItems, type OutputItem, outputItemSchema, wantsDeploymentName } from "./output-items.ts";
-import { buildRunBody } from "./run-body.ts";
+import { buildRunBody, type RunRequest } from "./run-body.ts";
 import type { RunInput } from "./run-inputs.ts";
 
 export interface RunRef {
   evalId: string;
   runId: string;
-}
-
-export interface RunRequest {
-  evalId: string;
-  /** Unique, so that the run can be found again. */
-  name: string;
-  agent: Agent;
-  batch: RunInput;
-  subjects: Subject[];
-  window: Window;
-  /** The most traces that Foundry may pick, where it samples. */
-  maxTraces: number;
-  now: number;
 }
 
 export interface RunState {

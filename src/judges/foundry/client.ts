@@ -1,13 +1,11 @@
 // HTTP calls to a Foundry project: the token, deadlines, paging, and what each kind of failure means.
-import { once } from "node:events";
-import { getBearerTokenProvider, type TokenCredential } from "@azure/identity";
-import OpenAI from "openai";
+import type { TokenCredential } from "@azure/identity";
 import { APIError } from "openai";
 import * as z from "zod";
-import { isRecord } from "../../util/collections.ts";
-import { type ErrorCode, errorMessage, type FailureKind, ServiceError } from "../../util/errors.ts";
+import { type ErrorCode, type FailureKind, ServiceError } from "../../util/errors.ts";
 import { parseRetryAfter } from "../../util/retry.ts";
 import { SECOND } from "../../util/time.ts";
+import { bearerTokenProvider, createOpenAiClient, describeNetworkFailure } from "../openai.ts";
 import { type Category, diagnose, NEEDS_ROLE } from "./diagnosis.ts";
 
 // Foundry's answers are in preview: a field that is absent, null, empty or of another type reads as undefined.
@@ -76,31 +74,17 @@ function toRejection(status: number, headers: Headers, body: unknown, purpose: C
   });
 }
 
-function findNetworkCode(error: unknown): string | undefined {
-  if (!isRecord(error)) return undefined;
-  return typeof error.code === "string" ? error.code : findNetworkCode(error.cause);
-}
-
-/** With these, no connection was ever made, so nothing can have been created. */
-const NEVER_SENT = /^(ECONNREFUSED|EAI_AGAIN|UND_ERR_CONNECT_TIMEOUT)$/;
-const WRONG_ADDRESS = /^ENOTFOUND$|CERT/;
-
 export function toServiceError(error: unknown, purpose: CallPurpose, timedOut: boolean): ServiceError {
   if (error instanceof APIError && typeof error.status === "number" && error.headers instanceof Headers) {
     return toRejection(error.status, error.headers, error.error, purpose);
   }
-  const failure = (kind: FailureKind, why: string, code?: ErrorCode) =>
-    new ServiceError(kind, `Foundry could not ${purpose.doing}: ${why}.`, { code });
-  if (timedOut) return failure(unansweredKind(purpose), "no whole answer came before the deadline");
-  const code = findNetworkCode(error);
-  if (code === undefined) return failure(unansweredKind(purpose), "its answer was lost or could not be read");
-  if (WRONG_ADDRESS.test(code)) return failure("setup", `${code}; ${CHECK_ENDPOINT}`, "wrong_project");
-  return failure(NEVER_SENT.test(code) ? "transient" : unansweredKind(purpose), `the connection failed with ${code}`);
+  const { kind, why } = describeNetworkFailure(error, timedOut);
+  const message = `Foundry could not ${purpose.doing}: ${why}${kind === "setup" ? `; ${CHECK_ENDPOINT}` : ""}.`;
+  if (kind === "setup") return new ServiceError(kind, message, { code: "wrong_project" });
+  return new ServiceError(kind === "transient" ? kind : unansweredKind(purpose), message);
 }
 
 export const CALL_DEADLINE_MS = 30 * SECOND;
-
-const SCOPE = "https://ai.azure.com/.default";
 
 /** A whole list may take this many calls' deadlines. */
 const DEADLINES_PER_LIST = 4;
@@ -126,49 +110,15 @@ export interface Page<Element> {
   last: boolean;
 }
 
-/** The client would take its address, keys, headers and logging of bodies from OPENAI_* variables. */
-function openAiClient(endpoint: string): OpenAI {
-  // No option turns this variable off, and it is read only here, synchronously.
-  const customHeaders = process.env.OPENAI_CUSTOM_HEADERS;
-  delete process.env.OPENAI_CUSTOM_HEADERS;
-  try {
-    return new OpenAI({
-      baseURL: `${endpoint.replace(/\/+$/, "")}/openai/v1`,
-      apiKey: "replaced on each call",
-      adminAPIKey: null,
-      organization: null,
-      project: null,
-      logLevel: "off",
-      // Its retries would repeat a paid POST and sleep for any Retry-After. The pipeline retries instead.
-      maxRetries: 0,
-      fetchOptions: { redirect: "manual" },
-    });
-  } finally {
-    if (customHeaders !== undefined) process.env.OPENAI_CUSTOM_HEADERS = customHeaders;
-  }
-}
-
 /** The only use of the `openai` client for Foundry. Its plain `get` and `post` outlive the deprecated `evals` methods. */
 export function foundryClient({ endpoint, credential, deadlineMs = CALL_DEADLINE_MS }: Project) {
-  const openAi = openAiClient(endpoint);
-  const bearerToken = getBearerTokenProvider(credential, SCOPE);
+  const openAi = createOpenAiClient(`${endpoint.replace(/\/+$/, "")}/openai/v1`);
+  const getToken = bearerTokenProvider(credential, "Foundry");
   const deadline = () => AbortSignal.timeout(deadlineMs);
-
-  /** Asked for apart from the call, so that a failure here is known to have sent nothing. */
-  async function tokenBefore(signal: AbortSignal): Promise<string> {
-    const token = signal.aborted
-      ? undefined
-      : await Promise.race([bearerToken(), once(signal, "abort")]).catch((error: unknown) => {
-          if (error instanceof ServiceError) throw error;
-          throw new ServiceError("setup", `Could not get a token for Foundry: ${errorMessage(error)}`);
-        });
-    if (typeof token === "string") return token;
-    throw new ServiceError("transient", "No token for Foundry came before the deadline.");
-  }
 
   async function send<Answer>(method: "get" | "post", call: Call<Answer>): Promise<Answer> {
     const { query, body, signal = deadline() } = call;
-    const headers = { authorization: `Bearer ${await tokenBefore(signal)}` };
+    const headers = { authorization: `Bearer ${await getToken(signal)}` };
     const path = `/${call.path.map(encodeURIComponent).join("/")}`;
     try {
       // A signal, as the client's own timeout ends once the headers have come.

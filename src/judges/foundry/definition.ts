@@ -5,6 +5,7 @@ import type { EvaluatorOfType, EvaluatorSetting } from "../../config/evaluator-s
 import { evaluatorModel, findBuiltIn, foundryName } from "../../config/evaluators.ts";
 import type { Mode } from "../../model/results.ts";
 import { isRecord } from "../../util/collections.ts";
+import { rubricPrompt } from "../rubric.ts";
 import type { RunInput } from "./run-inputs.ts";
 
 /** Microsoft's pages and samples disagree on the name of the judge's parameter. */
@@ -82,6 +83,17 @@ function rawCriterion(setting: EvaluatorOfType<"raw">, sentAs: Mode) {
 function buildCriterion(setting: EvaluatorSetting, agent: Agent, sentAs: Mode, judgeParameter: JudgeParameter) {
   const model = evaluatorModel(setting, agent);
   switch (setting.type) {
+    case "rubric": {
+      // Foundry would read braces in the user's criteria or examples as a placeholder.
+      const input = promptMessages(rubricPrompt(setting).replaceAll(/\{(?=\{)/g, "{ "), sentAs);
+      return {
+        type: "label_model",
+        model,
+        input,
+        labels: ["pass", "fail", "not_applicable"],
+        passing_labels: ["pass"],
+      };
+    }
     case "label_model": {
       const { type, prompt, labels, passingLabels } = setting;
       return { type, model, input: promptMessages(prompt, sentAs), labels, passing_labels: passingLabels };

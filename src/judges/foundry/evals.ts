@@ -5,9 +5,9 @@ import { defineDocument } from "../../model/document.ts";
 import { readDocument, updateDocument } from "../../storage/documents.ts";
 import { keySegment, type Store } from "../../storage/store.ts";
 import { digest } from "../../util/digest.ts";
-import type { RunRequest } from "./api.ts";
 import { type FoundryClient, isNotFound, maybeText, Rejection, withId } from "./client.ts";
 import { buildDefinition, type Definition, JUDGE_PARAMETERS, type JudgeParameter } from "./definition.ts";
+import type { RunRequest } from "./run-body.ts";
 import type { RunInput } from "./run-inputs.ts";
 
 /** Past this many definitions, an agent's oldest is forgotten, and made again if it is ever needed. */

@@ -16,7 +16,7 @@ import {
   type JudgeWaiting,
   type Subject,
 } from "../judge.ts";
-import type { FoundryApi, RunRef, RunRequest, RunState } from "./api.ts";
+import type { FoundryApi, RunRef, RunState } from "./api.ts";
 import {
   type FoundryProgress,
   fromCheckpoint,
@@ -27,6 +27,7 @@ import {
   toCheckpoint,
 } from "./checkpoint.ts";
 import { CALL_DEADLINE_MS } from "./client.ts";
+import type { RunRequest } from "./run-body.ts";
 import { type Routed, routeSubject, type RunInput, splitIntoRuns, type SplitOptions } from "./run-inputs.ts";
 
 /** After this long a step starts nothing more, and leaves the other runs to the next step. */

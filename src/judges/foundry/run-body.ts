@@ -2,13 +2,27 @@
 import type { Agent } from "../../config/agent.ts";
 import { FOUNDRY_LIMITS } from "../../config/modes.ts";
 import { ServiceError } from "../../util/errors.ts";
-import { HOUR, isoTime, SECOND } from "../../util/time.ts";
-import type { RunRequest } from "./api.ts";
+import { HOUR, isoTime, SECOND, type Window } from "../../util/time.ts";
+import type { Subject } from "../judge.ts";
 import { inlineRow, rowBytes } from "./inline-row.ts";
+import type { RunInput } from "./run-inputs.ts";
 
 /** The filter leaves out whatever lies within five minutes of an edge; Microsoft's pages pad the end by this much. */
 const END_PADDING_SECONDS = 600;
 const MAX_METADATA_LENGTH = 512;
+
+export interface RunRequest {
+  evalId: string;
+  /** Unique, so that the run can be found again. */
+  name: string;
+  agent: Agent;
+  batch: RunInput;
+  subjects: Subject[];
+  window: Window;
+  /** The most traces that Foundry may pick, where it samples. */
+  maxTraces: number;
+  now: number;
+}
 
 const unixSeconds = (ms: number): number => Math.floor(ms / SECOND);
 const fileContent = (items: object[]) => ({ type: "file_content", content: items.map((item) => ({ item })) });

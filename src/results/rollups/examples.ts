@@ -86,7 +86,11 @@ type AbridgedItem = Item & { steps?: Example["steps"] };
 /** The clone keeps a shortened text, which is a substring, from holding the whole text in memory. */
 export function abridgeItem(item: Item): AbridgedItem {
   const { messages: _messages, toolDefinitions: _toolDefinitions, answer: _answer, userText, ...rest } = item;
-  return structuredClone({ ...rest, userText: userText && shorten(userText, REQUEST_CHARS), steps: buildTranscript(item) });
+  return structuredClone({
+    ...rest,
+    userText: userText && shorten(userText, REQUEST_CHARS),
+    steps: buildTranscript(item),
+  });
 }
 
 export function toExample(summary: Summary, item: AbridgedItem): Example {

@@ -40,7 +40,11 @@ export interface TraceSource {
   /** Passes each interaction of the pool to `take` once, and keeps none. It throws rather than give a partial pool. */
   scan(request: ScanRequest, take: (interaction: Interaction) => void): Promise<ScanResult>;
   /** Passes `take` each of these traces that is found in window or horizon, in full and in any order, and keeps none. */
-  read(scope: TraceScope & { signal?: AbortSignal }, traceIds: string[], take: (interaction: Interaction) => void): Promise<void>;
+  read(
+    scope: TraceScope & { signal?: AbortSignal },
+    traceIds: string[],
+    take: (interaction: Interaction) => void,
+  ): Promise<void>;
 }
 
 /** Keeps the traces whose ids have the smallest SHA-256, as `hash_sha256` does in the Logs query. */

@@ -11,10 +11,19 @@ import { anAgent, anInteraction, say } from "../../support/builders.ts";
 export const WINDOW = { from: Date.parse("2026-12-01T00:00:00Z"), to: Date.parse("2026-12-01T01:00:00Z") };
 export const NOW = WINDOW.to + HOUR / 4;
 
-export const subjectOf = (interaction) => ({ key: interaction.traceId, traceId: interaction.traceId, startedAt: interaction.startedAt, interaction });
+export const subjectOf = (interaction) => ({
+  key: interaction.traceId,
+  traceId: interaction.traceId,
+  startedAt: interaction.startedAt,
+  interaction,
+});
 
 export const planInputs = (agent, picks, options) =>
-  splitIntoRuns(agent, picks.map((pick) => routeSubject(agent.mode, pick, options)), options);
+  splitIntoRuns(
+    agent,
+    picks.map((pick) => routeSubject(agent.mode, pick, options)),
+    options,
+  );
 
 export const subjects = (count, overrides = {}) =>
   Array.from({ length: count }, (_, n) => subjectOf(anInteraction({ n: n + 1, ...overrides })));
@@ -40,11 +49,7 @@ export async function setUp({ deadlineMs, ...options } = {}) {
   const newJudge = (overrides) => foundryApi({ ...project, state, ...overrides });
   const judge = newJudge();
 
-  async function requestFor(
-    agent = anAgent(),
-    picks = subjects(1),
-    batch = planInputs(agent, picks, { now: NOW })[0],
-  ) {
+  async function requestFor(agent = anAgent(), picks = subjects(1), batch = planInputs(agent, picks, { now: NOW })[0]) {
     const evalId = await judge.define(agent, batch);
     return {
       evalId,

@@ -127,6 +127,29 @@ function* noDoubleBill(world, { name, maxTracesPerDay }, summaries) {
   for (const _run of runs) world.count("paid runs");
 }
 
+function* noRepeatedChatCalls(world, { name, judgeConcurrency, maxTracesPerDay, maxTokensPerDay = Infinity }) {
+  const calls = world.chatCalls.filter(({ agent }) => agent === name);
+  const answered = groupBy(
+    calls.filter(({ lost }) => !lost),
+    ({ asked }) => asked,
+  );
+  // Of two answered calls for one verdict, one was wasted, by a worker that was killed, paused or could not save.
+  const wasted = [...answered.values()].flatMap((same) => {
+    const blamed = same.toSorted((a, b) => Number(b.worker.disturbed) - Number(a.worker.disturbed));
+    return blamed.slice(0, -1);
+  });
+  for (const [worker, own] of groupBy(wasted, (call) => call.worker)) {
+    for (const _call of own) world.count("repeated chat calls");
+    if (own.length > (worker.disturbed ? 2 * judgeConcurrency : 0))
+      yield `${own.length} chat calls were paid for again`;
+  }
+  for (const [day, ofDay] of groupBy(calls, ({ sentAt }) => utcDate(sentAt))) {
+    if (new Set(ofDay.map(({ answer }) => answer)).size > maxTracesPerDay) yield `the cap was passed on ${String(day)}`;
+    if (sumBy(ofDay, ({ tokens }) => tokens) > maxTokensPerDay) yield `the cap on tokens was passed on ${String(day)}`;
+  }
+  for (const _call of calls) world.count("chat calls");
+}
+
 function* nothingIsLeft(world, { name }, summaries) {
   for (const key of world.state.documents.keys()) if (/^(plans|content)\//.test(key)) yield `${key} is left over`;
   const [latest] = storedUnder(world.results, new RegExp(`^latest/${name}`));
@@ -136,7 +159,7 @@ function* nothingIsLeft(world, { name }, summaries) {
 export function brokenPromises(world) {
   return world.agents.flatMap((agent) => {
     const summaries = summariesOf(world, agent.name);
-    const checks = [noGap, lateSpansAreTold, everyPickEnds, noDoubleBill, nothingIsLeft];
+    const checks = [noGap, lateSpansAreTold, everyPickEnds, noDoubleBill, noRepeatedChatCalls, nothingIsLeft];
     return checks.flatMap((check) => [...check(world, agent, summaries)]);
   });
 }

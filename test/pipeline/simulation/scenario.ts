@@ -29,6 +29,8 @@ function trafficOf(dice, agent, firstNumber, end) {
       n: firstNumber + i,
       agentName: agent.name,
       userText: `${PRIVATE} question ${"abcdefghijklmnopqrstuvwxyz".slice(dice.upTo(20))}`,
+      // The chat judge is sent no trace id, so this is how its calls are told apart.
+      ...(agent.judge && { answer: `Answer ${firstNumber + i}.` }),
       startedAt: ingestedAt - dice.upTo(30 * MINUTE),
       failed: dice.chance(0.05),
       ...(dice.chance(0.2) && { obstacle: "earlier_turns" }),
@@ -38,7 +40,7 @@ function trafficOf(dice, agent, firstNumber, end) {
 }
 
 /** Days of traffic, settings, ticks and the odds of each fault, all from one seed. */
-export function scenarioOf(dice) {
+export function scenarioOf(dice, judge) {
   const outage = dice.oneOf(0, 0, 0, 0, 0, 0, 9 * HOUR, 9 * HOUR, 30 * HOUR, dice.chance(0.2) ? 8 * DAY : 3 * DAY);
   const outageFrom = START + dice.upTo(DAY);
   const end = START + 2 * DAY + outage;
@@ -54,6 +56,13 @@ export function scenarioOf(dice) {
       storeContent: dice.chance(0.7),
       runDeadlineHours: 3,
       evaluators: [{ name: "intent_resolution" }, { name: "violence" }],
+      ...(judge === "chat" && {
+        judge,
+        judgeUrl: "http://127.0.0.1:9/v1",
+        chatModel: name,
+        judgeConcurrency: dice.oneOf(1, 2),
+        maxTokensPerDay: dice.oneOf(undefined, 25_000),
+      }),
     }),
   );
 

@@ -21,9 +21,9 @@ const HANDLERS = {
 const MAX_DEQUEUES = 5;
 const LONGEST_CALM = 10 * DAY;
 
-function worldOf(seed, without) {
+function worldOf(seed, without, judge) {
   const dice = diceOf(seed);
-  const scenario = scenarioOf(dice);
+  const scenario = scenarioOf(dice, judge);
   const clock = timeline(START);
   const foundry = simulatedFoundry(dice, clock.now);
   const world = {
@@ -35,6 +35,7 @@ function worldOf(seed, without) {
     sources: new Map([...scenario.traffic].map(([name, traffic]) => [name, simulatedSource(traffic, clock.now)])),
     epoch: 0,
     frozen: new Set(),
+    chatCalls: [],
     logs: [],
     broken: [],
     plans: [],
@@ -109,8 +110,8 @@ function calmTick(world, ticksLeft) {
 }
 
 /** Plays one history through the real job code. `without` takes a safeguard out, to show that the checks can fail. */
-export async function simulate(seed, { without = "" } = {}) {
-  const world = worldOf(seed, without);
+export async function simulate(seed, { without = "", judge = "foundry" } = {}) {
+  const world = worldOf(seed, without, judge);
   const { clock, scenario } = world;
   world.send = (queue, message, delayMs) => send(world, queue, message, delayMs);
   for (const at of scenario.ticks) clock.at(at, () => spawn(world, tick));

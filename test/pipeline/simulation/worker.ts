@@ -1,7 +1,10 @@
+import { chatJudge } from "../../../src/judges/chat/chat-judge.ts";
 import { foundryJudge } from "../../../src/judges/foundry/foundry-judge.ts";
 import { ServiceError } from "../../../src/util/errors.ts";
 import { HOUR, MINUTE, SECOND } from "../../../src/util/time.ts";
 import { joinPieces } from "../../stand-ins/memory-store.ts";
+import { verdictText } from "../../stand-ins/chat.ts";
+import { PRIVATE } from "./scenario.ts";
 
 const transient = (what, retryAfterMs?) => new ServiceError("transient", what, { retryAfterMs });
 
@@ -13,11 +16,17 @@ export function workerJob(world, onDeath) {
   const { clock, dice, scenario, count } = world;
   const { epoch } = world;
   let dead = false;
-  const strikes = (fault) => world.stormy() && dice.chance(scenario.odds[fault]) && count(fault);
+  // Only a worker that something happened to may leave a paid chat call for another to repeat.
+  const worker = { disturbed: false };
+  const strikes = (fault) =>
+    world.stormy() &&
+    dice.chance(scenario.odds[fault]) &&
+    count(fault) &&
+    (fault === "serviceFault" || (worker.disturbed = true));
 
   function dies() {
     if (!dead && (epoch !== world.epoch || strikes("kill"))) {
-      dead = true;
+      dead = worker.disturbed = true;
       onDeath();
     }
     return dead;
@@ -86,6 +95,22 @@ export function workerJob(world, onDeath) {
     return call(effect, { travelMs: frozenMs });
   }
 
+  const chatApiFor = (_url, agent) => ({
+    complete({ system, user }) {
+      const sentAt = clock.now();
+      return call(() => {
+        if (world.stormy() && scenario.roleIsMissing(clock.now())) throw new ServiceError("setup", "The key is wrong.");
+        const fault = strikes("serviceFault") && dice.oneOf("429", "lost");
+        if (fault === "429") throw transient("429", 40 * SECOND);
+        const [answer] = /Answer \d+/.exec(user);
+        world.chatCalls.push({ agent, answer, asked: system + answer, worker, sentAt, lost: fault, tokens: 1000 });
+        if (fault) throw new ServiceError("indeterminate", "No answer.");
+        const content = verdictText(dice.chance(0.8) ? "pass" : "fail", `It says ${PRIVATE}.`, PRIVATE);
+        return { content, cutOff: false, tokens: 1000 };
+      });
+    },
+  });
+
   const { define, find, poll, collect, cancel } = world.foundry;
   const api = {
     start,
@@ -101,7 +126,7 @@ export function workerJob(world, onDeath) {
       const { scan, read } = world.sources.get(name);
       return { scan: onService(scan), read: onService(read) };
     },
-    judges: { foundry: foundryJudge(() => api) },
+    judges: { foundry: foundryJudge(() => api), chat: chatJudge(chatApiFor) },
     polls: { send: onStorage((message, delayMs) => world.send("polls", message, delayMs), true) },
     windows: { send: onStorage((message, delayMs) => world.send("windows", message, delayMs), true) },
     now: clock.now,

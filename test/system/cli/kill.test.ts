@@ -1,7 +1,8 @@
 import { execFile } from "node:child_process";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
+import { startChat, verdictText } from "../../stand-ins/chat.ts";
 import { cliWithServices } from "../../support/cli.ts";
 import { agentSpans } from "../../traces/logs/support.ts";
 
@@ -24,3 +25,18 @@ test.for(["createEval", "createRun", "getRun", "listItems"])(
     expect(cli.foundry.runs).toHaveLength(1);
   },
 );
+
+test("after SIGKILL, the chat judge goes on from its checkpoint and repeats at most twice the calls in flight", async () => {
+  const cli = await cliWithServices({ spans: agentSpans(40) });
+  const chat = await startChat({ delayMs: 20 });
+  onTestFinished(() => chat.close());
+  const args = [CLI, "run", "--traces", cli.traces, "--out", cli.out, "--json", "--judge-url", chat.url];
+  const run = () => promisify(execFile)(process.execPath, args, { cwd: cli.folder, env: cli.env });
+  const first = run();
+  chat.options.answer = ({ count }) => (count === 30 && first.child.kill("SIGKILL"), verdictText("pass"));
+  await expect(first).rejects.toMatchObject({ signal: "SIGKILL" });
+
+  const { stdout } = await run();
+  expect(JSON.parse(stdout)).toMatchObject({ status: "completed", evaluators: { intent_resolution: { passed: 40 } } });
+  expect(chat.requests.length).toBeLessThanOrEqual(40 + 2 * 4);
+});

@@ -1,0 +1,99 @@
+// Reads a verdict out of a chat model's answer. Judges quote the text that they judge, and that text may hold something
+// shaped like a verdict. So nothing is repaired and nothing has a default: in doubt, there is no verdict.
+import type { Verdict } from "../../model/verdict.ts";
+import { isRecord } from "../../util/collections.ts";
+import { asText, shorten } from "../../util/text.ts";
+import type { Decision, Prompt } from "./prompt.ts";
+
+type Answer = Record<string, unknown>;
+
+const MAX_KIND_LENGTH = 80;
+/** Far more than any limit on tokens allows. It bounds the time that the search for objects can take. */
+const MAX_ANSWER_LENGTH = 100_000;
+const FLAT_OBJECT = /\{(?:[^{}"]|"(?:[^"\\]|\\.)*")*\}/g;
+const THINKING_START = /<(think|thinking|reasoning)>/i;
+const UP_TO_THINKING_END = /^[^]*<\/(think|thinking|reasoning)>/i;
+
+/** Letters and digits alone, so that a quotation is recognised however it was spaced or escaped. */
+const normalize = (text: string): string =>
+  text
+    .replace(/\\+[nrt]/g, "")
+    .toLowerCase()
+    .replace(/[^\p{L}\p{N}]/gu, "");
+
+/** Each value that the text gives the field as JSON does, outside any string. */
+const fieldValues = (text: string, field: string): string[] =>
+  [...text.matchAll(new RegExp(String.raw`(?<!\\)"${field}"\s*:\s*"?([^",}]*)`, "g"))].map(([, value = ""]) => value);
+
+function parseObject(text: string, field: string): Answer | undefined {
+  try {
+    const value: unknown = JSON.parse(text);
+    // JSON.parse would silently take the last of two.
+    return isRecord(value) && field in value && fieldValues(text, field).length === 1 ? value : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+function findAnswer(content: string, { decision: { field }, user }: Prompt, complete: boolean): Answer | undefined {
+  let judged: string | undefined;
+  const isInJudgedText = (key: string, value: unknown): boolean =>
+    (judged ??= normalize(user)).includes(normalize(`${key}${asText(value)}`));
+  const isQuoted = (answer: Answer): boolean =>
+    isInJudgedText(field, answer[field]) && (answer.reason === undefined || isInJudgedText("reason", answer.reason));
+
+  const whole = parseObject(content, field);
+  if (whole) return isQuoted(whole) ? undefined : whole;
+  if (!complete || content.length > MAX_ANSWER_LENGTH) return undefined;
+
+  const text = content.replace(UP_TO_THINKING_END, "");
+  if (THINKING_START.test(text)) return undefined;
+  const hasExactShape = (answer: Answer): boolean =>
+    typeof answer.reason === "string" && Object.keys(answer).every((key) => ["reason", field, "kind"].includes(key));
+  const own = [...text.matchAll(FLAT_OBJECT)]
+    .map(([object]) => parseObject(object, field))
+    .filter((answer) => answer !== undefined)
+    .filter((answer) => hasExactShape(answer) && !isQuoted(answer));
+  // A value outside any whole object may be the judge's real one, in JSON that it broke.
+  const strays = fieldValues(text, field).filter((value) => !isInJudgedText(field, value));
+  const values = new Set([...own.map((answer) => asText(answer[field])), ...strays].map(normalize));
+  return values.size === 1 ? own.at(-1) : undefined;
+}
+
+function decide(value: unknown, decision: Decision): Pick<Verdict, "outcome" | "score"> | undefined {
+  if (decision.field === "score") {
+    if (typeof value !== "number" || value < decision.range[0] || value > decision.range[1]) return undefined;
+    return { outcome: value >= decision.threshold ? "passed" : "failed", score: value };
+  }
+  const given = asText(value).trim();
+  const label =
+    decision.values.find((one) => one === given) ??
+    decision.values.find((one) => one.toLowerCase() === given.toLowerCase());
+  if (label === undefined) return undefined;
+  if (decision.field === "verdict" && label === "not_applicable") return { outcome: "skipped", score: null };
+  return decision.passing.includes(label) ? { outcome: "passed", score: 1 } : { outcome: "failed", score: 0 };
+}
+
+/** `complete` is false where the model was cut off, so that only a whole JSON answer can be trusted. */
+export function readVerdict(content: string, prompt: Prompt, complete = true): Verdict | undefined {
+  const answer = findAnswer(content.trim(), prompt, complete);
+  const decided = answer && decide(answer[prompt.decision.field], prompt.decision);
+  if (!decided) return undefined;
+  const { reason, kind } = answer;
+  const failure = decided.outcome === "failed" && typeof kind === "string" && shorten(kind.trim(), MAX_KIND_LENGTH);
+  return { ...decided, ...(typeof reason === "string" && reason && { reason }), ...(failure && { kind: failure }) };
+}
+
+/** No model's context is smaller, so a lower count is not that of a prompt which was cut to fit. */
+const SMALLEST_CONTEXT = 500;
+
+/**
+ * Ollama cuts a prompt that is too long and answers as if it had not. The sign is its count of the prompt's tokens:
+ * well under one for each word, or just the size of a context, which is a power of two.
+ */
+export function wasPromptCut({ system, user }: Prompt, promptTokens: number): boolean {
+  if (promptTokens < SMALLEST_CONTEXT) return false;
+  const text = system + user;
+  const fillsContext = [promptTokens, promptTokens + 1].some((n) => n >= 2048 && Number.isInteger(Math.log2(n)));
+  return promptTokens < (fillsContext ? text.length / 3 : 0.8 * (text.match(/[\p{L}\p{N}]+/gu)?.length ?? 0));
+}

@@ -1,0 +1,275 @@
+// Calls an OpenAI-compatible chat endpoint: signs in, learns which request fields it refuses, and names each failure.
+// An endpoint's error message may quote the prompt or the key, so it is matched here and never passed on.
+import type { TokenCredential } from "@azure/identity";
+import { APIError } from "openai";
+import * as z from "zod";
+import { defineDocument } from "../../model/document.ts";
+import { readDocument } from "../../storage/documents.ts";
+import type { Store } from "../../storage/store.ts";
+import { isRecord } from "../../util/collections.ts";
+import { digest } from "../../util/digest.ts";
+import { type ErrorCode, type FailureKind, ServiceError } from "../../util/errors.ts";
+import { parseRetryAfter } from "../../util/retry.ts";
+import { asText } from "../../util/text.ts";
+import { MINUTE, SECOND } from "../../util/time.ts";
+import { bearerTokenProvider, createOpenAiClient, describeNetworkFailure } from "../openai.ts";
+import type { Prompt } from "./prompt.ts";
+
+/** Slow enough for a local model, and short enough that a queue function still ends well within its timeout. */
+const CALL_DEADLINE_MS = 2 * MINUTE;
+const SETUP_FAULT_MS = MINUTE;
+
+const AZURE_HOST = /\.(openai|services\.ai|cognitiveservices)\.azure\.com$/;
+
+export interface Completion {
+  content: string;
+  /** The model reached its limit of tokens. */
+  cutOff: boolean;
+  /** Why the endpoint answered without giving a verdict. */
+  declined?: "content_filter" | "refusal";
+  promptTokens?: number;
+  tokens?: number;
+}
+
+export interface ChatApi {
+  /** One paid call. A `permanent` failure concerns this prompt alone; an `indeterminate` one may have been billed. */
+  complete(prompt: Prompt, maxTokens: number, now: () => number): Promise<Completion>;
+}
+
+export interface ChatEndpoint {
+  url: string;
+  model: string;
+  key?: string;
+  credential: TokenCredential;
+  deadlineMs?: number;
+}
+
+const capabilitiesSchema = z.object({
+  format: z.literal(1).default(1),
+  responseFormat: z.enum(["json_schema", "json_object", "text"]).default("json_schema"),
+  temperature: z.boolean().default(true),
+  // Ollama ignores the newer name in silence, while a model that wants it says so. So the older one is tried first.
+  tokenLimit: z.enum(["max_tokens", "max_completion_tokens"]).default("max_tokens"),
+});
+type Capabilities = z.infer<typeof capabilitiesSchema>;
+export const capabilitiesDocument = defineDocument(capabilitiesSchema);
+
+const lenient = <T>(schema: z.ZodType<T>) => schema.optional().catch(undefined);
+const errorSchema = z
+  .object({
+    message: z.string().catch(""),
+    code: z.unknown().optional(),
+    type: lenient(z.string()),
+    param: lenient(z.string()),
+  })
+  .catch(({ value }) => ({ message: typeof value === "string" ? value : "" }));
+type EndpointError = z.infer<typeof errorSchema>;
+
+const completionSchema = z.object({
+  error: z.unknown().optional(),
+  choices: lenient(
+    z.array(
+      z.object({
+        finish_reason: lenient(z.string()),
+        error: z.unknown().optional(),
+        message: lenient(z.object({ content: lenient(z.string()), refusal: lenient(z.string()) })),
+      }),
+    ),
+  ),
+  usage: lenient(z.object({ prompt_tokens: z.int(), completion_tokens: z.int(), total_tokens: z.int() }).partial()),
+});
+
+/** The client keeps only a top-level `error`. Gemini puts its error in an array, and some servers use no wrapper. */
+const fetchWithWrappedErrors: typeof fetch = async (input, init) => {
+  const response = await fetch(input, init);
+  if (response.status < 400) return response;
+  const body: unknown = [await response.json().catch(() => undefined)].flat()[0];
+  const error = isRecord(body) ? (body.error ?? { message: JSON.stringify(body.detail), ...body }) : undefined;
+  return new Response(JSON.stringify({ error }), response);
+};
+
+const TOO_LONG =
+  /context[_ ](length|size|window)|maximum context|prompt is too long|too many tokens|token count.*exceeds/i;
+const FILTERED = /content_filter|content_policy|content management policy|ResponsibleAIPolicy|moderation/i;
+
+/** What to ask for in place of the field that the error objects to, if it objects to one. */
+function adapt(now: Capabilities, { param, message }: EndpointError): Capabilities | undefined {
+  const about = param ?? message;
+  if (now.temperature && about.includes("temperature")) return { ...now, temperature: false };
+  if (now.tokenLimit === "max_tokens" && /max_completion_tokens|unsupported.*max_tokens/i.test(message)) {
+    return { ...now, tokenLimit: "max_completion_tokens" };
+  }
+  if (now.responseFormat === "text" || !/response_format|json_schema|json_object/.test(`${param} ${message}`)) return;
+  return { ...now, responseFormat: now.responseFormat === "json_schema" ? "json_object" : "text" };
+}
+
+/** The endpoint answered with an error. */
+export class ChatRejection extends ServiceError {
+  body: EndpointError = { message: "" };
+}
+
+function classify(status: number, error: EndpointError, usesIdentity: boolean): [FailureKind, string, ErrorCode?] {
+  const codes = `${asText(error.code)} ${error.type}`;
+  const all = `${codes} ${error.message}`;
+  // By the code alone: Gemini words its per-minute limit as OpenAI words a spent quota.
+  if (status === 402 || codes.includes("insufficient_quota")) {
+    return ["setup", "its quota or credit is spent, and waiting will not help: add some", "quota_spent"];
+  }
+  if (status === 429) return ["transient", "it is at its rate limit"];
+  if (status !== 401 && FILTERED.test(all))
+    return ["permanent", "its content filter blocked the conversation", "content_filter"];
+  if (status === 413 || TOO_LONG.test(all))
+    return ["permanent", "the conversation is too long for the model", "too_long"];
+  if (status === 401 || status === 403 || /API key not valid|invalid_api_key/i.test(all)) {
+    return usesIdentity
+      ? [
+          "setup",
+          "Spotcheck's identity needs the role Cognitive Services OpenAI User on the account",
+          "needs_openai_user",
+        ]
+      : ["setup", "the key is wrong, missing or lacks access: check SPOTCHECK_JUDGE_KEY", "wrong_key"];
+  }
+  if (
+    status < 400 ||
+    status === 404 ||
+    status === 405 ||
+    error.param === "model" ||
+    codes.includes("model_not_found")
+  ) {
+    return [
+      "setup",
+      "no such model or route: check SPOTCHECK_JUDGE_MODEL, and SPOTCHECK_JUDGE_URL, which mostly ends in /v1",
+      "wrong_judge",
+    ];
+  }
+  return status >= 500 || status === 408 || status === 409
+    ? ["indeterminate", "it had an error of its own"]
+    : ["permanent", "it refused the request"];
+}
+
+function connect({ url, key, credential, deadlineMs = CALL_DEADLINE_MS }: ChatEndpoint) {
+  const openAi = createOpenAiClient(url, fetchWithWrappedErrors);
+  const { hostname, protocol } = new URL(url);
+  const isAzure = protocol === "https:" && AZURE_HOST.test(hostname);
+  const getToken = isAzure && !key ? bearerTokenProvider(credential, "the chat judge") : undefined;
+  const fail = (kind: FailureKind, why: string, code?: ErrorCode) =>
+    new ServiceError(kind, `The chat judge failed: ${why}.`, { code });
+
+  function reject(status: number, given: unknown, headers?: Headers): ChatRejection {
+    const body = errorSchema.parse(given);
+    const [kind, why, code] = classify(status, body, getToken !== undefined);
+    const options = { code, retryAfterMs: parseRetryAfter(headers) };
+    return Object.assign(new ChatRejection(kind, `The chat judge answered HTTP ${status}: ${why}.`, options), { body });
+  }
+
+  async function send(method: "get" | "post", path: string, body?: unknown): Promise<unknown> {
+    const signal = AbortSignal.timeout(deadlineMs);
+    const bearer = isAzure ? await getToken?.(signal) : key;
+    const headers = { authorization: bearer ? `Bearer ${bearer}` : null, "api-key": (isAzure && key) || null };
+    try {
+      return await openAi[method]<unknown>(path, { body, headers, signal });
+    } catch (error) {
+      if (error instanceof APIError && typeof error.status === "number" && error.headers instanceof Headers) {
+        throw reject(error.status, error.error, error.headers);
+      }
+      const { kind, why } = describeNetworkFailure(error, signal.aborted);
+      throw kind === "setup" ? fail(kind, `${why}; check SPOTCHECK_JUDGE_URL`, "wrong_judge") : fail(kind, why);
+    }
+  }
+
+  async function post(body: unknown): Promise<Completion> {
+    const { error, choices, usage } = completionSchema.catch({}).parse(await send("post", "/chat/completions", body));
+    const choice = choices?.[0];
+    // OpenRouter reports a failure after generation has begun as a 200.
+    const late = error ?? choice?.error;
+    if (late) throw reject(isRecord(late) && typeof late.code === "number" ? late.code : 500, late);
+    if (!choices) throw fail("setup", "its answer is no chat completion; check SPOTCHECK_JUDGE_URL", "wrong_judge");
+    const { prompt_tokens: promptTokens, completion_tokens: completionTokens = 0, total_tokens: total } = usage ?? {};
+    return {
+      content: choice?.message?.content ?? "",
+      cutOff: choice?.finish_reason === "length",
+      declined:
+        choice?.finish_reason === "content_filter"
+          ? "content_filter"
+          : choice?.message?.refusal
+            ? "refusal"
+            : undefined,
+      promptTokens,
+      tokens: total ?? (promptTokens && promptTokens + completionTokens),
+    };
+  }
+
+  return { send, post };
+}
+
+const buildBody = (model: string, { system, user, schema }: Prompt, maxTokens: number, can: Capabilities) => ({
+  model,
+  messages: [
+    { role: "system", content: system },
+    { role: "user", content: user },
+  ],
+  [can.tokenLimit]: maxTokens,
+  ...(can.temperature && { temperature: 0 }),
+  ...(can.responseFormat === "json_object" && { response_format: { type: "json_object" } }),
+  ...(can.responseFormat === "json_schema" && {
+    response_format: { type: "json_schema", json_schema: { name: "verdict", strict: true, schema } },
+  }),
+});
+
+export function chatApi(endpoint: ChatEndpoint, state: Store): ChatApi {
+  const { post } = connect(endpoint);
+  const key = `judges/${digest([endpoint.url, endpoint.model])}.json`;
+  let capabilities: Capabilities | undefined;
+  let hasAnswered = false;
+  let pause: { error: ServiceError; until: number } | undefined;
+  let firstCalls: Promise<unknown> = Promise.resolve();
+
+  /** For how long other calls, of any window, fail at once instead of meeting the same fault. */
+  function pauseAfter({ kind, retryAfterMs }: ServiceError): number {
+    if (kind === "setup") return SETUP_FAULT_MS;
+    return kind === "permanent" ? 0 : (retryAfterMs ?? (hasAnswered ? 0 : SECOND));
+  }
+
+  async function complete(prompt: Prompt, maxTokens: number, now: () => number): Promise<Completion> {
+    if (pause && now() < pause.until) {
+      const { error, until } = pause;
+      throw error.kind === "setup"
+        ? error
+        : new ServiceError("transient", error.message, { retryAfterMs: until - now() });
+    }
+    capabilities ??= (await readDocument(state, key, capabilitiesDocument))?.value ?? capabilitiesSchema.parse({});
+    const tried = capabilities;
+    try {
+      const completion = await post(buildBody(endpoint.model, prompt, maxTokens, tried));
+      hasAnswered = true;
+      return completion;
+    } catch (error) {
+      if (!(error instanceof ServiceError)) throw error;
+      const adapted =
+        error instanceof ChatRejection && !error.code && error.kind !== "transient" && adapt(tried, error.body);
+      if (!adapted) {
+        const until = now() + pauseAfter(error);
+        if (until > (pause?.until ?? 0)) pause = { error, until };
+        throw error;
+      }
+      capabilities = adapted;
+      await state.write(key, JSON.stringify(adapted));
+      return complete(prompt, maxTokens, now);
+    }
+  }
+
+  return {
+    // Calls go one at a time until one is answered, so that a wrong key or a refused field is met once, not by all.
+    async complete(...call) {
+      const first = firstCalls.then(() => (hasAnswered ? undefined : complete(...call)));
+      firstCalls = first.catch(() => {});
+      return (await first) ?? complete(...call);
+    },
+  };
+}
+
+/** The names of the endpoint's models, which cost nothing to list. */
+export async function listModels(endpoint: ChatEndpoint): Promise<string[]> {
+  const list = z.object({ data: z.array(z.object({ id: z.string() })) });
+  return list.safeParse(await connect(endpoint).send("get", "/models")).data?.data.map(({ id }) => id) ?? [];
+}

@@ -1,0 +1,230 @@
+import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { DEFAULT_EVALUATORS } from "../../../src/config/evaluator-schema.ts";
+import { listModels } from "../../../src/judges/chat/client.ts";
+import { createJudges } from "../../../src/judges/judges.ts";
+import { handlePoll } from "../../../src/pipeline/poll.ts";
+import { tick } from "../../../src/pipeline/tick.ts";
+import { sumBy } from "../../../src/util/collections.ts";
+import { lazyCredential } from "../../../src/util/credential.ts";
+import { DAY, SECOND } from "../../../src/util/time.ts";
+import { startChat, verdictText } from "../../stand-ins/chat.ts";
+import { audienceOf } from "../../stand-ins/token.ts";
+import { at, jobRig } from "../../support/job-rig.ts";
+
+/** The timer and the queue with a chat judge, and `traces` distinct traces in the window that is due. */
+async function chatRig(traces, { agent = {}, chat: options = {}, fields = {}, key } = {}) {
+  const chat = await startChat(options);
+  onTestFinished(() => chat.close());
+  const rig = await jobRig({ agent: { judge: "chat", judgeUrl: chat.url, chatModel: "judge", ...agent } });
+  /** As after a restart of the app: nothing is remembered but what was stored. */
+  const restart = (judgeKey) => {
+    const credential = lazyCredential(process.env);
+    rig.job.judges = createJudges({ credential, state: rig.job.state, judgeKey: { url: chat.url, key: judgeKey } });
+  };
+  restart(key);
+  rig.addTraces(traces, fields);
+  async function finish(time?) {
+    await rig.tickAndDrain(time);
+    const summary = (await rig.summaries()).at(-1);
+    return { summary, scores: summary?.evaluators.intent_resolution, items: summary && (await rig.itemsOf(summary)) };
+  }
+  const stored = () => JSON.stringify([[...rig.job.state.documents], [...rig.job.results.documents], rig.logs]);
+  return { ...rig, chat, restart, finish, stored };
+}
+
+const failing = (status, error, headers?) => ({ status, body: { error }, headers });
+const problem = async ({ job }) => JSON.parse((await job.state.read((await job.state.list("plans/"))[0])).text).problem;
+
+describe("a window", () => {
+  test("is judged on the queue, with one call for each pick and evaluator, and none for a tool evaluator with no tool", async () => {
+    const answer = ({ user }) =>
+      /order [12]\?/.test(user) ? verdictText("fail", "No date.", "vague answer") : verdictText("pass");
+    const rig = await chatRig(10, { agent: { evaluators: DEFAULT_EVALUATORS }, chat: { answer, delayMs: 30 } });
+    await tick(rig.job);
+    expect(rig.chat.requests).toEqual([]);
+    const { summary, scores, items } = await rig.finish();
+
+    expect([rig.chat.requests.length, rig.chat.load.peak, rig.foundry.requests]).toEqual([30, 4, []]);
+    expect(summary).toMatchObject({
+      status: "completed",
+      tokens: sumBy(rig.chat.requests, ({ tokens }) => tokens),
+      foundryRuns: [],
+    });
+    expect(scores).toMatchObject({ passed: 8, failed: 2, passRate: { estimate: 0.8 } });
+    expect(summary.evaluators.tool_call_accuracy.skipped).toBe(10);
+    expect(items[0].results.violence).toEqual({
+      outcome: "failed",
+      score: 0,
+      reason: "No date.",
+      kind: "vague answer",
+    });
+    expect(rig.chat.requests[0].headers.authorization).toBeUndefined();
+    expect(rig.stateKeys("plans/")).toEqual([]);
+  });
+
+  test("can use both judges, and a rubric on either", async () => {
+    const rubric = { type: "rubric", criteria: "Says {{nothing}} rude.", examples: [] };
+    const evaluators = [
+      { ...rubric, name: "here" },
+      { ...rubric, name: "there", judge: "foundry" },
+    ];
+    const rig = await chatRig(3, {
+      agent: { evaluators, maxTracesPerDay: 3, lookbackHours: 24 },
+      fields: { from: at("00:00") - DAY },
+    });
+    const { summary } = await rig.finish();
+    expect(summary.evaluators).toMatchObject({ here: { passed: 3 }, there: { passed: 3 } });
+    expect(rig.chat.requests.map(({ system }) => system.includes("{{nothing}}"))).toEqual([true, true, true]);
+    expect(rig.foundry.evals[0].testing_criteria).toMatchObject([
+      { type: "label_model", name: "there", passing_labels: ["pass"] },
+    ]);
+  });
+
+  test("with storeContent off stores neither reason nor kind", async () => {
+    const answer = () => verdictText("fail", "It said quokka.", "quokka talk");
+    const rig = await chatRig(3, { agent: { storeContent: false }, chat: { answer }, fields: { answer: "A quokka." } });
+    expect((await rig.finish()).scores.failed).toBe(3);
+    expect(rig.stored()).not.toContain("quokka");
+  });
+
+  test("goes in slices of a minute, each of which starts where the last ended", async () => {
+    const rig = await chatRig(12, { agent: { judgeConcurrency: 1 } });
+    rig.chat.options.answer = () => (rig.setClock(rig.job.now() + 14 * SECOND), verdictText("pass"));
+    const messages = await rig.tickAndDrain();
+    expect([messages.map(({ delayMs }) => delayMs), rig.chat.requests.length]).toEqual([[0, 0, 0], 12]);
+  });
+
+  test("is judged once though its message is delivered to two workers at once", async () => {
+    const rig = await chatRig(12, { chat: { delayMs: 10 } });
+    await tick(rig.job);
+    await Promise.all([1, 2].map(() => handlePoll(rig.job, rig.waiting[0].body)));
+    expect([(await rig.finish()).scores.passed, rig.chat.requests.length]).toEqual([12, 12]);
+  });
+});
+
+describe("an endpoint", () => {
+  test("teaches once what it refuses, also to a later process", async () => {
+    const rig = await chatRig(8, { chat: { refuses: ["json_schema", "json_object", "max_tokens", "temperature"] } });
+    await rig.finish();
+    rig.restart();
+    rig.addTraces(8, { from: at("10:00") });
+    expect((await rig.finish(at("11:15"))).scores.passed).toBe(8);
+    expect(rig.chat.requests.map(({ status }) => status)).toEqual([...Array(4).fill(400), ...Array(16).fill(200)]);
+    expect(Object.keys(rig.chat.requests.at(-1).body)).toEqual(["model", "messages", "max_completion_tokens"]);
+  });
+
+  test("with a wrong key costs one call, keeps the window until the key is right, and never stores it", async () => {
+    const rig = await chatRig(20, { chat: { key: "sk-right" }, key: "sk-wrong" });
+    expect([(await rig.finish()).summary, rig.chat.requests.length]).toEqual([undefined, 1]);
+    expect(await problem(rig)).toContain("SPOTCHECK_JUDGE_KEY");
+    expect(rig.stored()).not.toContain("sk-");
+    rig.restart("sk-right");
+    expect((await rig.finish(at("10:30"))).scores.passed).toBe(20);
+  });
+
+  test.for([
+    [failing(429, { code: "insufficient_quota", message: "Check your plan." }), /quota or credit is spent/],
+    [failing(402, { message: "No credit." }), /quota or credit is spent/],
+    [{ status: 400, body: [{ error: { code: 400, message: "API key not valid." } }] }, /SPOTCHECK_JUDGE_KEY/],
+    [{ status: 200, body: "<html>" }, /SPOTCHECK_JUDGE_URL/],
+    [{ status: 307, body: {}, headers: { location: "/elsewhere" } }, /SPOTCHECK_JUDGE_URL/],
+  ])("that answers %j holds the window after one call", async ([answer, cause]) => {
+    const rig = await chatRig(9, { chat: { answer: () => answer } });
+    expect([(await rig.finish()).summary, rig.chat.requests.length]).toEqual([undefined, 1]);
+    expect(await problem(rig)).toMatch(cause);
+  });
+
+  test("that does not know the model is tried again with the model that is set then", async () => {
+    const rig = await chatRig(2, { agent: { chatModel: "jugde" } });
+    await rig.finish();
+    expect(await problem(rig)).toContain("SPOTCHECK_JUDGE_MODEL");
+    rig.job.agents[0].chatModel = "judge";
+    expect((await rig.finish(at("10:30"))).scores.passed).toBe(2);
+  });
+
+  test.for([1, 5])("is left alone for its Retry-After, met at call %i, even by a new tick", async (limited) => {
+    const limit = failing(429, { message: "You exceeded your current quota" }, { "retry-after": "300" });
+    const rig = await chatRig(9, {
+      agent: { judgeConcurrency: 1 },
+      chat: { answer: ({ count }) => (count === limited ? limit : verdictText("pass")) },
+    });
+    await tick(rig.job);
+    await rig.drain(1);
+    rig.restart();
+    rig.setClock(at("10:19"));
+    await tick(rig.job);
+    await rig.drain(1);
+    expect(rig.chat.requests).toHaveLength(limited);
+    expect([(await rig.finish()).scores.passed, rig.chat.requests.length]).toEqual([9, 10]);
+  });
+
+  test.for([
+    [failing(400, { code: "content_filter", message: "Blocked: order 2" }), /content filter/, 1],
+    [{ content: "", finish: "content_filter" }, /content filter/, 1],
+    [failing(400, { code: "context_length_exceeded", message: "max_tokens plus order 2" }), /too long/, 1],
+    [failing(500, { type: "exceed_context_size_error", message: "order 2" }), /too long/, 1],
+    [{ status: 400, body: { message: "The maximum context length is 8" } }, /too long/, 1],
+    [{ content: verdictText("pass"), promptTokens: 512 }, /too long.*cut the prompt/, 1],
+    [{ refusal: "No: order 2" }, /refused/, 1],
+    ["It is good.", /no clear verdict/, 1],
+    [{ content: "", finish: "length" }, /limit of tokens/, 2],
+    [failing(500, { message: "order 2" }), /HTTP 500/, 3],
+    [{ status: 200, body: { error: { code: 502, message: "order 2" } } }, /HTTP 502/, 3],
+  ])("that answers %j for one pick errors that one alone", async ([bad, cause, calls]) => {
+    const answer = ({ user }) => (user.includes("order 2?") ? bad : verdictText("pass"));
+    const rig = await chatRig(6, { chat: { answer }, fields: { answer: "So it goes. ".repeat(300) } });
+    const { summary, scores } = await rig.finish();
+    expect(scores).toMatchObject({ passed: 5, failed: 0, errored: 1, cause: expect.stringMatching(cause) });
+    expect([summary.status, rig.chat.requests.length]).toEqual(["partial", 5 + calls]);
+    expect(JSON.stringify(summary)).not.toContain("order 2");
+  });
+
+  test("whose model reasons past the first limit is given a higher one from then on", async () => {
+    const answer = ({ body }) => (body.max_tokens > 3000 ? verdictText("pass") : { content: "", finish: "length" });
+    const rig = await chatRig(5, { agent: { judgeConcurrency: 1 }, chat: { answer } });
+    expect([(await rig.finish()).scores.passed, rig.chat.requests.length]).toEqual([5, 6]);
+  });
+
+  test.for([
+    ["https://shop.openai.azure.com/openai/v1", undefined, undefined, "https://ai.azure.com"],
+    ["https://shop.services.ai.azure.com/openai/v1", "k", "k", undefined],
+    ["https://openai.azure.com.example/v1", undefined, undefined, undefined],
+    ["http://shop.openai.azure.com/openai/v1", undefined, undefined, undefined],
+  ])("at %s with the key %s gets the api-key %s and a token for %s", async ([url, key, apiKey, audience]) => {
+    const chat = await startChat();
+    const realFetch = fetch;
+    vi.stubGlobal("fetch", (_url, init) => realFetch(`${chat.url}/models`, init));
+    onTestFinished(() => (vi.unstubAllGlobals(), chat.close()));
+    await listModels({ url, model: "judge", key, credential: lazyCredential(process.env) });
+    expect([chat.requests[0].headers["api-key"], audienceOf(chat.requests[0])]).toEqual([apiKey, audience]);
+  });
+
+  test("other than the one that the key was set for does not get it", async () => {
+    const rig = await chatRig(1);
+    rig.job.judges = createJudges({ state: rig.job.state, judgeKey: { url: "https://example.com/v1", key: "sk-1" } });
+    await rig.finish();
+    expect(rig.chat.requests.map(({ headers }) => headers.authorization)).toEqual([undefined]);
+  });
+});
+
+describe("the daily caps", () => {
+  test("maxTokensPerDay holds over windows and calls in flight, is used nearly whole, and starts afresh each day", async () => {
+    const rig = await chatRig(50, { agent: { maxTokensPerDay: 20_000, judgeConcurrency: 8 } });
+    const first = await rig.finish();
+    expect(first.summary.tokens).toSatisfy((tokens) => tokens > 15_000 && tokens <= 20_000);
+    expect(first.scores).toMatchObject({ passed: rig.chat.requests.length, missing: 50 - rig.chat.requests.length });
+    expect(first.summary.notes.join()).toContain("maxTokensPerDay (20000) left no room");
+
+    rig.addTraces(5, { from: at("10:00") });
+    expect((await rig.finish(at("11:15"))).summary).toMatchObject({ status: "skipped", tokens: 0 });
+    rig.addTraces(5, { from: at("10:00") + DAY });
+    expect((await rig.finish(at("11:15") + DAY)).scores.passed).toBe(5);
+  });
+
+  test("maxTracesPerDay holds for a plan that waited while it was lowered", async () => {
+    const rig = await chatRig(5);
+    await tick(rig.job);
+    rig.job.agents[0].maxTracesPerDay = 0;
+    expect([(await rig.finish()).summary.status, rig.chat.requests]).toEqual(["skipped", []]);
+  });
+});

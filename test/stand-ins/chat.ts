@@ -1,0 +1,78 @@
+// An OpenAI-compatible chat endpoint. Its refusals are shaped like those of the services that it stands for.
+import { json } from "node:stream/consumers";
+import { setTimeout as sleep } from "node:timers/promises";
+import { sendJson, serve } from "./loopback.ts";
+
+const invalid = (message, more = {}) => ({
+  status: 400,
+  body: { error: { message, param: null, code: null, ...more } },
+});
+
+export const verdictText = (verdict, reason = "It fits the request.", kind = "") =>
+  JSON.stringify({ reason, verdict, kind });
+
+function refusal(body, refuses) {
+  const format = body.response_format?.type;
+  if (refuses.includes(format)) return invalid(`This model has no 'response_format' of type '${format}'.`);
+  if (refuses.includes("max_tokens") && "max_tokens" in body) {
+    return invalid("Send 'max_completion_tokens' instead.", { param: "max_tokens", code: "unsupported_parameter" });
+  }
+  if (refuses.includes("temperature") && "temperature" in body) {
+    return invalid("Only the default is allowed.", { param: "temperature", code: "unsupported_value" });
+  }
+  return undefined;
+}
+
+/**
+ * `answer({ system, user, body, count })` gives the model's text, or `{ content, finish, refusal, promptTokens }`, or a
+ * whole HTTP answer as `{ status, body, headers }`. `options` may be changed while it runs.
+ */
+export async function startChat(given = {}) {
+  const options = { answer: () => verdictText("pass"), refuses: [], delayMs: 0, key: undefined, ...given };
+  const requests = [];
+  const load = { now: 0, peak: 0 };
+
+  async function respond(request, call) {
+    if (options.key && request.headers.authorization !== `Bearer ${String(options.key)}`) {
+      const error = { message: `Wrong key: ${request.headers.authorization}`, code: "invalid_api_key" };
+      return { status: 401, body: { error } };
+    }
+    if (request.url === "/v1/models") return { status: 200, body: { data: [{ id: "judge" }] } };
+    if (request.url !== "/v1/chat/completions") return { status: 404, body: "Not found" };
+    if (call.body.model !== "judge")
+      return { status: 404, body: { error: { code: "model_not_found", message: "No." } } };
+    const refused = refusal(call.body, options.refuses);
+    if (refused) return refused;
+
+    await sleep(options.delayMs);
+    const answer = await Promise.resolve(options.answer(call));
+    if (answer.status) return answer;
+    const {
+      content = null,
+      finish = "stop",
+      promptTokens,
+      ...rest
+    } = typeof answer === "string" ? { content: answer } : answer;
+    const prompt = promptTokens ?? Math.ceil((call.system.length + call.user.length) / 3);
+    call.tokens = prompt + 20;
+    const choices = [{ finish_reason: finish, message: { role: "assistant", content, ...rest } }];
+    return {
+      status: 200,
+      body: { choices, usage: { prompt_tokens: prompt, completion_tokens: 20, total_tokens: call.tokens } },
+    };
+  }
+
+  const server = await serve(async (request, response) => {
+    const body = request.method === "POST" ? await json(request) : { messages: [] };
+    const [system, user] = body.messages.map(({ content }) => content);
+    const call = { system, user, body, headers: request.headers, count: requests.length + 1, at: performance.now() };
+    requests.push(call);
+    load.peak = Math.max(load.peak, ++load.now);
+    const answer = await respond(request, call);
+    load.now--;
+    call.status = answer.status;
+    sendJson(response, answer.status, answer.body, answer.headers);
+  });
+  const url = `${server.url}/v1`;
+  return { ...server, url, env: { SPOTCHECK_JUDGE_URL: url, SPOTCHECK_JUDGE_MODEL: "judge" }, options, requests, load };
+}
