@@ -3,9 +3,14 @@ import { isRecord } from "../util/collections.ts";
 import { reportError, runProgram } from "./program.ts";
 import { openTerminal } from "./terminal.ts";
 
-// `spotcheck … | head` closes the pipe early. The work goes on, as it may have been paid for.
+let outputError = false;
+// `spotcheck … 2>&1 | head` closes both pipes early. The work goes on, as it may have been paid for.
+process.stderr.on("error", () => {});
 process.stdout.on("error", (error) => {
-  if (!isRecord(error) || error.code !== "EPIPE") throw error;
+  if (isRecord(error) && error.code === "EPIPE") return;
+  // Output that is lost in any other way, such as to a full disk, fails the command once its work is done.
+  if (!outputError) process.once("exit", () => (process.exitCode = reportError(error, terminal)));
+  outputError = true;
 });
 
 const terminal = openTerminal();

@@ -40,3 +40,15 @@ test("after SIGKILL, the chat judge goes on from its checkpoint and repeats at m
   expect(JSON.parse(stdout)).toMatchObject({ status: "completed", evaluators: { intent_resolution: { passed: 40 } } });
   expect(chat.requests.length).toBeLessThanOrEqual(40 + 2 * 4);
 });
+
+test("a backfill whose standard output and error are both closed finishes what it paid for", async () => {
+  const cli = await cliWithServices({ spans: agentSpans(5), foundry: { now: Date.now } });
+  const range = ["--from", "2026-12-01T09:00Z", "--to", "2026-12-01T11:00Z"];
+  const args = [CLI, "backfill", "--traces", cli.traces, "--out", cli.out, ...range];
+  const running = promisify(execFile)(process.execPath, args, { cwd: cli.folder, env: cli.env });
+  running.child.stdout.destroy();
+  running.child.stderr.destroy();
+  await running;
+  const latest = JSON.parse((await cli.results.read("latest/support.json")).text);
+  expect(latest.evaluators.intent_resolution.passed).toBe(5);
+});
