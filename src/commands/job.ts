@@ -12,11 +12,11 @@ import { finishTasks } from "../pipeline/run-tasks.ts";
 import { newestWindow } from "../pipeline/windows.ts";
 import { refreshReport } from "../report/report.ts";
 import type { TraceSource } from "../traces/sources/source.ts";
-import { digest } from "../util/digest.ts";
 import { errorMessage, UsageError } from "../util/errors.ts";
 import { lazyAdapter } from "../util/lazily.ts";
 import { memoize } from "../util/memoize.ts";
 import { MINUTE, type Window } from "../util/time.ts";
+import { nameAdhocRun } from "./adhoc-name.ts";
 import type { Context } from "./context.ts";
 import { loadSettings, type TraceOptions } from "./options.ts";
 
@@ -88,12 +88,6 @@ export const roundToMinutes = ({ from, to }: Window): Window => ({
   to: Math.ceil(to / MINUTE) * MINUTE,
 });
 
-/** Leaves out the settings that cannot change what is judged, so that changing one does not pay for the run again. */
-export function nameAdhocRun(agent: Agent, input: unknown): string {
-  const { floor: _floor, maxTracesPerDay: _cap, runDeadlineHours: _deadline, rowsPerRun: _rows, ...decisive } = agent;
-  return `adhoc-${digest([{ ...decisive, judgeConcurrency: undefined, maxTokensPerDay: undefined }, input])}`;
-}
-
 export function checkModeSuitsFiles(job: Job, { mode }: Agent): void {
   if (job.files === undefined || !judgeSamples(mode)) return;
   throw new UsageError(
@@ -105,7 +99,7 @@ export function checkModeSuitsFiles(job: Job, { mode }: Agent): void {
 export function createAdhocTask(job: CommandJob, agent: Agent): Task {
   checkModeSuitsFiles(job, agent);
   const window = job.filesWindow ?? newestWindow(agent, job.now());
-  return { agent, window, kind: "adhoc", run: nameAdhocRun(agent, [job.files, window]) };
+  return { agent, window, kind: "adhoc", run: nameAdhocRun(agent, { files: job.files, listed: false, scope: window }) };
 }
 
 export interface RunResult<T extends Summary = Summary> {

@@ -11,14 +11,14 @@ import type { Task } from "../pipeline/planning.ts";
 import type { IdList } from "../pipeline/sample.ts";
 import { dueTasks } from "../pipeline/tick.ts";
 import { newestWindow } from "../pipeline/windows.ts";
-import { findRun, summaryWindow, writeStatus } from "../results/repository.ts";
+import { findRun, hasSummary, summaryWindow, writeStatus } from "../results/repository.ts";
 import { errorMessage, UsageError } from "../util/errors.ts";
 import type { Window } from "../util/time.ts";
+import { type AdhocInput, nameAdhocRun, nameAsReleased } from "./adhoc-name.ts";
 import type { Context } from "./context.ts";
 import {
   type CommandJob,
   createAdhocTask,
-  nameAdhocRun,
   roundToMinutes,
   type RunCallbacks,
   type RunResult,
@@ -69,12 +69,23 @@ export async function run(
 
     let results: RunResult[];
     if (listed) results = await finish([await createListTask(context, job, listed)]);
-    else if (isAdhoc(options)) results = await finish(job.agents.map((agent) => createAdhocTask(job, agent)));
+    else if (isAdhoc(options))
+      results = await finish(await Promise.all(job.agents.map((agent) => findAdhocTask(job, agent))));
     else results = await runDueWindows(context, job, finish, onAgentError);
     await updateReport(job);
     if (errors.length > 0) throw new Error(errors.join("\n"));
     return results.map(({ summary }) => summary);
   });
+}
+
+/** Goes on under the name that release 0.1.0 gave the run, if that release began it. */
+async function findAdhocTask(job: CommandJob, agent: Agent): Promise<Task> {
+  const task = createAdhocTask(job, agent);
+  const released = nameAsReleased(agent, { files: job.files, listed: false, scope: task.window });
+  const wasBegun =
+    (await openPlanWindow(job.state, agent.name, released)) !== undefined ||
+    (await hasSummary(job.results, agent.name, task.window.from, released));
+  return wasBegun ? { ...task, run: released } : task;
 }
 
 /** Does what a tick does, and records each agent's status as a tick would. */
@@ -124,10 +135,15 @@ async function createListTask(context: Context, job: CommandJob, list: IdList): 
   const listed = "traceIds" in list ? { ...list, read } : list;
   const mode = "responseIds" in list ? "responses" : configured.mode === "inline" ? "inline" : "traces";
   const agent: Agent = { ...configured, mode, horizonHours: LIST_HORIZON_HOURS };
-  const name = nameAdhocRun(agent, [job.files, ("traceIds" in list ? list.traceIds : list.responseIds).toSorted()]);
+  const scope = ("traceIds" in list ? list.traceIds : list.responseIds).toSorted();
+  const input: AdhocInput = { files: job.files, listed: true, scope };
+  const task = { agent, kind: "adhoc", run: nameAdhocRun(agent, input), listed } as const;
+  for (const name of new Set([nameAsReleased(agent, input), task.run])) {
+    const window = await findEarlierWindow(job, agent.name, name);
+    if (window) return { ...task, run: name, window };
+  }
   const recent = roundToMinutes({ from: newestWindow(agent, job.now()).from, to: job.now() });
-  const window = (await findEarlierWindow(job, agent.name, name)) ?? job.filesWindow ?? recent;
-  return { agent, window, kind: "adhoc", run: name, listed };
+  return { ...task, window: job.filesWindow ?? recent };
 }
 
 /** A list has no window of its own, so a repeated command takes the one that its first run was given. */

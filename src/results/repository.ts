@@ -78,6 +78,9 @@ export const skipUnreadable = <T>(read: Promise<T>, problems: string[]): Promise
 export const readSummary = (results: Store, agent: string, from: number, run: string) =>
   readDocument(results, `${runPrefix(agent, from, run)}summary.json`, summaryDocument);
 
+export const hasSummary = async (results: Store, agent: string, from: number, run: string): Promise<boolean> =>
+  (await results.version(`${runPrefix(agent, from, run)}summary.json`)) !== undefined;
+
 export const readSummaryAt = async (results: Store, key: string): Promise<Summary | undefined> =>
   (await readDocument(results, key, summaryDocument))?.value;
 

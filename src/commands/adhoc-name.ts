@@ -1,0 +1,84 @@
+// Names an adhoc run by its input and by the settings that can change its result. A run that is found under its name is
+// not paid for again, so a name must survive both a change to any other setting and a release that adds one.
+import { type Agent, DEFAULTS } from "../config/agent.ts";
+import { chosenJudge, evaluatorsByJudge } from "../config/evaluators.ts";
+import { judgeSamples } from "../config/modes.ts";
+import { digest } from "../util/digest.ts";
+
+export interface AdhocInput {
+  /** The digest of the trace files, if they are read instead of Application Insights. */
+  files: string | undefined;
+  /** The picks are given, by a list of ids or by a stored run, so nothing is sampled. */
+  listed: boolean;
+  /** The window, or what identifies the given picks. */
+  scope: unknown;
+}
+
+type Rule = (agent: Agent, input: AdhocInput) => boolean;
+const always: Rule = () => true;
+const never: Rule = () => false;
+const withPool: Rule = ({ mode }, { listed }) => !listed && !judgeSamples(mode);
+const unlessChatOnly: Rule = (agent) => evaluatorsByJudge(agent).has("foundry") || !agent.judgeUrl;
+
+/**
+ * When each setting can change what a run picks, judges or stores. A new setting does not compile until it is listed
+ * here. Whatever its rule, it changes no name while it has its default.
+ */
+const AFFECTS_RESULT: Record<keyof Agent, Rule> = {
+  name: always,
+  match: always,
+  mode: always,
+  seed: always,
+  evaluators: always,
+  storeContent: always,
+  judgeUrl: always,
+  chatModel: always,
+  projectEndpoint: unlessChatOnly,
+  judgeModel: unlessChatOnly,
+  maxTraces: (_, { listed }) => !listed,
+  randomShare: withPool,
+  maxPool: withPool,
+  // The window of a file holds all its spans, so the horizon adds none.
+  horizonHours: ({ mode }, { files, listed }) => listed || (files === undefined && !judgeSamples(mode)),
+  appInsightsResourceId: (_, { files }) => files === undefined,
+  traceSourceType: ({ mode }) => mode === "smart-filter",
+  // These two only choose the window, which is part of the input.
+  lookbackHours: never,
+  settleMinutes: never,
+  // Each evaluator enters the name with the judge that it ends up with.
+  judge: never,
+  judgeConcurrency: never,
+  maxTokensPerDay: never,
+  maxTracesPerDay: never,
+  rowsPerRun: never,
+  runDeadlineHours: never,
+  floor: never,
+};
+
+/** Release 0.1.0 put these keys into every name, whatever their values. Stored names depend on this list as it is. */
+const RELEASED_KEYS = new Set(
+  (
+    "name match mode lookbackHours settleMinutes horizonHours maxTraces randomShare maxPool seed evaluators " +
+    "projectEndpoint appInsightsResourceId judgeModel storeContent traceSourceType"
+  ).split(" "),
+);
+
+function buildName(agent: Agent, input: AdhocInput, counts: (key: keyof Agent) => boolean): string {
+  const defaults: Partial<Agent> = DEFAULTS;
+  const evaluators = agent.evaluators.map((one) => ({
+    ...one,
+    judge: chosenJudge(one, agent) === "chat" ? "chat" : undefined,
+  }));
+  const settings = (Object.keys(AFFECTS_RESULT) as (keyof Agent)[]).flatMap((key) => {
+    const value = counts(key) ? { ...agent, evaluators }[key] : defaults[key];
+    return RELEASED_KEYS.has(key) || digest([value]) !== digest([defaults[key]]) ? [[key, value]] : [];
+  });
+  return `adhoc-${digest([Object.fromEntries(settings), [input.files, input.scope]])}`;
+}
+
+export const nameAdhocRun = (agent: Agent, input: AdhocInput): string =>
+  buildName(agent, input, (key) => AFFECTS_RESULT[key](agent, input));
+
+/** The name under which release 0.1.0 stored the same run. It differs where a setting that has no effect is set. */
+export const nameAsReleased = (agent: Agent, input: AdhocInput): string =>
+  buildName(agent, input, (key) => RELEASED_KEYS.has(key) || AFFECTS_RESULT[key](agent, input));
