@@ -19,6 +19,7 @@ function formatWord(word: Word): string {
 export const formatCommand = (words: Word[]): string => words.map(formatWord).join(" ");
 
 export const LOGS_READER = "Log Analytics Reader";
+export const DATA_READER = "Log Analytics Data Reader";
 export const PRIVILEGED_READER = "Privileged Monitoring Data Reader";
 
 /** The role Foundry User is given by its id, because some tenants still call it Azure AI User. */
@@ -55,6 +56,12 @@ function grantCaller(caller: Caller | undefined, role: string, scope: Word): str
 export const grantOnTraces = (caller: Caller | undefined, role: string, resourceId: string): string =>
   grantCaller(caller, role, withLeadingSlash(resourceId));
 
+const findWorkspace = (resourceId: string): Word =>
+  lookUpProperty(withLeadingSlash(resourceId), "properties.WorkspaceResourceId");
+
+export const grantOnWorkspace = (caller: Caller | undefined, role: string, resourceId: string): string =>
+  grantCaller(caller, role, findWorkspace(resourceId));
+
 export const grantOnFoundry = (caller: Caller | undefined, endpoint: string): string =>
   grantCaller(caller, FOUNDRY_USER_ID, { outputOf: findAccount(endpoint, "id") });
 
@@ -69,10 +76,7 @@ export function grantProject(endpoint: string, role: string, resourceId: string)
     outputOf: findAccount(endpoint, "id"),
     followedBy: endpoint.slice(endpoint.lastIndexOf("/projects/")),
   };
-  const scopes = [
-    withLeadingSlash(resourceId),
-    lookUpProperty(withLeadingSlash(resourceId), "properties.WorkspaceResourceId"),
-  ];
+  const scopes = [withLeadingSlash(resourceId), findWorkspace(resourceId)];
   return scopes.map((scope) => grant(lookUpProperty(project, "identity.principalId"), false, role, scope));
 }
 

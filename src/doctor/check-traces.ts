@@ -8,7 +8,14 @@ import { logsSource, surveyTraces, type TraceSurvey } from "../traces/sources/lo
 import { groupBy, sumBy } from "../util/collections.ts";
 import { ServiceError } from "../util/errors.ts";
 import { HOUR } from "../util/time.ts";
-import { grantOnTraces, LIST_APP_INSIGHTS, LOGS_READER, PRIVILEGED_READER } from "./az.ts";
+import {
+  DATA_READER,
+  grantOnTraces,
+  grantOnWorkspace,
+  LIST_APP_INSIGHTS,
+  LOGS_READER,
+  PRIVILEGED_READER,
+} from "./az.ts";
 import { asFailure, type CheckContext, type Finding } from "./finding.ts";
 
 const TRACES_TRIED = 20;
@@ -69,14 +76,19 @@ function describeAgents(context: CheckContext, subject: string, survey: TraceSur
   const names = [...groupBy(survey.agents, ({ name }) => name)].filter(([name]) => name);
   if (names.length === 0) {
     const advice = "Try a longer --hours, and check that the agents export to this resource.";
-    const silent = survey.spans === 0 ? " Without a role on it, a resource can look empty too:" : "";
+    const silent =
+      survey.spans === 0
+        ? " Without a role, a resource can look empty too. The second is for a workspace in DataActionsOnly mode:"
+        : "";
     const message = `No agent was seen ${describePeriod(context)}. ${emptyWindowNote({}, survey)} ${advice}${silent}`;
     return {
       check: "agents",
       subject,
       status: "failed",
       message,
-      commands: silent ? [grantOnTraces(context.caller, LOGS_READER, subject)] : [],
+      commands: silent
+        ? [grantOnTraces(context.caller, LOGS_READER, subject), grantOnWorkspace(context.caller, DATA_READER, subject)]
+        : [],
     };
   }
   const listed = names

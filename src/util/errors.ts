@@ -18,6 +18,7 @@ export type ErrorCode =
   | "wrong_resource"
   | "needs_logs_reader"
   | "needs_privileged_reader"
+  | "wrong_table_plan"
   // Judges
   | "wrong_project"
   | "needs_foundry_user"

@@ -52,6 +52,15 @@ test("with nothing set, it says how to find the resource and calls nobody", asyn
   expect(logs.requests).toEqual([]);
 });
 
+test("a resource that looks empty gets the command for a workspace in DataActionsOnly mode too", async () => {
+  const { doctor, logs } = await doctorWithServices();
+  logs.settings.now = () => 0;
+  expect((await doctor()).find("agents").commands).toEqual([
+    grantToApp("Log Analytics Reader", logs.resourceId),
+    expect.stringMatching("'Log Analytics Data Reader' --scope .*WorkspaceResourceId"),
+  ]);
+});
+
 test("without a token it reports that one cause and not the failures that follow from it", async () => {
   const { doctor } = await doctorWithServices();
   const report = await doctor({ IDENTITY_HEADER: "" });

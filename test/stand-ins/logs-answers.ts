@@ -16,6 +16,22 @@ export const STATUS_ANSWERS = {
   429: refusal(429, "ThrottledError", "Too many requests"),
 };
 
+/** Microsoft's page on errors gives 403, and not 401, for a token that is meant for another resource. */
+export const WRONG_AUDIENCE = refusal(
+  403,
+  "InvalidTokenError",
+  "The provided authentication is not valid for this resource",
+  {
+    code: "SignatureVerificationFailed",
+    message: "Could not validate the request",
+  },
+);
+
+export const BASIC_TABLE = refusal(400, "BadArgumentError", "The request had some invalid properties", {
+  code: "UnsupportedApiQueryValidationError",
+  message: "Query of Basic Logs table is not supported with this API.",
+});
+
 const partialError = (code, message) => ({
   code: "PartialError",
   message: "There were some errors when processing your query.",

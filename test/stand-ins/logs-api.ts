@@ -11,7 +11,7 @@ import { MINUTE, SECOND } from "../../src/util/time.ts";
 import { loopbackCertificate } from "./certificate.ts";
 import { INGESTED_AT, KustoError, runKusto } from "./kusto/run-kusto.ts";
 import { SCHEMAS } from "./kusto/schemas.ts";
-import { PARTIAL_ERRORS, refusal, buildResult, STATUS_ANSWERS } from "./logs-answers.ts";
+import { BASIC_TABLE, PARTIAL_ERRORS, refusal, buildResult, STATUS_ANSWERS, WRONG_AUDIENCE } from "./logs-answers.ts";
 import { CONTENT_COLUMNS, ingested, rowsOfSpan } from "./logs-rows.ts";
 import { serve } from "./loopback.ts";
 import { audienceOf } from "./token.ts";
@@ -28,6 +28,8 @@ const DEFAULTS = {
   renameContentColumn: (name) => name,
   /** Tables that the caller may not read. They look empty. */
   deniedTables: [],
+  /** Tables on the Basic plan. A query that reads one is refused, in a fuzzy union too. */
+  basicTables: [],
   maxRows: 500_000,
   maxBytes: 64_000_000,
   queriesPer30Seconds: 200,
@@ -84,7 +86,7 @@ function buildPermissions({ resourceId, deniedTables }) {
 function findRefusal(request, settings) {
   const [, resourceId] = /^\/v1(\/subscriptions\/.*)\/query$/.exec(request.url) ?? [];
   if (request.method !== "POST" || !resourceId) return refusal(404, "PathNotFoundError", "The path does not exist");
-  if (audienceOf(request) !== settings.audience) return STATUS_ANSWERS[401];
+  if (audienceOf(request) !== settings.audience) return audienceOf(request) ? WRONG_AUDIENCE : STATUS_ANSWERS[401];
   if (resourceId.toLowerCase() !== settings.resourceId.toLowerCase()) return STATUS_ANSWERS[404];
   if (!request.headers["content-type"]?.startsWith("application/json")) return refusal(415, "BadType", "Send JSON");
   const odd = request.headers.prefer?.split(/,\s*/).find((one) => !PREFERENCE.test(one));
@@ -99,6 +101,7 @@ export async function startLogsApi(options = {}) {
   let running = 0;
 
   function evaluate({ query, timespan }, headers, fault) {
+    if (settings.basicTables.some((table) => query.includes(`${String(table)} | `))) return BASIC_TABLE;
     const key = JSON.stringify([query, timespan]);
     const cacheable = headers["cache-control"] !== "no-store";
     const age = performance.now() - cache.get(key)?.at;

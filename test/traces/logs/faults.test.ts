@@ -49,6 +49,28 @@ describe("a partial result", () => {
   });
 });
 
+describe("a table on the Basic plan", () => {
+  it("costs only the events if it is the traces table, and one refused query", async () => {
+    const { api, scan } = await logsWithTraces(3);
+    const whole = await scan();
+    api.settings.basicTables = ["traces"];
+    expect(await scan()).toEqual({ ...whole, notes: [expect.stringMatching(/AppTraces.*Analytics plan/)] });
+    expect(api.requests.filter(({ status }) => status === 400)).toHaveLength(1);
+  });
+
+  it("is not taken for the traces table if it is the content table", async () => {
+    const { scan } = await logsWithTraces(3, { basicTables: ["genAIContent"] });
+    expect(await scan()).toMatchObject({ found: 3, notes: [expect.not.stringContaining("AppTraces")] });
+  });
+
+  it("is named as the cause, and no role, if it holds the spans", async () => {
+    const { scan } = await logsWithTraces(1, { basicTables: ["dependencies"] });
+    const error = await catchFailure(scan());
+    expect(error).toMatchObject({ kind: "setup", code: "wrong_table_plan" });
+    expect(error.message).not.toContain("role");
+  });
+});
+
 describe("a setup failure", () => {
   it("names the role on 403, and is not tried again", async () => {
     const { api, scan } = await logsWithTraces(1);

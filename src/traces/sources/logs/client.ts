@@ -91,6 +91,7 @@ export function createLogsClient(options: LogsOptions): LogsClient {
 }
 
 const Cause = z.object({
+  code: z.string().optional().catch(undefined),
   message: z.string().optional(),
   get innererror() {
     return Cause.optional();
@@ -103,15 +104,19 @@ const HttpError = z.object({
     .object({
       headers: z.custom<{ get(name: string): string | undefined }>(),
       parsedBody: z
-        .object({ error: z.object({ innerError: Cause }) })
+        .object({ error: z.object({ code: z.string().optional(), innerError: Cause.optional() }) })
         .optional()
         .catch(undefined),
     })
     .optional(),
 });
 
-const innermostMessage = (cause: z.infer<typeof Cause>): string | undefined =>
-  cause.innererror ? innermostMessage(cause.innererror) : cause.message;
+/** Outermost first. */
+const listCauses = (cause: z.infer<typeof Cause> | undefined): z.infer<typeof Cause>[] =>
+  cause ? [cause, ...listCauses(cause.innererror)] : [];
+
+/** The service gives this code for a table on the Basic or Auxiliary plan, which only its search API reads. */
+const WRONG_PLAN = "UnsupportedApiQueryValidationError";
 
 export const missingRoleError = (what: string, resourceId: string, cause?: unknown): ServiceError =>
   new ServiceError(
@@ -132,10 +137,17 @@ export function toServiceError(error: unknown, resourceId: string): ServiceError
     return new ServiceError("transient", `Log Analytics gave no usable answer: ${errorMessage(error)}`, options);
 
   const { statusCode: status, response } = http;
-  if (status === 403) return missingRoleError("the traces (HTTP 403)", resourceId, error);
-  if (status === 401) {
+  const causes = listCauses(response?.parsedBody?.error.innerError);
+  const codes = [response?.parsedBody?.error.code, ...causes.map(({ code }) => code)];
+  if (status === 401 || codes.includes("InvalidTokenError")) {
     const advice = "Check that SPOTCHECK_LOGS_AUDIENCE suits SPOTCHECK_LOGS_ENDPOINT, and the identity's tenant.";
-    return new ServiceError("setup", `Log Analytics did not accept the token (HTTP 401). ${advice}`, options);
+    return new ServiceError("setup", `Log Analytics did not accept the token (HTTP ${status}). ${advice}`, options);
+  }
+  if (status === 403) return missingRoleError("the traces (HTTP 403)", resourceId, error);
+  if (codes.includes(WRONG_PLAN)) {
+    const advice = "Put AppRequests and AppDependencies on the Analytics plan.";
+    const message = `Log Analytics cannot query a table on the Basic or Auxiliary plan (HTTP ${status}). ${advice}`;
+    return new RejectedQueryError("setup", message, { ...options, code: "wrong_table_plan" });
   }
   if (status === 404) {
     const advice = "Check APPINSIGHTS_RESOURCE_ID, or the agent's appInsightsResourceId.";
@@ -145,8 +157,7 @@ export function toServiceError(error: unknown, resourceId: string): ServiceError
     });
   }
   if (status >= 400 && status < 500 && status !== 408 && status !== 429) {
-    const reason =
-      (response?.parsedBody && innermostMessage(response.parsedBody.error.innerError)) ?? errorMessage(error);
+    const reason = causes.at(-1)?.message ?? errorMessage(error);
     // A table that the caller may not read can be reported as an unknown name. `setup` keeps the window for a retry.
     const advice = `If it names a table, give this identity the role Log Analytics Reader on ${resourceId}.`;
     return new RejectedQueryError("setup", `Log Analytics refused a query (HTTP ${status}): ${reason} ${advice}`, {
@@ -228,7 +239,8 @@ export async function runWithRetries<T>(attempt: (signal: AbortSignal) => Promis
   }
 }
 
-export type RunQuery = (kql: string) => Promise<QueryResult>;
+/** A query that reads the traces table is given as a function, so that it can be asked for without that table. */
+export type RunQuery = (kql: string | ((withEvents: boolean) => string)) => Promise<QueryResult>;
 
 const SPAN_TABLE = /^(app)?(requests|dependencies)$/i;
 const EVENT_TABLE = /^(app)?traces$/i;
@@ -236,6 +248,10 @@ const EVENT_TABLE = /^(app)?traces$/i;
 const EVENTS_DENIED =
   "This identity may not read the traces table, so messages that an agent logs as events are missing. " +
   "Give it the role Log Analytics Reader on the Application Insights resource.";
+
+const EVENTS_ON_WRONG_PLAN =
+  "The table AppTraces is on the Basic or Auxiliary plan, which cannot be queried, so messages that an agent logs " +
+  "as events are missing. If your agents log them that way, put it on the Analytics plan.";
 
 /**
  * Returns a function that runs the queries of one read. A table that the caller may not read looks empty, so it checks
@@ -248,8 +264,21 @@ export function createQueryRunner(
 ): { runQuery: RunQuery; notes: Set<string> } {
   const timespan = eventTimes(ingested.from, Math.max(ingested.to, Date.now()));
   const notes = new Set<string>();
+  const send = (kql: string) => client.query({ kql, timespan }, signal);
+
+  /** The error does not name the table, so only a query that succeeds without it shows that it was the cause. */
+  async function sendWithEvents(build: (withEvents: boolean) => string): Promise<QueryResult> {
+    if (notes.has(EVENTS_ON_WRONG_PLAN)) return send(build(false));
+    return send(build(true)).catch(async (error: unknown) => {
+      if (!(error instanceof ServiceError && error.code === "wrong_table_plan")) throw error;
+      const result = await send(build(false));
+      notes.add(EVENTS_ON_WRONG_PLAN);
+      return result;
+    });
+  }
+
   const runQuery: RunQuery = async (kql) => {
-    const result = await client.query({ kql, timespan }, signal);
+    const result = await (typeof kql === "string" ? send(kql) : sendWithEvents(kql));
     const denied = result.deniedTables.find((table) => SPAN_TABLE.test(table));
     if (denied) throw missingRoleError(`the table ${denied}`, client.resourceId);
     if (result.deniedTables.some((table) => EVENT_TABLE.test(table))) notes.add(EVENTS_DENIED);

@@ -66,7 +66,7 @@ export async function listTraces(runQuery: RunQuery, selection: TraceSelection):
   };
   let traces: ListedTrace[] = [];
   for (;;) {
-    const result = await runQuery(listingKql(selection, page)).catch((error: unknown) => {
+    const result = await runQuery((withEvents) => listingKql(selection, page, withEvents)).catch((error: unknown) => {
       if (!(error instanceof RejectedQueryError && page.measuresContent)) throw error;
     });
     if (!result || result.partial) {
@@ -170,7 +170,7 @@ export async function fetchInteractions(
 
   /** Passes on the whole batch, or passes on none of it and returns why the result was partial. */
   async function tryBatch(batch: ListedTrace[]): Promise<QueryResult["partial"]> {
-    const spanRows = await runQuery(spansKql(getTraceIds(batch), since));
+    const spanRows = await runQuery((withEvents) => spansKql(getTraceIds(batch), since, withEvents));
     if (spanRows.partial) return spanRows.partial;
     const content = await queryContent(batch);
     if (content?.partial) return content.partial;

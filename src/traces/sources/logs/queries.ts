@@ -49,23 +49,27 @@ export interface ListingPage {
 }
 
 /** Measures the rows and characters that fetching each trace of the pool would return. */
-function sizesKql(since: number, measuresContent: boolean): string {
+function sizesKql(since: number, measuresContent: boolean, withEvents: boolean): string {
   const from = (table: string): string => `${table} | ${ingestedSince(since)}`;
   const length = CONTENT_SIZE_COLUMNS.map((name) => `strlen(tostring(column_ifexists(${quote(name)}, "")))`).join(
     " + ",
   );
   return `union${measuresContent ? " isfuzzy=true" : ""}${unionOperands([
     ...SPAN_TABLES.map((table) => `${from(table)} | project operation_Id, customDimensions, copies = 0, copied = 0`),
-    `${from("traces")} | ${MESSAGE_EVENT} | project operation_Id, customDimensions, message`,
+    ...(withEvents ? [`${from("traces")} | ${MESSAGE_EVENT} | project operation_Id, customDimensions, message`] : []),
     ...(measuresContent ? [`${from(CONTENT_TABLE)} | project operation_Id, copies = 1, copied = ${length}`] : []),
   ])}
   | where operation_Id in (poolIds)
-  | summarize rowCount = count(), chars = sum(strlen(tostring(customDimensions)) + strlen(message)),
+  | summarize rowCount = count(), chars = sum(strlen(tostring(customDimensions))${withEvents ? " + strlen(message)" : ""}),
       contentRows = sum(copies), contentChars = sum(copied) by operation_Id`;
 }
 
 /** Returns one row of totals, with an empty `operation_Id`, and one row of sizes for each trace of the page. */
-export function listingKql(selection: TraceSelection, { size, afterHash, measuresContent }: ListingPage): string {
+export function listingKql(
+  selection: TraceSelection,
+  { size, afterHash, measuresContent }: ListingPage,
+  withEvents = true,
+): string {
   const { match, window, since, earlierReads, traceIds } = selection;
   const late = lateSpansKql(window, earlierReads);
   const isNew = `began >= ${datetime(window.from)}`;
@@ -83,7 +87,7 @@ let pool = interactions
   | project operation_Id, startedAt, weight, digest = hash_sha256(operation_Id)${isAfter}
   | top ${size} by digest asc;
 let poolIds = pool | project operation_Id;
-let sizes = ${sizesKql(since, measuresContent)};
+let sizes = ${sizesKql(since, measuresContent, withEvents)};
 let listed = union pool, sizes
   | summarize digest = max(digest), startedAt = max(startedAt), weight = max(weight), rowCount = max(rowCount),
       chars = max(chars), contentRows = max(contentRows), contentChars = max(contentChars) by operation_Id;
@@ -91,12 +95,13 @@ union totals, listed`;
 }
 
 /** Fetches every span and message event of these traces, however late it arrived. */
-export function spansKql(traceIds: string[], since: number): string {
+export function spansKql(traceIds: string[], since: number, withEvents = true): string {
   const from = (table: string): string => `${table} | where operation_Id in (ids) | ${ingestedSince(since)}`;
+  const events = `${from("traces")} | ${MESSAGE_EVENT} | project timestamp, operation_Id, operation_ParentId, message, customDimensions`;
   return `let ids = dynamic([${quoteList(traceIds)}]);
 union${unionOperands([
     ...SPAN_TABLES.map((table) => `${from(table)} | project ${SPAN_COLUMNS}, customDimensions`),
-    `${from("traces")} | ${MESSAGE_EVENT} | project timestamp, operation_Id, operation_ParentId, message, customDimensions`,
+    ...(withEvents ? [events] : []),
   ])}`;
 }
 
