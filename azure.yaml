@@ -1,4 +1,8 @@
 name: spotcheck
+requiredVersions:
+  # Before 1.24.1, `azd down` also deletes the resource groups that a template only refers to, which here hold your
+  # Foundry project and your Application Insights resource (Azure/azure-dev issue 2916).
+  azd: ">= 1.24.1"
 services:
   job:
     project: .

@@ -8,15 +8,26 @@ param environmentName string = 'spotcheck'
 @description('A region that offers Flex Consumption.')
 param location string
 
-@description('Resource id of the existing Foundry project: /subscriptions/.../accounts/<account>/projects/<project>.')
-param projectId string
+@description('Resource id of the existing Foundry project, if one judges: /subscriptions/.../accounts/<account>/projects/<project>.')
+param projectId string = ''
 
 @description('Resource id of the existing Application Insights resource that holds the traces.')
 param appInsightsId string
 
 @description('Name of the model deployment that judges.')
-@minLength(1)
-param judgeModel string
+param judgeModel string = ''
+
+@description('SPOTCHECK_JUDGE_URL: the base URL of an OpenAI-compatible API that judges.')
+param judgeUrl string = ''
+
+@description('SPOTCHECK_JUDGE_MODEL: its model.')
+param chatModel string = ''
+
+@description('Resource id of the Key Vault secret that holds SPOTCHECK_JUDGE_KEY: .../vaults/<vault>/secrets/<secret>.')
+param judgeKeyId string = ''
+
+@description('Resource id of the Azure OpenAI account behind judgeUrl, for the job to call with its own identity.')
+param judgeAccountId string = ''
 
 @description('SPOTCHECK_AGENTS: names, or objects of settings.')
 @minLength(1)
@@ -48,7 +59,7 @@ param alertEmail string = ''
 @minValue(1)
 param retentionDays int = 90
 
-@description('The most instances that the app scales to.')
+@description('The most instances that each function scales to.')
 @minValue(1)
 @maxValue(1000)
 param maxInstances int = 4
@@ -60,7 +71,7 @@ param readProtectedContent bool = false
 @allowed(['job-and-project', 'job', 'nobody'])
 param grantRolesTo string = 'job-and-project'
 
-@description('A { projectId, appInsightsId } for each further pair that the settings of an agent name.')
+@description('An { appInsightsId } for each further resource that the settings of an agent name, with its projectId if any.')
 param furtherSources array = []
 
 @description('Object ids of the users, groups and apps that may read results.')
@@ -114,10 +125,28 @@ module alerts 'modules/alerts.bicep' = {
   }
 }
 
-module project 'modules/project.bicep' = {
+module project 'modules/project.bicep' = if (!empty(projectId)) {
   scope: group
   name: 'project'
   params: { projectId: projectId }
+}
+
+var projectEndpoint = empty(projectId) ? '' : project.outputs.endpoint
+
+module judgeKey 'modules/secret.bicep' = if (!empty(judgeKeyId)) {
+  scope: group
+  name: '${name}-judge-key'
+  params: { id: judgeKeyId, jobPrincipalId: identity.outputs.principalId, grantRole: grantRolesTo != 'nobody' }
+}
+
+module judgeAccount 'roles/judge.bicep' = if (!empty(judgeAccountId) && grantRolesTo != 'nobody') {
+  scope: group
+  name: '${name}-judge'
+  params: {
+    accountId: judgeAccountId
+    principalId: identity.outputs.principalId
+    roleId: loadJsonContent('roles/ids.json')['Cognitive Services OpenAI User']
+  }
 }
 
 var sources = union([{ projectId: projectId, appInsightsId: appInsightsId }], furtherSources)
@@ -129,7 +158,7 @@ module roles 'roles/source.bicep' = [
     scope: group
     name: '${name}-source-${index}'
     params: {
-      projectId: source.projectId
+      projectId: source.?projectId ?? ''
       appInsightsId: source.appInsightsId
       jobPrincipalId: identity.outputs.principalId
       includeProject: grantRolesTo == 'job-and-project'
@@ -156,8 +185,11 @@ module app 'modules/app.bicep' = {
     defaults: union(readProtectedContent ? { storeContent: false } : {}, defaults)
     webhookUrl: webhookUrl
     settings: {
-      AZURE_AI_PROJECT_ENDPOINT: project.outputs.endpoint
+      AZURE_AI_PROJECT_ENDPOINT: projectEndpoint
       AZURE_AI_MODEL_DEPLOYMENT_NAME: judgeModel
+      SPOTCHECK_JUDGE_URL: judgeUrl
+      SPOTCHECK_JUDGE_MODEL: chatModel
+      SPOTCHECK_JUDGE_KEY: empty(judgeKeyId) ? '' : judgeKey.outputs.reference
       APPINSIGHTS_RESOURCE_ID: appInsightsId
       TRACE_LOOKBACK_HOURS: lookbackHours
       SPOTCHECK_SCHEDULE: schedule
@@ -169,6 +201,6 @@ module app 'modules/app.bicep' = {
 
 output AZURE_RESOURCE_GROUP string = group.name
 output AZURE_FUNCTION_APP_NAME string = app.outputs.name
-output AZURE_AI_PROJECT_ENDPOINT string = project.outputs.endpoint
+output AZURE_AI_PROJECT_ENDPOINT string = projectEndpoint
 output SPOTCHECK_STORAGE string = storage.outputs.name
 output JOB_PRINCIPAL_ID string = identity.outputs.principalId

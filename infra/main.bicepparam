@@ -17,9 +17,20 @@ var given = {
 param environmentName = empty(given.environmentName) ? 'spotcheck' : given.environmentName
 param location = readEnvironmentVariable('AZURE_LOCATION')
 
-param projectId = readEnvironmentVariable('AZURE_AI_PROJECT_ID')
 param appInsightsId = readEnvironmentVariable('APPINSIGHTS_RESOURCE_ID')
-param judgeModel = readEnvironmentVariable('AZURE_AI_MODEL_DEPLOYMENT_NAME')
+
+param judgeUrl = trim(readEnvironmentVariable('SPOTCHECK_JUDGE_URL', ''))
+param chatModel = trim(readEnvironmentVariable('SPOTCHECK_JUDGE_MODEL', ''))
+var foundry = {
+  AZURE_AI_PROJECT_ID: trim(readEnvironmentVariable('AZURE_AI_PROJECT_ID', ''))
+  AZURE_AI_MODEL_DEPLOYMENT_NAME: trim(readEnvironmentVariable('AZURE_AI_MODEL_DEPLOYMENT_NAME', ''))
+}
+// Without a chat judge these two are required. Reading an unset one from this object stops the deployment, by name.
+var required = toObject(filter(items(foundry), one => !empty(one.value)), one => one.key, one => one.value)
+param projectId = empty(judgeUrl) ? required.AZURE_AI_PROJECT_ID : foundry.AZURE_AI_PROJECT_ID
+param judgeModel = empty(chatModel) ? required.AZURE_AI_MODEL_DEPLOYMENT_NAME : foundry.AZURE_AI_MODEL_DEPLOYMENT_NAME
+param judgeKeyId = trim(readEnvironmentVariable('DEPLOY_JUDGE_KEY_ID', ''))
+param judgeAccountId = trim(readEnvironmentVariable('DEPLOY_JUDGE_ACCOUNT_ID', ''))
 
 // JSON is parsed here, so a mistake in it stops the deployment before anything is made.
 var agentsText = trim(readEnvironmentVariable('SPOTCHECK_AGENTS'))

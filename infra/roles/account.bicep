@@ -1,8 +1,7 @@
-// On the account: a role on the project alone does not cover the calls to the judge model.
+// On a Foundry or Azure OpenAI account. A role on a project alone does not cover the calls to the judge model.
 param name string
 param principalId string
-
-var roleId = loadJsonContent('ids.json')['Foundry User']
+param roleId string
 
 resource account 'Microsoft.CognitiveServices/accounts@2023-05-01' existing = {
   name: name

@@ -1,8 +1,6 @@
 param name string
-param principalIds array
-param roleIds array
-
-var grants = flatten(map(principalIds, principalId => map(roleIds, id => { principalId: principalId, roleId: id })))
+@description('Each is a { principalId, roleId }.')
+param grants array
 
 resource component 'Microsoft.Insights/components@2020-02-02' existing = {
   name: name

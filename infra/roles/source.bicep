@@ -1,34 +1,44 @@
-// The roles for one Foundry project and the Application Insights resource whose traces it judges.
+// The roles for one Application Insights resource, and for the Foundry project that judges its traces, if one does.
 param projectId string
 param appInsightsId string
 param jobPrincipalId string
 param includeProject bool
 param readProtectedContent bool
 
-var projectPath = split(projectId, '/')
+var ids = loadJsonContent('ids.json')
 var appInsightsPath = split(appInsightsId, '/')
 
-module project '../modules/project.bicep' = {
+module project '../modules/project.bicep' = if (!empty(projectId)) {
   name: '${deployment().name}-project'
   params: { projectId: projectId }
 }
 
-module foundry 'foundry-account.bicep' = {
-  scope: resourceGroup(projectPath[2], projectPath[4])
+module foundry 'judge.bicep' = if (!empty(projectId)) {
   name: '${deployment().name}-foundry'
-  params: { name: projectPath[8], principalId: jobPrincipalId }
+  params: {
+    accountId: projectId
+    principalId: jobPrincipalId
+    roleId: ids['Foundry User']
+  }
 }
 
-var ids = loadJsonContent('ids.json')
-var roleIds = readProtectedContent
-  ? [ids['Log Analytics Reader'], ids['Privileged Monitoring Data Reader']]
-  : [ids['Log Analytics Reader']]
-var projectPrincipalIds = includeProject ? [project.outputs.principalId] : []
+var protectedRoleIds = readProtectedContent ? [ids['Privileged Monitoring Data Reader']] : []
+var roleIds = concat([ids['Log Analytics Reader']], protectedRoleIds)
+// Microsoft's starter template gives the project Log Analytics Reader here, and Azure refuses to assign a role twice.
+// Monitoring Reader allows the same reads on this resource.
+var projectRoleIds = concat([ids['Monitoring Reader']], protectedRoleIds)
+var projectPrincipalIds = includeProject && !empty(projectId) ? [project.outputs.principalId] : []
 
 module appInsights 'app-insights.bicep' = {
   scope: resourceGroup(appInsightsPath[2], appInsightsPath[4])
   name: '${deployment().name}-traces'
-  params: { name: appInsightsPath[8], principalIds: concat([jobPrincipalId], projectPrincipalIds), roleIds: roleIds }
+  params: {
+    name: appInsightsPath[8]
+    grants: concat(
+      map(roleIds, id => { principalId: jobPrincipalId, roleId: id }),
+      flatten(map(projectPrincipalIds, who => map(projectRoleIds, id => { principalId: who, roleId: id })))
+    )
+  }
 }
 
 module workspace 'linked-workspace.bicep' = {

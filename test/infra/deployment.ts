@@ -18,16 +18,21 @@ export function describeWithBicep(name, tests) {
 }
 
 /** A team's existing resources, each in another resource group of another subscription. */
-export function aTeam(name, { resourceRolesSuffice = true, identity } = {}) {
+export function aTeam(name, { resourceRolesSuffice = true, identity, dataAuthorizationMode } = {}) {
   const under = (group) => `/subscriptions/subscription-of-${name}/resourceGroups/${name}-${group}/providers`;
   const account = `${under("ai")}/Microsoft.CognitiveServices/accounts/${name}`;
   const projectId = `${account}/projects/main`;
   const appInsightsId = `${under("apps")}/microsoft.insights/components/${name}`;
   const workspace = `${under("logs")}/Microsoft.OperationalInsights/workspaces/${name}`;
   const endpoint = `https://${name}.services.ai.azure.com/api/projects/main`;
-  const features = resourceRolesSuffice ? { enableLogAccessUsingOnlyResourcePermissions: true } : {};
+  const secret = `${under("keys")}/Microsoft.KeyVault/vaults/${name}/secrets/judge-key`;
+  const features = {
+    dataAuthorizationMode,
+    ...(resourceRolesSuffice && { enableLogAccessUsingOnlyResourcePermissions: true }),
+  };
   const resources = [
     { id: account },
+    { id: secret },
     {
       id: projectId,
       identity: identity ?? { type: "SystemAssigned", principalId: `project of ${name}` },
@@ -36,7 +41,7 @@ export function aTeam(name, { resourceRolesSuffice = true, identity } = {}) {
     { id: appInsightsId, properties: { WorkspaceResourceId: workspace } },
     { id: workspace, properties: { features } },
   ];
-  return { account, projectId, appInsightsId, workspace, endpoint, resources };
+  return { account, secret, projectId, appInsightsId, workspace, endpoint, resources };
 }
 
 export const SHOP = aTeam("shop");

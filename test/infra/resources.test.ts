@@ -27,10 +27,38 @@ describeWithBicep("what a deployment makes", () => {
   test("a region, the project, the traces, the judge and the agents are all that must be given", () => {
     const declared = Object.entries(compiled.template.parameters);
     const required = declared.filter(([, { defaultValue }]) => defaultValue === undefined).map(([name]) => name);
-    expect(required).toEqual(["location", "projectId", "appInsightsId", "judgeModel", "agents"]);
-    for (const [name, { defaultValue }] of declared.filter(([name]) => !required.includes(name))) {
+    expect(required).toEqual(["location", "appInsightsId", "agents"]);
+    const given = [...required, "projectId", "judgeModel"];
+    for (const [name, { defaultValue }] of declared.filter(([name]) => !given.includes(name))) {
       expect(compiled.parameters[name], name).toEqual({ value: defaultValue });
     }
+  });
+
+  test.for(["AZURE_AI_PROJECT_ID", "AZURE_AI_MODEL_DEPLOYMENT_NAME"])(
+    "without a chat judge, a missing %s stops the deployment before anything is made",
+    (name) => expect(compile({ [name]: undefined })).rejects.toThrow(`'${name}' doesn't exist`),
+  );
+
+  test("a chat judge needs no project, and its key is only ever a reference", async () => {
+    const chat = { SPOTCHECK_JUDGE_URL: "https://models.example/v1", SPOTCHECK_JUDGE_MODEL: "small" };
+    const { parameters, deployed } = await compile({
+      ...chat,
+      AZURE_AI_PROJECT_ID: undefined,
+      AZURE_AI_MODEL_DEPLOYMENT_NAME: undefined,
+      SPOTCHECK_JUDGE_KEY: "from-the-shell",
+      DEPLOY_JUDGE_KEY_ID: SHOP.secret,
+    });
+    const { settings } = deployed();
+    expect(settings).toMatchObject({
+      ...chat,
+      SPOTCHECK_JUDGE_KEY: "@Microsoft.KeyVault(VaultName=shop;SecretName=judge-key)",
+    });
+    expect(settings).not.toHaveProperty("AZURE_AI_PROJECT_ENDPOINT");
+    expect(JSON.stringify(parameters)).not.toContain("from-the-shell");
+  });
+
+  test("azd must be a version whose `down` leaves the existing resources alone", () => {
+    expect(read("azure.yaml")).toMatch(/^requiredVersions:\n( +#.*\n)* +azd: ">= 1\.24\.1"$/m);
   });
 
   test("the job accepts its app settings and finds in them all that it needs", () => {
@@ -66,7 +94,10 @@ describeWithBicep("what a deployment makes", () => {
 
   test("a blank variable counts as unset", async () => {
     const optional = [...read("infra/main.bicepparam").matchAll(/readEnvironmentVariable\('(\w+)',/g)];
-    const { parameters } = await compile(Object.fromEntries(optional.map(([, name]) => [name, ""])));
+    const { parameters } = await compile({
+      ...Object.fromEntries(optional.map(([, name]) => [name, ""])),
+      ...REQUIRED,
+    });
     expect(parameters).toEqual(compiled.parameters);
   });
 

@@ -1,7 +1,9 @@
-// Works out which resources a compiled template would make. It knows no resource provider's rules.
+// Works out which resources a compiled template would make. Of the providers' rules, it knows only that a role is
+// assigned once.
 import { evaluate, guidOf } from "./expressions.ts";
 
 const DEPLOYMENT = "Microsoft.Resources/deployments";
+export const ROLE_ASSIGNMENT = "Microsoft.Authorization/roleAssignments";
 const MAX_DEPLOYMENT_NAME = 64;
 
 /** The properties that Azure adds to what it makes. */
@@ -65,6 +67,16 @@ export function deploy(mainTemplate, parameters, { subscriptionId, existing }) {
     const parent = resource.scope ? find(`${scope.id}/providers/${resource.scope}`).id : scope.id;
     const id = idOf(parent, resource.type, ...resource.name.split("/"));
     const properties = { ...resource.properties, ...ASSIGNED[resource.type]?.({ ...resource, id }) };
+    const assigns = (one) => [
+      one.scope,
+      one.properties?.principalId,
+      one.properties?.roleDefinitionId?.split("/").pop(),
+    ];
+    const isSame = (other) =>
+      other.type === resource.type &&
+      other.id.toLowerCase() !== id.toLowerCase() &&
+      String(assigns(other)).toLowerCase() === String(assigns({ scope: parent, properties })).toLowerCase();
+    if (resource.type === ROLE_ASSIGNMENT && [...known.values()].some(isSame)) throw new Error("RoleAssignmentExists");
     for (const map of [known, made]) map.set(id.toLowerCase(), { ...resource, id, scope: parent, properties });
   }
 
