@@ -10,6 +10,8 @@ const agentMatchSchema = z.object({
   id: z.string().optional(),
   /** This agent name, or an id that is this name with or without `:version`. */
   name: z.string().optional(),
+  /** Exactly this `service.name`, which Application Insights calls the cloud role. */
+  service: z.string().optional(),
   attributes: z.record(z.string(), z.string()).optional(),
 });
 export type AgentMatch = z.infer<typeof agentMatchSchema>;
@@ -106,13 +108,14 @@ export const matchSchema = z.strictObject(
   {
     id: text.optional(),
     name: text.optional(),
+    service: text.optional(),
     attributes: z
       .record(text, z.union([z.string(), z.number(), z.boolean()], { error: "text" }).transform(String), {
         error: "an object of attribute names and values",
       })
       .optional(),
   },
-  { error: 'an object with "id", "name" or "attributes"' },
+  { error: 'an object with "id", "name", "service" or "attributes"' },
 );
 
 /** The keys that SPOTCHECK_DEFAULTS and each agent may set. A message completes "Allowed: …". */

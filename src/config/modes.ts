@@ -32,6 +32,9 @@ export function* samplingProblems({
   const refuse = (setting: string, value: unknown, allowed: string) =>
     `${setting} is ${JSON.stringify(value)}; in mode ${mode} it must be ${allowed}.`;
 
+  if (match.service !== undefined) {
+    yield refuse("match.service", match.service, "left out, as Foundry filters by agent alone");
+  }
   if (Object.keys(match.attributes ?? {}).length > 0) {
     yield refuse("match.attributes", match.attributes, "left out, as Foundry filters by agent alone");
   }

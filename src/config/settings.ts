@@ -216,7 +216,7 @@ export function parseSettings(env: Environment, options: ParseOptions = {}): Set
   problems.throwIfAny();
 
   const agents = (entries.length > 0 ? entries : (options.fallbackAgents ?? [])).map((entry): Agent => {
-    const named = entry.match?.id !== undefined || entry.match?.name !== undefined;
+    const named = (entry.match?.id ?? entry.match?.name ?? entry.match?.service) !== undefined;
     const match = named ? { ...entry.match } : { name: entry.name, ...entry.match };
     // Naming a chat endpoint on the command line is a request to use it, even where Foundry is configured.
     const keys = { ...defaults, ...entry, ...overrides, ...(urlFlag && { judge: "chat" as const }) };

@@ -3,13 +3,14 @@
 // calls.
 import type { AgentMatch } from "../config/agent.ts";
 import type { InlineReason, Interaction, Message, ToolDefinition } from "../model/interaction.ts";
+import { findAgentSpans } from "./agent-spans.ts";
 import { type Conversation, getClosingText, getUserText, mergeLevels } from "./conversation.ts";
 import type { ContentGap } from "./formats/format.ts";
 import { TOOL_DEFINITIONS } from "./formats/gen-ai.ts";
 import { getErrorType, readToolDefinitions } from "./formats/index.ts";
 import { groupIntoMessages, joinText } from "./formats/messages.ts";
-import { AGENT_ID, getAgentIdentity, getAgentName, isAgentSpan, matchesAgent } from "./match.ts";
-import { dedupeSpans, findOwnedSpans, type OwnedSpans } from "./span-tree.ts";
+import { AGENT_ID, getAgentIdentity, getAgentName, isAgentSpan } from "./match.ts";
+import { findOwnedSpans, type OwnedSpans } from "./span-tree.ts";
 import { getText, MAX_ID_CHARS, MAX_INTERACTION_BYTES, MAX_SPANS_PER_TRACE, type Span } from "./span.ts";
 import { joinToolCalls, type ToolActivity } from "./tool-calls.ts";
 
@@ -59,13 +60,6 @@ const isTooLarge = (content: unknown, spans: Span[]): boolean =>
   countChars(spans) * MAX_BYTES_PER_CHAR > MAX_INTERACTION_BYTES &&
   Buffer.byteLength(JSON.stringify(content)) > MAX_INTERACTION_BYTES;
 
-/** Copies of a span may differ, and a source finds the trace by any of them, so a match on any copy counts. */
-function findAgentSpans(spans: Span[], distinct: Span[], match: AgentMatch): Span[] {
-  if (distinct.length === spans.length) return distinct.filter((span) => matchesAgent(span, match));
-  const ids = new Set(spans.filter((span) => matchesAgent(span, match)).map(({ spanId }) => spanId));
-  return distinct.filter(({ spanId }) => ids.has(spanId));
-}
-
 /** A host or an orchestrator has no content or tools of its own, so it takes those of the agents inside it. */
 function findOwnedOrWrappedSpans(agentSpans: Set<Span>, trace: Span[]): OwnedSpans {
   const owned = findOwnedSpans(agentSpans, trace);
@@ -96,8 +90,7 @@ function findDamage(gap: ContentGap | undefined, activity: ToolActivity): Intera
  * undefined if the agent has no span there.
  */
 export function assemble(spans: Span[], match: AgentMatch): Interaction | undefined {
-  const distinct = dedupeSpans(spans);
-  const agents = findAgentSpans(spans, distinct, match);
+  const { trace: distinct, agents, promoted } = findAgentSpans(spans, match);
   const first = agents[0];
   if (!first) return undefined;
   const tooManySpans = distinct.length > MAX_SPANS_PER_TRACE;
@@ -136,7 +129,9 @@ export function assemble(spans: Span[], match: AgentMatch): Interaction | undefi
     failed: decidingSpans.some(getErrorType),
     damage: tooLarge ? "too_large" : findDamage(gap, activity),
     withheld: gap === "pointer" || gap === "redacted" ? gap : undefined,
-    obstacle: findInlineReason({ trace, agentSpans, owned, conversation, activity, toolDefinitions }),
+    obstacle: promoted
+      ? "content_not_on_agent_span"
+      : findInlineReason({ trace, agentSpans, owned, conversation, activity, toolDefinitions }),
   };
 }
 

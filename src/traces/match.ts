@@ -1,7 +1,12 @@
 // Decides which spans belong to an agent. sources/logs/kql.ts repeats these rules in KQL, so they use only
-// case-sensitive equality and prefixes on a span's own name and attributes. Change both files together.
+// case-sensitive tests of a span's own name, attributes and service. Change both files together.
 import type { AgentMatch } from "../config/agent.ts";
-import { getText, type Span, toText } from "./span.ts";
+import { type Convention, toRecord } from "./formats/convention.ts";
+import { isModelCall, isStepOfAnother } from "./formats/model-calls.ts";
+import { openInference } from "./formats/openinference.ts";
+import { openLlmetry } from "./formats/openllmetry.ts";
+import { vercelLegacy } from "./formats/vercel-legacy.ts";
+import { type Attributes, getSpanOrResourceText, getText, type Span, toText } from "./span.ts";
 
 export const OPERATION = "gen_ai.operation.name";
 export const AGENT_ID = "gen_ai.agent.id";
@@ -9,11 +14,25 @@ export const AGENT_NAME = "gen_ai.agent.name";
 export const INVOKE_AGENT = "invoke_agent";
 export const SPAN_NAME_PREFIX = `${INVOKE_AGENT} `;
 
+export const SERVICE_NAME = "service.name";
+/** OpenTelemetry's own name for a service that has none. */
+export const UNKNOWN_SERVICE = "unknown_service";
+
+/** A span with one of these attributes records a judge's work, even if it names the agent that was judged. */
+export const JUDGE_ATTRIBUTES = ["gen_ai.evaluator.name", "gen_ai.evaluation.run.id"];
+/** This marks a judge's work too, except on an agent's span, where an app may note a score of its own. */
+export const EVALUATION_NAME = "gen_ai.evaluation.name";
+
+export const CONVENTIONS = [openInference, openLlmetry, vercelLegacy];
+
+export const findConvention = ({ attributes }: Span): Convention | undefined =>
+  CONVENTIONS.find(({ kindAttribute }) => attributes.has(kindAttribute));
+
 /**
- * A span with one of these attributes records a judge's work, even if it names the agent that was judged. Spotcheck
- * itself writes no `invoke_agent` span, and a judge's model calls are `chat` spans.
+ * The kinds of span by which an agent is found. Only the lowest rank in a trace counts, so a service's name never takes
+ * spans from an agent that has its own. `named` and `unnamed` are another convention's agents, chains and generations.
  */
-export const JUDGE_ATTRIBUTES = ["gen_ai.evaluation.name", "gen_ai.evaluator.name", "gen_ai.evaluation.run.id"];
+export const RANK = { invokeAgent: 1, named: 2, unnamed: 3, modelCall: 4 };
 
 /** How a span names its agent. A field is empty if the span does not give it. */
 export interface AgentIdentity {
@@ -29,8 +48,16 @@ export function isAgentSpan({ name, attributes }: Span): boolean {
     ? operation === INVOKE_AGENT
     : // Truncated attributes may have lost the operation, and Pydantic AI 1.x never wrote one.
       name.startsWith(SPAN_NAME_PREFIX) || (name.endsWith(" run") && !!getText(attributes, AGENT_NAME));
-  return invokes && !JUDGE_ATTRIBUTES.some((key) => getText(attributes, key));
+  return invokes && !hasJudgeAttribute(attributes);
 }
+
+const hasJudgeAttribute = (attributes: Attributes): boolean => JUDGE_ATTRIBUTES.some((key) => getText(attributes, key));
+
+export const isJudgeSpan = ({ attributes }: Span): boolean =>
+  !!getText(attributes, EVALUATION_NAME) || hasJudgeAttribute(attributes);
+
+export const getService = ({ resource }: Span): string =>
+  (resource && getText(resource, SERVICE_NAME)) ?? UNKNOWN_SERVICE;
 
 export function getAgentIdentity(span: Span): AgentIdentity {
   const id = toText(span.attributes.get(AGENT_ID));
@@ -39,10 +66,44 @@ export function getAgentIdentity(span: Span): AgentIdentity {
   return { id, name, label: labelled ? span.name.slice(SPAN_NAME_PREFIX.length) : "" };
 }
 
+export interface FoundAgent extends AgentIdentity {
+  rank: number;
+  service: string;
+}
+
+function identifyByConvention(span: Span): { rank: number; name: string } | undefined {
+  const { name: spanName, attributes } = span;
+  const convention = findConvention(span);
+  const isMarked = convention?.agentKinds.includes(toText(attributes.get(convention.kindAttribute)));
+  if (isMarked ? hasJudgeAttribute(attributes) : !isModelCall(span) || isJudgeSpan(span) || isStepOfAnother(span))
+    return;
+  const metadata = toRecord(attributes.get("metadata"));
+  if (convention && isMarked) {
+    // LangChain and OpenAI Agents name the span after the agent, and repeat the name on the agent's steps.
+    const isOwnName = [metadata.lc_agent_name, attributes.get("graph.node.id")].includes(spanName);
+    const given = [...convention.nameAttributes, AGENT_NAME].map((key) => getText(attributes, key)).find(Boolean);
+    const name = given ?? (isOwnName ? spanName : "");
+    if (name) return { rank: RANK.named, name };
+  }
+  // A graph's node ends before the graph's own span does, which may be in a later window.
+  if (toText(metadata.langgraph_node)) return undefined;
+  return { rank: isMarked ? RANK.unnamed : RANK.modelCall, name: getService(span) };
+}
+
+/** Returns the agent that a span stands for, unless its trace has a span of a lower rank. */
+export function identifyAgent(span: Span): FoundAgent | undefined {
+  if (isAgentSpan(span)) {
+    const { id, name, label } = getAgentIdentity(span);
+    return { id, name, label, rank: RANK.invokeAgent, service: getService(span) };
+  }
+  const found = identifyByConvention(span);
+  return found && { id: toText(span.attributes.get(AGENT_ID)), label: "", service: getService(span), ...found };
+}
+
 const isVersionOf = (id: string, name: string): boolean => id === name || id.startsWith(`${name}:`);
 
 /** A label is `name`, `name:version` or, from .NET, `name(id)`. */
-export function identityMatches({ id, name, label }: AgentIdentity, match: AgentMatch): boolean {
+export function identityMatches({ id, name, label, service }: FoundAgent, match: AgentMatch): boolean {
   const idHolds = match.id === undefined || id === match.id || label === match.id || label.endsWith(`(${match.id})`);
   const nameHolds =
     match.name === undefined ||
@@ -50,15 +111,16 @@ export function identityMatches({ id, name, label }: AgentIdentity, match: Agent
     isVersionOf(id, match.name) ||
     isVersionOf(label, match.name) ||
     label.startsWith(`${match.name}(`);
-  return idHolds && nameHolds;
+  return idHolds && nameHolds && (match.service === undefined || service === match.service);
 }
 
 export function matchesAgent(span: Span, match: AgentMatch): boolean {
+  const agent = identifyAgent(span);
   return (
-    isAgentSpan(span) &&
-    identityMatches(getAgentIdentity(span), match) &&
+    !!agent &&
+    identityMatches(agent, match) &&
     (!match.attributes ||
-      Object.entries(match.attributes).every(([key, value]) => toText(span.attributes.get(key)) === value))
+      Object.entries(match.attributes).every(([key, value]) => (getSpanOrResourceText(span, key) ?? "") === value))
   );
 }
 

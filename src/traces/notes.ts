@@ -10,8 +10,9 @@ const MAX_NAME_CHARS = 100;
 const quote = (name: string): string => JSON.stringify(name.slice(0, MAX_NAME_CHARS));
 const pluralize = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? "" : "s"}`;
 
-function describeMatch({ id, name, attributes = {} }: AgentMatch): string {
+function describeMatch({ id, name, service, attributes = {} }: AgentMatch): string {
   const terms = Object.entries(attributes).map(([key, value]) => `${key} = ${quote(value)}`);
+  if (service !== undefined) terms.unshift(`the service ${quote(service)}`);
   if (id !== undefined) terms.unshift(`the id ${quote(id)}`);
   if (name !== undefined) terms.unshift(`the name ${quote(name)}`);
   return terms.join(" and ");
@@ -42,8 +43,8 @@ export function emptyWindowNote(match: AgentMatch, { agents, spans }: WindowOver
   }
   if (spans === 0) return "There are no spans at all in this window.";
   return (
-    `Found ${pluralize(spans, "span")} but no invoke_agent span. An agent is found by a span whose ` +
-    "gen_ai.operation.name is invoke_agent; docs/traces.md says how each framework writes one."
+    `Found ${pluralize(spans, "span")} but no invoke_agent span, and no chain or model call that stands for an agent. ` +
+    "docs/traces.md says what each framework must emit."
   );
 }
 

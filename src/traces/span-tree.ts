@@ -2,8 +2,8 @@
 import { compareText, groupBy } from "../util/collections.ts";
 import { memoize } from "../util/memoize.ts";
 import { type Exchange, readExchange } from "./formats/index.ts";
-import { getAgentIdentity, getAgentName, isAgentSpan, OPERATION } from "./match.ts";
-import { getText, mergeAttributes, pickLongest, serializeEvent, type Span } from "./span.ts";
+import { getAgentIdentity, getAgentName, isAgentSpan, isJudgeSpan, OPERATION } from "./match.ts";
+import { getIngestionTime, getText, mergeAttributes, pickLongest, serializeEvent, type Span } from "./span.ts";
 
 /** Copies of one span may differ. The merged span has the longest content, and has failed if any copy has. */
 function mergeCopies(copies: Span[]): Span {
@@ -14,6 +14,8 @@ function mergeCopies(copies: Span[]): Span {
     failed: a.failed || b.failed,
     itemCount: Math.max(a.itemCount, b.itemCount),
     attributesTruncated: a.attributesTruncated || b.attributesTruncated,
+    resource: a.resource ?? b.resource,
+    ingestedAt: Math.min(getIngestionTime(a), getIngestionTime(b)),
   }));
   if (copies.length === 1) return span;
   // Copies that came as rows share one list of events.
@@ -142,7 +144,8 @@ export function findOwnedSpans(agentSpans: Set<Span>, trace: Span[], throughAgen
       owned.tools.push(span);
       return enterForeign(parent);
     }
-    if (NON_CHAT_OPERATION.test(getText(span.attributes, OPERATION) ?? "")) return enterForeign(parent);
+    if (NON_CHAT_OPERATION.test(getText(span.attributes, OPERATION) ?? "") || isJudgeSpan(span))
+      return enterForeign(parent);
     others.push(span);
     const exchange = readExchange(span);
     if (!exchange) return parent;

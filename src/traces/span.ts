@@ -26,7 +26,18 @@ export interface Span {
   /** The JSON that held all the attributes was truncated, so some of them are missing. */
   attributesTruncated?: boolean;
   events: SpanEvent[];
+  /** The attributes of the resource that emitted it. Rows hold only those that `RESOURCE_COLUMNS` in rows.ts lists. */
+  resource?: Attributes;
+  /** When Log Analytics ingested it. */
+  ingestedAt?: number;
 }
+
+/** A file does not say when a span was ingested, so its end stands in. */
+export const getIngestionTime = ({ ingestedAt, endedAt }: Span): number => ingestedAt ?? endedAt;
+
+/** Returns an attribute of the span or, failing that, of its resource. */
+export const getSpanOrResourceText = ({ attributes, resource }: Span, key: string): string | undefined =>
+  getText(attributes, key) ?? (resource && getText(resource, key));
 
 const MEBI = 1024 * 1024;
 

@@ -62,7 +62,7 @@ function contentRows(row, content) {
 }
 
 /** The `[table, row]` pairs of one span. */
-export function rowsOfSpan(span, { ingestedAt, itemCount = 1, content = "span", cut = false }) {
+export function rowsOfSpan(span, { ingestedAt, itemCount = 1, content = "span", cut = false, service }) {
   const [start, end] = [span.startTimeUnixNano, span.endTimeUnixNano].map(toMilliseconds);
   const isRequest = SERVER_KINDS.has(span.kind);
   const row = {
@@ -76,6 +76,7 @@ export function rowsOfSpan(span, { ingestedAt, itemCount = 1, content = "span", 
     success: ERROR_CODES.has(span.status?.code) ? "False" : "True",
     customDimensions: toBag(span.attributes),
     itemCount,
+    cloud_RoleName: service,
   };
   const others = [...contentRows(row, content), ...(span.events ?? []).map((event) => eventRow(span, event))];
   const whole = cut ? JSON.stringify(row.customDimensions) : "";

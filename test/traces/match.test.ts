@@ -11,6 +11,7 @@ test.each([
   ["a name, as an id without a version", withId("support"), { name: "support" }],
   ["an exact id", withId("support:7"), { id: "support:7" }],
   ["attributes", withId("support:7", { env: "prod" }), { name: "support", attributes: { env: "prod" } }],
+  ["a span that notes its own score", withId("support", { "gen_ai.evaluation.name": "tone" }), { name: "support" }],
   ["an operation under any span name", agentSpan({ name: "support.agent" }), { name: "support" }],
   ["the span's name, where attributes were lost", aSpan({ name: "invoke_agent support:7" }), { id: "support:7" }],
   [".NET's span name", aSpan({ name: "invoke_agent support(f00d)" }), { name: "support", id: "f00d" }],
@@ -32,7 +33,7 @@ test.each([
     chatSpan({ attributes: { "gen_ai.agent.name": "support" } }),
     { name: "support" },
   ],
-  ["a judge's span", withId("support:7", { "gen_ai.evaluation.name": "relevance" }), { name: "support" }],
+  ["a judge's span", withId("support:7", { "gen_ai.evaluator.name": "relevance" }), { name: "support" }],
   [
     "a span named after it that is another agent's",
     agentSpan({ agent: "depot", name: "invoke_agent support" }),

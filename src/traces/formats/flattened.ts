@@ -14,7 +14,7 @@ import {
 type Fields = Iterable<readonly [string, unknown]>;
 
 /** Rebuilds the list that the keys `prefix.0.key`, `prefix.1.key` and so on describe. */
-function unflatten(prefix: string, fields: Fields): Record<string, unknown>[] {
+export function unflatten(prefix: string, fields: Fields): Record<string, unknown>[] {
   const found = [];
   for (const [key, value] of fields) {
     const match = key.startsWith(prefix) && /^\.(\d+)\.(?:function\.)?(.+)$/.exec(key.slice(prefix.length));

@@ -30,6 +30,10 @@ const COLUMN_NAMES = {
   itemCount: ["itemCount"],
   table: ["itemType", "Type", "$table"],
   message: ["message"],
+  ingestedAt: ["spanIngestedAt"],
+  "service.name": ["cloud_RoleName", "AppRoleName"],
+  "service.version": ["application_Version", "AppVersion"],
+  "service.instance.id": ["cloud_RoleInstance", "AppRoleInstance"],
   "gen_ai.input.messages": ["InputMessages"],
   "gen_ai.output.messages": ["OutputMessages"],
   "gen_ai.system_instructions": ["SystemInstructions"],
@@ -45,6 +49,11 @@ const COLUMNS = Object.keys(COLUMN_NAMES) as Column[];
 
 /** The columns of the GenAI content table, named after the attribute that each holds. */
 export const CONTENT_COLUMNS = COLUMNS.filter((column) => column.startsWith("gen_ai."));
+
+/** The only resource attributes that the span tables hold, each with its column in a resource query. */
+export const RESOURCE_COLUMNS = new Map(
+  COLUMNS.filter((column) => column.startsWith("service.")).map((column) => [column, COLUMN_NAMES[column][0]!]),
+);
 
 // The portal adds " [UTC]", and the two schemas differ in case and underscores.
 const normalizeHeader = (header: string): string => header.replace(/\[.*|[\s_-]/gs, "").toLowerCase();
@@ -128,6 +137,12 @@ function readEvent(cells: Cells, traceId: string): ReadResult | undefined {
   return { kind: "event", traceId, spanId: readId(cells.parentId), event: { name, at, attributes } };
 }
 
+function readResource(cells: Cells): Attributes | undefined {
+  let resource: Map<string, unknown> | undefined;
+  for (const key of RESOURCE_COLUMNS.keys()) if (key in cells) (resource ??= new Map()).set(key, cells[key]);
+  return resource;
+}
+
 function readSpan(cells: Cells, traceId: string, content: Attributes): ReadResult {
   const spanId = readId(cells.spanId ?? cells.id);
   const start = parseTime(cells.time);
@@ -150,6 +165,8 @@ function readSpan(cells: Cells, traceId: string, content: Attributes): ReadResul
     attributes: content.size > 0 ? applyContent(attributes, content) : attributes,
     ...(truncated && { attributesTruncated: true }),
     events: [],
+    resource: readResource(cells),
+    ingestedAt: parseTime(cells.ingestedAt),
   };
   return { kind: "span", traceId, span };
 }

@@ -2,7 +2,7 @@
 const COMMON =
   "timestamp:datetime, itemType:string, customDimensions:dynamic, customMeasurements:dynamic, operation_Name:string, " +
   "operation_Id:string, operation_ParentId:string, cloud_RoleName:string, cloud_RoleInstance:string, " +
-  "sdkVersion:string, itemCount:int, _ResourceId:string";
+  "application_Version:string, sdkVersion:string, itemCount:int, _ResourceId:string";
 const SPAN = `${COMMON}, id:string, name:string, success:string, resultCode:string, duration:real`;
 
 export const SCHEMAS = {

@@ -26,15 +26,21 @@ function sorted(keys, rows, scope) {
   return rows.toSorted((a, b) => orders.reduce((so, { value, sign }) => so || sign * compare(value(a), value(b)), 0));
 }
 
+/** Returns a function of a group's rows for each column that the aggregate gives. */
 function compileAggregate(node, scope) {
   const call = getKind(node) === "SimpleNamedExpression" ? node.Expression : node;
   const name = getKind(call) === "FunctionCallExpression" ? call.Name.SimpleName : getKind(call);
-  if (!Object.hasOwn(AGGREGATES, name)) throw unknown(`the aggregate ${name}`);
-  const [argument, ...more] = listElements(call.ArgumentList.Expressions);
+  const values = listElements(call.ArgumentList.Expressions).map((one) => compileScalar(one, scope));
+  const [value = () => true, ...more] = values;
+  if (name === "arg_min") {
+    const findLeast = (rows) => rows.reduce((a, b) => (compare(value(b), value(a)) < 0 ? b : a));
+    return values.map((column) => (rows) => column(findLeast(rows)));
+  }
+  const [plain, condition] = /^(min|max)if$/.test(name) ? [name.slice(0, 3), more.pop()] : [name];
+  if (!Object.hasOwn(AGGREGATES, plain)) throw unknown(`the aggregate ${name}`);
   if (more.length > 0) throw unknown(`${name} with several arguments`);
-  const value = argument ? compileScalar(argument, scope) : () => true;
   const empty = emptyValue(getType(call));
-  return (rows) => AGGREGATES[name](rows.map(value)) ?? empty;
+  return [(rows) => AGGREGATES[plain]((condition ? rows.filter(condition) : rows).map(value)) ?? empty];
 }
 
 /** The engine promises no order, so we reverse the groups to catch code that relies on one. */
@@ -43,7 +49,7 @@ function summarized(node, keyNodes, aggregateNodes, rows, scope) {
   const keys = keyNodes.map((key) => compileScalar(key, scope));
   const values = [
     ...keys.map((key) => (group) => key(group[0])),
-    ...aggregateNodes.map((one) => compileAggregate(one, scope)),
+    ...aggregateNodes.flatMap((one) => compileAggregate(one, scope)),
   ];
   const keyOf = keys.length === 1 ? keys[0] : (row) => JSON.stringify(keys.map((key) => key(row)));
   const groups = keys.length === 0 ? [rows] : [...groupBy(rows, keyOf).values()].reverse();

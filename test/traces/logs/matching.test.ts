@@ -1,7 +1,7 @@
 import * as fc from "fast-check";
 import { describe, expect, it } from "vitest";
 import { matchesAgent } from "../../../src/traces/match.ts";
-import { agentSpansKql } from "../../../src/traces/sources/logs/kql.ts";
+import { genAiSpansKql } from "../../../src/traces/sources/logs/kql.ts";
 import { spansFromRows } from "../../../src/traces/sources/rows.ts";
 import { INGESTED_AT, runKusto } from "../../stand-ins/kusto/run-kusto.ts";
 import { SCHEMAS } from "../../stand-ins/kusto/schemas.ts";
@@ -13,7 +13,9 @@ function matchedByKql(match, rows) {
     requests: { schema: SCHEMAS.requests, rows: [] },
     dependencies: { schema: SCHEMAS.dependencies, rows: rows.map((row) => ({ ...row, [INGESTED_AT]: TEN })) },
   };
-  return runKusto(`${agentSpansKql(match, WINDOW)} | project id`, tables).rows.map((row) => row.id);
+  return runKusto(`${genAiSpansKql(match, WINDOW.from)} | where matched | project id`, tables).rows.map(
+    (row) => row.id,
+  );
 }
 
 const aRow = (i, name, customDimensions) => ({ timestamp: TEN, operation_Id: "t", id: `${i}`, name, customDimensions });
@@ -26,6 +28,7 @@ describe("the matching rule in KQL", () => {
     "gen_ai.agent.id": optional("support", "support:3", "support:30", "Support:3", "supporter:3"),
     "gen_ai.agent.name": optional("support", "Support", "billing"),
     "gen_ai.evaluation.name": optional(undefined, undefined, undefined, "violence"),
+    "gen_ai.evaluator.name": optional(undefined, undefined, undefined, "violence"),
     env: optional("prod", "production"),
   });
   const labels = ["support", "support:3", "support(support:3)", "supporter", "Support", "billing"];
@@ -53,6 +56,47 @@ describe("the matching rule in KQL", () => {
     expect(expected.length).toBeGreaterThan(20);
     expect(matchedByKql(match, rows)).toEqual(expected);
   });
+
+  const rarely = (...values) => optional(undefined, undefined, undefined, ...values);
+  const otherBags = fc.oneof(
+    fc.record({
+      "openinference.span.kind": fc.constantFrom("AGENT", "CHAIN", "LLM", "TOOL"),
+      "agent.name": rarely("support"),
+      "graph.node.id": rarely("support"),
+      metadata: optional('{"lc_agent_name": "support"}', '{"langgraph_node": "model"}', "cut {"),
+      "llm.finish_reason": optional("stop", "tool_calls"),
+    }),
+    fc.record({
+      "traceloop.span.kind": fc.constantFrom("workflow", "agent", "task", "tool"),
+      "traceloop.entity.name": optional("support", "billing"),
+    }),
+    fc.record({
+      "ai.operationId": fc.constantFrom("ai.streamText", "ai.streamText.doStream", "ai.toolCall"),
+      "ai.telemetry.functionId": optional("support"),
+    }),
+    fc.record({
+      "gen_ai.operation.name": optional("chat", "embeddings"),
+      "llm.request.type": rarely("chat"),
+      "gen_ai.response.finish_reasons": optional("('stop',)", "('tool_calls',)"),
+      "gen_ai.agent.name": rarely("support"),
+      "gen_ai.evaluation.name": rarely("violence"),
+    }),
+  );
+  const others = fc.tuple(fc.constantFrom("support", "model"), otherBags, optional("shop", "support"), optional("p"));
+
+  it.each([{}, { name: "support" }, { name: "shop" }, { service: "shop" }, { attributes: { "service.name": "shop" } }])(
+    "agrees with the rule for files on other conventions, for %j",
+    (match) => {
+      const rows = fc.sample(others, { seed: 1, numRuns: 1500 }).map(([name, bag, role, parent], i) => ({
+        ...aRow(i, name, JSON.parse(JSON.stringify(bag))),
+        cloud_RoleName: role,
+        operation_ParentId: parent,
+      }));
+      const expected = rows.filter((row) => matchesAgent(toSpan(row), match)).map((row) => row.id);
+      expect(expected.length).toBeGreaterThan(20);
+      expect(matchedByKql(match, rows)).toEqual(expected);
+    },
+  );
 
   it("keeps names and attributes as text, whatever they hold", () => {
     const awkward = [
@@ -90,7 +134,7 @@ describe("finding an agent through the Logs API", () => {
     const { api, scan } = await startLogsSource();
     const about = { "gen_ai.agent.name": "support", "gen_ai.agent.id": "support:1" };
     api.addSpans([
-      anAgentSpan({ n: 1, attributes: { "gen_ai.evaluation.name": "intent_resolution" } }),
+      anAgentSpan({ n: 1, attributes: { "gen_ai.evaluator.name": "intent_resolution" } }),
       aChild({ n: 2, attributes: { "gen_ai.operation.name": "chat", ...about } }),
       aChild({ n: 3, name: "tick", kind: 2 }),
     ]);

@@ -113,7 +113,8 @@ function countTraffic(index: TraceIndex, trace: IndexedTrace, { match, window, h
     agentSpans = index
       .loadSpans(trace)
       .filter((span) => matchesAgent(span, match))
-      .map(summarizeAgentSpan);
+      .flatMap((span) => summarizeAgentSpan(span) ?? [])
+      .filter(({ rank }) => rank === trace.agentSpans[0]?.rank);
   }
   const recent = agentSpans.filter(({ endedAt }) => endedAt >= window.from - horizonMs);
   const beganHere =

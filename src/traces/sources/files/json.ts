@@ -117,7 +117,8 @@ export async function readJsonDocument(text: AsyncIterable<string>, sink: Record
       if (readJsonValue(value, sink) || (Array.isArray(value) && value.length === 0 && !records)) known = true;
       else if (!Array.isArray(value)) sink.take(unreadable(UNKNOWN_RECORD));
     } else if (holder?.key === "spans" && SCOPE_LISTS.has(stack.at(-3)?.key)) {
-      sink.take(readSpanObject(value));
+      const owner = stack.at(-3)?.value;
+      sink.take(readSpanObject(value, isRecord(owner) ? owner.resource : undefined));
     } else if (holder?.key === "rows" && isRecord(holder.value) && Array.isArray(holder.value.columns)) {
       readTableRow(holder.value.columns, value, sink);
     } else {

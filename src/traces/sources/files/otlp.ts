@@ -3,7 +3,7 @@
 import { isRecord } from "../../../util/collections.ts";
 import { memoize } from "../../../util/memoize.ts";
 import { isValidTime, parseTime } from "../../../util/time.ts";
-import { getText, MAX_NESTING, type Span, type SpanEvent, toArray, toText } from "../../span.ts";
+import { type Attributes, getText, MAX_NESTING, type Span, type SpanEvent, toArray, toText } from "../../span.ts";
 import { isMessageEvent, type ReadResult, unreadable } from "../records.ts";
 import type { RecordSink } from "./trace-index.ts";
 
@@ -62,7 +62,18 @@ function readEvents(raw: unknown, spanStart: number): SpanEvent[] {
   });
 }
 
-export function readSpanObject(raw: unknown): ReadResult {
+/** Reads a resource, whose attributes stand under `attributes` or, in some exports, directly in it. */
+function readResource(raw: unknown): Attributes | undefined {
+  if (!isRecord(raw)) return undefined;
+  const known = readResources.get(raw) ?? readAttributes(raw.attributes ?? raw);
+  readResources.set(raw, known);
+  return known;
+}
+
+/** The spans of a resource share one copy of its attributes. */
+const readResources = new WeakMap<Raw, Attributes>();
+
+export function readSpanObject(raw: unknown, resource?: unknown): ReadResult {
   if (!isRecord(raw)) return unreadable("a span that is not an object");
   const ids: Raw = isRecord(raw.context) ? raw.context : raw;
   const traceId = readId(ids.traceId ?? ids.trace_id, TRACE_ID_DIGITS);
@@ -84,6 +95,7 @@ export function readSpanObject(raw: unknown): ReadResult {
     itemCount: 1,
     attributes: readAttributes(raw.attributes),
     events: readEvents(raw.events, start),
+    resource: readResource(resource ?? raw.resource),
   };
   return { kind: "span", traceId, span };
 }
@@ -114,7 +126,7 @@ export function readOtlp(value: Record<string, unknown>, sink: RecordSink): bool
     for (const scope of listObjects(
       resource.scopeSpans ?? resource.scope_spans ?? resource.instrumentationLibrarySpans,
     )) {
-      for (const span of toArray(scope.spans)) sink.take(readSpanObject(span));
+      for (const span of toArray(scope.spans)) sink.take(readSpanObject(span, resource.resource));
     }
   }
   for (const resource of listObjects(value.resourceLogs)) {

@@ -1,6 +1,6 @@
 // The index of all records in a set of trace files, by trace id, and the sink through which file readers fill it.
 import type { Window } from "../../../util/time.ts";
-import { type AgentIdentity, getAgentIdentity, isAgentSpan } from "../../match.ts";
+import { type FoundAgent, identifyAgent } from "../../match.ts";
 import { unreadableNotes } from "../../notes.ts";
 import { type Attributes, isTooDeep, MAX_FILE_NESTING, MAX_ID_CHARS, type Span } from "../../span.ts";
 import {
@@ -33,7 +33,7 @@ export interface RecordSink {
 }
 
 /** Enough of an agent span to place its interaction in a window without reading the trace. */
-export interface AgentSpanSummary extends AgentIdentity {
+export interface AgentSpanSummary extends FoundAgent {
   endedAt: number;
   itemCount: number;
 }
@@ -41,13 +41,16 @@ export interface AgentSpanSummary extends AgentIdentity {
 export interface IndexedTrace {
   traceId: string;
   records: BufferRef<TraceRecord>[];
+  /** The spans of the lowest rank by which an agent is found. */
   agentSpans: AgentSpanSummary[];
 }
 
-export const summarizeAgentSpan = (span: Span): AgentSpanSummary => {
-  const { id, name, label } = getAgentIdentity(span);
-  return { id, name, label, endedAt: span.endedAt, itemCount: span.itemCount };
-};
+export function summarizeAgentSpan(span: Span): AgentSpanSummary | undefined {
+  const agent = identifyAgent(span);
+  if (!agent) return undefined;
+  const { id, name, label, rank, service } = agent;
+  return { id, name, label, rank, service, endedAt: span.endedAt, itemCount: span.itemCount };
+}
 
 /** Serialising is recursive, so a deeper value would overflow the stack in the spill buffer. */
 function isNestedTooDeeply({ attributes }: { attributes: Attributes }): boolean {
@@ -87,11 +90,12 @@ export class TraceIndex {
       return this.#skip(`an id longer than ${MAX_ID_CHARS} characters`, position);
     }
     const ref = this.#buffer.put(result);
-    const agentSpans = result.kind === "span" && isAgentSpan(result.span) ? [summarizeAgentSpan(result.span)] : [];
+    const summary = result.kind === "span" ? summarizeAgentSpan(result.span) : undefined;
     const trace = this.traces.get(traceId);
     trace?.records.push(ref);
-    trace?.agentSpans.push(...agentSpans);
-    if (!trace) this.traces.set(traceId, { traceId, records: [ref], agentSpans });
+    if (!trace) this.traces.set(traceId, { traceId, records: [ref], agentSpans: summary ? [summary] : [] });
+    else if (summary?.rank === trace.agentSpans[0]?.rank) trace.agentSpans.push(...(summary ? [summary] : []));
+    else if (summary && summary.rank < (trace.agentSpans[0]?.rank ?? Infinity)) trace.agentSpans = [summary];
     if (result.kind === "span") this.spanEnds.push(result.span.endedAt);
   }
 

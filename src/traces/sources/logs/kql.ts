@@ -2,7 +2,20 @@
 // through `quote` or `datetime`.
 import type { AgentMatch } from "../../../config/agent.ts";
 import { DAY, isoTime, type Window } from "../../../util/time.ts";
-import { AGENT_ID, AGENT_NAME, INVOKE_AGENT, JUDGE_ATTRIBUTES, OPERATION, SPAN_NAME_PREFIX } from "../../match.ts";
+import { MODEL_CALL_MARKS, OWNER_ATTRIBUTES, TOOL_CALL_MARKS } from "../../formats/model-calls.ts";
+import {
+  AGENT_ID,
+  AGENT_NAME,
+  CONVENTIONS,
+  EVALUATION_NAME,
+  INVOKE_AGENT,
+  JUDGE_ATTRIBUTES,
+  OPERATION,
+  RANK,
+  SPAN_NAME_PREFIX,
+  UNKNOWN_SERVICE,
+} from "../../match.ts";
+import { RESOURCE_COLUMNS } from "../rows.ts";
 
 export const SPAN_TABLES = ["requests", "dependencies"];
 export const CONTENT_TABLE = "genAIContent";
@@ -81,23 +94,80 @@ function hasName(name: string): string {
   );
 }
 
-const hasAttribute = ([key, value]: [string, string]): string =>
-  anyOf(`${attribute(key)} == ${quote(value)}`, allOf('operation == ""', inTruncatedJson(key, JSON.stringify(value))));
+function hasAttribute([key, value]: [string, string]): string {
+  const column = [...RESOURCE_COLUMNS].find(([name]) => name === key)?.[1];
+  return anyOf(
+    `${column ? `coalesce(${attribute(key)}, ${column})` : attribute(key)} == ${quote(value)}`,
+    allOf('operation == ""', inTruncatedJson(key, JSON.stringify(value))),
+  );
+}
 
-/** Selects the matching agent spans that were ingested in a range, each with `ingested`, `agentId` and `agentName`. */
-export function agentSpansKql({ id, name, attributes = {} }: AgentMatch, range: Window): string {
+const isOneOf = (key: string, values: string[]): string => `${attribute(key)} in (${quoteList(values)})`;
+const fromMetadata = (key: string): string => `tostring(parse_json(${attribute("metadata")})[${quote(key)}])`;
+
+const IS_MARKED = anyOf(...CONVENTIONS.map(({ kindAttribute, agentKinds }) => isOneOf(kindAttribute, agentKinds)));
+const IS_MODEL_CALL = anyOf(...MODEL_CALL_MARKS.map(([key, values]) => isOneOf(key, values)));
+const IS_GEN_AI = anyOf(
+  'operation != ""',
+  INVOKES,
+  IS_MODEL_CALL,
+  ...CONVENTIONS.map(({ kindAttribute }) => `${attribute(kindAttribute)} != ""`),
+);
+const IS_STEP_OF_ANOTHER = anyOf(
+  ...[...OWNER_ATTRIBUTES, EVALUATION_NAME].map((key) => `${attribute(key)} != ""`),
+  allOf(
+    anyOf('operation_ParentId == ""', "operation_ParentId == operation_Id"),
+    anyOf(...TOOL_CALL_MARKS.map(([key, text]) => `${attribute(key)} contains_cs ${quote(text)}`)),
+  ),
+);
+const GIVEN_NAME = `coalesce(${[
+  ...CONVENTIONS.flatMap(({ kindAttribute, nameAttributes }) =>
+    nameAttributes.map((key) => `iff(${attribute(kindAttribute)} != "", ${attribute(key)}, "")`),
+  ),
+  "agentName",
+  `iff(${anyOf(`name == ${fromMetadata("lc_agent_name")}`, `name == ${attribute("graph.node.id")}`)}, name, "")`,
+].join(", ")})`;
+
+/** The rank of a span by which no agent is found, such as a tool's. */
+export const NO_RANK = 9;
+const SPAN_RANK = `case(${[
+  [`not${IS_NOT_JUDGE}`, NO_RANK],
+  [INVOKES, RANK.invokeAgent],
+  ['givenName != ""', RANK.named],
+  [`${fromMetadata("langgraph_node")} != ""`, NO_RANK],
+  [IS_MARKED, RANK.unnamed],
+  [allOf(IS_MODEL_CALL, `not${IS_STEP_OF_ANOTHER}`), RANK.modelCall],
+]
+  .flat()
+  .join(",\n      ")}, ${NO_RANK})`;
+
+export const RESOURCE_COLUMN_LIST = [...RESOURCE_COLUMNS.values()].join(", ");
+
+/**
+ * Selects the spans of agents, models and tools that were ingested since a time. Each has `ingested`, `spanRank`,
+ * `agentId`, `agentName`, `service`, and `matched` if the agent is found by it, should its rank be the trace's lowest.
+ */
+export function genAiSpansKql(
+  { id, name, service, attributes = {} }: AgentMatch,
+  since: number,
+  traceIds?: string[],
+): string {
+  const isWanted = traceIds ? ` | where operation_Id in (${quoteList(traceIds)})` : "";
   const operand = (table: string): string =>
-    `${table} | ${ingestedIn(range)} | project ingested = ingestion_time(), ` +
-    "timestamp, operation_Id, id, name, itemCount, customDimensions";
+    `${table} | ${ingestedSince(since)}${isWanted} | project ingested = ingestion_time(), ` +
+    `timestamp, operation_Id, operation_ParentId, id, name, itemCount, customDimensions, ${RESOURCE_COLUMN_LIST}`;
   const conditions = [
-    INVOKES,
+    `spanRank < ${NO_RANK}`,
     ...(id === undefined ? [] : [hasId(id)]),
     ...(name === undefined ? [] : [hasName(name)]),
+    ...(service === undefined ? [] : [`service == ${quote(service)}`]),
     ...Object.entries(attributes).map(hasAttribute),
-    'operation_Id != ""',
-    IS_NOT_JUDGE,
   ];
   return `union${unionOperands(SPAN_TABLES.map(operand))}
   | extend operation = ${attribute(OPERATION)}, agentId = ${attribute(AGENT_ID)}, agentName = ${attribute(AGENT_NAME)}
-  ${conditions.map((condition) => `| where ${condition}`).join("\n  ")}`;
+  | where operation_Id != "" and ${IS_GEN_AI}
+  | extend service = coalesce(cloud_RoleName, ${quote(UNKNOWN_SERVICE)}), givenName = iff(${IS_MARKED}, ${GIVEN_NAME}, "")
+  | extend spanRank = ${SPAN_RANK}
+  | extend agentName = iff(spanRank == ${RANK.invokeAgent}, agentName, coalesce(givenName, service))
+  | extend matched = ${allOf(...conditions)}`;
 }

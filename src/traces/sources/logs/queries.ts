@@ -2,9 +2,12 @@
 import type { AgentMatch } from "../../../config/agent.ts";
 import { groupBy } from "../../../util/collections.ts";
 import { mergeRanges, type Window } from "../../../util/time.ts";
+import { RANK } from "../../match.ts";
 import type { EarlierRead } from "../source.ts";
 import {
-  agentSpansKql,
+  genAiSpansKql,
+  NO_RANK,
+  RESOURCE_COLUMN_LIST,
   anyOf,
   attribute,
   CONTENT_TABLE,
@@ -30,6 +33,9 @@ const CONTENT_SIZE_COLUMNS = [
   "toolCallArguments",
   "toolCallResult",
 ];
+
+/** The `in` operator takes a million values at most. */
+const MAX_IN_VALUES = 100_000;
 
 /** Which traces to list. */
 export interface TraceSelection {
@@ -73,12 +79,19 @@ export function listingKql(
   const { match, window, since, earlierReads, traceIds } = selection;
   const late = lateSpansKql(window, earlierReads);
   const isNew = `began >= ${datetime(window.from)}`;
-  const perTrace = ["began = min(ingested), startedAt = min(timestamp), weight = max(itemCount)", ...late.perTrace];
-  const isWanted = traceIds ? ` | where operation_Id in (${quoteList(traceIds)})` : "";
   const isAfter = afterHash ? ` | where strcmp(digest, ${quote(afterHash)}) > 0` : "";
-  return `let interactions = ${agentSpansKql(match, { from: since, to: window.to })}${isWanted}
-  | summarize ingested = min(ingested), timestamp = min(timestamp), itemCount = max(itemCount) by operation_Id, id
-  | summarize ${perTrace.join(", ")} by operation_Id
+  const lateCounts = late.conditions.map((isLate, i) => `, late${i} = countif(isOwn and ${isLate})`).join("");
+  const lateSums = late.conditions.map((_, i) => `, late${i} = sum(late${i})`).join("");
+  // Spans that came after the window count for the rank, because an agent's span arrives after those under it.
+  return `let interactions = ${genAiSpansKql(match, since, traceIds)}
+  | summarize ingested = min(ingested), timestamp = min(timestamp), itemCount = max(itemCount),
+      spanRank = min(spanRank), matches = countif(matched) by operation_Id, id
+  | extend arrived = ingested < ${datetime(window.to)}
+  | extend counted = arrived and matches > 0, isOwn = arrived and (matches > 0 or spanRank > ${RANK.named})
+  | summarize began = minif(ingested, counted), startedAt = minif(timestamp, counted),
+      weight = maxif(itemCount, counted)${lateCounts} by operation_Id, spanRank
+  | summarize arg_min(spanRank, began, startedAt, weight)${lateSums} by operation_Id
+  | where isnotnull(began)
   | extend weight = iff(weight > 1, tolong(weight), 1);
 let totals = interactions
   | summarize found = countif(${isNew}), traffic = sum(iff(${isNew}, weight, 0)), lateSpans = sum(${late.total});
@@ -100,7 +113,10 @@ export function spansKql(traceIds: string[], since: number, withEvents = true): 
   const events = `${from("traces")} | ${MESSAGE_EVENT} | project timestamp, operation_Id, operation_ParentId, message, customDimensions`;
   return `let ids = dynamic([${quoteList(traceIds)}]);
 union${unionOperands([
-    ...SPAN_TABLES.map((table) => `${from(table)} | project ${SPAN_COLUMNS}, customDimensions`),
+    ...SPAN_TABLES.map(
+      (table) =>
+        `${from(table)} | project ${SPAN_COLUMNS}, ${RESOURCE_COLUMN_LIST}, customDimensions, spanIngestedAt = ingestion_time()`,
+    ),
     ...(withEvents ? [events] : []),
   ])}`;
 }
@@ -112,11 +128,22 @@ export const contentKql = (traceIds: string[], since: number): string =>
 export const contentCountKql = (window: Window): string =>
   `${CONTENT_TABLE} | ${ingestedIn(window)} | summarize contentRows = count()`;
 
-/** Returns rows that count all `spans`, a row for each of the busiest agents, and one with the `latestTrace`. */
+/**
+ * Returns rows that count all `spans`, a row for each of the busiest agents, and one with the `latestTrace`. Of a trace
+ * with no agent name of its own, only one service is listed.
+ */
 export const surveyKql = (window: Window, maxAgents: number): string =>
-  `let agentSpans = ${agentSpansKql({}, window)};
+  `let ranked = ${genAiSpansKql({}, window.from)}
+  | where spanRank < ${NO_RANK}
+  | project operation_Id, ingested, spanRank, agentId, agentName, spanName = iff(${IS_UNNAMED}, name, "");
+let lowest = ranked
+  | summarize arg_min(spanRank, ingested, agentId, agentName, spanName) by operation_Id
+  | where spanRank > ${RANK.invokeAgent};
+let namedTraces = lowest | where spanRank == ${RANK.named} | top ${MAX_IN_VALUES} by ingested desc | project operation_Id;
+let agentSpans = union lowest,
+  (ranked | where spanRank == ${RANK.invokeAgent} or (spanRank == ${RANK.named} and operation_Id in (namedTraces)))
+  | where ingested < ${datetime(window.to)};
 let agents = agentSpans
-  | extend spanName = iff(${IS_UNNAMED}, name, "")
   | summarize traceCount = dcount(operation_Id) by agentId, agentName, spanName
   | top ${maxAgents} by traceCount desc;
 let newest = agentSpans | top 1 by ingested desc | project latestTrace = operation_Id;
@@ -124,19 +151,18 @@ union agents, newest,${unionOperands(SPAN_TABLES.map((table) => `${table} | ${in
 
 /**
  * Counts the spans ingested in `window` after their interaction had been read, without a join. Each trace counts its
- * spans after each read time (`perTrace`), and the window in which it began selects one of those counts (`total`). All
+ * spans after each read time (`conditions`), and the window in which it began selects one of those counts (`total`). All
  * reads from before `window` share one count, which keeps the query short.
  */
-export function lateSpansKql(window: Window, reads: EarlierRead[]): { perTrace: string[]; total: string } {
+export function lateSpansKql(window: Window, reads: EarlierRead[]): { conditions: string[]; total: string } {
   const earlier = reads
     .filter(({ from, readAt }) => from < window.from && readAt < window.to)
     .map((read) => ({ ...read, to: Math.min(read.to, window.from) }));
   const moments = [...groupBy(earlier, ({ readAt }) => (readAt < window.from ? undefined : readAt))];
   return {
-    perTrace: moments.map(([readAt], i) => {
-      const isLate = readAt === undefined ? `>= ${datetime(window.from)}` : `> ${datetime(readAt)}`;
-      return `late${i} = countif(ingested ${isLate})`;
-    }),
+    conditions: moments.map(([readAt]) =>
+      readAt === undefined ? `ingested >= ${datetime(window.from)}` : `ingested > ${datetime(readAt)}`,
+    ),
     total: moments.reduce((otherwise, [, ranges], i) => {
       const beganThen = anyOf(...mergeRanges(ranges).map((range) => within("began", range)));
       return `iff(${beganThen}, late${i}, ${otherwise})`;

@@ -1,0 +1,134 @@
+// Finds an agent's spans in a trace. Spans of other conventions are rewritten in the GenAI convention, and a trace with
+// no `invoke_agent` span is given one, so that the rest of the assembler knows only that convention.
+import type { AgentMatch } from "../config/agent.ts";
+import { groupBy } from "../util/collections.ts";
+import type { Translation } from "./formats/convention.ts";
+import { isModelCall } from "./formats/model-calls.ts";
+import {
+  AGENT_NAME,
+  findConvention,
+  getService,
+  identifyAgent,
+  INVOKE_AGENT,
+  matchesAgent,
+  OPERATION,
+  RANK,
+} from "./match.ts";
+import { dedupeSpans, walkDown } from "./span-tree.ts";
+import { getIngestionTime, type Span, toText } from "./span.ts";
+
+const STANDARD_ATTRIBUTES: Record<keyof Translation, string> = {
+  operation: OPERATION,
+  instructions: "gen_ai.system_instructions",
+  input: "gen_ai.input.messages",
+  output: "gen_ai.output.messages",
+  toolDefinitions: "gen_ai.tool.definitions",
+  toolName: "gen_ai.tool.name",
+  toolCallId: "gen_ai.tool.call.id",
+  toolArguments: "gen_ai.tool.call.arguments",
+  toolResult: "gen_ai.tool.call.result",
+  conversationId: "gen_ai.conversation.id",
+};
+
+/** A span's own attributes win, because some emitters write two conventions. */
+function addAttributes(span: Span, translation: Translation = {}): Map<string, unknown> {
+  const attributes = new Map(span.attributes);
+  for (const [field, value] of Object.entries(translation)) {
+    const key = STANDARD_ATTRIBUTES[field as keyof Translation];
+    if (value !== undefined && !attributes.has(key)) attributes.set(key, value);
+  }
+  return attributes;
+}
+
+function translate(span: Span): Span {
+  const convention = findConvention(span);
+  const translation = convention?.translate(span, toText(span.attributes.get(convention.kindAttribute)));
+  return translation ? { ...span, attributes: addAttributes(span, translation) } : span;
+}
+
+/** Turns `head` into the agent span of `members`, the spans by which the agent was found. */
+function promote(head: Span, members: Span[], rank: number, hasModelCalls: boolean): Span {
+  const onlyCalls = rank === RANK.modelCall;
+  const attributes = addAttributes(head, findConvention(head)?.translateAgent(head, hasModelCalls));
+  return {
+    ...head,
+    attributes: attributes.set(OPERATION, INVOKE_AGENT).set(AGENT_NAME, identifyAgent(members[0]!)?.name),
+    failed: head.failed || (onlyCalls && members.reduce((a, b) => (b.endedAt >= a.endedAt ? b : a)).failed),
+    itemCount: members.reduce((most, { itemCount }) => Math.max(most, itemCount), 1),
+    ingestedAt: members.reduce((first, span) => Math.min(first, getIngestionTime(span)), Infinity),
+  };
+}
+
+/** Model calls whose parent is not in the trace get one, so that they are read together. */
+function addMissingParents(spans: Span[], calls: Span[]): Span[] {
+  const services = new Map(spans.map((span) => [span.spanId, getService(span)]));
+  const getParentId = (span: Span): string => `${span.parentId ?? span.traceId}@${getService(span)}`;
+  const isOrphan = (span: Span): boolean => services.get(span.parentId ?? "") !== getService(span);
+  const parents = new Map<string, Span>();
+  for (const [spanId, children] of groupBy(calls.filter(isOrphan), getParentId)) {
+    const endedAt = children.reduce((last, child) => Math.max(last, child.endedAt), 0);
+    const blank = { name: "", failed: false, attributes: new Map(), attributesTruncated: false, events: [] };
+    parents.set(spanId, { ...children[0]!, ...blank, spanId, endedAt });
+  }
+  const adopt = (span: Span): Span =>
+    isOrphan(span) && parents.has(getParentId(span)) ? { ...span, parentId: getParentId(span) } : span;
+  return [...parents.values(), ...spans.map(adopt)];
+}
+
+/** Groups the spans by which an agent is found under the span that stands for it. */
+function findHeads(spans: Span[], marked: Set<string>, rank: number): Map<Span, Span[]> {
+  const heads = new Map<Span, Span>();
+  walkDown<Span | undefined>(spans, (span, above) => {
+    const isMarked = marked.has(span.spanId);
+    const inherits = rank !== RANK.named && above && getService(above) === getService(span);
+    const head = inherits ? above : isMarked || rank === RANK.modelCall ? span : undefined;
+    if (head && isMarked) heads.set(span, head);
+    return head;
+  });
+  return groupBy(heads.keys(), (span) => heads.get(span)!);
+}
+
+export interface AgentTrace {
+  /** Each span of the trace once, earliest first. */
+  trace: Span[];
+  /** The agent's own agent spans. */
+  agents: Span[];
+  /** The trace has no `invoke_agent` span of its own. */
+  promoted: boolean;
+}
+
+/** Copies of a span may differ, and a source finds the trace by any of them, so a match on any copy counts. */
+export function findAgentSpans(spans: Span[], match: AgentMatch): AgentTrace {
+  let rank = Infinity;
+  let marked: Span[] = [];
+  for (const span of spans) {
+    const own = identifyAgent(span)?.rank;
+    if (own !== undefined && own < rank) [rank, marked] = [own, []];
+    if (own === rank) marked.push(span);
+  }
+  const matched = new Set<string>();
+  for (const span of marked) if (matchesAgent(span, match)) matched.add(span.spanId);
+  let trace = dedupeSpans(spans);
+  if (rank === RANK.invokeAgent || matched.size === 0) {
+    if (trace.some(findConvention)) trace = trace.map(translate);
+    return { trace, agents: trace.filter(({ spanId }) => matched.has(spanId)), promoted: false };
+  }
+
+  const ids = new Set(marked.map(({ spanId }) => spanId));
+  if (rank === RANK.modelCall)
+    trace = addMissingParents(
+      trace,
+      trace.filter(({ spanId }) => ids.has(spanId)),
+    );
+  const heads = findHeads(trace, ids, rank);
+  const hasModelCalls = trace.some(isModelCall);
+  const agents: Span[] = [];
+  trace = trace.map((span) => {
+    const members = heads.get(span);
+    if (!members) return translate(span);
+    const agent = promote(span, members, rank, hasModelCalls);
+    if (members.some(({ spanId }) => matched.has(spanId))) agents.push(agent);
+    return agent;
+  });
+  return { trace: dedupeSpans(trace), agents, promoted: true };
+}
