@@ -11,8 +11,8 @@ export interface Terminal {
   now: () => number;
   /** A line on standard output. */
   print: (text: string) => void;
-  /** The start of a line on standard output, which `print` ends. */
-  write: (text: string) => void;
+  /** The start of a line on standard output, which `print` ends. It resolves once the reader has taken it. */
+  write: (text: string) => Promise<void>;
   /** A line on standard error. */
   say: (text: string) => void;
   progress: Progress;
@@ -55,7 +55,7 @@ export function openTerminal(): Omit<Terminal, "fail"> & { close: () => void } {
     print: lineTo(process.stdout),
     write(text) {
       close();
-      process.stdout.write(text);
+      return new Promise((resolve) => process.stdout.write(text, () => resolve()));
     },
     say,
     progress(step, done, total) {

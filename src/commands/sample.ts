@@ -12,7 +12,7 @@ import { isAdhoc, parseOptions, traceOptions } from "./options.ts";
 export type SampleOptions = z.input<typeof traceOptions>;
 export type SampleSummary = Summary & { picks: Item[] };
 /** Sees each pick with its conversation, and returns what is to be kept of it. */
-type Abridge = (pick: Item) => Item;
+type Abridge = (pick: Item) => Item | Promise<Item>;
 
 /** Gives what `run` would pick if there were no daily cap. Nothing is paid or stored. */
 export async function sample(

@@ -185,7 +185,7 @@ export async function planWindow(job: Job, task: Task): Promise<Planned> {
 export async function previewSample(
   job: Job,
   task: Task,
-  { useMemory, abridge = (pick) => pick }: { useMemory: boolean; abridge?: (pick: Item) => Item },
+  { useMemory, abridge = (pick) => pick }: { useMemory: boolean; abridge?: (pick: Item) => Item | Promise<Item> },
 ): Promise<{ summary: Summary; picks: Item[] }> {
   const { plan, interactions } = await draftPlan(job, task, {
     replaces: null,
@@ -197,7 +197,7 @@ export async function previewSample(
   const content = contentLoader(job, { ...plan, agent: { ...plan.agent, storeContent: false } }, interactions);
   const picks: Item[] = [];
   for await (const pick of task.agent.storeContent ? addConversations(plan.picks, content) : plan.picks)
-    picks.push(abridge(pick));
+    picks.push(await abridge(pick));
   const summary = buildSummary(plan, [], [], job.now(), []);
   return {
     summary: { ...summary, status: summary.status === "empty" ? "empty" : "planned" },

@@ -12,8 +12,8 @@ export function addSampleCommand(program: Command, terminal: Terminal): void {
       // The conversations may not fit in memory together, so a line of JSON is written as its picks are read.
       let written = 0;
       await openSpotcheck(terminal, out).sample(options, {
-        abridge(pick) {
-          if (json) terminal.write(`${written++ === 0 ? '{"picks":[' : ","}${JSON.stringify(pick)}`);
+        async abridge(pick) {
+          if (json) await terminal.write(`${written++ === 0 ? '{"picks":[' : ","}${JSON.stringify(pick)}`);
           return abridgeItem(pick);
         },
         onResult({ summary, error }) {
