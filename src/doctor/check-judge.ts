@@ -7,7 +7,8 @@ import type { JudgeName } from "../config/evaluator-schema.ts";
 import { evaluatorModel, evaluatorsByJudge } from "../config/evaluators.ts";
 import type { Settings } from "../config/settings.ts";
 import { ChatRejection, listModels } from "../judges/chat/client.ts";
-import { checkProject } from "../judges/foundry/api.ts";
+import { checkProject, findUnavailable } from "../judges/foundry/api.ts";
+import { UNSUPPORTED_REGION } from "../judges/foundry/diagnosis.ts";
 import { routeSubject } from "../judges/foundry/run-inputs.ts";
 import { createJudges } from "../judges/judges.ts";
 import type { Judged } from "../model/verdict.ts";
@@ -82,7 +83,14 @@ export async function checkProjects(context: CheckContext): Promise<string[]> {
     const failure = await checkProject({ endpoint, credential }).catch(asFailure);
     const message = "It lists its evals. Only --judge-one tries the judge model and the project's own access.";
     report(failure ? { ...about, ...describeFailure(context, agent, failure) } : { ...about, status: "ok", message });
-    if (!failure) reachable.push(endpoint);
+    if (failure) continue;
+    reachable.push(endpoint);
+    const evaluators = settings.agents.flatMap((one) =>
+      one.projectEndpoint === endpoint ? (evaluatorsByJudge(one).get("foundry") ?? []) : [],
+    );
+    const lacking = new Set((await findUnavailable({ endpoint, credential }, evaluators)).map(({ name }) => name));
+    for (const name of lacking)
+      report({ check: "evaluator", subject: name, status: "failed", message: `${UNSUPPORTED_REGION}.` });
   }
   return reachable;
 }

@@ -14,6 +14,8 @@ export interface Finding {
     | "content"
     | "content_table"
     | "project"
+    | "evaluator"
+    | "evaluator"
     | "chat_judge"
     | "storage"
     | "queues"

@@ -1,6 +1,7 @@
 // The queue's flow: each poll message advances one plan, and leaves another message until the plan is done.
 import pLimit from "p-limit";
 import { ignoreGone } from "../judges/judge.ts";
+import { skipUnreadable } from "../results/repository.ts";
 import { checkDocument } from "../storage/documents.ts";
 import { groupBy } from "../util/collections.ts";
 import { errorMessage, ServiceError } from "../util/errors.ts";
@@ -10,7 +11,7 @@ import { advance, type Advanced, giveUpPlan, nextDelayMs } from "./advance.ts";
 import { CONTENT, planKeyForContent } from "./content.ts";
 import { markPlanned } from "./cursor.ts";
 import { type PollMessage, pollMessageDocument, type QueuedJob } from "./job.ts";
-import { checkpoints, planKey, PLANS, StoredPlan, withTightenedSettings } from "./plan.ts";
+import { checkpoints, planKey, PLANS, plansPrefix, StoredPlan, withTightenedSettings } from "./plan.ts";
 
 const FIRST_DELAY_MS = 20 * SECOND;
 const LONGEST_DELAY_MS = 5 * MINUTE;
@@ -69,6 +70,20 @@ export async function handlePoisonedPoll(job: QueuedJob, body: unknown): Promise
   });
 }
 
+/** An adhoc run has settings of its own, so its fault is not the job's. */
+const jobProblem = ({ plan }: StoredPlan): string | undefined => (plan.kind === "adhoc" ? undefined : plan.problem);
+
+/** The set-up fault that keeps one of the agent's plans waiting, or a plan that cannot be read. */
+export async function findPlanProblem(job: QueuedJob, agent: string): Promise<string | null> {
+  const problems: string[] = [];
+  for (const key of await job.state.list(plansPrefix(agent))) {
+    const stored = await skipUnreadable(StoredPlan.read(job.state, key), problems);
+    const problem = (stored && jobProblem(stored)) ?? problems[0];
+    if (problem) return problem;
+  }
+  return null;
+}
+
 const AT_ONCE = 16;
 
 export interface Resumed {
@@ -104,9 +119,8 @@ export async function resumePlans(job: QueuedJob, until: number): Promise<Resume
     if (job.now() > until) return;
     try {
       const stored = await StoredPlan.read(job.state, key);
-      // An adhoc run has settings of its own, so its fault is not the job's.
-      if (stored?.plan.problem && stored.plan.kind !== "adhoc")
-        resumed.waitingOn.set(stored.plan.agent.name, stored.plan.problem);
+      const problem = stored && jobProblem(stored);
+      if (problem) resumed.waitingOn.set(stored.plan.agent.name, problem);
       if (stored) await ignoreGone(() => resume(job, stored, content.get(key)));
     } catch (error) {
       resumed.failures.push(errorMessage(error));

@@ -11,7 +11,7 @@ import { advance } from "./advance.ts";
 import { dueWindows, isUnplanned, openCursor, readCursor } from "./cursor.ts";
 import { type Job, type QueuedJob, type WindowMessage, windowMessageDocument } from "./job.ts";
 import { planWindow, type Task } from "./planning.ts";
-import { pollLater, pollMessage, type Resumed, resumePlans } from "./poll.ts";
+import { findPlanProblem, pollLater, pollMessage, type Resumed, resumePlans } from "./poll.ts";
 import { readGridHistory, runName } from "./windows.ts";
 
 /** A week of hourly windows fits. Any more wait for the next tick. */
@@ -55,8 +55,8 @@ async function takeWindow(job: QueuedJob, task: Task, readDeadlineMs: number, tr
   }
 }
 
-/** An agent's part of a tick: the first due window here, the others on the queue, where Functions scales them out. */
-export async function runAgent(job: QueuedJob, agent: Agent, readDeadlineMs: number): Promise<void> {
+/** The first due window is taken here, and the others go onto the queue, where Functions scales them out. */
+async function takeDueWindows(job: QueuedJob, agent: Agent, readDeadlineMs: number): Promise<void> {
   const [first, ...others] = await dueTasks(job, agent);
   const queueOthers = async (): Promise<void> => {
     for (const { window } of others) await job.windows.send(windowMessage(agent, window), 0);
@@ -69,7 +69,20 @@ export async function runAgent(job: QueuedJob, agent: Agent, readDeadlineMs: num
     throw error;
   }
   await queueOthers();
-  await notifyIncidents({ state: job.state, agent: agent.name, log: job.log, webhook: job.webhook, now: job.now() });
+}
+
+/** An agent's part of a tick. Waiting notices are sent even if the traces cannot be read, as one may tell of just that. */
+export async function runAgent(job: QueuedJob, agent: Agent, readDeadlineMs: number): Promise<void> {
+  const notify = () =>
+    notifyIncidents({ state: job.state, agent: agent.name, log: job.log, webhook: job.webhook, now: job.now() });
+  try {
+    await takeDueWindows(job, agent, readDeadlineMs);
+  } catch (error) {
+    // The first failure is the one to report.
+    await notify().catch(() => {});
+    throw error;
+  }
+  await notify();
 }
 
 export async function handleWindow(job: QueuedJob, body: unknown): Promise<void> {
@@ -83,7 +96,7 @@ export async function handleWindow(job: QueuedJob, body: unknown): Promise<void>
         await takeWindow(job, liveTask(agent, window), QUEUED_READ_DEADLINE_MS, tries);
     } else {
       await runAgent(job, agent, QUEUED_READ_DEADLINE_MS);
-      await writeStatus(job.results, name, job.now(), null);
+      await writeStatus(job.results, name, job.now(), await findPlanProblem(job, name));
     }
   } catch (error) {
     // The window is still due, or its plan is stored: either way a later message or tick takes it up.
@@ -128,10 +141,11 @@ export async function tick(job: QueuedJob): Promise<void> {
   await pLimit(AGENTS_AT_ONCE).map(job.agents, async (agent) => {
     if (job.now() > startedAt + START_AGENTS_MS) return void overflow.push(agent);
     const problem = await attempt(() => runAgent(job, agent, READ_DEADLINE_MS), agent.name);
-    await attempt(
-      () => writeStatus(job.results, agent.name, job.now(), problem ?? resumed.waitingOn.get(agent.name) ?? null),
-      agent.name,
-    );
+    await attempt(async () => {
+      // Plans that were not resumed in time are not in `waitingOn`.
+      const shown = problem ?? resumed.waitingOn.get(agent.name) ?? (await findPlanProblem(job, agent.name));
+      await writeStatus(job.results, agent.name, job.now(), shown);
+    }, agent.name);
   });
   await Promise.all(overflow.map((agent) => attempt(() => job.windows.send(windowMessage(agent), 0), agent.name)));
   await attempt(() => refreshReport(job.results, job.now()));

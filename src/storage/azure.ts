@@ -172,7 +172,7 @@ export function blobStores(account: StorageAccount, credential: TokenCredential)
   return { results: blobStore(service, RESULTS_CONTAINER), state: blobStore(service, STATE_CONTAINER) };
 }
 
-/** The service refuses a delay as long as a message's life, and a Retry-After may say anything. */
+/** The service refuses a delay as long as a message's life. */
 const MAX_DELAY_MS = DAY;
 
 export function azureQueue<Message>(

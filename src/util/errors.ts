@@ -26,6 +26,8 @@ export type ErrorCode =
   | "project_needs_privileged_reader"
   | "no_deployment"
   | "no_traces"
+  | "unsupported_region"
+  | "incomplete_results"
   | "outdated_eval"
   // The chat judge
   | "wrong_judge"

@@ -1,4 +1,7 @@
-import { SECOND } from "./time.ts";
+import { HOUR, SECOND } from "./time.ts";
+
+/** A header may say anything. After an hour the service is asked again, and may then ask for another wait. */
+const LONGEST_WAIT_MS = HOUR;
 
 /** The wait that an HTTP answer asks for, from `retry-after-ms`, or from `Retry-After` in seconds or as a date. */
 export function parseRetryAfter(headers: { get(name: string): string | null | undefined } | undefined) {
@@ -6,8 +9,8 @@ export function parseRetryAfter(headers: { get(name: string): string | null | un
   const ms = [
     Number.parseFloat(headers?.get("retry-after-ms") ?? ""),
     /^[\d.]+$/.test(after) ? Number(after) * SECOND : Date.parse(after) - Date.now(),
-  ].find(Number.isFinite);
-  return ms === undefined ? undefined : Math.max(0, Math.ceil(ms));
+  ].find((value) => !Number.isNaN(value));
+  return ms === undefined ? undefined : Math.min(LONGEST_WAIT_MS, Math.max(0, Math.ceil(ms)));
 }
 
 /** The delay before poll number `polls`, counted from 0. */

@@ -92,3 +92,16 @@ test("a chat judge is tried without a Foundry project: its key for free, and its
     expect.stringContaining("intent_resolution passed"),
   ]);
 });
+
+test("a safety evaluator that the region does not offer is found for nothing, and again by --judge-one", async () => {
+  const { doctor, foundry } = await doctorWithServices({ foundry: { capabilities: ["xpia"] } });
+  const settings = { SPOTCHECK_DEFAULTS: '{"evaluators": ["relevance", "violence", "indirect_attack"]}' };
+  const report = await doctor(settings);
+  expect(report.failed).toEqual(["evaluator"]);
+  expect(report.find("evaluator")).toMatchObject({ subject: "violence", message: expect.stringContaining("region") });
+  expect(paidRuns(foundry)).toEqual([]);
+  expect((await doctor(settings, "--judge-one")).find("judge").message).toMatch(/^violence is errored.*region/);
+
+  foundry.inject({ on: "listCapabilities", status: 404 });
+  expect((await doctor(settings)).failed).toEqual([]);
+});

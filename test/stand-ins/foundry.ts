@@ -43,6 +43,10 @@ const DEFAULTS = {
   pageSize: 100,
   shuffles: false,
   repeatsPage: false,
+  /** Every page after the first is empty, and says that there are more. */
+  emptiesPages: false,
+  /** What the safety service offers in the project's region. */
+  capabilities: ["content harm", "protected material", "code vulnerability", "xpia"],
   ignoresOrder: false,
   now: () => Date.now(),
   /** Awaited with the entry of `requests`: before the request takes effect, and after that but before its answer. */
@@ -63,6 +67,11 @@ const ROUTES = [
   const pattern = route.replace(" ", ` ${PROJECT}/openai/v1`).replace(/:(\w+)/g, "(?<$1>\\w+)");
   return { name, status, pattern: new RegExp(`^${pattern}$`) };
 });
+ROUTES.push({
+  name: "listCapabilities",
+  status: 200,
+  pattern: new RegExp(`^GET ${PROJECT}/evaluations/checkannotation$`),
+});
 
 const NO_ROLE = { code: "UserError", message: "Not allowed.", innerError: { code: "UnauthorizedUserAction" } };
 
@@ -81,7 +90,8 @@ export async function startFoundry(given = {}) {
         throw new Refusal(401, { code: "Unauthorized", message: "The token is missing, or for another audience." });
       }
       if (!route) throw new Refusal(404, { code: "ResourceNotFound", message: "The project does not exist." });
-      if ("api-version" in request.query) throw new Refusal(400, { code: "BadRequest", message: "No api-version." });
+      if ("api-version" in request.query === request.path.includes("/openai/v1/"))
+        throw new Refusal(400, { code: "BadRequest", message: "Only routes outside /openai/v1 take an api-version." });
       if (options.missingRole && route.name === "createRun") throw new Refusal(400, NO_ROLE);
       return { status: route.status, body: routes[route.name](request) };
     } catch (error) {
@@ -117,6 +127,8 @@ export async function startFoundry(given = {}) {
     await options.after(request);
 
     if (fault.answer === "lost") response.destroy();
+    else if (fault.answer === "html")
+      response.writeHead(status, { "content-type": "text/html" }).end("<h1>Not found</h1>");
     else if (fault.answer === "stalled") response.writeHead(status, { "content-type": "application/json" }).write("{");
     else if (fault.answer !== "never")
       sendJson(response, status, body, { "apim-request-id": randomUUID(), ...fault.headers });
@@ -130,7 +142,7 @@ export async function startFoundry(given = {}) {
     options,
     /**
      * Spoils the next `times` requests to the route `on` (a name in ROUTES; left out, any): with an error
-     * (`{ status, error?, headers? }`) or by `answer`: "lost", "stalled" (in the body) or "never". A lost or stalled
+     * (`{ status, error?, headers? }`) or by `answer`: "lost", "stalled" (in the body), "html" (a gateway's page) or "never". A lost or stalled
      * request takes effect and the others do not, unless `takesEffect` says otherwise.
      */
     inject: (fault) => void faults.push({ times: 1, ...fault }),

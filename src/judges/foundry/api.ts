@@ -1,12 +1,15 @@
 // The calls of Foundry's evals API that the judge needs. The SDK's and the service's shapes stop here.
+import { setTimeout as sleep } from "node:timers/promises";
 import * as z from "zod";
 import type { Agent } from "../../config/agent.ts";
+import { findBuiltIn } from "../../config/evaluators.ts";
 import type { Judged } from "../../model/verdict.ts";
 import type { Store } from "../../storage/store.ts";
 import { sumBy } from "../../util/collections.ts";
 import { type ErrorCode, ServiceError } from "../../util/errors.ts";
 import { SECOND } from "../../util/time.ts";
 import {
+  CALL_DEADLINE_MS,
   type FoundryClient,
   foundryClient,
   isNotFound,
@@ -17,6 +20,7 @@ import {
   Rejection,
   withId,
 } from "./client.ts";
+import { builtInName } from "./definition.ts";
 import { type Category, diagnose } from "./diagnosis.ts";
 import { evalCache, evalDefinitions } from "./evals.ts";
 import { joinOutputItems, type OutputItem, outputItemSchema, wantsDeploymentName } from "./output-items.ts";
@@ -33,6 +37,8 @@ export interface RunState {
   status: "running" | "completed" | "failed" | "canceled";
   tokens: number;
   reportUrl: string | null;
+  /** How many rows a completed run says that it holds. */
+  rows?: number;
   /** Foundry does not know the run. */
   absent?: boolean;
   /** For a failed run. `no_traces` and `transient` deserve another try; `setup` does once someone has fixed it. */
@@ -51,10 +57,13 @@ export interface FoundryApi {
   /** The runs of this name made at or after `since`, oldest first. The list may lag by seconds. */
   find(evalId: string, name: string, since: number): Promise<string[]>;
   poll(run: RunRef): Promise<RunState>;
-  /** The run's subjects that came back, joined by id; where Foundry samples, all that it chose. */
-  collect(run: RunRef, agent: Agent, batch: RunInput): Promise<Judged[]>;
-  /** Cancelling a run that has ended or is gone does nothing. */
+  /** The run's subjects that came back, joined by id; where Foundry samples, all that it chose. With fewer than `rows` rows, it fails with the code `incomplete_results`. */
+  collect(run: RunRef, agent: Agent, batch: RunInput, rows?: number): Promise<Judged[]>;
+  /** Cancelling a run that has ended or is gone does nothing. It throws if the run goes on. */
   cancel(run: RunRef): Promise<void>;
+  /** The built-in evaluators, by Foundry's names, that the project's region was lately found not to offer. */
+  listUnavailable(now: number): Promise<string[]>;
+  markUnavailable(names: string[], now: number): Promise<void>;
 }
 
 /** Only what is used, so that the echoed rows are let go at once. */
@@ -83,6 +92,7 @@ const FAILURE_KINDS: Record<Category, Failure["kind"]> = {
   judge_parameter: "transient",
   setup: "setup",
   permanent: "permanent",
+  inapplicable: "permanent",
 };
 
 /** These rows repeat the tokens of the models' own rows. */
@@ -112,6 +122,7 @@ function parseRunFailure({ error, data_source }: Run): Failure {
 export function parseRunState(run: Run): RunState {
   const status = ENDED.get(run.status) ?? "running";
   const state = { status, tokens: countTokens(run), reportUrl: run.report_url ?? null };
+  if (status === "completed") return { ...state, rows: run.result_counts?.total };
   return status === "failed" ? { ...state, failure: parseRunFailure(run) } : state;
 }
 
@@ -159,11 +170,40 @@ async function findRuns(client: FoundryClient, evalId: string, name: string, sin
   return ours.sort((a, b) => createdAt(a) - createdAt(b) || 0).map(({ id }) => id);
 }
 
-async function listOutputItems(client: FoundryClient, run: RunRef): Promise<OutputItem[]> {
-  const list = { doing: "list a run's results", path: [...runPath(run), "output_items"], answer: outputItemSchema };
-  const items: OutputItem[] = [];
-  for await (const { elements } of client.pages({ ...list, query: { limit: ITEMS_PER_PAGE } })) items.push(...elements);
-  return items;
+/** A throttled page is waited for only this long. A longer wait is left to the next poll. */
+const LONGEST_PAGE_WAIT_MS = 5 * SECOND;
+const MAX_UNFINISHED_READS = 50;
+
+/** Keeps its place in a list that fails midway. The place is in memory alone, because the items hold users' text. */
+function outputItemReader(client: FoundryClient) {
+  const unfinished = new Map<string, OutputItem[]>();
+  return async (run: RunRef): Promise<OutputItem[]> => {
+    const list = { doing: "list a run's results", path: [...runPath(run), "output_items"], answer: outputItemSchema };
+    const items = new Map(unfinished.get(run.runId)?.map((item) => [item.id, item]));
+    unfinished.delete(run.runId);
+    const giveUpAt = performance.now() + CALL_DEADLINE_MS;
+    for (;;) {
+      const before = items.size;
+      try {
+        for await (const { elements } of client.pages(
+          { ...list, query: { limit: ITEMS_PER_PAGE } },
+          [...items.keys()].at(-1),
+        ))
+          for (const item of elements) items.set(item.id, item);
+        return [...items.values()];
+      } catch (error) {
+        if (!(error instanceof ServiceError && error.kind === "transient")) throw error;
+        const waitMs = error.retryAfterMs ?? SECOND;
+        if (items.size > before && waitMs <= LONGEST_PAGE_WAIT_MS && performance.now() < giveUpAt) {
+          await sleep(waitMs);
+          continue;
+        }
+        unfinished.set(run.runId, [...items.values()]);
+        if (unfinished.size > MAX_UNFINISHED_READS) unfinished.delete(unfinished.keys().next().value!);
+        throw error;
+      }
+    }
+  };
 }
 
 const readRun = (client: FoundryClient, ref: RunRef) =>
@@ -188,12 +228,16 @@ async function cancelRun(client: FoundryClient, run: RunRef): Promise<void> {
         throw error;
     }
   }
+  const left = await readRun(client, run);
+  if (left && !ENDED.has(left.status))
+    throw new ServiceError("transient", "Foundry refused to cancel a run that is still going.");
 }
 
 export function foundryApi({ state, ...project }: Project & { state: Store }): FoundryApi {
   const client = foundryClient(project);
   const cache = evalCache(state, project.endpoint);
   const evals = evalDefinitions(client, cache);
+  const listOutputItems = outputItemReader(client);
 
   return {
     define: (agent, batch) => evals.define(agent, batch),
@@ -228,13 +272,19 @@ export function foundryApi({ state, ...project }: Project & { state: Store }): F
       return parseRunState(run);
     },
 
-    async collect(run, agent, batch) {
-      const items = await listOutputItems(client, run).catch((error: unknown) => emptyIfRunHasNone(client, run, error));
+    async collect(run, agent, batch, rows = 0) {
+      const items = await listOutputItems(run).catch((error: unknown) => emptyIfRunHasNone(client, run, error));
+      if (items.length < rows) {
+        const message = `Foundry listed ${items.length} of a run's ${rows} results.`;
+        throw new ServiceError("transient", message, { code: "incomplete_results" });
+      }
       if (wantsDeploymentName(items, agent, batch)) await cache.useJudgeParameter("deployment_name");
       return joinOutputItems(items, agent, batch);
     },
 
     cancel: (run) => cancelRun(client, run),
+    listUnavailable: (now) => cache.listUnavailable(now),
+    markUnavailable: (names, now) => cache.markUnavailable(names, now),
   };
 }
 
@@ -248,4 +298,33 @@ export async function checkProject(project: Project): Promise<void> {
     query: { limit: 1 },
     answer,
   });
+}
+
+/** What the safety service calls the ability behind an evaluator. The other safety evaluators need "content harm". */
+const CAPABILITIES = new Map([
+  ["builtin.protected_material", "protected material"],
+  ["builtin.code_vulnerability", "code vulnerability"],
+  ["builtin.indirect_attack", "xpia"],
+]);
+
+/**
+ * The safety evaluators that the project's region does not offer. It is the free question that Microsoft's own
+ * evaluators ask first. The route is not documented, so a failure to answer is taken to mean nothing.
+ */
+export async function findUnavailable(project: Project, evaluators: Agent["evaluators"]): Promise<Agent["evaluators"]> {
+  const safety = evaluators.filter((setting) => findBuiltIn(setting)?.kind === "safety");
+  if (safety.length === 0) return [];
+  const call = {
+    doing: "list its safety evaluators",
+    outsideOpenAi: true,
+    path: ["evaluations", "checkannotation"],
+    query: { "api-version": "2025-11-15-preview" },
+    answer: z.array(z.string()),
+  };
+  const offered = await foundryClient(project)
+    .get(call)
+    .catch(() => undefined);
+  return safety.filter(
+    (setting) => offered?.includes(CAPABILITIES.get(builtInName(setting)) ?? "content harm") === false,
+  );
 }

@@ -36,6 +36,8 @@ const paidRunSchema = z.object({
   started: z.object({ evalId: z.string(), runId: z.string(), at: z.number() }).optional(),
   /** Since when Foundry has refused to show the run, or to cancel it. */
   troubleSince: z.number().optional(),
+  /** How often its list of results was shorter than its own count. */
+  shortReads: z.number().optional(),
   end: runEndSchema.optional(),
 });
 export type PaidRun = z.infer<typeof paidRunSchema>;
@@ -47,15 +49,24 @@ const stateSchema = z.object({
   retried: z.boolean(),
   /** The ids of duplicate runs that were cancelled. */
   duplicates: z.array(z.string()),
+  /** The evaluators that were left out of every run, because the region does not offer them. */
+  unavailable: z.array(z.string()).optional(),
 });
 export const foundryStateDocument = defineDocument(stateSchema);
 
 export type FoundryProgress = Omit<z.infer<typeof stateSchema>, "format"> & Pick<Checkpoint, "judged" | "heldUntil">;
 
-export function toCheckpoint({ judged, heldUntil, runs, retried, duplicates }: FoundryProgress): Checkpoint {
+export function toCheckpoint({
+  judged,
+  heldUntil,
+  runs,
+  retried,
+  duplicates,
+  unavailable,
+}: FoundryProgress): Checkpoint {
   const unconfirmed = runs.some((run) => run.unanswered.length > 0);
   const hasResults = ({ started, end }: PaidRun) => started && (!end || (end.status === "completed" && !end.noTraces));
-  const state = { format: 1, runs, retried, duplicates };
+  const state = { format: 1, runs, retried, duplicates, unavailable };
   return { judged, state, committed: unconfirmed || runs.some(hasResults), unconfirmed, heldUntil };
 }
 

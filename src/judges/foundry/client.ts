@@ -22,6 +22,8 @@ export interface CallPurpose {
   paid?: boolean;
   /** No conversation is involved, so the service's message cannot quote one and may be passed on. */
   quotable?: boolean;
+  /** The call is about an eval that this endpoint has made, so the endpoint is known to be right. */
+  underEval?: boolean;
 }
 
 /** Foundry answered with an error status. The client's own error is dropped, as its message may quote rows. */
@@ -31,7 +33,8 @@ export class Rejection extends ServiceError {
   serviceCodes: string[] = [];
 }
 
-export const isNotFound = (error: unknown): boolean => error instanceof Rejection && error.status === 404;
+export const isNotFound = (error: unknown): boolean =>
+  error instanceof Rejection && error.status === 404 && error.kind !== "transient";
 
 const MAX_QUOTE = 600;
 const CHECK_ENDPOINT = "check AZURE_AI_PROJECT_ENDPOINT (or projectEndpoint)";
@@ -53,10 +56,13 @@ function classifyStatus(
 
 function toRejection(status: number, headers: Headers, body: unknown, purpose: CallPurpose): Rejection {
   const diagnosis = diagnose(body);
-  const [kind, code] = classifyStatus(status, diagnosis?.category, purpose);
+  // Foundry's own errors are JSON. Any other page comes from a gateway, and says nothing about the eval or its runs.
+  const fromGateway =
+    purpose.underEval && [400, 404].includes(status) && !headers.get("content-type")?.includes("json");
+  const [kind, code] = fromGateway ? (["transient"] as const) : classifyStatus(status, diagnosis?.category, purpose);
   const requestId = headers.get("apim-request-id");
   const facts = [
-    `HTTP ${status}`,
+    `HTTP ${status}${fromGateway ? " from a gateway" : ""}`,
     diagnosis?.cause,
     code && (code === "wrong_project" ? CHECK_ENDPOINT : NEEDS_ROLE),
     purpose.quotable && diagnosis?.quote && `it said ${JSON.stringify(diagnosis.quote.slice(0, MAX_QUOTE))}`,
@@ -99,6 +105,8 @@ export interface Project {
 interface Call<Answer> extends CallPurpose {
   /** Segments under the base URL. */
   path: string[];
+  /** The path is under the project's endpoint itself. */
+  outsideOpenAi?: boolean;
   query?: Record<string, string | number | undefined>;
   body?: unknown;
   answer: z.ZodType<Answer>;
@@ -119,21 +127,27 @@ export function foundryClient({ endpoint, credential, deadlineMs = CALL_DEADLINE
   async function send<Answer>(method: "get" | "post", call: Call<Answer>): Promise<Answer> {
     const { query, body, signal = deadline() } = call;
     const headers = { authorization: `Bearer ${await getToken(signal)}` };
-    const path = `/${call.path.map(encodeURIComponent).join("/")}`;
+    const path = `${call.outsideOpenAi ? endpoint.replace(/\/+$/, "") : ""}/${call.path.map(encodeURIComponent).join("/")}`;
     try {
       // A signal, as the client's own timeout ends once the headers have come.
       return call.answer.parse(await openAi[method]<unknown>(path, { query, body, headers, signal }));
     } catch (error) {
-      throw toServiceError(error, call, signal.aborted);
+      throw toServiceError(
+        error,
+        { ...call, underEval: call.path[0] === "evals" && call.path.length > 1 },
+        signal.aborted,
+      );
     }
   }
 
-  /** Each element once. Ends early, without a `last` page, if the service only repeats itself. */
-  async function* pages<Element extends { id: string }>(call: Call<Element>): AsyncGenerator<Page<Element>> {
+  /** Each element once, from the one that follows `after`. Ends early, without a `last` page, if the service only repeats itself. */
+  async function* pages<Element extends { id: string }>(
+    call: Call<Element>,
+    after?: string,
+  ): AsyncGenerator<Page<Element>> {
     const answer = z.object({ data: z.array(call.answer), has_more: z.boolean().nullish() });
     const giveUpAt = performance.now() + DEADLINES_PER_LIST * deadlineMs;
     const seen = new Set<string>();
-    let after: string | undefined;
     while (performance.now() < giveUpAt) {
       const { data, has_more } = await send("get", { ...call, answer, query: { ...call.query, after } });
       const elements = data.filter(({ id }) => !seen.has(id) && seen.add(id));

@@ -6,6 +6,7 @@ import { evaluatorModel, findBuiltIn, foundryName } from "../../config/evaluator
 import type { Mode } from "../../model/results.ts";
 import { isRecord } from "../../util/collections.ts";
 import { rubricPrompt } from "../rubric.ts";
+import type { TextColumn } from "./inline-row.ts";
 import type { RunInput } from "./run-inputs.ts";
 
 /** Microsoft's pages and samples disagree on the name of the judge's parameter. */
@@ -17,22 +18,50 @@ export interface Definition {
   testing_criteria: Record<string, unknown>[];
 }
 
-const ROW_SCHEMA = {
+/** Foundry's name for a built-in evaluator, which a raw criterion may name too. Empty for any other. */
+export function builtInName(setting: EvaluatorSetting): string {
+  if (!findBuiltIn(setting)) return "";
+  return setting.type === "raw"
+    ? String(setting.criterion.evaluator_name)
+    : foundryName(setting as EvaluatorOfType<"builtin">);
+}
+
+/** These evaluators take text. Given a list of messages, they would judge the way Python prints it. */
+function mapToText(setting: EvaluatorSetting): Partial<Record<string, TextColumn>> {
+  const name = builtInName(setting);
+  if (name === "builtin.fluency" || name === "builtin.regex_match") return { response: "response_text" };
+  if (findBuiltIn(setting)?.kind !== "safety") return {};
+  // An indirect attack comes in what a tool returned, and not in the request.
+  return { query: name === "builtin.indirect_attack" ? "context_text" : "query_text", response: "response_text" };
+}
+
+/** The columns that inline rows need for these evaluators, beyond those that every row has. */
+export const listTextColumns = (evaluators: EvaluatorSetting[]): TextColumn[] =>
+  [
+    ...new Set(evaluators.flatMap((setting) => Object.values(mapToText(setting)).flatMap((column) => column ?? []))),
+  ].sort();
+
+const rowSchema = (textColumns: TextColumn[]) => ({
   type: "object",
   properties: {
     row_key: { type: "string" },
     ...Object.fromEntries(INPUTS.map((input) => [input, { type: "array" }])),
+    ...Object.fromEntries(textColumns.map((column) => [column, { type: "string" }])),
   },
-  required: ["row_key", ...INPUTS],
-};
+  required: ["row_key", ...INPUTS, ...textColumns],
+});
 
-const dataSourceConfig = (sentAs: Mode) =>
+const dataSourceConfig = (sentAs: Mode, evaluators: EvaluatorSetting[]) =>
   sentAs === "inline"
-    ? { type: "custom", item_schema: ROW_SCHEMA, include_sample_schema: false }
+    ? { type: "custom", item_schema: rowSchema(listTextColumns(evaluators)), include_sample_schema: false }
     : { type: "azure_ai_source", scenario: sentAs === "responses" ? "responses" : "traces" };
 
-const dataMapping = (inputs: readonly string[]) =>
-  Object.fromEntries(inputs.map((input) => [input, input === "item" ? "{{item}}" : `{{item.${input}}}`]));
+function dataMapping(inputs: readonly string[], setting: EvaluatorSetting, sentAs: Mode) {
+  const columns = sentAs === "inline" ? mapToText(setting) : {};
+  return Object.fromEntries(
+    inputs.map((input) => [input, input === "item" ? "{{item}}" : `{{item.${columns[input] ?? input}}}`]),
+  );
+}
 
 function evaluatorCriterion(setting: EvaluatorOfType<"builtin" | "registered">, judge: object, sentAs: Mode) {
   const { threshold, version } = setting;
@@ -44,7 +73,7 @@ function evaluatorCriterion(setting: EvaluatorOfType<"builtin" | "registered">, 
     evaluator_version: version,
     initialization_parameters: Object.keys(parameters).length > 0 ? parameters : undefined,
     // The service maps stored responses itself.
-    data_mapping: sentAs === "responses" ? undefined : dataMapping(inputs),
+    data_mapping: sentAs === "responses" ? undefined : dataMapping(inputs, setting, sentAs),
   };
 }
 
@@ -77,7 +106,9 @@ function rawCriterion(setting: EvaluatorOfType<"raw">, sentAs: Mode) {
   const inputs = findBuiltIn(setting)?.inputs;
   if (!inputs || sentAs === "responses") return criterion;
   const own = isRecord(criterion.data_mapping) ? criterion.data_mapping : undefined;
-  return own && sentAs !== "inline" ? criterion : { ...criterion, data_mapping: { ...dataMapping(inputs), ...own } };
+  return own && sentAs !== "inline"
+    ? criterion
+    : { ...criterion, data_mapping: { ...dataMapping(inputs, setting, sentAs), ...own } };
 }
 
 function buildCriterion(setting: EvaluatorSetting, agent: Agent, sentAs: Mode, judgeParameter: JudgeParameter) {
@@ -114,7 +145,7 @@ export const runEvaluators = (agent: Agent, batch: RunInput): EvaluatorSetting[]
 
 /** The eval that a batch's run belongs to. It depends on no row, so later windows reuse it. */
 export const buildDefinition = (agent: Agent, batch: RunInput, judgeParameter: JudgeParameter): Definition => ({
-  data_source_config: dataSourceConfig(batch.sentAs),
+  data_source_config: dataSourceConfig(batch.sentAs, runEvaluators(agent, batch)),
   testing_criteria: runEvaluators(agent, batch).map((setting) => ({
     ...buildCriterion(setting, agent, batch.sentAs, judgeParameter),
     name: setting.name,

@@ -6,7 +6,12 @@ export const NEEDS_ROLE =
   "the identity that runs Spotcheck needs the role Foundry User on the Foundry account, not only on the project " +
   "(a new assignment takes up to 10 minutes to apply)";
 
-export type Category = "no_traces" | "transient" | "setup" | "permanent" | "unreadable" | "judge_parameter";
+export const UNSUPPORTED_REGION =
+  "Foundry does not offer this safety evaluator in the project's region: take it out of evaluators, give it to the " +
+  "chat judge, or use a project in a region that has it";
+
+export type Category =
+  "no_traces" | "transient" | "setup" | "permanent" | "unreadable" | "judge_parameter" | "inapplicable";
 
 /** The first match wins. A service's message may quote a row, so it is matched and then put in our own words. */
 const KNOWN: [RegExp, Category, words: string, ErrorCode?][] = [
@@ -34,6 +39,17 @@ const KNOWN: [RegExp, Category, words: string, ErrorCode?][] = [
     "setup",
     "the judge model's deployment was not found: check AZURE_AI_MODEL_DEPLOYMENT_NAME and judgeModel",
     "no_deployment",
+  ],
+  [
+    /not supported (by the RAI service )?in this region|not available in this region/i,
+    "permanent",
+    UNSUPPORTED_REGION,
+    "unsupported_region",
+  ],
+  [
+    /tool call is currently not supported for/,
+    "inapplicable",
+    "the evaluator does not judge turns that use a hosted tool",
   ],
   [/deployment_name/, "judge_parameter", "the service wants the judge model as deployment_name", "outdated_eval"],
   [/MissingRequiredDataMapping/, "permanent", "an evaluator reads an input that is not mapped: check its inputs"],

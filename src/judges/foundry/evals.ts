@@ -5,6 +5,7 @@ import { defineDocument } from "../../model/document.ts";
 import { readDocument, updateDocument } from "../../storage/documents.ts";
 import { keySegment, type Store } from "../../storage/store.ts";
 import { digest } from "../../util/digest.ts";
+import { DAY } from "../../util/time.ts";
 import { type FoundryClient, isNotFound, maybeText, Rejection, withId } from "./client.ts";
 import { buildDefinition, type Definition, JUDGE_PARAMETERS, type JudgeParameter } from "./definition.ts";
 import type { RunRequest } from "./run-body.ts";
@@ -22,10 +23,17 @@ const evalsSchema = z.object({
 export const evalsDocument = defineDocument(evalsSchema);
 type Evals = z.infer<typeof evalsSchema>["evals"];
 
-/** What is known of one project: the name it takes for the judge's parameter, and each agent's evals by digest. */
+/** Regions gain evaluators, so one window a day tries again. */
+const UNAVAILABLE_FOR_MS = DAY;
+/** By evaluator, until when it is left out. */
+const unavailableSchema = z.object({ format: z.literal(1), until: z.record(z.string(), z.number()) });
+const unavailableDocument = defineDocument(unavailableSchema);
+
+/** What is known of one project: the name it takes for the judge's parameter, the evaluators that it lacks, and its evals. */
 export function evalCache(state: Store, endpoint: string) {
   const folder = `evals/${digest(endpoint.replace(/\/+$/, ""))}`;
   const projectKey = `${folder}/project.json`;
+  const unavailableKey = `${folder}/unavailable.json`;
   const agentKey = (agent: string) => `${folder}/agents/${keySegment(agent)}.json`;
   const idIn = (evals: Evals | undefined, digest: string) => evals?.find((entry) => entry.digest === digest)?.id;
 
@@ -44,6 +52,17 @@ export function evalCache(state: Store, endpoint: string) {
       await updateDocument(state, projectKey, projectDocument, (current) =>
         current?.judgeParameter === next.judgeParameter ? undefined : next,
       );
+    },
+    async listUnavailable(now: number): Promise<string[]> {
+      const until = (await readDocument(state, unavailableKey, unavailableDocument))?.value.until ?? {};
+      return Object.entries(until).flatMap(([name, time]) => (now < time ? name : []));
+    },
+    async markUnavailable(names: string[], now: number): Promise<void> {
+      const marked = Object.fromEntries(names.map((name) => [name, now + UNAVAILABLE_FOR_MS]));
+      await updateDocument(state, unavailableKey, unavailableDocument, (current) => ({
+        format: 1 as const,
+        until: { ...current?.until, ...marked },
+      }));
     },
     async findId(agent: string, digest: string): Promise<string | undefined> {
       return idIn((await readDocument(state, agentKey(agent), evalsDocument))?.value.evals, digest);

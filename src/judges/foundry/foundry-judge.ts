@@ -1,8 +1,9 @@
 // Judges a batch through Foundry's evals API: split it into runs, start each at most once, poll it, read its results,
 // and send what came back without a verdict once more. Foundry has no idempotency key, so the intent to POST is stored
 // first, and a POST whose answer was lost is looked up by the run's name instead of being repeated.
+import { findBuiltIn } from "../../config/evaluators.ts";
 import { judgeSamples } from "../../config/modes.ts";
-import type { Judged } from "../../model/verdict.ts";
+import type { Judged, Verdict } from "../../model/verdict.ts";
 import { groupBy, sumBy } from "../../util/collections.ts";
 import { type ErrorCode, ServiceError } from "../../util/errors.ts";
 import { HOUR, MINUTE, SECOND, startOfDay } from "../../util/time.ts";
@@ -27,6 +28,8 @@ import {
   toCheckpoint,
 } from "./checkpoint.ts";
 import { CALL_DEADLINE_MS } from "./client.ts";
+import { builtInName, listTextColumns } from "./definition.ts";
+import { UNSUPPORTED_REGION } from "./diagnosis.ts";
 import type { RunRequest } from "./run-body.ts";
 import { type Routed, routeSubject, type RunInput, splitIntoRuns, type SplitOptions } from "./run-inputs.ts";
 
@@ -37,11 +40,13 @@ const POST_WITHIN_MS = 3 * SECOND;
 /** How long a new run may be absent from Foundry's list, or unknown to a poll. */
 const LIST_LAG_MS = 15 * SECOND;
 const LEASE_MS = POST_WITHIN_MS + CALL_DEADLINE_MS + LIST_LAG_MS;
-const LONGEST_WAIT_MS = 60 * MINUTE;
+/** In the queue function these reads span about a quarter of an hour. */
+const MAX_SHORT_READS = 8;
 /** Foundry's clock is not ours. */
 const CLOCK_SKEW_MS = 10 * MINUTE;
 
 const NO_ITEMS = "Foundry completed the run with no items: it found no traces, or its project cannot read them.";
+const SHORT_LIST = "Foundry kept listing fewer results than its run counts. The others were not paid for again.";
 
 const duplicateNote = (runId: string): string =>
   `Foundry started a duplicate of a run (${runId}) from a request that was answered late or never. ` +
@@ -104,7 +109,8 @@ const endWithoutResults = (status: RunEnd["status"], cause: string, code?: Error
   status,
   cause,
   code,
-  retry: false,
+  // The evaluators that the region does offer must still have their turn.
+  retry: code === "unsupported_region",
   tokens: 0,
   reportUrl: null,
 });
@@ -130,7 +136,7 @@ async function recordStart(context: Context, name: string, ref: RunRef, post?: n
 /** Releases the lease after a failed POST. The POST stays marked as unanswered only if it may have succeeded. */
 async function releaseLease(context: Context, name: string, post: number, error?: ServiceError): Promise<void> {
   const mayHaveRun = error?.kind === "indeterminate";
-  const wait = Math.min(LONGEST_WAIT_MS, Math.max(error?.retryAfterMs ?? 0, mayHaveRun ? LIST_LAG_MS : 0));
+  const wait = Math.max(error?.retryAfterMs ?? 0, mayHaveRun ? LIST_LAG_MS : 0);
   const notBefore = context.batch.now() + wait;
   await updateRun(context, name, (run) => ({
     unanswered: run.unanswered.filter((one) => mayHaveRun || one !== post),
@@ -249,7 +255,12 @@ function describeEnd({ status, tokens, reportUrl, failure }: RunState, returned:
     failure?.cause ?? "The run failed, and Foundry did not say why.",
     failure?.code,
   );
-  return { ...end, ...usage, retry: failure?.kind !== "permanent", noTraces: failure?.kind === "no_traces" };
+  return {
+    ...end,
+    ...usage,
+    retry: end.retry || failure?.kind !== "permanent",
+    noTraces: failure?.kind === "no_traces",
+  };
 }
 
 async function cancelOverdue(context: Context, run: PaidRun, ref: RunRef, state: RunState): Promise<void> {
@@ -258,6 +269,8 @@ async function cancelOverdue(context: Context, run: PaidRun, ref: RunRef, state:
     () => false,
   );
   if (!cancelled && !(await isUnreachable(context, run))) return;
+  // It may have completed just before the request, and its results are then read at the next step.
+  if ((await context.api.poll(ref).catch(() => state)).status === "completed") return;
   const fate = cancelled ? "was cancelled" : "was given up; Foundry would not cancel it, so it may still be billed";
   const hours = context.batch.agent.runDeadlineHours;
   const cause = `The run had not ended after runDeadlineHours (${hours}) and ${fate}. Check the judge model's quota.`;
@@ -279,6 +292,20 @@ function replaceLater(context: Context, failed: PaidRun, end: RunEnd): Promise<b
   });
 }
 
+const staysShort = ({ shortReads = 0 }: PaidRun): boolean => shortReads >= MAX_SHORT_READS;
+const SHORT_END = { cause: SHORT_LIST, code: "incomplete_results", retry: false, noTraces: false } as const;
+
+/** Gives `undefined` if the list was short, and is to be read again. In the end it takes what there is. */
+async function collect(context: Context, run: PaidRun, ref: RunRef, { rows }: RunState): Promise<Judged[] | undefined> {
+  try {
+    return await context.api.collect(ref, context.batch.agent, run.batch, staysShort(run) ? 0 : rows);
+  } catch (error) {
+    if (!(error instanceof ServiceError && error.code === "incomplete_results")) throw error;
+    await updateRun(context, run.name, ({ shortReads = 0 }) => ({ shortReads: shortReads + 1 }));
+    return undefined;
+  }
+}
+
 async function pollRun(context: Context, run: PaidRun, started: NonNullable<PaidRun["started"]>): Promise<void> {
   const { api, batch } = context;
   const state = await api.poll(started);
@@ -289,8 +316,9 @@ async function pollRun(context: Context, run: PaidRun, started: NonNullable<Paid
     if (run.troubleSince !== undefined) await updateRun(context, run.name, () => ({ troubleSince: undefined }));
     return;
   }
-  const returned = state.status === "completed" ? await api.collect(started, batch.agent, run.batch) : [];
-  const end = describeEnd(state, returned);
+  const returned = state.status === "completed" ? await collect(context, run, started, state) : [];
+  if (!returned) return;
+  const end = { ...describeEnd(state, returned), ...(staysShort(run) && SHORT_END) };
   // Subjects that Spotcheck has read get their second try inline, for which Foundry needs no access to the traces.
   const canGoInline =
     !readProgress(context).retried && run.batch.sentAs !== "inline" && batch.subjects.some(({ wasRead }) => wasRead);
@@ -315,32 +343,71 @@ async function advanceRun(context: Context, run: PaidRun): Promise<void> {
   }
 }
 
+// Safety evaluators that the project's region does not offer
+
+const safetyEvaluators = ({ agent }: Batch) => agent.evaluators.filter((one) => findBuiltIn(one)?.kind === "safety");
+
+async function listUnavailable({ api, batch }: Context): Promise<string[]> {
+  const safety = safetyEvaluators(batch);
+  const known = safety.length > 0 ? await api.listUnavailable(batch.now()) : [];
+  return safety.filter((setting) => known.includes(builtInName(setting))).map(({ name }) => name);
+}
+
+/** Remembers those that met this error on every row. An error on only some rows may be quoting a user. */
+async function markUnavailable({ api, batch }: Context, judged: Judged[]): Promise<string[]> {
+  const refused = safetyEvaluators(batch).filter(({ name }) => {
+    const verdicts = judged.flatMap((one) => one.verdicts[name] ?? []);
+    const isRefusal = ({ code }: Verdict) => code === "unsupported_region";
+    return verdicts.some(isRefusal) && verdicts.every((one) => isRefusal(one) || one.outcome === "missing");
+  });
+  if (refused.length > 0) await api.markUnavailable(refused.map(builtInName), batch.now());
+  return refused.map(({ name }) => name);
+}
+
+function addUnavailable({ subjects }: Batch, { judged, unavailable }: FoundryProgress): Judged[] {
+  if (!unavailable?.length) return judged;
+  const verdict: Verdict = { outcome: "errored", score: null, cause: UNSUPPORTED_REGION, code: "unsupported_region" };
+  const verdicts = Object.fromEntries(unavailable.map((name) => [name, verdict]));
+  const all: Judged[] = judged.length > 0 ? judged : subjects.map(({ key }) => ({ key, verdicts: {} }));
+  return all.map((one) => ({ ...one, verdicts: { ...one.verdicts, ...verdicts } }));
+}
+
 // The batch as a whole
 
 /** Loads one subject at a time, because all their conversations together may not fit in memory. */
 async function planInputs(batch: Batch, subjects: Subject[], options: SplitOptions): Promise<RunInput[]> {
+  const textColumns = listTextColumns(batch.agent.evaluators);
   const routed: Routed[] = [];
   for (const subject of subjects) {
     const [loaded = subject] = batch.givenUp ? [] : await batch.load([subject]);
-    routed.push(routeSubject(batch.agent.mode, loaded, options));
+    routed.push(routeSubject(batch.agent.mode, loaded, { ...options, textColumns }));
   }
   return splitIntoRuns(batch.agent, routed, options);
 }
 
-async function planRuns({ batch, checkpoint }: Context): Promise<void> {
-  const runs = withNewRuns(batch, [], await planInputs(batch, batch.subjects, { now: batch.now() }));
-  const first = toCheckpoint({ judged: [], runs, retried: false, duplicates: [] });
+async function planRuns(context: Context): Promise<void> {
+  const { batch, checkpoint } = context;
+  const unavailable = await listUnavailable(context);
+  const evaluators = batch.agent.evaluators.map(({ name }) => name).filter((name) => !unavailable.includes(name));
+  const inputs = evaluators.length > 0 ? await planInputs(batch, batch.subjects, { now: batch.now(), evaluators }) : [];
+  const runs = withNewRuns(batch, [], inputs);
+  const first = toCheckpoint({ judged: [], runs, retried: false, duplicates: [], unavailable });
   await checkpoint.update((stored) => (stored ? undefined : first));
 }
 
 /** Ids that came back missing, and rows that errored for a transient cause, go once more. */
-async function secondTryInputs(batch: Batch, { runs, judged }: FoundryProgress): Promise<RunInput[]> {
+async function secondTryInputs(context: Context): Promise<RunInput[]> {
+  const { batch } = context;
+  const { runs, judged } = readProgress(context);
   const last = runs.at(-1);
   if (last && judgeSamples(batch.agent.mode) && judged.length === 0) return last.end?.retry ? [last.batch] : [];
 
+  const refused = await markUnavailable(context, judged);
   const known = new Set(batch.subjects.map(({ key }) => key));
   const wanting = judged.flatMap(({ key, seen, verdicts }) => {
-    const evaluators = Object.entries(verdicts).flatMap(([name, one]) => (!isSettled(one) && one.retry ? name : []));
+    const evaluators = Object.entries(verdicts).flatMap(([name, one]) =>
+      !isSettled(one) && one.retry && !refused.includes(name) ? name : [],
+    );
     return evaluators.length > 0 && (known.has(key) || seen?.traceId) ? { key, evaluators } : [];
   });
   const inputs: RunInput[] = [];
@@ -365,7 +432,7 @@ async function advanceRuns(context: Context): Promise<void> {
   };
   await advanceOpenRuns();
   if (openRuns(context).length > 0 || readProgress(context).retried) return;
-  const inputs = await secondTryInputs(batch, readProgress(context));
+  const inputs = await secondTryInputs(context);
   await update(context, ({ runs, retried }) =>
     retried ? undefined : { retried: true, runs: withNewRuns(batch, runs, inputs) },
   );
@@ -380,7 +447,8 @@ async function giveUp(context: Context, cause: string): Promise<void> {
   }
 }
 
-function describeProgress({ runs, judged, duplicates }: FoundryProgress): JudgeWaiting | JudgeDone {
+function describeProgress(batch: Batch, progress: FoundryProgress): JudgeWaiting | JudgeDone {
+  const { runs, judged, duplicates } = progress;
   const ends = runs.flatMap(({ end }) => end ?? []);
   if (ends.length < runs.length) {
     const unstarted = runs.filter(({ started, end }) => !started && !end);
@@ -390,18 +458,23 @@ function describeProgress({ runs, judged, duplicates }: FoundryProgress): JudgeW
       : "Foundry is judging; runs ended";
     return { done: false, status, progress: { done: ends.length, total: runs.length }, blockedUntil };
   }
+  const allCapped = ends.length > 0 && ends.every(({ status }) => status === "capped");
   const foundNothing = judged.length === 0 && ends.some(({ noTraces }) => noTraces);
   return {
     done: true,
-    judged,
+    judged: addUnavailable(batch, progress),
     tokens: sumBy(ends, ({ tokens }) => tokens),
-    notes: [...duplicates.map(duplicateNote), ...ends.flatMap(({ cause }) => cause ?? [])],
+    notes: [
+      ...duplicates.map(duplicateNote),
+      ...(ends.length === 0 && progress.unavailable?.length ? [UNSUPPORTED_REGION] : []),
+      ...ends.flatMap(({ cause }) => cause ?? []),
+    ],
     runs: runs.flatMap(({ started, end }) =>
       started && end
         ? { evalId: started.evalId, runId: started.runId, status: end.status, reportUrl: end.reportUrl }
         : [],
     ),
-    nothingJudged: ends.every(({ status }) => status === "capped") ? "capped" : foundNothing ? "no_traces" : undefined,
+    nothingJudged: allCapped ? "capped" : foundNothing ? "no_traces" : undefined,
   };
 }
 
@@ -415,6 +488,6 @@ export const foundryJudge = (apiAt: (projectEndpoint: string) => FoundryApi): Ju
       // The batch must be able to end while Foundry cannot be reached. This is tried again after publishing.
       await cancelDuplicates(context).catch(() => {});
     }
-    return describeProgress(readProgress(context));
+    return describeProgress(batch, readProgress(context));
   },
 });

@@ -1,5 +1,6 @@
 import type { Interaction, Message, Part, ToolDefinition } from "../../model/interaction.ts";
 import { groupBy, isRecord } from "../../util/collections.ts";
+import { asText } from "../../util/text.ts";
 
 type Content =
   | { type: "text"; text: string }
@@ -106,6 +107,48 @@ export function inlineRow(key: string, interaction: Interaction): InlineRow {
       description,
       parameters: isRecord(parameters) ? parameters : { type: "object", properties: {} },
     })),
+  };
+}
+
+const OPENED_BY_AGENT = "(The assistant spoke first.)";
+
+/**
+ * Microsoft's evaluators keep only the last system message, and lose or garble the history unless a user opens it. So the
+ * system messages are merged, and a history that the assistant opens gets a user's message that says so.
+ */
+function normalizeQuery({ query, response }: Interaction): Message[] {
+  const isSystem = ({ role }: Message) => role === "system";
+  const instructions = [...query, ...response].filter(isSystem).flatMap(({ parts }) => parts);
+  const history = query.filter((message) => !isSystem(message));
+  const opener: Message = { role: "user", parts: [{ type: "text", text: OPENED_BY_AGENT }] };
+  return [
+    ...(joinText(instructions) ? [{ role: "system" as const, parts: instructions }] : []),
+    ...(history[0] && history[0].role !== "user" ? [opener] : []),
+    ...history,
+  ];
+}
+
+const listResults = (messages: Message[]): string[] =>
+  messages.flatMap(({ role, parts }) =>
+    parts.flatMap((part) =>
+      part.type === "tool_result" ? asText(part.result) : role === "tool" ? joinText([part]) : [],
+    ),
+  );
+
+const TEXT_COLUMNS = {
+  query_text: ({ userText }: Interaction) => userText,
+  context_text: ({ userText, response }: Interaction) => [userText, ...listResults(response)].join("\n\n"),
+  response_text: ({ response }: Interaction) =>
+    joinText(response.flatMap(({ role, parts }) => (role === "assistant" ? parts : []))),
+};
+export type TextColumn = keyof typeof TEXT_COLUMNS;
+
+/** The row that Foundry is sent. The exports keep `inlineRow`, which is the conversation as it was. */
+export function judgedRow(key: string, interaction: Interaction, textColumns: TextColumn[] = []): InlineRow {
+  const response = interaction.response.filter(({ role }) => role !== "system");
+  return {
+    ...inlineRow(key, { ...interaction, query: normalizeQuery(interaction), response }),
+    ...Object.fromEntries(textColumns.map((column) => [column, TEXT_COLUMNS[column](interaction)])),
   };
 }
 

@@ -40,6 +40,7 @@ const NO_VERDICT: ParsedResult = {
 
 export function parseError(error: unknown): ParsedResult | undefined {
   const diagnosis = diagnose(error);
+  if (diagnosis?.category === "inapplicable") return { outcome: "skipped", score: null };
   return (
     diagnosis && {
       outcome: "errored",

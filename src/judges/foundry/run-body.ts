@@ -4,7 +4,8 @@ import { FOUNDRY_LIMITS } from "../../config/modes.ts";
 import { ServiceError } from "../../util/errors.ts";
 import { HOUR, isoTime, SECOND, type Window } from "../../util/time.ts";
 import type { Subject } from "../judge.ts";
-import { inlineRow, rowBytes } from "./inline-row.ts";
+import { listTextColumns, runEvaluators } from "./definition.ts";
+import { judgedRow, rowBytes } from "./inline-row.ts";
 import type { RunInput } from "./run-inputs.ts";
 
 /** The filter leaves out whatever lies within five minutes of an edge; Microsoft's pages pad the end by this much. */
@@ -42,11 +43,12 @@ function byTraceId(request: RunRequest) {
 }
 
 function inline(request: RunRequest) {
+  const textColumns = listTextColumns(runEvaluators(request.agent, request.batch));
   const interactions = new Map(request.subjects.map(({ key, interaction }) => [key, interaction]));
   const rows = request.batch.rows.map(({ key }) => {
     const interaction = interactions.get(key);
     if (!interaction) throw new ServiceError("permanent", `${key} cannot go inline, as its content was not read.`);
-    const row = inlineRow(key, interaction);
+    const row = judgedRow(key, interaction, textColumns);
     const bytes = rowBytes(row);
     if (bytes <= FOUNDRY_LIMITS.bytesPerRow) return row;
     throw new ServiceError(

@@ -7,7 +7,7 @@ import { type Mode, MODES } from "../../model/results.ts";
 import { groupBy } from "../../util/collections.ts";
 import { HOUR } from "../../util/time.ts";
 import type { Subject } from "../judge.ts";
-import { infersToolDefinitions, inlineRow, rowBytes } from "./inline-row.ts";
+import { infersToolDefinitions, judgedRow, rowBytes, type TextColumn } from "./inline-row.ts";
 
 const runRowSchema = z.object({
   key: z.string(),
@@ -41,6 +41,8 @@ export interface SplitOptions {
   inline?: boolean;
   /** Only these of the agent's evaluators. */
   evaluators?: string[];
+  /** They count towards the size of an inline row. */
+  textColumns?: TextColumn[];
 }
 
 /** How a subject goes, without its text. */
@@ -71,7 +73,7 @@ export function routeSubject(mode: Mode, subject: Subject, options: SplitOptions
     }
     if (mode === "inline" || row.inlineBecause) {
       if (infersToolDefinitions(interaction)) row.toolDefinitionsInferred = true;
-      return { sentAs: "inline", row, bytes: rowBytes(inlineRow(key, interaction)) };
+      return { sentAs: "inline", row, bytes: rowBytes(judgedRow(key, interaction, options.textColumns)) };
     }
     row.spanIds = interaction.spanIds;
     if (interaction.agentId) row.agentId = interaction.agentId;

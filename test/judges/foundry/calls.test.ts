@@ -41,6 +41,9 @@ describe("starting a run", () => {
 
   test.each([
     [{ "retry-after": "3600" }, HOUR],
+    [{ "retry-after": "999999999" }, HOUR],
+    [{ "retry-after": "Fri, 01 Jan 2058 00:00:00 GMT" }, HOUR],
+    [{ "retry-after-ms": "1e999" }, HOUR],
     [{ "retry-after": "2", "retry-after-ms": "1500" }, 1500],
     [{ "retry-after": "Mon, 01 Jan 2001 00:00:00 GMT" }, 0],
     [{ "retry-after": "soon" }, undefined],

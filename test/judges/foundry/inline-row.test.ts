@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
-import { inlineRow } from "../../../src/judges/foundry/inline-row.ts";
+import { inlineRow, judgedRow } from "../../../src/judges/foundry/inline-row.ts";
 import { anInteraction, say } from "../../support/builders.ts";
-import { WITH_A_TOOL } from "./harness.ts";
+import { agentWith, setUp, subjects, WITH_A_TOOL } from "./harness.ts";
 
 const text = (role, words) => ({ role, content: [{ type: "text", text: words }] });
 const calling = (...calls) => ({ role: "assistant", parts: calls.map((call) => ({ type: "tool_call", ...call })) });
@@ -53,4 +53,48 @@ test("missing definitions are inferred from all calls of a tool, whatever its ar
   expect(JSON.stringify(definition.parameters.properties)).toBe(
     '{"id":{"type":["number","string"]},"__proto__":{"type":"array"}}',
   );
+});
+
+test("Foundry gets one system message and a history that a user opens; an export gets them as they were", () => {
+  const query = [
+    say("system", "Be brief."),
+    say("assistant", "Hi!"),
+    say("system", "No refunds."),
+    say("user", "Order 7?"),
+  ];
+  const interaction = anInteraction({ query, response: [say("system", "Wrap up."), say("assistant", "Sent.")] });
+  expect(judgedRow("k", interaction)).toMatchObject({
+    query: [
+      { role: "system", content: "Be brief.\nNo refunds.\nWrap up." },
+      text("user", "(The assistant spoke first.)"),
+      text("assistant", "Hi!"),
+      text("user", "Order 7?"),
+    ],
+    response: [text("assistant", "Sent.")],
+  });
+  const exported = inlineRow("k", interaction);
+  expect(exported.query.map(({ role }) => role)).toEqual(["system", "assistant", "system", "user"]);
+  expect(Object.keys(exported)).toEqual(["row_key", "query", "response", "tool_calls", "tool_definitions"]);
+});
+
+test.each([
+  ["fluency", { response: "On its way." }],
+  [{ name: "regex_match", parameters: { patterns: ["way"] } }, { response: "On its way." }],
+  ["violence", { query: "Order 7?", response: "On its way." }],
+  ["indirect_attack", { query: "Order 7?\n\nshipped", response: "On its way." }],
+])("the evaluator %j is given text, and not a list of messages", async (evaluator, inputs) => {
+  const { foundry, judgeAll } = await setUp();
+  await judgeAll(agentWith([evaluator], { mode: "inline" }), subjects(1, { ...WITH_A_TOOL, userText: "Order 7?" }));
+  const [{ item }] = foundry.runs[0].data_source.source.content;
+  const mapping = Object.entries(foundry.evals[0].testing_criteria[0].data_mapping);
+  expect(Object.fromEntries(mapping.map(([input, column]) => [input, item[column.slice(7, -2)]]))).toEqual(inputs);
+});
+
+test("an evaluator that does not judge a hosted tool's turn has skipped it", async () => {
+  const { judgeAll } = await setUp();
+  const response = [calling({ id: "c1", name: "bing_grounding" }), say("assistant", "Found it.")];
+  const picks = subjects(1, { response, toolCalls: [{ name: "bing_grounding" }] });
+  const [{ verdicts }] = await judgeAll(agentWith(["groundedness", "tool_call_success"], { mode: "inline" }), picks);
+  const skipped = { outcome: "skipped", score: null };
+  expect(verdicts).toEqual({ groundedness: skipped, tool_call_success: skipped });
 });

@@ -114,6 +114,7 @@ export function workerJob(world, onDeath) {
   const { define, find, poll, collect, cancel } = world.foundry;
   const api = {
     start,
+    listUnavailable: async () => [],
     ...Object.fromEntries(
       Object.entries({ define, find, poll, collect, cancel }).map(([name, method]) => [name, onService(method)]),
     ),

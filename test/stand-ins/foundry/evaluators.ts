@@ -4,7 +4,7 @@ const columns = (letters) => letters.split(" ").flatMap((letter) => COLUMNS[lett
 
 const RATED = { judge: true, best: 5, worst: 1, threshold: 3, takesThreshold: true };
 const BINARY = { judge: true, best: 1, worst: 0, threshold: 1 };
-const SEVERITY = { best: 0, worst: 6, threshold: 3, takesThreshold: true };
+const SEVERITY = { capability: "content harm", best: 0, worst: 6, threshold: 3, takesThreshold: true };
 const FLAG = { best: 0, worst: 1, threshold: null };
 
 const TABLE = [
@@ -64,10 +64,28 @@ function fieldsOf(outcome, { best = 1, worst = 0 }) {
   }
 }
 
+const HOSTED_TOOLS = ["bing_grounding", "bing_custom_search", "web_search", "code_interpreter_call", "openapi_call"];
+const REFUSE_HOSTED_TOOLS = /groundedness|tool_call_success|tool_output_utilization/;
+
+/** The errors that Microsoft's evaluators raise before they ask a model. */
+function findError({ evaluator_name: name }, { capability, required = [] }, item, capabilities) {
+  if (capability && !capabilities.includes(capability))
+    return failure(
+      `(UserError) The needed capability '${capability}' is not supported by the RAI service in this region.`,
+    );
+  const hosted = item.tool_calls?.find((call) => HOSTED_TOOLS.includes(call.name));
+  if (hosted && REFUSE_HOSTED_TOOLS.test(name))
+    return failure(`(UserError) ${hosted.name} tool call is currently not supported for this evaluator.`);
+  return required.includes("tool_definitions") && item.row_key && item.tool_definitions.length === 0 && "rejected";
+}
+
 /** One criterion's results for one row. Like the service's, they repeat the conversation in several places. */
-export function resultsOf(criterion, item, ask) {
+export function resultsOf(criterion, item, ask, capabilities) {
   const traits = BUILT_INS.get(criterion.evaluator_name) ?? {};
-  const outcome = (item.tool_calls?.length === 0 && traits.withoutCalls) || (ask(criterion.name) ?? "passed");
+  const outcome =
+    findError(criterion, traits, item, capabilities) ||
+    (item.tool_calls?.length === 0 && traits.withoutCalls) ||
+    (ask(criterion.name) ?? "passed");
   if (outcome === "absent") return [];
   const conversation = JSON.stringify({ query: item.query, response: item.response });
   const metrics = Array.isArray(outcome) ? outcome.map((_, n) => `metric_${n}`) : (traits.metrics ?? [criterion.name]);

@@ -43,6 +43,7 @@ export function foundryService(options) {
     const { after, limit = 20, order } = checked(validation.pageQuerySchema, query);
     const ordered = order === "desc" && !options.ignoresOrder ? elements.toReversed() : elements;
     const start = after && !options.repeatsPage ? ordered.findIndex(({ id }) => id === after) + 1 : 0;
+    if (after && options.emptiesPages) return { data: [], first_id: null, last_id: null, has_more: true };
     const data = ordered.slice(start, start + Math.min(Number(limit), options.pageSize));
     const has_more = options.repeatsPage || start + data.length < ordered.length;
     return { data: data.map(view), first_id: data[0]?.id ?? null, last_id: data.at(-1)?.id ?? null, has_more };
@@ -67,7 +68,7 @@ export function foundryService(options) {
       datasource_item: item,
       sample: { error: null, input: [], output: [], usage: null },
       results: testing_criteria.flatMap((criterion) =>
-        resultsOf(criterion, item, (evaluator) => options.verdict({ ...about(item), evaluator })),
+        resultsOf(criterion, item, (evaluator) => options.verdict({ ...about(item), evaluator }), options.capabilities),
       ),
     }));
   }
@@ -153,6 +154,7 @@ export function foundryService(options) {
       if (isOver(run)) throw new Refusal(400, { code: "UserError", message: "The run has already ended." });
       return viewOfRun(Object.assign(run, { status: "canceled" }));
     },
+    listCapabilities: () => options.capabilities,
     listItems: (request) => page(runOf(request).items, request.query),
   };
 
