@@ -4,7 +4,7 @@ import { HOUR, MINUTE } from "../../src/util/time.ts";
 import { traceId } from "../support/builders.ts";
 import { at, jobRig, sizeOf } from "../support/job-rig.ts";
 
-const numberOf = ({ traceId: id }) => Number.parseInt(id, 16);
+const traceNumber = ({ traceId: id }) => Number.parseInt(id, 16);
 
 async function judged(traces, options, fields = {}) {
   const rig = await jobRig(options);
@@ -55,7 +55,7 @@ describe("polling", () => {
 
 describe("the second try", () => {
   test("6 passes, 1 failure and 3 null scores: those 3 go once more", async () => {
-    const verdict = (row) => (numberOf(row) > 7 ? "unscored" : numberOf(row) !== 7);
+    const verdict = (row) => (traceNumber(row) > 7 ? "unscored" : traceNumber(row) !== 7);
     const { foundry, scores, summary } = await judged(10, { foundry: { verdict } });
     expect(foundry.runs.map(sizeOf)).toEqual([10, 3]);
     expect(scores).toMatchObject({ passed: 6, failed: 1, errored: 3, missing: 0, samplePassRate: 6 / 7 });
@@ -66,13 +66,13 @@ describe("the second try", () => {
     const foundry = {
       pageSize: 3,
       shuffles: true,
-      dropsRow: (row) => numberOf(row) > 8,
-      verdict: (row) => numberOf(row) % 2 === 0,
+      dropsRow: (row) => traceNumber(row) > 8,
+      verdict: (row) => traceNumber(row) % 2 === 0,
     };
     const { items } = await judged(10, { foundry });
     const expected = (n) => (n > 8 ? "missing" : n % 2 === 0 ? "passed" : "failed");
     expect(items.map((item) => item.results.intent_resolution.outcome)).toEqual(
-      items.map((item) => expected(numberOf(item))),
+      items.map((item) => expected(traceNumber(item))),
     );
   });
 
@@ -184,7 +184,7 @@ describe("every mode from the timer", () => {
       }));
       const rig = await jobRig({
         agent: { mode, match: { id: "support:1" } },
-        foundry: { traces, verdict: (row) => numberOf(row) > 1 },
+        foundry: { traces, verdict: (row) => traceNumber(row) > 1 },
       });
       rig.job.traceSource = undefined;
       await rig.tickAndDrain();

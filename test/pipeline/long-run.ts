@@ -5,7 +5,7 @@ import { mapValues, sumBy } from "../../src/util/collections.ts";
 import { DAY, HOUR, MINUTE } from "../../src/util/time.ts";
 import { memoryStores } from "../stand-ins/memory-store.ts";
 import { anAgent, anInteraction } from "../support/builders.ts";
-import { diceOf, START } from "./simulation/scenario.ts";
+import { createDice, START } from "./simulation/scenario.ts";
 import { simulatedFoundry, simulatedSource } from "./simulation/services.ts";
 
 const PER_HOUR = 4;
@@ -13,7 +13,7 @@ const PER_HOUR = 4;
 /** Hourly runs of one agent, which gets a new version each day. Gives the size of the state at each day's end. */
 export async function stateSizesOver(days) {
   let now = START;
-  const dice = diceOf("long run");
+  const dice = createDice("long run");
   const word = () => Array.from({ length: 4 }, () => dice.oneOf("ka", "lo", "mi", "ne", "su", "ta")).join("");
   const [traffic, waiting, sizes] = [[], [], []];
   const foundry = simulatedFoundry(dice, () => now);

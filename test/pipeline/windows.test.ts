@@ -9,7 +9,7 @@ import { DAY, HOUR, MINUTE } from "../../src/util/time.ts";
 import { anAgent } from "../support/builders.ts";
 import { at, jobRig } from "../support/job-rig.ts";
 
-const startsOf = (summaries) => summaries.map(({ window }) => window.from.slice(11, 16));
+const listStarts = (summaries) => summaries.map(({ window }) => window.from.slice(11, 16));
 
 describe("the grid", () => {
   test.for([
@@ -64,7 +64,7 @@ describe("ticks", () => {
   test("one that comes 10 ms early skips nothing", async () => {
     const rig = await jobRig();
     for (const time of ["10:15", "11:09:59.990", "12:10"]) await rig.tickAndDrain(at(time));
-    expect(startsOf(await rig.summaries())).toEqual(["09:00", "10:00", "11:00"]);
+    expect(listStarts(await rig.summaries())).toEqual(["09:00", "10:00", "11:00"]);
   });
 
   test("after three days without one, the present window goes first and the rest oldest first", async () => {
@@ -100,10 +100,10 @@ describe("ticks", () => {
     await rig.tickAndDrain();
     rig.job.agents[0].lookbackHours = 6;
     await rig.tickAndDrain(at("18:15"));
-    expect(startsOf(await rig.summaries())).toEqual(["09:00", "10:00", "12:00"]);
+    expect(listStarts(await rig.summaries())).toEqual(["09:00", "10:00", "12:00"]);
   });
 
-  test("windows that a backfill cut on another grid are kept whole, and no trace is judged twice", async () => {
+  test("windows that a backfill made on another grid are kept whole, and no trace is judged twice", async () => {
     const rig = await jobRig();
     rig.addTraces(1, { hours: 10 });
     await rig.tickAndDrain();
@@ -115,7 +115,7 @@ describe("ticks", () => {
     await expect(planWindow(rig.job, stale)).rejects.toThrow(/overlaps a window of another lookbackHours/);
 
     const hours = ["09", "10", "11", "12", "15", "16", "17", "18"];
-    expect(startsOf(await rig.summaries())).toEqual(hours.map((hour) => `${hour}:00`));
+    expect(listStarts(await rig.summaries())).toEqual(hours.map((hour) => `${hour}:00`));
     const judged = rig.foundry.runs.flatMap((run) => run.data_source.trace_ids);
     expect([judged.length, new Set(judged).size]).toEqual([10, 10]);
     expect((await readGridHistory(rig.job.state, coarse)).map(({ step }) => step / HOUR)).toEqual([1, 3, 1]);
@@ -127,7 +127,7 @@ describe("ticks", () => {
     await planWindow(rig.job, (await backfillTasks(rig.job, coarse, { from: at("06:00"), to: at("12:00") }, false))[0]);
     await rig.tickAndDrain();
     await rig.tickAndDrain(at("13:15"));
-    expect(startsOf(await rig.summaries())).toEqual(["06:00", "12:00"]);
+    expect(listStarts(await rig.summaries())).toEqual(["06:00", "12:00"]);
   });
 
   test("a window that cannot be read keeps the cursor, shows in the status, and holds up no later one", async () => {
@@ -140,12 +140,12 @@ describe("ticks", () => {
     await expect(tick(rig.job)).rejects.toThrow("support: A partial result.");
     expect(JSON.parse((await rig.job.results.read("status/support.json")).text).problem).toBe("A partial result.");
     await rig.tickAndDrain(at("11:15"));
-    expect(startsOf(await rig.summaries())).toEqual(["10:00"]);
+    expect(listStarts(await rig.summaries())).toEqual(["10:00"]);
     expect((await readCursor(rig.job.state, rig.job.agents[0])).at).toBe(at("09:00"));
 
     rig.source.scan = scan;
     await rig.tickAndDrain(at("11:30"));
-    expect(startsOf(await rig.summaries())).toEqual(["09:00", "10:00"]);
+    expect(listStarts(await rig.summaries())).toEqual(["09:00", "10:00"]);
   });
 
   test("a span that comes after its interaction was read is counted in the next window's notes", async () => {

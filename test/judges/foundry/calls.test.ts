@@ -3,7 +3,7 @@ import { checkProject } from "../../../src/judges/foundry/api.ts";
 import { HOUR, MINUTE } from "../../../src/util/time.ts";
 import { serve } from "../../stand-ins/loopback.ts";
 import { anAgent } from "../../support/builders.ts";
-import { failureOf, NOW, setUp } from "./harness.ts";
+import { catchFailure, NOW, setUp } from "./harness.ts";
 
 const SHORT_DEADLINE_MS = 300;
 
@@ -27,15 +27,15 @@ describe("starting a run", () => {
     const request = await requestFor();
     foundry.requests.length = 0;
     foundry.inject({ on: "createRun", ...fault });
-    expect(await failureOf(judge.start(request))).toMatchObject({ name: "ServiceError", kind });
+    expect(await catchFailure(judge.start(request))).toMatchObject({ name: "ServiceError", kind });
     expect(foundry.requests.filter(({ method }) => method === "POST")).toHaveLength(1);
   });
 
-  test.each(["never", "stalled"])("an answer that is %s ends at the deadline, as unclear", async (answer) => {
+  test.each(["never", "stalled"])("an answer that is %s ends at the deadline, as indeterminate", async (answer) => {
     const { foundry, newJudge, requestFor } = await setUp();
     const request = await requestFor();
     foundry.inject({ answer });
-    const failure = await failureOf(newJudge({ deadlineMs: SHORT_DEADLINE_MS }).start(request));
+    const failure = await catchFailure(newJudge({ deadlineMs: SHORT_DEADLINE_MS }).start(request));
     expect(failure).toMatchObject({ kind: "indeterminate", message: expect.stringContaining("deadline") });
   });
 
@@ -50,20 +50,20 @@ describe("starting a run", () => {
   ])("the wait of %j is passed on, not slept", async (headers, retryAfterMs) => {
     const { foundry, start } = await setUp();
     foundry.inject({ on: "createRun", status: 429, headers });
-    expect(await failureOf(start())).toMatchObject({ kind: "transient", retryAfterMs });
+    expect(await catchFailure(start())).toMatchObject({ kind: "transient", retryAfterMs });
   });
 
   test("a missing role, which comes as HTTP 400, is a set-up fault that names it", async () => {
     const { start } = await setUp({ missingRole: true });
     const message = expect.stringMatching(/UnauthorizedUserAction.*Foundry User.*request [\da-f-]{36}/);
-    expect(await failureOf(start())).toMatchObject({ kind: "setup", message });
+    expect(await catchFailure(start())).toMatchObject({ kind: "setup", message });
   });
 
   test("a refused connection has started nothing", async () => {
     const { newJudge, requestFor } = await setUp();
     const closed = await serve(() => {});
     await closed.close();
-    const failure = await failureOf(
+    const failure = await catchFailure(
       newJudge({ endpoint: `${closed.url}/api/projects/test` }).start(await requestFor()),
     );
     expect(failure).toMatchObject({ kind: "transient", message: expect.stringContaining("ECONNREFUSED") });
@@ -75,7 +75,7 @@ describe("starting a run", () => {
   ])("a token that %s has started nothing", async (_, getToken, kind) => {
     const { newJudge, requestFor, callsTo } = await setUp();
     const judge = newJudge({ credential: { getToken }, deadlineMs: SHORT_DEADLINE_MS });
-    expect((await failureOf(judge.start(await requestFor()))).kind).toBe(kind);
+    expect((await catchFailure(judge.start(await requestFor()))).kind).toBe(kind);
     expect(callsTo("createRun")).toEqual([]);
   });
 });
@@ -97,12 +97,12 @@ describe("finding a run", () => {
   ])("a run whose answer was lost is found as the last of 120 (order ignored: %s)", async (ignoresOrder, pages) => {
     const { foundry, judge, request, evalId, callsTo } = await crowded({ ignoresOrder });
     foundry.inject({ answer: "lost" });
-    await failureOf(judge.start(request));
+    await catchFailure(judge.start(request));
     expect(await judge.find(evalId, "ours", NOW)).toEqual([foundry.runs[119].id]);
     expect(callsTo("listRuns")).toHaveLength(pages);
   });
 
-  test("twins come oldest first, those of the same second too, and an old run of the name is left out", async () => {
+  test("duplicates come oldest first, those of the same second too, and an old run of the name is left out", async () => {
     const { foundry, judge, requestFor } = await setUp();
     const request = await requestFor();
     const ids = [];
@@ -124,7 +124,7 @@ describe("finding a run", () => {
   test("a list that repeats its first page is never taken to prove the run absent", async () => {
     const { foundry, judge, evalId } = await crowded({ ignoresOrder: true });
     foundry.options.repeatsPage = true;
-    expect((await failureOf(judge.find(evalId, "ours", NOW))).kind).toBe("transient");
+    expect((await catchFailure(judge.find(evalId, "ours", NOW))).kind).toBe("transient");
   });
 });
 
@@ -140,7 +140,7 @@ test.each([{ status: 500 }, { answer: "lost" }, { answer: "stalled" }, { answer:
       judge.collect(run, request.agent, request.batch),
       judge.find(run.evalId, "ours", NOW),
     ];
-    expect((await Promise.all(reads.map(failureOf))).map(({ kind }) => kind)).toEqual([
+    expect((await Promise.all(reads.map(catchFailure))).map(({ kind }) => kind)).toEqual([
       "transient",
       "transient",
       "transient",

@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { anAgent } from "../../support/builders.ts";
-import { agentWith, failureOf, setUp, subjects, WITH_A_TOOL } from "./harness.ts";
+import { agentWith, catchFailure, setUp, subjects, WITH_A_TOOL } from "./harness.ts";
 
 const BATCH = { sentAs: "traces", rows: [], evaluators: ["intent_resolution"] };
 const judgeParameters = (foundry) =>
@@ -37,7 +37,7 @@ test("another judge model or threshold is another eval, and a retry's eval has o
 test("an eval whose answer was lost is adopted, not made again", async () => {
   const { foundry, judge } = await setUp();
   foundry.inject({ on: "createEval", answer: "lost" });
-  expect((await failureOf(judge.define(anAgent(), BATCH))).kind).toBe("transient");
+  expect((await catchFailure(judge.define(anAgent(), BATCH))).kind).toBe("transient");
   expect([await judge.define(anAgent(), BATCH)]).toEqual(foundry.evals.map(({ id }) => id));
 });
 
@@ -47,14 +47,14 @@ test("an eval that was deleted in the portal is made again", async () => {
   foundry.deleteEval(request.evalId);
 
   expect(await judge.find(request.evalId, "ours", 0)).toEqual([]);
-  expect(await failureOf(judge.start(request))).toMatchObject({ kind: "transient", code: "outdated_eval" });
+  expect(await catchFailure(judge.start(request))).toMatchObject({ kind: "transient", code: "outdated_eval" });
   expect(await judgeAll()).toHaveLength(1);
   expect(foundry.evals).toHaveLength(2);
 });
 
 test("an evaluator that the project lacks is refused in the service's words", async () => {
   const { judgeAll } = await setUp();
-  const failure = await failureOf(judgeAll(agentWith([{ type: "registered", name: "house_tone" }])));
+  const failure = await catchFailure(judgeAll(agentWith([{ type: "registered", name: "house_tone" }])));
   expect(failure).toMatchObject({ kind: "permanent", message: expect.stringContaining("house_tone was not found") });
 });
 
@@ -87,9 +87,9 @@ describe("a service that wants deployment_name", () => {
   test("at run creation has every waiting run defined anew", async () => {
     const { foundry, judge, requestFor, judgeAll } = await setUp({ demandsDeploymentName: "run" });
     const request = await requestFor();
-    expect(await failureOf(judge.start(request))).toMatchObject({ kind: "transient", code: "outdated_eval" });
+    expect(await catchFailure(judge.start(request))).toMatchObject({ kind: "transient", code: "outdated_eval" });
     expect(await judgeAll()).toHaveLength(1);
-    expect(await failureOf(judge.start(request))).toMatchObject({ kind: "transient", code: "outdated_eval" });
+    expect(await catchFailure(judge.start(request))).toMatchObject({ kind: "transient", code: "outdated_eval" });
     expect(judgeParameters(foundry)).toEqual(["model", "deployment_name"]);
   });
 
@@ -111,7 +111,7 @@ describe("a service that wants deployment_name", () => {
     const { start } = await setUp({ demandsDeploymentName: "run" });
     const raw = { type: "azure_ai_evaluator", name: "own", evaluator_name: "builtin.fluency" };
     const agent = agentWith([{ ...raw, initialization_parameters: { model: "judge" } }]);
-    expect((await failureOf(start(agent))).kind).toBe("permanent");
+    expect((await catchFailure(start(agent))).kind).toBe("permanent");
   });
 });
 

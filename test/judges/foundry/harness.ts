@@ -11,7 +11,7 @@ import { anAgent, anInteraction, say } from "../../support/builders.ts";
 export const WINDOW = { from: Date.parse("2026-12-01T00:00:00Z"), to: Date.parse("2026-12-01T01:00:00Z") };
 export const NOW = WINDOW.to + HOUR / 4;
 
-export const subjectOf = (interaction) => ({
+export const toSubject = (interaction) => ({
   key: interaction.traceId,
   traceId: interaction.traceId,
   startedAt: interaction.startedAt,
@@ -26,7 +26,7 @@ export const planInputs = (agent, picks, options) =>
   );
 
 export const subjects = (count, overrides = {}) =>
-  Array.from({ length: count }, (_, n) => subjectOf(anInteraction({ n: n + 1, ...overrides })));
+  Array.from({ length: count }, (_, n) => toSubject(anInteraction({ n: n + 1, ...overrides })));
 
 export const agentWith = (evaluators, overrides = {}) =>
   anAgent({ evaluators: evaluators.map((setting) => evaluatorSettingSchema.parse(setting)), ...overrides });
@@ -82,7 +82,7 @@ export async function setUp({ deadlineMs, ...options } = {}) {
   return { foundry, state, project, judge, newJudge, requestFor, start, judgeAll, callsTo };
 }
 
-export const failureOf = (promise) =>
+export const catchFailure = (promise) =>
   promise.then(
     () => Promise.reject(new Error("Expected a failure")),
     (error) => error,

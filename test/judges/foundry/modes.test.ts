@@ -5,7 +5,7 @@ import { judgeSamples } from "../../../src/config/modes.ts";
 import { MODES } from "../../../src/model/results.ts";
 import { DAY, HOUR, MINUTE } from "../../../src/util/time.ts";
 import { anAgent, anInteraction, traceId } from "../../support/builders.ts";
-import { agentWith, failureOf, NOW, setUp, subjectOf, subjects, WINDOW, WITH_A_TOOL } from "./harness.ts";
+import { agentWith, catchFailure, NOW, setUp, toSubject, subjects, WINDOW, WITH_A_TOOL } from "./harness.ts";
 
 const EVERY_BUILT_IN = [...BUILT_INS.keys()].map((name) =>
   name === "regex_match" ? { name, parameters: { patterns: ["way"] } } : name,
@@ -18,7 +18,7 @@ test.each(MODES)("every evaluator of the catalogue runs in mode %s, and the run 
   const { foundry, judgeAll } = await setUp({ traces: [interaction] });
   const agent = agentWith(EVERY_BUILT_IN, { mode, match: { id: "support:1" } });
 
-  const judged = await judgeAll(agent, judgeSamples(mode) ? [] : [subjectOf(interaction)]);
+  const judged = await judgeAll(agent, judgeSamples(mode) ? [] : [toSubject(interaction)]);
 
   expect(judged.map(({ key }) => key)).toEqual([traceId(1)]);
   expect(outcomes(judged[0])).toEqual(EVERY_BUILT_IN.map(() => "passed"));
@@ -41,7 +41,7 @@ test("the default evaluators are sent with the judge as model, and none for the 
 test("a backlog five hours old is reached by the lookback", async () => {
   const old = anInteraction({ startedAt: NOW - 5 * HOUR - MINUTE });
   const { foundry, judgeAll } = await setUp({ traces: [old] });
-  expect(await judgeAll(anAgent(), [subjectOf(old)])).toHaveLength(1);
+  expect(await judgeAll(anAgent(), [toSubject(old)])).toHaveLength(1);
   expect(foundry.runs[0].data_source).toEqual({ type: "azure_ai_traces", trace_ids: [traceId(1)], lookback_hours: 7 });
 });
 
@@ -82,7 +82,7 @@ test("agent-filter asks for the window that was due, not the hour before now", a
 test("agent-filter refuses a window beyond its reach instead of calling it empty", async () => {
   const { foundry, judge, requestFor } = await setUp();
   const request = await requestFor(anAgent({ mode: "agent-filter" }), []);
-  const failure = await failureOf(judge.start({ ...request, now: NOW + 8 * DAY }));
+  const failure = await catchFailure(judge.start({ ...request, now: NOW + 8 * DAY }));
   expect(failure).toMatchObject({ kind: "permanent", message: expect.stringContaining("168 hours") });
   expect(foundry.runs).toEqual([]);
 });
@@ -105,9 +105,9 @@ test.each([
   });
 });
 
-test("a renamed data source is refused with the setting that mends it", async () => {
+test("a renamed data source is refused with the setting that fixes it", async () => {
   const { start } = await setUp({ traceSourceType: "azure_ai_trace_data_source" });
-  const failure = await failureOf(start(anAgent({ mode: "smart-filter" }), []));
+  const failure = await catchFailure(start(anAgent({ mode: "smart-filter" }), []));
   expect(failure).toMatchObject({ kind: "permanent", message: expect.stringContaining("traceSourceType") });
 });
 
@@ -117,7 +117,7 @@ test("rows with tools, without definitions and without tools share one run; the 
     anInteraction({ n: 1, ...WITH_A_TOOL, toolDefinitions: [{ name: "track" }] }),
     anInteraction({ n: 2, ...WITH_A_TOOL }),
     anInteraction({ n: 3 }),
-  ].map(subjectOf);
+  ].map(toSubject);
 
   const judged = await judgeAll(agentWith(TOOL_EVALUATORS, { mode: "inline" }), picks);
 
@@ -140,8 +140,8 @@ test("a raw built-in that leaves tool definitions unmapped still runs on inline 
 
 test("a row past Foundry's limit is refused before any run, and the others are judged", async () => {
   const { foundry, judgeAll } = await setUp();
-  const picks = [...subjects(2), subjectOf(anInteraction({ n: 3, userText: "x".repeat(2_100_000) }))];
-  const failure = await failureOf(judgeAll(anAgent({ mode: "inline" }), picks));
+  const picks = [...subjects(2), toSubject(anInteraction({ n: 3, userText: "x".repeat(2_100_000) }))];
+  const failure = await catchFailure(judgeAll(anAgent({ mode: "inline" }), picks));
   expect(failure).toMatchObject({ kind: "permanent", message: expect.stringContaining(traceId(3)) });
   expect(foundry.runs.map((run) => run.items.length)).toEqual([2]);
 });

@@ -2,11 +2,11 @@ import { describe, expect, test } from "vitest";
 import { parseRunState, runSchema } from "../../../src/judges/foundry/api.ts";
 import { TOKENS_PER_RESULT } from "../../stand-ins/foundry.ts";
 import { anAgent, anInteraction, traceId } from "../../support/builders.ts";
-import { agentWith, failureOf, setUp, subjectOf, subjects } from "./harness.ts";
+import { agentWith, catchFailure, setUp, toSubject, subjects } from "./harness.ts";
 
-const numberOf = (id) => Number.parseInt(id, 16);
+const traceNumber = (id) => Number.parseInt(id, 16);
 const intent = ({ verdicts }) => verdicts.intent_resolution;
-const errorOf = (message, code = "FAILED_EXECUTION") => ({ sample: { error: { code, message } } });
+const withError = (message, code = "FAILED_EXECUTION") => ({ sample: { error: { code, message } } });
 
 async function verdictFor(result, evaluator = "intent_resolution", mode = "traces") {
   const { judgeAll } = await setUp({ verdict: () => result });
@@ -17,14 +17,14 @@ async function verdictFor(result, evaluator = "intent_resolution", mode = "trace
 describe("one result", () => {
   test("null scores in a completed run that reports no errors are errored and worth another try", async () => {
     const outcomes = [...Array(6).fill("passed"), "failed", ...Array(3).fill("unscored")];
-    const { judgeAll } = await setUp({ verdict: ({ traceId }) => outcomes[numberOf(traceId) - 1] });
+    const { judgeAll } = await setUp({ verdict: ({ traceId }) => outcomes[traceNumber(traceId) - 1] });
     const verdicts = (await judgeAll(anAgent(), subjects(10))).map(intent);
     expect(verdicts.map(({ outcome }) => outcome)).toEqual(outcomes.map((o) => o.replace("unscored", "errored")));
     expect(verdicts.map(({ retry }) => retry === true)).toEqual(outcomes.map((o) => o === "unscored"));
   });
 
   test("a score of 0 and a failure beside an error are no verdict, and the cause is named", async () => {
-    const result = { ...errorOf("Error code: 401 - no access"), score: 0, passed: false, label: "fail" };
+    const result = { ...withError("Error code: 401 - no access"), score: 0, passed: false, label: "fail" };
     expect(await verdictFor(result)).toEqual({
       outcome: "errored",
       score: null,
@@ -65,7 +65,7 @@ describe("one result", () => {
     ["(UserError) Response list cannot be empty.", "traces", true],
     ["Transcript does not have any user message", "traces", true],
   ])("an error of %j in mode %s is worth another try: %s", async (message, mode, retry) => {
-    expect((await verdictFor(errorOf(message), "intent_resolution", mode)).retry ?? false).toBe(retry);
+    expect((await verdictFor(withError(message), "intent_resolution", mode)).retry ?? false).toBe(retry);
   });
 
   test.each([
@@ -92,8 +92,8 @@ describe("joining", () => {
     const { judgeAll, callsTo } = await setUp({
       shuffles: true,
       pageSize: 3,
-      dropsRow: ({ traceId }) => [2, 7].includes(numberOf(traceId)),
-      verdict: ({ traceId }) => ({ passed: true, score: numberOf(traceId) }),
+      dropsRow: ({ traceId }) => [2, 7].includes(traceNumber(traceId)),
+      verdict: ({ traceId }) => ({ passed: true, score: traceNumber(traceId) }),
     });
     const judged = await judgeAll(anAgent({ mode }), subjects(10));
     expect(judged.map((each) => [each.key, intent(each).score])).toEqual(
@@ -146,7 +146,7 @@ describe("joining", () => {
     const { run, request } = await start(anAgent(), subjects(3));
     await judge.poll(run);
     foundry.inject({ on: "listItems", status: 404, times: 1 });
-    expect((await failureOf(judge.collect(run, request.agent, request.batch))).kind).toBe("transient");
+    expect((await catchFailure(judge.collect(run, request.agent, request.batch))).kind).toBe("transient");
     expect(await judge.collect(run, request.agent, request.batch)).toHaveLength(3);
   });
 
@@ -169,18 +169,18 @@ describe("joining", () => {
 });
 
 describe("a run", () => {
-  async function stateOf(options, agent?) {
+  async function pollOnce(options, agent?) {
     const { judge, start } = await setUp(options);
     return judge.poll((await start(agent)).run);
   }
 
   test.each(["queued", "in_progress", "partial"])("that is %s, with an error of nulls, is running", async (status) => {
-    const state = await stateOf({ polls: Infinity, runningStatus: status });
+    const state = await pollOnce({ polls: Infinity, runningStatus: status });
     expect(state).toEqual({ status: "running", tokens: 0, reportUrl: expect.stringMatching(/^https:/) });
   });
 
   test("counts the judge's tokens once, though they are listed twice", async () => {
-    expect(await stateOf({})).toMatchObject({ status: "completed", tokens: TOKENS_PER_RESULT });
+    expect(await pollOnce({})).toMatchObject({ status: "completed", tokens: TOKENS_PER_RESULT });
   });
 
   test("is read from an answer with other spellings, a lone subtotal and a link that is no web address", () => {
@@ -193,7 +193,7 @@ describe("a run", () => {
     ["failed", /No trace data found.*Log Analytics Reader/],
     ["silent", /without a message/],
   ])("that found no traces (%s) fails with a named cause", async (whenNoTraces, cause) => {
-    const { status, failure } = await stateOf({ traces: [], whenNoTraces });
+    const { status, failure } = await pollOnce({ traces: [], whenNoTraces });
     expect([status, failure]).toEqual([
       "failed",
       { kind: "no_traces", code: "no_traces", cause: expect.stringMatching(cause) },
@@ -216,7 +216,7 @@ describe("a run", () => {
     [{ code: "EvalValidationFailed", details: [{ code: "ResourceNotFound" }] }, "permanent", "ResourceNotFound"],
     [{ code: "SystemError", message: "Lost a worker" }, "transient", "SystemError"],
   ])("that failed with %j is a %s failure", async (error, kind, cause, code) => {
-    const { failure } = await stateOf({ failsRun: () => error });
+    const { failure } = await pollOnce({ failsRun: () => error });
     expect(failure).toEqual({ kind, code, cause: expect.stringContaining(cause) });
   });
 
@@ -245,13 +245,13 @@ describe("a run", () => {
     const { foundry, judge, start } = await setUp({ polls: Infinity });
     const { run } = await start();
     foundry.inject({ status: 429 });
-    expect((await failureOf(judge.cancel(run))).kind).toBe("transient");
+    expect((await catchFailure(judge.cancel(run))).kind).toBe("transient");
   });
 });
 
 describe("users' text", () => {
   const SECRET = "my card is 4111";
-  const picks = [subjectOf(anInteraction({ userText: SECRET, answer: SECRET, responseId: "resp_1" }))];
+  const picks = [toSubject(anInteraction({ userText: SECRET, answer: SECRET, responseId: "resp_1" }))];
   const known = () => ({ userText: SECRET, answer: SECRET });
 
   test.each(["traces", "inline", "responses"])("%s: comes back only with storeContent", async (mode) => {
@@ -271,7 +271,7 @@ describe("users' text", () => {
     foundry.options.failsRun = () => quoting;
     const { failure } = await judge.poll((await start(agent, picks)).run);
     foundry.inject({ on: "createRun", status: 400, error: quoting });
-    const refusal = await failureOf(start(agent, picks));
+    const refusal = await catchFailure(start(agent, picks));
 
     for (const said of [row.cause, failure.cause, refusal.stack]) {
       expect(said).toContain("InvalidRow");

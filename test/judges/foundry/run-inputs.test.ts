@@ -4,7 +4,7 @@ import { minimumTraces } from "../../../src/config/modes.ts";
 import { MODES } from "../../../src/model/results.ts";
 import { DAY } from "../../../src/util/time.ts";
 import { anAgent, anInteraction, traceId } from "../../support/builders.ts";
-import { agentWith, NOW, planInputs, subjectOf, subjects, WITH_A_TOOL } from "./harness.ts";
+import { agentWith, NOW, planInputs, toSubject, subjects, WITH_A_TOOL } from "./harness.ts";
 
 const plan = (agent, picks, options = {}) => planInputs(anAgent(agent), picks, { now: NOW, ...options });
 const sizes = (batches) => batches.map(({ rows }) => rows.length);
@@ -52,7 +52,7 @@ test("a large sample is split by rows, and a list of trace ids also where max_tr
 
 test("large rows are split by bytes, and small ones fill the gaps", () => {
   const picks = [1.5, 1.5, 1.5, 0.4, 1.5, 0.4].map((megabytes, n) =>
-    subjectOf(anInteraction({ n, userText: "é".repeat(megabytes * 500_000) })),
+    toSubject(anInteraction({ n, userText: "é".repeat(megabytes * 500_000) })),
   );
   expect(sizes(plan({ mode: "inline" }, picks))).toEqual([4, 2]);
 });
@@ -70,7 +70,7 @@ test("every subject is in exactly one batch, in as few as fit, and no batch hold
   const given = [fc.constantFrom(...MODES), fc.integer({ min: 1, max: 5 }), fc.array(traits, { minLength: 1 })];
   fc.assert(
     fc.property(...given, (mode, rowsPerRun, all) => {
-      const picks = all.map((each, n) => subjectOf(anInteraction({ n, ...each })));
+      const picks = all.map((each, n) => toSubject(anInteraction({ n, ...each })));
       const batches = plan({ mode, rowsPerRun }, picks);
       const keys = batches.flatMap(({ rows }) => rows.map(({ key }) => key));
       expect(keys.sort((a, b) => a.localeCompare(b))).toEqual(picks.map(({ key }) => key));

@@ -10,7 +10,7 @@ import { lateIn, tracesIn } from "./services.ts";
 const storedUnder = (store, pattern) =>
   [...store.documents].filter(([key]) => pattern.test(key)).map(([, { text }]) => JSON.parse(text));
 
-const summariesOf = (world, name) =>
+const readAgentSummaries = (world, name) =>
   storedUnder(world.results, new RegExp(`agent=${name}/.*/summary.json`)).sort(
     (a, b) => summaryWindow(a).from - summaryWindow(b).from,
   );
@@ -27,8 +27,8 @@ function watchCursor(world, name, before, cursor) {
 
 /** The promises that must hold at every write, not only in the end. */
 export function watchWrite(world, key, before, text) {
-  const [, cursorOf] = /^cursors\/(\w+)/.exec(key) ?? [];
-  if (cursorOf) watchCursor(world, cursorOf, before && JSON.parse(before), JSON.parse(text));
+  const [, cursorAgent] = /^cursors\/(\w+)/.exec(key) ?? [];
+  if (cursorAgent) watchCursor(world, cursorAgent, before && JSON.parse(before), JSON.parse(text));
   if (key.startsWith("plans/") && !before) {
     const { agent, window, readAt, kind } = JSON.parse(text);
     world.plans.push({ agent: agent.name, window, readAt, kind });
@@ -103,11 +103,11 @@ function* noDoubleBill(world, { name, maxTracesPerDay }, summaries) {
   const used = new Set(summaries.flatMap(({ foundryRuns }) => foundryRuns.map(({ runId }) => runId)));
   const all = world.foundry.runs.filter((run) => run.agent === name);
   for (const stray of all.filter(({ id }) => !used.has(id))) {
-    world.count("twins");
+    world.count("duplicate runs");
     const givenUp = !all.some((run) => run.name === stray.name && used.has(run.id));
     if (!world.frozen.has(stray.name) && !givenUp) yield `${stray.id} was started twice`;
-    if (stray.cancelledAt === undefined) yield `the twin ${stray.id} was not cancelled`;
-    if (!world.logs.some(({ twin }) => twin === stray.id)) yield `the twin ${stray.id} was not reported`;
+    if (stray.cancelledAt === undefined) yield `the duplicate run ${stray.id} was not cancelled`;
+    if (!world.logs.some(({ twin }) => twin === stray.id)) yield `the duplicate run ${stray.id} was not reported`;
   }
 
   const runs = all.filter(({ id }) => used.has(id));
@@ -156,9 +156,9 @@ function* nothingIsLeft(world, { name }, summaries) {
   if (!isDeepStrictEqual(latest, summaries.at(-1))) yield "latest/ is not the newest summary";
 }
 
-export function brokenPromises(world) {
+export function listViolations(world) {
   return world.agents.flatMap((agent) => {
-    const summaries = summariesOf(world, agent.name);
+    const summaries = readAgentSummaries(world, agent.name);
     const checks = [noGap, lateSpansAreTold, everyPickEnds, noDoubleBill, noRepeatedChatCalls, nothingIsLeft];
     return checks.flatMap((check) => [...check(world, agent, summaries)]);
   });

@@ -5,7 +5,7 @@ import { anAgent, anInteraction } from "../../support/builders.ts";
 export const START = Date.parse("2026-12-01T00:00:00Z");
 export const PRIVATE = "zebrafish";
 
-export function diceOf(seed) {
+export function createDice(seed) {
   let state = createHash("sha1").update(String(seed)).digest().readUInt32LE() || 1;
   const next = () => {
     state ^= state << 13;
@@ -21,7 +21,7 @@ export function diceOf(seed) {
 }
 
 /** Traces with the time at which their first span is ingested: some on a window's edge, some with a late span. */
-function trafficOf(dice, agent, firstNumber, end) {
+function buildTraffic(dice, agent, firstNumber, end) {
   return Array.from({ length: 90 }, (_, i) => {
     const some = START - 8 * HOUR + dice.upTo(end - START + 8 * HOUR);
     const ingestedAt = dice.chance(0.15) ? Math.floor(some / HOUR) * HOUR - dice.upTo(2) : some;
@@ -40,7 +40,7 @@ function trafficOf(dice, agent, firstNumber, end) {
 }
 
 /** Days of traffic, settings, ticks and the odds of each fault, all from one seed. */
-export function scenarioOf(dice, judge) {
+export function buildScenario(dice, judge) {
   const outage = dice.oneOf(0, 0, 0, 0, 0, 0, 9 * HOUR, 9 * HOUR, 30 * HOUR, dice.chance(0.2) ? 8 * DAY : 3 * DAY);
   const outageFrom = START + dice.upTo(DAY);
   const end = START + 2 * DAY + outage;
@@ -81,7 +81,7 @@ export function scenarioOf(dice, judge) {
     end,
     agents,
     ticks,
-    traffic: new Map(agents.map((agent, i) => [agent.name, trafficOf(dice, agent, 1000 * i + 1, end)])),
+    traffic: new Map(agents.map((agent, i) => [agent.name, buildTraffic(dice, agent, 1000 * i + 1, end)])),
     backfills: dice.chance(0.3) ? [START + dice.upTo(end - START), end - dice.upTo(HOUR)] : [],
     newGridAt: dice.chance(0.15) ? START + dice.upTo(end - START) : undefined,
     roleIsMissing: (at) => at > roleMissingFrom && at < roleMissingFrom + 14 * HOUR,

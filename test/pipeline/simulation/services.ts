@@ -6,11 +6,11 @@ const within = ({ from, to }, at) => at >= from && at < to;
 
 export const tracesIn = (traffic, window) => traffic.filter(({ ingestedAt }) => within(window, ingestedAt));
 
-/** The traces with a span that arrived in this window, after the read that `readAtOf` gives for the trace. */
-export const lateIn = (traffic, window, readAtOf) =>
+/** The traces with a span that arrived in this window, after the read that `findReadTime` gives for the trace. */
+export const lateIn = (traffic, window, findReadTime) =>
   traffic.filter(
     ({ ingestedAt, lateSpanAt }) =>
-      ingestedAt < window.from && within(window, lateSpanAt) && lateSpanAt > readAtOf(ingestedAt),
+      ingestedAt < window.from && within(window, lateSpanAt) && lateSpanAt > findReadTime(ingestedAt),
   );
 
 export function simulatedSource(traffic, now) {
@@ -32,7 +32,7 @@ export function simulatedSource(traffic, now) {
 
 export function simulatedFoundry(dice, now) {
   const runs = [];
-  const runOf = ({ runId }) => runs.find(({ id }) => id === runId);
+  const findRun = ({ runId }) => runs.find(({ id }) => id === runId);
 
   function verdict(agent) {
     if (dice.chance(0.04)) return { outcome: "errored", score: null, cause: "FAILED_EXECUTION", retry: true };
@@ -75,14 +75,14 @@ export function simulatedFoundry(dice, now) {
     },
     find: (_evalId, name) => runs.filter((run) => run.name === name && run.listedAt <= now()).map(({ id }) => id),
     poll(ref) {
-      const { cancelledAt = Infinity, endsAt, failure } = runOf(ref);
+      const { cancelledAt = Infinity, endsAt, failure } = findRun(ref);
       const ended = failure ? "failed" : "completed";
       const status = cancelledAt < endsAt ? "canceled" : now() < endsAt ? "running" : ended;
       return { status, tokens: 10, reportUrl: null, ...(status === "failed" && { failure }) };
     },
-    collect: (ref) => runOf(ref).judged,
+    collect: (ref) => findRun(ref).judged,
     cancel(ref) {
-      runOf(ref).cancelledAt ??= now();
+      findRun(ref).cancelledAt ??= now();
     },
   };
 }

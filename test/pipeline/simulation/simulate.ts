@@ -6,8 +6,8 @@ import { handlePoisonedWindow, handleWindow, tick } from "../../../src/pipeline/
 import { ServiceError } from "../../../src/util/errors.ts";
 import { DAY, HOUR, MINUTE } from "../../../src/util/time.ts";
 import { memoryStore } from "../../stand-ins/memory-store.ts";
-import { brokenPromises, watchWrite } from "./promises.ts";
-import { diceOf, scenarioOf, START } from "./scenario.ts";
+import { listViolations, watchWrite } from "./promises.ts";
+import { createDice, buildScenario, START } from "./scenario.ts";
 import { simulatedFoundry, simulatedSource } from "./services.ts";
 import { timeline } from "./timeline.ts";
 import { workerJob } from "./worker.ts";
@@ -21,9 +21,9 @@ const HANDLERS = {
 const MAX_DEQUEUES = 5;
 const LONGEST_CALM = 10 * DAY;
 
-function worldOf(seed, without, judge) {
-  const dice = diceOf(seed);
-  const scenario = scenarioOf(dice, judge);
+function createWorld(seed, without, judge) {
+  const dice = createDice(seed);
+  const scenario = buildScenario(dice, judge);
   const clock = timeline(START);
   const foundry = simulatedFoundry(dice, clock.now);
   const world = {
@@ -42,7 +42,7 @@ function worldOf(seed, without, judge) {
     firstCursors: new Map(),
     counts: {},
     count: (what) => (world.counts[what] = (world.counts[what] ?? 0) + 1),
-    stormy: () => clock.now() < scenario.end,
+    injectsFaults: () => clock.now() < scenario.end,
   };
   for (const name of ["results", "state"]) {
     const store = memoryStore();
@@ -83,10 +83,10 @@ function deliver(world, queue, message, delayMs, dequeues = 1, poisonous = false
 function send(world, queue, message, delayMs) {
   const { dice, scenario } = world;
   const fault =
-    world.stormy() && dice.chance(scenario.odds.messageFault) && dice.oneOf("lostMessage", "repeatedMessage");
+    world.injectsFaults() && dice.chance(scenario.odds.messageFault) && dice.oneOf("lostMessage", "repeatedMessage");
   if (fault) world.count(fault);
   const body = JSON.parse(JSON.stringify(message));
-  const poisonous = world.stormy() && dice.chance(scenario.odds.poisonous);
+  const poisonous = world.injectsFaults() && dice.chance(scenario.odds.poisonous);
   if (fault !== "lostMessage") deliver(world, queue, body, delayMs, 1, poisonous);
   if (fault === "repeatedMessage") deliver(world, queue, body, delayMs + dice.oneOf(0, 20, 7 * HOUR));
 }
@@ -111,7 +111,7 @@ function calmTick(world, ticksLeft) {
 
 /** Plays one history through the real job code. `without` takes a safeguard out, to show that the checks can fail. */
 export async function simulate(seed, { without = "", judge = "foundry" } = {}) {
-  const world = worldOf(seed, without, judge);
+  const world = createWorld(seed, without, judge);
   const { clock, scenario } = world;
   world.send = (queue, message, delayMs) => send(world, queue, message, delayMs);
   for (const at of scenario.ticks) clock.at(at, () => spawn(world, tick));
@@ -123,5 +123,5 @@ export async function simulate(seed, { without = "", judge = "foundry" } = {}) {
   clock.at(scenario.end + 7 * HOUR, () => calmTick(world, 2));
   clock.at(scenario.end + HOUR, () => spawn(world, tick));
   await clock.run();
-  return { broken: [...world.broken, ...brokenPromises(world)], counts: world.counts };
+  return { broken: [...world.broken, ...listViolations(world)], counts: world.counts };
 }

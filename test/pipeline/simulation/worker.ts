@@ -18,20 +18,20 @@ export function workerJob(world, onDeath) {
   let dead = false;
   // Only a worker that something happened to may leave a paid chat call for another to repeat.
   const worker = { disturbed: false };
-  const strikes = (fault) =>
-    world.stormy() &&
+  const faultOccurs = (fault) =>
+    world.injectsFaults() &&
     dice.chance(scenario.odds[fault]) &&
     count(fault) &&
     (fault === "serviceFault" || (worker.disturbed = true));
 
   function dies() {
-    if (!dead && (epoch !== world.epoch || strikes("kill"))) {
+    if (!dead && (epoch !== world.epoch || faultOccurs("kill"))) {
       dead = worker.disturbed = true;
       onDeath();
     }
     return dead;
   }
-  const pause = () => (strikes("pause") ? dice.oneOf(5 * SECOND, 2 * MINUTE, 5 * HOUR) : 0);
+  const pause = () => (faultOccurs("pause") ? dice.oneOf(5 * SECOND, 2 * MINUTE, 5 * HOUR) : 0);
   const after = (ms) => new Promise((resume) => clock.at(clock.now() + ms, resume));
 
   /** A request that has been sent arrives even if its sender dies. */
@@ -55,14 +55,14 @@ export function workerJob(world, onDeath) {
     (method, isWrite) =>
     (...args) =>
       call(async () => {
-        if (!strikes("storageFault")) return method(...args);
+        if (!faultOccurs("storageFault")) return method(...args);
         if (!isWrite || dice.chance(0.3)) throw transient("Storage answered 503.");
         await method(...args);
         // The answer was lost. Either the SDK's own retry meets the first write, or the call fails.
         if (dice.chance(0.5)) return method(...args);
         throw transient("Storage did not answer.");
       });
-  const storeOf = ({ read, version, readStream, write, remove, list }) => ({
+  const withFaults = ({ read, version, readStream, write, remove, list }) => ({
     version: onStorage(version, false),
     readStream: onStorage(readStream, false),
     writeStream: async (key, pieces, ifVersion) => onStorage(write, true)(key, await joinPieces(pieces), ifVersion),
@@ -76,17 +76,19 @@ export function workerJob(world, onDeath) {
     (method) =>
     (...args) =>
       call(() => {
-        if (strikes("serviceFault"))
+        if (faultOccurs("serviceFault"))
           throw dice.oneOf(transient("429", 40 * SECOND), transient("503"), transient("A partial result."));
         return method(...args);
       });
 
   function start(request) {
-    const frozenMs = strikes("frozenPost") ? dice.oneOf(40 * SECOND, 3 * MINUTE, 4 * HOUR) : 0;
+    const frozenMs = faultOccurs("frozenPost") ? dice.oneOf(40 * SECOND, 3 * MINUTE, 4 * HOUR) : 0;
     if (frozenMs > 0) world.frozen.add(request.name);
     const effect = () => {
-      if (world.stormy() && scenario.roleIsMissing(clock.now())) throw new ServiceError("setup", "A role is missing.");
-      const fault = (strikes("serviceFault") || strikes("serviceFault")) && dice.oneOf("429", "503", "lost", "lost");
+      if (world.injectsFaults() && scenario.roleIsMissing(clock.now()))
+        throw new ServiceError("setup", "A role is missing.");
+      const fault =
+        (faultOccurs("serviceFault") || faultOccurs("serviceFault")) && dice.oneOf("429", "503", "lost", "lost");
       if (fault === "429") throw transient("429", 40 * SECOND);
       const runId = fault === "503" ? undefined : world.foundry.start(request);
       if (fault) throw new ServiceError("indeterminate", "No answer.");
@@ -99,8 +101,9 @@ export function workerJob(world, onDeath) {
     complete({ system, user }) {
       const sentAt = clock.now();
       return call(() => {
-        if (world.stormy() && scenario.roleIsMissing(clock.now())) throw new ServiceError("setup", "The key is wrong.");
-        const fault = strikes("serviceFault") && dice.oneOf("429", "lost");
+        if (world.injectsFaults() && scenario.roleIsMissing(clock.now()))
+          throw new ServiceError("setup", "The key is wrong.");
+        const fault = faultOccurs("serviceFault") && dice.oneOf("429", "lost");
         if (fault === "429") throw transient("429", 40 * SECOND);
         const [answer] = /Answer \d+/.exec(user);
         world.chatCalls.push({ agent, answer, asked: system + answer, worker, sentAt, lost: fault, tokens: 1000 });
@@ -121,8 +124,8 @@ export function workerJob(world, onDeath) {
   };
   return {
     agents: world.agents,
-    results: storeOf(world.results),
-    state: storeOf(world.state),
+    results: withFaults(world.results),
+    state: withFaults(world.state),
     traceSource({ name }) {
       const { scan, read } = world.sources.get(name);
       return { scan: onService(scan), read: onService(read) };
