@@ -15,7 +15,6 @@ export interface Finding {
     | "content_table"
     | "project"
     | "evaluator"
-    | "evaluator"
     | "chat_judge"
     | "storage"
     | "queues"

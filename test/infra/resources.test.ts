@@ -54,6 +54,11 @@ describeWithBicep("what a deployment makes", () => {
       SPOTCHECK_JUDGE_KEY: "@Microsoft.KeyVault(VaultName=shop;SecretName=judge-key)",
     });
     expect(settings).not.toHaveProperty("AZURE_AI_PROJECT_ENDPOINT");
+    // The host puts the secret in the reference's place.
+    const resolved = { ...settings, SPOTCHECK_JUDGE_KEY: "secret" };
+    const parsed = parseSettings(resolved);
+    requireSettings(parsed, ["agents", "traces", "judge", "hostStorage"], resolved);
+    expect(parsed.judgeKey).toEqual({ url: chat.SPOTCHECK_JUDGE_URL, key: "secret" });
     expect(JSON.stringify(parameters)).not.toContain("from-the-shell");
   });
 

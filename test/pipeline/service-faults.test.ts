@@ -141,7 +141,9 @@ describe("a run at its deadline", () => {
   test("keeps its results if it completes as it is being cancelled", async () => {
     const rig = await overdue();
     rig.foundry.inject({ on: "cancelRun", status: 409, times: 2 });
-    rig.foundry.options.after = async ({ route }) => void (route === "cancelRun" && (rig.foundry.options.polls = 0));
+    rig.foundry.options.after = async ({ route }) => {
+      if (route === "cancelRun") rig.foundry.options.polls = 0;
+    };
     await rig.tickAndDrain();
     expect(await rig.summaries()).toMatchObject([{ status: "completed" }]);
   });
