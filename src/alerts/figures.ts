@@ -1,5 +1,6 @@
 // Reduces a run to the few numbers that the alerts need. They are stored in the alert state, so they hold no user text.
 import * as z from "zod";
+import { getCheckScores } from "../checks/scores.ts";
 import type { Agent } from "../config/agent.ts";
 import { sampleSchema } from "../stats/rate.ts";
 import { openObject } from "../model/open-schemas.ts";
@@ -23,6 +24,14 @@ const evaluatorFiguresSchema = openObject({
 });
 export type EvaluatorFigures = z.infer<typeof evaluatorFiguresSchema>;
 
+const checkFiguresSchema = openObject({
+  name: z.string(),
+  series: z.string(),
+  sample: sampleSchema.optional(),
+  floor: z.number().optional(),
+});
+export type CheckFigures = z.infer<typeof checkFiguresSchema>;
+
 export const figuresSchema = openObject({
   run: z.string(),
   from: z.number(),
@@ -34,6 +43,8 @@ export const figuresSchema = openObject({
   /** Why the run as a whole failed. */
   failure: z.string().optional(),
   evaluators: z.array(evaluatorFiguresSchema),
+  /** Absent where no check ran, and in what the first release stored. */
+  checks: z.array(checkFiguresSchema).optional(),
   /** Marks a backfilled window among live ones. It extends the baselines and is not tested itself. */
   baselineOnly: z.boolean().optional(),
 });
@@ -42,6 +53,20 @@ export type WindowFigures = z.infer<typeof figuresSchema>;
 export function findFloor(floor: Agent["floor"], evaluator: string): number | undefined {
   if (typeof floor !== "object") return floor;
   return Object.hasOwn(floor, evaluator) ? floor[evaluator] : undefined;
+}
+
+/** Only a floor that names a check holds for it. An evaluator that has a built-in check's name keeps its floor. */
+export const findCheckFloor = (floor: Agent["floor"], check: string, { evaluators }: Summary): number | undefined =>
+  typeof floor === "object" && !Object.hasOwn(evaluators, check) ? findFloor(floor, check) : undefined;
+
+function extractCheckFigures(summary: Summary, floor: Agent["floor"]): CheckFigures[] | undefined {
+  if (!summary.checks) return undefined;
+  return Object.entries(getCheckScores(summary)).map(([name, { series, passRate }]) => ({
+    name,
+    series,
+    sample: passRate ? { rate: passRate.estimate, size: passRate.effectiveSize } : undefined,
+    floor: findCheckFloor(floor, name, summary),
+  }));
 }
 
 const getOutcome = (item: Item, evaluator: string): string | undefined => item.results?.[evaluator]?.outcome;
@@ -82,5 +107,6 @@ export function extractFigures(summary: Summary, items: Item[], floor: Agent["fl
       ...extractEvaluatorFigures(name, evaluator, items),
       floor: findFloor(floor, name),
     })),
+    checks: extractCheckFigures(summary, floor),
   };
 }

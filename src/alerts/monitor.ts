@@ -7,7 +7,13 @@ import { poolBlocks } from "../stats/history.ts";
 import { unscoredShare } from "../stats/rate.ts";
 import { compareText } from "../util/collections.ts";
 import { DAY } from "../util/time.ts";
-import { type EvaluatorFigures, type WindowFigures, figuresSchema, MAX_TRACE_IDS } from "./figures.ts";
+import {
+  type CheckFigures,
+  type EvaluatorFigures,
+  type WindowFigures,
+  figuresSchema,
+  MAX_TRACE_IDS,
+} from "./figures.ts";
 import {
   UNTRUSTED_UNSCORED_SHARE,
   NEW_SCORING_DETECTOR,
@@ -31,6 +37,9 @@ import {
 /** Broken traces come in bursts and are counted over the whole pool, so a higher threshold costs little delay. */
 const BROKEN_TRACES_THRESHOLD_SCALE = 1.5;
 
+/** An agent may have many checks, and each sees the whole pool too. */
+const CHECK_THRESHOLD_SCALE = 1.5;
+
 const safetySchema = openObject({
   since: z.number(),
   last: z.number(),
@@ -49,9 +58,13 @@ const seriesDetectorsSchema = openObject({
 });
 export type SeriesDetectors = z.infer<typeof seriesDetectorsSchema>;
 
+const checkDetectorsSchema = seriesDetectorsSchema.pick({ name: true, series: true, drop: true, floor: true });
+export type CheckDetectors = z.infer<typeof checkDetectorsSchema>;
+
 /** The state of one agent's detectors. `intact` follows the share of traces that are not broken. */
 export const monitorSchema = openObject({
   evaluators: z.array(seriesDetectorsSchema),
+  checks: z.array(checkDetectorsSchema).optional(),
   intact: dropDetectorSchema,
   silence: silenceDetectorSchema.optional(),
   failure: openObject({ since: z.number(), cause: z.string() }).optional(),
@@ -121,16 +134,38 @@ function updateSeries(
   };
 }
 
-function updateEvaluators({ evaluators }: Monitor, window: WindowFigures): SeriesDetectors[] {
-  const findDetectors = (name: string) => evaluators.find((detector) => detector.name === name);
-  if (window.evaluators.length === 0) return evaluators;
-  if (!window.baselineOnly)
-    return window.evaluators.map((figures) => updateSeries(findDetectors(figures.name), window, figures));
+function updateCheck(
+  previous: CheckDetectors | undefined,
+  window: WindowFigures,
+  figures: CheckFigures,
+): CheckDetectors {
+  const { name, series, sample } = figures;
+  const { drop, floor } =
+    previous?.series === series ? previous : { drop: NEW_DROP_DETECTOR, floor: NEW_FLOOR_DETECTOR };
+  const observation = sample && { sample, trusted: true, thresholdScale: CHECK_THRESHOLD_SCALE, wanders: true };
+  return {
+    name,
+    series,
+    drop: updateDrop(drop, window, observation),
+    floor: window.baselineOnly ? floor : detectFloorBreach(floor, window, figures.floor, observation),
+  };
+}
+
+/** Advances the detectors of each evaluator, or of each check, and drops those of one that the window no longer has. */
+function updateEach<Detectors extends CheckDetectors, Figures extends Pick<CheckFigures, "name" | "series">>(
+  detectors: Detectors[],
+  window: WindowFigures,
+  all: Figures[],
+  update: (previous: Detectors | undefined, window: WindowFigures, figures: Figures) => Detectors,
+): Detectors[] {
+  const findDetectors = (name: string) => detectors.find((detector) => detector.name === name);
+  if (all.length === 0) return detectors;
+  if (!window.baselineOnly) return all.map((figures) => update(findDetectors(figures.name), window, figures));
   // A backfill with other settings never replaces the series that is being monitored.
-  const extended = window.evaluators
+  const extended = all
     .filter(({ name, series }) => (findDetectors(name)?.series ?? series) === series)
-    .map((figures) => updateSeries(findDetectors(figures.name), window, figures));
-  return [...extended, ...evaluators.filter((detector) => !extended.some(({ name }) => name === detector.name))];
+    .map((figures) => update(findDetectors(figures.name), window, figures));
+  return [...extended, ...detectors.filter((detector) => !extended.some(({ name }) => name === detector.name))];
 }
 
 function updateFailure({ failure }: Monitor, window: WindowFigures): Monitor["failure"] {
@@ -145,7 +180,8 @@ function updateFailure({ failure }: Monitor, window: WindowFigures): Monitor["fa
 export function observe(monitor: Monitor, window: WindowFigures): Monitor {
   const { intact, empty, baselineOnly } = window;
   return {
-    evaluators: updateEvaluators(monitor, window),
+    evaluators: updateEach(monitor.evaluators, window, window.evaluators, updateSeries),
+    checks: updateEach(monitor.checks ?? [], window, window.checks ?? [], updateCheck),
     intact: updateDrop(
       monitor.intact,
       window,

@@ -1,4 +1,5 @@
 // Turns the state of the detectors, or a single run, into alerts with their messages.
+import { getCheckScores } from "../checks/scores.ts";
 import type { Agent } from "../config/agent.ts";
 import type { Alert, Item, Summary } from "../model/results.ts";
 import { poolBlocks } from "../stats/history.ts";
@@ -6,7 +7,7 @@ import { unscoredShare } from "../stats/rate.ts";
 import { percent } from "../util/text.ts";
 import { isoTime } from "../util/time.ts";
 import { extractFigures } from "./figures.ts";
-import type { Monitor, SeriesDetectors } from "./monitor.ts";
+import type { CheckDetectors, Monitor, SeriesDetectors } from "./monitor.ts";
 import { UNTRUSTED_UNSCORED_SHARE } from "./outage-detectors.ts";
 import type { DropDetector } from "./rate-detectors.ts";
 
@@ -15,6 +16,11 @@ export const floorAlert = (evaluator: string, rate: number, floor: number): Aler
   evaluator,
   floor,
   message: `The success rate of ${evaluator} is ${percent(rate)}, significantly under its floor of ${percent(floor)}.`,
+});
+
+const checkFloorAlert = (check: string, rate: number, floor: number): Alert => ({
+  ...floorAlert(check, rate, floor),
+  message: `The pass rate of the check ${check} is ${percent(rate)}, significantly under its floor of ${percent(floor)}.`,
 });
 
 export const safetyAlert = (evaluator: string, count: number, traceIds: string[]): Alert => ({
@@ -68,6 +74,16 @@ function* seriesAlerts({ name, series, drop, floor, safety }: SeriesDetectors): 
   if (safety) yield toOpenAlert(safetyAlert(name, safety.count, safety.traceIds), safety.since, name);
 }
 
+function* checkAlerts({ name, series, drop, floor }: CheckDetectors): Generator<OpenAlert> {
+  const change = describeDrop(drop);
+  if (change) {
+    const message = `The pass rate of the check ${name} fell from ${percent(change.before)} to about ${percent(change.after)}.`;
+    yield toOpenAlert({ kind: "check_regression", evaluator: name, message }, change.since, name, series);
+  }
+  const breach = floor.incident;
+  if (breach) yield toOpenAlert(checkFloorAlert(name, breach.rate, breach.floor), breach.since, name, series);
+}
+
 function* judgingAlerts({ evaluators, failure }: Monitor): Generator<OpenAlert> {
   const broken: (JudgingProblem & { since: number })[] = failure ? [failure] : [];
   const poor: typeof broken = [];
@@ -95,18 +111,23 @@ function* trafficAlerts({ intact, silence }: Monitor): Generator<OpenAlert> {
 
 export const listOpenAlerts = (monitor: Monitor): OpenAlert[] => [
   ...monitor.evaluators.flatMap((detector) => [...seriesAlerts(detector)]),
+  ...(monitor.checks ?? []).flatMap((detector) => [...checkAlerts(detector)]),
   ...judgingAlerts(monitor),
   ...trafficAlerts(monitor),
 ];
 
 /** Lists what one run shows without any history. It is tested only once, so its 95% interval decides on a floor. */
 export function listSingleRunAlerts(summary: Summary, items: Item[], floors: Agent["floor"]): Alert[] {
-  const { evaluators, failure } = extractFigures(summary, items, floors);
+  const { evaluators, checks = [], failure } = extractFigures(summary, items, floors);
   const alerts: Alert[] = [];
   for (const { name, floor, success, unsafe } of evaluators) {
     const rate = success && summary.evaluators[name]?.successRate;
     if (rate && floor !== undefined && rate.high < floor) alerts.push(floorAlert(name, rate.estimate, floor));
     if (unsafe) alerts.push(safetyAlert(name, unsafe.count, unsafe.traceIds));
+  }
+  for (const { name, floor } of checks) {
+    const rate = getCheckScores(summary)[name]?.passRate;
+    if (rate && floor !== undefined && rate.high < floor) alerts.push(checkFloorAlert(name, rate.estimate, floor));
   }
   const broken = evaluators.filter((figures) => unscoredShare(figures) === 1);
   const poor = evaluators.filter((figures) => figures.scored > 0 && unscoredShare(figures) >= UNTRUSTED_UNSCORED_SHARE);

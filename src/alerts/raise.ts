@@ -6,6 +6,7 @@ import type { Store } from "../storage/store.ts";
 import { DAY } from "../util/time.ts";
 import { type WindowFigures, extractFigures } from "./figures.ts";
 import {
+  type CheckDetectors,
   type Monitor,
   replayUntil,
   NEW_MONITOR,
@@ -89,13 +90,15 @@ const needsBaseline = ({ track, ledger }: LiveState): boolean =>
   !hasOpenIncident(ledger) && track.windows.filter((window) => !window.baselineOnly).length < OWN_BASELINE_WINDOWS;
 
 /** Removes the rates that were in an incident, since they must not enter a baseline. */
-function asBaseline(window: WindowFigures, { evaluators, intact }: Monitor): WindowFigures {
-  const regressed = (name: string) => evaluators.some((detector) => detector.name === name && detector.drop.incident);
+function asBaseline(window: WindowFigures, { evaluators, checks = [], intact }: Monitor): WindowFigures {
+  const regressed = (name: string, detectors: CheckDetectors[]) =>
+    detectors.some((detector) => detector.name === name && detector.drop.incident);
   return {
     ...window,
     baselineOnly: true,
     intact: intact.incident ? undefined : window.intact,
-    evaluators: window.evaluators.filter(({ name }) => !regressed(name)),
+    evaluators: window.evaluators.filter(({ name }) => !regressed(name, evaluators)),
+    checks: window.checks?.filter(({ name }) => !regressed(name, checks)),
   };
 }
 

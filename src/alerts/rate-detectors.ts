@@ -12,6 +12,7 @@ import {
   logLikelihoodRatio,
   type History,
   historySchema,
+  measureSpreads,
   NO_HISTORY,
   poolBlocks,
   smoothRate,
@@ -74,6 +75,10 @@ const NORMAL_DRIFT = 0.03;
 /** A sample that grows no faster than this is too coarse to mistake normal drift for a drop. */
 const COARSE_SIZE_PER_HOUR = 28;
 
+/** A wandering baseline is lowered by this many of its standard deviations, up to the limit. */
+const WANDER_DEVIATIONS = 2;
+const MAX_WANDER = 0.1;
+
 export const NEW_LEVEL_AFTER_DAYS = 30;
 
 export const dropDetectorSchema = openObject({
@@ -115,17 +120,23 @@ function addSample(detector: DropDetector, window: Window, sample: Sample): Drop
   };
 }
 
-function findChangePoint(detector: DropDetector, window: Window, sample: Sample, thresholdScale: number): DropDetector {
+function findChangePoint(
+  detector: DropDetector,
+  window: Window,
+  { sample, thresholdScale = 1, wanders }: Observation,
+): DropDetector {
   const next = addSample(detector, window, sample);
   const { past } = next;
   const all = poolBlocks(past.blocks);
   const earliest = Math.max(detector.settledUntil, (past.blocks[0]?.from ?? 0) + DAY);
   let strongest = OPEN_THRESHOLD * thresholdScale * scaleThreshold(detector.past);
   let change: number | undefined;
+  const spreads = wanders ? measureSpreads(past.blocks) : [];
   for (const after of listTails(past.blocks)) {
     if (after.from < earliest) break;
     const size = all.size - after.size;
     const before = { size, rate: (all.rate * all.size - after.rate * after.size) / size };
+    before.rate -= Math.min(WANDER_DEVIATIONS * (spreads[after.index] ?? 0), MAX_WANDER, before.rate / 2);
     const evidence = measureDropEvidence(before, after, window.to);
     if (evidence > strongest) [strongest, change] = [evidence, after.index];
   }
@@ -143,17 +154,15 @@ export interface Observation {
   trusted: boolean;
   /** Multiplies the evidence that an incident needs. */
   thresholdScale?: number;
+  /** The sample is large enough to show a healthy rate wandering, so a drop must go beyond the usual wander. */
+  wanders?: boolean;
 }
 
-export function detectDrop(
-  detector: DropDetector,
-  window: Window,
-  { trusted, thresholdScale = 1, ...observation }: Observation,
-): DropDetector {
+export function detectDrop(detector: DropDetector, window: Window, observation: Observation): DropDetector {
   const sample = capSize(observation.sample);
   const { past, rhythm, incident } = detector;
-  if (!incident) return findChangePoint(detector, window, sample, thresholdScale);
-  if (!trusted) return detector;
+  if (!incident) return findChangePoint(detector, window, { ...observation, sample });
+  if (!observation.trusted) return detector;
 
   const baseline = smoothRate(poolBlocks(past.blocks));
   const gap = Math.min(SUDDEN_DROP, Math.max(LASTING_DROP, baseline - poolBlocks(incident.blocks).rate));

@@ -52,12 +52,13 @@ export interface Episode extends OpenAlert {
 }
 
 function classifyEnding({ key, since, alert }: OpenAlert, window: WindowFigures): Ending {
-  if (alert.kind === "regression" || alert.kind === "floor" || alert.kind === "safety") {
-    const now = window.evaluators.find(({ name }) => name === alert.evaluator);
+  if (["regression", "check_regression", "floor", "safety"].includes(alert.kind)) {
+    const evaluators = alert.kind === "check_regression" ? [] : window.evaluators;
+    const now = [...evaluators, ...(window.checks ?? [])].find(({ name }) => name === alert.evaluator);
     if (!now || (alert.kind !== "safety" && !key.endsWith(`${JSON.stringify(now.series)}]`))) return "settings_changed";
     if (alert.kind === "floor" && now.floor !== alert.floor) return "settings_changed";
   }
-  const isDrop = alert.kind === "regression" || alert.kind === "broken_traces";
+  const isDrop = ["regression", "check_regression", "broken_traces"].includes(alert.kind);
   return isDrop && hasBecomeBaseline(since, window) ? "new_level" : "recovered";
 }
 

@@ -1,6 +1,7 @@
 // Compares the success rates of two agents or versions. `readSides` reads their runs, and `compareSides` is pure.
 import pLimit from "p-limit";
-import type { Rate, Summary } from "../model/results.ts";
+import { getCheckScores, getVersionCheckScores } from "../checks/scores.ts";
+import type { CheckScores, Rate, Summary } from "../model/results.ts";
 import { hasRuns, type Period, readItems, readRuns } from "../results/repository.ts";
 import { abridgeItem } from "../results/rollups/examples.ts";
 import { correctForClustering, shrinkSample } from "../stats/clustering.ts";
@@ -50,7 +51,7 @@ interface SideData {
 const findExcludedVersion = (side: Side, other: Side): string | undefined =>
   side.version === undefined && side.agent === other.agent ? other.version : undefined;
 
-function selectVersions(summary: Summary, side: Side, other: Side): Pick<Summary["versions"][number], "evaluators">[] {
+function selectVersions(summary: Summary, side: Side, other: Side): (Summary | Summary["versions"][number])[] {
   if (side.version !== undefined) return summary.versions.filter(({ version }) => version === side.version);
   const leftOut = findExcludedVersion(side, other);
   return leftOut === undefined ? [summary] : summary.versions.filter(({ version }) => version !== leftOut);
@@ -95,14 +96,27 @@ function dropOverlappingRuns(rates: RunRate[]): RunRate[] {
   });
 }
 
+/** A check's pass rate takes the place of a success rate, and the traces that it errored on that of unscored picks. */
+function extractCheckRates(summary: Summary, side: Side, other: Side): RunRate[] {
+  const { run, window, finishedAt } = summary;
+  const times = { from: Date.parse(window.from), to: Date.parse(window.to), finishedAt: Date.parse(finishedAt) };
+  const parts: CheckScores[] = selectVersions(summary, side, other).map((part) =>
+    "version" in part ? getVersionCheckScores(summary, part) : getCheckScores(summary),
+  );
+  return parts.flatMap((scores) =>
+    Object.entries(scores).flatMap(([evaluator, { series, passed, failed, errored, passRate: rate }]) => {
+      const unscored = unscoredShare({ scored: passed + failed, unscored: errored });
+      return rate ? [{ run, evaluator, series, ...times, rate, unscored }] : [];
+    }),
+  );
+}
+
 const collectRuns = (rates: RunRate[]): Set<string> => new Set(rates.map(({ run }) => run));
 
 /** Adhoc runs count only where the side has no others. */
-function collectRates(side: Side, other: Side, summaries: Summary[]): SideData {
+function collectRates(side: Side, other: Side, summaries: Summary[], extract = extractRates): SideData {
   const selectKind = (adhoc: boolean) =>
-    summaries
-      .filter(({ kind }) => (kind === "adhoc") === adhoc)
-      .flatMap((summary) => extractRates(summary, side, other));
+    summaries.filter(({ kind }) => (kind === "adhoc") === adhoc).flatMap((summary) => extract(summary, side, other));
   const scheduled = selectKind(false);
   const all = scheduled.length > 0 ? scheduled : selectKind(true);
   const bySeries = groupBy(all, ({ evaluator, series }) => JSON.stringify([evaluator, series]));
@@ -142,6 +156,8 @@ export interface Comparison {
   a: string;
   b: string;
   evaluators: EvaluatorComparison[];
+  /** The same for the free checks, with the name as `evaluator` and the pass rate as `successRate`. */
+  checks: EvaluatorComparison[];
   notes: string[];
 }
 
@@ -190,9 +206,14 @@ function compareEvaluator(evaluator: string, allOfA: RunRate[], allOfB: RunRate[
   if (series !== undefined && a && b) return { evaluator, series, a, b, ...decideVerdict(a, b) };
   const note =
     a && b
-      ? "The sides share no series: the evaluator, its threshold or the judge model differs."
+      ? "The sides share no series: the evaluator, its threshold, the judge model or the check's rule differs."
       : "Only one side has scores.";
   return { evaluator, series: null, a, b, difference: null, verdict: "cannot tell yet", note };
+}
+
+function compareEach(a: SideData, b: SideData): EvaluatorComparison[] {
+  const names = new Set([...a.rates, ...b.rates].map(({ evaluator }) => evaluator));
+  return [...names].sort(compareText).map((name) => compareEvaluator(name, a.rates, b.rates));
 }
 
 function listNotes(side: Side, other: Side, { rates, adhoc, repeated }: SideData): string[] {
@@ -224,12 +245,15 @@ export function compareSides(a: SideRuns, b: SideRuns): Comparison {
   const fromB = collectRates(b, a, b.summaries);
   requireSeen(a, fromA, a.summaries);
   requireSeen(b, fromB, b.summaries);
-  const names = new Set([...fromA.rates, ...fromB.rates].map(({ evaluator }) => evaluator));
   return {
     format: 1,
     a: formatSide(a),
     b: formatSide(b),
-    evaluators: [...names].sort(compareText).map((name) => compareEvaluator(name, fromA.rates, fromB.rates)),
+    evaluators: compareEach(fromA, fromB),
+    checks: compareEach(
+      collectRates(a, b, a.summaries, extractCheckRates),
+      collectRates(b, a, b.summaries, extractCheckRates),
+    ),
     notes: [...listNotes(a, b, fromA), ...listNotes(b, a, fromB)],
   };
 }

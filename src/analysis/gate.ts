@@ -1,10 +1,13 @@
 // The release gate: decides from an agent's newest stored results whether CI should pass.
-import { extractFigures, findFloor } from "../alerts/figures.ts";
+import { extractFigures, findCheckFloor, findFloor } from "../alerts/figures.ts";
 import { NEW_MONITOR, observe } from "../alerts/monitor.ts";
 import { listSingleRunAlerts, listOpenAlerts } from "../alerts/open-alerts.ts";
+import { UNTRUSTED_UNSCORED_SHARE } from "../alerts/outage-detectors.ts";
+import { getCheckScores } from "../checks/scores.ts";
 import type { Agent } from "../config/agent.ts";
 import type { Alert, Rate, Summary } from "../model/results.ts";
 import { adhocRollups, latestSummaries, readRuns, readSummaries, statuses } from "../results/repository.ts";
+import { unscoredShare } from "../stats/rate.ts";
 import type { Store } from "../storage/store.ts";
 import { DAY, HOUR } from "../util/time.ts";
 
@@ -52,7 +55,7 @@ const DEFAULT_MAX_AGE_WINDOWS = 3;
 /** Broken judging fails the gate because it means that results are missing. */
 const ALWAYS_FAILING: Alert["kind"][] = ["regression", "floor", "judging_broken"];
 
-export type Failure = Alert | { kind: "stale" | "missing"; message: string; evaluator?: string };
+export type Failure = Alert | { kind: "stale" | "missing" | "check"; message: string; evaluator?: string };
 
 export interface Rules {
   now: number;
@@ -60,6 +63,8 @@ export interface Rules {
   floor?: Agent["floor"];
   /** Kinds of alert that fail the gate besides the usual ones. */
   failOn?: Alert["kind"][] | undefined;
+  /** Checks that fail the gate with a regression, or in an adhoc run with any failure. */
+  failOnChecks?: string[] | undefined;
 }
 
 export interface GateCheck {
@@ -72,15 +77,26 @@ export interface GateCheck {
   warnings: Alert[];
   /** The rates of the newest run that has any. */
   scores: { evaluator: string; successRate: Rate | null; floor: number | null }[];
+  /** The newest rate of each check that applied to any trace. */
+  checkScores: { check: string; passRate: Rate; floor: number | null }[];
 }
 
 const wasRead = ({ status }: Summary): boolean => status === "completed" || status === "partial" || status === "empty";
 const hasRate = ({ evaluators }: Summary): boolean => Object.values(evaluators).some(({ successRate }) => successRate);
+const hasTraces = ({ funnel }: Summary): boolean => Boolean(funnel?.found);
 const formatHours = (ms: number): string => `${Number((ms / HOUR).toFixed(1))} hours`;
 
 export function failForMissingResults(agent: string, problem?: string | null): GateCheck {
   const message = `There are no results.${problem ? ` The last tick said: ${problem}` : ""}`;
-  return { agent, passed: false, run: null, failures: [{ kind: "missing", message }], warnings: [], scores: [] };
+  return {
+    agent,
+    passed: false,
+    run: null,
+    failures: [{ kind: "missing", message }],
+    warnings: [],
+    scores: [],
+    checkScores: [],
+  };
 }
 
 function* findMissingOrStale(runs: Summary[], newest: Summary, { now, maxAgeMs }: Rules): Generator<Failure> {
@@ -103,14 +119,18 @@ function* findMissingOrStale(runs: Summary[], newest: Summary, { now, maxAgeMs }
 
 /** Today's floors decide, where there are any: one may have been set, raised or lowered since the run. */
 function applyCurrentFloors(floor: Agent["floor"], runs: Summary[], newest: Summary): Alert[] {
-  const stored = newest.alerts.filter(
-    (alert) => alert.kind !== "floor" || (findFloor(floor, alert.evaluator ?? "") ?? Infinity) >= (alert.floor ?? 0),
-  );
+  const stored = newest.alerts.filter(({ kind, evaluator = "", floor: breached = 0 }) => {
+    if (kind !== "floor") return true;
+    const isCheck = Object.hasOwn(newest.checks ?? {}, evaluator) && !Object.hasOwn(newest.evaluators, evaluator);
+    // One rate for all evaluators replaces the floors by name, and sets none for a check.
+    return !(isCheck && typeof floor === "number") && (findFloor(floor, evaluator) ?? Infinity) >= breached;
+  });
   if (floor === undefined) return stored;
   const replayed = runs.map((run) => extractFigures(run, [], floor)).reduce(observe, NEW_MONITOR);
   const fresh = [
     ...listOpenAlerts(replayed).map(({ alert }) => alert),
     ...listSingleRunAlerts(runs.findLast(hasRate) ?? newest, [], floor),
+    ...(runs.some(hasRate) ? [] : listSingleRunAlerts(runs.findLast(hasTraces) ?? newest, [], floor)),
   ];
   const all = [...stored, ...fresh.filter(({ kind }) => kind === "floor")];
   const findFirstOfKind = (alert: Alert) =>
@@ -119,13 +139,52 @@ function applyCurrentFloors(floor: Agent["floor"], runs: Summary[], newest: Summ
 }
 
 /** A floor with no success rate to test fails the gate. */
-function* findUnmeasuredFloors(floor: Agent["floor"], runs: Summary[]): Generator<Failure> {
+function* findUnmeasuredFloors(
+  floor: Agent["floor"],
+  runs: Summary[],
+  checks: GateCheck["checkScores"],
+): Generator<Failure> {
   if (typeof floor === "number" && !runs.some(hasRate)) {
     yield { kind: "missing", message: "A floor is set, but there is no success rate to hold against it." };
   }
   for (const evaluator of typeof floor === "object" ? Object.keys(floor) : []) {
     if (runs.some(({ evaluators }) => evaluators[evaluator]?.successRate)) continue;
+    if (checks.some((score) => score.check === evaluator && score.floor !== null)) continue;
     yield { kind: "missing", evaluator, message: `${evaluator} has a floor, but no success rate to hold against it.` };
+  }
+}
+
+/** Leaves out a check that the newest run no longer has, and the rates of a rule that has changed since. */
+function listCheckScores(runs: Summary[], floor: Agent["floor"]): GateCheck["checkScores"] {
+  const newest = runs.findLast(({ checks }) => checks);
+  const all = runs.map(getCheckScores);
+  return Object.entries(newest ? getCheckScores(newest) : {}).flatMap(([check, { series }]) => {
+    const passRate = all
+      .map((scores) => scores[check])
+      .findLast((one) => one?.series === series && one.passRate)?.passRate;
+    return passRate ? { check, passRate, floor: findCheckFloor(floor, check, newest!) ?? null } : [];
+  });
+}
+
+/** An adhoc run has no history to regress from. A check that guards the gate must not pass it by erroring, either. */
+function* findFailedChecks(run: Summary, { floor, failOnChecks = [] }: Rules): Generator<Failure> {
+  const scores = getCheckScores(run);
+  for (const evaluator of failOnChecks.filter((name) => !Object.hasOwn(scores, name))) {
+    yield { kind: "missing", evaluator, message: `The check ${evaluator} did not run.` };
+  }
+  for (const [evaluator, { passed, failed, errored }] of Object.entries(scores)) {
+    const isNamed = failOnChecks.includes(evaluator);
+    if (isNamed && run.kind === "adhoc" && failed > 0) {
+      yield {
+        kind: "check",
+        evaluator,
+        message: `${failed} of ${passed + failed} traces failed the check ${evaluator}.`,
+      };
+    }
+    const isGuard = isNamed || findCheckFloor(floor, evaluator, run) !== undefined;
+    if (isGuard && unscoredShare({ scored: passed + failed, unscored: errored }) >= UNTRUSTED_UNSCORED_SHARE) {
+      yield { kind: "missing", evaluator, message: `The check ${evaluator} errored on ${errored} of the traces.` };
+    }
   }
 }
 
@@ -133,11 +192,16 @@ function* findUnmeasuredFloors(floor: Agent["floor"], runs: Summary[]): Generato
 export function checkRuns(runs: Summary[], rules: Rules): GateCheck {
   const newest = runs.at(-1)!;
   const alerts = applyCurrentFloors(rules.floor, runs, newest);
-  const fails = ({ kind }: Alert): boolean => ALWAYS_FAILING.includes(kind) || Boolean(rules.failOn?.includes(kind));
+  const fails = ({ kind, evaluator = "" }: Alert): boolean =>
+    ALWAYS_FAILING.includes(kind) ||
+    Boolean(rules.failOn?.includes(kind)) ||
+    (kind === "check_regression" && Boolean(rules.failOnChecks?.includes(evaluator)));
+  const checkScores = listCheckScores(runs, rules.floor);
   const failures = [
     ...alerts.filter(fails),
     ...findMissingOrStale(runs, newest, rules),
-    ...findUnmeasuredFloors(rules.floor, runs),
+    ...findUnmeasuredFloors(rules.floor, runs, checkScores),
+    ...findFailedChecks(runs.findLast(hasTraces) ?? newest, rules),
   ];
   const { agent, run, kind, window, status } = newest;
   return {
@@ -151,6 +215,7 @@ export function checkRuns(runs: Summary[], rules: Rules): GateCheck {
       successRate,
       floor: findFloor(rules.floor, evaluator) ?? null,
     })),
+    checkScores,
   };
 }
 

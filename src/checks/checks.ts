@@ -1,11 +1,9 @@
-// The free checks, which run on every interaction of the pool and need no judge.
+// The built-in checks of tool calls.
 import type { Interaction, ToolCall, ToolDefinition } from "../model/interaction.ts";
-import type { CheckResults } from "../model/results.ts";
+import type { CheckOutcome, CheckResults } from "../model/results.ts";
 import { groupBy, isRecord } from "../util/collections.ts";
 import { digest } from "../util/digest.ts";
 import { fitsSchema } from "./tool-schema.ts";
-
-type CheckOutcome = CheckResults[keyof CheckResults];
 
 /** The same call this many times in one turn is a loop. Twice is just a retry. */
 const LOOP_CALLS = 3;

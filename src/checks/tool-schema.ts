@@ -108,3 +108,31 @@ export function fitsSchema(value: unknown, schema: object): boolean | undefined 
     return undefined;
   }
 }
+
+const ANNOTATIONS = /^(\$schema|\$id|\$comment|title|description|default|examples|deprecated|nullable)$/;
+
+function findKeywordProblem(schema: unknown, root: object): string | undefined {
+  if (typeof schema === "boolean") return undefined;
+  if (!isRecord(schema)) return `has ${JSON.stringify(schema)} in place of a schema`;
+  for (const [key, value] of Object.entries(schema)) {
+    const inner =
+      SCHEMA_MAPS.test(key) && isRecord(value) ? Object.values(value) : SUBSCHEMAS.test(key) ? [value].flat() : [];
+    const problem = inner.map((one) => findKeywordProblem(one, root)).find(Boolean);
+    if (problem) return problem;
+    if (!isSupported(key, value, root))
+      return `has ${JSON.stringify(key)}: ${JSON.stringify(value)}, which is not supported`;
+  }
+  return undefined;
+}
+
+function isSupported(key: string, value: unknown, root: object): boolean {
+  if (key === "type") return normalizeTypes({ type: value }) !== undefined;
+  if (key === "pattern")
+    return typeof value === "string" && value.length <= MAX_PATTERN_CHARS && !!compilePattern(value);
+  if (key !== "$ref") return ANNOTATIONS.test(key) || copyKeyword(key, value) !== undefined;
+  if (typeof value !== "string" || !value.startsWith("#")) return false;
+  return Object.keys(prepareSchema(JSON.stringify(root)).lookup).some((uri) => value === "#" || uri.endsWith(value));
+}
+
+/** `fitsSchema` ignores what it cannot check. In a schema that the user wrote, that would be a test that never fails. */
+export const findSchemaProblem = (schema: object): string | undefined => findKeywordProblem(schema, schema);

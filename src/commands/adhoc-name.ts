@@ -1,5 +1,6 @@
 // Names an adhoc run by its input and by the settings that can change its result. A run that is found under its name is
 // not paid for again, so a name must survive both a change to any other setting and a release that adds one.
+import { prepareChecks } from "../checks/checker.ts";
 import { type Agent, DEFAULTS } from "../config/agent.ts";
 import { chosenJudge, evaluatorsByJudge } from "../config/evaluators.ts";
 import { judgeSamples } from "../config/modes.ts";
@@ -30,6 +31,7 @@ const AFFECTS_RESULT: Record<keyof Agent, Rule> = {
   mode: always,
   seed: always,
   evaluators: always,
+  checks: always,
   storeContent: always,
   judgeUrl: always,
   chatModel: always,
@@ -69,8 +71,10 @@ function buildName(agent: Agent, input: AdhocInput, counts: (key: keyof Agent) =
     ...one,
     judge: chosenJudge(one, agent) === "chat" ? "chat" : undefined,
   }));
+  // A check counts by its series, which also changes with the content of a module.
+  const checks = prepareChecks(agent)?.map(({ name, series }) => [name, series]);
   const settings = (Object.keys(AFFECTS_RESULT) as (keyof Agent)[]).flatMap((key) => {
-    const value = counts(key) ? { ...agent, evaluators }[key] : defaults[key];
+    const value = counts(key) ? { ...agent, evaluators, checks }[key] : defaults[key];
     return RELEASED_KEYS.has(key) || digest([value]) !== digest([defaults[key]]) ? [[key, value]] : [];
   });
   return `adhoc-${digest([Object.fromEntries(settings), [input.files, input.scope]])}`;

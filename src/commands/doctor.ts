@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { prepareChecks } from "../checks/checker.ts";
 import type { Agent } from "../config/agent.ts";
 import { evaluatorsByJudge, hasJudge, judgeEndpoint } from "../config/evaluators.ts";
 import { checkChatJudge, checkJudge, checkProjects } from "../doctor/check-judge.ts";
@@ -54,7 +55,11 @@ async function runChecks(
   options: z.output<typeof doctorOptions>,
   report: CheckContext["report"],
 ): Promise<SeenAgent[]> {
-  const { findings, settings, agentsNamed } = checkSettings(env, options.agent, loadSettings);
+  const { findings, settings, agentsNamed } = checkSettings(env, options.agent, (...given) => {
+    const loaded = loadSettings(...given);
+    for (const agent of loaded.agents) prepareChecks(agent);
+    return loaded;
+  });
   for (const finding of findings) report(finding);
   if (!settings) return [];
 

@@ -1,6 +1,8 @@
 import * as z from "zod";
 import { currentResults, gateAgent, type GateCheck } from "../analysis/gate.ts";
 import type { Agent } from "../config/agent.ts";
+import { listCheckNames } from "../config/check-schema.ts";
+import { Problems } from "../config/problems.ts";
 import { ALERT_KINDS } from "../model/results.ts";
 import { compareText } from "../util/collections.ts";
 import { DAY, HOUR, MINUTE } from "../util/time.ts";
@@ -23,8 +25,8 @@ const gateOptions = z.object({
   floor: z.number(RATE).min(0, RATE).max(1, RATE).optional(),
   /** Look at these runs only. */
   kind: oneOf(["live", "adhoc"]).optional(),
-  /** Also fail on alerts of these kinds. */
-  failOn: listOf(oneOf(ALERT_KINDS)),
+  /** Also fail on alerts of these kinds, and on these checks. */
+  failOn: listOf(text),
 });
 export type GateOptions = z.input<typeof gateOptions>;
 
@@ -41,16 +43,35 @@ export async function gate(context: Context, given: GateOptions = {}): Promise<G
   const current = await currentResults(results);
   const stored = [...current.keys()].sort(compareText).map((name) => ({ name }));
   const checks: GateCheck[] = [];
-  for (const agent of loadSettings(context.env, { agent: options.agent }, stored).agents) {
-    const { maxAge: maxAgeMs, floor = keepOwnFloors(agent), kind, failOn } = options;
-    const rules = { now: context.now(), maxAgeMs, floor, kind, failOn };
+  const { agents } = loadSettings(context.env, { agent: options.agent }, stored);
+  // CI may read the results of a deployment without having its settings, so the stored checks count too.
+  const listChecks = (agent: Agent): string[] => {
+    const { latest, adhoc } = current.get(agent.name) ?? {};
+    return [...listCheckNames(agent), ...Object.keys({ ...latest?.checks, ...adhoc?.checks })];
+  };
+  const { failOn: named = [] } = options;
+  checkFailOn(named, agents.flatMap(listChecks));
+  for (const agent of agents) {
+    const { maxAge: maxAgeMs, floor = keepOwnFloors(agent), kind } = options;
+    const failOn = ALERT_KINDS.filter((one) => named.includes(one));
+    const failOnChecks = named.filter((one) => listChecks(agent).includes(one));
+    const rules = { now: context.now(), maxAgeMs, floor, kind, failOn, failOnChecks };
     checks.push(...(await gateAgent(results, agent.name, current.get(agent.name) ?? {}, rules)));
   }
   return { format: 1, passed: checks.length > 0 && checks.every((check) => check.passed), checks };
 }
 
-/** Floors in SPOTCHECK_DEFAULTS may name evaluators that only other agents have. */
-function keepOwnFloors({ floor, evaluators }: Agent): Agent["floor"] {
+function checkFailOn(named: string[], checks: string[]): void {
+  const allowed = [...new Set([...ALERT_KINDS, ...checks])];
+  const problems = new Problems();
+  for (const name of named) if (!allowed.includes(name)) problems.refuse("--fail-on", name, allowed.join(", "));
+  problems.throwIfAny();
+}
+
+/** Floors in SPOTCHECK_DEFAULTS may name evaluators and checks that only other agents have. */
+function keepOwnFloors(agent: Agent): Agent["floor"] {
+  const { floor, evaluators } = agent;
+  const own = [...evaluators.map(({ name }) => name), ...listCheckNames(agent)];
   if (typeof floor !== "object") return floor;
-  return Object.fromEntries(Object.entries(floor).filter(([name]) => evaluators.some((one) => one.name === name)));
+  return Object.fromEntries(Object.entries(floor).filter(([name]) => own.includes(name)));
 }

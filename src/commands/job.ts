@@ -1,5 +1,6 @@
 // Builds the pipeline's `Job` for a command, and runs tasks on it.
 import { createWebhook } from "../alerts/notify.ts";
+import { prepareChecks } from "../checks/checker.ts";
 import type { Agent, AgentEntry } from "../config/agent.ts";
 import { judgeSamples } from "../config/modes.ts";
 import { type Need, requireSettings, type Settings } from "../config/settings.ts";
@@ -26,6 +27,7 @@ export function createJob(context: Context, settings: Settings, needs: Need[]): 
   const ports: Partial<Record<Need, unknown>> = { traces: context.traceSource, hostStorage: context.queues };
   const unmet = needs.filter((need) => !ports[need]);
   requireSettings(settings, unmet, env);
+  for (const agent of settings.agents) prepareChecks(agent);
 
   const { agents, logsEndpoint: endpoint, logsAudience: audience, webhookUrl, judgeKey } = settings;
   const stores = context.stores();

@@ -2,6 +2,7 @@
 import * as z from "zod";
 import { MODES } from "../model/results.ts";
 import { isRecord } from "../util/collections.ts";
+import { type CheckSetting, checksSchema } from "./check-schema.ts";
 import { DEFAULT_EVALUATORS, type EvaluatorSetting, evaluatorSettingSchema, JUDGES } from "./evaluator-schema.ts";
 
 /** Which spans are an agent's. All that is given must hold. */
@@ -35,6 +36,7 @@ export const agentSchema = z.object({
   evaluators: z
     .array(z.custom<EvaluatorSetting>((setting) => isRecord(setting) && typeof setting.name === "string"))
     .default(DEFAULT_EVALUATORS),
+  checks: z.array(z.custom<CheckSetting>(isRecord)).optional(),
   projectEndpoint: z.string().optional(),
   appInsightsResourceId: z.string().optional(),
   judgeModel: z.string().optional(),
@@ -51,7 +53,7 @@ export const agentSchema = z.object({
   runDeadlineHours: z.number().default(6),
   /** The type name of the `smart-filter` data source, which Microsoft is renaming. */
   traceSourceType: z.string().default("azure_ai_trace_data_source_preview"),
-  /** The lowest acceptable `successRate`: one for every evaluator, or by evaluator name. */
+  /** The lowest acceptable `successRate`: one for every evaluator, or by the name of an evaluator or check. */
   floor: z.union([z.number(), z.record(z.string(), z.number())]).optional(),
 });
 export type Agent = z.infer<typeof agentSchema>;
@@ -132,6 +134,7 @@ export const sharedKeysSchema = z
       maxTracesPerDay: wholeNumber(0, 10_000_000),
       seed: z.union([text, z.number()], { error: "text or a number" }).transform(String),
       evaluators: z.array(evaluatorSettingSchema, { error: "a list of evaluators" }).min(1, "one evaluator or more"),
+      checks: checksSchema,
       projectEndpoint,
       appInsightsResourceId,
       judgeModel: text,
@@ -143,7 +146,7 @@ export const sharedKeysSchema = z
       runDeadlineHours: number(0.001, 72),
       traceSourceType: text,
       floor: z.union([number(0, 1), z.record(text, number(0, 1))], {
-        error: "a rate from 0 to 1, or an object of such rates by evaluator name",
+        error: "a rate from 0 to 1, or an object of such rates by evaluator or check name",
       }),
     },
     { error: "a JSON object" },

@@ -3,6 +3,7 @@ import { isRecord } from "../util/collections.ts";
 import { errorMessage, UsageError } from "../util/errors.ts";
 import { suggestion } from "../util/suggest.ts";
 import { agentEntrySchema, matchSchema } from "./agent.ts";
+import { checkKeysSchema } from "./check-schema.ts";
 
 const MAX_SHOWN = 200;
 
@@ -22,7 +23,8 @@ function describe(setting: string, value: unknown, issue: z.core.$ZodIssue, keys
   // An evaluator's schema writes whole sentences of its own.
   if (issue.path[0] === "evaluators" && issue.path.length > 1) return `${found} ${issue.message}`;
   if (issue.code !== "unrecognized_keys") return `${found} Allowed: ${issue.message}.`;
-  const known = issue.path[0] === "match" ? Object.keys(matchSchema.shape) : keys;
+  const nested = issue.path[0] === "match" ? matchSchema : issue.path[0] === "checks" ? checkKeysSchema : undefined;
+  const known = nested ? Object.keys(nested.shape) : keys;
   const unknown = issue.keys.map((key) => `${where} has the unknown key ${shown(key)}.${suggestion(key, known)}`);
   return `${unknown.join(" ")} Allowed: ${known.join(", ")}.`;
 }

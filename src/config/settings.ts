@@ -13,6 +13,7 @@ import {
   type SharedKeys,
   sharedKeysSchema,
 } from "./agent.ts";
+import { listCheckNames } from "./check-schema.ts";
 import {
   DEFAULT_SCHEDULE,
   isSchedule,
@@ -194,11 +195,20 @@ function checkFloors(agents: Agent[], problems: Problems): void {
     if (typeof floor !== "object") continue;
     const known = agents
       .filter((agent) => agent.floor === floor)
-      .flatMap((agent) => agent.evaluators.map(({ name }) => name));
+      .flatMap((agent) => [...agent.evaluators.map(({ name }) => name), ...listCheckNames(agent)]);
     for (const name of Object.keys(floor).filter((name) => !known.includes(name))) {
       problems.add(
         `floor names the evaluator ${JSON.stringify(name)}.${suggestion(name, known)} Allowed: ${[...new Set(known)].join(", ")}.`,
       );
+    }
+  }
+}
+
+/** Floors and alerts know a check and an evaluator by name alone. */
+function checkNamesOfChecks(agents: Agent[], problems: Problems): void {
+  for (const { checks = [], evaluators } of agents) {
+    for (const { name } of checks.filter((check) => evaluators.some((one) => one.name === check.name))) {
+      problems.refuse("A check's name", name, "a name that none of the agent's evaluators has");
     }
   }
 }
@@ -225,6 +235,7 @@ export function parseSettings(env: Environment, options: ParseOptions = {}): Set
   });
   for (const agent of agents) for (const problem of judgingProblems(agent)) problems.add(problem);
   checkFloors(agents, problems);
+  checkNamesOfChecks(agents, problems);
   problems.throwIfAny();
 
   return {

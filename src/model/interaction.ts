@@ -39,6 +39,10 @@ export interface Interaction {
   conversationId?: string;
   responseId?: string;
   startedAt: number;
+  /** From the start of the agent's first span to the end of its last. */
+  latencyMs?: number;
+  /** The tokens of the agent's own model calls. Absent if the trace records none. */
+  usage?: { inputTokens: number; outputTokens: number };
   /** How many interactions this one stands for, after Application Insights' own sampling. */
   itemCount: number;
   /** The instructions, the history and the last user message. */

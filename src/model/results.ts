@@ -16,9 +16,14 @@ export type BrokenReason = (typeof BROKEN_REASONS)[number];
 /** The reasons for which the agent is to blame, and not its telemetry. `successRate` counts them as failures. */
 export const AGENT_FAULTS: readonly BrokenReason[] = ["agent_error", "no_answer", "malformed_tool_call"];
 
+/** The checks of tool calls. Their failures, and no other check's, steer the diverse picks. */
 export const CHECKS = ["tool_arguments_valid", "tools_succeeded", "no_tool_loop"] as const;
 export type CheckName = (typeof CHECKS)[number];
-export type CheckResults = Record<CheckName, "passed" | "failed" | "skipped">;
+export type CheckOutcome = "passed" | "failed" | "skipped";
+export type CheckResults = Record<CheckName, CheckOutcome>;
+export const BUILT_IN_CHECKS: readonly string[] = [...CHECKS];
+/** A built-in check whose meaning changes needs a series of its own, so that its old trend ends. */
+export const BUILT_IN_SERIES = "1";
 
 export const MODES = ["traces", "inline", "responses", "agent-filter", "smart-filter"] as const;
 export type Mode = (typeof MODES)[number];
@@ -35,6 +40,7 @@ export const ALERT_KINDS = [
   "judging_broken",
   "poor_coverage",
   "silent",
+  "check_regression",
 ] as const;
 
 const count = z.int().nonnegative();
@@ -81,8 +87,20 @@ export const funnelSchema = openObject({
 }).describe("Interactions: found = thinned + the sum of broken + duplicates + distinct");
 export type Funnel = z.infer<typeof funnelSchema>;
 
-export const checkCountsSchema = openRecord(CHECKS, openObject({ passed: count, failed: count, skipped: count }));
-export type CheckCounts = Required<z.infer<typeof checkCountsSchema>>;
+const checkCountSchema = openObject({ passed: count, failed: count, skipped: count });
+export const checkCountsSchema = z.record(openEnum(BUILT_IN_CHECKS), checkCountSchema);
+export type CheckCounts = z.infer<typeof checkCountsSchema>;
+
+const checkScoreSchema = openObject({
+  series: z.string().describe("Changes with the check's rule, or with its module's file"),
+  passed: count,
+  failed: count,
+  errored: count.describe("The part of the skipped traces on which the check threw or ran out of time"),
+  passRate: rateSchema.nullable().describe("Over the traffic that passed or failed the check"),
+});
+export type CheckScore = z.infer<typeof checkScoreSchema>;
+export const checkScoresSchema = z.record(z.string(), checkScoreSchema);
+export type CheckScores = z.infer<typeof checkScoresSchema>;
 
 export const alertSchema = openObject({
   kind: openEnum(ALERT_KINDS),
@@ -100,6 +118,7 @@ export const versionTrafficSchema = openObject({
   brokenTraffic: z.number(),
   faultTraffic: z.number().describe("The part of brokenTraffic that successRate counts as failures"),
   interactions: count.optional().describe("How many interactions of the pool these figures are based on"),
+  checkScores: checkScoresSchema.optional(),
 });
 export type VersionTraffic = z.infer<typeof versionTrafficSchema>;
 
@@ -118,6 +137,7 @@ export const summarySchema = openObject({
   funnel: funnelSchema.nullable(),
   brokenExamples: openRecord(BROKEN_REASONS, z.array(z.string())).describe("A few trace ids per reason"),
   checks: checkCountsSchema.nullable(),
+  checkScores: checkScoresSchema.optional(),
   evaluators: z.record(z.string(), evaluatorSummarySchema),
   versions: z.array(versionTrafficSchema.extend({ evaluators: z.record(z.string(), estimatesSchema) })),
   tokens: count,
@@ -163,7 +183,7 @@ export const itemSchema = openObject({
   conversationId: z.string().optional(),
   responseId: z.string().optional(),
   startedAt: z.iso.datetime().optional(),
-  checks: openRecord(CHECKS, z.enum(["passed", "failed", "skipped"])).optional(),
+  checks: z.record(openEnum(BUILT_IN_CHECKS), z.enum(["passed", "failed", "skipped"])).optional(),
   userText: z.string().optional(),
   answer: z.string().optional(),
   messages: z.array(messageSchema).optional().describe("Instructions, history, the request, then this turn"),

@@ -6,7 +6,14 @@ import { evaluatorsByJudge, withJudgeSettings } from "../config/evaluators.ts";
 import { migrateFoundryRuns } from "../judges/foundry/checkpoint.ts";
 import { BatchGoneError } from "../judges/judge.ts";
 import { defineDocument } from "../model/document.ts";
-import { checkCountsSchema, funnelSchema, itemSchema, summarySchema, versionTrafficSchema } from "../model/results.ts";
+import {
+  checkCountsSchema,
+  checkScoresSchema,
+  funnelSchema,
+  itemSchema,
+  summarySchema,
+  versionTrafficSchema,
+} from "../model/results.ts";
 import { type Checkpoint, checkpointSchema, type Judged, withoutWords } from "../model/verdict.ts";
 import { readDocument, updateDocument } from "../storage/documents.ts";
 import { keySegment, type Store } from "../storage/store.ts";
@@ -18,6 +25,7 @@ export const poolSchema = z.object({
   traffic: z.number(),
   funnel: funnelSchema,
   checks: checkCountsSchema,
+  checkScores: checkScoresSchema.optional(),
   brokenExamples: summarySchema.shape.brokenExamples,
   versions: z.array(versionTrafficSchema),
 });

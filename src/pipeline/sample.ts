@@ -1,5 +1,6 @@
 // Reads a window's pool and draws its picks, or takes a list of ids in their place.
 import * as z from "zod";
+import { type Checker, createChecker } from "../checks/checker.ts";
 import type { Agent } from "../config/agent.ts";
 import { defineDocument } from "../model/document.ts";
 import type { Interaction } from "../model/interaction.ts";
@@ -16,6 +17,8 @@ import type { PoolSummary } from "./plan.ts";
 
 export interface PoolRead {
   pool: ClosedPool;
+  /** The picks are checked by the pool's checker, so that a check that was stopped is not waited for again. */
+  checker: Checker;
   traffic: number;
   notes: string[];
 }
@@ -32,7 +35,8 @@ export async function readPool(
   { agent, window, signal }: WindowRead,
   earlierReads: EarlierRead[],
 ): Promise<PoolRead> {
-  const pool = createPool();
+  const checker = createChecker(agent);
+  const pool = createPool(checker);
   const step = `Reading the traces of ${agent.name}`;
   let taken = 0;
   job.progress?.(step);
@@ -44,14 +48,17 @@ export async function readPool(
   const late =
     `${scan.lateSpans} of the agent's spans arrived in this window after their interaction had been read, and were ` +
     "not seen. If that is common, raise settleMinutes.";
+  const problems = checker.listProblems();
+  for (const message of problems) job.log("warn", { event: "check_errored", agent: agent.name, message });
   return {
     pool: pool.close(scan),
+    checker,
     traffic: scan.traffic,
-    notes: [...scan.notes, ...(scan.lateSpans > 0 ? [late] : [])],
+    notes: [...scan.notes, ...(scan.lateSpans > 0 ? [late] : []), ...problems],
   };
 }
 
-function pickToItem(pick: Pick, interaction: Interaction | undefined, storeContent: boolean): Item {
+function pickToItem(pick: Pick, interaction: Interaction | undefined, storeContent: boolean, checker: Checker): Item {
   const { traceId, pickedAs, weight, duplicates, certain } = pick;
   // Signals are the user's own words.
   const why =
@@ -64,7 +71,7 @@ function pickToItem(pick: Pick, interaction: Interaction | undefined, storeConte
     duplicates,
     certain,
     why,
-    ...(interaction && itemMetadata(interaction)),
+    ...(interaction && itemMetadata(interaction, checker)),
   };
 }
 
@@ -77,7 +84,7 @@ function pickedCounts(picks: Pick[]): Funnel["picked"] {
 export async function takeSample(
   job: Job,
   { agent, window, signal }: WindowRead,
-  { pool, traffic, notes }: PoolRead,
+  { pool, checker, traffic, notes }: PoolRead,
   { budget, memory }: { budget: number; memory: string[] },
 ): Promise<Sample> {
   job.progress?.(`Sampling ${agent.name}`);
@@ -88,15 +95,22 @@ export async function takeSample(
   const content = await measurePicks(job, { agent, window, signal }, [...byId.keys()], (interaction) => {
     const pick = byId.get(interaction.traceId);
     // The clone keeps a signal, which is a substring, from holding the whole request in memory.
-    if (pick) items.set(pick.traceId, structuredClone(pickToItem(pick, interaction, agent.storeContent)));
+    if (pick) items.set(pick.traceId, structuredClone(pickToItem(pick, interaction, agent.storeContent, checker)));
   });
-  const { checks, brokenExamples, versions } = pool;
+  const { checks, checkScores, brokenExamples, versions } = pool;
   return {
-    pool: { traffic, funnel: { ...pool.funnel, picked: pickedCounts(drawn) }, checks, brokenExamples, versions },
+    pool: {
+      traffic,
+      funnel: { ...pool.funnel, picked: pickedCounts(drawn) },
+      checks,
+      checkScores,
+      brokenExamples,
+      versions,
+    },
     notes: drawn.some((pick) => pick.weight === null)
       ? [...notes, "randomShare is 0, so there is no estimate."]
       : notes,
-    picks: drawn.map((pick) => items.get(pick.traceId) ?? pickToItem(pick, undefined, agent.storeContent)),
+    picks: drawn.map((pick) => items.get(pick.traceId) ?? pickToItem(pick, undefined, agent.storeContent, checker)),
     ...content,
     drawn,
   };
@@ -117,12 +131,13 @@ export async function takeListed(job: Job, { agent, window }: WindowRead, listed
     const picks = listed.responseIds.map((responseId): Item => ({ ...LISTED, traceId: null, responseId }));
     return { ...sample, picks };
   }
+  const checker = createChecker(agent);
   const found = new Map<string, Partial<Item>>();
   const content = await measurePicks(job, { agent, window }, listed.read ? listed.traceIds : [], (interaction) => {
-    if (hasContent(interaction)) found.set(interaction.traceId, itemMetadata(interaction));
+    if (hasContent(interaction)) found.set(interaction.traceId, itemMetadata(interaction, checker));
   });
   const picks = listed.traceIds.map((traceId): Item => ({ ...LISTED, traceId, ...found.get(traceId) }));
-  return { ...sample, picks, ...content };
+  return { ...sample, notes: [NOTE, ...checker.listProblems()], picks, ...content };
 }
 
 const memorySchema = z.object({ format: z.literal(1), signatures: z.array(z.string()) });

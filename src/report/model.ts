@@ -29,6 +29,8 @@ export interface Trend {
   /** Left out for all versions together. */
   version?: string | null;
   lines: Line[];
+  /** The free checks' lines. Their counts are of traces and not of picks. */
+  checks: Line[];
   broken: [from: number, to: number, brokenTraffic: number, readTraffic: number][];
 }
 

@@ -19,6 +19,7 @@ import {
 } from "../results/rollups/examples.ts";
 import { SAMPLE_SIZE } from "../results/rollups/record.ts";
 import type { Adhoc, Day, Example, History } from "../results/rollups/schema.ts";
+import { withCheckScores } from "../results/rollups/tally.ts";
 import type { Store } from "../storage/store.ts";
 import { compareText, groupBy } from "../util/collections.ts";
 import { shorten } from "../util/text.ts";
@@ -127,7 +128,7 @@ function buildAdhocView({ summary, tally, failures, sample }: Adhoc["runs"][numb
     mode,
     alerts: summary.alerts.map(shortenAlert),
     notes: shortenNotes(summary.notes),
-    tally,
+    tally: withCheckScores(tally),
     brokenExamples: listNewestBrokenIds([summary]),
   };
   return { ...view, ...fitExamples(weighFailures(failures, KEPT_PER_ADHOC_RUN), sample, bytes - measureBytes(view)) };

@@ -1,6 +1,6 @@
 // Pools tallies into the points of the report's charts.
 import type { Score, Slice, Tally } from "../results/rollups/schema.ts";
-import { poolScores, poolTallies } from "../results/rollups/tally.ts";
+import { poolScores, poolTallies, withCheckScores } from "../results/rollups/tally.ts";
 import { groupBy, sumBy } from "../util/collections.ts";
 import { DAY, HOUR, MINUTE } from "../util/time.ts";
 import type { Line, Period, Point, Trend } from "./model.ts";
@@ -61,9 +61,13 @@ function buildLine(evaluator: string, scores: Score[], end: number, maxPoints: n
 
 function buildTrend(slices: Slice[], end: number, maxPoints: number): Trend {
   const scores = slices.flatMap((slice) => slice.scores).filter((score) => score.passed + score.failed > 0);
+  const checks = slices.flatMap((slice) => slice.checkScores ?? []);
+  const buildLines = (all: Score[]) =>
+    [...groupBy(all, (score) => score.evaluator)].map(([name, own]) => buildLine(name, own, end, maxPoints));
   const read = slices.filter((slice) => slice.readTraffic > 0);
   return {
-    lines: [...groupBy(scores, (score) => score.evaluator)].map(([name, own]) => buildLine(name, own, end, maxPoints)),
+    lines: buildLines(scores),
+    checks: buildLines(checks),
     broken: groupByStep(read, listSteps(read, maxPoints)[0]!).map((parts) => [
       minutesBefore(end, parts[0]!.from),
       minutesBefore(end, parts.at(-1)!.to),
@@ -94,15 +98,20 @@ function versionChanges(tallies: Tally[]): Period["versionChanges"] {
 const newestSeries = (scores: Score[]): Score[] =>
   [...groupBy(scores, (score) => score.evaluator).values()].map((all) => all.reduce((a, b) => (b.to > a.to ? b : a)));
 
-/** Pools the tallies, and keeps each evaluator's most recent series alone. */
+/** Pools the tallies, and keeps the most recent series of each evaluator and check alone. */
 export function poolCurrentSeries(tallies: Tally[]): Tally {
   const tally = poolTallies(tallies);
-  const versions = tally.versions.map((slice) => ({ ...slice, scores: newestSeries(slice.scores) }));
-  return { ...tally, scores: newestSeries(tally.scores), versions };
+  const keepNewest = <T extends Slice>(slice: T): T => ({
+    ...slice,
+    scores: newestSeries(slice.scores),
+    checkScores: newestSeries(slice.checkScores ?? []),
+  });
+  return { ...keepNewest(tally), versions: tally.versions.map(keepNewest) };
 }
 
 /** Takes one or more tallies, oldest first. */
-export function buildPeriod(tallies: Tally[], maxPoints: number): Period {
+export function buildPeriod(stored: Tally[], maxPoints: number): Period {
+  const tallies = stored.map(withCheckScores);
   const tally = poolCurrentSeries(tallies);
   const slices = tallies.flatMap(({ versions }) => versions);
   const versionTrends = tally.versions.map(({ version }) => {

@@ -1,5 +1,5 @@
 // Builds a run's items from interactions, and summarises their verdicts for each evaluator.
-import { runChecks } from "../checks/checks.ts";
+import type { Checker } from "../checks/checker.ts";
 import type { EvaluatorDescription } from "../config/evaluators.ts";
 import type { Interaction } from "../model/interaction.ts";
 import type { Estimates, EvaluatorSummary, Item, Outcome, Summary, VersionTraffic } from "../model/results.ts";
@@ -12,12 +12,12 @@ import { isoTime } from "../util/time.ts";
 export const itemKey = (item: Item): string => item.traceId ?? item.responseId ?? "";
 
 /** The fields of an item that describe its interaction and hold no user text. */
-export const itemMetadata = (interaction: Interaction): Partial<Item> => ({
+export const itemMetadata = (interaction: Interaction, checker: Checker): Partial<Item> => ({
   version: interaction.version,
   conversationId: interaction.conversationId,
   responseId: interaction.responseId,
   startedAt: isoTime(interaction.startedAt),
-  checks: runChecks(interaction),
+  checks: checker.run(interaction).outcomes,
 });
 
 export function withConversation(item: Item, interaction: Interaction | undefined): Item {

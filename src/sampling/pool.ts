@@ -1,18 +1,19 @@
 // Collects a window's interactions: counts them, sets the broken ones aside, and merges duplicates into units.
 import * as crypto from "node:crypto";
-import { runChecks } from "../checks/checks.ts";
+import { type Checker, createChecker } from "../checks/checker.ts";
+import { addOutcomes, type CheckSums, createCheckSums, scoreChecks } from "../checks/scores.ts";
 import type { Interaction, Message, Part } from "../model/interaction.ts";
 import {
   AGENT_FAULTS,
   type BrokenReason,
   type CheckCounts,
   type CheckResults,
-  CHECKS,
+  type CheckScores,
   type Funnel,
   type VersionTraffic,
 } from "../model/results.ts";
 import { brokenReason } from "../traces/broken.ts";
-import { compareText, sumBy } from "../util/collections.ts";
+import { compareText, mapValues, sumBy } from "../util/collections.ts";
 import { asText } from "../util/text.ts";
 import { extractSignals, type Signals } from "./signals.ts";
 import { hashName } from "./words.ts";
@@ -30,6 +31,7 @@ export interface Unit {
 export interface ClosedPool {
   funnel: Omit<Funnel, "picked">;
   checks: CheckCounts;
+  checkScores: CheckScores;
   brokenExamples: Partial<Record<BrokenReason, string[]>>;
   versions: Required<VersionTraffic>[];
   /** The order of the units does not depend on the order in which the interactions were added. */
@@ -49,20 +51,25 @@ const EXAMPLES_PER_REASON = 5;
 /** In V8 a substring keeps its whole parent string alive. Concatenating and then slicing forces a copy. */
 const copyString = (text: string): string => ` ${text}`.slice(1);
 
-const emptyCheckCounts = (): CheckCounts =>
-  Object.fromEntries(CHECKS.map((check) => [check, { passed: 0, failed: 0, skipped: 0 }])) as CheckCounts;
+type VersionTally = Required<Omit<VersionTraffic, "checkScores">> & { sums: CheckSums };
 
-export function createPool(): Pool {
+export function createPool(checker: Checker = createChecker()): Pool {
   const units = new Map<string, Unit>();
-  const versions = new Map<string | null, Required<VersionTraffic>>();
-  const checks = emptyCheckCounts();
+  const versions = new Map<string | null, VersionTally>();
   const broken: Funnel["broken"] = {};
   const brokenExamples: ClosedPool["brokenExamples"] = {};
 
-  function getTally(name: string | null): Required<VersionTraffic> {
+  function getTally(name: string | null): VersionTally {
     const known = versions.get(name);
     if (known) return known;
-    const tally = { version: name && copyString(name), traffic: 0, brokenTraffic: 0, faultTraffic: 0, interactions: 0 };
+    const tally = {
+      version: name && copyString(name),
+      traffic: 0,
+      brokenTraffic: 0,
+      faultTraffic: 0,
+      interactions: 0,
+      sums: createCheckSums(checker),
+    };
     versions.set(tally.version, tally);
     return tally;
   }
@@ -95,35 +102,49 @@ export function createPool(): Pool {
       const tally = getTally(interaction.version ?? null);
       tally.interactions++;
       tally.traffic += interaction.itemCount;
-      const results = runChecks(interaction);
-      for (const check of CHECKS) checks[check][results[check]]++;
+      const checked = checker.run(interaction);
+      const { itemCount, conversationId } = interaction;
+      addOutcomes(tally.sums, checked, itemCount, conversationId === undefined ? undefined : hashName(conversationId));
       const reason = brokenReason(interaction);
       if (reason) addBroken(interaction, reason, tally);
-      else addJudgeable(interaction, results, tally.version);
+      else addJudgeable(interaction, checked.outcomes, tally.version);
     },
 
     close({ found, traffic }) {
       const tallies = [...versions.values()].sort((a, b) => compareText(a.version ?? "", b.version ?? ""));
       const items = sumBy(tallies, (tally) => tally.traffic);
       const scaled = (amount: number) => (amount * traffic) / items;
+      const scale = items ? traffic / items : 1;
+      const interactions = sumBy(tallies, (tally) => tally.interactions);
+      const checkScores = scoreChecks(
+        checker,
+        tallies.map(({ sums }) => sums),
+        scale,
+      );
       return {
         funnel: {
           found,
-          thinned: found - sumBy(tallies, (tally) => tally.interactions),
+          thinned: found - interactions,
           broken: sortKeys(broken),
           duplicates: sumBy(units.values(), (unit) => unit.copies - 1),
           distinct: units.size,
         },
-        checks,
+        checks: mapValues(checkScores, ({ passed, failed }) => ({
+          passed,
+          failed,
+          skipped: interactions - passed - failed,
+        })),
+        checkScores,
         brokenExamples: sortKeys(brokenExamples),
-        versions: tallies.map((tally) => ({
+        versions: tallies.map(({ sums, ...tally }) => ({
           ...tally,
           traffic: scaled(tally.traffic),
           brokenTraffic: scaled(tally.brokenTraffic),
           faultTraffic: scaled(tally.faultTraffic),
+          checkScores: scoreChecks(checker, [sums], scale),
         })),
         units: sortByIdHash([...units.values()]),
-        scale: items ? traffic / items : 1,
+        scale,
       };
     },
   };

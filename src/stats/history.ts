@@ -97,6 +97,22 @@ export const measureDispersion = (windows: (Sample & { from: number })[]): numbe
  */
 export const scaleThreshold = (history: History): number => Math.max(1, 1.6 * estimateDispersion(history) - 0.85);
 
+/**
+ * For each block, the standard deviation of the true rate over the blocks before it: how much they differ, less what
+ * their sizes explain. Older blocks are merged windows, so it shows slow wander, which `estimateDispersion` cannot see.
+ */
+export function measureSpreads(blocks: Block[]): number[] {
+  let [size, passes, squares] = [0, 0, 0];
+  return blocks.map((block, count) => {
+    const rate = passes / size;
+    const variance = count < 2 ? 0 : (squares - passes * rate - (count - 1) * rate * (1 - rate)) / size;
+    size += block.size;
+    passes += block.passes;
+    squares += block.passes ** 2 / block.size;
+    return Math.sqrt(Math.max(0, variance));
+  });
+}
+
 /** The log-likelihood ratio, per observation, of the rate `claimed` against the rate `assumed`. */
 export function logLikelihoodRatio(observed: number, claimed: number, assumed: number): number {
   const fromPasses = observed > 0 ? observed * Math.log(claimed / assumed) : 0;

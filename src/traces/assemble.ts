@@ -12,6 +12,7 @@ import { groupIntoMessages, joinText } from "./formats/messages.ts";
 import { AGENT_ID, getAgentIdentity, getAgentName, isAgentSpan } from "./match.ts";
 import { findOwnedSpans, type OwnedSpans } from "./span-tree.ts";
 import { getText, MAX_ID_CHARS, MAX_INTERACTION_BYTES, MAX_SPANS_PER_TRACE, type Span } from "./span.ts";
+import { measureUsage } from "./usage.ts";
 import { joinToolCalls, type ToolActivity } from "./tool-calls.ts";
 
 const ID = [AGENT_ID];
@@ -119,6 +120,8 @@ export function assemble(spans: Span[], match: AgentMatch): Interaction | undefi
     responseId:
       findFirstId(owned.outermost.toReversed(), RESPONSE_ID) ?? findFirstId(owned.spans.toReversed(), RESPONSE_ID),
     startedAt: first.startedAt,
+    latencyMs: agents.reduce((end, { endedAt }) => Math.max(end, endedAt), first.endedAt) - first.startedAt,
+    usage: measureUsage(owned),
     itemCount: agents.reduce((most, { itemCount }) => Math.max(most, itemCount), 1),
     query,
     response,

@@ -1,7 +1,8 @@
 export type LogLevel = "info" | "warn" | "error";
 
 /** `tick_done` and `alert` feed the Azure Monitor rules in infra/, so their names are a contract. */
-export type LogEvent = "tick_done" | "run_started" | "run_done" | "alert" | "past_alert" | "recovered" | "problem";
+export type LogEvent =
+  "tick_done" | "run_started" | "run_done" | "alert" | "past_alert" | "recovered" | "problem" | "check_errored";
 
 export interface LogEntry {
   event: LogEvent;

@@ -29,10 +29,10 @@ const formatDifference = (difference: Difference | null): string =>
     ? `${formatPoints(difference.estimate)} (${formatPoints(difference.low)} to ${formatPoints(difference.high)})`
     : "";
 
-function formatComparison({ a, b, evaluators, notes }: Comparison): string {
-  const head = ["Success rate", a, b, "Difference in points", `${b} is`].map(sanitize);
+function formatTable(title: string, rows: Comparison["evaluators"], { a, b }: Comparison): string[] {
+  const head = [title, a, b, "Difference in points", `${b} is`].map(sanitize);
   const table = new Table({ head, style: { head: [], border: [], compact: true } });
-  for (const row of evaluators) {
+  for (const row of rows) {
     table.push([
       sanitize(row.evaluator),
       formatRate(row.a),
@@ -41,10 +41,19 @@ function formatComparison({ a, b, evaluators, notes }: Comparison): string {
       row.verdict,
     ]);
   }
+  return rows.length > 0 ? [table.toString()] : [];
+}
+
+function formatComparison(comparison: Comparison): string {
+  const { evaluators, checks, notes } = comparison;
+  const tables = [
+    ...formatTable("Success rate", evaluators, comparison),
+    ...formatTable("Free check", checks, comparison),
+  ];
   const legend = "n is the effective sample size. The 95% intervals stay valid however often you compare.";
   return [
-    ...(evaluators.length > 0 ? [table.toString(), legend] : []),
-    ...evaluators.flatMap(({ evaluator, note }) => (note ? sanitize(`${evaluator}: ${note}`) : [])),
+    ...(tables.length > 0 ? [...tables, legend] : []),
+    ...[...evaluators, ...checks].flatMap(({ evaluator, note }) => (note ? sanitize(`${evaluator}: ${note}`) : [])),
     ...notes.map(sanitize),
   ].join("\n");
 }

@@ -13,7 +13,7 @@ export function addGateCommand(program: Command, terminal: Terminal): void {
     .option("--max-age <time>", "the oldest acceptable results: 90m, 6h, 2d (default: 6h or three windows)")
     .option("--floor <rate>", "the lowest acceptable success rate, instead of the floor setting", parseIfNumeric)
     .addOption(new Option("--kind <kind>", "look at these runs only").choices(["live", "adhoc"]))
-    .addOption(new Option("--fail-on <kinds...>", "also fail on these alerts").choices(ALERT_KINDS))
+    .option("--fail-on <names...>", `also fail on these checks, or on these alerts: ${ALERT_KINDS.join(", ")}`)
     .option("--json", "print one line of JSON instead of Markdown")
     .action(async ({ out, json, ...options }: Flags<GateOptions>) => {
       const result = await openSpotcheck(terminal, out).gate(options);
@@ -47,6 +47,14 @@ function formatScores({ passed, scores }: GateCheck): string[] {
   return ["| Evaluator | Success rate | 95% interval | Floor |", "|---|--:|--:|--:|", ...rows];
 }
 
+function formatCheckScores({ checkScores }: GateCheck): string[] {
+  const rows = checkScores.map(
+    ({ check, passRate: { estimate, low, high }, floor }) =>
+      `| ${toCell(check)} | ${percent(estimate)} | ${percent(low)} to ${percent(high)} | ${floor === null ? "" : percent(floor)} |`,
+  );
+  return rows.length > 0 ? ["| Check | Pass rate | 95% interval | Floor |", "|---|--:|--:|--:|", ...rows] : [];
+}
+
 function formatCheck(check: GateCheck): string[][] {
   const { agent, passed, run, failures, warnings } = check;
   return [
@@ -57,6 +65,7 @@ function formatCheck(check: GateCheck): string[][] {
       ...warnings.map(({ kind, message }) => `- Warning, ${kind.replace("_", " ")}: ${toCodeSpan(message)}`),
     ],
     formatScores(check),
+    formatCheckScores(check),
   ];
 }
 

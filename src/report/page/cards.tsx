@@ -75,17 +75,18 @@ function BrokenTile({ slice, tone, children }: { slice: Slice; tone?: Tone; chil
   );
 }
 
-const CheckTiles = ({ tally }: { tally: Tally }) =>
-  Object.entries(tally.checksFailed).map(([name, failed]) => {
-    const checked = failed + (tally.checksPassed[name] ?? 0);
+/** Beside a judge's scores, only the checks that have an alert get a tile. */
+const CheckTiles = ({ tally, alerts, judged }: { tally: Tally; alerts: AgentView["alerts"]; judged: boolean }) =>
+  (tally.checkScores ?? []).map((score) => {
+    const isAlerting = alerts.some(({ evaluator }) => evaluator === score.evaluator);
     return (
-      <Tile name={name}>
-        <p class="figure">
-          <b>{checked > 0 ? percent(1 - failed / checked) : "–"}</b> {checked > 0 && <span class="muted">passed</span>}
-        </p>
-        <Bar share={1 - failed / checked} />
-        <p class="muted">{checked > 0 ? `${count(failed)} of ${count(checked)} failed` : "did not apply"}</p>
-      </Tile>
+      (isAlerting || !judged) && (
+        <ScoreTile name={score.evaluator} score={score} tone={isAlerting ? "bad" : undefined}>
+          <p class="muted">
+            {count(score.failed)} of {count(score.passed + score.failed)} failed
+          </p>
+        </ScoreTile>
+      )
     );
   });
 
@@ -133,7 +134,7 @@ function AgentTiles({ view, day, week }: { view: AgentView; day: Tally; week: Ta
           </p>
         </ScoreTile>
       ))}
-      {week.scores.length === 0 && <CheckTiles tally={day} />}
+      <CheckTiles tally={day} alerts={view.alerts} judged={week.scores.length > 0} />
       {week.readTraffic > 0 && (
         <BrokenTile slice={day} tone={chooseTone((alert) => alert.kind === "broken_traces")}>
           <span class="muted">{describeLength(week)}</span> <b>{brokenShare(week)}</b>
@@ -198,7 +199,7 @@ export function AdhocCard({ view, isPage }: { view: AdhocView; isPage?: boolean 
               <p class="muted">{plural(score.passed + score.failed, "verdict")}</p>
             </ScoreTile>
           ))}
-          {tally.scores.length === 0 && <CheckTiles tally={tally} />}
+          <CheckTiles tally={tally} alerts={view.alerts} judged={tally.scores.length > 0} />
           {tally.readTraffic > 0 && (
             <BrokenTile slice={tally}>
               <span class="muted">

@@ -17,7 +17,10 @@ function useFilter({ failures }: Details, tally: Tally, children?: ComponentChil
   const [chosen, choose] = useState<Filter>({});
   const parts = [...failures.groups.flatMap((group) => group.parts), ...failures.rest];
   const names = [
-    ...new Set([...tally.scores.map((score) => score.evaluator), ...parts.flatMap((part) => part.failed)]),
+    ...new Set([
+      ...[...tally.scores, ...(tally.checkScores ?? [])].map((score) => score.evaluator),
+      ...parts.flatMap((part) => part.failed),
+    ]),
   ];
   const versions = tally.versions.length > 1 ? tally.versions.toSorted((a, b) => b.from - a.from) : [];
   const filter: Filter = {

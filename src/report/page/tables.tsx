@@ -138,12 +138,14 @@ export function Checks({ tally }: { tally: Tally }) {
     <Section title="Free checks">
       <Table label="Free checks" head={["Check", "Pass rate", "Passed", "Failed", "Skipped"]}>
         {checks.map(([name, failed]) => {
+          // The counts are of every series, and the rate is of the newest alone.
+          const rate = tally.checkScores?.find(({ evaluator }) => evaluator === name)?.passRate;
           const passed = tally.checksPassed[name] ?? 0;
           return (
             <tr>
               <th scope="row">{name}</th>
               <td>
-                <b>{passed + failed > 0 ? percent(passed / (passed + failed)) : "–"}</b>
+                <b>{rate ? percent(rate.estimate) : "–"}</b>
               </td>
               <td>{count(passed)}</td>
               <td>{count(failed)}</td>
@@ -152,7 +154,10 @@ export function Checks({ tally }: { tally: Tally }) {
           );
         })}
       </Table>
-      <p class="hint">These need no judge and look at the whole pool. A check that cannot apply is skipped.</p>
+      <p class="hint">
+        These need no judge and look at the whole pool. A check that cannot apply is skipped. Where a rule has changed,
+        the rate is of the new one.
+      </p>
     </Section>
   );
 }

@@ -40,9 +40,9 @@ const Numbers = ({ rows }: { rows: Row[] }) => (
   </details>
 );
 
-function toRows({ points }: Line, end: number) {
+function toRows({ points }: Line, end: number, unit = "picks") {
   return points.map(([from, to, segment, passed, failed, estimate, low = 0, high = 0, success]) => {
-    const picks = `${count(passed)} of ${count(passed + failed)} picks passed`;
+    const picks = `${count(passed)} of ${count(passed + failed)} ${unit} passed`;
     return {
       from: end - from * MINUTE,
       to: end - to * MINUTE,
@@ -60,8 +60,18 @@ function toRows({ points }: Line, end: number) {
   });
 }
 
-function PassRateChart({ line, period, floor }: { line: Line; period: Period; floor: number }) {
-  const rows = toRows(line, period.tally.to);
+function PassRateChart({
+  line,
+  period,
+  floor,
+  isCheck,
+}: {
+  line: Line;
+  period: Period;
+  floor: number;
+  isCheck?: boolean;
+}) {
+  const rows = toRows(line, period.tally.to, isCheck ? "traces" : "picks");
   const estimates = rows.filter((row) => row.estimated);
   const bare = rows.filter((row) => !row.estimated);
   // A segment's band runs to the edges of its windows, so that a lone point has one too.
@@ -85,6 +95,7 @@ function PassRateChart({ line, period, floor }: { line: Line; period: Period; fl
         <h3>{line.evaluator}</h3>
         <span class="muted">
           {bare.length > 0 && "circles: picks only, no estimate · "}
+          {isCheck && "free check · "}
           {duration(line.stepMs)} a point
         </span>
       </figcaption>
@@ -128,21 +139,25 @@ const Legend = () => (
   <span class="legend">
     <span class="pass">Pass rate and its 95% interval</span>
     <span class="success">Success rate: crashes count as failures</span>
-    <span class="change">New version, or new series of judge settings</span>
+    <span class="change">New version, or new series of settings</span>
   </span>
 );
 
 export function Trends({ period, trend, evaluator }: { period: Period; trend: Trend; evaluator: string | undefined }) {
-  const lines = trend.lines.filter((line) => evaluator === undefined || line.evaluator === evaluator);
-  if (lines.length + trend.broken.length === 0) return null;
+  const isChosen = (line: Line) => evaluator === undefined || line.evaluator === evaluator;
+  const [lines, checks] = [trend.lines.filter(isChosen), trend.checks.filter(isChosen)];
+  if (lines.length + checks.length + trend.broken.length === 0) return null;
   // One scale for all the charts, so that a dip looks as deep as it is.
-  const rows = lines.flatMap((line) => toRows(line, 0));
+  const rows = [...lines, ...checks].flatMap((line) => toRows(line, 0));
   const floor = Math.min(0.8, ...rows.map((row) => (row.estimated ? Math.min(row.low, row.success ?? 1) : row.rate)));
   return (
-    <Section title="Trends" lead={lines.length > 0 && <Legend />}>
+    <Section title="Trends" lead={rows.length > 0 && <Legend />}>
       <div class="charts">
         {lines.map((line) => (
           <PassRateChart key={line.evaluator} {...{ line, period, floor }} />
+        ))}
+        {checks.map((line) => (
+          <PassRateChart key={`check ${line.evaluator}`} {...{ line, period, floor }} isCheck />
         ))}
         {trend.broken.length > 0 && <BrokenChart {...{ trend, period }} />}
       </div>

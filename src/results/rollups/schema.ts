@@ -31,6 +31,8 @@ const sliceShape = {
   readTraffic: z.number(),
   brokenTraffic: z.number(),
   scores: z.array(scoreSchema),
+  /** The checks that applied to any trace, with the check's name as `evaluator`. The first release stored none. */
+  checkScores: z.array(scoreSchema).optional(),
 };
 const versionSliceSchema = openObject({ version: z.string().nullable(), ...sliceShape });
 export type VersionSlice = z.infer<typeof versionSliceSchema>;

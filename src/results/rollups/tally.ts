@@ -1,5 +1,6 @@
 // Turns a run into a tally, and pools tallies.
-import type { Estimates, Item, Outcome, Rate, Summary } from "../../model/results.ts";
+import { getCheckScores, getVersionCheckScores, scoreCounts } from "../../checks/scores.ts";
+import type { CheckScores, Estimates, Item, Outcome, Rate, Summary } from "../../model/results.ts";
 import { poolRates } from "../../stats/rate.ts";
 import { compareText, groupBy, sumBy } from "../../util/collections.ts";
 import type { Window } from "../../util/time.ts";
@@ -29,16 +30,38 @@ function buildScore(
   return { ...source, ...counts, lost: count("errored") + count("missing"), passRate, successRate };
 }
 
+function buildCheckScores(scores: CheckScores, span: Window, traffic: number): Score[] {
+  return Object.entries(scores).flatMap(([evaluator, { series, passed, failed, errored: lost, passRate }]) =>
+    passRate
+      ? { evaluator, series, ...span, traffic, passed, failed, skipped: 0, lost, passRate, successRate: null }
+      : [],
+  );
+}
+
+/** A tally of the first release has only the checks' counts, from which its scores are then made. */
+export function withCheckScores(tally: Tally): Tally {
+  if (tally.checkScores) return tally;
+  const { from, to, traffic, checksPassed, checksFailed } = tally;
+  const scores = Object.entries(checksFailed).map(
+    ([name, failed]) => [name, scoreCounts(checksPassed[name] ?? 0, failed)] as const,
+  );
+  const checkScores = buildCheckScores(Object.fromEntries(scores), { from, to }, traffic);
+  const versions = tally.versions.map((slice, _, all) => (all.length === 1 ? { ...slice, checkScores } : slice));
+  return { ...tally, checkScores, versions };
+}
+
 function sliceByVersion(summary: Summary, items: Item[], span: Window): VersionSlice[] {
   const itemsByVersion = groupBy(items, (item) => item.version ?? null);
-  return summary.versions.map(({ version, traffic, brokenTraffic, evaluators }) => {
+  return summary.versions.map((part) => {
+    const { version, traffic, brokenTraffic, evaluators } = part;
     const picks = itemsByVersion.get(version) ?? [];
     const scores = Object.entries(evaluators).flatMap(([evaluator, estimates]) => {
       const series = summary.evaluators[evaluator]?.series;
       const count = (outcome: Outcome) => picks.filter((item) => item.results?.[evaluator]?.outcome === outcome).length;
       return series === undefined ? [] : [buildScore({ evaluator, series, traffic, ...span }, count, estimates)];
     });
-    return { version, ...span, readTraffic: traffic, brokenTraffic, scores };
+    const checkScores = buildCheckScores(getVersionCheckScores(summary, part), span, traffic);
+    return { version, ...span, readTraffic: traffic, brokenTraffic, scores, checkScores };
   });
 }
 
@@ -66,6 +89,7 @@ export function tallyRun(summary: Summary, items: Item[]): Tally {
     scores: Object.entries(summary.evaluators).map(([evaluator, result]) =>
       buildScore({ evaluator, series: result.series, traffic, ...span }, (outcome) => result[outcome], result),
     ),
+    checkScores: buildCheckScores(getCheckScores(summary), span, traffic),
     versions: keepBusiest(sliceByVersion(summary, items, span)),
   };
 }
@@ -97,6 +121,7 @@ const poolSlices = (slices: Slice[]): Slice => ({
   readTraffic: sumBy(slices, (slice) => slice.readTraffic),
   brokenTraffic: sumBy(slices, (slice) => slice.brokenTraffic),
   scores: poolScores(slices.flatMap((slice) => slice.scores)),
+  checkScores: poolScores(slices.flatMap((slice) => slice.checkScores ?? [])),
 });
 
 function addCounts(records: Record<string, number>[]): Record<string, number> {
@@ -105,7 +130,8 @@ function addCounts(records: Record<string, number>[]): Record<string, number> {
 }
 
 /** Pools one or more tallies. */
-export function poolTallies(tallies: Tally[]): Tally {
+export function poolTallies(stored: Tally[]): Tally {
+  const tallies = stored.map(withCheckScores);
   const byVersion = groupBy(
     tallies.flatMap((tally) => tally.versions),
     (slice) => slice.version,
