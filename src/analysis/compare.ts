@@ -2,7 +2,8 @@
 import pLimit from "p-limit";
 import { getCheckScores, getVersionCheckScores } from "../checks/scores.ts";
 import type { CheckScores, Rate, Summary } from "../model/results.ts";
-import { hasRuns, type Period, readItems, readRuns } from "../results/repository.ts";
+import { pickIdentity } from "../results/items.ts";
+import { hasRuns, type Period, readItems, readRuns, skipUnreadable } from "../results/repository.ts";
 import { abridgeItem } from "../results/rollups/examples.ts";
 import { correctForClustering, shrinkSample } from "../stats/clustering.ts";
 import { type Difference, rateDifference } from "../stats/difference.ts";
@@ -12,6 +13,7 @@ import type { Store } from "../storage/store.ts";
 import { compareText, groupBy, sumBy } from "../util/collections.ts";
 import { UsageError } from "../util/errors.ts";
 import { percent } from "../util/text.ts";
+import { overlaps } from "../util/time.ts";
 
 export interface Side {
   agent: string;
@@ -70,8 +72,20 @@ function extractRates(summary: Summary, side: Side, other: Side): RunRate[] {
   });
 }
 
-/** Runs over the same hours may have judged the same traces, so of those only the most precise one counts. */
-function dropOverlappingRuns(rates: RunRate[]): RunRate[] {
+/** A summary, and for an adhoc run the traces that it names. */
+type ComparedRun = Summary & { traces?: string[] };
+
+/**
+ * Of runs that judged the same traces, only the most precise one counts. An adhoc window spans whatever its files hold,
+ * so adhoc runs overlap only if they also share a trace.
+ */
+function dropOverlappingRuns(rates: RunRate[], summaries: ComparedRun[]): RunRate[] {
+  const traces = new Map(summaries.map(({ run, traces }) => [run, traces && new Set(traces)]));
+  const mayShareTraces = (a: RunRate, b: RunRate): boolean => {
+    if (!overlaps(a, b)) return false;
+    const [ofA, ofB] = [traces.get(a.run), traces.get(b.run)];
+    return !ofA || !ofB || [...ofA].some((trace) => ofB.has(trace));
+  };
   const runs = [...groupBy(rates, ({ run }) => run).values()].map((parts) => ({
     ...parts[0]!,
     parts,
@@ -90,7 +104,7 @@ function dropOverlappingRuns(rates: RunRate[]): RunRate[] {
     for (const run of group.sort(
       (a, b) => b.size - a.size || b.finishedAt - a.finishedAt || compareText(a.run, b.run),
     )) {
-      if (kept.every(({ from, to }) => run.to <= from || to <= run.from)) kept.push(run);
+      if (!kept.some((other) => mayShareTraces(run, other))) kept.push(run);
     }
     return kept.flatMap(({ parts }) => parts);
   });
@@ -120,7 +134,7 @@ function collectRates(side: Side, other: Side, summaries: Summary[], extract = e
   const scheduled = selectKind(false);
   const all = scheduled.length > 0 ? scheduled : selectKind(true);
   const bySeries = groupBy(all, ({ evaluator, series }) => JSON.stringify([evaluator, series]));
-  const rates = [...bySeries.values()].flatMap(dropOverlappingRuns);
+  const rates = [...bySeries.values()].flatMap((ofSeries) => dropOverlappingRuns(ofSeries, summaries));
   return {
     rates,
     seen: summaries.some((summary) => selectVersions(summary, side, other).length > 0),
@@ -190,8 +204,9 @@ function decideVerdict(a: SideRates, b: SideRates): Pick<EvaluatorComparison, "d
   };
 }
 
+/** A stray span can put a window's end in the future, so no run counts as newer than its finish. */
 const newestFirst = (rates: RunRate[]): RunRate[] =>
-  rates.toSorted((x, y) => y.to - x.to || y.finishedAt - x.finishedAt);
+  rates.toSorted((x, y) => Math.min(y.to, y.finishedAt) - Math.min(x.to, x.finishedAt) || y.finishedAt - x.finishedAt);
 
 function compareEvaluator(evaluator: string, allOfA: RunRate[], allOfB: RunRate[]): EvaluatorComparison {
   const fromA = allOfA.filter((runRate) => runRate.evaluator === evaluator);
@@ -221,21 +236,25 @@ function listNotes(side: Side, other: Side, { rates, adhoc, repeated }: SideData
   return [
     findExcludedVersion(side, other) !== undefined && `${label} stands for every version but ${formatSide(other)}.`,
     adhoc && `${label} has no live or backfilled scores, so its adhoc runs were used.`,
-    repeated > 0 && `${label}: left out ${repeated} of its runs, as they overlap another and may hold the same traces.`,
+    repeated > 0 && `${label}: left out ${repeated} of its runs, as they hold the same traces as another.`,
     rates.length === 0 &&
       `${label} has no success rate. That needs a judge, a randomShare above 0, and a mode in which Spotcheck samples.`,
   ].filter((note) => note !== false);
 }
 
-function requireSeen(side: Side, { seen }: SideData, summaries: Summary[]): void {
+function requireSeen(side: SideRuns, { seen }: SideData, summaries: Summary[]): void {
   if (seen) return;
   const versions = new Set(summaries.flatMap((summary) => summary.versions.flatMap(({ version }) => version ?? [])));
   const known = versions.size > 0 ? ` Versions seen: ${[...versions].sort(compareText).join(", ")}.` : "";
-  throw new UsageError(`There are no stored results for ${formatSide(side)}.${known}`);
+  throw new UsageError(
+    [`There are no stored results for ${formatSide(side)}.${known}`, ...(side.problems ?? [])].join("\n"),
+  );
 }
 
 export interface SideRuns extends Side {
-  summaries: Summary[];
+  summaries: ComparedRun[];
+  /** What could not be read. */
+  problems?: string[];
 }
 
 /** Compares `b` with `a`, for each evaluator within the newest series that both have. */
@@ -254,7 +273,11 @@ export function compareSides(a: SideRuns, b: SideRuns): Comparison {
       collectRates(a, b, a.summaries, extractCheckRates),
       collectRates(b, a, b.summaries, extractCheckRates),
     ),
-    notes: [...listNotes(a, b, fromA), ...listNotes(b, a, fromB)],
+    notes: [
+      ...listNotes(a, b, fromA),
+      ...listNotes(b, a, fromB),
+      ...new Set([a, b].flatMap((side) => side.problems ?? [])),
+    ],
   };
 }
 
@@ -272,13 +295,35 @@ async function parseSide(results: Store, text: string): Promise<Side> {
   throw new UsageError(`There are no stored results for ${text}. A side is an agent's name, or name:version.`);
 }
 
-async function correctRuns(results: Store, side: Side, other: Side, summaries: Summary[]): Promise<SideRuns> {
-  const used = collectRates(side, other, summaries).runs;
-  if (used.size > MAX_RUNS_TO_CORRECT) return { ...side, summaries };
-  const corrected = await pLimit(CONCURRENT_READS).map(summaries, async (summary) =>
-    used.has(summary.run) ? correctForClustering(summary, await readItems(results, summary, abridgeItem)) : summary,
-  );
-  return { ...side, summaries: corrected };
+/** A run of `rejudge` is a trial, so it counts only for a run that had no judge. */
+async function readAgentRuns(results: Store, agent: string, period: Period) {
+  const problems: string[] = [];
+  const all = await readRuns(results, agent, period, ({ message }) => problems.push(`Left out: ${message}`));
+  const unjudged = new Set(all.filter(({ evaluators }) => Object.keys(evaluators).length === 0).map(({ run }) => run));
+  return { problems, summaries: all.filter(({ rejudgeOf }) => rejudgeOf === undefined || unjudged.has(rejudgeOf)) };
+}
+
+async function correctRuns(
+  results: Store,
+  side: Side,
+  other: Side,
+  stored: Required<Omit<SideRuns, keyof Side>>,
+): Promise<SideRuns> {
+  const { runs: used, rates } = collectRates(side, other, stored.summaries);
+  const corrects = used.size <= MAX_RUNS_TO_CORRECT;
+  const unread: string[] = [];
+  const summaries = await pLimit(CONCURRENT_READS).map(stored.summaries, async (summary): Promise<ComparedRun> => {
+    // A side without any rate may still be compared by the checks of its adhoc runs.
+    const needsTraces = summary.kind === "adhoc" && (used.has(summary.run) || rates.length === 0);
+    const needsCorrection = corrects && used.has(summary.run);
+    const items =
+      (needsTraces || needsCorrection) && (await skipUnreadable(readItems(results, summary, abridgeItem), unread));
+    if (!items) return summary;
+    const traces = [...items.map(pickIdentity), ...Object.values(summary.brokenExamples).flat()];
+    return { ...(needsCorrection ? correctForClustering(summary, items) : summary), ...(needsTraces && { traces }) };
+  });
+  const problems = [...stored.problems, ...unread.map((message) => `Only its summary was used: ${message}`)];
+  return { ...side, summaries, problems };
 }
 
 /** The stored runs of two sides, each written `agent` or `agent:version`. */
@@ -289,7 +334,7 @@ export async function readSides(
   period: Period,
 ): Promise<[SideRuns, SideRuns]> {
   const [a, b] = [await parseSide(results, first), await parseSide(results, second)];
-  const fromA = await readRuns(results, a.agent, period);
-  const fromB = b.agent === a.agent ? fromA : await readRuns(results, b.agent, period);
+  const fromA = await readAgentRuns(results, a.agent, period);
+  const fromB = b.agent === a.agent ? fromA : await readAgentRuns(results, b.agent, period);
   return [await correctRuns(results, a, b, fromA), await correctRuns(results, b, a, fromB)];
 }

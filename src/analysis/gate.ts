@@ -1,53 +1,16 @@
 // The release gate: decides from an agent's newest stored results whether CI should pass.
 import { extractFigures, findCheckFloor, findFloor } from "../alerts/figures.ts";
 import { NEW_MONITOR, observe } from "../alerts/monitor.ts";
-import { listSingleRunAlerts, listOpenAlerts } from "../alerts/open-alerts.ts";
+import { listOpenAlerts, listSingleRunAlerts } from "../alerts/open-alerts.ts";
 import { UNTRUSTED_UNSCORED_SHARE } from "../alerts/outage-detectors.ts";
 import { getCheckScores } from "../checks/scores.ts";
 import type { Agent } from "../config/agent.ts";
 import type { Alert, Rate, Summary } from "../model/results.ts";
-import { adhocRollups, latestSummaries, readRuns, readSummaries, statuses } from "../results/repository.ts";
+import { skipUnreadable, summaryWindow } from "../results/repository.ts";
 import { unscoredShare } from "../stats/rate.ts";
 import type { Store } from "../storage/store.ts";
-import { DAY, HOUR } from "../util/time.ts";
-
-/** How far back a floor that was set after the runs is tested. */
-const FLOOR_LOOKBACK = 7 * DAY;
-
-/** The newest of what is stored about one agent. */
-export interface Current {
-  latest?: Summary;
-  adhoc?: Summary;
-  /** What went wrong in the last tick. */
-  problem?: string | null;
-}
-
-async function* readAdhocCandidates(results: Store, hasScheduledRuns: boolean): AsyncGenerator<Summary> {
-  // A store with scheduled runs may hold a year of them, so its rollups are read. A CI folder is small enough to scan.
-  if (!hasScheduledRuns) yield* readSummaries(results);
-  else for (const { runs } of await adhocRollups.readAll(results)) yield* runs.map((run) => run.summary);
-}
-
-export async function currentResults(results: Store): Promise<Map<string, Current>> {
-  const agents = new Map<string, Current>();
-  const merge = (agent: string, part: Current) => agents.set(agent, { ...agents.get(agent), ...part });
-  const latests = await latestSummaries.readAll(results);
-  for (const latest of latests) merge(latest.agent, { latest });
-  for (const { agent, problem } of await statuses.readAll(results)) merge(agent, { problem });
-  for await (const run of readAdhocCandidates(results, latests.length > 0)) {
-    const known = agents.get(run.agent)?.adhoc;
-    const isNewest = !known || Date.parse(run.finishedAt) >= Date.parse(known.finishedAt);
-    if (run.kind === "adhoc" && isNewest) merge(run.agent, { adhoc: run });
-  }
-  return agents;
-}
-
-/** The live and backfilled runs of the week that ends with `latest`, oldest first. */
-export async function readLastWeek(results: Store, latest: Summary): Promise<Summary[]> {
-  const to = Date.parse(latest.window.from);
-  const earlier = await readRuns(results, latest.agent, { from: to - FLOOR_LOOKBACK, to });
-  return [...earlier.filter(({ kind }) => kind !== "adhoc"), latest];
-}
+import { HOUR, overlaps } from "../util/time.ts";
+import { addRunsOnSameTraces, type Current, readLastWeek } from "./gate-runs.ts";
 
 const DEFAULT_MAX_AGE = 6 * HOUR;
 const DEFAULT_MAX_AGE_WINDOWS = 3;
@@ -221,16 +184,47 @@ export function checkRuns(runs: Summary[], rules: Rules): GateCheck {
 
 export type GateKind = "live" | "adhoc";
 
+/** A run that may decide the gate and cannot be read counts as missing. */
+function failForDamage(check: GateCheck, messages: string[]): GateCheck {
+  const failures = [...check.failures, ...messages.map((message) => ({ kind: "missing" as const, message }))];
+  return { ...check, passed: failures.length === 0, failures };
+}
+
+/** A run is not failed for lacking an evaluator that another run on the same traffic answers for. */
+function narrowFloor(floor: Agent["floor"], run: Summary, others: Summary[]): Agent["floor"] {
+  if (typeof floor !== "object") return hasRate(run) || run.funnel || !others.some(hasRate) ? floor : undefined;
+  const measures = (name: string) => (one: Summary) => one.evaluators[name]?.successRate;
+  return Object.fromEntries(
+    Object.entries(floor).filter(([name]) => Object.hasOwn(run.evaluators, name) || !others.some(measures(name))),
+  );
+}
+
 /** Without a `kind`, an adhoc run counts if it is the newest result, and it never hides what the live ones show. */
 export async function gateAgent(
   results: Store,
   agent: string,
-  { latest, adhoc, problem }: Current,
+  { latest, adhoc, earlierAdhoc = [], problem, damage = [] }: Current,
   rules: Rules & { kind?: GateKind | undefined },
 ): Promise<GateCheck[]> {
   const checks: GateCheck[] = [];
-  if (latest && rules.kind !== "adhoc") checks.push(checkRuns(await readLastWeek(results, latest), rules));
-  const isNewest = adhoc && (!latest || Date.parse(adhoc.finishedAt) >= Date.parse(latest.finishedAt));
-  if (adhoc && (rules.kind ? rules.kind === "adhoc" : isNewest)) checks.push(checkRuns([adhoc], rules));
-  return checks.length > 0 ? checks : [failForMissingResults(agent, problem)];
+  const unread = damage
+    .filter((one) => !one.rejudge && rules.kind !== (one.adhoc ? "live" : "adhoc"))
+    .map(({ message }) => message);
+  let week: Summary[] = [];
+  if (latest && rules.kind !== "adhoc") {
+    // Only a floor is held against the earlier windows.
+    week = await readLastWeek(results, latest, ({ message }) => rules.floor !== undefined && unread.push(message));
+    checks.push(checkRuns(week, rules));
+  }
+  const isNewest = (run: Summary) => !latest || Date.parse(run.finishedAt) >= Date.parse(latest.finishedAt);
+  const counts = (run: Summary) => (rules.kind ? rules.kind === "adhoc" : isNewest(run));
+  if (adhoc && counts(adhoc)) {
+    const isFresh = (run: Summary) => rules.now - Date.parse(run.finishedAt) <= (rules.maxAgeMs ?? DEFAULT_MAX_AGE);
+    const earlier = earlierAdhoc.filter(counts).filter(isFresh);
+    const runs = (await skipUnreadable(addRunsOnSameTraces(results, adhoc, earlier), unread)) ?? [adhoc];
+    const others = [...runs, ...week.filter((run) => overlaps(summaryWindow(run), summaryWindow(adhoc)))];
+    for (const run of runs) checks.push(checkRuns([run], { ...rules, floor: narrowFloor(rules.floor, run, others) }));
+  }
+  const [first = failForMissingResults(agent, problem), ...rest] = checks;
+  return [failForDamage(first, [...new Set(unread)]), ...rest];
 }

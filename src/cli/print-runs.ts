@@ -5,7 +5,7 @@ import type { RunResult } from "../commands/job.ts";
 import type { Spotcheck } from "../index.ts";
 import type { Funnel, Item, Rate, Summary } from "../model/results.ts";
 import { itemKey } from "../results/items.ts";
-import { REPORT_KEY, summaryWindow } from "../results/repository.ts";
+import { REPORT_KEY, skipUnreadable, summaryWindow } from "../results/repository.ts";
 import { abridgeItem } from "../results/rollups/examples.ts";
 import { RESULTS_CONTAINER } from "../storage/store.ts";
 import { sumBy } from "../util/collections.ts";
@@ -31,7 +31,10 @@ export function createRunPrinter(terminal: Terminal, spotcheck: Spotcheck, json 
       terminal.say(`${agent}: run ${run} ${what}. To judge it again once the cause is fixed, use ${how}.`);
     }
     if (status === "failed") terminal.fail();
-    terminal.print(json ? JSON.stringify(summary) : formatRun(summary, await spotcheck.items(summary, abridgeItem)));
+    if (json) return terminal.print(JSON.stringify(summary));
+    const problems: string[] = [];
+    terminal.print(formatRun(summary, (await skipUnreadable(spotcheck.items(summary, abridgeItem), problems)) ?? []));
+    for (const problem of problems) terminal.fail(`${agent}: ${problem}`);
   };
 }
 

@@ -1,8 +1,9 @@
 import * as z from "zod";
-import { buildDataset, type Omission, type RunSource, storedSources } from "../analysis/export/dataset.ts";
+import { buildDataset, type Omission, storedSources } from "../analysis/export/dataset.ts";
 import { EXPORT_FORMATS } from "../analysis/export/formats.ts";
+import type { RunSource } from "../analysis/export/trials.ts";
 import { CHECKS, OUTCOMES } from "../model/results.ts";
-import { UsageError } from "../util/errors.ts";
+import { FormatError, UsageError } from "../util/errors.ts";
 import { suggestion } from "../util/suggest.ts";
 import type { Context } from "./context.ts";
 import { withJob } from "./job.ts";
@@ -24,6 +25,8 @@ const exportOptions = traceOptions.extend({
   outcome: listOf(oneOf(OUTCOMES)),
   /** Take the outcome from these evaluators or free checks alone. */
   evaluator: listOf(text),
+  /** Only these stored runs, with their own verdicts. */
+  run: listOf(text),
   /** Sample the last window in Application Insights instead of reading stored results. */
   live: flag,
 });
@@ -37,6 +40,8 @@ export interface ExportResult {
   failed: number;
   /** How many picks were left out, by reason. */
   omitted: Partial<Record<Omission, number>>;
+  /** The stored runs that could not be read, and so were left out. */
+  problems: string[];
   /** The dataset's lines, each with its line ending. They can be read once; with `file` they already have been. */
   lines: AsyncIterable<string>;
 }
@@ -44,18 +49,24 @@ export interface ExportResult {
 /** Builds a diverse dataset from stored results, or straight from traces. */
 export async function exportDataset(context: Context, given: ExportOptions = {}): Promise<ExportResult> {
   const options = parseOptions(exportOptions, given);
-  const sources = await ((options.traces ?? options.live) ? sampleTraces : findStoredRuns)(context, options);
+  const unread: string[] = [];
+  const sources = await ((options.traces ?? options.live)
+    ? sampleTraces(context, options)
+    : findStoredRuns(context, options, unread));
   checkEvaluators(options.evaluator ?? [], sources);
   const dataset = await buildDataset(sources, options, (done) =>
     context.progress("Reading runs", done, sources.length),
   );
+  const problems = [...new Set(unread)];
+  if (dataset.size === 0 && problems.length > 0) throw new FormatError(problems.join("\n"));
   if (options.file !== undefined) await saveFile(options.file, dataset.lines);
-  return { ...dataset, omitted: Object.fromEntries(dataset.omitted) };
+  return { ...dataset, omitted: Object.fromEntries(dataset.omitted), problems };
 }
 
 function sampleTraces(context: Context, options: Options): Promise<RunSource[]> {
   if (options.traces && options.live) throw new UsageError("--live cannot be used with --traces.");
-  if ((options.from ?? options.to) !== undefined) throw new UsageError("--from and --to apply to stored results only.");
+  if ((options.from ?? options.to ?? options.run) !== undefined)
+    throw new UsageError("--run, --from and --to apply to stored results only.");
   if (options.outcome && !options.evaluator) {
     throw new UsageError(
       `No judge sees traces that are exported directly, so --outcome needs --evaluator with a free check: ${CHECKS.join(", ")}.`,
@@ -75,12 +86,12 @@ function sampleTraces(context: Context, options: Options): Promise<RunSource[]> 
   });
 }
 
-function findStoredRuns(context: Context, options: Options): Promise<RunSource[]> {
+function findStoredRuns(context: Context, options: Options, problems: string[]): Promise<RunSource[]> {
   if ((options.maxTraces ?? options.randomShare ?? options.maxPool ?? options.mode) !== undefined) {
     throw new UsageError("Sampling options need --traces or --live. To take fewer stored picks, use --limit.");
   }
   checkPeriod(options);
-  return storedSources(context.stores().results, options.agent, options);
+  return storedSources(context.stores().results, options.agent, options, problems);
 }
 
 function checkEvaluators(names: string[], sources: RunSource[]): void {

@@ -1,5 +1,6 @@
 import * as z from "zod";
-import { currentResults, gateAgent, type GateCheck } from "../analysis/gate.ts";
+import { currentResults } from "../analysis/gate-runs.ts";
+import { gateAgent, type GateCheck } from "../analysis/gate.ts";
 import type { Agent } from "../config/agent.ts";
 import { listCheckNames } from "../config/check-schema.ts";
 import { Problems } from "../config/problems.ts";
@@ -40,7 +41,10 @@ export interface GateResult {
 export async function gate(context: Context, given: GateOptions = {}): Promise<GateResult> {
   const options = parseOptions(gateOptions, given);
   const { results } = context.stores();
-  const current = await currentResults(results);
+  const current = await currentResults(
+    results,
+    loadSettings(context.env, { agent: options.agent }).agents.map(({ name }) => name),
+  );
   const stored = [...current.keys()].sort(compareText).map((name) => ({ name }));
   const checks: GateCheck[] = [];
   const { agents } = loadSettings(context.env, { agent: options.agent }, stored);

@@ -1,7 +1,7 @@
 import { resolve } from "node:path";
 import * as z from "zod";
 import { readReport, writeReport } from "../report/report.ts";
-import { REPORT_KEY, ROLLUPS_PREFIX } from "../results/repository.ts";
+import { hasRollups, REPORT_KEY } from "../results/repository.ts";
 import { rebuildRollups } from "../results/rollups/record.ts";
 import { RESULTS_CONTAINER } from "../storage/store.ts";
 import { UsageError } from "../util/errors.ts";
@@ -10,7 +10,7 @@ import { flag, parseOptions, text } from "./options.ts";
 import { saveFile } from "./save.ts";
 
 const reportOptions = z.object({
-  /** First make the rollups again from the runs. */
+  /** First make the rollups and `latest/` again from the runs. */
   rebuild: flag,
   /** Also save a copy of the page here. */
   file: text.optional(),
@@ -31,7 +31,7 @@ export async function report(context: Context, given: ReportOptions = {}): Promi
   const { results } = context.stores();
   const folder = context.folder();
   // Runs that were copied from elsewhere come without rollups.
-  const rebuild = options.rebuild ?? (await results.list(ROLLUPS_PREFIX)).length === 0;
+  const rebuild = options.rebuild ?? !(await hasRollups(results));
   const unreadRuns = rebuild ? await rebuildRollups(results, context.progress) : [];
   const content = await readReport(results, context.now());
   if (content.agents.length + content.adhoc.length + content.problems.length === 0) {

@@ -2,6 +2,7 @@ import { randomUUID } from "node:crypto";
 import { QueueServiceClient } from "@azure/storage-queue";
 import type { StorageAccount } from "../config/settings.ts";
 import { readStatus } from "../results/repository.ts";
+import { statuses } from "../results/repository.ts";
 import { blobStores, CLIENT_OPTIONS, deadline, storageError } from "../storage/azure.ts";
 import { RUNS_QUEUE, type Store, type Stores, WINDOWS_QUEUE } from "../storage/store.ts";
 import { ServiceError } from "../util/errors.ts";
@@ -40,7 +41,7 @@ function describeFailure(
 async function openForReading({ credential }: CheckContext, account: StorageAccount): Promise<Stores> {
   try {
     const stores = blobStores(account, credential); // Throws on a connection string that the SDK cannot parse.
-    await stores.results.list("status/");
+    await statuses.listFiles(stores.results);
     return stores;
   } catch (error) {
     throw storageError(error, "the results", BLOB_WRITER);

@@ -133,6 +133,7 @@ export const summarySchema = openObject({
   status: openEnum(["completed", "partial", "empty", "skipped", "failed", "planned"]),
   notes: z.array(z.string()),
   absentFrom: z.string().optional().describe("In an empty backfill from files: the digest of those files"),
+  rejudgeOf: z.string().optional().describe("In a run of `rejudge`: the run whose picks it judged"),
   traffic: z.number().nullable().describe("found, scaled by itemCount; null where the window was not read"),
   funnel: funnelSchema.nullable(),
   brokenExamples: openRecord(BROKEN_REASONS, z.array(z.string())).describe("A few trace ids per reason"),

@@ -1,5 +1,5 @@
 import type { Agent } from "../config/agent.ts";
-import { dayPrefix, readSummaries, summaryWindow } from "../results/repository.ts";
+import { readDay, summaryWindow } from "../results/repository.ts";
 import { DAY, overlaps, startOfDay, type Window } from "../util/time.ts";
 import type { Job } from "./job.ts";
 import { plansPrefix, StoredPlan } from "./plan.ts";
@@ -32,7 +32,8 @@ export async function backfillTasks(job: Job, agent: Agent, asked: Window, retry
   const taken = tasks.map(({ window }) => window);
 
   for (let day = startOfDay(range.from - LONGEST_WINDOW_MS); day < range.to; day += DAY) {
-    for await (const summary of readSummaries(job.results, dayPrefix(agent.name, day))) {
+    // A window whose summary is damaged becomes a task, which then fails with the remedy and pays nothing.
+    for (const summary of await readDay(job.results, agent.name, day, () => {})) {
       const window = summaryWindow(summary);
       if (summary.kind === "adhoc" || !overlaps(window, range) || open.has(summary.run)) continue;
       taken.push(window);

@@ -8,6 +8,7 @@ import { parseDocument } from "../storage/documents.ts";
 import type { TraceScope } from "../traces/sources/source.ts";
 import { isRecord } from "../util/collections.ts";
 import { ServiceError } from "../util/errors.ts";
+import { replaceLoneSurrogates } from "../util/text.ts";
 import { HOUR, MINUTE, type Window } from "../util/time.ts";
 import type { Job } from "./job.ts";
 import { type Plan, planKey, PLANS } from "./plan.ts";
@@ -44,10 +45,6 @@ export const traceScope = (agent: Agent, window: Window): TraceScope => ({
   window,
   horizonMs: agent.horizonHours * HOUR,
 });
-
-/** Services refuse half of a surrogate pair. `JSON.stringify` escapes exactly those halves, and no whole pair. */
-const replaceLoneSurrogates = (json: string): string =>
-  json.replace(/\\\\|\\ud[89a-f][\da-f]{2}/g, (escape) => (escape === "\\\\" ? escape : "\uFFFD"));
 
 /**
  * The one place through which a picked interaction passes on its way from the traces to a judge, a store or the screen.

@@ -26,6 +26,12 @@ export function withConversation(item: Item, interaction: Interaction | undefine
   return { ...item, userText, answer, messages: [...query, ...response], toolDefinitions };
 }
 
+/** Tells whether two runs hold the same pick. Replayed suites reuse ids, and files differ in a time's last digits. */
+export const pickIdentity = (item: Item): string => `${itemKey(item)} ${item.startedAt?.slice(0, 16) ?? ""}`;
+
+export const hasVerdict = (result: { outcome: Outcome } | undefined): boolean =>
+  result !== undefined && result.outcome !== "errored" && result.outcome !== "missing";
+
 const NO_ESTIMATES: Estimates = { coverage: null, passRate: null, successRate: null };
 
 function estimateRates(evaluator: string, items: Item[], versions: VersionTraffic[] | null): Estimates {

@@ -1,4 +1,5 @@
 // The one module that knows the keys of the results container. docs/results.md shows the layout.
+import { unescape } from "node:querystring";
 import pLimit from "p-limit";
 import * as z from "zod";
 import type { DocumentKind } from "../model/document.ts";
@@ -10,17 +11,17 @@ import {
   type Summary,
   summaryDocument,
 } from "../model/results.ts";
-import { checkDocument, readDocument, readLines, updateDocument } from "../storage/documents.ts";
+import { checkDocument, parseDocument, readDocument, readLines, updateDocument } from "../storage/documents.ts";
 import { keySegment, type Store } from "../storage/store.ts";
-import { groupBy } from "../util/collections.ts";
-import { FormatError } from "../util/errors.ts";
+import { groupBy, sumBy } from "../util/collections.ts";
+import { FormatError, isDamaged } from "../util/errors.ts";
+import { findMainRange, STRAY_GAP_MS } from "../util/stray-times.ts";
 import { isoTime, utcDate, type Window } from "../util/time.ts";
 import { adhocDocument, type Day, dayDocument, historyDocument } from "./rollups/schema.ts";
 
 export const REPORT_KEY = "report/index.html";
 const RUNS_PREFIX = "runs/";
-export const ROLLUPS_PREFIX = "rollups/";
-export const STATUS_PREFIX = "status/";
+const ROLLUPS_PREFIX = "rollups/";
 const CONCURRENT_CALLS = 16;
 
 type RunAddress = Pick<Summary, "agent" | "window" | "run">;
@@ -31,37 +32,72 @@ export const summaryWindow = ({ window }: Pick<Summary, "window">): Window => ({
   to: Date.parse(window.to),
 });
 
-export const agentPrefix = (agent: string): string => `${RUNS_PREFIX}agent=${keySegment(agent)}/`;
-export const dayPrefix = (agent: string, at: number): string => `${agentPrefix(agent)}date=${utcDate(at)}/`;
-export const runPrefix = (agent: string, from: number, run: string): string => `${dayPrefix(agent, from)}${run}/`;
+const agentPrefix = (agent: string): string => `${RUNS_PREFIX}agent=${keySegment(agent)}/`;
+const dayPrefix = (agent: string, at: number): string => `${agentPrefix(agent)}date=${utcDate(at)}/`;
+const runPrefix = (agent: string, from: number, run: string): string => `${dayPrefix(agent, from)}${run}/`;
 export const summaryPrefix = (summary: RunAddress): string =>
   runPrefix(summary.agent, summaryWindow(summary).from, summary.run);
 export const dayKey = (agent: string, date: string): string =>
   `${ROLLUPS_PREFIX}days/${keySegment(agent)}/${date}.json`;
 
+/** What `keySegment` can give. A file or folder with any other name is not ours, and is ignored. */
+const SEGMENT = String.raw`[\w%~-][\w.%~-]*`;
+const AGENT_FILE = new RegExp(String.raw`^${SEGMENT}\.json$`);
+const SUMMARY_KEY = new RegExp(
+  String.raw`^${RUNS_PREFIX}agent=(${SEGMENT})/date=([\d-]{10})/(${SEGMENT})/summary\.json$`,
+);
+
+function parseSummaryKey(key: string) {
+  const [, agent = "", date = "", run = ""] = SUMMARY_KEY.exec(key) ?? [];
+  return { agent, date, adhoc: run.startsWith("adhoc-"), rejudge: run.startsWith(REJUDGE_PREFIX) };
+}
+
+/** Begins the name of each run of `rejudge`. */
+export const REJUDGE_PREFIX = "adhoc-rejudge-";
+
+/** Some file systems ignore case, so a name that was respelt may still lead to its old folder. */
+const isSameKey = (a: string, b: string): boolean => a.toLowerCase() === b.toLowerCase();
+
 /** A folder with one document for each agent. File names are opaque, because a long agent name is shortened. */
-function defineAgentFolder<T>(prefix: string, kind: DocumentKind<T>) {
+function defineAgentFolder<T extends { agent: string }>(prefix: string, kind: DocumentKind<T>) {
   const key = (agent: string): string => `${prefix}${keySegment(agent)}.json`;
   const listFiles = async (results: Store): Promise<string[]> =>
-    (await results.list(prefix)).map((found) => found.slice(prefix.length)).filter((file) => file.endsWith(".json"));
-  const readFile = async (results: Store, file: string): Promise<T | undefined> =>
-    (await readDocument(results, prefix + file, kind))?.value;
+    (await results.list(prefix)).map((found) => found.slice(prefix.length)).filter((file) => AGENT_FILE.test(file));
+  /** A copy under another name counts as absent. */
+  async function readFile(results: Store, file: string): Promise<T | undefined> {
+    const document = (await readDocument(results, prefix + file, kind))?.value;
+    return document && isSameKey(key(document.agent), prefix + file) ? document : undefined;
+  }
   return {
     prefix,
     kind,
     key,
     listFiles,
     readFile,
+    read: (results: Store, agent: string) => readFile(results, key(agent).slice(prefix.length)),
     async readAll(results: Store): Promise<T[]> {
       const documents = await Promise.all((await listFiles(results)).map((file) => readFile(results, file)));
       return documents.filter((document) => document !== undefined);
+    },
+    /** The agent of a damaged document is looked up among the runs. One from a newer release throws. */
+    async listAgents(results: Store): Promise<string[]> {
+      const names = await pLimit(CONCURRENT_CALLS).map(await listFiles(results), (file) =>
+        readFile(results, file).then(
+          (document) => document?.agent ?? [],
+          (error: unknown) => {
+            if (!isDamaged(error)) throw error;
+            return listAgents(results, `${RUNS_PREFIX}agent=${file.slice(0, -".json".length)}/`);
+          },
+        ),
+      );
+      return names.flat();
     },
     update: (results: Store, agent: string, change: Change<T>) => updateDocument(results, key(agent), kind, change),
   };
 }
 
 export const latestSummaries = defineAgentFolder("latest/", summaryDocument);
-export const statuses = defineAgentFolder(STATUS_PREFIX, statusDocument);
+export const statuses = defineAgentFolder("status/", statusDocument);
 export const historyRollups = defineAgentFolder(`${ROLLUPS_PREFIX}history/`, historyDocument);
 export const adhocRollups = defineAgentFolder(`${ROLLUPS_PREFIX}adhoc/`, adhocDocument);
 export const latestKey = latestSummaries.key;
@@ -75,93 +111,172 @@ export const skipUnreadable = <T>(read: Promise<T>, problems: string[]): Promise
     return undefined;
   });
 
+const RUN_REMEDY =
+  "Restore it from a copy, or delete the run's folder: `backfill`, or its own command, then judges it again.";
+
+function addRunRemedy(error: unknown): never {
+  throw isDamaged(error) ? new FormatError(`${error.message} ${RUN_REMEDY}`) : error;
+}
+
+/** A run whose summary cannot be read. */
+export interface Damage {
+  message: string;
+  adhoc: boolean;
+  rejudge: boolean;
+}
+/** With this callback, a reader leaves such a run out. Without it, the reader throws. */
+type OnDamage = (damage: Damage) => unknown;
+
 export const readSummary = (results: Store, agent: string, from: number, run: string) =>
-  readDocument(results, `${runPrefix(agent, from, run)}summary.json`, summaryDocument);
+  readDocument(results, `${runPrefix(agent, from, run)}summary.json`, summaryDocument).catch(addRunRemedy);
 
 export const hasSummary = async (results: Store, agent: string, from: number, run: string): Promise<boolean> =>
   (await results.version(`${runPrefix(agent, from, run)}summary.json`)) !== undefined;
 
-export const readSummaryAt = async (results: Store, key: string): Promise<Summary | undefined> =>
-  (await readDocument(results, key, summaryDocument))?.value;
+/** A summary counts only under its own key, so that a copied folder is not a second run. */
+export async function readSummaryAt(results: Store, key: string, onDamage?: OnDamage): Promise<Summary | undefined> {
+  try {
+    const summary = (await readDocument(results, key, summaryDocument).catch(addRunRemedy))?.value;
+    const own = summary ? `${summaryPrefix(summary)}summary.json` : key;
+    if (isSameKey(own, key)) return summary;
+    if (await results.version(own)) return undefined;
+    throw new FormatError(`${key} is not where its run belongs. Move its folder to ${summaryPrefix(summary!)}.`);
+  } catch (error) {
+    if (!onDamage || !(error instanceof FormatError)) throw error;
+    const { adhoc, rejudge } = parseSummaryKey(key);
+    onDamage({ message: error.message, adhoc, rejudge });
+    return undefined;
+  }
+}
 
 export const serializeItems = (items: Item[]): string => items.map((item) => `${JSON.stringify(item)}\n`).join("");
 
-export const streamItems = (results: Store, summary: RunAddress): AsyncGenerator<Item> =>
-  readLines(results, `${summaryPrefix(summary)}items.jsonl`, itemDocument);
+/** Every pick has one outcome for each evaluator. Without a judge, the funnel has the count. */
+function countPicks({ evaluators, funnel }: Summary): number {
+  const [first] = Object.values(evaluators);
+  if (first) return first.passed + first.failed + first.errored + first.skipped + first.missing;
+  return sumBy(Object.values(funnel?.picked ?? {}), Number);
+}
+
+/** Throws at the end if the file holds fewer picks than the summary counts. */
+export async function* streamItems(results: Store, summary: Summary): AsyncGenerator<Item> {
+  const key = `${summaryPrefix(summary)}items.jsonl`;
+  let count = 0;
+  try {
+    for await (const item of readLines(results, key, itemDocument)) {
+      count++;
+      yield item;
+    }
+    if (count < countPicks(summary)) throw new FormatError(`${key} has ${count} of its ${countPicks(summary)} picks.`);
+  } catch (error) {
+    addRunRemedy(error);
+  }
+}
 
 /** A run's conversations may not fit in memory together, so `abridge` should keep only what the caller needs. */
-export async function readItems(
+export async function readItems<T = Item>(
   results: Store,
-  summary: RunAddress,
-  abridge = (item: Item): Item => item,
-): Promise<Item[]> {
-  const items: Item[] = [];
+  summary: Summary,
+  abridge = (item: Item): T => item as T,
+): Promise<T[]> {
+  const items: T[] = [];
   for await (const item of streamItems(results, summary)) items.push(abridge(item));
   return items;
 }
 
 const listSummaryKeys = async (results: Store, prefix = RUNS_PREFIX): Promise<string[]> =>
-  (await results.list(prefix)).filter((key) => key.endsWith("/summary.json"));
+  (await results.list(prefix)).filter((key) => SUMMARY_KEY.test(key));
 
 /** Lists the keys for `readSummaryAt`, in one group for each agent and date. */
-export async function listSummaryKeysByDay(results: Store, prefix = RUNS_PREFIX): Promise<string[][]> {
-  return [...groupBy(await listSummaryKeys(results, prefix), (key) => key.split("/", 3).join("/")).values()];
+export async function listSummaryKeysByDay(results: Store, agent?: string): Promise<string[][]> {
+  const keys = await listSummaryKeys(results, agent === undefined ? RUNS_PREFIX : agentPrefix(agent));
+  return [...groupBy(keys, (key) => key.split("/", 3).join("/")).values()];
+}
+
+async function readSummariesAt(results: Store, keys: string[], onDamage?: OnDamage): Promise<Summary[]> {
+  const summaries = await pLimit(CONCURRENT_CALLS).map(keys, (key) => readSummaryAt(results, key, onDamage));
+  return summaries.filter((summary) => summary !== undefined);
 }
 
 /** Yields the summary of every complete run under the prefix, by agent and then oldest first. */
 export async function* readSummaries(results: Store, prefix = RUNS_PREFIX): AsyncGenerator<Summary> {
-  for (const key of await listSummaryKeys(results, prefix)) {
-    const summary = await readSummaryAt(results, key);
-    if (summary) yield summary;
-  }
+  for (const key of await listSummaryKeys(results, prefix)) yield* await readSummariesAt(results, [key]);
 }
 
-/** Yields the summaries of the agent's runs whose windows start on the UTC day of `at`. */
-export const readDay = (results: Store, agent: string, at: number): AsyncGenerator<Summary> =>
-  readSummaries(results, dayPrefix(agent, at));
+/** Reads the agent's runs whose windows start on the UTC day of `at`. */
+export const readDay = async (results: Store, agent: string, at: number, onDamage?: OnDamage): Promise<Summary[]> =>
+  readSummariesAt(results, await listSummaryKeys(results, dayPrefix(agent, at)), onDamage);
+
+export async function readAdhocRuns(results: Store, agent: string, onDamage?: OnDamage): Promise<Summary[]> {
+  const keys = (await listSummaryKeys(results, agentPrefix(agent))).filter((key) => parseSummaryKey(key).adhoc);
+  return readSummariesAt(results, keys, onDamage);
+}
 
 export interface Period {
   from?: number | undefined;
   to?: number | undefined;
 }
 
-/** Reads the agent's runs whose windows start in the period, oldest first. Days outside it are not read. */
-export async function readRuns(results: Store, agent: string, { from, to }: Period): Promise<Summary[]> {
-  const prefix = `${agentPrefix(agent)}date=`;
-  const keys = (await results.list(agentPrefix(agent))).filter((key) => key.startsWith(prefix));
-  const dates = [...new Set(keys.map((key) => key.slice(prefix.length, key.indexOf("/", prefix.length))))].filter(
-    (date) => (from === undefined || date >= utcDate(from)) && (to === undefined || date <= utcDate(to)),
+/** One span from a wrong clock can stretch an adhoc window back to 1970. Such a run starts where its picks do. */
+async function findStart(results: Store, summary: Summary): Promise<number> {
+  const { from, to } = summaryWindow(summary);
+  if (to - from <= STRAY_GAP_MS) return from;
+  const times = await skipUnreadable(
+    readItems(results, summary, ({ startedAt = "" }) => Date.parse(startedAt)),
+    [],
   );
-  const days = await pLimit(CONCURRENT_CALLS).map(dates, async (date) => {
-    const runs: Summary[] = [];
-    for await (const summary of readSummaries(results, `${prefix}${date}/`)) runs.push(summary);
-    return runs;
-  });
-  const start = (summary: Summary): number => Date.parse(summary.window.from);
-  return days
-    .flat()
-    .filter((summary) => start(summary) >= (from ?? -Infinity) && start(summary) < (to ?? Infinity))
-    .sort((a, b) => start(a) - start(b));
+  const first = findMainRange(times?.filter(Number.isFinite) ?? [])?.from ?? from;
+  return first - from > STRAY_GAP_MS ? first : from;
+}
+
+/** Reads the agent's runs that start in the period, oldest first. */
+export async function readRuns(results: Store, agent: string, period: Period, onDamage?: OnDamage): Promise<Summary[]> {
+  const { from = -Infinity, to = Infinity } = period;
+  const isEarlier = (key: string) => from > 0 && parseSummaryKey(key).date < utcDate(from);
+  const isLater = (key: string) => to < Infinity && parseSummaryKey(key).date > utcDate(to);
+  const keys = (await listSummaryKeys(results, agentPrefix(agent))).filter((key) => !isLater(key));
+  const mayBeStretched = keys.filter((key) => isEarlier(key) && parseSummaryKey(key).adhoc);
+  const found = [
+    ...(await readSummariesAt(results, mayBeStretched, () => {})),
+    ...(await readSummariesAt(
+      results,
+      keys.filter((key) => !isEarlier(key)),
+      onDamage,
+    )),
+  ];
+  const runs: { summary: Summary; start: number }[] = [];
+  for (const summary of found) runs.push({ summary, start: await findStart(results, summary) });
+  return runs
+    .filter(({ start }) => start >= from && start < to)
+    .sort((a, b) => a.start - b.start)
+    .map(({ summary }) => summary);
 }
 
 /** Finds a run by its name alone, which takes a listing of all the agent's runs. */
 export async function findRun(results: Store, agent: string, run: string): Promise<Summary | undefined> {
-  const key = (await results.list(agentPrefix(agent))).find((one) => one.endsWith(`/${run}/summary.json`));
-  return key === undefined ? undefined : readSummaryAt(results, key);
+  const keys = (await listSummaryKeys(results, agentPrefix(agent))).filter((key) =>
+    key.endsWith(`/${run}/summary.json`),
+  );
+  return (await readSummariesAt(results, keys))[0];
 }
 
 export const hasRuns = async (results: Store, agent: string): Promise<boolean> =>
   (await results.list(agentPrefix(agent))).length > 0;
 
 /** Lists the agents that have runs. A key may hold a shortened name, so each name is read from a summary. */
-export async function listAgents(results: Store): Promise<string[]> {
-  const names: string[] = [];
-  for (const key of await listSummaryKeys(results)) {
-    if (names.length > 0 && key.startsWith(agentPrefix(names.at(-1)!))) continue;
-    const summary = await readSummaryAt(results, key);
-    if (summary) names.push(summary.agent);
+export async function listAgents(results: Store, prefix = RUNS_PREFIX): Promise<string[]> {
+  const names = new Set<string>();
+  for (const [segment, keys] of groupBy(await listSummaryKeys(results, prefix), (key) => parseSummaryKey(key).agent)) {
+    let name: string | undefined;
+    for (const key of keys) {
+      // If no summary can be read, the folder's name stands in, so that the agent's damage is still reported.
+      const summary = await readSummaryAt(results, key, () => (name = unescape(segment)));
+      name = summary?.agent ?? name;
+      if (summary) break;
+    }
+    if (name !== undefined) names.add(name);
   }
-  return [...new Set(names)];
+  return [...names];
 }
 
 /**
@@ -190,18 +305,65 @@ export async function writeRun(
 const isNewer = (a: Summary, b: Summary): boolean =>
   a.window.to > b.window.to || (a.window.to === b.window.to && a.finishedAt > b.finishedAt);
 
+/** Derives what `latest/` holds from the runs, reading the newest days only. */
+export async function findLatest(results: Store, agent: string, onDamage: OnDamage): Promise<Summary | undefined> {
+  for (const keys of (await listSummaryKeysByDay(results, agent)).reverse()) {
+    const runs = (await readSummariesAt(results, keys, onDamage)).filter(({ kind }) => kind !== "adhoc");
+    if (runs.length > 0) return runs.reduce((a, b) => (isNewer(b, a) ? b : a));
+  }
+  return undefined;
+}
+
+/** Removes a derived document if it is damaged, so that it can be written anew, and says whether it was. */
+async function removeIfDamaged<T>(results: Store, key: string, kind: DocumentKind<T>): Promise<boolean> {
+  const stored = await results.read(key);
+  try {
+    if (stored) parseDocument(key, stored.text, kind);
+    return false;
+  } catch (error) {
+    if (!isDamaged(error)) throw error;
+    await results.remove(key, stored?.version);
+    return true;
+  }
+}
+
 export async function updateLatest(results: Store, summary: Summary): Promise<void> {
-  await latestSummaries.update(results, summary.agent, (latest) =>
-    !latest || isNewer(summary, latest) ? summary : undefined,
-  );
+  const { agent } = summary;
+  const keepNewer = (run: Summary) =>
+    latestSummaries.update(results, agent, (latest) => (!latest || isNewer(run, latest) ? run : undefined));
+  await keepNewer(summary).catch(async (error: unknown) => {
+    if (!isDamaged(error)) throw error;
+    await removeIfDamaged(results, latestKey(agent), summaryDocument);
+    await keepNewer((await findLatest(results, agent, () => {})) ?? summary);
+  });
+}
+
+/** Makes `latest/` agree with the agent's runs, also after its newest run was deleted. */
+export async function rebuildLatest(results: Store, agent: string): Promise<void> {
+  await removeIfDamaged(results, latestKey(agent), summaryDocument);
+  const stored = await readDocument(results, latestKey(agent), summaryDocument);
+  if (stored && !(await hasSummary(results, agent, summaryWindow(stored.value).from, stored.value.run))) {
+    await results.remove(latestKey(agent), stored.version);
+  }
+  const latest = await findLatest(results, agent, () => {});
+  if (latest) await updateLatest(results, latest);
 }
 
 export const readStatus = async (results: Store, agent: string): Promise<AgentStatus | undefined> =>
-  (await readDocument(results, statusKey(agent), statusDocument))?.value;
+  statuses.read(results, agent).catch((error: unknown) => {
+    // The next tick writes a damaged status anew.
+    if (!isDamaged(error)) throw error;
+    return undefined;
+  });
 
 export async function writeStatus(results: Store, agent: string, now: number, problem: string | null): Promise<void> {
   const status: AgentStatus = { format: 1, agent, checkedAt: isoTime(now), problem };
-  await statuses.update(results, agent, () => status);
+  await statuses
+    .update(results, agent, () => status)
+    .catch(async (error: unknown) => {
+      if (!isDamaged(error)) throw error;
+      await results.write(statusKey(agent), JSON.stringify(status));
+    });
 }
 
 export const readDayRollup = async (results: Store, agent: string, date: string): Promise<Day | undefined> =>
@@ -212,10 +374,19 @@ export const updateDayRollup = (results: Store, agent: string, date: string, cha
 
 export const hasRollups = async (results: Store): Promise<boolean> => (await results.list(ROLLUPS_PREFIX)).length > 0;
 
+/** Deletes those of the agent's rollups that a run of this date goes into, if they are damaged. */
+export async function removeDamagedRollups(results: Store, agent: string, date: string) {
+  return {
+    day: await removeIfDamaged(results, dayKey(agent, date), dayDocument),
+    history: await removeIfDamaged(results, historyRollups.key(agent), historyDocument),
+    adhoc: await removeIfDamaged(results, adhocRollups.key(agent), adhocDocument),
+  };
+}
+
 /** Deletes all rollups, damaged ones included. If a newer release wrote any, it throws and deletes nothing. */
 export async function removeRollups(results: Store): Promise<void> {
-  for (const { prefix, kind } of [historyRollups, adhocRollups]) {
-    for (const key of await results.list(prefix)) {
+  for (const { prefix, kind, listFiles } of [historyRollups, adhocRollups]) {
+    for (const key of (await listFiles(results)).map((file) => prefix + file)) {
       const format = /^\{"format":(\d+)/.exec((await results.read(key))?.text ?? "")?.[1];
       if (Number(format) > kind.format) checkDocument(key, { format: Number(format) }, { ...kind, schema: z.any() });
     }

@@ -13,6 +13,7 @@ export function checkDocument<T>(what: string, stored: unknown, kind: DocumentKi
     throw new FormatError(
       `${what} has format ${format}, from a newer Spotcheck; this release reads format ${kind.format}. ` +
         "It was left untouched: upgrade Spotcheck.",
+      "newer_format",
     );
   }
   try {

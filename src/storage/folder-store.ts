@@ -16,8 +16,8 @@ const LOCK_OPTIONS = {
   onCompromised: () => {},
 };
 
-/** Leaves out the half-written files and the locks of a process that is at work or was killed. */
-const DOCUMENT = /\.(json|jsonl|html)$/;
+/** Leaves out hidden files, such as macOS's `._NAME`, and the drafts and locks of a process that is or was at work. */
+const DOCUMENT = /(^|[\\/])[^.\\/][^\\/]*\.(json|jsonl|html)$/;
 
 const hashText = (text: string): string => createHash("sha1").update(text).digest("hex");
 

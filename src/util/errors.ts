@@ -61,6 +61,15 @@ export class ServiceError extends Error {
 /** Something stored or queued is damaged, or comes from a newer release. It is left as it is. */
 export class FormatError extends Error {
   override name = "FormatError";
+  readonly code: "damaged" | "newer_format";
+
+  constructor(message: string, code: FormatError["code"] = "damaged") {
+    super(message);
+    this.code = code;
+  }
 }
+
+export const isDamaged = (error: unknown): error is FormatError =>
+  error instanceof FormatError && error.code === "damaged";
 
 export const errorMessage = (error: unknown): string => (error instanceof Error ? error.message : String(error));

@@ -6,3 +6,7 @@ export const shorten = (text: string, length: number): string =>
 export const asText = (value: unknown): string => (typeof value === "string" ? value : (JSON.stringify(value) ?? ""));
 
 export const percent = (share: number): string => `${Number((share * 100).toFixed(1))}%`;
+
+/** Services refuse half of a surrogate pair. `JSON.stringify` escapes exactly those halves, and no whole pair. */
+export const replaceLoneSurrogates = (json: string): string =>
+  json.replace(/\\\\|\\ud[89a-f][\da-f]{2}/g, (escape) => (escape === "\\\\" ? escape : "\uFFFD"));

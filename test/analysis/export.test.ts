@@ -3,9 +3,11 @@ import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { parse } from "csv-parse/sync";
 import { expect, test } from "vitest";
+import { saveFile } from "../../src/commands/save.ts";
 import { summaryPrefix } from "../../src/results/repository.ts";
 import { say, traceId } from "../support/builders.ts";
 import { cliWithResults } from "../support/cli.ts";
+import { scratchFolder } from "../support/scratch.ts";
 import { anItem, aRun, FAILED, PASSED, someItems, withoutText } from "../support/stored-runs.ts";
 
 const TRACES = fileURLToPath(new URL("../../examples/traces.jsonl", import.meta.url));
@@ -193,4 +195,24 @@ test("--file is replaced only by a whole export", async () => {
     stderr: expect.stringContaining("items.jsonl"),
   });
   expect(readFileSync(file, "utf8")).toBe(whole);
+});
+
+test.for(["eval", "rubric", "chat", "csv"])("%s holds no control character and no half of a pair", async (format) => {
+  const text = "a\u001b[2J\0\u009b\ud83d 😀\nb";
+  const use = { role: "assistant", parts: [{ type: "tool_call", id: "a", name: "find", arguments: { text } }] };
+  const messages = [say("user", text), use, result("a", { text }), say("assistant", text)];
+  const { spotcheck } = await cliWithResults([aRun({ items: [anItem({ userText: text, answer: text, messages })] })]);
+  const { stdout } = await spotcheck("export", "--format", format);
+  expect(stdout).toContain("\uFFFD 😀");
+  expect(stdout).not.toMatch(/(?![\r\n])\p{Cc}|\p{Cs}|\\ud83d/u);
+});
+
+test("--file is written while the runs are read, and not after the last", async () => {
+  const folder = scratchFolder();
+  async function* pieces() {
+    yield "first";
+    yield readFileSync(join(folder, readdirSync(folder)[0]), "utf8");
+  }
+  await saveFile(join(folder, "set"), pieces());
+  expect([readdirSync(folder), readFileSync(join(folder, "set"), "utf8")]).toEqual([["set"], "firstfirst"]);
 });

@@ -1,12 +1,11 @@
 // Chooses which stored picks go into an exported dataset, and streams its lines.
 import type { Interaction } from "../../model/interaction.ts";
-import { CHECKS, type Item, type Outcome, type Summary } from "../../model/results.ts";
-import { listAgents, type Period, readItems, readRuns } from "../../results/repository.ts";
+import { CHECKS, type Item, type Outcome } from "../../model/results.ts";
+import { listAgents, type Period, readItems, readRuns, skipUnreadable } from "../../results/repository.ts";
 import { drawSample } from "../../sampling/draw.ts";
 import { contentFingerprint, createPool, type Pool } from "../../sampling/pool.ts";
 import type { Store } from "../../storage/store.ts";
-import { compareText } from "../../util/collections.ts";
-import { UsageError } from "../../util/errors.ts";
+import { FormatError, UsageError } from "../../util/errors.ts";
 import { suggestion } from "../../util/suggest.ts";
 import {
   chatExample,
@@ -19,12 +18,7 @@ import {
   hasText,
   toInteraction,
 } from "./formats.ts";
-
-/** A run whose items can be read more than once, so that no more than one run's text is held at a time. */
-export interface RunSource {
-  summary: Summary;
-  items: () => Promise<Item[]>;
-}
+import { resolveTrials, type RunSource } from "./trials.ts";
 
 export interface ExportFilter {
   format: Format;
@@ -35,7 +29,7 @@ export interface ExportFilter {
   seed?: string;
 }
 
-export type Omission = "filtered" | "unjudged" | "no_text" | "repeated" | "untrainable" | "over_limit";
+export type Omission = "filtered" | "unjudged" | "no_text" | "repeated" | "trial" | "untrainable" | "over_limit";
 
 export interface Dataset {
   size: number;
@@ -51,6 +45,7 @@ interface Candidate {
   line: number;
   failed: boolean;
   checks: string[];
+  evaluators: string[];
 }
 
 /** Returns a function that says why an entry is omitted, if it is. A trace that several runs judged is kept once. */
@@ -76,7 +71,8 @@ async function* streamLines(chosen: Candidate[], format: Format, columns: CsvCol
   let items: Item[] = [];
   for (const [index, { source, line }] of chosen.entries()) {
     if (source !== chosen[index - 1]?.source) items = await source.items();
-    yield formatLine(format, { summary: source.summary, item: items[line]! }, columns)!;
+    if (!items[line]) throw new FormatError(`Run ${source.summary.run} changed during the export. Repeat the command.`);
+    yield formatLine(format, { summary: source.summary, item: items[line] }, columns)!;
   }
 }
 
@@ -94,7 +90,7 @@ export async function buildDataset(
     for (const [line, item] of (await source.items()).entries()) {
       const entry = { summary: source.summary, item };
       const interaction = toInteraction(entry);
-      const omission = findOmission(entry, interaction);
+      const omission = source.isTrial?.(item) ? "trial" : findOmission(entry, interaction);
       if (omission) omitted.set(omission, (omitted.get(omission) ?? 0) + 1);
       else {
         if (choice.limit) pool.add({ ...interaction, traceId: String(candidates.length) });
@@ -103,6 +99,7 @@ export async function buildDataset(
           line,
           failed: findWorstOutcome(item) === "failed",
           checks: Object.keys(item.checks ?? {}),
+          evaluators: Object.keys(item.results ?? {}),
         });
       }
     }
@@ -110,7 +107,7 @@ export async function buildDataset(
   }
   const chosen = selectDiverse(candidates, pool, choice);
   if (chosen.length < candidates.length) omitted.set("over_limit", candidates.length - chosen.length);
-  const evaluators = [...new Set(chosen.flatMap(({ source }) => Object.keys(source.summary.evaluators)))];
+  const evaluators = [...new Set(chosen.flatMap((candidate) => candidate.evaluators))];
   const checks = [...new Set([...CHECKS, ...chosen.flatMap((candidate) => candidate.checks)])];
   return {
     size: chosen.length,
@@ -134,11 +131,12 @@ function selectDiverse(
   return candidates.filter((_, place) => chosen.has(place));
 }
 
-/** The stored runs of these agents, or of all, the most recently judged first. */
+/** The stored runs of these agents, or of all. A run that cannot be read has no picks, and is added to `problems`. */
 export async function storedSources(
   results: Store,
   agents: string[] | undefined,
-  period: Period,
+  filter: Period & { run?: string[]; evaluator?: string[] },
+  problems: string[] = [],
 ): Promise<RunSource[]> {
   const known = await listAgents(results);
   if (known.length === 0) {
@@ -148,10 +146,17 @@ export async function storedSources(
   if (unknown !== undefined) {
     throw new UsageError(`--agent is "${unknown}".${suggestion(unknown, known)} With results: ${known.join(", ")}.`);
   }
-  const runs = [];
-  for (const agent of new Set(agents ?? known)) runs.push(await readRuns(results, agent, period));
-  return runs
-    .flat()
-    .sort((a, b) => compareText(b.finishedAt, a.finishedAt))
-    .map((summary) => ({ summary, items: () => readItems(results, summary) }));
+  const byAgent = [];
+  for (const agent of new Set(agents ?? known)) {
+    byAgent.push(await readRuns(results, agent, filter, ({ message }) => problems.push(message)));
+  }
+  const runs = byAgent.flat().filter(({ run }) => filter.run?.includes(run) ?? true);
+  const absent = filter.run?.find((name) => !runs.some(({ run }) => run === name));
+  if (absent !== undefined)
+    throw new UsageError([`--run is "${absent}", but no such run was found.`, ...problems].join("\n"));
+  const sources = runs.map((summary) => ({
+    summary,
+    items: async () => (await skipUnreadable(readItems(results, summary), problems)) ?? [],
+  }));
+  return resolveTrials(sources, filter.evaluator);
 }

@@ -3,7 +3,7 @@ import { stringify } from "csv-stringify/sync";
 import { type InlineRow, inlineRow } from "../../judges/foundry/inline-row.ts";
 import type { Interaction, Message } from "../../model/interaction.ts";
 import type { Item, Outcome, Summary } from "../../model/results.ts";
-import { asText, shorten } from "../../util/text.ts";
+import { asText, replaceLoneSurrogates, shorten } from "../../util/text.ts";
 
 /** A pick and the run that made it. */
 export interface Entry {
@@ -131,12 +131,15 @@ const CELL_CHARS = 32_766;
 /** What a spreadsheet would run as a formula, or turn into a number, a date, a truth value or an error. */
 const NOT_TEXT = /^\s*[=+\-@＝＋－＠]|^[\t\r]|^(?=.*\d)[\d\s.,:/%$€£()e+-]+$|^\s*(true|false|#[\w/]+[!?]?)\s*$/is;
 
+/** CSV has no escapes, and a terminal would act on these. */
+const CONTROL_CHARACTER = /(?![\t\r\n])\p{Cc}/gu;
+
 type Cell = string | number | null | undefined;
 
 /** A leading apostrophe is the one mark of text that every spreadsheet leaves alone. */
 function asCell(value: Cell): Cell {
   if (typeof value !== "string") return value;
-  const text = shorten(value, CELL_CHARS);
+  const text = shorten(value, CELL_CHARS).replace(CONTROL_CHARACTER, "\uFFFD");
   return NOT_TEXT.test(text) ? `'${text}` : text;
 }
 
@@ -211,10 +214,14 @@ const rubricExample = ({ summary, item }: Entry, { traceId, query, response, use
   checks: item.checks,
 });
 
-const jsonLine = (value: object | undefined): string | undefined => value && `${JSON.stringify(value)}\n`;
+/** `JSON.stringify` leaves the control characters from U+007F on as they are, and some terminals act on those too. */
+const jsonLine = (value: object | undefined): string | undefined =>
+  value && `${JSON.stringify(value).replace(/\p{Cc}/gu, (found) => `\\u00${found.charCodeAt(0).toString(16)}`)}\n`;
 
 /** An entry's line with its ending, or `undefined` if the format cannot hold it. */
-export function formatLine(format: Format, entry: Entry, columns: CsvColumns): string | undefined {
+export function formatLine(format: Format, { summary, item }: Entry, columns: CsvColumns): string | undefined {
+  // This comes first, because a tool's arguments and results become JSON within the JSON.
+  const entry = { summary, item: JSON.parse(replaceLoneSurrogates(JSON.stringify(item))) as Item };
   const interaction = toInteraction(entry);
   switch (format) {
     case "eval":

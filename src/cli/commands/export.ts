@@ -16,11 +16,13 @@ export function addExportCommand(program: Command, terminal: Terminal): void {
     .option("--limit <n>", "at most this many, as unlike each other as can be", parseIfNumeric)
     .addOption(new Option("--outcome <outcome...>", "only picks with this outcome").choices(OUTCOMES))
     .option("--evaluator <name>", "take the outcome from this evaluator or free check alone (repeatable)", repeated)
+    .option("--run <name>", "only this run, with its own verdicts (repeatable)", repeated)
     .option("--live", "sample the last window in Application Insights instead")
     .action(async ({ out, ...options }: Flags<ExportOptions>) => {
       const result = await openSpotcheck(terminal, out).export(options);
       for await (const line of result.lines) terminal.print(line.slice(0, -1));
       terminal.say(formatCounts(result, options));
+      for (const problem of result.problems) terminal.fail(`Left out: ${problem}`);
     });
 }
 
@@ -29,6 +31,7 @@ const OMISSIONS: Record<Omission, string> = {
   unjudged: "that no judge saw (to go by a free check, name it with --evaluator)",
   no_text: "stored without their text",
   repeated: "repeating another",
+  trial: "from adhoc runs that tried other evaluators (to export those, name them with --run)",
   untrainable: "with a tool call and result that do not pair, or no closing answer",
   over_limit: "over the limit",
 };

@@ -3,12 +3,19 @@ import pLimit from "p-limit";
 import type { Item, Summary } from "../../model/results.ts";
 import type { Store } from "../../storage/store.ts";
 import { compareText, groupBy, sumBy } from "../../util/collections.ts";
+import { isDamaged } from "../../util/errors.ts";
 import type { Progress } from "../../util/log.ts";
 import { DAY, utcDate } from "../../util/time.ts";
 import {
   adhocRollups,
   historyRollups,
+  listAgents,
   listSummaryKeysByDay,
+  readDay,
+  readDayRollup,
+  readRuns,
+  rebuildLatest,
+  removeDamagedRollups,
   readItems,
   readSummaryAt,
   removeRollups,
@@ -85,7 +92,10 @@ async function recordAdhoc(results: Store, run: Run): Promise<void> {
     if (known && getRevision(known.summary) >= getRevision(summary)) return undefined;
     const runs = [entry, ...(adhoc?.runs.filter((other) => other !== known) ?? [])];
     runs.sort((a, b) => getRevision(b.summary) - getRevision(a.summary) || compareText(a.summary.run, b.summary.run));
-    return { ...adhoc, format: 1, agent: summary.agent, runs: runs.slice(0, ADHOC_RUNS) } as const;
+    // One `rejudge` can store hundreds of runs, which must not push out those that the gate looks at.
+    const byOrigin = [...groupBy(runs, (one) => one.summary.rejudgeOf === undefined).values()];
+    const kept = new Set(byOrigin.flatMap((group) => group.slice(0, ADHOC_RUNS)));
+    return { ...adhoc, format: 1, agent: summary.agent, runs: runs.filter((one) => kept.has(one)) } as const;
   });
 }
 
@@ -99,31 +109,60 @@ export async function recordRuns(results: Store, runs: Run[]): Promise<void> {
   }
 }
 
-/** Adds a stored run to what the report reads. Safe to repeat, and to call for several runs at once. */
-export const recordInRollups = (results: Store, summary: Summary, items: Item[]): Promise<void> =>
-  recordRuns(results, [{ summary, items }]);
-
 const CONCURRENT_READS = 8;
 
+async function recordStoredRuns(results: Store, summaries: Summary[], problems: string[] = []): Promise<void> {
+  const runs = await pLimit(CONCURRENT_READS).map(summaries, async (summary) => {
+    const items = await skipUnreadable(readItems(results, summary, abridgeItem), problems);
+    return items ? [{ summary, items }] : [];
+  });
+  await recordRuns(results, runs.flat());
+}
+
+/** Derives the damaged rollups again, each from as little as it can be. */
+async function repairRollups(results: Store, { agent, window }: Summary): Promise<void> {
+  const from = Date.parse(window.from);
+  const removed = await removeDamagedRollups(results, agent, utcDate(from));
+  if (removed.day) await recordStoredRuns(results, await readDay(results, agent, from, () => {}));
+  if (!removed.history && !removed.adhoc) return;
+  const runs = await readRuns(results, agent, {}, () => {});
+  for (const run of removed.adhoc ? runs : []) if (run.kind === "adhoc") await recordStoredRuns(results, [run]);
+  const dates = new Set(runs.map((run) => utcDate(Date.parse(run.window.from))));
+  for (const date of removed.history ? [...dates].sort(compareText).slice(-HISTORY_DAYS) : []) {
+    if (await skipUnreadable(readDayRollup(results, agent, date), [])) await recordDay(results, agent, date, []);
+  }
+}
+
+/** Adds a stored run to what the report reads. Safe to repeat, and to call for several runs at once. */
+export async function recordInRollups(results: Store, summary: Summary, items: Item[]): Promise<void> {
+  await recordRuns(results, [{ summary, items }]).catch(async (error: unknown) => {
+    if (!isDamaged(error)) throw error;
+    await repairRollups(results, summary);
+    await recordRuns(results, [{ summary, items }]);
+  });
+}
+
 /**
- * Rebuilds the rollups a day at a time, and returns a message for each run that could not be read. The job may keep
+ * Rebuilds `latest/` and the rollups, and returns a message for each run that could not be read. The job may keep
  * running meanwhile: a run that it stores is either listed here or recorded afterwards.
  */
 export async function rebuildRollups(results: Store, progress: Progress): Promise<string[]> {
   await removeRollups(results);
   const problems: string[] = [];
-  async function readRun(key: string): Promise<Run[]> {
-    const summary = await skipUnreadable(readSummaryAt(results, key), problems);
-    const items = summary && (await skipUnreadable(readItems(results, summary, abridgeItem), problems));
-    return summary && items ? [{ summary, items }] : [];
-  }
-
   const days = await listSummaryKeysByDay(results);
   const total = sumBy(days, (keys) => keys.length);
   let done = 0;
   for (const keys of days) {
-    await recordRuns(results, (await pLimit(CONCURRENT_READS).map(keys, readRun)).flat());
+    const summaries = await pLimit(CONCURRENT_READS).map(keys, (key) =>
+      readSummaryAt(results, key, ({ message }) => problems.push(message)),
+    );
+    await recordStoredRuns(
+      results,
+      summaries.filter((summary) => summary !== undefined),
+      problems,
+    );
     progress("Reading runs", (done += keys.length), total);
   }
+  for (const agent of await listAgents(results)) await rebuildLatest(results, agent);
   return problems;
 }

@@ -8,6 +8,7 @@ import { compareText, sumBy } from "../../../util/collections.ts";
 import { digest } from "../../../util/digest.ts";
 import { UsageError } from "../../../util/errors.ts";
 import type { Progress } from "../../../util/log.ts";
+import { STRAY_GAP_MS } from "../../../util/stray-times.ts";
 import type { Window } from "../../../util/time.ts";
 import { assemble } from "../../assemble.ts";
 import { getAgentName, identityMatches, matchesAgent } from "../../match.ts";
@@ -157,6 +158,7 @@ export function createFileSource(index: TraceIndex, progress?: Progress): TraceS
       });
       const notes =
         found.length > 0 ? pool.notes() : [emptyWindowNote(request.match, describeWindow(index, request.window))];
+      if (request.window.to - request.window.from > STRAY_GAP_MS) notes.push(...index.noteStrayTimes());
       // Every span of a file is there from the start, so none comes after its interaction was read.
       return { found: found.length, traffic, lateSpans: 0, notes: [...notes, ...index.notes()] };
     },

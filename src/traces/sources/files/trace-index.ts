@@ -1,5 +1,6 @@
 // The index of all records in a set of trace files, by trace id, and the sink through which file readers fill it.
-import type { Window } from "../../../util/time.ts";
+import { findMainRange } from "../../../util/stray-times.ts";
+import { describeWindow, type Window } from "../../../util/time.ts";
 import { type FoundAgent, identifyAgent } from "../../match.ts";
 import { unreadableNotes } from "../../notes.ts";
 import { type Attributes, isTooDeep, MAX_FILE_NESTING, MAX_ID_CHARS, type Span } from "../../span.ts";
@@ -105,6 +106,16 @@ export class TraceIndex {
     return first
       ? unreadableNotes(this.unreadable).map((note) => `${note} The first is at ${formatPosition(first)}.`)
       : [];
+  }
+
+  /** Warns of spans that are dated far from the others. */
+  noteStrayTimes(): string[] {
+    const main = findMainRange(this.spanEnds);
+    if (!main?.strays) return [];
+    return [
+      `${main.strays} of ${this.spanEnds.length} spans are dated over 30 days away from the rest (${describeWindow(main)}), ` +
+        "which stretches the window. They still count. Check the clock or the time unit of what wrote them.",
+    ];
   }
 
   loadSpans({ records }: IndexedTrace): Span[] {

@@ -1,0 +1,91 @@
+// Finds the stored runs that the gate decides on. What it cannot read is passed on, so that no gate passes for that.
+import type { Summary } from "../model/results.ts";
+import { pickIdentity } from "../results/items.ts";
+import {
+  adhocRollups,
+  type Damage,
+  findLatest,
+  latestSummaries,
+  listAgents,
+  readItems,
+  readRuns,
+  skipUnreadable,
+  statuses,
+} from "../results/repository.ts";
+import type { Store } from "../storage/store.ts";
+import { compareText } from "../util/collections.ts";
+import { DAY } from "../util/time.ts";
+
+/** How far back a floor that was set after the runs is tested. */
+const FLOOR_LOOKBACK = 7 * DAY;
+
+/** The newest of what is stored about one agent. */
+export interface Current {
+  latest?: Summary;
+  adhoc?: Summary;
+  /** Older adhoc runs, newest first. */
+  earlierAdhoc?: Summary[];
+  /** What went wrong in the last tick. */
+  problem?: string | null;
+  /** Runs that could not be read, and that may be newer than `latest` or `adhoc`. */
+  damage?: Damage[];
+}
+
+async function readCurrent(results: Store, agent: string): Promise<Current> {
+  const [stored, status, rollup] = await Promise.all([
+    skipUnreadable(latestSummaries.read(results, agent), []),
+    skipUnreadable(statuses.read(results, agent), []),
+    adhocRollups.read(results, agent).catch(() => null),
+  ]);
+  const damage: Damage[] = [];
+  const onDamage = (one: Damage): void => void damage.push(one);
+  const latest = stored ?? (await findLatest(results, agent, (one) => !one.adhoc && onDamage(one)));
+  // A store with scheduled runs may hold a year of them, so its rollup is read. A CI folder is small enough to scan.
+  const runs =
+    latest && rollup !== null
+      ? (rollup?.runs.map((run) => run.summary) ?? [])
+      : await readRuns(results, agent, {}, (one) => one.adhoc && onDamage(one));
+  const [adhoc, ...earlierAdhoc] = runs
+    .filter(({ kind, rejudgeOf }) => kind === "adhoc" && rejudgeOf === undefined)
+    .sort((a, b) => compareText(a.finishedAt, b.finishedAt))
+    .reverse();
+  return { latest, adhoc, earlierAdhoc, problem: status?.problem, damage };
+}
+
+/** Takes the agents that have a status, a latest run or an adhoc run, and those in `named`. */
+export async function currentResults(results: Store, named: string[] = []): Promise<Map<string, Current>> {
+  const listings = [latestSummaries, statuses, adhocRollups].map((folder) => folder.listAgents(results));
+  const [scheduled = [], ...others] = await Promise.all(listings);
+  const names = [...named, ...scheduled, ...others.flat(), ...(scheduled.length > 0 ? [] : await listAgents(results))];
+  const agents = new Map<string, Current>();
+  for (const agent of new Set(names)) {
+    const current = await readCurrent(results, agent);
+    const { latest, adhoc, problem, damage } = current;
+    if (latest || adhoc || problem !== undefined || damage?.length) agents.set(agent, current);
+  }
+  return agents;
+}
+
+/** The live and backfilled runs of the week that ends with `latest`, oldest first. */
+export async function readLastWeek(results: Store, latest: Summary, onDamage: (damage: Damage) => void) {
+  const to = Date.parse(latest.window.from);
+  const week = { from: to - FLOOR_LOOKBACK, to };
+  const earlier = await readRuns(results, latest.agent, week, (one) => !one.adhoc && onDamage(one));
+  return [...earlier.filter(({ kind }) => kind !== "adhoc"), latest];
+}
+
+/**
+ * Trying other evaluators on the same traces must not hide what an earlier run found. Returns the newest run, and those
+ * of the earlier ones that share a pick with it and have an evaluator that no newer one has.
+ */
+export async function addRunsOnSameTraces(results: Store, newest: Summary, earlier: Summary[]): Promise<Summary[]> {
+  const readPicks = (run: Summary) => readItems(results, run, pickIdentity);
+  const runs = [newest];
+  for (const run of earlier) {
+    const isCovered = (name: string) => runs.some(({ evaluators }) => Object.hasOwn(evaluators, name));
+    if (Object.keys(run.evaluators).every(isCovered)) continue;
+    const picks = new Set(await readPicks(newest));
+    if ((await readPicks(run)).some((pick) => picks.has(pick))) runs.push(run);
+  }
+  return runs;
+}
