@@ -1,9 +1,13 @@
-// Names an adhoc run by its input and by the settings that can change its result. A run that is found under its name is
-// not paid for again, so a name must survive both a change to any other setting and a release that adds one.
+// Finds the name of an adhoc run. A run that is found is not paid for again, so it must be found after a change to any
+// setting that cannot affect it, and after a release that adds a setting.
+import * as z from "zod";
 import { prepareChecks } from "../checks/checker.ts";
 import { type Agent, DEFAULTS } from "../config/agent.ts";
 import { chosenJudge, evaluatorsByJudge } from "../config/evaluators.ts";
 import { judgeSamples } from "../config/modes.ts";
+import { defineDocument } from "../model/document.ts";
+import { readDocument, updateDocument } from "../storage/documents.ts";
+import { keySegment, type Store } from "../storage/store.ts";
 import { digest } from "../util/digest.ts";
 
 export interface AdhocInput {
@@ -80,9 +84,32 @@ function buildName(agent: Agent, input: AdhocInput, counts: (key: keyof Agent) =
   return `adhoc-${digest([Object.fromEntries(settings), [input.files, input.scope]])}`;
 }
 
-export const nameAdhocRun = (agent: Agent, input: AdhocInput): string =>
+/** Depends on nothing but what can change the run's result. */
+export const nameByResult = (agent: Agent, input: AdhocInput): string =>
   buildName(agent, input, (key) => AFFECTS_RESULT[key](agent, input));
 
-/** The name under which release 0.1.0 stored the same run. It differs where a setting that has no effect is set. */
-export const nameAsReleased = (agent: Agent, input: AdhocInput): string =>
+/** The name that a new run gets, which is the one that release 0.1.0 gave it. */
+export const nameAdhocRun = (agent: Agent, input: AdhocInput): string =>
   buildName(agent, input, (key) => RELEASED_KEYS.has(key) || AFFECTS_RESULT[key](agent, input));
+
+const aliasDocument = defineDocument(z.object({ format: z.literal(1), run: z.string() }));
+
+/** The two names differ where a setting without effect is set. An alias then leads from the first to the run. */
+export async function findAdhocName(
+  state: Store,
+  agent: Agent,
+  input: AdhocInput,
+  wasBegun: (run: string) => Promise<boolean>,
+): Promise<string> {
+  const [own, byResult] = [nameAdhocRun(agent, input), nameByResult(agent, input)];
+  const key = `aliases/${keySegment(agent.name)}/${byResult}.json`;
+  const hasOwn = await wasBegun(own);
+  if (!hasOwn && own !== byResult && (await wasBegun(byResult))) return byResult;
+  const alias =
+    own === byResult
+      ? (await readDocument(state, key, aliasDocument))?.value
+      : await updateDocument(state, key, aliasDocument, (stored) =>
+          stored ? undefined : ({ format: 1, run: own } as const),
+        );
+  return hasOwn ? own : (alias?.run ?? own);
+}

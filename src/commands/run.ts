@@ -14,7 +14,7 @@ import { newestWindow } from "../pipeline/windows.ts";
 import { findRun, hasSummary, summaryWindow, writeStatus } from "../results/repository.ts";
 import { errorMessage, UsageError } from "../util/errors.ts";
 import type { Window } from "../util/time.ts";
-import { type AdhocInput, nameAdhocRun, nameAsReleased } from "./adhoc-name.ts";
+import { findAdhocName } from "./adhoc-name.ts";
 import type { Context } from "./context.ts";
 import {
   type CommandJob,
@@ -78,14 +78,13 @@ export async function run(
   });
 }
 
-/** Goes on under the name that release 0.1.0 gave the run, if that release began it. */
 async function findAdhocTask(job: CommandJob, agent: Agent): Promise<Task> {
   const task = createAdhocTask(job, agent);
-  const released = nameAsReleased(agent, { files: job.files, listed: false, scope: task.window });
-  const wasBegun =
-    (await openPlanWindow(job.state, agent.name, released)) !== undefined ||
-    (await hasSummary(job.results, agent.name, task.window.from, released));
-  return wasBegun ? { ...task, run: released } : task;
+  const wasBegun = async (name: string) =>
+    (await openPlanWindow(job.state, agent.name, name)) !== undefined ||
+    (await hasSummary(job.results, agent.name, task.window.from, name));
+  const input = { files: job.files, listed: false, scope: task.window };
+  return { ...task, run: await findAdhocName(job.state, agent, input, wasBegun) };
 }
 
 /** Does what a tick does, and records each agent's status as a tick would. */
@@ -136,14 +135,11 @@ async function createListTask(context: Context, job: CommandJob, list: IdList): 
   const mode = "responseIds" in list ? "responses" : configured.mode === "inline" ? "inline" : "traces";
   const agent: Agent = { ...configured, mode, horizonHours: LIST_HORIZON_HOURS };
   const scope = ("traceIds" in list ? list.traceIds : list.responseIds).toSorted();
-  const input: AdhocInput = { files: job.files, listed: true, scope };
-  const task = { agent, kind: "adhoc", run: nameAdhocRun(agent, input), listed } as const;
-  for (const name of new Set([nameAsReleased(agent, input), task.run])) {
-    const window = await findEarlierWindow(job, agent.name, name);
-    if (window) return { ...task, run: name, window };
-  }
+  const wasBegun = async (one: string) => (await findEarlierWindow(job, agent.name, one)) !== undefined;
+  const name = await findAdhocName(job.state, agent, { files: job.files, listed: true, scope }, wasBegun);
   const recent = roundToMinutes({ from: newestWindow(agent, job.now()).from, to: job.now() });
-  return { ...task, window: job.filesWindow ?? recent };
+  const window = (await findEarlierWindow(job, agent.name, name)) ?? job.filesWindow ?? recent;
+  return { agent, window, kind: "adhoc", run: name, listed };
 }
 
 /** A list has no window of its own, so a repeated command takes the one that its first run was given. */

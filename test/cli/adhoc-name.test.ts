@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { nameAdhocRun } from "../../src/commands/adhoc-name.ts";
+import { nameByResult } from "../../src/commands/adhoc-name.ts";
 import { agentSchema } from "../../src/config/agent.ts";
 import { anAgent, traceId } from "../support/builders.ts";
 import { cliWithServices, runCli } from "../support/cli.ts";
@@ -17,7 +17,7 @@ test("settings that a run on files does not use change neither its name nor the 
   const first = await run({});
   cli.env.APPINSIGHTS_RESOURCE_ID = "";
   const same = await run({ ...UNUSED, judge: "foundry", judgeConcurrency: 9, floor: 0.5, maxTracesPerDay: 99 });
-  expect([same, cli.foundry.runs.length]).toEqual([first, 1]);
+  expect([same, await run({}), cli.foundry.runs.length]).toEqual([first, first, 1]);
   expect(await run({ seed: 2 })).not.toBe(first);
 });
 
@@ -39,7 +39,7 @@ test.for([
   [{ maxTraces: 1, maxPool: 9, randomShare: 1 }, {}, LIST, false],
   [{ maxPool: 9, randomShare: 1, horizonHours: 1 }, { mode: "agent-filter" }, LOGS, false],
 ])("%j on top of %j, for %j, makes another run: %s", ([change, base, input, differs]) => {
-  const name = (settings) => nameAdhocRun(agentSchema.parse(anAgent(settings)), input);
+  const name = (settings) => nameByResult(agentSchema.parse(anAgent(settings)), input);
   expect(name({ ...base, ...change }) !== name(base)).toBe(differs);
 });
 
