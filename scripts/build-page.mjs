@@ -1,4 +1,4 @@
-// Bundles the report's browser code into a module of two strings, so that the product reads no file to make a report.
+// Bundles the browser code of the report and the review page into a module of strings, so that making one reads no file.
 import { readFile } from "node:fs/promises";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
@@ -9,7 +9,9 @@ const inReport = (path) => fileURLToPath(new URL(`../src/report/${path}`, import
 const CREDITS =
   "/*! Includes Observable Plot (ISC, Observable, Inc.), D3 (ISC, Mike Bostock) and Preact (MIT, Jason Miller). */";
 
-async function bundled(entry) {
+const REVIEW_CREDITS = "/*! Includes Preact (MIT, Jason Miller). */";
+
+async function bundled(entry, credits = CREDITS) {
   const { outputFiles } = await build({
     entryPoints: [inReport(entry)],
     bundle: true,
@@ -17,14 +19,21 @@ async function bundled(entry) {
     write: false,
     format: "iife",
     target: "es2022",
-    banner: { js: CREDITS },
+    banner: { js: credits },
   });
   return outputFiles[0].text;
 }
 
 export async function buildPage() {
-  const [script, style] = await Promise.all([bundled("page/main.tsx"), bundled("page/style.css")]);
-  const text = `export const script = ${JSON.stringify(script)};\nexport const style = ${JSON.stringify(style)};\n`;
+  const parts = {
+    script: await bundled("page/main.tsx"),
+    style: await bundled("page/style.css"),
+    reviewScript: await bundled("page/review/main.tsx", REVIEW_CREDITS),
+    reviewStyle: await bundled("page/review/style.css"),
+  };
+  const text = Object.entries(parts)
+    .map(([name, part]) => `export const ${name} = ${JSON.stringify(part)};\n`)
+    .join("");
   const target = inReport("page-bundle.js");
   // Left alone when it is current, or vitest's watch mode would start over.
   if (text !== (await readFile(target, "utf8").catch(() => ""))) await writeFileAtomic(target, text);

@@ -4,13 +4,16 @@ import type { Item, Summary } from "./model/results.ts";
 import { readItems } from "./results/repository.ts";
 
 export type { BackfillOptions } from "./commands/backfill.ts";
+export type { CalibrateOptions, Calibration } from "./commands/calibrate.ts";
 export type { CompareOptions, Comparison } from "./commands/compare.ts";
 export type { Note, SpotcheckOptions } from "./commands/context.ts";
 export type { DoctorOptions, DoctorReport, Finding } from "./commands/doctor.ts";
 export type { ExportOptions, ExportResult } from "./commands/export.ts";
 export type { GateOptions, GateResult } from "./commands/gate.ts";
 export type { RunCallbacks, RunResult } from "./commands/job.ts";
+export type { LabelOptions, LabelResult } from "./commands/label.ts";
 export type { ReportOptions, ReportResult } from "./commands/report.ts";
+export type { ReviewOptions, ReviewResult } from "./commands/review.ts";
 export type { RunCommandCallbacks, RunOptions } from "./commands/run.ts";
 export type { SampleOptions, SampleSummary } from "./commands/sample.ts";
 export type { Agent } from "./config/agent.ts";
@@ -41,6 +44,9 @@ export function createSpotcheck(options: SpotcheckOptions = {}) {
     compare: method(async () => (await import("./commands/compare.ts")).compare),
     gate: method(async () => (await import("./commands/gate.ts")).gate),
     export: method(async () => (await import("./commands/export.ts")).exportDataset),
+    review: method(async () => (await import("./commands/review.ts")).review),
+    label: method(async () => (await import("./commands/label.ts")).label),
+    calibrate: method(async () => (await import("./commands/calibrate.ts")).calibrate),
     doctor: method(async () => (await import("./commands/doctor.ts")).doctor),
 
     /** What the timer and the queue functions call, under the functions' names. */

@@ -2,11 +2,14 @@ import { Command, CommanderError } from "commander";
 import manifest from "../../package.json" with { type: "json" };
 import { errorMessage, UsageError } from "../util/errors.ts";
 import { addBackfillCommand } from "./commands/backfill.ts";
+import { addCalibrateCommand } from "./commands/calibrate.ts";
 import { addCompareCommand } from "./commands/compare.ts";
 import { addDoctorCommand } from "./commands/doctor.ts";
 import { addExportCommand } from "./commands/export.ts";
 import { addGateCommand } from "./commands/gate.ts";
+import { addLabelCommand } from "./commands/label.ts";
 import { addReportCommand } from "./commands/report.ts";
+import { addReviewCommand } from "./commands/review.ts";
 import { addRunCommand } from "./commands/run.ts";
 import { addSampleCommand } from "./commands/sample.ts";
 import type { Terminal } from "./terminal.ts";
@@ -19,6 +22,9 @@ const COMMANDS = [
   addCompareCommand,
   addGateCommand,
   addExportCommand,
+  addReviewCommand,
+  addLabelCommand,
+  addCalibrateCommand,
   addDoctorCommand,
 ];
 

@@ -1,5 +1,5 @@
 // What follows from an agent's evaluators: their judge, their model and their series.
-import { groupBy } from "../util/collections.ts";
+import { groupBy, isRecord } from "../util/collections.ts";
 import { digest } from "../util/digest.ts";
 import type { Agent } from "./agent.ts";
 import { BUILT_IN_PREFIX, BUILT_INS, type BuiltIn, withoutPrefix } from "./built-in-evaluators.ts";
@@ -70,6 +70,14 @@ export interface EvaluatorDescription {
   name: string;
   series: string;
   safety: boolean;
+  /** The trace ids of a rubric's examples. Labels of these picks do not grade it. */
+  examples?: string[];
+}
+
+/** An example that is text may be a line of an export, pasted whole. */
+function findExampleIds(example: unknown): string[] {
+  if (isRecord(example)) return [example.id, example.traceId].filter((id) => typeof id === "string");
+  return [...String(example).matchAll(/\b[\da-f]{32}\b/g)].map(([id]) => id);
 }
 
 export const describeEvaluators = (agent: Agent): EvaluatorDescription[] =>
@@ -77,6 +85,7 @@ export const describeEvaluators = (agent: Agent): EvaluatorDescription[] =>
     name: setting.name,
     series: seriesId(setting, agent),
     safety: findBuiltIn(setting)?.kind === "safety",
+    ...(setting.type === "rubric" && { examples: setting.examples.flatMap(findExampleIds) }),
   }));
 
 function* evaluatorProblems(agent: Agent): Generator<string> {

@@ -70,6 +70,7 @@ const evaluatorSummarySchema = openObject({
   scored: count.describe("passed + failed"),
   series: z.string().describe("Changes with the evaluator's name, version, threshold, prompt or judge model"),
   safety: z.boolean(),
+  examples: z.array(z.string()).optional().describe("The trace ids of the examples that a rubric shows to the judge"),
   meanScore: z.number().nullable(),
   samplePassRate: z.number().nullable().describe("Unweighted, so not an estimate of production's rate"),
   ...estimatesSchema.shape,

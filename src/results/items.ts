@@ -48,7 +48,7 @@ function estimateRates(evaluator: string, items: Item[], versions: VersionTraffi
 }
 
 function summarise(
-  { name, series, safety }: EvaluatorDescription,
+  { name, series, safety, examples }: EvaluatorDescription,
   items: Item[],
   versions: VersionTraffic[] | null,
 ): EvaluatorSummary {
@@ -69,6 +69,7 @@ function summarise(
     scored: passed + failed,
     series,
     safety,
+    ...(examples && { examples }),
     meanScore: scores.length > 0 ? sumBy(scores, (score) => score) / scores.length : null,
     samplePassRate: passed + failed > 0 ? passed / (passed + failed) : null,
     ...estimateRates(name, items, versions),

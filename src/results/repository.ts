@@ -3,6 +3,7 @@ import { unescape } from "node:querystring";
 import pLimit from "p-limit";
 import * as z from "zod";
 import type { DocumentKind } from "../model/document.ts";
+import { labelsDocument, reviewsDocument } from "../model/labels.ts";
 import {
   type AgentStatus,
   type Item,
@@ -100,6 +101,8 @@ export const latestSummaries = defineAgentFolder("latest/", summaryDocument);
 export const statuses = defineAgentFolder("status/", statusDocument);
 export const historyRollups = defineAgentFolder(`${ROLLUPS_PREFIX}history/`, historyDocument);
 export const adhocRollups = defineAgentFolder(`${ROLLUPS_PREFIX}adhoc/`, adhocDocument);
+export const labelFiles = defineAgentFolder("labels/", labelsDocument);
+export const reviewFiles = defineAgentFolder("reviews/", reviewsDocument);
 export const latestKey = latestSummaries.key;
 export const statusKey = statuses.key;
 

@@ -18,22 +18,26 @@ export async function startBrowser() {
     args: ["--disable-background-networking", "--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND"],
   });
   let pages = 0;
+  /** `problems` collects every request, error, dialog and breach of the page's policy. */
+  async function openFile(file, options = {}, now) {
+    const url = pathToFileURL(file).href;
+    const page = await browser.newPage({ viewport: { width: 1280, height: 800 }, ...options });
+    const problems = [];
+    page.on("request", (request) => request.url() !== url && problems.push(request.url()));
+    page.on("console", (message) => problems.push(message.text()));
+    page.on("pageerror", (error) => problems.push(error.message));
+    page.on("dialog", (dialog) => problems.push(dialog.message()) && dialog.dismiss());
+    if (now !== undefined) await page.clock.setFixedTime(now);
+    await page.goto(url);
+    return { page, problems };
+  }
   return {
-    /** `problems` collects every request, error, dialog and breach of the page's policy. */
+    openFile,
     async open(results, now, options = {}) {
       await refreshReport(results, now);
       const file = join(folder, `${++pages}.html`);
       writeFileSync(file, (await results.read(REPORT_KEY)).text);
-      const url = pathToFileURL(file).href;
-      const page = await browser.newPage({ viewport: { width: 1280, height: 800 }, ...options });
-      const problems = [];
-      page.on("request", (request) => request.url() !== url && problems.push(request.url()));
-      page.on("console", (message) => problems.push(message.text()));
-      page.on("pageerror", (error) => problems.push(error.message));
-      page.on("dialog", (dialog) => problems.push(dialog.message()) && dialog.dismiss());
-      await page.clock.setFixedTime(now);
-      await page.goto(url);
-      return { page, problems };
+      return openFile(file, options, now);
     },
     async close() {
       await browser.close();

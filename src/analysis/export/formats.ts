@@ -143,7 +143,7 @@ function asCell(value: Cell): Cell {
   return NOT_TEXT.test(text) ? `'${text}` : text;
 }
 
-const line = (cells: Cell[]): string =>
+export const csvRow = (cells: Cell[]): string =>
   stringify([cells.map(asCell)], { quoted_string: true, record_delimiter: "windows" });
 
 const COLUMNS: Record<string, (entry: Entry) => Cell> = {
@@ -174,12 +174,12 @@ const RESULT_FIELDS = ["outcome", "score", "reason"] as const;
 
 /** The byte order mark makes Excel read UTF-8. */
 export const csvHeader = ({ checks, evaluators }: CsvColumns): string =>
-  `\uFEFF${line([...Object.keys(COLUMNS), ...checks, ...evaluators.flatMap((name) => RESULT_FIELDS.map((field) => `${name}_${field}`))])}`;
+  `\uFEFF${csvRow([...Object.keys(COLUMNS), ...checks, ...evaluators.flatMap((name) => RESULT_FIELDS.map((field) => `${name}_${field}`))])}`;
 
 export function csvLine(entry: Entry, { checks, evaluators }: CsvColumns): string {
   const checkOutcomes = new Map(Object.entries(entry.item.checks ?? {}));
   const results = new Map(Object.entries(entry.item.results ?? {}));
-  return line([
+  return csvRow([
     ...Object.values(COLUMNS).map((readCell) => readCell(entry)),
     ...checks.map((name) => checkOutcomes.get(name)),
     ...evaluators.flatMap((name) => RESULT_FIELDS.map((field) => results.get(name)?.[field])),
@@ -189,7 +189,7 @@ export function csvLine(entry: Entry, { checks, evaluators }: CsvColumns): strin
 export const EXPORT_FORMATS = ["eval", "rubric", "chat", "csv"] as const;
 export type Format = (typeof EXPORT_FORMATS)[number];
 
-const formatTranscript = (messages: Message[]): string =>
+export const formatTranscript = (messages: Message[]): string =>
   messages
     .flatMap(({ role, parts }) =>
       parts.map((part) => {

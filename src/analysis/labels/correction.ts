@@ -1,0 +1,112 @@
+// Joins stored runs, reviews and labels into the sample from which a judge's rate is corrected. It is pure.
+import type { Label, Review } from "../../model/labels.ts";
+import type { Rate, Summary } from "../../model/results.ts";
+import { keepNewest } from "../../results/labels.ts";
+import { computeChances } from "../../sampling/priority.ts";
+import { type Correction, correctRate, type LabelledPick } from "../../stats/corrected-rate.ts";
+import { isScored } from "../../stats/rate.ts";
+import { sumBy } from "../../util/collections.ts";
+import { buildFrame, type JudgedRun } from "./judged-runs.ts";
+
+/** What people have said of one evaluator's picks. Everything is by the pick's key. */
+export interface Labelling {
+  labels: Map<string, Label>;
+  /** The chance of a drawn label, for each pick that had any. */
+  chances: Map<string, number>;
+  /** The picks without a label in reviews that people have begun. */
+  skipped: Set<string>;
+}
+
+/** `runs` must include those that the reviews drew from, as far as their picks are to count. */
+export function joinLabels(evaluator: string, all: Label[], reviews: Review[], runs: JudgedRun[]): Labelling {
+  const own = keepNewest(all.filter((label) => label.evaluator === evaluator));
+  const labels = new Map(own.map((label) => [label.traceId, label]));
+  const byName = new Map(runs.map((run) => [run.summary.run, run]));
+  const draws = reviews
+    .filter((review) => review.evaluator === evaluator)
+    .map(({ runs: names, threshold, picks }) => {
+      const open = picks.filter((key) => !labels.get(key)?.drawn);
+      const drawnFrom = names.flatMap((name) => byName.get(name) ?? []);
+      return { frame: buildFrame(drawnFrom, evaluator), threshold, answered: 1 - open.length / picks.length, open };
+    });
+  const skipped = new Set(draws.flatMap(({ answered, open }) => (answered > 0 ? open : [])));
+  return { labels, chances: computeChances(draws), skipped };
+}
+
+export interface ScoredPick {
+  key: string;
+  summary: Summary;
+  version: string | undefined;
+  /** 0 if the pick enters no estimate. */
+  weight: number;
+  judgePassed: boolean;
+  /** The rubric showed this pick to the judge, so the verdict says nothing of how well it judges. */
+  example: boolean;
+}
+
+/** The evaluator's scored picks, with weights that add up to the traffic of the run's `passRate`. */
+export function listScoredPicks({ summary, picks }: JudgedRun, evaluator: string): ScoredPick[] {
+  const { passRate, examples } = summary.evaluators[evaluator] ?? {};
+  const scored = picks.filter(({ outcomes }) => isScored(outcomes[evaluator]));
+  const scale = passRate ? passRate.traffic / sumBy(scored, ({ weight }) => weight ?? 0) : 0;
+  return scored.map(({ key, version, weight, outcomes }) => ({
+    key,
+    summary,
+    version,
+    weight: (weight ?? 0) * scale,
+    judgePassed: outcomes[evaluator] === "passed",
+    example: examples?.includes(key) ?? false,
+  }));
+}
+
+export const sumWeights = (picks: ScoredPick[]): number => sumBy(picks, ({ weight }) => weight);
+
+/** The picks whose labels enter the corrected rate. */
+export const listDrawnLabels = (picks: ScoredPick[], { labels, chances }: Labelling): (ScoredPick & LabelledPick)[] =>
+  picks.flatMap((pick) => {
+    const [label, chance] = [labels.get(pick.key), chances.get(pick.key)];
+    const counts = label?.drawn && chance && pick.weight > 0 && !pick.example;
+    return counts ? [{ ...pick, chance, personPassed: label.label === "pass" }] : [];
+  });
+
+/** Chance gives a gap of this many standard errors about once in 2,000 files. */
+const SELECTIVE_ERRORS = 3.5;
+
+/** Reviewers cannot see the verdict, so if it differs between the labelled and the skipped, they chose by content. */
+function isSelective(labelled: ScoredPick[], skipped: ScoredPick[]): boolean {
+  if (skipped.length === 0) return false;
+  const passedShare = (picks: ScoredPick[]): number => sumBy(picks, (pick) => Number(pick.judgePassed)) / picks.length;
+  const pooled = passedShare([...labelled, ...skipped]);
+  const error = Math.sqrt(pooled * (1 - pooled) * (1 / labelled.length + 1 / skipped.length));
+  return Math.abs(passedShare(labelled) - passedShare(skipped)) > SELECTIVE_ERRORS * error;
+}
+
+export interface CorrectionResult {
+  /** Null with no drawn label, or if `selective`. */
+  correction: Correction | null;
+  drawn: ScoredPick[];
+  skipped: number;
+  selective: boolean;
+  /** The share of the traffic whose picks had a chance of a label. */
+  reviewedShare: number;
+}
+
+/** Corrects `judged`, the rate of `picks`, with the labels of `sample`: the same picks, or those of another period. */
+export function correctPicks(
+  judged: Rate | null,
+  picks: ScoredPick[],
+  labelling: Labelling,
+  sample = picks,
+): CorrectionResult {
+  const keepReviewed = (some: ScoredPick[]) => some.filter(({ key }) => labelling.chances.has(key));
+  const drawn = listDrawnLabels(sample, labelling);
+  const skipped = sample.filter(({ key }) => labelling.skipped.has(key));
+  const share = sumWeights(keepReviewed(picks)) / sumWeights(picks) || 0;
+  const result = { correction: null, drawn, skipped: skipped.length, selective: false, reviewedShare: share };
+  if (!judged || drawn.length === 0) return result;
+  if (isSelective(drawn, skipped)) return { ...result, selective: true };
+  const passedShare = (some: ScoredPick[]) => sumWeights(some.filter((pick) => pick.judgePassed)) / sumWeights(some);
+  // One version's rate is not quite its picks' weighted mean, so only the gap between the two means is taken from them.
+  const rate = judged.estimate + passedShare(keepReviewed(sample)) - passedShare(picks);
+  return { ...result, correction: correctRate(judged, drawn, { rate, share }) };
+}

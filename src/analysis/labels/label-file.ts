@@ -1,0 +1,122 @@
+// Reads a file of labels: CSV as any spreadsheet saves it, JSON lines, or a JSON array.
+import { CsvError, parse } from "csv-parse/sync";
+import type { Label } from "../../model/labels.ts";
+import { parseJson } from "../../traces/span.ts";
+import { isRecord } from "../../util/collections.ts";
+import { asText, shorten } from "../../util/text.ts";
+
+export interface LabelRow {
+  /** Such as "Row 7", counted as a spreadsheet or an editor does. */
+  place: string;
+  traceId: string;
+  evaluator: string;
+  /** These three are empty or absent where the file leaves them blank. */
+  agent: string;
+  note: string;
+  label?: Label["label"];
+}
+
+export interface LabelFile {
+  rows: LabelRow[];
+  problems: string[];
+}
+
+const DELIMITERS = [",", ";", "\t", "|"];
+const MAX_LINES_BEFORE_HEADER = 50;
+const REQUIRED = ["traceId", "evaluator", "label"] as const;
+const COLUMNS = [...REQUIRED, "agent", "note"] as const;
+type Cells = Partial<Record<(typeof COLUMNS)[number], unknown>>;
+
+/** A spreadsheet saves TRUE and FALSE in its own language, and may give 1 and 0 decimals. */
+const PASS = /^(pass(ed)?|y(es)?|true|wahr|vrai|verdadero|1([.,]0+)?)$/i;
+const FAIL = /^(fail(ed)?|no?|false|falsch|faux|falso|0([.,]0+)?)$/i;
+
+export const quote = (text: string): string => JSON.stringify(shorten(text, 80));
+
+function findColumn(name: string): keyof Cells | undefined {
+  const bare = name.toLowerCase().replace(/[\s"'_-]/g, "");
+  return COLUMNS.find((column) => column.toLowerCase() === bare);
+}
+
+/** A leading apostrophe marks text for a spreadsheet, and `="…"` does the same. */
+const readCell = (value: unknown): string =>
+  asText(value ?? "")
+    .trim()
+    .replace(/^'|^="(.*)"$/s, "$1");
+
+function addRow(file: LabelFile, place: string, named: [string, unknown][]): void {
+  const cells: Cells = Object.fromEntries(named.map(([name, value]) => [findColumn(name) ?? "", value]));
+  const [traceId = "", evaluator = "", given = "", agent = "", note = ""] = COLUMNS.map((one) => readCell(cells[one]));
+  const label = PASS.test(given) ? "pass" : FAIL.test(given) ? "fail" : undefined;
+  const problem = [
+    given && !label && `the label ${quote(given)} is neither pass nor fail. Leave it blank to skip a pick`,
+    given && !traceId && "it has a label but no traceId",
+    given && !evaluator && "it has a label but no evaluator",
+    label && note.includes("\uFFFD") && "its note is not UTF-8 text. Save the file as UTF-8 (in Excel, as CSV UTF-8)",
+  ].find(Boolean);
+  if (problem) file.problems.push(`${place}: ${problem}.`);
+  else if (traceId) file.rows.push({ place, traceId, evaluator, agent, note, label });
+}
+
+function readJson(text: string, file: LabelFile): void {
+  const whole = parseJson(text);
+  const entries = Array.isArray(whole)
+    ? whole.map((value: unknown, index) => ({ place: `Entry ${index + 1}`, value }))
+    : text
+        .split(/\r\n?|\n/)
+        .flatMap((line, index) => (line.trim() ? [{ place: `Line ${index + 1}`, value: parseJson(line.trim()) }] : []));
+  const hasLabels = entries.some(
+    ({ value }) => isRecord(value) && Object.keys(value).map(findColumn).includes("label"),
+  );
+  for (const { place, value } of entries) {
+    if (hasLabels && isRecord(value)) addRow(file, place, Object.entries(value));
+    else file.problems.push(`${place}: it is not a JSON object with ${REQUIRED.join(", ")}.`);
+  }
+}
+
+const isHeader = (cells: string[]): boolean => REQUIRED.every((column) => cells.map(findColumn).includes(column));
+
+function readCsv(text: string, file: LabelFile): void {
+  const lines = text.split(/(?<=\n|\r(?!\n))/, MAX_LINES_BEFORE_HEADER);
+  const findDelimiter = (line: string) => DELIMITERS.find((delimiter) => isHeader(line.split(delimiter, 1000)));
+  const above = lines.findIndex(findDelimiter);
+  if (above < 0) {
+    file.problems.push(`No row names the columns ${REQUIRED.join(", ")}. The file must be UTF-8 CSV or JSON lines.`);
+    return;
+  }
+  let header: string[] = [];
+  let row = above;
+  try {
+    parse(text.slice(lines.slice(0, above).join("").length), {
+      delimiter: findDelimiter(lines[above]!),
+      record_delimiter: ["\r\n", "\n", "\r"],
+      relax_column_count: true,
+      relax_quotes: true,
+      ltrim: true,
+      on_record(cells: string[]) {
+        const place = `Row ${++row}`;
+        // Files that were joined each bring their header.
+        if (header.length === 0 || isHeader(cells)) {
+          header = cells;
+          const twice = COLUMNS.find((column) => cells.filter((name) => findColumn(name) === column).length > 1);
+          if (twice) file.problems.push(`${place}: two columns are named ${twice}. Keep one.`);
+        } else
+          addRow(
+            file,
+            place,
+            [...header.entries()].map(([index, name]) => [name, cells[index]]),
+          );
+        return null;
+      },
+    });
+  } catch (error) {
+    if (!(error instanceof CsvError)) throw error;
+    file.problems.push(`Row ${row + 1}: it is cut short, or a quotation mark in it is never closed.`);
+  }
+}
+
+export function parseLabelFile(text: string): LabelFile {
+  const file: LabelFile = { rows: [], problems: [] };
+  (/^\s*[{[]/.test(text) ? readJson : readCsv)(text.replace(/^\uFEFF/, ""), file);
+  return file;
+}

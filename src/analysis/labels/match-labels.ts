@@ -1,0 +1,113 @@
+// Finds the pick that each row of a file of labels means, and whether the row answers a review or is volunteered.
+import type { Label, Review } from "../../model/labels.ts";
+import { readRuns, reviewFiles } from "../../results/repository.ts";
+import type { Store } from "../../storage/store.ts";
+import { groupBy } from "../../util/collections.ts";
+import { suggestion } from "../../util/suggest.ts";
+import { CONCURRENT_READS, readJudgedRuns, resolveAgents } from "./judged-runs.ts";
+import { type LabelRow, quote } from "./label-file.ts";
+
+/** One evaluator's verdict on one agent's pick, which a label can be about. */
+interface Target {
+  agent: string;
+  traceId: string;
+  evaluator: string;
+  review?: Review;
+}
+
+/** Targets by their `normalizeId`. */
+type Targets = Map<string, Target[]>;
+
+/** Ids are hexadecimal, so case means nothing, and a spreadsheet drops the leading zeros of one that is all digits. */
+const normalizeId = (id: string): string => id.toLowerCase().replace(/^0+/, "");
+
+const findTargets = (targets: Targets, row: LabelRow): Target[] =>
+  (targets.get(normalizeId(row.traceId)) ?? []).filter(({ agent }) => !row.agent || agent === row.agent);
+
+const matchRow = (targets: Targets, row: LabelRow): Target[] =>
+  findTargets(targets, row).filter(({ evaluator }) => evaluator.toLowerCase() === row.evaluator.toLowerCase());
+
+const indexTargets = (targets: Target[]): Targets => groupBy(targets, ({ traceId }) => normalizeId(traceId));
+
+async function readDrawnTargets(results: Store): Promise<Targets> {
+  const targets = (await reviewFiles.readAll(results)).flatMap(({ agent, reviews }) =>
+    reviews.flatMap((review) =>
+      review.picks.map((traceId) => ({ agent, traceId, evaluator: review.evaluator, review })),
+    ),
+  );
+  return indexTargets(targets);
+}
+
+/** Reads each agent's runs, the newest first, until all of its rows are found. */
+async function searchRuns(results: Store, rows: LabelRow[]): Promise<Targets> {
+  const found = new Map<string, Target>();
+  for (const agent of rows.length > 0 ? await resolveAgents(results, undefined) : []) {
+    const own = rows.filter((row) => !row.agent || row.agent === agent);
+    const ids = new Set(own.map(({ traceId }) => normalizeId(traceId)));
+    const missing = new Set(own.map(({ traceId, evaluator }) => `${normalizeId(traceId)} ${evaluator}`));
+    const summaries = own.length > 0 ? await readRuns(results, agent, {}) : [];
+    while (missing.size > 0 && summaries.length > 0) {
+      const runs = await readJudgedRuns(results, summaries.splice(-CONCURRENT_READS));
+      for (const { key, outcomes } of runs.flatMap(({ picks }) => picks)) {
+        for (const evaluator of ids.has(normalizeId(key)) ? Object.keys(outcomes) : []) {
+          missing.delete(`${normalizeId(key)} ${evaluator}`);
+          found.set(JSON.stringify([agent, key, evaluator]), { agent, traceId: key, evaluator });
+        }
+      }
+    }
+  }
+  return indexTargets([...found.values()]);
+}
+
+function explainMismatch(row: LabelRow, matches: Target[], ofTrace: Target[]): string {
+  if (matches.length > 1) {
+    const agents = matches.map(({ agent }) => agent).join(" and ");
+    return `the trace ${quote(row.traceId)} is a pick of ${agents}. Name one with --agent, or in a column "agent".`;
+  }
+  const known = [...new Set(ofTrace.map(({ evaluator }) => evaluator))];
+  if (known.length > 0) {
+    const hint = `${suggestion(row.evaluator, known)} Its evaluators: ${known.join(", ")}.`;
+    return `the evaluator ${quote(row.evaluator)} did not judge this trace.${hint}`;
+  }
+  const hint = /^\d[.,]?\d*e\+\d+$/i.test(row.traceId)
+    ? " A spreadsheet has rounded it as a number: import that column as text."
+    : "";
+  return `the trace ${quote(row.traceId)} is not a judged pick${row.agent && ` of ${quote(row.agent)}`}.${hint}`;
+}
+
+export type MatchedLabel = Omit<Label, "at"> & { agent: string };
+
+export async function matchLabels(
+  results: Store,
+  rows: LabelRow[],
+): Promise<{ labels: MatchedLabel[]; problems: string[] }> {
+  const drawn = await readDrawnTargets(results);
+  const undrawn = rows.filter((row) => row.label && matchRow(drawn, row).length === 0);
+  const others = await searchRuns(results, undrawn);
+  // A list of someone's own choosing can hold drawn picks by chance, and counting those would bias the rate. So a file
+  // that has other picks too answers a review only if it lists all of that review, labelled or not.
+  const listed = groupBy(new Set(rows.flatMap((row) => matchRow(drawn, row))), ({ review }) => review);
+  const isAnswered = (review: Review): boolean =>
+    undrawn.length === 0 || listed.get(review)?.length === review.picks.length;
+
+  const labels = new Map<Target, { place: string; label: MatchedLabel }>();
+  const problems: string[] = [];
+  for (const row of rows) {
+    if (!row.label) continue;
+    const inReviews = matchRow(drawn, row);
+    const matches = inReviews.length > 0 ? inReviews : matchRow(others, row);
+    if (matches.length !== 1) {
+      problems.push(`${row.place}: ${explainMismatch(row, matches, findTargets(others, row))}`);
+      continue;
+    }
+    const target = matches[0]!;
+    const earlier = labels.get(target);
+    if (earlier && earlier.label.label !== row.label) {
+      problems.push(`${row.place}: ${earlier.place.toLowerCase()} gives the same trace the opposite label. Keep one.`);
+    }
+    const { review, ...address } = target;
+    const label = { ...address, label: row.label, drawn: review !== undefined && isAnswered(review), note: row.note };
+    labels.set(target, earlier ?? { place: row.place, label });
+  }
+  return { labels: [...labels.values()].map(({ label }) => label), problems };
+}

@@ -1,0 +1,105 @@
+// Draws judged picks for people to label, records the draw, and writes the picks as CSV or JSON lines.
+import pLimit from "p-limit";
+import type { Label, Review } from "../../model/labels.ts";
+import type { Item, Summary } from "../../model/results.ts";
+import { itemKey } from "../../results/items.ts";
+import { addReview, readLabels, readReviews } from "../../results/labels.ts";
+import { streamItems, summaryWindow } from "../../results/repository.ts";
+import { drawByPriority } from "../../sampling/priority.ts";
+import { shuffled } from "../../sampling/random.ts";
+import type { Store } from "../../storage/store.ts";
+import { isoTime } from "../../util/time.ts";
+import { csvRow, formatTranscript, toInteraction } from "../export/formats.ts";
+import { buildFrame, CONCURRENT_READS, type JudgedRun, readJudgedRuns, selectRuns } from "./judged-runs.ts";
+
+/** A pick as a reviewer sees it: with no verdict, check or version, which could sway the label. */
+export interface ReviewPick extends Pick<Item, "userText" | "answer"> {
+  traceId: string;
+  messages: NonNullable<Item["messages"]>;
+}
+
+export interface ReviewDraw {
+  /** In random order, so that the first part of a file is as good a sample as the whole. */
+  picks: ReviewPick[];
+  /** How many of them no earlier review drew. The others were drawn before, and still have no label. */
+  drawn: number;
+  /** How many judged picks of the range no review has drawn yet. */
+  remaining: number;
+}
+
+export interface ReviewRequest {
+  agent: string;
+  evaluator: string;
+  count: number;
+  /** Draw nothing, and take only the picks that earlier reviews left without a label. */
+  pending?: boolean;
+}
+
+const listDrawn = (reviews: Review[], evaluator: string): string[] =>
+  reviews.flatMap((review) => (review.evaluator === evaluator ? review.picks : []));
+
+export const findAnswered = (labels: Label[], evaluator: string): Set<string> =>
+  new Set(labels.flatMap((label) => (label.drawn && label.evaluator === evaluator ? [label.traceId] : [])));
+
+async function readConversations(results: Store, runs: JudgedRun[], keys: string[]): Promise<ReviewPick[]> {
+  const wanted = new Set(keys);
+  const found = new Map<string, ReviewPick>();
+  const holders = runs.filter(({ picks }) => picks.some(({ key }) => wanted.has(key)));
+  await pLimit(CONCURRENT_READS).map(holders, async ({ summary }) => {
+    for await (const item of streamItems(results, summary)) {
+      const traceId = itemKey(item);
+      if (!wanted.has(traceId)) continue;
+      const { query, response, userText, answer } = toInteraction({ summary, item });
+      found.set(traceId, { traceId, userText, answer, messages: [...query, ...response] });
+    }
+  });
+  return keys.flatMap((key) => found.get(key) ?? []);
+}
+
+/** At least one of the summaries must have the evaluator's verdicts. */
+export async function drawReview(
+  results: Store,
+  summaries: Summary[],
+  { agent, evaluator, count, pending }: ReviewRequest,
+  now: number,
+): Promise<ReviewDraw> {
+  const runs = await readJudgedRuns(results, selectRuns(summaries, evaluator));
+  const frame = buildFrame(runs, evaluator);
+  const starts = runs.map(({ summary }) => summaryWindow(summary).from).sort((a, b) => a - b);
+  const draw = (earlier: Review[], seed: string): Review => ({
+    evaluator,
+    at: isoTime(now),
+    runs: runs.map(({ summary }) => summary.run),
+    from: isoTime(starts[0]!),
+    to: isoTime(starts.at(-1)! + 1),
+    ...drawByPriority(frame, new Set(listDrawn(earlier, evaluator)), pending ? 0 : count, seed),
+  });
+  const fresh = new Set((await addReview(results, agent, draw, now)).picks);
+
+  const drawn = listDrawn(await readReviews(results, agent), evaluator).filter((key) => frame.has(key));
+  const answered = findAnswered(await readLabels(results, agent), evaluator);
+  const unanswered = drawn.filter((key) => !answered.has(key) && !fresh.has(key));
+  const keys = [...fresh, ...shuffled(unanswered, `pending ${now}`)].slice(0, count);
+  return {
+    picks: await readConversations(results, runs, shuffled(keys, `order ${now}`)),
+    drawn: fresh.size,
+    remaining: frame.size - drawn.length,
+  };
+}
+
+const COLUMNS = ["traceId", "evaluator", "label", "note", "agent", "userText", "answer", "conversation"] as const;
+
+/** The lines of a file to fill in, each with its ending. */
+export function* formatReview(
+  format: "csv" | "jsonl",
+  { agent, evaluator }: Pick<ReviewRequest, "agent" | "evaluator">,
+  picks: ReviewPick[],
+): Generator<string> {
+  // The byte order mark makes Excel read UTF-8.
+  if (format === "csv") yield `\uFEFF${csvRow([...COLUMNS])}`;
+  for (const { traceId, userText, answer, messages } of picks) {
+    const conversation = formatTranscript(messages);
+    const row = { traceId, evaluator, label: "", note: "", agent, userText, answer, conversation };
+    yield format === "csv" ? csvRow(COLUMNS.map((column) => row[column])) : `${JSON.stringify(row)}\n`;
+  }
+}

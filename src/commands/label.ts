@@ -1,0 +1,69 @@
+import { readFile } from "node:fs/promises";
+import * as z from "zod";
+import { resolveAgents } from "../analysis/labels/judged-runs.ts";
+import { type LabelFile, parseLabelFile } from "../analysis/labels/label-file.ts";
+import { matchLabels } from "../analysis/labels/match-labels.ts";
+import { type LabelCounts, readLabels, storeLabels } from "../results/labels.ts";
+import { groupBy } from "../util/collections.ts";
+import { errorMessage, UsageError } from "../util/errors.ts";
+import type { Context } from "./context.ts";
+import { parseOptions, text } from "./options.ts";
+
+const PROBLEMS_SHOWN = 20;
+
+const labelOptions = z.object({
+  /** A filled-in review, or any CSV or JSON lines with `traceId`, `evaluator` and `label`. */
+  file: text,
+  /** The agent of the rows that name none. */
+  agent: text.optional(),
+});
+export type LabelOptions = z.input<typeof labelOptions>;
+
+export interface LabelResult extends LabelCounts {
+  /** Rows with no label, which are skipped. */
+  blank: number;
+  /** Labels that answer no review, and so stay out of the corrected rate. */
+  volunteered: number;
+}
+
+export async function readLabelFile(path: string): Promise<LabelFile> {
+  const content = await readFile(path, "utf8").catch((cause: unknown) => {
+    throw new UsageError(`Cannot read ${path}: ${errorMessage(cause)}`, { cause });
+  });
+  return parseLabelFile(content);
+}
+
+/** Stores the labels in a file: all of them, or none if any row is wrong. */
+export async function label(context: Context, given: LabelOptions): Promise<LabelResult> {
+  const { file, agent } = parseOptions(labelOptions, given);
+  if (/\.html$/i.test(file))
+    throw new UsageError(`${file} is the page. Press "Save labels" in it, and name that file.`);
+  const { results } = context.stores();
+  if (agent !== undefined) await resolveAgents(results, [agent]);
+  const { rows, problems: unreadable } = await readLabelFile(file);
+  context.progress("Finding the picks");
+  const withAgents = rows.map((row) => ({ ...row, agent: row.agent || (agent ?? "") }));
+  const { labels, problems: unknown } = await matchLabels(results, withAgents);
+  const problems = [...unreadable, ...unknown];
+  if (problems.length > 0) {
+    const more = problems.length > PROBLEMS_SHOWN ? [`And ${problems.length - PROBLEMS_SHOWN} more.`] : [];
+    throw new UsageError(
+      [`Nothing was stored from ${file}.`, ...problems.slice(0, PROBLEMS_SHOWN), ...more].join("\n"),
+    );
+  }
+
+  const byAgent = groupBy(labels, (one) => one.agent);
+  // Each agent's labels are one write, so a damaged document must be found before the first.
+  for (const name of byAgent.keys()) await readLabels(results, name);
+  const counts: LabelCounts = { added: 0, changed: 0, unchanged: 0 };
+  for (const [name, own] of byAgent) {
+    const withoutAgent = own.map(({ agent: _agent, ...rest }) => rest);
+    const stored = await storeLabels(results, name, withoutAgent, context.now());
+    for (const key of ["added", "changed", "unchanged"] as const) counts[key] += stored[key];
+  }
+  return {
+    ...counts,
+    blank: rows.filter((row) => !row.label).length,
+    volunteered: labels.filter(({ drawn }) => !drawn).length,
+  };
+}

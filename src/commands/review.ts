@@ -1,0 +1,87 @@
+import { access } from "node:fs/promises";
+import { dirname, extname, resolve } from "node:path";
+import * as z from "zod";
+import { listScoredEvaluators, readPeriod, requireEvaluator, resolveAgents } from "../analysis/labels/judged-runs.ts";
+import { drawReview, formatReview, type ReviewDraw } from "../analysis/labels/review.ts";
+import { renderReviewPage } from "../report/review-page.ts";
+import { labelFiles } from "../results/repository.ts";
+import type { Store } from "../storage/store.ts";
+import { UsageError } from "../util/errors.ts";
+import type { Context } from "./context.ts";
+import { readLabelFile } from "./label.ts";
+import { checkPeriod, flag, parseOptions, periodOptions, text } from "./options.ts";
+import { saveFile } from "./save.ts";
+
+const MAX_COUNT = 10_000;
+const COUNT = { error: `a whole number from 1 to ${MAX_COUNT}` };
+const FORMATS: Record<string, "csv" | "jsonl" | "html"> = {
+  ".csv": "csv",
+  ".jsonl": "jsonl",
+  ".ndjson": "jsonl",
+  ".html": "html",
+};
+const findFormat = (file: string) => FORMATS[extname(file).toLowerCase()];
+const FILE = { error: "a file whose name ends in .csv, .jsonl or .html" };
+
+const reviewOptions = z.object({
+  ...periodOptions,
+  /** These two can be left out where there is only one. */
+  agent: text.optional(),
+  evaluator: text.optional(),
+  /** How many picks to write. */
+  count: z.int(COUNT).min(1, COUNT).max(MAX_COUNT, COUNT).default(100),
+  /** Write the picks to this file, in the form that its extension names. */
+  file: z.string(FILE).refine(findFormat, FILE),
+  /** Draw nothing, and write the picks that earlier reviews left without a label. */
+  pending: flag,
+});
+export type ReviewOptions = z.input<typeof reviewOptions>;
+
+export interface ReviewResult extends ReviewDraw {
+  agent: string;
+  evaluator: string;
+  path: string;
+}
+
+function chooseOnly(option: string, known: string[]): string {
+  if (known.length === 1) return known[0]!;
+  if (known.length === 0) throw new UsageError("There are no judged picks in this range.");
+  throw new UsageError(`${option} is not set; it must be one of ${known.join(", ")}.`);
+}
+
+/** Runs before the draw is recorded, so that a mistaken path costs neither picks nor someone's work. */
+async function checkDestination(results: Store, file: string): Promise<void> {
+  await access(dirname(file)).catch((cause: unknown) => {
+    throw new UsageError(`Could not write ${file}: its folder does not exist.`, { cause });
+  });
+  const rows = (await readLabelFile(file).catch(() => undefined))?.rows.filter(({ label }) => label) ?? [];
+  if (rows.length === 0) return;
+  const stored = (await labelFiles.readAll(results)).flatMap(({ labels }) => labels);
+  const known = new Set(stored.map(({ traceId, evaluator, label }) => `${traceId} ${evaluator} ${label}`));
+  if (rows.every(({ traceId, evaluator, label }) => known.has(`${traceId} ${evaluator} ${label}`))) return;
+  throw new UsageError(
+    `${file} holds labels that are not stored. Run \`spotcheck label\` on it, or name another file.`,
+  );
+}
+
+/** Draws judged picks by a known chance, and writes them for people to label. */
+export async function review(context: Context, given: ReviewOptions): Promise<ReviewResult> {
+  const options = parseOptions(reviewOptions, given);
+  checkPeriod(options);
+  const { results } = context.stores();
+  await checkDestination(results, options.file);
+  context.progress("Reading results");
+  const named = options.agent === undefined ? undefined : [options.agent];
+  const agent = chooseOnly("--agent", await resolveAgents(results, named));
+  const summaries = await readPeriod(results, agent, options);
+  const evaluators = listScoredEvaluators(summaries);
+  const evaluator = options.evaluator ?? chooseOnly("--evaluator", evaluators);
+  requireEvaluator(evaluator, evaluators);
+
+  const subject = { agent, evaluator };
+  const draw = await drawReview(results, summaries, { ...options, ...subject }, context.now());
+  const format = findFormat(options.file)!;
+  const lines = format === "html" ? [renderReviewPage(subject, draw.picks)] : formatReview(format, subject, draw.picks);
+  await saveFile(options.file, lines);
+  return { ...subject, path: resolve(options.file), ...draw };
+}

@@ -1,0 +1,13 @@
+export interface Step {
+  kind: "system" | "user" | "assistant" | "call" | "result";
+  text: string;
+}
+
+/** All that the page to label in holds. */
+export interface ReviewPage {
+  /** Names this set of picks, in the browser's storage and in the saved file. */
+  id: string;
+  agent: string;
+  evaluator: string;
+  picks: { traceId: string; steps: Step[] }[];
+}

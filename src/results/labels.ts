@@ -1,0 +1,111 @@
+// The append-only store of people's labels, and of the reviews that drew picks for them.
+import type { Label, Review } from "../model/labels.ts";
+import type { Store } from "../storage/store.ts";
+import { compareText } from "../util/collections.ts";
+import { shorten } from "../util/text.ts";
+import { isoTime } from "../util/time.ts";
+import { labelFiles, reviewFiles } from "./repository.ts";
+
+const MAX_NOTE_CHARS = 2000;
+
+export const readLabels = async (results: Store, agent: string): Promise<Label[]> =>
+  (await labelFiles.read(results, agent))?.labels ?? [];
+
+export const readReviews = async (results: Store, agent: string): Promise<Review[]> =>
+  (await reviewFiles.read(results, agent))?.reviews ?? [];
+
+const labelKey = ({ traceId, evaluator }: Pick<Label, "traceId" | "evaluator">): string => `${traceId} ${evaluator}`;
+
+/** The newest label of each trace and evaluator. It is `drawn` if any of their labels answered a review. */
+export function keepNewest(labels: Label[]): Label[] {
+  const newest = new Map<string, Label>();
+  for (const label of labels.toSorted((a, b) => compareText(a.at, b.at))) {
+    newest.set(labelKey(label), { ...label, drawn: label.drawn || newest.get(labelKey(label))?.drawn === true });
+  }
+  return [...newest.values()];
+}
+
+/** `select` gets the stored labels, and runs again if someone else stored some meanwhile. */
+async function appendLabels(results: Store, agent: string, select: (stored: Label[]) => Label[]): Promise<void> {
+  await labelFiles.update(results, agent, (document) => {
+    const stored = document?.labels ?? [];
+    const fresh = select(stored);
+    return fresh.length > 0 ? { ...document, format: 1, agent, labels: [...stored, ...fresh] } : undefined;
+  });
+}
+
+const limitNote = (note: string | undefined): string | undefined => (note ? shorten(note, MAX_NOTE_CHARS) : undefined);
+
+export interface LabelCounts {
+  /** Labels of a trace and evaluator that had none. */
+  added: number;
+  /** Labels that take the place of another, which stays in the store. */
+  changed: number;
+  unchanged: number;
+}
+
+/** Stores, in one write, those of the labels that say something new. They become the newest. */
+export async function storeLabels(
+  results: Store,
+  agent: string,
+  labels: Omit<Label, "at">[],
+  now: number,
+): Promise<LabelCounts> {
+  let counts!: LabelCounts;
+  await appendLabels(results, agent, (stored) => {
+    counts = { added: 0, changed: 0, unchanged: 0 };
+    const current = new Map(keepNewest(stored).map((label) => [labelKey(label), label]));
+    return labels.flatMap((label) => {
+      const [old, note] = [current.get(labelKey(label)), limitNote(label.note)];
+      const same = old?.label === label.label && (old.drawn || !label.drawn) && (!note || note === old.note);
+      counts[same ? "unchanged" : old ? "changed" : "added"]++;
+      // The clock of whoever stored the old label may be ahead of ours.
+      return same ? [] : [{ ...label, note, at: isoTime(Math.max(now, old ? Date.parse(old.at) : 0)) }];
+    });
+  });
+  return counts;
+}
+
+export interface VolunteeredLabel extends Pick<Label, "traceId" | "evaluator" | "label" | "note"> {
+  /** When the person gave it, in Unix milliseconds. */
+  at: number;
+}
+
+/**
+ * Stores labels that people gave elsewhere, such as in the Foundry portal, and returns how many were new. The trace
+ * need not be a pick. A label is recognised by its time, so reading the same ones again stores nothing.
+ */
+export async function storeVolunteeredLabels(
+  results: Store,
+  agent: string,
+  given: VolunteeredLabel[],
+): Promise<number> {
+  const identify = (label: Label): string => `${label.at} ${label.label} ${labelKey(label)}`;
+  let fresh: Label[] = [];
+  await appendLabels(results, agent, (stored) => {
+    const seen = new Set(stored.map(identify));
+    fresh = given
+      .map(({ at, note, ...label }): Label => ({ ...label, at: isoTime(at), drawn: false, note: limitNote(note) }))
+      .filter((label) => seen.size < seen.add(identify(label)).size);
+    return fresh;
+  });
+  return fresh.length;
+}
+
+/**
+ * Stores the review that `draw` makes from the earlier ones, unless it drew nothing. If someone else stores a review
+ * meanwhile, `draw` runs again, so two people never get the same new picks.
+ */
+export async function addReview(
+  results: Store,
+  agent: string,
+  draw: (earlier: Review[], seed: string) => Review,
+  now: number,
+): Promise<Review> {
+  let review!: Review;
+  await reviewFiles.update(results, agent, (document = { format: 1, agent, seed: String(now), reviews: [] }) => {
+    review = draw(document.reviews, document.seed);
+    return review.picks.length > 0 ? { ...document, reviews: [...document.reviews, review] } : undefined;
+  });
+  return review;
+}

@@ -1,0 +1,55 @@
+import { readFileSync } from "node:fs";
+import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { readLabels } from "../../src/results/labels.ts";
+import { CHROMIUM, startBrowser } from "../report/browser.ts";
+import { aRun, FAILED, someItems } from "../support/stored-runs.ts";
+import { cliWithReviews } from "./support.ts";
+
+if (!CHROMIUM) process.stderr.write("Skipped the review page's browser tests: there is no chromium on PATH.\n");
+
+describe.skipIf(!CHROMIUM)("the page to label in", () => {
+  let browser;
+  beforeAll(async () => {
+    browser = await startBrowser();
+  });
+  afterAll(() => browser.close());
+
+  async function openReview(items, options) {
+    const cli = await cliWithReviews([aRun({ items })]);
+    const file = cli.newPath("html");
+    const { json } = await cli.spotcheck("review", "--file", file, "--json");
+    return { ...cli, file, picks: json[0].picks, ...(await browser.openFile(file, options)) };
+  }
+
+  test("labels by keyboard, keeps progress over a reload, and saves the file that label reads", async () => {
+    const { page, problems, picks, file, spotcheck, results } = await openReview(someItems(2, 2));
+    expect(readFileSync(file, "utf8")).not.toContain(FAILED.reason);
+    await page.keyboard.press("p");
+    await page.getByLabel("Note").pressSequentially("far off");
+    for (const key of ["Escape", "f", "n"]) await page.keyboard.press(key);
+    await page.reload();
+    expect(await page.getByRole("status").innerText()).toBe("Pick 4 of 4. 2 labelled.");
+    for (const key of ["p", "ArrowLeft"]) await page.keyboard.press(key);
+    expect(await page.getByRole("button", { name: "Pass" }).getAttribute("aria-pressed")).toBe("true");
+    await page.keyboard.press("c");
+
+    const [download] = await Promise.all([page.waitForEvent("download"), page.keyboard.press("s")]);
+    const { json } = await spotcheck("label", "--file", await download.path(), "--json");
+    expect(json).toMatchObject([{ added: 2, blank: 2, volunteered: 0 }]);
+    expect(await readLabels(results, "support")).toMatchObject([
+      { ...picks[0], label: "pass" },
+      { ...picks[1], label: "fail", note: "far off" },
+    ]);
+    expect(problems).toEqual([]);
+  });
+
+  test("shows users' text as text, and fits a phone", async () => {
+    const answer = `</script><img src=x onerror=alert(1)> ${"long".repeat(200)}`;
+    const { page, problems } = await openReview(someItems(1, 0, { answer }), { viewport: { width: 360, height: 640 } });
+    expect(await page.locator(".assistant p").innerText()).toBe(answer);
+    expect(await page.evaluate(() => document.documentElement.scrollWidth)).toBe(360);
+    await page.getByRole("button", { name: "Fail" }).click();
+    expect(await page.locator("main").innerText()).toContain("Every pick has a label");
+    expect(problems).toEqual([]);
+  });
+});
