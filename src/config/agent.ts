@@ -47,6 +47,12 @@ export const agentSchema = z.object({
   chatModel: z.string().optional(),
   judgeConcurrency: z.number().default(4),
   maxTokensPerDay: z.number().optional(),
+  /** Exceptions that are no crash, besides the built-in ones. */
+  harmlessErrors: z.array(z.string()).optional(),
+  /** Tools whose arguments are the answer, besides the built-in ones. */
+  outputTools: z.array(z.string()).optional(),
+  /** Tools whose result is the answer. */
+  returnDirectTools: z.array(z.string()).optional(),
   storeContent: z.boolean().default(true),
   /** The most rows or ids in one Foundry run. */
   rowsPerRun: z.number().default(100),
@@ -57,6 +63,8 @@ export const agentSchema = z.object({
   floor: z.union([z.number(), z.record(z.string(), z.number())]).optional(),
 });
 export type Agent = z.infer<typeof agentSchema>;
+/** The keys that say how a turn may end well. */
+export type TurnRules = Pick<Agent, "harmlessErrors" | "outputTools" | "returnDirectTools">;
 
 export const DEFAULTS = agentSchema.omit({ name: true, match: true }).parse({});
 
@@ -141,6 +149,9 @@ export const sharedKeysSchema = z
       judge: z.enum(JUDGES, { error: JUDGES.join(", ") }),
       judgeConcurrency: wholeNumber(1, 64),
       maxTokensPerDay: wholeNumber(0, 1_000_000_000_000),
+      harmlessErrors: z.array(text, { error: "a list of exception types" }),
+      outputTools: z.array(text, { error: "a list of tool names" }),
+      returnDirectTools: z.array(text, { error: "a list of tool names" }),
       storeContent: z.boolean({ error: "true or false" }),
       rowsPerRun: wholeNumber(1, 1000),
       runDeadlineHours: number(0.001, 72),

@@ -128,7 +128,14 @@ async function checkAgent(context: CheckContext, agent: Agent, resourceId: strin
   const { name: subject, match } = agent;
   context.progress(`Reading traces of ${subject}`);
   const tried: Interaction[] = [];
-  const request = { match, window, horizonMs: agent.horizonHours * HOUR, maxPool: TRACES_TRIED, earlierReads: [] };
+  const request = {
+    match,
+    rules: agent,
+    window,
+    horizonMs: agent.horizonHours * HOUR,
+    maxPool: TRACES_TRIED,
+    earlierReads: [],
+  };
   const source = logsSource(logsOptions(context, resourceId));
   const scan = await source.scan(request, (one) => tried.push(one)).catch(asFailure);
   if (scan instanceof Error) {

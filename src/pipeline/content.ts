@@ -42,6 +42,7 @@ export interface WindowRead {
 
 export const traceScope = (agent: Agent, window: Window): TraceScope => ({
   match: agent.match,
+  rules: agent,
   window,
   horizonMs: agent.horizonHours * HOUR,
 });

@@ -1,13 +1,15 @@
 // Assembles one agent's interaction from the spans of a trace. `assemble` is the entry point. It finds the agent's
 // spans (span-tree.ts), reads their messages (formats/), merges them into a turn (conversation.ts) and joins its tool
 // calls.
-import type { AgentMatch } from "../config/agent.ts";
-import type { InlineReason, Interaction, Message, ToolDefinition } from "../model/interaction.ts";
+import type { AgentMatch, TurnRules } from "../config/agent.ts";
+import type { InlineReason, Interaction, Message, Part, ToolDefinition } from "../model/interaction.ts";
 import { findAgentSpans } from "./agent-spans.ts";
 import { type Conversation, getClosingText, getUserText, mergeLevels } from "./conversation.ts";
+import { findEnding } from "./ending.ts";
+import { readError } from "./errors.ts";
 import type { ContentGap } from "./formats/format.ts";
 import { TOOL_DEFINITIONS } from "./formats/gen-ai.ts";
-import { getErrorType, readToolDefinitions } from "./formats/index.ts";
+import { readToolDefinitions } from "./formats/index.ts";
 import { groupIntoMessages, joinText } from "./formats/messages.ts";
 import { AGENT_ID, getAgentIdentity, getAgentName, isAgentSpan } from "./match.ts";
 import { findOwnedSpans, type OwnedSpans } from "./span-tree.ts";
@@ -69,12 +71,9 @@ function findOwnedOrWrappedSpans(agentSpans: Set<Span>, trace: Span[]): OwnedSpa
 }
 
 /** Of several definitions of one tool, the first that has parameters wins. */
-function mergeToolDefinitions(spans: Span[]): ToolDefinition[] {
+function mergeToolDefinitions(all: ToolDefinition[][]): ToolDefinition[] {
   const lists = new Set<ToolDefinition[]>();
-  for (const span of spans) {
-    const list = readToolDefinitions(span);
-    if (list.length > 0) lists.add(list);
-  }
+  for (const list of all) if (list.length > 0) lists.add(list);
   if (lists.size <= 1) return lists.values().next().value ?? [];
   const byName = new Map<string, ToolDefinition>();
   for (const tool of [...lists].flat()) if (!byName.get(tool.name)?.parameters) byName.set(tool.name, tool);
@@ -90,26 +89,20 @@ function findDamage(gap: ContentGap | undefined, activity: ToolActivity): Intera
  * Builds an agent's interaction from the spans of one trace, which may be unordered, repeated or incomplete. Returns
  * undefined if the agent has no span there.
  */
-export function assemble(spans: Span[], match: AgentMatch): Interaction | undefined {
+export function assemble(spans: Span[], match: AgentMatch, rules: TurnRules = {}): Interaction | undefined {
   const { trace: distinct, agents, promoted } = findAgentSpans(spans, match);
   const first = agents[0];
   if (!first) return undefined;
   const tooManySpans = distinct.length > MAX_SPANS_PER_TRACE;
   const trace = tooManySpans ? [first] : distinct;
 
-  const agentSpans = new Set(agents);
-  const owned = findOwnedOrWrappedSpans(agentSpans, trace);
-  const conversation = mergeLevels(owned.levels);
-  const toolDefinitions = mergeToolDefinitions(owned.spans);
-  const activity = joinToolCalls(conversation, owned.tools, toolDefinitions);
+  const turn = readTurn(new Set(agents), trace, rules);
+  const { owned, conversation, activity, toolDefinitions, steps, answer, gap } = turn;
 
-  const { query, gap } = conversation;
-  const response = groupIntoMessages(activity.steps, "assistant");
-  const answer = joinText(getClosingText(activity.steps));
+  const { query } = conversation;
+  const response = groupIntoMessages(steps, "assistant");
   const agentId = findFirstId(agents, ID);
   const tooLarge = tooManySpans || isTooLarge([query, response, toolDefinitions], distinct);
-  // With an answer, only the last outermost span counts: the user never saw an error that a retry recovered from.
-  const decidingSpans = answer ? owned.outermost.slice(-1) : owned.spans.filter(isAgentSpan);
   return {
     traceId: first.traceId,
     spanIds: agents.map(({ spanId }) => spanId),
@@ -129,22 +122,57 @@ export function assemble(spans: Span[], match: AgentMatch): Interaction | undefi
     answer,
     toolCalls: activity.calls,
     toolDefinitions,
-    failed: decidingSpans.some(getErrorType),
+    failed: turn.failed,
     damage: tooLarge ? "too_large" : findDamage(gap, activity),
     withheld: gap === "pointer" || gap === "redacted" ? gap : undefined,
-    obstacle: promoted
-      ? "content_not_on_agent_span"
-      : findInlineReason({ trace, agentSpans, owned, conversation, activity, toolDefinitions }),
+    obstacle: promoted ? "content_not_on_agent_span" : findInlineReason(turn, trace),
   };
 }
 
-interface TurnEvidence {
-  trace: Span[];
+interface AgentTurn {
   agentSpans: Set<Span>;
   owned: OwnedSpans;
   conversation: Conversation;
   activity: ToolActivity;
   toolDefinitions: ToolDefinition[];
+  /** The activity's steps, and then the ending of a turn that has no closing text of its own. */
+  steps: Part[];
+  answer: string;
+  gap?: ContentGap;
+  failed: boolean;
+}
+
+const MAX_HANDOFFS = 10;
+
+function readTurn(agentSpans: Set<Span>, trace: Span[], rules: TurnRules, handoffs = 0): AgentTurn {
+  const owned = findOwnedOrWrappedSpans(agentSpans, trace);
+  const conversation = mergeLevels(owned.levels);
+  let toolDefinitions = mergeToolDefinitions(owned.spans.map(readToolDefinitions));
+  if (toolDefinitions.length === 0) toolDefinitions = mergeToolDefinitions(owned.tools.map(readToolDefinitions));
+  const activity = joinToolCalls(conversation, owned.tools, toolDefinitions, rules.harmlessErrors);
+  let { gap } = conversation;
+  let { steps } = activity;
+  const ownAnswer = joinText(getClosingText(steps));
+  const ending = ownAnswer || gap ? undefined : findEnding({ owned, conversation, activity }, trace, rules);
+  // If the turn ended well, only its last attempt counts: the user never saw an error that a retry recovered from.
+  const last = owned.outermost.slice(-1);
+  const decidingSpans = ownAnswer
+    ? last
+    : owned.spans.filter((span) => isAgentSpan(span) && (!ending || span.startedAt >= (last[0]?.startedAt ?? 0)));
+  const failed = decidingSpans.some((span) => readError(span, rules.harmlessErrors).failure);
+
+  if (Array.isArray(ending)) steps = steps.concat(ending);
+  else if (ending && handoffs < MAX_HANDOFFS) {
+    // The user's answer came from the receiver. If that crashed or gave none, the router has none either.
+    const receiver = readTurn(new Set([ending]), trace, rules, handoffs + 1);
+    if (!receiver.failed) {
+      steps = steps.concat(receiver.steps);
+      toolDefinitions = mergeToolDefinitions([toolDefinitions, receiver.toolDefinitions]);
+      if (!receiver.answer) gap = receiver.gap ?? (receiver.conversation.sources.length > 0 ? undefined : "redacted");
+    }
+  }
+  const answer = ownAnswer || joinText(getClosingText(steps));
+  return { agentSpans, owned, conversation, activity, toolDefinitions, steps, answer, gap, failed };
 }
 
 const isFromEarlierTurn = ({ role }: Message): boolean => role === "assistant" || role === "tool";
@@ -154,8 +182,8 @@ const isFromEarlierTurn = ({ role }: Message): boolean => role === "assistant" |
  * trace and nothing else, accepts only the `parts` form, and treats assistant and tool messages in the input as
  * response.
  */
-function findInlineReason(evidence: TurnEvidence): InlineReason | undefined {
-  const { trace, agentSpans, owned, conversation, activity, toolDefinitions } = evidence;
+function findInlineReason(turn: AgentTurn, trace: Span[]): InlineReason | undefined {
+  const { agentSpans, owned, conversation, activity, toolDefinitions, steps } = turn;
   const [outer, inner] = owned.levels;
   const exchanges = (inner.length > 0 ? outer.concat(inner) : outer).filter(({ span }) => agentSpans.has(span));
   const definedElsewhere =
@@ -165,7 +193,8 @@ function findInlineReason(evidence: TurnEvidence): InlineReason | undefined {
   if (
     exchanges.length < agentSpans.size ||
     exchanges.some(({ input, output, nonStandard }) => nonStandard || input.gap || output.gap) ||
-    conversation.sources.some((turn) => turn.exchanges.some(({ span }) => !agentSpans.has(span))) ||
+    conversation.sources.some((source) => source.exchanges.some(({ span }) => !agentSpans.has(span))) ||
+    steps !== activity.steps ||
     activity.addedFromSpans ||
     definedElsewhere
   ) {

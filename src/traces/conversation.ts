@@ -3,7 +3,7 @@
 import type { Message, Part } from "../model/interaction.ts";
 import { type Content, type ContentGap, GAPS } from "./formats/format.ts";
 import type { Exchange } from "./formats/index.ts";
-import { joinText } from "./formats/messages.ts";
+import { isText, joinText } from "./formats/messages.ts";
 
 /** The last request in one level's exchanges, and what the agent did about it. */
 export interface Turn {
@@ -36,6 +36,14 @@ export const getUserText = (query: Message[]): string => joinText(query.findLast
 export const getClosingText = (steps: Part[]): Part[] =>
   steps.slice(steps.findLastIndex(({ type }) => type !== "text") + 1);
 
+/** LangChain's Azure tracer gives every assistant text of the thread as the output. Counts those that the input has. */
+function countRepeatedAnswers(input: Message[], output: Message[]): number {
+  if (output.length < 2 || !output.every(({ role, parts }) => role === "assistant" && parts.every(isText))) return 0;
+  const said = input.flatMap(({ role, parts }) => (role === "assistant" && joinText(parts)) || []);
+  const firstNew = output.findIndex(({ parts }, i) => joinText(parts) !== said[i]);
+  return firstNew < 0 ? output.length : firstNew;
+}
+
 function splitExchange({ input, output }: Exchange): { query: Message[]; replayed: Part[]; produced: Part[] } {
   // A graph's output may be its whole state, the request included.
   const echoed = output.messages.findLastIndex(isUser) + 1;
@@ -44,7 +52,7 @@ function splitExchange({ input, output }: Exchange): { query: Message[]; replaye
   return {
     query: end > 0 ? history.filter((message, i) => i < end || isSystem(message)) : [],
     replayed: listSteps(history, end),
-    produced: listSteps(output.messages, echoed),
+    produced: listSteps(output.messages, echoed || countRepeatedAnswers(input.messages, output.messages)),
   };
 }
 
@@ -104,7 +112,8 @@ export function findLastTurn(exchanges: Exchange[]): Turn {
     request = nextRequest;
     turn.exchanges.push(exchange);
     if (turn.query.length === 0) turn.query = query;
-    turn.queryGap ??= exchange.input.gap;
+    // A call that failed gave no answer that could be paired with the wrong request.
+    if (!exchange.span.failed || turn.query.length === 0) turn.queryGap ??= exchange.input.gap;
     turn.answerGap ??= exchange.output.gap;
     if (exchanges.length === 1 && replayed.length === 0) turn.steps = produced;
     else (record ??= createStepRecorder(turn.steps))(replayed, produced);
@@ -122,6 +131,8 @@ export interface Conversation {
   sources: Turn[];
   /** Why some of it is missing at every level. */
   gap?: ContentGap;
+  /** The call for whose approval the turn's last output asks. */
+  pending?: Part;
 }
 
 const worseGap = (a: ContentGap | undefined, b: ContentGap | undefined): ContentGap | undefined =>
@@ -135,7 +146,13 @@ function findTurns(levels: Exchange[][]): Turn[] {
     if (level.length === 0) continue;
     const since = turns[0]?.since ?? -Infinity;
     const current = level.filter(({ span }) => span.startedAt >= since);
-    if (current.length > 0) turns.push(findLastTurn(current));
+    if (current.length === 0) continue;
+    const turn = findLastTurn(current);
+    // Google ADK records a model call twice, and hides the content of the inner copy.
+    const outer = turns.at(-1);
+    const hasOutput = outer && !outer.answerGap && outer.exchanges.at(-1)!.output.messages.length > 0;
+    if (hasOutput && turn.answerGap === "redacted") turn.answerGap = undefined;
+    turns.push(turn);
   }
   return turns;
 }
@@ -165,18 +182,27 @@ function mergeSteps(withAnswer: Turn | undefined, withTools: Turn | undefined): 
   ];
 }
 
+/** An agent span often has only the new message, while its model calls show the turns before it. */
+function addHistory(query: Message[], turns: Turn[]): Message[] {
+  if (turns.length < 2 || query.filter(isUser).length !== 1) return query;
+  const request = getUserText(query);
+  const full = turns.find((turn) => turn.query.filter(isUser).length > 1 && getUserText(turn.query) === request);
+  return full?.query ?? query;
+}
+
 /** Takes the request, the tool calls and the answer, each from the first level that has it complete. */
 export function mergeLevels(levels: Exchange[][]): Conversation {
   const turns = findTurns(levels);
   const withQuery = turns.find(({ query, queryGap }) => query.length > 0 && !queryGap);
   const withAnswer = turns.find(({ steps, answerGap }) => steps.at(-1)?.type === "text" && !answerGap);
   const withTools = turns.find(({ steps }) => steps.some(({ type }) => type === "tool_call"));
-  const query = withQuery?.query ?? [];
+  const query = addHistory(withQuery?.query ?? [], turns);
   const instructions = findInstructions(query, turns);
   return {
     query: instructions.messages.length > 0 ? instructions.messages.concat(query) : query,
     steps: mergeSteps(withAnswer, withTools),
     since: (withQuery ?? turns[0])?.since ?? -Infinity,
+    pending: turns.map(({ exchanges }) => exchanges.at(-1)?.output.pending).find(Boolean),
     sources: turns.filter((turn) => turn === withQuery || turn === withAnswer || turn === withTools),
     gap: turns.reduce(
       (gap, turn) =>

@@ -24,6 +24,10 @@ function mergeCopies(copies: Span[]): Span {
     ...span,
     parentId: pickLongest(copies, ({ parentId }) => parentId ?? "").parentId,
     name: pickLongest(copies, ({ name }) => name).name,
+    exceptions: [...new Set(copies.flatMap(({ exceptions = [] }) => exceptions))].sort(),
+    statusMessage: pickLongest(copies, ({ statusMessage }) => statusMessage ?? "").statusMessage,
+    attributesDropped: copies.some(({ attributesDropped }) => attributesDropped),
+    eventsDropped: copies.some(({ eventsDropped }) => eventsDropped),
     attributes: mergeAttributes(copies.map(({ attributes }) => attributes)),
     events: pickLongest(eventLists, (events) => events.map(serializeEvent).join()),
   };

@@ -20,11 +20,18 @@ export interface Span {
   startedAt: number;
   endedAt: number;
   failed: boolean;
+  /** The types of the exceptions that were recorded on the span. */
+  exceptions?: string[];
+  /** Azure Monitor's exporters drop it. */
+  statusMessage?: string;
   /** How many spans this one stands for after telemetry sampling. */
   itemCount: number;
   attributes: Attributes;
   /** The JSON that held all the attributes was truncated, so some of them are missing. */
   attributesTruncated?: boolean;
+  /** The SDK dropped some attributes, or some events, because the span had more than its limit. */
+  attributesDropped?: boolean;
+  eventsDropped?: boolean;
   events: SpanEvent[];
   /** The attributes of the resource that emitted it. Rows hold only those that `RESOURCE_COLUMNS` in rows.ts lists. */
   resource?: Attributes;

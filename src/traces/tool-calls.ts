@@ -3,7 +3,8 @@ import type { Part, ToolCall, ToolDefinition } from "../model/interaction.ts";
 import { groupBy, isRecord } from "../util/collections.ts";
 import { type Conversation, getClosingText } from "./conversation.ts";
 import { readToolSpan, type ToolExecution } from "./formats/index.ts";
-import { parseJson, type Span } from "./span.ts";
+import { parseJsonOrPython } from "./formats/python.ts";
+import type { Span } from "./span.ts";
 
 type Call = Extract<Part, { type: "tool_call" }>;
 type GetKey<T> = (value: T) => string | undefined;
@@ -12,11 +13,13 @@ export interface ToolActivity {
   /** The turn's steps, with the calls and results that only tool spans showed. */
   steps: Part[];
   calls: ToolCall[];
-  /** Tool spans showed a call or a result that the messages lack. */
+  /** Tool spans showed a call or a result that the messages lack, or a result there is a placeholder. */
   addedFromSpans: boolean;
   /** A call whose result is not in the messages has a truncated span. */
   truncated: boolean;
   malformed: boolean;
+  /** The harmless exception with which a call that has no result was put off. */
+  stoppedBy?: string;
 }
 
 /** Pairs calls with partners in order, trying each key in turn, because emitters drop, change and reuse ids. */
@@ -39,7 +42,7 @@ function pairCalls<T>(calls: Call[], partners: T[], keys: GetKey<T | Call>[]): M
 function reportsError(result: unknown): boolean {
   if (typeof result === "string" && /^\s*(error\s*:|an error occurred\b)/i.test(result)) return true;
   const value =
-    typeof result === "string" && /^\s*\{/.test(result) && /error/i.test(result) ? parseJson(result) : result;
+    typeof result === "string" && /^\s*\{/.test(result) && /error/i.test(result) ? parseJsonOrPython(result) : result;
   return (
     isRecord(value) && (!!value.error || value.isError === true || value.is_error === true || value.status === "error")
   );
@@ -70,6 +73,7 @@ export function joinToolCalls(
   { steps, since }: Conversation,
   toolSpans: Span[],
   definitions: ToolDefinition[],
+  harmlessErrors?: string[],
 ): ToolActivity {
   if (toolSpans.length === 0 && !steps.some(isCall)) {
     return { steps, calls: [], addedFromSpans: false, truncated: false, malformed: false };
@@ -77,7 +81,7 @@ export function joinToolCalls(
   const executions = toolSpans
     .filter(({ startedAt }) => startedAt >= since)
     .sort((a, b) => a.startedAt - b.startedAt)
-    .map(readToolSpan);
+    .map((span) => readToolSpan(span, harmlessErrors));
   const takesJson = new Set(definitions.filter(({ parameters }) => parameters).map(({ name }) => name));
   const messageCalls = steps.filter(isCall);
   const results = steps.filter((step) => step.type === "tool_result");
@@ -89,9 +93,9 @@ export function joinToolCalls(
   ]);
   const malformed = messageCalls.some((call) => isMalformed(call, executionByCall.get(call), takesJson));
 
-  const paired = new Set(executionByCall.values());
+  const executed = new Set(executionByCall.values());
   const spanOnlyCalls = executions
-    .filter((execution) => !paired.has(execution))
+    .filter((execution) => !executed.has(execution))
     .map((execution) => [toCall(execution), execution] as const);
   for (const [call, execution] of spanOnlyCalls) executionByCall.set(call, execution);
   const answerAt = steps.length - getClosingText(steps).length;
@@ -105,9 +109,12 @@ export function joinToolCalls(
     malformed,
   };
   for (const step of all) {
-    activity.steps.push(step);
+    // A result that is undefined stands for a placeholder.
+    if (step.type === "tool_result" && step.result === undefined) activity.addedFromSpans = true;
+    else activity.steps.push(step);
     if (step.type !== "tool_call") continue;
-    const [messageResult, execution] = [resultByCall.get(step), executionByCall.get(step)];
+    const [paired, execution] = [resultByCall.get(step), executionByCall.get(step)];
+    const messageResult = paired?.result === undefined ? undefined : paired;
     const result = messageResult
       ? messageResult.result
       : (execution?.result ?? (execution?.error && { error: execution.error }));
@@ -116,8 +123,9 @@ export function joinToolCalls(
       activity.steps.push({ type: "tool_result", ...(step.id && { id: step.id }), result });
       activity.addedFromSpans = true;
     }
-    const outcome =
-      execution?.error || reportsError(result) ? "failed" : messageResult || execution ? "succeeded" : "unknown";
+    if (result === undefined) activity.stoppedBy ??= execution?.stoppedBy;
+    const ran = result !== undefined || (execution && !execution.stoppedBy);
+    const outcome = execution?.error || reportsError(result) ? "failed" : ran ? "succeeded" : "unknown";
     activity.calls.push({
       name: step.name,
       arguments: step.arguments,

@@ -45,7 +45,7 @@ function eventRow(span, event) {
     itemCount: 1,
   };
   return event.name === "exception"
-    ? ["exceptions", { ...row, itemType: "exception" }]
+    ? ["exceptions", { ...row, itemType: "exception", type: row.customDimensions["exception.type"], customDimensions: undefined }]
     : ["traces", { ...row, itemType: "trace", message: event.name }];
 }
 

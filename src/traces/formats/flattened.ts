@@ -11,6 +11,8 @@ import {
   readToolDefinition,
 } from "./format.ts";
 
+const MANY_ATTRIBUTES = 100;
+
 type Fields = Iterable<readonly [string, unknown]>;
 
 /** Rebuilds the list that the keys `prefix.0.key`, `prefix.1.key` and so on describe. */
@@ -39,6 +41,15 @@ function toMessage(fields: Record<string, unknown>): Record<string, unknown> {
 function readPrefixed(prefix: string, { attributes }: Span, speaker: "user" | "assistant"): Content | undefined {
   const list = unflatten(prefix, attributes);
   if (list.some((fields) => Object.values(fields).some(looksTruncated))) return missingContent("truncated");
+  // An SDK that is at its limit of attributes drops the oldest, and rows do not say so.
+  if (
+    list.length > 0 &&
+    attributes.size > MANY_ATTRIBUTES &&
+    !attributes.has(`${prefix}.0.role`) &&
+    list.at(-1)!.role
+  ) {
+    return missingContent("truncated");
+  }
   if (list.length > 0) return readContent(list.map(toMessage), speaker);
   const whole = readContent(attributes.get(prefix), speaker);
   return whole?.gap === "pointer" ? readPlainText(speaker, toText(attributes.get(prefix))) : whole;

@@ -1,8 +1,10 @@
 // What a format is, and the helpers with which formats read attributes that may be truncated, redacted or moved.
-import type { Message, ToolDefinition } from "../../model/interaction.ts";
+import type { Message, Part, ToolDefinition } from "../../model/interaction.ts";
 import { isRecord } from "../../util/collections.ts";
-import { isTooDeep, MAX_ATTRIBUTE_CHARS, MAX_NESTING, parseJson, type Span, toArray, toText } from "../span.ts";
-import { isRedacted, readMessages } from "./messages.ts";
+import { isTooDeep, MAX_ATTRIBUTE_CHARS, MAX_NESTING, type Span, toArray, toText } from "../span.ts";
+import { isText, readMessages } from "./messages.ts";
+import { type Findings, isPlaceholder } from "./parts.ts";
+import { parseJsonOrPython } from "./python.ts";
 
 /** The reasons why recorded content cannot be read, worst first. */
 export const GAPS = ["too_large", "truncated", "pointer", "redacted"] as const;
@@ -14,6 +16,8 @@ export interface Content {
   gap?: ContentGap;
   /** The messages are in the convention's `parts` form, the only one that Foundry reads. */
   partsForm?: boolean;
+  /** A call that waits for a person's approval. */
+  pending?: Part;
 }
 
 /** What one format finds on a span. A field is absent if the format finds nothing. */
@@ -40,27 +44,22 @@ export function looksTruncated(value: unknown): boolean {
 export function decodeJson(attribute: unknown): { value: object; gap?: undefined } | { gap: ContentGap } {
   const text = typeof attribute === "string" ? attribute : undefined;
   if (text !== undefined && text.length > MAX_ATTRIBUTE_CHARS) return { gap: "too_large" };
-  let value = text === undefined ? attribute : parseJson(text);
-  if (typeof value === "string") value = parseJson(value);
+  let value = text === undefined ? attribute : parseJsonOrPython(text);
+  const inner = typeof value === "string" ? value : (text ?? "");
+  if (typeof value === "string") value = parseJsonOrPython(value);
   if (typeof value === "object" && value !== null) {
     // Each level takes two characters, so short text cannot be too deep.
     const isShort = text !== undefined && text.length <= 2 * MAX_NESTING;
     return !isShort && isTooDeep(value) ? { gap: "too_large" } : { value };
   }
-  if (isRedacted(text ?? "")) return { gap: "redacted" };
-  return { gap: /^\s*(\[\s*[{"]|\{\s*")/.test(text ?? "") ? "truncated" : "pointer" };
+  if (isPlaceholder(inner)) return { gap: "redacted" };
+  return { gap: /^\s*"?([[(]+\s*[{"']|\{\s*\\?["'])/.test(inner) ? "truncated" : "pointer" };
 }
 
-function isAllRedacted(messages: Message[]): boolean {
-  let blanked = false;
-  for (const { role, parts } of messages) {
-    for (const part of role === "system" ? [] : parts) {
-      if (part.type !== "text") continue;
-      if (!isRedacted(part.text)) return false;
-      blanked = true;
-    }
-  }
-  return blanked;
+/** A scrubber may hide one message and leave the rest, so what counts is the last thing that the speaker says. */
+function isWithheld(messages: Message[], speaker: Message["role"]): boolean {
+  const last = messages.findLast(({ role, parts }) => role === speaker && parts.some(isText));
+  return !!last?.parts.every((part) => !isText(part) || isPlaceholder(part.text));
 }
 
 /** An OpenTelemetry array attribute cannot hold objects, so some emitters list each one as JSON text. */
@@ -69,7 +68,16 @@ export function unwrapJson(item: unknown): unknown {
   return decoded && !decoded.gap ? decoded.value : item;
 }
 
-const isMessage = (value: object): boolean => "role" in value || "parts" in value || "content" in value;
+const MESSAGE_KEYS = ["role", "parts", "content", "message", "kwargs"];
+const ENVELOPE_KEYS = ["messages", "choices", "candidates", "contents", "output", "input"];
+
+/** Lists the messages of a single message, or of an envelope such as a whole request or response. */
+function openEnvelope(value: Record<string, unknown>): unknown[] | undefined {
+  const system = value.system ? [{ role: "system", content: value.system }] : [];
+  const list = value.role ? undefined : ENVELOPE_KEYS.map((key) => value[key]).find(Array.isArray);
+  if (list) return [...system, ...toArray(list)];
+  return MESSAGE_KEYS.some((key) => key in value) ? [value] : undefined;
+}
 
 /** Reads a list of messages, as JSON text or already parsed. Messages with no role get the role `speaker`. */
 export function readContent(attribute: unknown, speaker: Message["role"]): Content | undefined {
@@ -77,12 +85,15 @@ export function readContent(attribute: unknown, speaker: Message["role"]): Conte
   const decoded = decodeJson(attribute);
   if (decoded.gap) return missingContent(decoded.gap);
   const { value } = decoded;
-  if (!Array.isArray(value) && !isMessage(value))
-    return Object.keys(value).length > 0 ? missingContent("pointer") : undefined;
-  const list: unknown[] = !Array.isArray(value) ? [value] : value.every(isRecord) ? value : value.map(unwrapJson);
-  const messages = readMessages(list, speaker);
-  if (isAllRedacted(messages)) return missingContent("redacted");
-  return { messages, partsForm: list.every((item) => isRecord(item) && Array.isArray(item.parts)) };
+  const items = isRecord(value) ? openEnvelope(value) : toArray(value);
+  if (!items) return Object.keys(value).length > 0 ? missingContent("pointer") : undefined;
+  // LangChain lists the messages of each prompt in a batch.
+  const list = items.every(isRecord) ? items : items.flat().map(unwrapJson);
+  const findings: Findings = { repaired: items !== value && items[0] !== value };
+  const messages = readMessages(list, speaker, findings);
+  if (isWithheld(messages, speaker)) return missingContent("redacted");
+  const partsForm = !findings.repaired && list.every((item) => isRecord(item) && Array.isArray(item.parts));
+  return { messages, partsForm, pending: findings.pending };
 }
 
 /** Reads an attribute that holds one message as plain text. */
@@ -97,8 +108,8 @@ export interface Format {
   readContent?(span: Span): SpanContent;
   /** Returns undefined if the span defines no tools in this format. */
   readToolDefinitions?(span: Span): ToolDefinition[] | undefined;
-  /** The attributes of a tool span that hold the call's arguments and its result. */
-  toolAttributes?: { arguments: string; result: string };
+  /** Returns the arguments and the result that a tool span holds in this format. */
+  readToolCall?(span: Span): { arguments: unknown; result: unknown };
 }
 
 /** Reads a tool that is flat, is nested under `function`, or is Gemini's list of declarations. */
@@ -106,9 +117,12 @@ export function readToolDefinition(tool: unknown): ToolDefinition[] {
   if (!isRecord(tool)) return [];
   const declarations = tool.function_declarations ?? tool.functionDeclarations;
   if (declarations) return toArray(declarations).flatMap(readToolDefinition);
-  const raw = isRecord(tool.function) ? tool.function : tool;
+  const inner = tool.function ?? tool.toolSpec;
+  const raw = isRecord(inner) ? inner : tool;
   const [name, description] = [toText(raw.name), toText(raw.description)];
-  const parameters = unwrapJson(raw.parameters ?? raw.parameters_json_schema ?? raw.input_schema ?? raw.inputSchema);
+  const schema = unwrapJson(raw.parameters ?? raw.parameters_json_schema ?? raw.input_schema ?? raw.inputSchema);
+  // Bedrock wraps the schema in `json`.
+  const parameters = isRecord(schema) && isRecord(schema.json) ? schema.json : schema;
   return name ? [{ name, ...(description && { description }), ...(isRecord(parameters) && { parameters }) }] : [];
 }
 

@@ -11,6 +11,7 @@ const OUTPUT = "gen_ai.output.messages";
 
 function readInstructions(attribute: unknown): Content | undefined {
   const content = readContent(attribute, "system");
+  if (content?.gap === "redacted") return undefined;
   // The convention asks for a list of parts, but plain text is common.
   return content?.gap === "pointer" ? readPlainText("system", toText(attribute)) : content;
 }
@@ -35,13 +36,16 @@ export const genAi = {
     if (!attribute) return undefined;
     return typeof attribute === "string" ? readToolListCached(attribute) : readToolList(attribute);
   },
-  toolAttributes: { arguments: "gen_ai.tool.call.arguments", result: "gen_ai.tool.call.result" },
+  readToolCall: ({ attributes }) => ({
+    arguments: attributes.get("gen_ai.tool.call.arguments"),
+    result: attributes.get("gen_ai.tool.call.result"),
+  }),
 } satisfies Format;
 
 /** The same attributes can be on the span's `gen_ai.client.inference.operation.details` event. */
 export const genAiDetailsEvent: Format = {
   readContent({ events }) {
-    const details = events.filter(({ attributes }) => attributes.has(INPUT) || attributes.has(OUTPUT));
+    const details = events.filter(({ attributes }) => [INPUT, OUTPUT, INSTRUCTIONS].some((key) => attributes.has(key)));
     return details.length > 0 ? readAttributes(new Map(details.flatMap(({ attributes }) => [...attributes]))) : {};
   },
 };

@@ -31,5 +31,8 @@ export const googleAdk: Format = {
     const request = readPayload(span, REQUEST);
     return typeof request !== "string" && isRecord(request.config) ? readToolList(request.config.tools) : undefined;
   },
-  toolAttributes: { arguments: "gcp.vertex.agent.tool_call_args", result: "gcp.vertex.agent.tool_response" },
+  readToolCall: ({ attributes }) => ({
+    arguments: attributes.get("gcp.vertex.agent.tool_call_args"),
+    result: attributes.get("gcp.vertex.agent.tool_response"),
+  }),
 };

@@ -1,14 +1,17 @@
 // Lists the formats, and reads a span's messages and tools in whichever of them it uses.
 import type { ToolDefinition } from "../../model/interaction.ts";
-import { getText, isTooDeep, type Span } from "../span.ts";
+import { isRecord } from "../../util/collections.ts";
+import { readError } from "../errors.ts";
+import { getText, isTooDeep, parseJson, type Span } from "../span.ts";
 import { flattenedMessages, flattenedTools } from "./flattened.ts";
 import { type Content, type Format, looksTruncated, missingContent } from "./format.ts";
 import { genAi, genAiDetailsEvent } from "./gen-ai.ts";
 import { googleAdk } from "./google-adk.ts";
 import { messageEvents } from "./message-events.ts";
-import { readArguments, readCallId } from "./messages.ts";
+import { readArguments, readCallId, readResultValue } from "./parts.ts";
 import { pydanticAi } from "./pydantic-ai.ts";
 import { semanticKernel } from "./semantic-kernel.ts";
+import { isStrandsCycle, strands } from "./strands.ts";
 
 /** After the standard convention, these are tried in order. To add an emitter, write its file and list it here. */
 const OTHER_FORMATS: Format[] = [
@@ -18,6 +21,7 @@ const OTHER_FORMATS: Format[] = [
   googleAdk,
   pydanticAi,
   semanticKernel,
+  strands,
   flattenedTools,
 ];
 const FORMATS: Format[] = [genAi, ...OTHER_FORMATS];
@@ -35,14 +39,21 @@ export interface Exchange {
 const NO_CONTENT: Content = { messages: [] };
 
 const hasMessages = (content: Content | undefined): boolean => content !== undefined && content.messages.length > 0;
-const wasRecorded = (content: Content | undefined): boolean => hasMessages(content) || !!content?.gap;
+const wasRecorded = (content: Content | undefined): boolean =>
+  hasMessages(content) || !!content?.gap || !!content?.pending;
 
 /** Prefers the first content that has messages, and otherwise the first that says why it has none. */
 const prefer = (first: Content | undefined, second: Content | undefined): Content | undefined =>
-  hasMessages(first) || (first?.gap && !hasMessages(second)) ? first : second;
+  hasMessages(first) || (wasRecorded(first) && !hasMessages(second)) ? first : second;
+
+/** Where each message has attributes or an event of its own, those that the SDK's limits left look like a whole list. */
+const lostMessages = ({ attributesDropped, eventsDropped, attributes, events }: Span): boolean =>
+  (!!attributesDropped && [...attributes.keys()].some((key) => /(prompt|messages)\.\d+\./.test(key))) ||
+  (!!eventsDropped && events.some(({ name }) => name.endsWith(".message")));
 
 /** Returns undefined if the span has no messages, and no sign that any were recorded. */
 export function readExchange(span: Span): Exchange | undefined {
+  if (isStrandsCycle(span)) return undefined;
   const standard = genAi.readContent(span);
   let { instructions, input, output } = standard;
   for (const format of OTHER_FORMATS) {
@@ -53,7 +64,8 @@ export function readExchange(span: Span): Exchange | undefined {
     input = prefer(input, other.input);
     output = prefer(output, other.output);
   }
-  if (span.attributesTruncated) {
+  if (lostMessages(span)) input = output = missingContent("truncated");
+  if (span.attributesTruncated || (span.attributesDropped && span.attributes.has("gen_ai.operation.name"))) {
     input = prefer(input, missingContent("truncated"));
     output = prefer(output, missingContent("truncated"));
   }
@@ -84,29 +96,38 @@ export interface ToolExecution {
   result: unknown;
   /** The error's type, if the span ended in one. */
   error?: string;
+  /** The harmless exception with which the call was put off, such as for approval. */
+  stoppedBy?: string;
   truncated: boolean;
 }
 
-export const getErrorType = ({ failed, attributes }: Span): string | undefined =>
-  getText(attributes, "error.type") ?? (failed ? "error" : undefined);
+/** An attribute must be text, so a tool span holds as JSON the blocks or the wrapper that a message holds parsed. */
+function readSpanResult(attribute: unknown): unknown {
+  const isWrapped = typeof attribute === "string" && /^("|\[\{|\{"(name|content|result)")/.test(attribute);
+  const parsed = isWrapped ? parseJson(attribute) : undefined;
+  if (parsed === undefined || isTooDeep(parsed)) return readResultValue(attribute);
+  const result = readResultValue(isRecord(parsed) && "tool_call_id" in parsed ? parsed.content : parsed);
+  return typeof result === "object" ? readResultValue(attribute) : result;
+}
 
-const TOOL_ATTRIBUTES = FORMATS.flatMap((format) => format.toolAttributes ?? []);
-
-export function readToolSpan(span: Span): ToolExecution {
+export function readToolSpan(span: Span, harmlessErrors?: string[]): ToolExecution {
   const { attributes } = span;
   let args: unknown;
   let result: unknown;
-  for (const keys of TOOL_ATTRIBUTES) {
-    args ??= attributes.get(keys.arguments);
-    result ??= attributes.get(keys.result);
+  for (const format of FORMATS) {
+    const call = format.readToolCall?.(span);
+    args ??= call?.arguments;
+    result ??= call?.result;
   }
   const tooDeep = isTooDeep(args) || isTooDeep(result);
+  const { failure, stoppedBy } = readError(span, harmlessErrors);
   return {
     id: readCallId(attributes.get("gen_ai.tool.call.id")),
     name: getText(attributes, "gen_ai.tool.name") ?? span.name.replace(/^execute_tool /, ""),
     arguments: tooDeep ? null : readArguments(args),
-    result: tooDeep ? undefined : result,
-    error: getErrorType(span),
+    result: tooDeep ? undefined : readSpanResult(result),
+    error: failure,
+    stoppedBy: stoppedBy ?? getText(attributes, "pydantic_ai.tool.deferral.name"),
     truncated:
       tooDeep || looksTruncated(args) || looksTruncated(result) || (!!span.attributesTruncated && result === undefined),
   };

@@ -19,6 +19,13 @@ function decodeField(value: unknown): unknown {
   return decoded.gap ? value : decoded.value;
 }
 
+const BEDROCK_BLOCK = /^(text|toolUse|toolResult|image|document|video|audio|cachePoint|interruptResponse|\w+Content)$/;
+
+/** Content is text or a list of blocks, and the text may itself be a list in JSON, above all a tool's result. */
+const isBlock = (item: unknown, role: string): boolean =>
+  isRecord(item) &&
+  (role === "tool" ? "toolResult" in item : !!item.type || Object.keys(item).some((key) => BEDROCK_BLOCK.test(key)));
+
 function toMessage({ name, attributes }: SpanEvent): Record<string, unknown> | ContentGap {
   const packed = attributes.get("gen_ai.event.content");
   const body = packed === undefined ? { value: Object.fromEntries(attributes) } : decodeJson(packed);
@@ -26,23 +33,30 @@ function toMessage({ name, attributes }: SpanEvent): Record<string, unknown> | C
   const fields = isRecord(body.value) ? body.value : { content: body.value };
   const role = MESSAGE_EVENT.exec(name)?.[1] ?? "assistant";
   const inner = decodeField(fields.message);
-  const message = isRecord(inner) ? inner : { content: inner, ...fields };
+  const isMessage = isRecord(inner) && ["role", "content", "tool_calls", "parts"].some((key) => key in inner);
+  const message = isMessage ? inner : { content: fields.message, ...fields };
   if (looksTruncated(message.content) || looksTruncated(message.tool_calls)) return "truncated";
   const parts = decodeField(message.content);
-  const isPartList = role !== "tool" && Array.isArray(parts) && parts.every((p) => isRecord(p) && (p.type ?? p.text));
+  const isPartList = Array.isArray(parts) && parts.length > 0 && parts.every((part) => isBlock(part, role));
   return { ...message, role, tool_calls: decodeField(message.tool_calls), ...(isPartList && { content: parts }) };
 }
 
-function readEvents(events: SpanEvent[]): Content | undefined {
+function readEvents(events: SpanEvent[], speaker: "user" | "assistant"): Content | undefined {
   const messages = events.map(toMessage);
   const gap = messages.find((message) => typeof message === "string");
   if (gap) return missingContent(gap);
-  return events.length > 0 ? readContent(messages, "user") : undefined;
+  return events.length > 0 ? readContent(messages, speaker) : undefined;
 }
 
 export const messageEvents: Format = {
   readContent: ({ events }) => ({
-    input: readEvents(events.filter(({ name }) => MESSAGE_EVENT.test(name))),
-    output: readEvents(events.filter(({ name }) => name === "gen_ai.choice")),
+    input: readEvents(
+      events.filter(({ name }) => MESSAGE_EVENT.test(name)),
+      "user",
+    ),
+    output: readEvents(
+      events.filter(({ name }) => name === "gen_ai.choice"),
+      "assistant",
+    ),
   }),
 };

@@ -1,94 +1,8 @@
-// Normalises the messages of the GenAI convention, OpenAI, Anthropic, Gemini and Vercel into our own `Message` type.
+// Normalises lists of messages into our own `Message` type, and undoes what streaming and frameworks do to them.
 import type { Message, Part } from "../../model/interaction.ts";
 import { isRecord } from "../../util/collections.ts";
-import { isTooDeep, parseJson, toArray, toText } from "../span.ts";
-
-type Raw = Record<string, unknown>;
-
-const TEXT = new Set(["", "text", "input_text", "output_text", "refusal"]);
-const CALL = new Set(["tool_call", "tool-call", "tool_use", "function", "function_call", "server_tool_call"]);
-const RESULT = new Set([
-  "tool_call_response",
-  "tool_result",
-  "tool-result",
-  "tool_call_output",
-  "function_call_output",
-  "server_tool_call_response",
-]);
-const MEDIA = /^(?:input_)?(blob|uri|file|document|image|audio|video)(?:[_-]url)?$/;
-/** OpenAI Agents' instrumentation prints the Python object in place of a tool call. */
-const PRINTED_CALL = /^ResponseFunctionToolCall\(arguments=(['"])(.*)\1, call_id='([^']*)', name='([^']*)'/s;
-
-export const isRedacted = (text: string): boolean => /^\s*(\[redacted\]|<redacted>|readacted)\s*$/i.test(text);
-
-/** A beta of Agent Framework wrote the id as [run, call], which exporters print in their own language's way. */
-export function readCallId(value: unknown): string | undefined {
-  const text = toText(value);
-  return (/^[[(]/.test(text) ? text.match(/[^\s"',()[\]]+/g)?.at(-1) : text) || undefined;
-}
-
-/** Parses arguments that are JSON text. Other text stays as it is, and redacted arguments become null. */
-export function readArguments(value: unknown): unknown {
-  if (typeof value !== "string") return value ?? null;
-  if (isRedacted(value)) return null;
-  if (value.trim() === "") return {};
-  const parsed = parseJson(value);
-  return parsed === undefined || isTooDeep(parsed) ? value : parsed;
-}
-
-export function readToolCall(raw: Raw): Part {
-  const call = isRecord(raw.function) ? raw.function : raw;
-  const id = readCallId(raw.call_id ?? raw.tool_call_id ?? raw.toolCallId ?? raw.id);
-  const args = call.arguments ?? call.args ?? call.input ?? call.server_tool_call;
-  return {
-    type: "tool_call",
-    ...(id && { id }),
-    name: toText(call.name ?? call.toolName),
-    arguments: readArguments(args),
-  };
-}
-
-export function readToolResult(raw: Raw): Part {
-  const id = readCallId(raw.call_id ?? raw.tool_call_id ?? raw.toolCallId ?? raw.tool_use_id ?? raw.id);
-  const result =
-    raw.response ?? raw.result ?? raw.tool_result ?? raw.output ?? raw.server_tool_call_response ?? raw.content ?? null;
-  return { type: "tool_result", ...(id && { id }), result: raw.is_error === true ? { error: result } : result };
-}
-
-function readTextPart(text: string): Part | undefined {
-  const printed = text.startsWith("ResponseFunctionToolCall(") && PRINTED_CALL.exec(text);
-  if (printed)
-    return readToolCall({ arguments: printed[2]?.replace(/\\(['\\])/g, "$1"), id: printed[3], name: printed[4] });
-  return text.trim() ? { type: "text", text } : undefined;
-}
-
-function mediaPlaceholder(media: Raw, type: string): Part {
-  const hint = `${toText(media.modality)} ${toText(media.mime_type ?? media.mimeType)} ${type}`;
-  return { type: "text", text: `[${/image|audio|video/.exec(hint)?.[0] ?? "file"}]` };
-}
-
-/** Gemini's parts have no `type`: the key says what they are. */
-function readGeminiPart(raw: Raw): Part | undefined {
-  const call = raw.function_call ?? raw.functionCall;
-  const result = raw.function_response ?? raw.functionResponse;
-  const media = raw.inline_data ?? raw.inlineData ?? raw.file_data ?? raw.fileData;
-  if (isRecord(call)) return readToolCall(call);
-  if (isRecord(result)) return readToolResult(result);
-  return isRecord(media) ? mediaPlaceholder(media, "") : undefined;
-}
-
-/** Returns undefined for what a judge does not need: reasoning, empty text, and parts of unknown types. */
-export function readPart(raw: unknown): Part | undefined {
-  if (typeof raw === "string") return readTextPart(raw);
-  if (!isRecord(raw) || raw.thought === true) return undefined;
-  const type = toText(raw.type);
-  if (TEXT.has(type)) return readTextPart(toText(raw.content ?? raw.text ?? raw.refusal)) ?? readGeminiPart(raw);
-  // Foundry's Python instrumentor wraps the provider's own item in `content`.
-  const wrapped = isRecord(raw.content) && "type" in raw.content && Object.keys(raw).length === 2 ? raw.content : raw;
-  if (CALL.has(type)) return readToolCall(wrapped);
-  if (RESULT.has(type)) return readToolResult(wrapped);
-  return MEDIA.test(type) ? mediaPlaceholder(raw, type) : undefined;
-}
+import { toArray, toText } from "../span.ts";
+import { addParts, type Findings, isPlaceholder, type Raw, readToolCall, readToolResult } from "./parts.ts";
 
 type Role = Message["role"];
 
@@ -107,24 +21,63 @@ export function joinText(parts: Part[]): string {
   return text;
 }
 
+export const isText = (part: Part): part is Extract<Part, { type: "text" }> => part.type === "text";
+
 /** Any other role, such as `model` or an agent's name, is the assistant's. */
 const readRole = (raw: unknown, defaultRole: Role): Role =>
   typeof raw === "string" && raw ? (ROLES.get(raw.toLowerCase()) ?? "assistant") : defaultRole;
 
-function readParts(raw: Record<string, unknown>, role: Role): Part[] {
-  const body = raw.parts ?? raw.content;
+/** Takes a message out of a choice, a streamed chunk, Gemini's candidate or one of LangChain's forms. */
+function unwrapMessage(item: unknown): Raw {
+  if (!isRecord(item)) return { content: item };
+  if (item.role !== undefined) return isRecord(item.message) ? item.message : item;
+  const inner = item.message ?? item.delta ?? item.kwargs ?? item.data;
+  if (isRecord(item.content) && "parts" in item.content) return item.content;
+  const raw = isRecord(inner) ? inner : item;
+  const type = /^(human|ai|system|tool)(Message(Chunk)?)?$/i.exec(toText(toArray(item.id).at(-1) ?? item.type));
+  return type ? { ...raw, role: type[1] } : item.type === undefined || item.message ? raw : item;
+}
+
+/** A streamed call comes in pieces, of which only the first has the name. */
+function joinCallChunks(blocks: unknown[], findings: Findings): unknown[] {
+  if (blocks.length < 2) return blocks;
+  const getCall = (block: unknown): Raw => (isRecord(block) ? (isRecord(block.function) ? block.function : block) : {});
+  const joined: unknown[] = [];
+  for (const block of blocks) {
+    const [call, last] = [getCall(block), getCall(joined.at(-1))];
+    const [id, lastId] = [(block as Raw | null)?.id, (joined.at(-1) as Raw | undefined)?.id];
+    const continues = !call.name && last.name && (!id || id === lastId);
+    if (continues && typeof call.arguments === "string" && typeof last.arguments === "string") {
+      joined[joined.length - 1] = {
+        type: "tool_call",
+        id: lastId,
+        name: last.name,
+        arguments: last.arguments + call.arguments,
+      };
+      findings.repaired = true;
+    } else joined.push(block);
+  }
+  return joined;
+}
+
+function readParts(raw: Raw, role: Role, findings: Findings): Part[] {
+  const body = raw.parts ?? raw.content ?? raw.contents ?? raw.text ?? raw.refusal;
   // The Responses API lists tool calls and results beside the messages.
   const isItem = raw.role === undefined && raw.type !== undefined && raw.type !== "message";
-  const items: unknown[] = isItem ? [raw] : Array.isArray(body) ? body : [body];
   const parts: Part[] = [];
-  for (const item of items) {
-    const part = readPart(item);
-    if (part) parts.push(part);
-  }
-  if (role === "tool" && !parts.some((part) => part.type === "tool_result")) {
+  addParts(isItem ? [raw] : Array.isArray(body) ? joinCallChunks(body, findings) : [body], parts, findings);
+  if (role === "tool") {
+    // OpenAI Agents' instrumentation repeats a result as text.
+    if (!parts.every(isText)) return parts.filter((part) => !isText(part));
     return [readToolResult({ ...raw, content: parts.length > 0 ? joinText(parts) : body })];
   }
-  return raw.tool_calls ? parts.concat(toArray(raw.tool_calls).filter(isRecord).map(readToolCall)) : parts;
+  if (role === "assistant" && parts.length === 0) {
+    // The answer may be structured output that was not turned into text, or speech.
+    if (isRecord(body) && body.type === undefined && !isItem) addParts([toText(body)], parts, findings);
+    else if (isRecord(raw.audio)) addParts([raw.audio.transcript ?? "[audio]"], parts, findings);
+  }
+  const calls = raw.tool_calls ?? (raw.function_call && !isItem && [raw.function_call]);
+  return calls ? parts.concat(joinCallChunks(toArray(calls), findings).filter(isRecord).map(readToolCall)) : parts;
 }
 
 /** The Vercel AI SDK writes a whole run as one message: the answer first, then the calls and their results. */
@@ -136,7 +89,7 @@ function moveAnswerLast(parts: Part[], finishReason: unknown): Part[] {
 
 /** Groups parts into messages. Text gets the role `speaker`, a call `assistant`, and each result its own message. */
 export function groupIntoMessages(parts: Part[], speaker: Role): Message[] {
-  if (parts.length > 0 && parts.every(({ type }) => type === "text")) return [{ role: speaker, parts }];
+  if (parts.length > 0 && parts.every(isText)) return [{ role: speaker, parts }];
   const messages: Message[] = [];
   for (const part of parts) {
     const role = part.type === "text" ? speaker : part.type === "tool_call" ? "assistant" : "tool";
@@ -147,15 +100,83 @@ export function groupIntoMessages(parts: Part[], speaker: Role): Message[] {
   return messages;
 }
 
-/** Reads the convention's `{role, parts}`, and the `{role, content}` of OpenAI, Anthropic and Gemini. */
-export function readMessages(list: unknown[], defaultRole: Role): Message[] {
-  const messages: Message[] = [];
-  for (const item of list) {
-    const raw = isRecord(item) ? (isRecord(item.message) ? item.message : item) : { content: item };
-    const role = readRole(raw.role, defaultRole);
-    const parts = readParts(raw, role);
-    const ordered = role === "assistant" ? moveAnswerLast(parts, raw.finish_reason) : parts;
-    for (const message of groupIntoMessages(ordered, role === "tool" ? "assistant" : role)) messages.push(message);
+/** Whole paragraphs never meet at a space, or in the middle of a sentence. */
+const isMidSentence = (before: string, after: string): boolean =>
+  before.endsWith(" ") ||
+  after.startsWith(" ") ||
+  (/[\p{L}\p{N},'’"{，、]/u.test(before.at(-1)!) && /^[\p{Ll}\p{Lo}.,;:!?'’"}，。、！？]/u.test(after));
+
+/** Joins each run of text parts that are the chunks of a stream, or the pieces between citations. */
+function joinTextChunks(parts: Part[], findings: Findings): Part[] {
+  if (parts.length < 2) return parts;
+  const runs: Part[][] = [];
+  for (const [i, part] of parts.entries()) {
+    if (i > 0 && isText(part) && isText(parts[i - 1]!)) runs.at(-1)!.push(part);
+    else runs.push([part]);
   }
-  return messages;
+  return runs.flatMap((run): Part[] => {
+    const texts = run.filter(isText).map(({ text }) => text);
+    if (texts.some(isPlaceholder) || !texts.some((text, i) => i > 0 && isMidSentence(texts[i - 1]!, text))) return run;
+    findings.repaired = true;
+    return [{ type: "text", text: texts.join("") }];
+  });
+}
+
+/** A thread's earlier answers are listed like chunks, but are more than a few tokens each. */
+const MAX_MEAN_CHUNK_CHARS = 16;
+
+/** Some emitters write each chunk as a message of its own. */
+function joinMessageChunks(messages: Message[], findings: Findings): Message[] {
+  const start = messages.findLastIndex(({ role, parts }) => role !== "assistant" || !parts.every(isText)) + 1;
+  if (messages.length - start < 2) return messages;
+  const chunks = messages.slice(start).flatMap(({ parts }) => parts);
+  if (joinText(chunks).length > chunks.length * MAX_MEAN_CHUNK_CHARS) return messages;
+  const parts = joinTextChunks(chunks, findings);
+  return parts.length === 1 ? [...messages.slice(0, start), { role: "assistant", parts }] : messages;
+}
+
+/** Google ADK tells an agent what other agents did, in the user's name. */
+const OTHER_AGENTS = /^For context:(?: below is a transcript of what another agent did.{0,1000})?\s(?=\[.{1,200}\] )/;
+/** Pydantic AI and Strands ask the model, in the user's name, to answer again in the right form. */
+const RETRY_PROMPT = /\nFix the errors and try again\.$|^You must format the previous response as structured output\.$/;
+
+/** Keeps what a framework says in the user's name from being taken for the request. */
+function relabelFrameworkMessages(messages: Message[], findings: Findings): Message[] {
+  if (messages.length < 2) return messages;
+  const kept: Message[] = [];
+  let asked = false;
+  for (const message of messages) {
+    const text = asked && message.role === "user" ? joinText(message.parts) : "";
+    asked ||= message.role === "user";
+    if (OTHER_AGENTS.test(text)) {
+      kept.push({ role: "system", parts: [{ type: "text", text: text.replace(OTHER_AGENTS, "For context: ") }] });
+      findings.repaired = true;
+    } else if (text && RETRY_PROMPT.test(text)) {
+      // The user never saw the answer that was rejected.
+      if (kept.at(-1)?.role === "assistant" && kept.at(-1)!.parts.every(isText)) kept.pop();
+      findings.repaired = true;
+    } else kept.push(message);
+  }
+  return kept;
+}
+
+const hasContent = (part: Part): boolean => !isText(part) || /\S/.test(part.text);
+
+/** Reads the convention's `{role, parts}`, and the `{role, content}` of providers and frameworks. */
+export function readMessages(list: unknown[], defaultRole: Role, findings: Findings): Message[] {
+  let messages: Message[] = [];
+  for (const item of list) {
+    const raw = unwrapMessage(item);
+    const role = readRole(raw.role, defaultRole);
+    let parts = readParts(raw, role, findings);
+    if (role === "assistant") parts = moveAnswerLast(joinTextChunks(parts, findings), raw.finish_reason);
+    if (role === "system") parts = parts.filter((part) => !isText(part) || !isPlaceholder(part.text));
+    for (const message of groupIntoMessages(parts, role === "tool" ? "assistant" : role)) messages.push(message);
+  }
+  if (defaultRole === "assistant") messages = joinMessageChunks(messages, findings);
+  // Blank text is kept up to here, because a chunk may be one space.
+  if (!messages.every(({ parts }) => parts.every(hasContent))) {
+    messages = messages.flatMap(({ role, parts }) => groupIntoMessages(parts.filter(hasContent), role));
+  }
+  return relabelFrameworkMessages(messages, findings);
 }

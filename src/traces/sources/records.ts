@@ -13,7 +13,11 @@ export type ContentRecord = {
 };
 
 /** What one row or JSON object holds: a span, or something that belongs on a span. */
-export type TraceRecord = { kind: "span"; traceId: string; span: Span } | EventRecord | ContentRecord;
+export type TraceRecord =
+  | { kind: "span"; traceId: string; span: Span }
+  | { kind: "exception"; traceId: string; spanId: string; type: string }
+  | EventRecord
+  | ContentRecord;
 
 /** The `reason` is shown in the note "Left out 3 unreadable records: …", so it must never hold users' text. */
 export type ReadResult = TraceRecord | { kind: "unreadable"; reason: string };
@@ -73,6 +77,11 @@ export function joinRecords(records: TraceRecord[]): Span[] {
   const contents = records.filter((record) => record.kind === "content");
   const mergeContent = (group: ContentRecord[]): Attributes => mergeAttributes(group.map(({ content }) => content));
   const findEvents = indexRecords(events, ({ spanId }) => spanId, sortEvents);
+  const findExceptions = indexRecords(
+    records.filter((record) => record.kind === "exception"),
+    ({ spanId }) => spanId,
+    (group) => ({ exceptions: group.map(({ type }) => type).sort() }),
+  );
   const findContentBySpan = indexRecords(contents, ({ spanId }) => spanId, mergeContent);
   const findContentById = indexRecords(contents, ({ contentId }) => contentId, mergeContent);
 
@@ -82,6 +91,7 @@ export function joinRecords(records: TraceRecord[]): Span[] {
       findContentById(span.traceId, toText(span.attributes.get(CONTENT_ID)));
     return {
       ...span,
+      ...findExceptions(span.traceId, span.spanId),
       attributes: content ? applyContent(span.attributes, content) : span.attributes,
       events: span.events.length > 0 ? span.events : (findEvents(span.traceId, span.spanId) ?? []),
     };

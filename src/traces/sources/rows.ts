@@ -30,6 +30,7 @@ const COLUMN_NAMES = {
   itemCount: ["itemCount"],
   table: ["itemType", "Type", "$table"],
   message: ["message"],
+  exceptionType: ["ExceptionType"],
   ingestedAt: ["spanIngestedAt"],
   "service.name": ["cloud_RoleName", "AppRoleName"],
   "service.version": ["application_Version", "AppVersion"],
@@ -62,9 +63,9 @@ const BY_NAME = new Map(
   COLUMNS.flatMap((column) => COLUMN_NAMES[column].map((name) => [normalizeHeader(name), column] as const)),
 );
 
-// Lower-case `type` is a dependency's kind, such as "HTTP", not the workspace's name for the table.
+// Lower-case `type` is an exception's type or a dependency's kind, not the workspace's name for the table.
 export const findColumn = memoize((header): Column | undefined =>
-  header === "type" ? undefined : BY_NAME.get(normalizeHeader(header)),
+  header === "type" ? "exceptionType" : BY_NAME.get(normalizeHeader(header)),
 );
 
 /** Keeps a row's known cells that have a value. `az monitor log-analytics query` writes null as "None". */
@@ -91,9 +92,12 @@ export function checkHeader(header: string[]): void {
 
 const CONTENT_TABLE_NAME = /^(app)?genaicontent$/i;
 const EVENT_TABLE = /^(app)?traces?$/i;
+const EXCEPTION_TABLE = /^(app)?exceptions?$/i;
 const OTHER_TABLE = /^(app|custom)?(event|exception|metric|pageview|availabilityresult|performancecounter)s?$/i;
 /** Spreadsheets translate booleans. */
 const FALSE = /^(false|0|no|falsch|faux|falso|onwaar|falskt?|usann|epätosi|fałsz|nepravda|hamis|yanliş|ложь)$/i;
+/** A row does not say that the SDK dropped attributes, so a span that is at its default limit is taken to have. */
+const SDK_ATTRIBUTE_LIMIT = 128;
 const SPREADSHEET_NUMBER = /^\d([.,]\d+)?E\+\d+$/;
 
 /** Recovers the complete attributes of a truncated JSON object, by parsing up to its last top-level comma. */
@@ -164,6 +168,7 @@ function readSpan(cells: Cells, traceId: string, content: Attributes): ReadResul
     itemCount: itemCount >= 1 && itemCount < 2 ** 31 ? itemCount : 1,
     attributes: content.size > 0 ? applyContent(attributes, content) : attributes,
     ...(truncated && { attributesTruncated: true }),
+    ...(attributes.size === SDK_ATTRIBUTE_LIMIT && { attributesDropped: true }),
     events: [],
     resource: readResource(cells),
     ingestedAt: parseTime(cells.ingestedAt),
@@ -176,6 +181,10 @@ function readSpan(cells: Cells, traceId: string, content: Attributes): ReadResul
  */
 export function readCells(cells: Cells): ReadResult | undefined {
   const table = toText(cells.table);
+  if (cells.exceptionType && (table ? EXCEPTION_TABLE.test(table) : (cells.id ?? cells.spanId) === undefined)) {
+    const [traceId, spanId] = [readId(cells.traceId), readId(cells.parentId)];
+    return traceId ? { kind: "exception", traceId, spanId, type: toText(cells.exceptionType) } : undefined;
+  }
   if (OTHER_TABLE.test(table)) return undefined;
   if (isTooDeep(cells)) return unreadable(TOO_DEEP);
   const traceId = readId(cells.traceId);

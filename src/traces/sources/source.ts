@@ -1,12 +1,13 @@
 // The port through which the pipeline reads traces. files/ and logs/ implement it.
 import { createHash } from "node:crypto";
-import type { AgentMatch } from "../../config/agent.ts";
+import type { AgentMatch, TurnRules } from "../../config/agent.ts";
 import type { Interaction } from "../../model/interaction.ts";
 import { compareText } from "../../util/collections.ts";
 import type { Window } from "../../util/time.ts";
 
 export interface TraceScope {
   match: AgentMatch;
+  rules?: TurnRules;
   /** The window is in ingestion time. An interaction belongs to the one in which its first agent span was ingested. */
   window: Window;
   /** How far before the window to look for that first span, and for the trace's other spans. */

@@ -127,7 +127,7 @@ function countTraffic(index: TraceIndex, trace: IndexedTrace, { match, window, h
 export function createFileSource(index: TraceIndex, progress?: Progress): TraceSource {
   async function assembleEach(
     traces: IndexedTrace[],
-    { match, window, horizonMs, signal }: TraceScope & { signal?: AbortSignal },
+    { match, rules, window, horizonMs, signal }: TraceScope & { signal?: AbortSignal },
     take: (interaction: Interaction) => void,
   ): Promise<void> {
     for (const [done, trace] of traces.entries()) {
@@ -137,7 +137,7 @@ export function createFileSource(index: TraceIndex, progress?: Progress): TraceS
         signal?.throwIfAborted();
       }
       const spans = index.loadSpans(trace).filter(({ endedAt }) => endedAt >= window.from - horizonMs);
-      const interaction = assemble(spans, match);
+      const interaction = assemble(spans, match, rules);
       if (interaction) take(interaction);
     }
   }

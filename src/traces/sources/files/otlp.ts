@@ -62,6 +62,15 @@ function readEvents(raw: unknown, spanStart: number): SpanEvent[] {
   });
 }
 
+function readFailure({ status, events }: Raw, span: Span): void {
+  const message = isRecord(status) && toText(status.message ?? status.description);
+  const exceptions = listObjects(events).flatMap(
+    ({ attributes }) => getText(readAttributes(attributes), "exception.type") ?? [],
+  );
+  if (message) span.statusMessage = message;
+  if (exceptions.length > 0) span.exceptions = exceptions;
+}
+
 /** Reads a resource, whose attributes stand under `attributes` or, in some exports, directly in it. */
 function readResource(raw: unknown): Attributes | undefined {
   if (!isRecord(raw)) return undefined;
@@ -97,6 +106,9 @@ export function readSpanObject(raw: unknown, resource?: unknown): ReadResult {
     events: readEvents(raw.events, start),
     resource: readResource(resource ?? raw.resource),
   };
+  if (span.failed) readFailure(raw, span);
+  if (Number(raw.droppedAttributesCount ?? raw.dropped_attributes_count) > 0) span.attributesDropped = true;
+  if (Number(raw.droppedEventsCount ?? raw.dropped_events_count) > 0) span.eventsDropped = true;
   return { kind: "span", traceId, span };
 }
 

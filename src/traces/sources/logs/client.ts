@@ -250,8 +250,8 @@ const EVENTS_DENIED =
   "Give it the role Log Analytics Reader on the Application Insights resource.";
 
 const EVENTS_ON_WRONG_PLAN =
-  "The table AppTraces is on the Basic or Auxiliary plan, which cannot be queried, so messages that an agent logs " +
-  "as events are missing. If your agents log them that way, put it on the Analytics plan.";
+  "The table AppTraces or AppExceptions is on the Basic or Auxiliary plan, which cannot be queried, so messages that an agent logs " +
+  "as events are missing, and a pause may count as a crash. If your agents do either, put both on the Analytics plan.";
 
 /**
  * Returns a function that runs the queries of one read. A table that the caller may not read looks empty, so it checks

@@ -1,7 +1,7 @@
 // Reads a window in two steps. `listTraces` has the service count it, thin it and measure each trace, and
 // `fetchInteractions` then fetches those traces in batches of bounded size.
 import * as z from "zod";
-import type { AgentMatch } from "../../../config/agent.ts";
+import type { AgentMatch, TurnRules } from "../../../config/agent.ts";
 import type { Interaction } from "../../../model/interaction.ts";
 import { compareText, groupBy } from "../../../util/collections.ts";
 import { ServiceError } from "../../../util/errors.ts";
@@ -148,7 +148,7 @@ const getTraceIds = (traces: ListedTrace[]): string[] => traces.map((trace) => t
 export async function fetchInteractions(
   runQuery: RunQuery,
   { traces, contentMeasured }: Listing,
-  { match, since }: { match: AgentMatch; since: number },
+  { match, rules, since }: { match: AgentMatch; rules?: TurnRules; since: number },
   take: (interaction: Interaction) => void,
 ): Promise<string[]> {
   const unreadable: UnreadableCounts = new Map();
@@ -180,7 +180,7 @@ export async function fetchInteractions(
     for (const trace of batch) {
       const read = spansFromRows(rowsByTrace.get(trace.operation_Id) ?? []);
       for (const [reason, count] of read.unreadable) countUnreadable(unreadable, reason, count);
-      const interaction = assemble(read.spans, match);
+      const interaction = assemble(read.spans, match, rules);
       if (!interaction) vanished++;
       take(interaction ?? emptyInteraction(trace, match));
     }

@@ -26,13 +26,13 @@ export function logsSource(options: LogsOptions): TraceSource {
   const client = createLogsClient(options);
   return {
     async scan(request, take) {
-      const { match, window, maxPool, earlierReads, signal } = request;
+      const { match, rules, window, maxPool, earlierReads, signal } = request;
       const searchRange = withHorizon(request);
       const { runQuery, notes } = createQueryRunner(client, searchRange, signal);
       const selection = { match, window, since: searchRange.from, limit: maxPool, earlierReads };
       const listing = await listTraces(runQuery, selection);
       const pool = createPoolNotes();
-      const fetchNotes = await fetchInteractions(runQuery, listing, selection, (interaction) => {
+      const fetchNotes = await fetchInteractions(runQuery, listing, { ...selection, rules }, (interaction) => {
         pool.add(interaction);
         take(interaction);
       });
@@ -48,7 +48,7 @@ export function logsSource(options: LogsOptions): TraceSource {
       for (const traceIds of batchIds([...new Set(wanted)])) {
         const selection = { match: scope.match, window, since: window.from, limit: traceIds.length, traceIds };
         const listing = await listTraces(runQuery, { ...selection, earlierReads: [] });
-        await fetchInteractions(runQuery, listing, selection, take);
+        await fetchInteractions(runQuery, listing, { ...selection, rules: scope.rules }, take);
       }
     },
   };

@@ -107,17 +107,18 @@ let listed = union pool, sizes
 union totals, listed`;
 }
 
-/** Fetches every span and message event of these traces, however late it arrived. */
+/** Fetches every span, message event and type of exception of these traces, however late it arrived. */
 export function spansKql(traceIds: string[], since: number, withEvents = true): string {
   const from = (table: string): string => `${table} | where operation_Id in (ids) | ${ingestedSince(since)}`;
   const events = `${from("traces")} | ${MESSAGE_EVENT} | project timestamp, operation_Id, operation_ParentId, message, customDimensions`;
+  const exceptions = `${from("exceptions")} | summarize timestamp = min(timestamp) by operation_Id, operation_ParentId, exceptionType = type`;
   return `let ids = dynamic([${quoteList(traceIds)}]);
 union${unionOperands([
     ...SPAN_TABLES.map(
       (table) =>
         `${from(table)} | project ${SPAN_COLUMNS}, ${RESOURCE_COLUMN_LIST}, customDimensions, spanIngestedAt = ingestion_time()`,
     ),
-    ...(withEvents ? [events] : []),
+    ...(withEvents ? [events, exceptions] : []),
   ])}`;
 }
 

@@ -1,0 +1,84 @@
+// Finds the answer of a turn that ends well without closing text: in an output tool, a hand-off or a pause.
+import type { TurnRules } from "../config/agent.ts";
+import type { Part, ToolCall } from "../model/interaction.ts";
+import type { Conversation } from "./conversation.ts";
+import { readError } from "./errors.ts";
+import { getAgentIdentity, getAgentName, isAgentSpan, OPERATION } from "./match.ts";
+import type { OwnedSpans } from "./span-tree.ts";
+import { getText, type Span, toText } from "./span.ts";
+import type { ToolActivity } from "./tool-calls.ts";
+
+/** The tools through which Pydantic AI, Google ADK, smolagents, LiteLLM and Semantic Kernel take a run's output. */
+const OUTPUT_TOOL =
+  /^(final_result(_\w+)?|set_model_response|finish_task|final_answer|json_tool_call|Handoff-complete_task)$/;
+/** An output tool may be named after the user's schema. Pydantic AI, LangChain and Strands then reply like this. */
+const OUTPUT_ACCEPTED =
+  /^(Final result processed\.|Returning structured response: |Successfully validated \S+ structured output)/;
+const OUTPUT_REJECTED = /^Output tool not used|Fix the errors and try again\.$/;
+/** With these, Google ADK and Strands wait for a person, or leave a loop. */
+const STOP_TOOL = /^(adk_request_(confirmation|credential|input)|get_user_choice|exit_loop|handoff_to_user)$/;
+const HANDOFF_TOOL = /(^|-)(transfer|handoff)_(back_)?to_/i;
+
+/** Returns the arguments of an output tool, or the result of a tool that returns it directly. */
+function findToolAnswer(lastCalls: ToolCall[], { outputTools, returnDirectTools }: TurnRules): string {
+  for (const { name, arguments: args, result, outcome } of lastCalls.toReversed()) {
+    const reply = typeof result === "string" ? result : "";
+    if (outcome === "failed" || OUTPUT_REJECTED.test(reply)) continue;
+    if (returnDirectTools?.includes(name)) return toText(result);
+    if (OUTPUT_TOOL.test(name) || OUTPUT_ACCEPTED.test(reply) || outputTools?.includes(name)) return toText(args);
+  }
+  return "";
+}
+
+const toWords = (text: string): string => ` ${text.toLowerCase().replace(/[^\p{L}\p{N}]+/gu, " ")} `;
+
+/** Returns the span of the agent to which the turn was handed: the one that the call names, or else the next to start. */
+function findReceiver(lastCalls: ToolCall[], owned: OwnedSpans, trace: Span[]): Span | undefined {
+  const call = lastCalls.find(({ name, outcome }) => HANDOFF_TOOL.test(name) && outcome !== "failed");
+  const handoff = owned.spans.findLast(({ attributes }) => getText(attributes, OPERATION) === "agent_handoff");
+  if (!call && !handoff) return undefined;
+  const own = new Set(owned.spans);
+  const since = owned.outermost.at(-1)?.startedAt ?? Infinity;
+  const getName = (span: Span): string => getAgentName(getAgentIdentity(span));
+  const others = trace.filter(
+    (span) => span.startedAt >= since && !own.has(span) && isAgentSpan(span) && getName(span),
+  );
+  const target = toWords(toText([call?.name, call?.arguments, handoff?.attributes.get("gen_ai.handoff.to_agent")]));
+  const lastStart = [...owned.spans, ...owned.tools].reduce((last, span) => Math.max(last, span.startedAt), since);
+  const later = others.filter(({ startedAt }) => startedAt >= lastStart);
+  const isTarget = (span: Span): boolean => target.includes(toWords(getName(span)));
+  return later.find(isTarget) ?? others.find(isTarget) ?? later.find(({ startedAt }) => startedAt > since);
+}
+
+interface TurnSoFar {
+  owned: OwnedSpans;
+  conversation: Conversation;
+  activity: ToolActivity;
+}
+
+/** Returns the parts that close the turn, or the span of the agent that took it over, or undefined if it just broke off. */
+export function findEnding(turn: TurnSoFar, trace: Span[], rules: TurnRules): Part[] | Span | undefined {
+  const { owned, conversation, activity } = turn;
+  // Only the model's last reply can end the turn. It may hold several calls.
+  const end = activity.steps.findLastIndex(({ type }) => type === "tool_call");
+  const start = activity.steps.findLastIndex(({ type }, i) => i < end && type !== "tool_call");
+  const lastCalls = activity.calls.slice(start - end);
+  const text = findToolAnswer(lastCalls, rules);
+  if (text) return [{ type: "text", text }];
+  const receiver = findReceiver(lastCalls, owned, trace);
+  if (receiver) return receiver;
+
+  const { pending } = conversation;
+  const cause =
+    [...owned.outermost.slice(-1), ...owned.spans.slice(-1)]
+      .map((span) => readError(span, rules.harmlessErrors).stoppedBy)
+      .find(Boolean) ??
+    activity.stoppedBy ??
+    lastCalls.find(({ name, outcome }) => STOP_TOOL.test(name) && outcome !== "failed")?.name ??
+    (pending && "approval request");
+  if (!cause) return undefined;
+  // Like `[image]`, this stands for what has no text, so that a judge does not take the turn for a broken one.
+  const note: Part = { type: "text", text: `[The run stops here on purpose, such as to wait for a person: ${cause}]` };
+  const isNew = pending?.type === "tool_call" && pending.name && !lastCalls.some(({ name }) => name === pending.name);
+  return isNew ? [pending, note] : [note];
+}

@@ -1,0 +1,48 @@
+// Tells a failure from an exception that a framework raises to steer a run.
+import { getText, type Span } from "./span.ts";
+
+/** These pause a run for approval or input, pass control on, or stop it on purpose. */
+const CONTROL_FLOW = Object.values({
+  langGraph: ["GraphInterrupt", "NodeInterrupt", "GraphBubbleUp", "GraphDrained", "ParentCommand"],
+  pydanticAi: ["ApprovalRequired", "CallDeferred"],
+  agentFramework: ["MiddlewareTermination", "UserInputRequiredException", "WorkflowInterrupted"],
+  strands: ["InterruptException"],
+  googleAdk: ["NodeInterruptedError"],
+}).flat();
+/** Python raises these when a stream is closed. They are no crash, but neither do they excuse a missing answer. */
+const STREAM_ENDS = ["GeneratorExit", "StopIteration", "StopAsyncIteration"];
+
+/** LangGraph's exceptions print only their payload, which is all that a status message then holds. */
+const PRINTED_PAYLOAD = /^[([]?(Interrupt\(value=|Command\((graph|update|goto)=)/;
+
+/** A cause is a type, with or without its module, or a status message that begins with the name. */
+function isNamed(cause: string, name: string): boolean {
+  const type = /^(?:<class ')?([\w.]*)/.exec(cause)![1]!;
+  return (
+    type === name || type.endsWith(`.${name}`) || (cause.startsWith(name) && !/[\w.]/.test(cause[name.length] ?? ""))
+  );
+}
+
+export interface SpanError {
+  /** The error's type, if the span failed. */
+  failure?: string;
+  /** The name of the harmless exception with which the span stopped on purpose. */
+  stoppedBy?: string;
+}
+
+const NO_ERROR: SpanError = {};
+
+/** An error is harmless only if every type that the span names is, so that an interrupt never hides a crash. */
+export function readError(span: Span, harmlessErrors: string[] = []): SpanError {
+  const type = getText(span.attributes, "error.type");
+  if (!type && !span.failed) return NO_ERROR;
+  const { exceptions = [], statusMessage = "" } = span;
+  const types = type && type !== "_OTHER" ? [type, ...exceptions] : exceptions;
+  const payload = PRINTED_PAYLOAD.exec(statusMessage)?.[1];
+  const causes =
+    types.length > 0 ? types : [payload ? (payload[0] === "I" ? "GraphInterrupt" : "ParentCommand") : statusMessage];
+  const harmless = [...CONTROL_FLOW, ...harmlessErrors, ...STREAM_ENDS];
+  const names = causes.map((cause) => harmless.find((name) => isNamed(cause, name)));
+  if (names.includes(undefined)) return { failure: type ?? "error" };
+  return { stoppedBy: names.find((name) => !STREAM_ENDS.includes(name!)) };
+}

@@ -1,0 +1,101 @@
+// Every capture must give the conversation of scenario.json, from OTLP and from the exporter's rows alike.
+import { readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { describe, expect, onTestFinished, test } from "vitest";
+import { brokenReason } from "../../src/traces/broken.ts";
+import { parseJsonOrPython } from "../../src/traces/formats/python.ts";
+import { openTraceFiles } from "../../src/traces/sources/files/file-source.ts";
+import { HOUR } from "../../src/util/time.ts";
+import { scanSource, startLogsSource } from "../traces/logs/support.ts";
+
+const FOLDER = join(import.meta.dirname, "captures");
+const SCENARIO = JSON.parse(readFileSync(join(import.meta.dirname, "scenario.json"), "utf8"));
+const CAPTURES = readdirSync(FOLDER).flatMap((file) => /^(.*)\.otlp\.jsonl$/.exec(file)?.[1] ?? []);
+
+/** What a capture does not record. README.md gives the reasons. */
+const LACKS = {
+  instructions: ["openai-agents", "openai-agents-handoff"],
+  history: ["agent-framework-responses"],
+  earlierCalls: ["openai-agents"],
+  agentNames: ["openai-client", "openai-client-events", "openai-client-bare"],
+};
+
+const SOURCES = {
+  async OTLP(capture) {
+    const source = await openTraceFiles([join(FOLDER, `${capture}.otlp.jsonl`)]);
+    onTestFinished(() => source.close());
+    return { source, window: source.window };
+  },
+  async "Log Analytics"(capture) {
+    const { api, source } = await startLogsSource();
+    const lines = readFileSync(join(FOLDER, `${capture}.rows.jsonl`), "utf8");
+    const rows = lines.split("\n").flatMap((line) => (line ? JSON.parse(line) : []));
+    for (const { table, ...row } of rows) api.addRows(table, [row]);
+    const from = Math.floor(rows[0].timestamp) - HOUR;
+    return { source, window: { from, to: from + 2 * HOUR } };
+  },
+};
+
+/** A result is kept as the model saw it: an object, JSON, or Python's print of one. ADK wraps text in `result`. */
+function toValue(result) {
+  const value = typeof result === "string" ? (parseJsonOrPython(result) ?? result.trim()) : result;
+  return value?.result ?? value;
+}
+
+/** Lists messages as lines. Semantic Kernel prefixes tool names, and ADK renames the sub-agent's parameter. */
+const transcribe = (messages) =>
+  messages.flatMap(({ role, parts }) =>
+    parts.map((part) => {
+      if (part.type === "text") return { [role]: part.text.trim() };
+      if (part.type === "tool_result") return { result: toValue(part.result) };
+      const { request, ...rest } = part.arguments;
+      return { call: part.name.replace(/^shop-/, ""), arguments: request ? { input: request } : rest };
+    }),
+  );
+
+/** Each framework words the failed tool's result itself. */
+const expectedSteps = (steps) =>
+  steps.flatMap(({ tool, arguments: args, result, answer }) =>
+    tool ? [{ call: tool, arguments: args }, { result: result ?? expect.anything() }] : [{ assistant: answer }],
+  );
+
+describe.each(Object.keys(SOURCES))("from %s", (from) => {
+  async function open(capture) {
+    const { source, window } = await SOURCES[from](capture);
+    return async (name) =>
+      (await scanSource(source, { match: { name }, window })).pool.sort((a, b) => a.startedAt - b.startedAt);
+  }
+
+  test.each(CAPTURES.filter((capture) => !capture.endsWith("handoff")))("%s gives the scenario", async (capture) => {
+    const lacks = (what) => LACKS[what].includes(capture);
+    const read = await open(capture);
+    const turns = await read(lacks("agentNames") ? SCENARIO.service : "support");
+    expect(turns.map(brokenReason)).toEqual([undefined, undefined, "agent_error"]);
+    expect(turns.map(({ userText }) => userText)).toEqual(SCENARIO.turns.map(({ user }) => user));
+
+    // ADK adds sentences of its own to the instructions.
+    const instructions = lacks("instructions") ? [] : [{ system: expect.stringContaining(SCENARIO.agent.instructions) }];
+    const [first, second] = SCENARIO.turns;
+    const earlier = expectedSteps(first.steps.slice(lacks("earlierCalls") ? -1 : 0));
+    const history = lacks("history") ? [] : [{ user: first.user }, ...earlier];
+    expect(turns.slice(0, 2).map(({ query, response }) => [transcribe(query), transcribe(response)])).toEqual([
+      [[...instructions, { user: first.user }], expectedSteps(first.steps)],
+      [[...instructions, ...history, { user: second.user }], expectedSteps(second.steps)],
+    ]);
+    expect(turns[1].toolCalls.map(({ outcome }) => outcome)).toEqual(["failed", "succeeded"]);
+
+    if (lacks("agentNames")) return;
+    const { arguments: args, result } = second.steps[1];
+    const asked = (await read("policy")).map((one) => [brokenReason(one), one.userText, one.answer.trim()]);
+    expect(asked).toEqual([[undefined, args.input, result]]);
+  });
+
+  test.each(CAPTURES.filter((capture) => capture.endsWith("handoff")))("%s gives the hand-off", async (capture) => {
+    const read = await open(capture);
+    const [{ user, steps }] = SCENARIO.handoffTurns;
+    for (const name of ["support", "policy"]) {
+      const turns = (await read(name)).map((one) => [brokenReason(one), one.userText, one.answer]);
+      expect(turns).toEqual([[undefined, user, steps[1].answer]]);
+    }
+  });
+});
