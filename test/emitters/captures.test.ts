@@ -10,6 +10,7 @@ import { scanSource, startLogsSource } from "../traces/logs/support.ts";
 
 const FOLDER = join(import.meta.dirname, "captures");
 const SCENARIO = JSON.parse(readFileSync(join(import.meta.dirname, "scenario.json"), "utf8"));
+const SUB_AGENT = SCENARIO.turns[1].steps[1];
 const CAPTURES = readdirSync(FOLDER).flatMap((file) => /^(.*)\.otlp\.jsonl$/.exec(file)?.[1] ?? []);
 
 /** What a capture does not record. README.md gives the reasons. */
@@ -70,11 +71,16 @@ describe.each(Object.keys(SOURCES))("from %s", (from) => {
     const lacks = (what) => LACKS[what].includes(capture);
     const read = await open(capture);
     const turns = await read(lacks("agentNames") ? SCENARIO.service : "support");
+    // With no span around a request, the sub-agent's model call cannot be told from a request of its own.
+    if (capture === "openai-client-bare")
+      expect(turns.splice(1, 1)).toMatchObject([{ userText: SUB_AGENT.arguments.input }]);
     expect(turns.map(brokenReason)).toEqual([undefined, undefined, "agent_error"]);
     expect(turns.map(({ userText }) => userText)).toEqual(SCENARIO.turns.map(({ user }) => user));
 
     // ADK adds sentences of its own to the instructions.
-    const instructions = lacks("instructions") ? [] : [{ system: expect.stringContaining(SCENARIO.agent.instructions) }];
+    const instructions = lacks("instructions")
+      ? []
+      : [{ system: expect.stringContaining(SCENARIO.agent.instructions) }];
     const [first, second] = SCENARIO.turns;
     const earlier = expectedSteps(first.steps.slice(lacks("earlierCalls") ? -1 : 0));
     const history = lacks("history") ? [] : [{ user: first.user }, ...earlier];
@@ -85,9 +91,8 @@ describe.each(Object.keys(SOURCES))("from %s", (from) => {
     expect(turns[1].toolCalls.map(({ outcome }) => outcome)).toEqual(["failed", "succeeded"]);
 
     if (lacks("agentNames")) return;
-    const { arguments: args, result } = second.steps[1];
     const asked = (await read("policy")).map((one) => [brokenReason(one), one.userText, one.answer.trim()]);
-    expect(asked).toEqual([[undefined, args.input, result]]);
+    expect(asked).toEqual([[undefined, SUB_AGENT.arguments.input, SUB_AGENT.result]]);
   });
 
   test.each(CAPTURES.filter((capture) => capture.endsWith("handoff")))("%s gives the hand-off", async (capture) => {

@@ -45,7 +45,10 @@ function eventRow(span, event) {
     itemCount: 1,
   };
   return event.name === "exception"
-    ? ["exceptions", { ...row, itemType: "exception", type: row.customDimensions["exception.type"], customDimensions: undefined }]
+    ? [
+        "exceptions",
+        { ...row, itemType: "exception", type: row.customDimensions["exception.type"], customDimensions: undefined },
+      ]
     : ["traces", { ...row, itemType: "trace", message: event.name }];
 }
 

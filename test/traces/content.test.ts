@@ -27,9 +27,15 @@ const blocks = (role, ...parts) => ({ role, parts });
 
 describe("Python's print of a value", () => {
   test.each([
-    [String.raw`{'a': "it's", 'b': ('x\n\xe9',), 'c': [True, None, -1.5e3]}`, { a: "it's", b: ["x\né"], c: [true, null, -1500] }],
+    [
+      String.raw`{'a': "it's", 'b': ('x\n\xe9',), 'c': [True, None, -1.5e3]}`,
+      { a: "it's", b: ["x\né"], c: [true, null, -1500] },
+    ],
     ['{"mean": NaN, "most": Infinity, "text": "NaN"}', { mean: null, most: null, text: "NaN" }],
-    ["Item(role=<Role.USER: 'user'>, price=Decimal('1.5'), tags=[])", { role: "user", price: "Decimal('1.5')", tags: [] }],
+    [
+      "Item(role=<Role.USER: 'user'>, price=Decimal('1.5'), tags=[])",
+      { role: "user", price: "Decimal('1.5')", tags: [] },
+    ],
     ["{'a': 1", undefined],
     ["{'a': 1,}", undefined],
     ["{a: 1}", undefined],
@@ -54,7 +60,10 @@ test.each([
   [{ version: 1, messages: [QUESTION] }, { messages: [ANSWER] }],
   [{ model: "m", input: [{ role: "user", content: ASKED }] }, { choices: [{ message: { content: SAID } }] }],
   [{ contents: [blocks("user", { text: ASKED })] }, { candidates: [{ content: blocks("model", { text: SAID }) }] }],
-  [[[{ lc: 1, id: ["messages", "HumanMessage"], kwargs: { content: ASKED } }]], [{ type: "ai", data: { content: SAID } }]],
+  [
+    [[{ lc: 1, id: ["messages", "HumanMessage"], kwargs: { content: ASKED } }]],
+    [{ type: "ai", data: { content: SAID } }],
+  ],
 ])("messages are read out of an envelope, and go inline (%#)", (input, output) => {
   expect(read({ input, output })).toMatchObject({ userText: ASKED, answer: SAID, obstacle: "not_parts_form" });
 });
@@ -102,7 +111,10 @@ describe("content blocks", () => {
   test("a result loses its image's bytes and Python's escapes", () => {
     const results = [[{ type: "image", source: { data: "AAAA" } }], String.raw`{"city": "Malm\u00f6 \\u00f6"}`];
     const output = [...results.flatMap((one) => [TRACKING[0], result("c1", one)]), ANSWER];
-    expect(read({ output }).toolCalls.map((one) => one.result)).toEqual(["[image]", String.raw`{"city": "Malmö \\u00f6"}`]);
+    expect(read({ output }).toolCalls.map((one) => one.result)).toEqual([
+      "[image]",
+      String.raw`{"city": "Malmö \\u00f6"}`,
+    ]);
   });
 
   test("a refusal is an answer", () => {
@@ -154,11 +166,16 @@ describe("a placeholder", () => {
 
 test("the request is not what a framework says in the user's name", () => {
   const context = blocks("user", "For context:", "[triage] said: Ask the depot.");
-  const retry = [text("assistant", "Soon"), text("user", "Validation feedback:\nNo date.\n\nFix the errors and try again.")];
+  const retry = [
+    text("assistant", "Soon"),
+    text("user", "Validation feedback:\nNo date.\n\nFix the errors and try again."),
+  ];
   const interaction = read({ input: [QUESTION, context, ...retry] });
   expect(interaction).toMatchObject({ userText: ASKED, answer: SAID, obstacle: expect.any(String) });
   expect(interaction.query.at(-1).parts[0].text).toBe("For context: [triage] said: Ask the depot.");
-  expect(read({ input: [QUESTION, ANSWER, text("user", "For context: I moved.")] }).userText).toBe("For context: I moved.");
+  expect(read({ input: [QUESTION, ANSWER, text("user", "For context: I moved.")] }).userText).toBe(
+    "For context: I moved.",
+  );
 });
 
 describe("a span past the SDK's limit of attributes", () => {

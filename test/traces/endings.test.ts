@@ -124,7 +124,9 @@ describe("a hand-off", () => {
   test("is judged by the answer that the user got, through any agents in between", () => {
     const bystander = answeredSpan({ agent: "audit", n: 4, from: 55, output: [text("assistant", "Logged.")] });
     expect(outcome([router, bystander, receiver()])).toBe(SAID);
-    expect(outcome([router, receiver({ output: handTo("yard") }), receiver({ agent: "yard", n: 3, from: 99 })])).toBe(SAID);
+    expect(outcome([router, receiver({ output: handTo("yard") }), receiver({ agent: "yard", n: 3, from: 99 })])).toBe(
+      SAID,
+    );
   });
 
   test("is known by its span where the tool has a name of the user's", () => {

@@ -1,6 +1,6 @@
 // The GenAI convention up to v1.36, which writes one event or log record for each message.
 import { isRecord } from "../../util/collections.ts";
-import type { SpanEvent } from "../span.ts";
+import { type SpanEvent, toText } from "../span.ts";
 import {
   type Content,
   type ContentGap,
@@ -12,6 +12,26 @@ import {
 } from "./format.ts";
 
 const MESSAGE_EVENT = /^gen_ai\.(system|user|assistant|tool)\.message$/;
+
+/** Python's Azure Monitor exporter drops a log record's event name, and with it the role. */
+export const UNNAMED_MESSAGE = "gen_ai.unnamed.message";
+
+/** Restores the names. Bare text is taken to alternate back from the request, and to be the system's if it opens. */
+function nameEvents(events: SpanEvent[]): SpanEvent[] {
+  if (!events.some(({ name }) => name === UNNAMED_MESSAGE)) return events;
+  const named = [...events];
+  for (let i = events.length - 1; i >= 0; i--) {
+    if (events[i]!.name !== UNNAMED_MESSAGE) continue;
+    const text = events[i]!.attributes.get("gen_ai.event.content");
+    const body = decodeField(text);
+    const fields = isRecord(body) ? body : {};
+    const byOrder = named[i + 1]?.name !== "gen_ai.user.message" ? "user" : i > 0 ? "assistant" : "system";
+    const role = toText(fields.role) || (fields.tool_calls ? "assistant" : fields.id ? "tool" : byOrder);
+    const isChoice = "index" in fields || "finish_reason" in fields || (body === text && i === events.length - 1);
+    named[i] = { ...events[i]!, name: isChoice ? "gen_ai.choice" : `gen_ai.${role}.message` };
+  }
+  return named;
+}
 
 /** A field that is an object in a log record's body is JSON text in a span event's attributes. */
 function decodeField(value: unknown): unknown {
@@ -37,6 +57,8 @@ function toMessage({ name, attributes }: SpanEvent): Record<string, unknown> | C
   const message = isMessage ? inner : { content: fields.message, ...fields };
   if (looksTruncated(message.content) || looksTruncated(message.tool_calls)) return "truncated";
   const parts = decodeField(message.content);
+  // Google ADK logs Gemini's whole message as the content.
+  if (isRecord(message.content) && message.content.parts) return { role, ...message.content };
   const isPartList = Array.isArray(parts) && parts.length > 0 && parts.every((part) => isBlock(part, role));
   return { ...message, role, tool_calls: decodeField(message.tool_calls), ...(isPartList && { content: parts }) };
 }
@@ -49,14 +71,10 @@ function readEvents(events: SpanEvent[], speaker: "user" | "assistant"): Content
 }
 
 export const messageEvents: Format = {
-  readContent: ({ events }) => ({
-    input: readEvents(
-      events.filter(({ name }) => MESSAGE_EVENT.test(name)),
-      "user",
-    ),
-    output: readEvents(
-      events.filter(({ name }) => name === "gen_ai.choice"),
-      "assistant",
-    ),
-  }),
+  readContent(span) {
+    const events = nameEvents(span.events);
+    const input = events.filter(({ name }) => MESSAGE_EVENT.test(name));
+    const output = events.filter(({ name }) => name === "gen_ai.choice");
+    return { input: readEvents(input, "user"), output: readEvents(output, "assistant") };
+  },
 };

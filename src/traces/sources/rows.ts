@@ -3,6 +3,7 @@ import { isRecord } from "../../util/collections.ts";
 import { UsageError } from "../../util/errors.ts";
 import { memoize } from "../../util/memoize.ts";
 import { isValidTime, parseTime } from "../../util/time.ts";
+import { UNNAMED_MESSAGE } from "../formats/message-events.ts";
 import { type Attributes, getText, isTooDeep, parseJson, type Span, toText } from "../span.ts";
 import {
   applyContent,
@@ -30,6 +31,7 @@ const COLUMN_NAMES = {
   itemCount: ["itemCount"],
   table: ["itemType", "Type", "$table"],
   message: ["message"],
+  eventTime: ["eventTime"],
   exceptionType: ["ExceptionType"],
   ingestedAt: ["spanIngestedAt"],
   "service.name": ["cloud_RoleName", "AppRoleName"],
@@ -132,9 +134,10 @@ const readId = (cell: unknown): string => toText(cell).trim();
 function readEvent(cells: Cells, traceId: string): ReadResult | undefined {
   const attributes = new Map(readAttributes(cells.attributes).attributes);
   const message = toText(cells.message);
-  const name = getText(attributes, "event.name") ?? message;
+  const isUnnamed = message.startsWith("{") && attributes.has("gen_ai.system");
+  const name = getText(attributes, "event.name") ?? (isUnnamed ? UNNAMED_MESSAGE : message);
   if (!isMessageEvent(name)) return undefined;
-  const at = parseTime(cells.time);
+  const at = parseTime(cells.eventTime) ?? parseTime(cells.time);
   if (at === undefined) return unreadable("no readable time");
   // A log record's body lands in `message`, where a span event has its name.
   if (message !== name && !attributes.has("gen_ai.event.content")) attributes.set("gen_ai.event.content", message);

@@ -23,7 +23,9 @@ import {
 } from "./kql.ts";
 
 const SPAN_COLUMNS = "timestamp, operation_Id, id, operation_ParentId, name, duration, success, itemCount";
-const MESSAGE_EVENT = `where message startswith "gen_ai." or ${attribute("event.name")} startswith "gen_ai."`;
+const MESSAGE_EVENT =
+  `where message startswith "gen_ai." or ${attribute("event.name")} startswith "gen_ai." ` +
+  `or (message startswith "{" and ${attribute("gen_ai.system")} != "")`;
 /** Only the last two of these names are confirmed. They are used to size batches, not to read content. */
 const CONTENT_SIZE_COLUMNS = [
   "inputMessages",
@@ -110,7 +112,8 @@ union totals, listed`;
 /** Fetches every span, message event and type of exception of these traces, however late it arrived. */
 export function spansKql(traceIds: string[], since: number, withEvents = true): string {
   const from = (table: string): string => `${table} | where operation_Id in (ids) | ${ingestedSince(since)}`;
-  const events = `${from("traces")} | ${MESSAGE_EVENT} | project timestamp, operation_Id, operation_ParentId, message, customDimensions`;
+  // The SDK cuts a datetime to milliseconds, which most events of a span share.
+  const events = `${from("traces")} | ${MESSAGE_EVENT} | project timestamp, eventTime = tostring(timestamp), operation_Id, operation_ParentId, message, customDimensions`;
   const exceptions = `${from("exceptions")} | summarize timestamp = min(timestamp) by operation_Id, operation_ParentId, exceptionType = type`;
   return `let ids = dynamic([${quoteList(traceIds)}]);
 union${unionOperands([
