@@ -26,11 +26,14 @@ export interface ToolCall {
 }
 
 /** Why Foundry, given only the trace id, could not read an interaction or would misread it. */
-export type InlineReason = "content_not_on_agent_span" | "not_parts_form" | "earlier_turns" | "other_agents";
+export type InlineReason =
+  "content_not_on_agent_span" | "not_parts_form" | "earlier_turns" | "other_agents" | "shared_trace";
 
-/** One agent in one trace: what is counted, sampled and judged. Plans store it as JSON, so its keys must not change. */
+/** One request to one agent: what is counted, sampled and judged. Plans store it as JSON, so its keys must not change. */
 export interface Interaction {
   traceId: string;
+  /** Set on each request after the first, if several share the trace. `interactionKey` reads it. */
+  key?: string;
   /** The agent's own `invoke_agent` spans. */
   spanIds: string[];
   agentName: string;
@@ -67,3 +70,11 @@ export interface Interaction {
   /** The inline reason. If it is set, Foundry must be sent the conversation itself and not just the trace id. */
   obstacle?: InlineReason;
 }
+
+/** What tells an interaction from an agent's others: its trace id, unless an earlier request has the same. */
+export const interactionKey = ({ key, traceId }: { key?: string; traceId: string }): string => key ?? traceId;
+
+export const makeRequestKey = (traceId: string, spanId: string): string => `${traceId}#${encodeURIComponent(spanId)}`;
+
+/** The trace ids under which to look for a key. A trace id from a file may itself hold a `#`. */
+export const listTraceIds = (key: string): string[] => [...new Set([key, key.replace(/#[^#]*$/, "")])];

@@ -174,6 +174,7 @@ const messageSchema = openObject({
 export const itemSchema = openObject({
   format: z.literal(1),
   traceId: z.string().nullable().describe("Null for a listed response id"),
+  key: z.string().optional().describe("Identifies a request that shares its trace id with an earlier one"),
   pickedAs: openEnum(["diverse", "random", "all", "listed", "foundry"]),
   weight: z.number().nullable().describe("The traffic that this item stands for; null where it enters no estimate"),
   duplicates: count.optional().describe("Other interactions of the pool with the same messages"),

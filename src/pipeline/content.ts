@@ -3,7 +3,7 @@
 import * as z from "zod";
 import type { Agent } from "../config/agent.ts";
 import { defineDocument } from "../model/document.ts";
-import type { Interaction } from "../model/interaction.ts";
+import { type Interaction, interactionKey, listTraceIds } from "../model/interaction.ts";
 import { parseDocument } from "../storage/documents.ts";
 import type { TraceScope } from "../traces/sources/source.ts";
 import { isRecord } from "../util/collections.ts";
@@ -38,6 +38,8 @@ export interface WindowRead {
   agent: Agent;
   window: Window;
   signal?: AbortSignal;
+  /** Reads the other requests of the traces too. */
+  wholeTraces?: boolean;
 }
 
 export const traceScope = (agent: Agent, window: Window): TraceScope => ({
@@ -58,13 +60,16 @@ export function preparePick(interaction: Interaction): [Interaction, chars: numb
 
 async function readPicks(
   job: Job,
-  { agent, window, signal }: WindowRead,
-  traceIds: string[],
+  { agent, window, signal, wholeTraces }: WindowRead,
+  keys: string[],
   take: (interaction: Interaction, chars: number) => void,
 ): Promise<void> {
-  if (traceIds.length === 0) return;
+  if (keys.length === 0) return;
+  const wanted = new Set(keys);
   const scope = { ...traceScope(agent, window), signal };
-  await job.traceSource(agent).read(scope, traceIds, (interaction) => take(...preparePick(interaction)));
+  await job.traceSource(agent).read(scope, keys.flatMap(listTraceIds), (interaction) => {
+    if (wholeTraces || wanted.has(interactionKey(interaction))) take(...preparePick(interaction));
+  });
 }
 
 /** What the first read of a sample leaves for its plan. */
@@ -79,14 +84,14 @@ export interface Content {
 export async function measurePicks(
   job: Job,
   read: WindowRead,
-  traceIds: string[],
+  keys: string[],
   visit: (interaction: Interaction) => void,
 ): Promise<Content> {
   const sizes = new Map<string, number>();
   let [kept, total]: [Interaction[], number] = [[], 0];
-  await readPicks(job, read, traceIds, (interaction, chars) => {
+  await readPicks(job, read, keys, (interaction, chars) => {
     visit(interaction);
-    sizes.set(interaction.traceId, chars);
+    sizes.set(interactionKey(interaction), chars);
     total += chars;
     if (total <= PART_CHARS) kept.push(interaction);
     else kept = [];
@@ -94,8 +99,8 @@ export async function measurePicks(
   if (total <= PART_CHARS) return { interactions: kept };
   const partStarts: number[] = [];
   let filled = 0;
-  for (const [index, traceId] of traceIds.entries()) {
-    const chars = sizes.get(traceId) ?? 0;
+  for (const [index, key] of [...new Set([...keys, ...sizes.keys()])].entries()) {
+    const chars = sizes.get(key) ?? 0;
     if (filled > 0 && filled + chars > PART_CHARS) {
       partStarts.push(index);
       filled = 0;
@@ -105,10 +110,12 @@ export async function measurePicks(
   return { partStarts };
 }
 
-/** The trace ids in each part. A listed id that was never found in the traces has no start, and nothing to read. */
+/** The keys in each part. A listed id that was never found in the traces has no start, and nothing to read. */
 const listParts = ({ picks, partStarts = [] }: Plan): string[][] =>
   [0, ...partStarts].map((start, part) =>
-    picks.slice(start, partStarts[part]).flatMap((pick) => (pick.traceId && pick.startedAt ? pick.traceId : [])),
+    picks
+      .slice(start, partStarts[part])
+      .flatMap((pick) => (pick.traceId && pick.startedAt ? (pick.key ?? pick.traceId) : [])),
   );
 
 async function storePart(job: Job, plan: Plan, part: number, interactions: Interaction[]): Promise<void> {
@@ -116,7 +123,7 @@ async function storePart(job: Job, plan: Plan, part: number, interactions: Inter
   await job.state.write(contentKey(plan, part), JSON.stringify({ format: 1, plan: plan.id, interactions }));
 }
 
-async function loadPart(job: Job, plan: Plan, part: number, traceIds: string[]): Promise<Interaction[]> {
+async function loadPart(job: Job, plan: Plan, part: number, keys: string[]): Promise<Interaction[]> {
   const key = contentKey(plan, part);
   const stored = plan.agent.storeContent && (await job.state.read(key));
   // The first release stored lone surrogates as they came.
@@ -127,7 +134,7 @@ async function loadPart(job: Job, plan: Plan, part: number, traceIds: string[]):
   }
   const interactions: Interaction[] = [];
   const read = { agent: plan.agent, window: plan.window, signal: AbortSignal.timeout(REREAD_DEADLINE_MS) };
-  await readPicks(job, read, traceIds, (interaction) => interactions.push(interaction));
+  await readPicks(job, read, keys, (interaction) => interactions.push(interaction));
   await storePart(job, plan, part, interactions);
   return interactions;
 }
@@ -144,20 +151,20 @@ export async function removeContent(job: Job, plan: Plan): Promise<void> {
 }
 
 /** A pick's conversation. Asked in the order of the picks, it reads each part once. */
-export type ContentLoader = (traceId: string) => Promise<Interaction | undefined>;
+export type ContentLoader = (key: string) => Promise<Interaction | undefined>;
 
 export function contentLoader(job: Job, plan: Plan, alreadyRead?: Interaction[]): ContentLoader {
   const parts = listParts(plan);
-  const partById = new Map(parts.flatMap((traceIds, part) => traceIds.map((traceId) => [traceId, part])));
+  const partById = new Map(parts.flatMap((keys, part) => keys.map((key) => [key, part])));
   const cache = new Map<number, Promise<Map<string, Interaction>>>();
   const load = async (part: number) =>
-    new Map((alreadyRead ?? (await loadPart(job, plan, part, parts[part]!))).map((one) => [one.traceId, one]));
-  return async (traceId) => {
-    const part = partById.get(traceId);
+    new Map((alreadyRead ?? (await loadPart(job, plan, part, parts[part]!))).map((one) => [interactionKey(one), one]));
+  return async (key) => {
+    const part = partById.get(key);
     if (part === undefined) return undefined;
     const loading = cache.get(part) ?? load(part);
     cache.set(part, loading);
     if (cache.size > CACHED_PARTS) cache.delete(cache.keys().next().value!);
-    return (await loading).get(traceId);
+    return (await loading).get(key);
   };
 }

@@ -122,7 +122,7 @@ export async function* addConversations(
   onMissing?: (error: ServiceError) => void,
 ): AsyncGenerator<Item> {
   for (const item of items) {
-    const interaction = await content(item.traceId ?? "").catch((error: unknown) => {
+    const interaction = await content(itemKey(item)).catch((error: unknown) => {
       if (!onMissing || !(error instanceof ServiceError) || error.kind === "transient") throw error;
       onMissing(error);
       return undefined;

@@ -3,7 +3,7 @@ import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Agent } from "../config/agent.ts";
 import type { Batch, Judge, JudgeDone } from "../judges/judge.ts";
-import type { Interaction } from "../model/interaction.ts";
+import { type Interaction, interactionKey } from "../model/interaction.ts";
 import type { Summary } from "../model/results.ts";
 import type { Checkpoint, Judged } from "../model/verdict.ts";
 import { ServiceError } from "../util/errors.ts";
@@ -117,7 +117,12 @@ export async function judgeOnce(
     agent: { ...agent, runDeadlineHours: TRIAL_DEADLINE_HOURS },
     window,
     subjects: [
-      { key: interaction.traceId, traceId: interaction.traceId, startedAt: interaction.startedAt, wasRead: true },
+      {
+        key: interactionKey(interaction),
+        traceId: interaction.traceId,
+        startedAt: interaction.startedAt,
+        wasRead: true,
+      },
     ],
     maxTraces: 1,
     until: Infinity,

@@ -3,7 +3,7 @@ import * as z from "zod";
 import { type Checker, createChecker } from "../checks/checker.ts";
 import type { Agent } from "../config/agent.ts";
 import { defineDocument } from "../model/document.ts";
-import type { Interaction } from "../model/interaction.ts";
+import { type Interaction, interactionKey } from "../model/interaction.ts";
 import type { Funnel, Item } from "../model/results.ts";
 import { itemMetadata } from "../results/items.ts";
 import { drawSample, explainPick, type Pick, updateMemory } from "../sampling/draw.ts";
@@ -59,13 +59,14 @@ export async function readPool(
 }
 
 function pickToItem(pick: Pick, interaction: Interaction | undefined, storeContent: boolean, checker: Checker): Item {
-  const { traceId, pickedAs, weight, duplicates, certain } = pick;
+  const { traceId, key, pickedAs, weight, duplicates, certain } = pick;
   // Signals are the user's own words.
   const why =
     pick.why && (storeContent && interaction ? explainPick(pick, interaction) : { distance: pick.why.distance });
   return {
     format: 1,
     traceId,
+    ...(key && { key }),
     pickedAs,
     weight,
     duplicates,
@@ -90,12 +91,13 @@ export async function takeSample(
   job.progress?.(`Sampling ${agent.name}`);
   const seed = JSON.stringify([agent.seed, agent.name, window.from, window.to]);
   const drawn = drawSample(pool, { budget, randomShare: agent.randomShare, seed, memory });
-  const byId = new Map(drawn.map((pick) => [pick.traceId, pick]));
+  const byId = new Map(drawn.map((pick) => [interactionKey(pick), pick]));
   const items = new Map<string, Item>();
   const content = await measurePicks(job, { agent, window, signal }, [...byId.keys()], (interaction) => {
-    const pick = byId.get(interaction.traceId);
+    const pick = byId.get(interactionKey(interaction));
     // The clone keeps a signal, which is a substring, from holding the whole request in memory.
-    if (pick) items.set(pick.traceId, structuredClone(pickToItem(pick, interaction, agent.storeContent, checker)));
+    if (pick)
+      items.set(interactionKey(pick), structuredClone(pickToItem(pick, interaction, agent.storeContent, checker)));
   });
   const { checks, checkScores, brokenExamples, versions } = pool;
   return {
@@ -110,7 +112,9 @@ export async function takeSample(
     notes: drawn.some((pick) => pick.weight === null)
       ? [...notes, "randomShare is 0, so there is no estimate."]
       : notes,
-    picks: drawn.map((pick) => items.get(pick.traceId) ?? pickToItem(pick, undefined, agent.storeContent, checker)),
+    picks: drawn.map(
+      (pick) => items.get(interactionKey(pick)) ?? pickToItem(pick, undefined, agent.storeContent, checker),
+    ),
     ...content,
     drawn,
   };
@@ -124,7 +128,7 @@ const NOTE = "These ids were listed, not sampled, so there is no estimate.";
 
 const hasContent = (interaction: Interaction): boolean => interaction.query.length + interaction.response.length > 0;
 
-/** Exactly the ids listed. A trace that Spotcheck cannot read still goes to the judge, by its id. */
+/** Exactly the ids listed, with an item for each request of a trace. A trace that Spotcheck cannot read still goes to the judge, by its id. */
 export async function takeListed(job: Job, { agent, window }: WindowRead, listed: IdList): Promise<Sample> {
   const sample = { pool: null, notes: [NOTE], drawn: [] };
   if ("responseIds" in listed) {
@@ -133,10 +137,19 @@ export async function takeListed(job: Job, { agent, window }: WindowRead, listed
   }
   const checker = createChecker(agent);
   const found = new Map<string, Partial<Item>>();
-  const content = await measurePicks(job, { agent, window }, listed.read ? listed.traceIds : [], (interaction) => {
-    if (hasContent(interaction)) found.set(interaction.traceId, itemMetadata(interaction, checker));
-  });
-  const picks = listed.traceIds.map((traceId): Item => ({ ...LISTED, traceId, ...found.get(traceId) }));
+  const later: Item[] = [];
+  const visit = (interaction: Interaction): void => {
+    if (!hasContent(interaction)) return;
+    if (interaction.key) later.push({ ...LISTED, traceId: interaction.traceId, ...itemMetadata(interaction, checker) });
+    else found.set(interaction.traceId, itemMetadata(interaction, checker));
+  };
+  const content = await measurePicks(
+    job,
+    { agent, window, wholeTraces: true },
+    listed.read ? listed.traceIds : [],
+    visit,
+  );
+  const picks = [...listed.traceIds.map((traceId): Item => ({ ...LISTED, traceId, ...found.get(traceId) })), ...later];
   return { ...sample, notes: [NOTE, ...checker.listProblems()], picks, ...content };
 }
 

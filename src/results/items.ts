@@ -8,11 +8,12 @@ import { isScored } from "../stats/rate.ts";
 import { groupBy, sumBy } from "../util/collections.ts";
 import { isoTime } from "../util/time.ts";
 
-/** The key that joins a verdict to its item: the trace id, or the response id if there is no trace. */
-export const itemKey = (item: Item): string => item.traceId ?? item.responseId ?? "";
+/** The key that joins a verdict to its item: its interaction's key, or the response id if there is no trace. */
+export const itemKey = (item: Item): string => item.key ?? item.traceId ?? item.responseId ?? "";
 
 /** The fields of an item that describe its interaction and hold no user text. */
 export const itemMetadata = (interaction: Interaction, checker: Checker): Partial<Item> => ({
+  ...(interaction.key && { key: interaction.key }),
   version: interaction.version,
   conversationId: interaction.conversationId,
   responseId: interaction.responseId,

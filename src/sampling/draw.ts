@@ -1,6 +1,6 @@
 // Draws a pool's sample: the diverse picks, the random picks, their weights, and why each diverse pick was chosen.
 import { runChecks } from "../checks/checks.ts";
-import type { Interaction } from "../model/interaction.ts";
+import { type Interaction, interactionKey } from "../model/interaction.ts";
 import type { Item } from "../model/results.ts";
 import { compareText, groupBy, sumBy } from "../util/collections.ts";
 import { shorten } from "../util/text.ts";
@@ -15,6 +15,7 @@ import { fold } from "./words.ts";
 /** A pick holds no text. `explainPick` turns its `why` into words. */
 export interface Pick {
   traceId: string;
+  key?: string;
   pickedAs: "diverse" | "random" | "all";
   weight: number | null;
   duplicates: number;
@@ -38,11 +39,12 @@ export function drawSample(pool: ClosedPool, { budget, randomShare, seed, memory
   const fits = pool.units.length <= budget;
   // Ties go to the first candidate, so the order must not depend on time or trace id.
   const units = fits
-    ? pool.units.toSorted((a, b) => compareText(a.traceId, b.traceId))
+    ? pool.units.toSorted((a, b) => compareText(interactionKey(a), interactionKey(b)))
     : shuffled(pool.units, `ties ${seed}`);
   const profile = profilePool(units);
   const makePick = (index: number, pickedAs: Pick["pickedAs"], items: number | null): Pick => ({
     traceId: units[index]!.traceId,
+    ...(units[index]!.key && { key: units[index]!.key }),
     pickedAs,
     weight: items && items * pool.scale,
     duplicates: units[index]!.copies - 1,

@@ -2,7 +2,7 @@
 import * as crypto from "node:crypto";
 import { type Checker, createChecker } from "../checks/checker.ts";
 import { addOutcomes, type CheckSums, createCheckSums, scoreChecks } from "../checks/scores.ts";
-import type { Interaction, Message, Part } from "../model/interaction.ts";
+import { type Interaction, interactionKey, type Message, type Part } from "../model/interaction.ts";
 import {
   AGENT_FAULTS,
   type BrokenReason,
@@ -18,9 +18,10 @@ import { asText } from "../util/text.ts";
 import { extractSignals, type Signals } from "./signals.ts";
 import { hashName } from "./words.ts";
 
-/** A group of judgeable interactions with the same messages. The one with the smallest trace id represents it. */
+/** A group of judgeable interactions with the same messages. The one with the smallest key represents it. */
 export interface Unit {
   traceId: string;
+  key?: string;
   version: string | null;
   copies: number;
   /** The sum of the copies' `itemCount`. */
@@ -78,23 +79,23 @@ export function createPool(checker: Checker = createChecker()): Pool {
     tally.brokenTraffic += itemCount;
     if (AGENT_FAULTS.includes(reason)) tally.faultTraffic += itemCount;
     broken[reason] = (broken[reason] ?? 0) + 1;
-    const examples = [...(brokenExamples[reason] ?? []), copyString(traceId)];
+    const examples = [...new Set(brokenExamples[reason]).add(copyString(traceId))];
     brokenExamples[reason] = examples.sort(compareText).slice(0, EXAMPLES_PER_REASON);
   }
 
   function addJudgeable(interaction: Interaction, results: CheckResults, version: string | null): void {
     const fingerprint = contentFingerprint(interaction);
     const known = units.get(fingerprint);
-    const { traceId, itemCount: items } = interaction;
+    const { traceId, key, itemCount: items } = interaction;
     if (!known) {
       const signals = extractSignals(interaction, results);
-      units.set(fingerprint, { traceId: copyString(traceId), version, copies: 1, items, signals });
+      units.set(fingerprint, { traceId: copyString(traceId), key, version, copies: 1, items, signals });
       return;
     }
     known.copies++;
     known.items += items;
-    if (traceId < known.traceId)
-      Object.assign(known, { traceId: copyString(traceId), signals: extractSignals(interaction, results) });
+    if (interactionKey(interaction) < interactionKey(known))
+      Object.assign(known, { traceId: copyString(traceId), key, signals: extractSignals(interaction, results) });
   }
 
   return {
@@ -150,11 +151,11 @@ export function createPool(checker: Checker = createChecker()): Pool {
   };
 }
 
-/** Sorts by a hash of the trace id, because numbers sort several times faster than text. */
+/** Sorts by a hash of the key, because numbers sort several times faster than text. */
 function sortByIdHash(units: Unit[]): Unit[] {
-  const keys = units.map(({ traceId }) => hashName(traceId) >>> 2);
+  const keys = units.map((unit) => hashName(interactionKey(unit)) >>> 2);
   return [...units.keys()]
-    .sort((a, b) => keys[a]! - keys[b]! || compareText(units[a]!.traceId, units[b]!.traceId))
+    .sort((a, b) => keys[a]! - keys[b]! || compareText(interactionKey(units[a]!), interactionKey(units[b]!)))
     .map((index) => units[index]!);
 }
 

@@ -3,7 +3,7 @@
 // calls.
 import type { AgentMatch, TurnRules } from "../config/agent.ts";
 import type { InlineReason, Interaction, Message, Part, ToolDefinition } from "../model/interaction.ts";
-import { findAgentSpans } from "./agent-spans.ts";
+import { type AgentTrace, findAgentSpans } from "./agent-spans.ts";
 import { type Conversation, getClosingText, getUserText, mergeLevels } from "./conversation.ts";
 import { findEnding } from "./ending.ts";
 import { readError } from "./errors.ts";
@@ -85,14 +85,15 @@ function findDamage(gap: ContentGap | undefined, activity: ToolActivity): Intera
   return activity.truncated ? "truncated" : activity.malformed ? "malformed_tool_call" : undefined;
 }
 
-/**
- * Builds an agent's interaction from the spans of one trace, which may be unordered, repeated or incomplete. Returns
- * undefined if the agent has no span there.
- */
+/** Reads all the agent's spans in a trace as one request. Returns undefined if it has none there. */
 export function assemble(spans: Span[], match: AgentMatch, rules: TurnRules = {}): Interaction | undefined {
-  const { trace: distinct, agents, promoted } = findAgentSpans(spans, match);
-  const first = agents[0];
-  if (!first) return undefined;
+  const found = findAgentSpans(spans, match);
+  return found.agents.length > 0 ? assembleRequest(found, rules) : undefined;
+}
+
+/** Builds the interaction of one request, which has at least one agent span. */
+export function assembleRequest({ trace: distinct, agents, promoted }: AgentTrace, rules: TurnRules): Interaction {
+  const first = agents[0]!;
   const tooManySpans = distinct.length > MAX_SPANS_PER_TRACE;
   const trace = tooManySpans ? [first] : distinct;
 

@@ -1,5 +1,5 @@
 // Chooses which stored picks go into an exported dataset, and streams its lines.
-import type { Interaction } from "../../model/interaction.ts";
+import { type Interaction, interactionKey } from "../../model/interaction.ts";
 import { CHECKS, type Item, type Outcome } from "../../model/results.ts";
 import { listAgents, type Period, readItems, readRuns, skipUnreadable } from "../../results/repository.ts";
 import { drawSample } from "../../sampling/draw.ts";
@@ -54,7 +54,7 @@ function createScreen({ format, outcome: wanted, evaluator }: ExportFilter) {
   const isRepeat = (key: string): boolean => seen.size === seen.add(key).size;
   return ({ item }: Entry, interaction: Interaction): Omission | undefined => {
     const outcome = findWorstOutcome(item, evaluator);
-    const trace = `${interaction.traceId} ${interaction.agentName}`;
+    const trace = `${interactionKey(interaction)} ${interaction.agentName}`;
     if (outcome === undefined && (wanted ?? evaluator)) return evaluator ? "filtered" : "unjudged";
     if (format !== "csv" && !hasText(interaction)) return "no_text";
     if (interaction.traceId && isRepeat(trace)) return "repeated";
@@ -93,7 +93,7 @@ export async function buildDataset(
       const omission = source.isTrial?.(item) ? "trial" : findOmission(entry, interaction);
       if (omission) omitted.set(omission, (omitted.get(omission) ?? 0) + 1);
       else {
-        if (choice.limit) pool.add({ ...interaction, traceId: String(candidates.length) });
+        if (choice.limit) pool.add({ ...interaction, traceId: String(candidates.length), key: undefined });
         candidates.push({
           source,
           line,

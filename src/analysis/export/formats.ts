@@ -1,8 +1,9 @@
 // Writes one pick as a line of an export format: an evaluation row, a rubric example, a fine-tuning chat or CSV.
 import { stringify } from "csv-stringify/sync";
 import { type InlineRow, inlineRow } from "../../judges/foundry/inline-row.ts";
-import type { Interaction, Message } from "../../model/interaction.ts";
+import { type Interaction, interactionKey, type Message } from "../../model/interaction.ts";
 import type { Item, Outcome, Summary } from "../../model/results.ts";
+import { itemKey } from "../../results/items.ts";
 import { asText, replaceLoneSurrogates, shorten } from "../../util/text.ts";
 
 /** A pick and the run that made it. */
@@ -24,6 +25,7 @@ export function toInteraction({ summary, item }: Entry): Interaction {
   const response = messages.slice(turn);
   return {
     traceId: item.traceId ?? item.responseId ?? "",
+    key: item.key,
     spanIds: [],
     agentName: summary.agent,
     startedAt: Date.parse(item.startedAt ?? summary.window.from),
@@ -202,8 +204,8 @@ export const formatTranscript = (messages: Message[]): string =>
     .join("\n");
 
 /** Plain text with the verdicts beside it, for a person or a model to read while writing criteria. */
-const rubricExample = ({ summary, item }: Entry, { traceId, query, response, userText, answer }: Interaction) => ({
-  id: traceId,
+const rubricExample = ({ summary, item }: Entry, { query, response, userText, answer }: Interaction) => ({
+  id: itemKey(item),
   agent: summary.agent,
   version: item.version,
   query: userText,
@@ -225,7 +227,7 @@ export function formatLine(format: Format, { summary, item }: Entry, columns: Cs
   const interaction = toInteraction(entry);
   switch (format) {
     case "eval":
-      return jsonLine(inlineRow(interaction.traceId, interaction));
+      return jsonLine(inlineRow(interactionKey(interaction), interaction));
     case "rubric":
       return jsonLine(rubricExample(entry, interaction));
     case "chat":

@@ -1,9 +1,11 @@
 // The port through which the pipeline reads traces. files/ and logs/ implement it.
 import { createHash } from "node:crypto";
 import type { AgentMatch, TurnRules } from "../../config/agent.ts";
-import type { Interaction } from "../../model/interaction.ts";
-import { compareText } from "../../util/collections.ts";
+import { type Interaction, interactionKey } from "../../model/interaction.ts";
+import { compareText, sumBy } from "../../util/collections.ts";
 import type { Window } from "../../util/time.ts";
+import { createPoolNotes } from "../notes.ts";
+import type { AgentRequest } from "../requests.ts";
 
 export interface TraceScope {
   match: AgentMatch;
@@ -20,7 +22,7 @@ export interface EarlierRead extends Window {
 }
 
 export interface ScanRequest extends TraceScope {
-  /** Above this many interactions, only those with the smallest `hash_sha256(traceId)` are returned. */
+  /** Above this many interactions, only those of the traces with the smallest `hash_sha256(traceId)` are returned. */
   maxPool: number;
   earlierReads: EarlierRead[];
   signal?: AbortSignal;
@@ -40,7 +42,7 @@ export interface ScanResult {
 export interface TraceSource {
   /** Passes each interaction of the pool to `take` once, and keeps none. It throws rather than give a partial pool. */
   scan(request: ScanRequest, take: (interaction: Interaction) => void): Promise<ScanResult>;
-  /** Passes `take` each of these traces that is found in window or horizon, in full and in any order, and keeps none. */
+  /** Passes `take` each interaction of these traces that is found in window or horizon, in full and in any order, and keeps none. */
   read(
     scope: TraceScope & { signal?: AbortSignal },
     traceIds: string[],
@@ -50,10 +52,49 @@ export interface TraceSource {
 
 /** Keeps the traces whose ids have the smallest SHA-256, as `hash_sha256` does in the Logs query. */
 export function thin<T extends { traceId: string }>(traces: T[], maxPool: number): T[] {
-  if (traces.length <= maxPool) return traces;
   return traces
     .map((trace) => ({ trace, hash: createHash("sha256").update(trace.traceId).digest("hex") }))
     .sort((a, b) => compareText(a.hash, b.hash))
     .slice(0, maxPool)
     .map(({ trace }) => trace);
+}
+
+const hashKey = ({ interaction }: AgentRequest) => ({ traceId: interactionKey(interaction), interaction });
+
+/** What the first count of a window took a trace for, or all of them together. */
+export type FirstCount = Omit<ScanResult, "notes">;
+
+/**
+ * A source first counts one interaction for each trace in which the agent began in the window, since only a trace's
+ * content tells its requests apart. This takes the pool's traces, passes on the requests that began in the window, and
+ * corrects that count. If the traces were thinned, the correction is scaled up from the pool.
+ */
+export function createPoolCounter({ window, maxPool }: ScanRequest, take: (interaction: Interaction) => void) {
+  const poolNotes = createPoolNotes();
+  const extra: FirstCount = { found: 0, traffic: 0, lateSpans: 0 };
+  let [traces, taken] = [0, 0];
+  return {
+    notes: () => poolNotes.notes(),
+    add(counted: FirstCount, requests: AgentRequest[]): void {
+      traces++;
+      let here = requests;
+      if (requests.length > 1 || counted.found === 0) {
+        here = requests.filter(({ ingestedAt }) => ingestedAt >= window.from && ingestedAt < window.to);
+        extra.found += here.length - counted.found;
+        extra.traffic += sumBy(here, ({ interaction }) => interaction.itemCount) - counted.traffic;
+        // The spans of a new request are not late.
+        if (here.length > 0) extra.lateSpans -= counted.lateSpans;
+      }
+      for (const { interaction } of here.length > maxPool - taken ? thin(here.map(hashKey), maxPool - taken) : here) {
+        taken++;
+        poolNotes.add(interaction);
+        take(interaction);
+      }
+    },
+    /** `active` is the number of traces with a span of the agent in the window, before thinning. */
+    correct(total: FirstCount, active: number): FirstCount {
+      const add = (key: keyof FirstCount): number => total[key] + Math.round((extra[key] * active) / (traces || 1));
+      return { found: add("found"), traffic: add("traffic"), lateSpans: Math.max(0, add("lateSpans")) };
+    },
+  };
 }

@@ -9,7 +9,6 @@ import {
   agentSpan,
   answeredSpan,
   azTables,
-  chatSpan,
   otlpLines,
   QUESTION,
   resourceRows,
@@ -40,7 +39,9 @@ test("the same span on either side of a window's edge, once without output, is o
 });
 
 test("a trace that comes back after the horizon is found again", async () => {
-  const files = await openContents(otlpLines([answeredSpan(), answeredSpan({ n: 2, from: 2.5 * HOUR })]));
+  const files = await openContents(
+    otlpLines([agentSpan({ input: [QUESTION] }), answeredSpan({ n: 2, from: 2.5 * HOUR })]),
+  );
   expect(await foundByHour(files)).toEqual([1, 0, 0]);
   expect(await foundByHour(files, { horizonMs: HOUR })).toEqual([1, 0, 1]);
 });
@@ -100,7 +101,7 @@ test("a misspelt name gives an empty window that lists the agents seen", async (
 });
 
 test("files without an agent span say so", async () => {
-  const files = await openContents(otlpLines([chatSpan({}), toolSpan({})]));
+  const files = await openContents(otlpLines([toolSpan({ n: 2 }), toolSpan({})]));
   expect(files.notes).toEqual([expect.stringContaining("2 spans but no invoke_agent span")]);
 });
 

@@ -3,18 +3,17 @@ import { createHash } from "node:crypto";
 import { stat } from "node:fs/promises";
 import { setImmediate } from "node:timers/promises";
 import type { AgentMatch } from "../../../config/agent.ts";
-import type { Interaction } from "../../../model/interaction.ts";
 import { compareText, sumBy } from "../../../util/collections.ts";
 import { digest } from "../../../util/digest.ts";
 import { UsageError } from "../../../util/errors.ts";
 import type { Progress } from "../../../util/log.ts";
 import { STRAY_GAP_MS } from "../../../util/stray-times.ts";
 import type { Window } from "../../../util/time.ts";
-import { assemble } from "../../assemble.ts";
 import { getAgentName, identityMatches, matchesAgent } from "../../match.ts";
-import { createPoolNotes, emptyWindowNote, type WindowOverview } from "../../notes.ts";
+import { emptyWindowNote, type WindowOverview } from "../../notes.ts";
+import { type AgentRequest, assembleRequests } from "../../requests.ts";
 import { readCells } from "../rows.ts";
-import { thin, type TraceScope, type TraceSource } from "../source.ts";
+import { createPoolCounter, type FirstCount, thin, type TraceScope, type TraceSource } from "../source.ts";
 import { createDateResolver, type DateOrder } from "./dates.ts";
 import { readTraceFile, streamText } from "./read-file.ts";
 import { openSpillBuffer, type SpillBuffer } from "./spill-buffer.ts";
@@ -106,10 +105,14 @@ export function describeWindow(index: TraceIndex, window: Window): WindowOvervie
   };
 }
 
-/** Returns the traffic that a trace stands for, or 0 if its agent's first span did not end in the window. */
-function countTraffic(index: TraceIndex, trace: IndexedTrace, { match, window, horizonMs }: TraceScope): number {
+/** Returns undefined if no span of the agent ended in the window, and counts nothing if an earlier one ended before it. */
+function countTrace(
+  index: TraceIndex,
+  trace: IndexedTrace,
+  { match, window, horizonMs }: TraceScope,
+): FirstCount | undefined {
   let agentSpans = trace.agentSpans.filter((summary) => identityMatches(summary, match));
-  if (!agentSpans.some(({ endedAt }) => contains(window, endedAt))) return 0;
+  if (!agentSpans.some(({ endedAt }) => contains(window, endedAt))) return undefined;
   if (match.attributes) {
     agentSpans = index
       .loadSpans(trace)
@@ -118,9 +121,10 @@ function countTraffic(index: TraceIndex, trace: IndexedTrace, { match, window, h
       .filter(({ rank }) => rank === trace.agentSpans[0]?.rank);
   }
   const recent = agentSpans.filter(({ endedAt }) => endedAt >= window.from - horizonMs);
-  const beganHere =
-    recent.some(({ endedAt }) => endedAt < window.to) && recent.every(({ endedAt }) => endedAt >= window.from);
-  return beganHere ? recent.reduce((most, { itemCount }) => Math.max(most, itemCount), 1) : 0;
+  if (!recent.some(({ endedAt }) => contains(window, endedAt))) return undefined;
+  const found = Number(recent.every(({ endedAt }) => endedAt >= window.from));
+  // Every span of a file is there from the start, so none comes after its interaction was read.
+  return { found, traffic: found * recent.reduce((most, { itemCount }) => Math.max(most, itemCount), 1), lateSpans: 0 };
 }
 
 /** Serves indexed files as the Logs API would, treating a span's end as its ingestion time. */
@@ -128,7 +132,7 @@ export function createFileSource(index: TraceIndex, progress?: Progress): TraceS
   async function assembleEach(
     traces: IndexedTrace[],
     { match, rules, window, horizonMs, signal }: TraceScope & { signal?: AbortSignal },
-    take: (interaction: Interaction) => void,
+    take: (requests: AgentRequest[], trace: IndexedTrace) => void,
   ): Promise<void> {
     for (const [done, trace] of traces.entries()) {
       if (done % TRACES_PER_BATCH === 0) {
@@ -137,35 +141,36 @@ export function createFileSource(index: TraceIndex, progress?: Progress): TraceS
         signal?.throwIfAborted();
       }
       const spans = index.loadSpans(trace).filter(({ endedAt }) => endedAt >= window.from - horizonMs);
-      const interaction = assemble(spans, match, rules);
-      if (interaction) take(interaction);
+      take(assembleRequests(spans, match, rules), trace);
     }
   }
 
   return {
     async scan(request, take) {
-      const found: IndexedTrace[] = [];
-      let traffic = 0;
+      const counts = new Map<IndexedTrace, FirstCount>();
+      const total = { found: 0, traffic: 0, lateSpans: 0 };
+      let mostRequests = 0;
       for (const trace of index.traces.values()) {
-        const count = countTraffic(index, trace, request);
-        if (count > 0) found.push(trace);
-        traffic += count;
+        const count = countTrace(index, trace, request);
+        if (!count) continue;
+        counts.set(trace, count);
+        total.found += count.found;
+        total.traffic += count.traffic;
+        mostRequests += trace.agentSpans.length;
       }
-      const pool = createPoolNotes();
-      await assembleEach(thin(found, request.maxPool), request, (interaction) => {
-        pool.add(interaction);
-        take(interaction);
-      });
+      const pool = createPoolCounter(request, take);
+      const traces = mostRequests > request.maxPool ? thin([...counts.keys()], request.maxPool) : [...counts.keys()];
+      await assembleEach(traces, request, (requests, trace) => pool.add(counts.get(trace)!, requests));
+      const counted = pool.correct(total, counts.size);
       const notes =
-        found.length > 0 ? pool.notes() : [emptyWindowNote(request.match, describeWindow(index, request.window))];
+        counted.found > 0 ? pool.notes() : [emptyWindowNote(request.match, describeWindow(index, request.window))];
       if (request.window.to - request.window.from > STRAY_GAP_MS) notes.push(...index.noteStrayTimes());
-      // Every span of a file is there from the start, so none comes after its interaction was read.
-      return { found: found.length, traffic, lateSpans: 0, notes: [...notes, ...index.notes()] };
+      return { ...counted, notes: [...notes, ...index.notes()] };
     },
 
     async read(scope, traceIds, take) {
       const traces = [...new Set(traceIds)].flatMap((id) => index.traces.get(id) ?? []);
-      await assembleEach(traces, scope, take);
+      await assembleEach(traces, scope, (requests) => requests.forEach(({ interaction }) => take(interaction)));
     },
   };
 }

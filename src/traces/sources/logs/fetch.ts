@@ -5,8 +5,8 @@ import type { AgentMatch, TurnRules } from "../../../config/agent.ts";
 import type { Interaction } from "../../../model/interaction.ts";
 import { compareText, groupBy } from "../../../util/collections.ts";
 import { ServiceError } from "../../../util/errors.ts";
-import { assemble } from "../../assemble.ts";
 import { unreadableNotes } from "../../notes.ts";
+import { type AgentRequest, assembleRequests } from "../../requests.ts";
 import { countUnreadable, type UnreadableCounts } from "../records.ts";
 import { spansFromRows } from "../rows.ts";
 import { partialResultError, type QueryResult, RejectedQueryError, type RunQuery } from "./client.ts";
@@ -18,13 +18,15 @@ const MAX_PAGE_SIZE = 100_000;
 
 const CountCell = z.coerce.number().nonnegative().catch(0);
 
-const Totals = z.object({ found: z.coerce.number(), traffic: CountCell, lateSpans: CountCell });
+const Totals = z.object({ found: z.coerce.number(), traffic: CountCell, lateSpans: CountCell, active: CountCell });
 
 const ListedTrace = z.object({
   operation_Id: z.string(),
   digest: z.string().min(1),
   startedAt: z.coerce.date(),
-  weight: CountCell,
+  found: CountCell,
+  traffic: CountCell,
+  lateSpans: CountCell,
   rowCount: CountCell,
   chars: CountCell,
   contentRows: CountCell,
@@ -75,7 +77,7 @@ export async function listTraces(runQuery: RunQuery, selection: TraceSelection):
     }
     const listed = parsePage(result.rows);
     traces = traces.concat(listed.traces);
-    const missing = Math.min(listed.found, selection.limit) - traces.length;
+    const missing = Math.min(listed.active, selection.limit) - traces.length;
     if (missing <= 0) return { ...listed, traces, contentMeasured: page.measuresContent };
     if (listed.traces.length === 0) throw partialResultError("the list of a window's traces");
     page = { ...page, size: Math.min(page.size, missing), afterHash: traces.at(-1)?.digest };
@@ -131,7 +133,7 @@ function emptyInteraction(trace: ListedTrace, match: AgentMatch): Interaction {
     agentName: match.name ?? match.id ?? "",
     ...(match.id !== undefined && { agentId: match.id }),
     startedAt: trace.startedAt.getTime(),
-    itemCount: trace.weight,
+    itemCount: trace.traffic || 1,
     query: [],
     response: [],
     userText: "",
@@ -144,18 +146,20 @@ function emptyInteraction(trace: ListedTrace, match: AgentMatch): Interaction {
 
 const getTraceIds = (traces: ListedTrace[]): string[] => traces.map((trace) => trace.operation_Id);
 
-/** Passes `take` one interaction for each listed trace, holding one batch at a time. Returns notes on any problems. */
+/** Passes `take` the requests of each listed trace, holding one batch at a time. Returns notes on any problems. */
 export async function fetchInteractions(
   runQuery: RunQuery,
   { traces, contentMeasured }: Listing,
-  { match, rules, since }: { match: AgentMatch; rules?: TurnRules; since: number },
-  take: (interaction: Interaction) => void,
+  { match, rules, since, window }: TraceSelection & { rules?: TurnRules },
+  take: (trace: ListedTrace, requests: AgentRequest[]) => void,
 ): Promise<string[]> {
   const unreadable: UnreadableCounts = new Map();
   let contentRefused = false;
   let vanished = 0;
 
-  const takeTooLarge = (trace: ListedTrace): void => take({ ...emptyInteraction(trace, match), damage: "too_large" });
+  const takeEmpty = (trace: ListedTrace, more?: Partial<Interaction>): void =>
+    take(trace, [{ interaction: { ...emptyInteraction(trace, match), ...more }, ingestedAt: window.from }]);
+  const takeTooLarge = (trace: ListedTrace): void => takeEmpty(trace, { damage: "too_large" });
 
   /** A rejected content query is not an error here. Spans that point to the table are later reported as such. */
   async function queryContent(batch: ListedTrace[]): Promise<QueryResult | undefined> {
@@ -180,9 +184,12 @@ export async function fetchInteractions(
     for (const trace of batch) {
       const read = spansFromRows(rowsByTrace.get(trace.operation_Id) ?? []);
       for (const [reason, count] of read.unreadable) countUnreadable(unreadable, reason, count);
-      const interaction = assemble(read.spans, match, rules);
-      if (!interaction) vanished++;
-      take(interaction ?? emptyInteraction(trace, match));
+      const requests = assembleRequests(read.spans, match, rules);
+      if (requests.length > 0 || !trace.found) take(trace, requests);
+      else {
+        vanished++;
+        takeEmpty(trace);
+      }
     }
     return undefined;
   }

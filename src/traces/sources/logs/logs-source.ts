@@ -5,7 +5,8 @@ import { compareText, sumBy } from "../../../util/collections.ts";
 import type { Window } from "../../../util/time.ts";
 import { getAgentName, SPAN_NAME_PREFIX } from "../../match.ts";
 import { createPoolNotes, emptyWindowNote } from "../../notes.ts";
-import type { TraceScope, TraceSource } from "../source.ts";
+import type { AgentRequest } from "../../requests.ts";
+import { createPoolCounter, type TraceScope, type TraceSource } from "../source.ts";
 import {
   createLogsClient,
   createQueryRunner,
@@ -21,6 +22,9 @@ export type { LogsOptions };
 
 const withHorizon = ({ window, horizonMs }: TraceScope) => ({ from: window.from - horizonMs, to: window.to });
 
+const eachInteraction = (take: (interaction: Interaction) => void) => (_trace: unknown, requests: AgentRequest[]) =>
+  requests.forEach(({ interaction }) => take(interaction));
+
 /** Reads the traces of one Application Insights resource. */
 export function logsSource(options: LogsOptions): TraceSource {
   const client = createLogsClient(options);
@@ -31,12 +35,11 @@ export function logsSource(options: LogsOptions): TraceSource {
       const { runQuery, notes } = createQueryRunner(client, searchRange, signal);
       const selection = { match, window, since: searchRange.from, limit: maxPool, earlierReads };
       const listing = await listTraces(runQuery, selection);
-      const pool = createPoolNotes();
-      const fetchNotes = await fetchInteractions(runQuery, listing, { ...selection, rules }, (interaction) => {
-        pool.add(interaction);
-        take(interaction);
-      });
-      const { found, traffic, lateSpans } = listing;
+      const pool = createPoolCounter(request, take);
+      const fetchNotes = await fetchInteractions(runQuery, listing, { ...selection, rules }, (...trace) =>
+        pool.add(...trace),
+      );
+      const { found, traffic, lateSpans } = pool.correct(listing, listing.active);
       const explained =
         found === 0 ? [emptyWindowNote(match, await queryWindowContents(runQuery, window))] : pool.notes();
       return { found, traffic, lateSpans, notes: [...fetchNotes, ...explained, ...notes] };
@@ -46,9 +49,16 @@ export function logsSource(options: LogsOptions): TraceSource {
       const window = withHorizon(scope);
       const { runQuery } = createQueryRunner(client, window, scope.signal);
       for (const traceIds of batchIds([...new Set(wanted)])) {
-        const selection = { match: scope.match, window, since: window.from, limit: traceIds.length, traceIds };
-        const listing = await listTraces(runQuery, { ...selection, earlierReads: [] });
-        await fetchInteractions(runQuery, listing, { ...selection, rules: scope.rules }, take);
+        const selection = {
+          match: scope.match,
+          window,
+          since: window.from,
+          limit: traceIds.length,
+          traceIds,
+          earlierReads: [],
+        };
+        const listing = await listTraces(runQuery, selection);
+        await fetchInteractions(runQuery, listing, { ...selection, rules: scope.rules }, eachInteraction(take));
       }
     },
   };
@@ -135,7 +145,12 @@ export async function surveyTraces(options: LogsOptions, window: Window, signal?
   const sampled: Interaction[] = [];
   if (seen.agents.length > 0) {
     const selection = { match: {}, window, since: window.from, limit: SURVEY_TRACES, earlierReads: [] };
-    await fetchInteractions(runQuery, await listTraces(runQuery, selection), selection, (one) => sampled.push(one));
+    await fetchInteractions(
+      runQuery,
+      await listTraces(runQuery, selection),
+      selection,
+      eachInteraction((one) => sampled.push(one)),
+    );
   }
   const pool = createPoolNotes();
   for (const interaction of sampled) pool.add(interaction);

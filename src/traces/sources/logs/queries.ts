@@ -42,7 +42,7 @@ const MAX_IN_VALUES = 100_000;
 /** Which traces to list. */
 export interface TraceSelection {
   match: AgentMatch;
-  /** A trace is selected if the agent's first span after `since` was ingested in this window. */
+  /** A trace is selected if a span of the agent was ingested in this window, and is new if none was since `since`. */
   window: Window;
   since: number;
   limit: number;
@@ -80,7 +80,7 @@ export function listingKql(
 ): string {
   const { match, window, since, earlierReads, traceIds } = selection;
   const late = lateSpansKql(window, earlierReads);
-  const isNew = `began >= ${datetime(window.from)}`;
+
   const isAfter = afterHash ? ` | where strcmp(digest, ${quote(afterHash)}) > 0` : "";
   const lateCounts = late.conditions.map((isLate, i) => `, late${i} = countif(isOwn and ${isLate})`).join("");
   const lateSums = late.conditions.map((_, i) => `, late${i} = sum(late${i})`).join("");
@@ -90,21 +90,23 @@ export function listingKql(
       spanRank = min(spanRank), matches = countif(matched) by operation_Id, id
   | extend arrived = ingested < ${datetime(window.to)}
   | extend counted = arrived and matches > 0, isOwn = arrived and (matches > 0 or spanRank > ${RANK.named})
-  | summarize began = minif(ingested, counted), startedAt = minif(timestamp, counted),
+  | summarize began = minif(ingested, counted), lastIngested = maxif(ingested, counted), startedAt = minif(timestamp, counted),
       weight = maxif(itemCount, counted)${lateCounts} by operation_Id, spanRank
-  | summarize arg_min(spanRank, began, startedAt, weight)${lateSums} by operation_Id
+  | summarize arg_min(spanRank, began, lastIngested, startedAt, weight)${lateSums} by operation_Id
   | where isnotnull(began)
-  | extend weight = iff(weight > 1, tolong(weight), 1);
+  | extend found = iff(began >= ${datetime(window.from)}, 1, 0), lateSpans = ${late.total}
+  | extend traffic = found * iff(weight > 1, tolong(weight), 1), isActive = lastIngested >= ${datetime(window.from)};
 let totals = interactions
-  | summarize found = countif(${isNew}), traffic = sum(iff(${isNew}, weight, 0)), lateSpans = sum(${late.total});
+  | summarize found = sum(found), traffic = sum(traffic), lateSpans = sum(lateSpans), active = countif(isActive);
 let pool = interactions
-  | where ${isNew}
-  | project operation_Id, startedAt, weight, digest = hash_sha256(operation_Id)${isAfter}
+  | where isActive
+  | project operation_Id, startedAt, found, traffic, lateSpans, digest = hash_sha256(operation_Id)${isAfter}
   | top ${size} by digest asc;
 let poolIds = pool | project operation_Id;
 let sizes = ${sizesKql(since, measuresContent, withEvents)};
 let listed = union pool, sizes
-  | summarize digest = max(digest), startedAt = max(startedAt), weight = max(weight), rowCount = max(rowCount),
+  | summarize digest = max(digest), startedAt = max(startedAt), found = max(found), traffic = max(traffic),
+      lateSpans = max(lateSpans), rowCount = max(rowCount),
       chars = max(chars), contentRows = max(contentRows), contentChars = max(contentChars) by operation_Id;
 union totals, listed`;
 }

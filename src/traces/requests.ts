@@ -1,0 +1,105 @@
+// Splits an agent's work in one trace into requests. A trace usually holds one, but a long connection, a batch or a
+// trace id that is passed on by mistake puts several in it.
+import type { AgentMatch, TurnRules } from "../config/agent.ts";
+import { type Interaction, makeRequestKey } from "../model/interaction.ts";
+import { compareText, groupBy } from "../util/collections.ts";
+import { type AgentTrace, findAgentSpans } from "./agent-spans.ts";
+import { assembleRequest } from "./assemble.ts";
+import { dedupeSpans, walkDown } from "./span-tree.ts";
+import { getIngestionTime, type Span } from "./span.ts";
+
+export interface AgentRequest {
+  interaction: Interaction;
+  /** When its first agent span was ingested. */
+  ingestedAt: number;
+}
+
+/** One outermost span of the agent, with all that is under it. */
+interface Invocation extends AgentTrace {
+  head: Span;
+  interaction: Interaction;
+}
+
+function findInvocations({ trace, agents, promoted }: AgentTrace, rules: TurnRules): Invocation[] {
+  const own = new Set(agents);
+  const heads = new Map<Span, Span | undefined>();
+  walkDown<Span | undefined>(trace, (span, above) =>
+    heads.set(span, above ?? (own.has(span) ? span : undefined)).get(span),
+  );
+  const groups = groupBy(trace, (span) => heads.get(span));
+  groups.delete(undefined);
+  // A lone invocation is read with the whole trace, so assembling it here would be wasted.
+  if (groups.size < 2) return [];
+  return [...groups].map(([head, spans]) => {
+    const part = { trace: spans, agents: spans.filter((span) => own.has(span)), promoted };
+    return { ...part, head: head!, interaction: assembleRequest(part, rules) };
+  });
+}
+
+/** Whether `next` is a retry, a second record or the rest of the request of `last`, such as after a tool approval. */
+function continues(
+  { head, interaction: last }: Invocation,
+  { head: nextHead, interaction: next }: Invocation,
+): boolean {
+  if (nextHead.startedAt < head.endedAt) return true;
+  // Nothing shows that an unread request which failed was retried, and a crash must not be hidden.
+  if (!last.userText && next.userText) return !last.failed && !last.answer;
+  if (last.failed || !last.answer) return true;
+  if (!next.userText) return !(next.failed || next.damage || next.withheld);
+  const getFirstStep = ({ response }: Interaction): string => JSON.stringify(response[0]?.parts[0]);
+  return next.response.length > last.response.length && getFirstStep(next) === getFirstStep(last);
+}
+
+function groupByRequest(invocations: Invocation[]): Invocation[][] {
+  const requests: Invocation[][] = [];
+  const byText = new Map<string, Invocation[]>();
+  for (const invocation of invocations) {
+    const { userText, query } = invocation.interaction;
+    const text = `${query.filter(({ role }) => role === "user").length} ${userText}`;
+    const latest = requests.at(-1);
+    const isComparable = userText && latest?.some(({ interaction }) => interaction.userText);
+    let request = isComparable ? byText.get(text) : latest;
+    if (request && continues(request.at(-1)!, invocation)) request.push(invocation);
+    else requests.push((request = [invocation]));
+    byText.set(text, request);
+  }
+  return requests;
+}
+
+const byIngestion = (a: Span, b: Span): number =>
+  getIngestionTime(a) - getIngestionTime(b) || a.startedAt - b.startedAt || compareText(a.spanId, b.spanId);
+
+const findFirstIngested = (spans: Span[]): Span => spans.reduce((a, b) => (byIngestion(b, a) < 0 ? b : a));
+
+function joinInvocations(invocations: Invocation[], rules: TurnRules): Interaction {
+  const [first] = invocations as [Invocation];
+  if (invocations.length === 1) return first.interaction;
+  const join = (key: "trace" | "agents"): Span[] => dedupeSpans(invocations.flatMap((one) => one[key]));
+  return assembleRequest({ trace: join("trace"), agents: join("agents"), promoted: first.promoted }, rules);
+}
+
+/**
+ * Builds an interaction for each of the agent's requests from the spans of one trace, which may be unordered, repeated
+ * or incomplete. Keys go by the order of ingestion, so that a span which arrives later cannot change them.
+ */
+export function assembleRequests(spans: Span[], match: AgentMatch, rules: TurnRules = {}): AgentRequest[] {
+  const found = findAgentSpans(spans, match);
+  if (found.agents.length === 0) return [];
+  const requests = found.agents.length > 1 ? groupByRequest(findInvocations(found, rules)) : [];
+  if (requests.length < 2) {
+    return [
+      { interaction: assembleRequest(found, rules), ingestedAt: getIngestionTime(findFirstIngested(found.agents)) },
+    ];
+  }
+  return requests
+    .map((invocations) => ({ invocations, first: findFirstIngested(invocations.flatMap(({ agents }) => agents)) }))
+    .sort((a, b) => byIngestion(a.first, b.first))
+    .map(({ invocations, first }, place) => ({
+      interaction: {
+        ...joinInvocations(invocations, rules),
+        ...(place > 0 && { key: makeRequestKey(first.traceId, first.spanId) }),
+        obstacle: "shared_trace",
+      },
+      ingestedAt: getIngestionTime(first),
+    }));
+}
