@@ -12,6 +12,7 @@ export type { ExportOptions, ExportResult } from "./commands/export.ts";
 export type { GateOptions, GateResult } from "./commands/gate.ts";
 export type { RunCallbacks, RunResult } from "./commands/job.ts";
 export type { LabelOptions, LabelResult } from "./commands/label.ts";
+export type { ChangedVerdict, RejudgeOptions, RejudgeSummary } from "./commands/rejudge.ts";
 export type { ReportOptions, ReportResult } from "./commands/report.ts";
 export type { ReviewOptions, ReviewResult } from "./commands/review.ts";
 export type { RunCommandCallbacks, RunOptions } from "./commands/run.ts";
@@ -40,6 +41,7 @@ export function createSpotcheck(options: SpotcheckOptions = {}) {
     run: method(async () => (await import("./commands/run.ts")).run),
     sample: method(async () => (await import("./commands/sample.ts")).sample),
     backfill: method(async () => (await import("./commands/backfill.ts")).backfill),
+    rejudge: method(async () => (await import("./commands/rejudge.ts")).rejudge),
     report: method(async () => (await import("./commands/report.ts")).report),
     compare: method(async () => (await import("./commands/compare.ts")).compare),
     gate: method(async () => (await import("./commands/gate.ts")).gate),

@@ -27,7 +27,8 @@ export function createRunPrinter(terminal: Terminal, spotcheck: Spotcheck, json 
     if (reused) terminal.say(`${agent}: run ${run} was finished earlier, so nothing is judged again.`);
     if (scoredNothing) {
       const what = status === "failed" ? "failed" : "has an evaluator that scored nothing";
-      const how = kind === "adhoc" ? "--retry-failed" : "backfill --retry-failed";
+      const flag = kind === "adhoc" ? "--retry-failed" : "backfill --retry-failed";
+      const how = summary.rejudgeOf === undefined ? flag : "the same command";
       terminal.say(`${agent}: run ${run} ${what}. To judge it again once the cause is fixed, use ${how}.`);
     }
     if (status === "failed") terminal.fail();

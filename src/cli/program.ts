@@ -8,6 +8,7 @@ import { addDoctorCommand } from "./commands/doctor.ts";
 import { addExportCommand } from "./commands/export.ts";
 import { addGateCommand } from "./commands/gate.ts";
 import { addLabelCommand } from "./commands/label.ts";
+import { addRejudgeCommand } from "./commands/rejudge.ts";
 import { addReportCommand } from "./commands/report.ts";
 import { addReviewCommand } from "./commands/review.ts";
 import { addRunCommand } from "./commands/run.ts";
@@ -18,6 +19,7 @@ const COMMANDS = [
   addRunCommand,
   addSampleCommand,
   addBackfillCommand,
+  addRejudgeCommand,
   addReportCommand,
   addCompareCommand,
   addGateCommand,

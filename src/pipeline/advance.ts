@@ -1,5 +1,4 @@
 // The second half of a window's way: step the plan's judges until they are done, publish, and remove the plan.
-import type { JudgeName } from "../config/evaluator-schema.ts";
 import { evaluatorsByJudge } from "../config/evaluators.ts";
 import {
   type Batch,
@@ -14,7 +13,7 @@ import type { Summary } from "../model/results.ts";
 import { type Checkpoint, MAX_REASON_CHARS } from "../model/verdict.ts";
 import { itemKey } from "../results/items.ts";
 import { readSummary } from "../results/repository.ts";
-import { mapValues } from "../util/collections.ts";
+import { groupBy, mapValues } from "../util/collections.ts";
 import { ServiceError } from "../util/errors.ts";
 import { shorten } from "../util/text.ts";
 import { DAY, HOUR, MINUTE, startOfDay } from "../util/time.ts";
@@ -22,7 +21,15 @@ import { charge, chargeTokens } from "./budget.ts";
 import { type ContentLoader, contentLoader, removeContent } from "./content.ts";
 import { markPlanned } from "./cursor.ts";
 import type { Job } from "./job.ts";
-import { checkpoints, type Plan, StoredPlan, withFixedSettings, withoutText, withTightenedSettings } from "./plan.ts";
+import {
+  checkpoints,
+  needsVerdict,
+  type Plan,
+  StoredPlan,
+  withFixedSettings,
+  withoutText,
+  withTightenedSettings,
+} from "./plan.ts";
 import { followUp, writeResults } from "./publish.ts";
 
 /** With the calls that are still in flight by then, a step ends within half of a function's ten minutes. */
@@ -100,7 +107,7 @@ const shortenReasons = (checkpoint: Checkpoint): Checkpoint => ({
   })),
 });
 
-const checkpointStore = (stored: StoredPlan, judge: JudgeName): CheckpointStore => ({
+const checkpointStore = (stored: StoredPlan, judge: string): CheckpointStore => ({
   get current() {
     return stored.plan.checkpoints[judge];
   },
@@ -116,8 +123,18 @@ const checkpointStore = (stored: StoredPlan, judge: JudgeName): CheckpointStore 
 async function stepJudges(job: Job, stored: StoredPlan, content: ContentLoader, sliceMs = SLICE_MS) {
   const steps: (JudgeWaiting | JudgeDone)[] = [];
   for (const [name, evaluators] of stored.plan.grant ? evaluatorsByJudge(stored.plan.agent) : []) {
-    const batch = { ...buildBatch(job, stored, content, sliceMs), agent: { ...stored.plan.agent, evaluators } };
-    steps.push(await job.judges[name].step(batch, checkpointStore(stored, name)));
+    // A batch is judged whole, so evaluators that lack verdicts for different picks, as in a rejudge, go apart.
+    const listOpen = (evaluator: string) =>
+      stored.plan.picks.filter((pick) => needsVerdict(pick, evaluator)).map(itemKey);
+    for (const [index, group] of [...groupBy(evaluators, (one) => listOpen(one.name).join()).values()].entries()) {
+      const whole = buildBatch(job, stored, content, sliceMs);
+      const open = new Set(listOpen(group[0]!.name));
+      const subjects = whole.subjects.filter(({ key }) => open.has(key));
+      if (subjects.length === 0 && whole.subjects.length > 0) continue;
+      const suffix = index > 0 ? `-${index}` : "";
+      const batch = { ...whole, id: whole.id + suffix, subjects, agent: { ...stored.plan.agent, evaluators: group } };
+      steps.push(await job.judges[name].step(batch, checkpointStore(stored, name + suffix)));
+    }
   }
   return steps;
 }

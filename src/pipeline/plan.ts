@@ -10,6 +10,7 @@ import {
   checkCountsSchema,
   checkScoresSchema,
   funnelSchema,
+  type Item,
   itemSchema,
   summarySchema,
   versionTrafficSchema,
@@ -41,6 +42,8 @@ const planSchema = z.object({
   window: windowSchema,
   /** The digest of the trace files that it was planned from. */
   files: z.string().optional(),
+  /** The stored run whose picks it judges again. Those picks come with the results that need no judge. */
+  rejudgeOf: z.string().optional(),
   plannedAt: z.number(),
   readAt: z.number().nullable(),
   /** The version of the summary that it is to replace. With any other there, the plan is over. */
@@ -130,6 +133,8 @@ export class StoredPlan {
 export const openPlanWindow = async (state: Store, agent: string, run: string): Promise<Window | undefined> =>
   (await StoredPlan.read(state, planKey(agent, run)))?.plan.window;
 
+export const needsVerdict = ({ results = {} }: Item, evaluator: string): boolean => !Object.hasOwn(results, evaluator);
+
 export const checkpoints = (plan: Plan): Checkpoint[] => Object.values(plan.checkpoints);
 
 /**
@@ -154,7 +159,11 @@ export function withoutText(plan: Plan): Plan {
   return {
     ...plan,
     agent: { ...plan.agent, storeContent: false },
-    picks: plan.picks.map((pick) => ({ ...pick, why: pick.why && { distance: pick.why.distance } })),
+    picks: plan.picks.map((pick) => ({
+      ...pick,
+      why: pick.why && { distance: pick.why.distance },
+      results: pick.results && mapValues(pick.results, withoutWords),
+    })),
     checkpoints: mapValues(plan.checkpoints, (checkpoint) => ({ ...checkpoint, judged: checkpoint.judged.map(strip) })),
   };
 }

@@ -5,14 +5,16 @@ import { hasJudge } from "../config/evaluators.ts";
 import { judgeSamples, minimumTraces } from "../config/modes.ts";
 import type { Interaction } from "../model/interaction.ts";
 import type { Item, Summary } from "../model/results.ts";
+import { itemKey } from "../results/items.ts";
 import { readSummary } from "../results/repository.ts";
 import type { EarlierRead } from "../traces/sources/source.ts";
+import { ServiceError } from "../util/errors.ts";
 import { DAY, type Window } from "../util/time.ts";
 import { charge, type Grant } from "./budget.ts";
-import { contentLoader, storeContent } from "./content.ts";
+import { contentLoader, measurePicks, storeContent } from "./content.ts";
 import { markPlanned, readCursor, readsBefore } from "./cursor.ts";
 import type { Job } from "./job.ts";
-import { type Plan, planKey, StoredPlan } from "./plan.ts";
+import { needsVerdict, type Plan, planKey, poolSchema, StoredPlan, withoutText } from "./plan.ts";
 import { addConversations, buildSummary } from "./publish.ts";
 import { type IdList, readPool, recentPicks, rememberPicks, type Sample, takeListed, takeSample } from "./sample.ts";
 import { recordWindow } from "./windows.ts";
@@ -27,6 +29,8 @@ export interface Task {
   kind: Summary["kind"];
   run: string;
   listed?: IdList;
+  /** A stored run, and its picks with the results that need no judge. */
+  rejudge?: { of: Summary; picks: Item[] };
   /** Judge again where an earlier run scored nothing. */
   retryFailed?: boolean;
   signal?: AbortSignal;
@@ -66,9 +70,19 @@ async function sampleWithin(
   task: Task,
   options: DraftOptions,
 ): Promise<Sample & { wanted: number; grant: Grant }> {
-  const { agent, listed } = task;
+  const { agent, listed, rejudge } = task;
   const ask = async (wanted: number, least: number): Promise<Grant> =>
     wanted > 0 && hasJudge(agent) ? options.grant(wanted, least) : { traces: wanted, day: 0 };
+  if (rejudge) {
+    const { of, picks } = rejudge;
+    const wanted = picks.filter((pick) => agent.evaluators.some(({ name }) => needsVerdict(pick, name))).length;
+    // It takes all or none, because the weights hold only for the whole sample.
+    const grant = await ask(wanted, wanted);
+    if (grant.traces < wanted) return { ...NOTHING, wanted, grant };
+    const content = await measurePicks(job, task, picks.map(itemKey), () => {});
+    const notes = [`These are the picks of run ${of.run}. ${wanted} of ${picks.length} went to the judge.`];
+    return { ...content, pool: poolSchema.safeParse(of).data ?? null, notes, picks, drawn: [], wanted, grant };
+  }
   if (listed) {
     const sample = await takeListed(job, task, listed);
     const wanted = sample.picks.length;
@@ -97,6 +111,7 @@ async function draftPlan(job: Job, task: Task, options: DraftOptions): Promise<D
     agent,
     window,
     files: job.files,
+    rejudgeOf: task.rejudge?.of.run,
     plannedAt: readAt,
     readAt: null,
     replaces: options.replaces,
@@ -123,7 +138,7 @@ async function draftPlan(job: Job, task: Task, options: DraftOptions): Promise<D
     partStarts: sample.partStarts,
     grant: hasJudge(agent) && grant.traces > 0 ? grant : null,
   };
-  return { ...sample, plan };
+  return { ...sample, plan: task.rejudge && !agent.storeContent ? withoutText(plan) : plan };
 }
 
 /** A plan to advance, or the result that the window has already. */
@@ -139,9 +154,11 @@ export const scoredNothing = ({ status, evaluators }: Summary): boolean =>
 /** Whether this task could improve on a stored summary. It pays again for a verdict only with `retryFailed`. */
 export function mayReplace(
   summary: Summary,
-  { agent, kind, retryFailed }: Pick<Task, "agent" | "kind" | "retryFailed">,
+  { agent, kind, retryFailed, rejudge }: Pick<Task, "agent" | "kind" | "retryFailed" | "rejudge">,
   files: Job["files"],
 ): boolean {
+  // A rejudge keeps the verdicts of the run that it replaces.
+  if (rejudge) return summary.status !== "completed";
   if (kind === "live" && summary.kind === "live") return false;
   // That one export lacks a window's traces says nothing of another, nor of Application Insights.
   if (summary.status === "empty") return kind !== "adhoc" && summary.absentFrom !== files;
@@ -173,6 +190,10 @@ export async function planWindow(job: Job, task: Task): Promise<Planned> {
     grant: (wanted, least) =>
       charge(job, agent, { key: `${run} ${replaces ?? ""}`, wanted, least, window, scheduled: kind === "live" }),
   });
+  if (plan.skipped && task.rejudge && Object.keys(existing?.value.evaluators ?? {}).length > 0) {
+    // A skipped run in its place would lose the verdicts that the earlier try paid for.
+    throw new ServiceError("transient", plan.notes.join(" "));
+  }
   const stored = await StoredPlan.create(job.state, plan);
   if (kind === "live") await markPlanned(job.state, agent, window, stored.plan.readAt);
   if (stored.plan.id !== plan.id) return { stored };

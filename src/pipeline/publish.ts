@@ -21,13 +21,15 @@ const UNREAD = "The trace could not be read again after it was picked.";
 
 /** Each pick with exactly one outcome for each evaluator. Where the judge samples, what it judged are the picks. */
 function buildItems(plan: Plan, outcomes: JudgeDone[]): Item[] {
-  if (outcomes.length === 0) return plan.picks.map((pick) => ({ ...pick, results: {} }));
+  if (outcomes.length === 0) return plan.picks.map((pick) => ({ results: {}, ...pick }));
   const byKey = groupBy(
     outcomes.flatMap(({ judged }) => judged),
     ({ key }) => key,
   );
   const withResults = (pick: Item, judged: Judged[] = []): Item => {
-    const verdicts = new Map(judged.flatMap((one) => Object.entries(one.verdicts)));
+    const verdicts = new Map(
+      [pick.results ?? {}, ...judged.map((one) => one.verdicts)].flatMap((one) => Object.entries(one)),
+    );
     const results = plan.agent.evaluators.map(({ name }): [string, Result] => {
       const { outcome, score, reason, kind, cause } = verdicts.get(name) ?? {
         outcome: "missing",
@@ -46,8 +48,9 @@ function buildItems(plan: Plan, outcomes: JudgeDone[]): Item[] {
 
 function runStatus(plan: Plan, outcomes: JudgeDone[], items: Item[]): Summary["status"] {
   if (plan.skipped) return "skipped";
-  if (outcomes.length === 0) return plan.pool?.funnel.found === 0 ? "empty" : "completed";
-  if (outcomes.every(({ nothingJudged }) => nothingJudged === "capped")) return "skipped";
+  if (outcomes.length === 0 && plan.rejudgeOf === undefined)
+    return plan.pool?.funnel.found === 0 ? "empty" : "completed";
+  if (outcomes.length > 0 && outcomes.every(({ nothingJudged }) => nothingJudged === "capped")) return "skipped";
   if (items.length === 0)
     return outcomes.some(({ nothingJudged }) => nothingJudged === "no_traces") ? "empty" : "failed";
   const seen = new Set(items.flatMap((item) => Object.values(item.results ?? {}).map(({ outcome }) => outcome)));
@@ -108,6 +111,7 @@ export function buildSummary(
     ...plan.pool,
     ...scores,
     status,
+    ...(plan.rejudgeOf !== undefined && { rejudgeOf: plan.rejudgeOf }),
     ...(status === "empty" && plan.kind === "backfill" && { absentFrom: plan.files }),
     notes: [...new Set([...plan.notes, ...judgingNotes(outcomes, scores.evaluators)])],
     tokens: sumBy(outcomes, ({ tokens }) => tokens),

@@ -1,0 +1,140 @@
+import * as z from "zod";
+import type { Agent } from "../config/agent.ts";
+import type { Summary } from "../model/results.ts";
+import type { Job } from "../pipeline/job.ts";
+import {
+  type ChangedVerdict,
+  collectVerdicts,
+  createRejudgeTask,
+  type KnownVerdicts,
+  listChanges,
+  readStoredRun,
+  splitIntoRounds,
+  type StoredRun,
+  storedTraceSource,
+} from "../pipeline/rejudge.ts";
+import {
+  listAgents,
+  type Period,
+  readAdhocRuns,
+  readRuns,
+  REJUDGE_PREFIX,
+  skipUnreadable,
+} from "../results/repository.ts";
+import { sumBy } from "../util/collections.ts";
+import { UsageError } from "../util/errors.ts";
+import { suggestion } from "../util/suggest.ts";
+import { nameByResult } from "./adhoc-name.ts";
+import type { Context } from "./context.ts";
+import { createJob, type RunCallbacks, runTasks, updateReport } from "./job.ts";
+import { checkPeriod, listOf, loadSettings, parseOptions, text, time, traceOptions } from "./options.ts";
+
+const rejudgeOptions = traceOptions.pick({ agent: true, judgeUrl: true, judgeModel: true }).extend({
+  /** Takes the runs whose windows start at or after this time. */
+  from: time,
+  /** Takes the runs whose windows start before this time. */
+  to: time,
+  /** Only these of today's evaluators. */
+  evaluator: listOf(text),
+});
+export type RejudgeOptions = z.input<typeof rejudgeOptions>;
+export type RejudgeSummary = Summary & { changed: ChangedVerdict[] };
+export type { ChangedVerdict };
+
+/** Stands in for the digest of trace files, so that no other worker reads these picks from Application Insights. */
+const STORED_PICKS = "stored picks";
+
+/** Judges stored picks with today's evaluators, and pays only for those that have no verdict in that series. */
+export async function rejudge(
+  context: Context,
+  given: RejudgeOptions,
+  { onResult }: RunCallbacks<RejudgeSummary> = {},
+): Promise<RejudgeSummary[]> {
+  const options = parseOptions(rejudgeOptions, given);
+  checkPeriod(options);
+  const stored = (await listAgents(context.stores().results)).map((name) => ({ name }));
+  const job = createJob(context, loadSettings(context.env, options, stored), ["judge"]);
+  const found = [];
+  for (const agent of narrowEvaluators(job.agents, options.evaluator)) {
+    found.push({ agent, ...(await readPeriod(context, job, agent, options)) });
+  }
+  if (found.every(({ runs }) => runs.length === 0)) {
+    throw new UsageError("There are no stored picks with their conversations in that period, so nothing was judged.");
+  }
+
+  const summaries: RejudgeSummary[] = [];
+  for (const { agent, runs, known } of found) {
+    for (const round of splitIntoRounds(runs)) {
+      const sources = new Map(round.map((run) => [nameRun(agent, run.summary), run]));
+      const tasks = [...sources].map(([name, run]) => createRejudgeTask(agent, name, run, known));
+      const source = storedTraceSource(job.results, round);
+      await runTasks({ ...job, files: STORED_PICKS, traceSource: () => source }, tasks, {
+        async onResult(result) {
+          const after = await skipUnreadable(readStoredRun(job.results, result.summary), []);
+          await collectVerdicts(job.results, agent, result.summary, known, []);
+          const changed =
+            result.error === undefined ? listChanges(sources.get(result.summary.run)!.picks, after?.picks ?? []) : [];
+          const summary = { ...result.summary, changed };
+          summaries.push(summary);
+          await onResult?.({ ...result, summary });
+        },
+      });
+    }
+  }
+  await updateReport(job);
+  return summaries;
+}
+
+/** A stored run that is replaced has other picks, so its finish is part of the name. */
+const nameRun = (agent: Agent, { run, finishedAt }: Summary): string =>
+  nameByResult(agent, { files: STORED_PICKS, listed: true, scope: [run, finishedAt] }).replace(
+    "adhoc-",
+    REJUDGE_PREFIX,
+  );
+
+/** The conversations go inline, because the traces may be gone. */
+function narrowEvaluators(agents: Agent[], wanted: string[] | undefined): Agent[] {
+  const known = [...new Set(agents.flatMap(({ evaluators }) => evaluators.map(({ name }) => name)))];
+  const unknown = wanted?.find((name) => !known.includes(name));
+  if (unknown !== undefined && agents.length > 0) {
+    throw new UsageError(
+      `--evaluator is "${unknown}".${suggestion(unknown, known)} In the settings: ${known.join(", ")}.`,
+    );
+  }
+  return agents
+    .map((agent): Agent => ({
+      ...agent,
+      mode: "inline",
+      evaluators: agent.evaluators.filter(({ name }) => wanted?.includes(name) ?? true),
+    }))
+    .filter(({ evaluators }) => evaluators.length > 0);
+}
+
+/** Reads the runs that can be judged again and the verdicts that need not be, and says what is left out. */
+async function readPeriod(context: Context, { results }: Job, agent: Agent, period: Period) {
+  context.progress(`Reading the results of ${agent.name}`);
+  const problems: string[] = [];
+  const inPeriod = await readRuns(results, agent.name, period, ({ message }) => problems.push(message));
+  const all: StoredRun[] = [];
+  for (const summary of inPeriod.filter(({ rejudgeOf }) => rejudgeOf === undefined)) {
+    const run = await skipUnreadable(readStoredRun(results, summary), problems);
+    if (run) all.push(run);
+  }
+  // An adhoc run may hold the same traces under any window.
+  const others = [...inPeriod, ...(await readAdhocRuns(results, agent.name, () => {}))];
+  const known: KnownVerdicts = new Map();
+  for (const run of new Map(others.map((one) => [one.run, one])).values()) {
+    await collectVerdicts(results, agent, run, known, problems);
+  }
+
+  for (const problem of new Set(problems))
+    context.note({ code: "left_out", agent: agent.name, message: `Left out: ${problem}` });
+  const withoutText = sumBy(all, ({ picks, withText }) => picks.length - withText.size);
+  if (withoutText > 0) {
+    const message =
+      `${withoutText} of ${sumBy(all, ({ picks }) => picks.length)} picks cannot be judged again, because their conversations ` +
+      "were not stored: storeContent was off, or Foundry read the traces itself. `run --trace-ids` judges traces that still exist.";
+    context.note({ code: "no_conversations", agent: agent.name, message });
+  }
+  return { runs: all.filter(({ withText }) => withText.size > 0), known };
+}
