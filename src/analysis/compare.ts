@@ -3,7 +3,7 @@ import pLimit from "p-limit";
 import { getCheckScores, getVersionCheckScores } from "../checks/scores.ts";
 import type { CheckScores, Rate, Summary } from "../model/results.ts";
 import { pickIdentity } from "../results/items.ts";
-import { hasRuns, type Period, readItems, readRuns, skipUnreadable } from "../results/repository.ts";
+import { hasRuns, type Period, readItems, readRuns, skipUnreadable, summaryWindow } from "../results/repository.ts";
 import { abridgeItem } from "../results/rollups/examples.ts";
 import { correctForClustering, shrinkSample } from "../stats/clustering.ts";
 import { type Difference, rateDifference } from "../stats/difference.ts";
@@ -295,12 +295,24 @@ async function parseSide(results: Store, text: string): Promise<Side> {
   throw new UsageError(`There are no stored results for ${text}. A side is an agent's name, or name:version.`);
 }
 
+/** Leaves out of an adhoc run the evaluators that another one, over the same hours, has in the settings' series. */
+function dropTrialSeries(run: Summary, adhoc: Summary[], currentSeries: string[]): Summary {
+  if (run.kind !== "adhoc") return run;
+  const isCurrent = (one: Summary, name: string) => currentSeries.includes(one.evaluators[name]?.series ?? "");
+  const isTrial = (name: string) =>
+    !isCurrent(run, name) &&
+    adhoc.some((one) => isCurrent(one, name) && overlaps(summaryWindow(one), summaryWindow(run)));
+  return { ...run, evaluators: Object.fromEntries(Object.entries(run.evaluators).filter(([name]) => !isTrial(name))) };
+}
+
 /** A run of `rejudge` is a trial, so it counts only for a run that had no judge. */
-async function readAgentRuns(results: Store, agent: string, period: Period) {
+async function readAgentRuns(results: Store, agent: string, period: Period, currentSeries: string[]) {
   const problems: string[] = [];
   const all = await readRuns(results, agent, period, ({ message }) => problems.push(`Left out: ${message}`));
   const unjudged = new Set(all.filter(({ evaluators }) => Object.keys(evaluators).length === 0).map(({ run }) => run));
-  return { problems, summaries: all.filter(({ rejudgeOf }) => rejudgeOf === undefined || unjudged.has(rejudgeOf)) };
+  const runs = all.filter(({ rejudgeOf }) => rejudgeOf === undefined || unjudged.has(rejudgeOf));
+  const adhoc = runs.filter(({ kind, funnel }) => kind === "adhoc" && funnel);
+  return { problems, summaries: runs.map((run) => dropTrialSeries(run, adhoc, currentSeries)) };
 }
 
 async function correctRuns(
@@ -332,9 +344,10 @@ export async function readSides(
   first: string,
   second: string,
   period: Period,
+  listCurrentSeries: (agent: string) => string[] = () => [],
 ): Promise<[SideRuns, SideRuns]> {
   const [a, b] = [await parseSide(results, first), await parseSide(results, second)];
-  const fromA = await readAgentRuns(results, a.agent, period);
-  const fromB = b.agent === a.agent ? fromA : await readAgentRuns(results, b.agent, period);
+  const fromA = await readAgentRuns(results, a.agent, period, listCurrentSeries(a.agent));
+  const fromB = b.agent === a.agent ? fromA : await readAgentRuns(results, b.agent, period, listCurrentSeries(b.agent));
   return [await correctRuns(results, a, b, fromA), await correctRuns(results, b, a, fromB)];
 }

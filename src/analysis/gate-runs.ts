@@ -1,5 +1,5 @@
 // Finds the stored runs that the gate decides on. What it cannot read is passed on, so that no gate passes for that.
-import type { Summary } from "../model/results.ts";
+import type { EvaluatorSummary, Summary } from "../model/results.ts";
 import { pickIdentity } from "../results/items.ts";
 import {
   adhocRollups,
@@ -76,14 +76,23 @@ export async function readLastWeek(results: Store, latest: Summary, onDamage: (d
 
 /**
  * Trying other evaluators on the same traces must not hide what an earlier run found. Returns the newest run, and those
- * of the earlier ones that share a pick with it and have an evaluator that no newer one has.
+ * of the earlier ones that share a pick with it and have an evaluator that no newer one replaces. A newer one does so
+ * in the same series, or in one of `currentSeries`, which the settings give.
  */
-export async function addRunsOnSameTraces(results: Store, newest: Summary, earlier: Summary[]): Promise<Summary[]> {
+export async function addRunsOnSameTraces(
+  results: Store,
+  newest: Summary,
+  earlier: Summary[],
+  currentSeries: string[],
+): Promise<Summary[]> {
   const readPicks = (run: Summary) => readItems(results, run, pickIdentity);
   const runs = [newest];
   for (const run of earlier) {
-    const isCovered = (name: string) => runs.some(({ evaluators }) => Object.hasOwn(evaluators, name));
-    if (Object.keys(run.evaluators).every(isCovered)) continue;
+    // A list of ids has no rate, so it cannot replace a sample.
+    const newer = runs.filter(({ funnel }) => funnel || !run.funnel);
+    const isReplaced = ([name, { series }]: [string, EvaluatorSummary]) =>
+      newer.some(({ evaluators }) => [series, ...currentSeries].includes(evaluators[name]?.series ?? ""));
+    if (Object.entries(run.evaluators).every(isReplaced)) continue;
     const picks = new Set(await readPicks(newest));
     if ((await readPicks(run)).some((pick) => picks.has(pick))) runs.push(run);
   }

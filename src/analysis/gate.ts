@@ -190,12 +190,14 @@ function failForDamage(check: GateCheck, messages: string[]): GateCheck {
   return { ...check, passed: failures.length === 0, failures };
 }
 
-/** A run is not failed for lacking an evaluator that another run on the same traffic answers for. */
+/** A run is not failed for lacking a rate that another run on the same traffic answers for. */
 function narrowFloor(floor: Agent["floor"], run: Summary, others: Summary[]): Agent["floor"] {
   if (typeof floor !== "object") return hasRate(run) || run.funnel || !others.some(hasRate) ? floor : undefined;
   const measures = (name: string) => (one: Summary) => one.evaluators[name]?.successRate;
   return Object.fromEntries(
-    Object.entries(floor).filter(([name]) => Object.hasOwn(run.evaluators, name) || !others.some(measures(name))),
+    Object.entries(floor).filter(
+      ([name]) => (run.funnel && Object.hasOwn(run.evaluators, name)) || !others.some(measures(name)),
+    ),
   );
 }
 
@@ -204,7 +206,7 @@ export async function gateAgent(
   results: Store,
   agent: string,
   { latest, adhoc, earlierAdhoc = [], problem, damage = [] }: Current,
-  rules: Rules & { kind?: GateKind | undefined },
+  rules: Rules & { kind?: GateKind | undefined; series?: string[] },
 ): Promise<GateCheck[]> {
   const checks: GateCheck[] = [];
   const unread = damage
@@ -221,7 +223,9 @@ export async function gateAgent(
   if (adhoc && counts(adhoc)) {
     const isFresh = (run: Summary) => rules.now - Date.parse(run.finishedAt) <= (rules.maxAgeMs ?? DEFAULT_MAX_AGE);
     const earlier = earlierAdhoc.filter(counts).filter(isFresh);
-    const runs = (await skipUnreadable(addRunsOnSameTraces(results, adhoc, earlier), unread)) ?? [adhoc];
+    const runs = (await skipUnreadable(addRunsOnSameTraces(results, adhoc, earlier, rules.series ?? []), unread)) ?? [
+      adhoc,
+    ];
     const others = [...runs, ...week.filter((run) => overlaps(summaryWindow(run), summaryWindow(adhoc)))];
     for (const run of runs) checks.push(checkRuns([run], { ...rules, floor: narrowFloor(rules.floor, run, others) }));
   }

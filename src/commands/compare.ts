@@ -1,8 +1,9 @@
 import * as z from "zod";
 import { compareSides, type Comparison, readSides } from "../analysis/compare.ts";
+import { describeEvaluators } from "../config/evaluators.ts";
 import { UsageError } from "../util/errors.ts";
 import type { Context } from "./context.ts";
-import { checkPeriod, parseOptions, periodOptions } from "./options.ts";
+import { checkPeriod, loadSettings, parseOptions, periodOptions } from "./options.ts";
 
 const compareOptions = z.object(periodOptions);
 export type CompareOptions = z.input<typeof compareOptions>;
@@ -16,5 +17,19 @@ export async function compare(context: Context, a: string, b: string, given: Com
   const period = parseOptions(compareOptions, given);
   checkPeriod(period);
   context.progress("Reading results");
-  return compareSides(...(await readSides(context.stores().results, a, b, period)));
+  return compareSides(
+    ...(await readSides(context.stores().results, a, b, period, (agent) => listCurrentSeries(context, agent))),
+  );
+}
+
+/** Comparing needs no settings, so an agent that they do not describe simply has no current series. */
+function listCurrentSeries({ env }: Context, agent: string): string[] {
+  try {
+    return loadSettings(env, { agent: [agent] })
+      .agents.flatMap(describeEvaluators)
+      .map(({ series }) => series);
+  } catch (error) {
+    if (error instanceof UsageError) return [];
+    throw error;
+  }
 }

@@ -3,6 +3,7 @@ import { currentResults } from "../analysis/gate-runs.ts";
 import { gateAgent, type GateCheck } from "../analysis/gate.ts";
 import type { Agent } from "../config/agent.ts";
 import { listCheckNames } from "../config/check-schema.ts";
+import { describeEvaluators } from "../config/evaluators.ts";
 import { Problems } from "../config/problems.ts";
 import { ALERT_KINDS } from "../model/results.ts";
 import { compareText } from "../util/collections.ts";
@@ -59,7 +60,8 @@ export async function gate(context: Context, given: GateOptions = {}): Promise<G
     const { maxAge: maxAgeMs, floor = keepOwnFloors(agent), kind } = options;
     const failOn = ALERT_KINDS.filter((one) => named.includes(one));
     const failOnChecks = named.filter((one) => listChecks(agent).includes(one));
-    const rules = { now: context.now(), maxAgeMs, floor, kind, failOn, failOnChecks };
+    const series = describeEvaluators(agent).map((one) => one.series);
+    const rules = { now: context.now(), series, maxAgeMs, floor, kind, failOn, failOnChecks };
     checks.push(...(await gateAgent(results, agent.name, current.get(agent.name) ?? {}, rules)));
   }
   return { format: 1, passed: checks.length > 0 && checks.every((check) => check.passed), checks };

@@ -137,6 +137,8 @@ test.for([
   ["backfill", "ids", LENIENT],
   ["run", "rejudge", LENIENT],
   ["run", "files", OTHER],
+  ["run", "files", LENIENT],
+  ["run", "ids", LENIENT],
   ["run", "ids", OTHER],
 ])("after a %s, a trial by %s of %j spoils nothing", async ([first, trial, evaluator]) => {
   const cli = await withJudgedRun({ first: first === "run" ? ["run"] : undefined });
@@ -174,4 +176,12 @@ test.for([
     parse(`${table.join("\n")}\n`, { bom: true, columns: true }).map((row) => [row.trace_id, row.weight, row.outcome]);
   expect(weights(after)).toEqual(weights(before));
   expect((await spotcheck("export", "--run", tried.run, "--outcome", "passed")).lines).toHaveLength(12);
+});
+
+test("a rubric that the settings have adopted decides the gate alone", async () => {
+  const { spotcheck, set, traces } = await withJudgedRun({ first: ["run"] });
+  expect((await spotcheck("gate", "--floor", "0.95")).code).toBe(1);
+  set([LENIENT]);
+  await spotcheck("run", "--traces", traces);
+  expect((await spotcheck("gate", "--floor", "0.95")).code).toBe(0);
 });

@@ -52,3 +52,19 @@ test("a backfill whose standard output and error are both closed finishes what i
   const latest = JSON.parse((await cli.results.read("latest/support.json")).text);
   expect(latest.evaluators.intent_resolution.passed).toBe(5);
 });
+
+test("after SIGKILL, rejudge goes on from its checkpoint", async () => {
+  const cli = await cliWithServices({ spans: agentSpans(40), at: Date.now(), foundry: { now: Date.now } });
+  await cli.spotcheck("run", "--traces", cli.traces);
+  const chat = await startChat({ delayMs: 20 });
+  onTestFinished(() => chat.close());
+  const period = ["--from", "2026-12-01", "--to", "2026-12-02"];
+  const args = [CLI, "rejudge", ...period, "--out", cli.out, "--json", "--judge-url", chat.url];
+  const run = () => promisify(execFile)(process.execPath, args, { cwd: cli.folder, env: cli.env });
+  const first = run();
+  chat.options.answer = ({ count }) => (count === 30 && first.child.kill("SIGKILL"), verdictText("fail"));
+  await expect(first).rejects.toMatchObject({ signal: "SIGKILL" });
+
+  expect(JSON.parse((await run()).stdout)).toMatchObject({ status: "completed", changed: { length: 40 } });
+  expect(chat.requests.length).toBeLessThanOrEqual(40 + 2 * 4);
+});
