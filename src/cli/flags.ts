@@ -19,6 +19,9 @@ export const addPeriodFlags = (command: Command): Command =>
     .option("--from <time>", "only windows that start at or after this time")
     .option("--to <time>", "only windows that start before this time");
 
+export const addWhereFlag = (command: Command): Command =>
+  command.option("--where <name=value>", "only this slice, such as tenant=acme (repeatable)", repeated);
+
 export const addTraceFlags = (command: Command): Command =>
   addAgentFlag(command)
     .option("--traces <file>", "read this file instead of Application Insights (repeatable)", repeated)

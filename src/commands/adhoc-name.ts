@@ -39,6 +39,8 @@ const AFFECTS_RESULT: Record<keyof Agent, Rule> = {
   harmlessErrors: always,
   outputTools: always,
   returnDirectTools: always,
+  dimensions: always,
+  prices: always,
   storeContent: always,
   judgeUrl: always,
   chatModel: always,

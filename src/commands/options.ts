@@ -3,8 +3,11 @@ import * as z from "zod";
 import { type AgentEntry, sharedKeysSchema } from "../config/agent.ts";
 import { Problems } from "../config/problems.ts";
 import { type ParseOptions, parseSettings, type Settings } from "../config/settings.ts";
+import { DIMENSION_NAME } from "../model/dimensions.ts";
 import type { Period } from "../results/repository.ts";
-import { isRecord } from "../util/collections.ts";
+import type { Where } from "../results/where.ts";
+import { limitValue } from "../traces/dimensions.ts";
+import { groupBy, isRecord } from "../util/collections.ts";
 import type { Environment } from "../util/credential.ts";
 import { UsageError } from "../util/errors.ts";
 import { suggestion } from "../util/suggest.ts";
@@ -53,6 +56,29 @@ export const periodOptions = {
   from: time.optional(),
   /** Only windows that start before this time. */
   to: time.optional(),
+};
+
+const WHERE = "NAME=VALUE, such as tenant=acme";
+const condition = z
+  .string({ error: WHERE })
+  .refine((one) => /^[^=]+=./s.test(one) && DIMENSION_NAME.test(one.split("=", 1)[0]!), { error: WHERE });
+
+function parseWhere(conditions: string[]): Where {
+  const byName = groupBy(conditions, (one) => one.split("=", 1)[0]!);
+  return new Map(
+    [...byName].map(([name, group]) => [name, group.map((one) => limitValue(one.slice(name.length + 1)))]),
+  );
+}
+
+export const whereOptions = {
+  /** Only this slice, as `["tenant=acme"]`. Every name must match, each with any of the values given for it. */
+  where: z
+    .preprocess(
+      (value: string | string[]) => (typeof value === "string" ? [value] : value),
+      z.array(condition, { error: WHERE }).min(1, { error: WHERE }),
+    )
+    .transform(parseWhere)
+    .optional(),
 };
 
 export function checkPeriod({ from = -Infinity, to = Infinity }: Period): void {

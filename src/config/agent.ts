@@ -1,5 +1,6 @@
 // An agent's settings: first as the pipeline uses them, then as a user may write them.
 import * as z from "zod";
+import { BUILT_IN_DIMENSIONS, DIMENSION_NAME } from "../model/dimensions.ts";
 import { MODES } from "../model/results.ts";
 import { isRecord } from "../util/collections.ts";
 import { type CheckSetting, checksSchema } from "./check-schema.ts";
@@ -53,6 +54,10 @@ export const agentSchema = z.object({
   outputTools: z.array(z.string()).optional(),
   /** Tools whose result is the answer. */
   returnDirectTools: z.array(z.string()).optional(),
+  /** The attribute that each of the user's own dimensions is read from. */
+  dimensions: z.record(z.string(), z.string()).optional(),
+  /** Money for a million tokens, by model. */
+  prices: z.record(z.string(), z.object({ input: z.number(), output: z.number() })).optional(),
   storeContent: z.boolean().default(true),
   /** The most rows or ids in one Foundry run. */
   rowsPerRun: z.number().default(100),
@@ -63,8 +68,8 @@ export const agentSchema = z.object({
   floor: z.union([z.number(), z.record(z.string(), z.number())]).optional(),
 });
 export type Agent = z.infer<typeof agentSchema>;
-/** The keys that say how a turn may end well. */
-export type TurnRules = Pick<Agent, "harmlessErrors" | "outputTools" | "returnDirectTools">;
+/** The keys that say how a turn may end well, and what else is read from its spans. */
+export type TurnRules = Pick<Agent, "harmlessErrors" | "outputTools" | "returnDirectTools" | "dimensions" | "prices">;
 
 export const DEFAULTS = agentSchema.omit({ name: true, match: true }).parse({});
 
@@ -128,6 +133,22 @@ export const matchSchema = z.strictObject(
   { error: 'an object with "id", "name", "service" or "attributes"' },
 );
 
+/** `--pair-by input` stands for the request itself, so no dimension may have that name. */
+const RESERVED_NAMES = [...BUILT_IN_DIMENSIONS, "input"];
+const MAX_DIMENSIONS = 10;
+const DIMENSIONS =
+  `up to ${MAX_DIMENSIONS} names, each with its attribute, such as { "tenant": "app.tenant" }. A name starts with a ` +
+  `letter, holds only letters, digits, "_", "." and "-", and is none of ${RESERVED_NAMES.join(", ")}`;
+const isFreeName = (name: string): boolean => DIMENSION_NAME.test(name) && !RESERVED_NAMES.includes(name);
+const dimensions = z
+  .record(z.string(), text, { error: DIMENSIONS })
+  .refine((all) => Object.keys(all).length <= MAX_DIMENSIONS && Object.keys(all).every(isFreeName), {
+    error: DIMENSIONS,
+  });
+
+const PRICES = 'money for a million tokens, by model, such as { "gpt-4o": { "input": 2.5, "output": 10 } }';
+const price = z.strictObject({ input: number(0, 1e9), output: number(0, 1e9) }, { error: PRICES });
+
 /** The keys that SPOTCHECK_DEFAULTS and each agent may set. A message completes "Allowed: …". */
 export const sharedKeysSchema = z
   .strictObject(
@@ -152,6 +173,8 @@ export const sharedKeysSchema = z
       harmlessErrors: z.array(text, { error: "a list of exception types" }),
       outputTools: z.array(text, { error: "a list of tool names" }),
       returnDirectTools: z.array(text, { error: "a list of tool names" }),
+      dimensions,
+      prices: z.record(text, price, { error: PRICES }),
       storeContent: z.boolean({ error: "true or false" }),
       rowsPerRun: wholeNumber(1, 1000),
       runDeadlineHours: number(0.001, 72),

@@ -1,3 +1,5 @@
+import type { Dimensions } from "./dimensions.ts";
+
 export type Part =
   | { type: "text"; text: string }
   | { type: "tool_call"; id?: string; name: string; arguments: unknown }
@@ -46,6 +48,10 @@ export interface Interaction {
   latencyMs?: number;
   /** The tokens of the agent's own model calls. Absent if the trace records none. */
   usage?: { inputTokens: number; outputTokens: number };
+  /** What those tokens cost. Absent unless `prices` lists every model that used any. */
+  cost?: number;
+  /** The built-in dimensions and the user's own. Absent from what the first release stored. */
+  dimensions?: Dimensions;
   /** How many interactions this one stands for, after Application Insights' own sampling. */
   itemCount: number;
   /** The instructions, the history and the last user message. */

@@ -1,5 +1,6 @@
 // The public result documents: summaries, items and status. `npm run schemas` publishes the first two in schemas/.
 import * as z from "zod";
+import { dimensionsSchema } from "./dimensions.ts";
 import { defineDocument } from "./document.ts";
 import { openEnum, openObject, openRecord } from "./open-schemas.ts";
 
@@ -183,6 +184,7 @@ export const itemSchema = openObject({
     .optional()
     .describe("For a diverse pick: its distance from earlier picks, and its rare signals"),
   version: z.string().optional(),
+  dimensions: dimensionsSchema.optional(),
   conversationId: z.string().optional(),
   responseId: z.string().optional(),
   startedAt: z.iso.datetime().optional(),

@@ -15,6 +15,7 @@ export const itemKey = (item: Item): string => item.key ?? item.traceId ?? item.
 export const itemMetadata = (interaction: Interaction, checker: Checker): Partial<Item> => ({
   ...(interaction.key && { key: interaction.key }),
   version: interaction.version,
+  dimensions: interaction.dimensions,
   conversationId: interaction.conversationId,
   responseId: interaction.responseId,
   startedAt: isoTime(interaction.startedAt),

@@ -5,6 +5,7 @@ import type { AgentMatch, TurnRules } from "../config/agent.ts";
 import type { InlineReason, Interaction, Message, Part, ToolDefinition } from "../model/interaction.ts";
 import { type AgentTrace, findAgentSpans } from "./agent-spans.ts";
 import { type Conversation, getClosingText, getUserText, mergeLevels } from "./conversation.ts";
+import { readDimensions } from "./dimensions.ts";
 import { findEnding } from "./ending.ts";
 import { readError } from "./errors.ts";
 import type { ContentGap } from "./formats/format.ts";
@@ -103,19 +104,23 @@ export function assembleRequest({ trace: distinct, agents, promoted }: AgentTrac
   const { query } = conversation;
   const response = groupIntoMessages(steps, "assistant");
   const agentId = findFirstId(agents, ID);
+  const version = findFirstId(agents, VERSION) ?? parseVersion(agentId ?? getAgentIdentity(first).label);
+  const { usage, cost } = measureUsage(owned, trace, rules.prices);
   const tooLarge = tooManySpans || isTooLarge([query, response, toolDefinitions], distinct);
   return {
     traceId: first.traceId,
     spanIds: agents.map(({ spanId }) => spanId),
     agentName: findAgentName(agents),
     agentId,
-    version: findFirstId(agents, VERSION) ?? parseVersion(agentId ?? getAgentIdentity(first).label),
+    version,
     conversationId: findFirstId(owned.spans, CONVERSATION_ID),
     responseId:
       findFirstId(owned.outermost.toReversed(), RESPONSE_ID) ?? findFirstId(owned.spans.toReversed(), RESPONSE_ID),
     startedAt: first.startedAt,
     latencyMs: agents.reduce((end, { endedAt }) => Math.max(end, endedAt), first.endedAt) - first.startedAt,
-    usage: measureUsage(owned),
+    usage,
+    cost,
+    dimensions: readDimensions({ version, toolCalls: activity.calls }, owned, trace, rules.dimensions),
     itemCount: agents.reduce((most, { itemCount }) => Math.max(most, itemCount), 1),
     query,
     response,

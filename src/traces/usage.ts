@@ -1,11 +1,15 @@
-// Adds up the tokens that an agent's turn used.
+// Reads which model an agent's turn used, how many tokens, and what they cost.
+import type { TurnRules } from "../config/agent.ts";
 import type { Interaction } from "../model/interaction.ts";
 import { sumBy } from "../util/collections.ts";
-import type { OwnedSpans } from "./span-tree.ts";
-import type { Span } from "./span.ts";
+import { isAgentSpan } from "./match.ts";
+import { type OwnedSpans, walkDown } from "./span-tree.ts";
+import { getText, type Span } from "./span.ts";
 
 const INPUT = ["gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens", "llm.token_count.prompt"];
 const OUTPUT = ["gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens", "llm.token_count.completion"];
+/** The requested model comes first: a call that crashes has no response, and would make a slice of its own. */
+const MODEL = ["gen_ai.request.model", "llm.model_name", "ai.model.id", "gen_ai.response.model"];
 
 function readCount({ attributes }: Span, keys: string[]): number {
   const key = keys.find((one) => attributes.has(one));
@@ -15,14 +19,62 @@ function readCount({ attributes }: Span, keys: string[]): number {
 
 const hasUsage = (span: Span): boolean => readCount(span, INPUT) + readCount(span, OUTPUT) > 0;
 
-/** A span that records usage includes that of the spans inside it, so only the outermost ones count. */
-export function measureUsage({ outermost, spans }: OwnedSpans): Interaction["usage"] {
-  const recorded = (outermost.some(hasUsage) ? outermost : spans).filter(hasUsage);
-  if (recorded.length === 0) return undefined;
-  const ids = new Set<string | undefined>(recorded.map(({ spanId }) => spanId));
-  const counted = recorded.filter(({ parentId }) => !ids.has(parentId));
-  return {
+/** Returns the model of the agent's last call, else the one that its own span names. */
+export function findModel({ spans }: OwnedSpans): string | undefined {
+  for (let index = spans.length - 1; index >= 0; index--) {
+    for (const key of MODEL) {
+      const model = getText(spans[index]!.attributes, key);
+      if (model) return model;
+    }
+  }
+  return undefined;
+}
+
+/**
+ * Returns the innermost spans that record tokens. One further out repeats their counts, and an agent's span may add
+ * those of its sub-agents or of earlier turns.
+ */
+function findCountedSpans({ spans }: OwnedSpans, trace: Span[]): Span[] {
+  const recorded = spans.filter(hasUsage);
+  if (recorded.length <= 1) return recorded;
+  const calls = recorded.filter((span) => !isAgentSpan(span));
+  const candidates = new Set(calls.length > 0 ? calls : recorded);
+  const innermost = new Set(candidates);
+  walkDown<Span | undefined>(trace, (span, above) => {
+    if (!candidates.has(span)) return above;
+    if (above) innermost.delete(above);
+    return span;
+  });
+  return [...innermost];
+}
+
+/** A dated snapshot, such as `gpt-4o-2024-08-06`, has the price of its model unless it has its own. */
+function findPrice({ attributes }: Span, agentModel: string | undefined, prices: TurnRules["prices"] & {}) {
+  const own = MODEL.toReversed().flatMap((key) => getText(attributes, key) ?? []);
+  const models = own.length > 0 ? own : [agentModel ?? ""];
+  const names = [...models, ...models.map((model) => model.replace(/-\d{4}-?\d\d-?\d\d$/, ""))];
+  const name = names.find((one) => Object.hasOwn(prices, one));
+  return name === undefined ? undefined : prices[name];
+}
+
+export function measureUsage(
+  owned: OwnedSpans,
+  trace: Span[],
+  prices: TurnRules["prices"],
+): Pick<Interaction, "usage" | "cost"> {
+  const counted = findCountedSpans(owned, trace);
+  if (counted.length === 0) return {};
+  const usage = {
     inputTokens: sumBy(counted, (span) => readCount(span, INPUT)),
     outputTokens: sumBy(counted, (span) => readCount(span, OUTPUT)),
   };
+  if (!prices) return { usage };
+  const agentModel = findModel(owned);
+  let cost = 0;
+  for (const span of counted) {
+    const price = findPrice(span, agentModel, prices);
+    if (!price) return { usage };
+    cost += (readCount(span, INPUT) * price.input + readCount(span, OUTPUT) * price.output) / 1e6;
+  }
+  return { usage, cost };
 }

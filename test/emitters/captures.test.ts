@@ -18,6 +18,7 @@ const LACKS = {
   instructions: ["openai-agents", "openai-agents-handoff"],
   history: ["agent-framework-responses"],
   earlierCalls: ["openai-agents"],
+  streamedTokens: ["openai-agents-chat"],
   agentNames: ["openai-client", "openai-client-events", "openai-client-bare"],
 };
 
@@ -90,7 +91,19 @@ describe.each(Object.keys(SOURCES))("from %s", (from) => {
     ]);
     expect(turns[1].toolCalls.map(({ outcome }) => outcome)).toEqual(["failed", "succeeded"]);
 
+    expect(turns[1].dimensions).toMatchObject({
+      model: expect.stringMatching(SCENARIO.model),
+      tool: [expect.any(String), expect.any(String)],
+    });
+
     if (lacks("agentNames")) return;
+    const addUp = (steps, side) => steps.reduce((sum, { usage }) => sum + usage[side], 0);
+    const toUsage = ({ steps }) => ({ inputTokens: addUp(steps, 0), outputTokens: addUp(steps, 1) });
+    expect(turns[0].usage).toEqual(toUsage(first));
+    if (lacks("streamedTokens")) return expect(turns[1].usage).toBeUndefined();
+    expect(turns[1].usage).toEqual(toUsage(second));
+    const [inputTokens, outputTokens] = SUB_AGENT.subAgentUsage;
+    expect((await read("policy")).map(({ usage }) => usage)).toEqual([{ inputTokens, outputTokens }]);
     const asked = (await read("policy")).map((one) => [brokenReason(one), one.userText, one.answer.trim()]);
     expect(asked).toEqual([[undefined, SUB_AGENT.arguments.input, SUB_AGENT.result]]);
   });

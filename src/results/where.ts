@@ -1,0 +1,22 @@
+// Tells which slices a subject is in, and whether it is in the one that `--where` asks for.
+import { type Dimensions, NO_VALUE } from "../model/dimensions.ts";
+
+/** The allowed values by dimension. A subject must have one of them for every dimension. */
+export type Where = ReadonlyMap<string, readonly string[]>;
+
+/** An item or an interaction. Items of the first release have a version and no dimensions. */
+export interface Sliced {
+  version?: string;
+  dimensions?: Dimensions;
+}
+
+export function listValues({ version, dimensions }: Sliced, name: string): string[] {
+  const value = dimensions && Object.hasOwn(dimensions, name) ? dimensions[name] : name === "version" && version;
+  return Array.isArray(value) && value.length > 0 ? value : [(typeof value === "string" && value) || NO_VALUE];
+}
+
+export const matchesWhere = (subject: Sliced, where: Where | undefined): boolean =>
+  !where || [...where].every(([name, allowed]) => listValues(subject, name).some((value) => allowed.includes(value)));
+
+export const describeWhere = (where: Where): string =>
+  [...where].map(([name, values]) => `${name}=${values.join(" or ")}`).join(" and ");

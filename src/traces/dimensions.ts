@@ -1,0 +1,43 @@
+// Reads the values by which an interaction is sliced.
+import type { TurnRules } from "../config/agent.ts";
+import type { Dimensions } from "../model/dimensions.ts";
+import type { Interaction } from "../model/interaction.ts";
+import { digest } from "../util/digest.ts";
+import type { OwnedSpans } from "./span-tree.ts";
+import { type Attributes, getText, type Span } from "./span.ts";
+import { findModel } from "./usage.ts";
+
+const MAX_VALUE_CHARS = 256;
+
+/** A long value becomes its digest. A prefix could join two values, or cut personal data so that it is not redacted. */
+export const limitValue = (value: string): string => (value.length > MAX_VALUE_CHARS ? `#${digest(value)}` : value);
+
+function findValue(places: (Attributes | undefined)[], key: string): string | undefined {
+  for (const attributes of places) {
+    const text = attributes && getText(attributes, key);
+    if (text) return limitValue(text);
+  }
+  return undefined;
+}
+
+export function readDimensions(
+  { version, toolCalls }: Pick<Interaction, "version" | "toolCalls">,
+  owned: OwnedSpans,
+  trace: Span[],
+  attributeByName: TurnRules["dimensions"],
+): Dimensions {
+  const dimensions: Dimensions = {};
+  const model = findModel(owned);
+  if (version !== undefined) dimensions.version = version;
+  if (model) dimensions.model = limitValue(model);
+  if (toolCalls.length > 0) dimensions.tool = [...new Set(toolCalls.map(({ name }) => limitValue(name)))].sort();
+  if (!attributeByName) return dimensions;
+
+  const spans = [...owned.spans, ...owned.tools, ...trace];
+  const places = [...spans.map(({ attributes }) => attributes), ...owned.outermost.map(({ resource }) => resource)];
+  for (const [name, key] of Object.entries(attributeByName)) {
+    const value = findValue(places, key);
+    if (value !== undefined) dimensions[name] = value;
+  }
+  return dimensions;
+}
