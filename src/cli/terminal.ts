@@ -27,7 +27,7 @@ export function openSpotcheck({ env, now, progress, say }: Terminal, out?: strin
     out,
     now,
     onProgress: progress,
-    onNote: ({ agent, message }) => say(`${agent}: ${message}`),
+    onNote: ({ agent, message }) => say(agent ? `${agent}: ${message}` : message),
     log(_level, { event, message }) {
       if (event === "problem" || event === "recovered") say(message);
     },

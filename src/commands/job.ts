@@ -59,9 +59,6 @@ export interface CommandJob extends Job {
   filesWindow?: Window;
 }
 
-/** Files that name no agent still get a run, under this name, whose notes say why it is empty. */
-const UNKNOWN_AGENT: AgentEntry = { name: "unknown" };
-
 /** Calls `work` with a job that reads the `traces` files, if there are any, and closes them afterwards. */
 export async function withJob<T>(
   context: Context,
@@ -74,10 +71,16 @@ export async function withJob<T>(
   if (!traces) return work(createJob(context, settings, needs));
 
   const { openTraceFiles } = await import("../traces/sources/files/file-source.ts");
-  const files = await openTraceFiles(traces, { dateOrder, progress: context.progress });
+  const transcriptAgent = settings.agents.length === 1 ? settings.agents[0]?.match.name : undefined;
+  const files = await openTraceFiles(traces, { dateOrder, progress: context.progress, transcriptAgent });
   try {
-    const forFiles = loadSettings(context.env, options, files.agents.length > 0 ? files.agents : [UNKNOWN_AGENT]);
-    const job = createJob({ ...context, traceSource: () => files }, forFiles, needs);
+    const forFiles = loadSettings(context.env, options, files.agents.length > 0 ? files.agents : fallbackAgents);
+    if (forFiles.agents.length === 0) context.note({ code: "no_agents", agent: "", message: files.notes.join(" ") });
+    const job = createJob(
+      { ...context, traceSource: () => files },
+      forFiles,
+      needs.filter((need) => need !== "agents"),
+    );
     return await work({ ...job, files: files.digest, filesWindow: files.window && roundToMinutes(files.window) });
   } finally {
     await files.close();

@@ -22,21 +22,27 @@ function describeMatch({ id, name, service, attributes = {} }: AgentMatch): stri
 export interface WindowOverview {
   /** One entry for each agent span or agent. A name or an id is empty if the span does not give it. */
   agents: { name: string; id: string }[];
+  /** The services of those agents. */
+  services?: string[];
   /** The number of spans of any kind. */
   spans: number;
 }
 
+function listSome(values: string[]): string {
+  const distinct = [...new Set(values)].sort(compareText);
+  const more = distinct.length > MAX_AGENTS_LISTED ? `, and ${distinct.length - MAX_AGENTS_LISTED} more` : "";
+  return distinct.slice(0, MAX_AGENTS_LISTED).join(", ") + more;
+}
+
 /** Explains why a window has no interaction of the agent. */
-export function emptyWindowNote(match: AgentMatch, { agents, spans }: WindowOverview): string {
+export function emptyWindowNote(match: AgentMatch, { agents, services = [], spans }: WindowOverview): string {
   const labels = agents.flatMap(({ name, id }) => {
     if (name && id && id !== name) return `${quote(name)} (id ${quote(id)})`;
     return name || id ? quote(name || id) : [];
   });
-  const distinct = [...new Set(labels)].sort(compareText);
-  if (distinct.length > 0) {
-    const more = distinct.length > MAX_AGENTS_LISTED ? `, and ${distinct.length - MAX_AGENTS_LISTED} more` : "";
-    const listed = distinct.slice(0, MAX_AGENTS_LISTED).join(", ");
-    return `No interaction with ${describeMatch(match)} began in this window. Agents seen: ${listed}${more}.`;
+  if (labels.length > 0) {
+    const where = match.service === undefined ? "" : ` Their services: ${listSome(services.map(quote))}.`;
+    return `No interaction with ${describeMatch(match)} began in this window. Agents seen: ${listSome(labels)}.${where}`;
   }
   if (agents.length > 0) {
     return "The invoke_agent spans name no agent. Set gen_ai.agent.name or gen_ai.agent.id on them.";
@@ -56,21 +62,29 @@ export function unreadableNotes(counts: ReadonlyMap<string, number>): string[] {
 
 const ADVICE = {
   pointer:
-    "hold a pointer in place of their messages, and the GenAI content table gave no rows for them. If the table " +
-    "is protected, grant Privileged Monitoring Data Reader on the Application Insights resource. " +
+    "hold other text in place of their messages, and the GenAI content table gave no rows for them. If that text " +
+    "is a pointer and the table is protected, grant Privileged Monitoring Data Reader on the Application Insights resource. " +
     "With files, export that table too.",
+  redacted: "hold placeholders in place of their messages. The emitter or a scrubber withholds the text.",
+  no_request: "have messages, but no user message that can be read.",
   no_content:
-    "have no readable request. Content capture seems to be off: turn it on in the agent, for most frameworks with " +
+    "have no messages. Content capture seems to be off: turn it on in the agent, for most frameworks with " +
     "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=true, or ENABLE_SENSITIVE_DATA=true for Agent Framework.",
   truncated:
-    "were truncated on the way. Older exporters cut an attribute at 8,192 characters, and the span tables keep about " +
-    "64 KB. Upgrade the Azure Monitor exporter, and let Spotcheck read the GenAI content table.",
+    "were truncated on the way. docs/traces.md lists the limits that cut messages, such as an exporter's 8,192 " +
+    "characters.",
   too_large: "are past a size limit; docs/traces.md lists the limits.",
   agent_error: "ended in an error.",
-  no_answer: "end without an answer, such as on a tool call or a hand-off.",
+  no_answer: "end without an answer.",
   malformed_tool_call: "hold a tool call with no name, or with arguments that are not JSON.",
 };
 type Cause = keyof typeof ADVICE;
+
+const explainNoContent = ({ withheld, query, response }: Interaction): Cause =>
+  withheld ??
+  (query.length > 0 || response.some(({ parts }) => parts.some(({ type }) => type === "text"))
+    ? "no_request"
+    : "no_content");
 
 /** A cause gets a note once it affects this share of the pool. A pointer always gets one, as a role may be missing. */
 const NOTABLE_SHARE = 0.2;
@@ -83,7 +97,7 @@ export function createPoolNotes(): { add(interaction: Interaction): void; notes(
     add(interaction) {
       total++;
       const reason = brokenReason(interaction);
-      const cause = reason === "no_content" && interaction.withheld === "pointer" ? "pointer" : reason;
+      const cause = reason === "no_content" ? explainNoContent(interaction) : reason;
       if (cause) counts.set(cause, (counts.get(cause) ?? 0) + 1);
     },
     notes: () =>

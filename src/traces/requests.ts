@@ -14,7 +14,7 @@ export interface AgentRequest {
   ingestedAt: number;
 }
 
-/** One outermost span of the agent, with all that is under it. */
+/** One outermost span of the agent, with all that is under it and what follows it, such as a hand-off's receiver. */
 interface Invocation extends AgentTrace {
   head: Span;
   interaction: Interaction;
@@ -26,7 +26,8 @@ function findInvocations({ trace, agents, promoted }: AgentTrace, rules: TurnRul
   walkDown<Span | undefined>(trace, (span, above) =>
     heads.set(span, above ?? (own.has(span) ? span : undefined)).get(span),
   );
-  const groups = groupBy(trace, (span) => heads.get(span));
+  let latest: Span | undefined;
+  const groups = groupBy(trace, (span) => (heads.get(span) === span ? (latest = span) : (heads.get(span) ?? latest)));
   groups.delete(undefined);
   // A lone invocation is read with the whole trace, so assembling it here would be wasted.
   if (groups.size < 2) return [];

@@ -117,7 +117,7 @@ function isToolSpan({ name, attributes }: Span): boolean {
 }
 
 /** Names are compared loosely, because a gateway may call `helm_agent` "helm-agent". */
-const normalizeName = memoize((name) => name.toLowerCase().replace(/[\s_.-]/g, ""));
+export const normalizeName = memoize((name) => name.toLowerCase().replace(/[\s_.-]/g, ""));
 
 /**
  * Collects the spans under the agent's own. It skips what is under a tool, and skips other agents unless

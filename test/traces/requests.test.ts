@@ -5,7 +5,7 @@ import { traceId } from "../support/builders.ts";
 import { cliWithServices, toOtlpLines } from "../support/cli.ts";
 import { openContents } from "./files/opened.ts";
 import { anAgentSpan, scanSource, startLogsSource, TEN, WINDOW } from "./logs/support.ts";
-import { agentSpan, ANSWER, answeredSpan, aSpan, chatSpan, QUESTION, SUPPORT, text, TRACKING } from "./spans.ts";
+import { agentSpan, ANSWER, answeredSpan, aSpan, call, chatSpan, QUESTION, SUPPORT, text, TRACKING } from "./spans.ts";
 
 const OTHER = [text("user", "Cancel it.")];
 const [SECOND, THIRD] = [2, 3].map((n) => ({ n, from: n * 1000 }));
@@ -31,6 +31,18 @@ test.each([
   const requests = assembleRequests(spans, SUPPORT).map(({ interaction }) => interaction);
   expect(requests.map((one) => one.failed)).toEqual(failed);
   expect(requests.map(({ key }) => key !== undefined)).toEqual(failed.map((_one, place) => place > 0));
+});
+
+test("each request keeps the agent that it was handed to", () => {
+  const handOff = [call("h", "transfer_to_depot", {})];
+  const spans = [[QUESTION], OTHER].flatMap((input, i) => [
+    agentSpan({ n: 10 + i, from: i * 2000, input, output: handOff }),
+    agentSpan({ n: 20 + i, agent: "depot", from: i * 2000 + 1000, input, output: [text("assistant", `Answer ${i}`)] }),
+  ]);
+  expect(assembleRequests(spans, SUPPORT).map(({ interaction }) => interaction.answer)).toEqual([
+    "Answer 0",
+    "Answer 1",
+  ]);
 });
 
 test("model calls under two request spans of one trace are two requests", () => {

@@ -59,7 +59,7 @@ export const RESOURCE_COLUMNS = new Map(
 );
 
 // The portal adds " [UTC]", and the two schemas differ in case and underscores.
-const normalizeHeader = (header: string): string => header.replace(/\[.*|[\s_-]/gs, "").toLowerCase();
+export const normalizeHeader = memoize((header) => header.replace(/\[.*|[\s_-]/gs, "").toLowerCase());
 
 const BY_NAME = new Map(
   COLUMNS.flatMap((column) => COLUMN_NAMES[column].map((name) => [normalizeHeader(name), column] as const)),

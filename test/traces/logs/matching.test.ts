@@ -157,6 +157,29 @@ describe("finding an agent through the Logs API", () => {
     expect(api.requests).toHaveLength(2);
   });
 
+  it("matches the resource attributes that rows hold, and says that the others are not there", async () => {
+    const { api, scan } = await startLogsSource();
+    api.addSpans([anAgentSpan()], { service: "shop" });
+    expect(await scan({ match: { attributes: { "service.name": "shop" } } })).toMatchObject({ found: 1, notes: [] });
+    const { notes } = await scan({
+      match: { service: "depot", attributes: { "deployment.environment.name": "prod" } },
+    });
+    expect(notes).toEqual([
+      expect.stringContaining('Their services: "shop"'),
+      expect.stringMatching(/keeps only service.name.*deployment.environment.name, set it on the agent's span/),
+    ]);
+  });
+
+  it("counts a model call and a tool span that came after their interaction was read", async () => {
+    const { api, scan } = await startLogsSource();
+    const earlier = { from: TEN - 3_600_000, to: TEN };
+    api.addSpans([anAgentSpan({ start: earlier.from })]);
+    api.addSpans(
+      ["chat", "execute_tool"].map((one, i) => aChild({ id: `c${i}`, attributes: { "gen_ai.operation.name": one } })),
+    );
+    expect(await scan({ earlierReads: [{ ...earlier, readAt: TEN }] })).toMatchObject({ found: 0, lateSpans: 2 });
+  });
+
   it("tells a window whose agent spans have vanished from one with no spans at all", async () => {
     const { api, scan } = await startLogsSource();
     expect((await scan()).notes).toEqual([expect.stringContaining("no spans at all")]);

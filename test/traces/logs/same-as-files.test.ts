@@ -43,7 +43,7 @@ const SPANS = [
   anAgentSpan({ n: 5, ask: "[redacted]" }),
   anAgentSpan({ n: 6, agent: "triage" }),
   anAgentSpan({ n: 6, id: "a2", parentSpanId: "a1".padStart(16, "0"), ask: "Refund order 6" }),
-  anAgentSpan({ n: 7, start: TEN - 5 * MINUTE }),
+  anAgentSpan({ n: 7, start: TEN - 5 * MINUTE, attributes: { "gen_ai.output.messages": undefined } }),
   anAgentSpan({ n: 7, id: "a2" }),
 ];
 

@@ -117,8 +117,8 @@ describe("a window of the Logs API", () => {
       costs.push(api.usage());
     }
     expect(costs.map(({ queries }) => queries)).toEqual([2, 2]);
-    // The two counts have two more digits each.
-    expect(costs[1].bytes).toBe(costs[0].bytes + 4);
+    // The three counts have two more digits each.
+    expect(costs[1].bytes).toBe(costs[0].bytes + 6);
   });
 
   it("never takes an answer from the service's cache", async () => {

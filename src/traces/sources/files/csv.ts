@@ -38,8 +38,14 @@ export function findCsvLayout(head: string): CsvLayout | undefined {
   return undefined;
 }
 
-/** A spreadsheet groups digits, and where it separates cells by semicolons it writes a decimal comma. */
-function normalizeNumber(text: string, delimiter: string): string {
+const POINT_GROUPS = /^[1-9]\d{0,2}(\.\d{3})+$/;
+
+/**
+ * A spreadsheet groups digits. Where it separates cells by semicolons it writes a decimal comma and groups with points,
+ * unless the file has shown a decimal point.
+ */
+function normalizeNumber(text: string, delimiter: string, hasDecimalPoint = false): string {
+  if (delimiter === ";" && !hasDecimalPoint && POINT_GROUPS.test(text)) return text.replaceAll(".", "");
   const digits = text.replace(/[\s'’]/g, "");
   const commaGroups = /^[1-9]\d{0,2}(,\d{3})+(\.\d+)?$/.test(digits) && (delimiter !== ";" || /,.*[,.]/.test(digits));
   if (commaGroups) return digits.replaceAll(",", "");
@@ -62,12 +68,16 @@ async function* skipChars(offset: number, text: AsyncIterable<string>): AsyncGen
 export async function readCsv(text: AsyncIterable<string>, layout: CsvLayout, sink: RecordSink): Promise<void> {
   const { delimiter, offset, linesBefore } = layout;
   let header: string[] | undefined;
+  let hasDecimalPoint = false;
 
   function readRecord(record: string[]): void {
     // Concatenated files each have their own header.
     if (!header || isHeader(record)) return checkHeader((header = record.map(unquote)));
     const cells = toCells(Object.fromEntries(header.map((name, i) => [name, record[i]?.trim()])));
-    if (typeof cells.duration === "string") cells.duration = normalizeNumber(cells.duration, delimiter);
+    if (typeof cells.duration === "string") {
+      hasDecimalPoint ||= /^\d+\.\d+$/.test(cells.duration) && !POINT_GROUPS.test(cells.duration);
+      cells.duration = normalizeNumber(cells.duration, delimiter, hasDecimalPoint);
+    }
     if (typeof cells.itemCount === "string") cells.itemCount = normalizeCount(cells.itemCount, delimiter);
     sink.takeRow(cells);
   }

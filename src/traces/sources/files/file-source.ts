@@ -3,7 +3,7 @@ import { createHash } from "node:crypto";
 import { stat } from "node:fs/promises";
 import { setImmediate } from "node:timers/promises";
 import type { AgentMatch } from "../../../config/agent.ts";
-import { compareText, sumBy } from "../../../util/collections.ts";
+import { compareText, groupBy, sumBy } from "../../../util/collections.ts";
 import { digest } from "../../../util/digest.ts";
 import { UsageError } from "../../../util/errors.ts";
 import type { Progress } from "../../../util/log.ts";
@@ -12,6 +12,7 @@ import type { Window } from "../../../util/time.ts";
 import { getAgentName, identityMatches, matchesAgent } from "../../match.ts";
 import { emptyWindowNote, type WindowOverview } from "../../notes.ts";
 import { type AgentRequest, assembleRequests } from "../../requests.ts";
+import { normalizeName } from "../../span-tree.ts";
 import { readCells } from "../rows.ts";
 import { createPoolCounter, type FirstCount, thin, type TraceScope, type TraceSource } from "../source.ts";
 import { createDateResolver, type DateOrder } from "./dates.ts";
@@ -22,6 +23,8 @@ import { type FilePosition, type IndexedTrace, summarizeAgentSpan, TraceIndex } 
 export interface TraceFileOptions {
   dateOrder?: DateOrder;
   progress?: Progress;
+  /** The agent of conversations that name none. */
+  transcriptAgent?: string;
 }
 
 const MEBI = 1024 * 1024;
@@ -54,7 +57,7 @@ export async function indexFiles(
   paths: string[],
   options: TraceFileOptions,
 ): Promise<string[]> {
-  const { dateOrder, progress } = options;
+  const { dateOrder, progress, transcriptAgent = "transcripts" } = options;
   const threshold = await getSpillThreshold(paths);
   const dates = createDateResolver(dateOrder, buffer, (cells, position) => index.add(readCells(cells), position));
   const digests = new Set<string>();
@@ -72,6 +75,7 @@ export async function indexFiles(
   for (const path of new Set(paths)) {
     const hash = createHash("sha256");
     let position: FilePosition = { path, unit: "line", number: 1 };
+    let transcripts = 0;
     const onBytes = (bytes: Buffer): void => {
       hash.update(bytes);
       progress?.("Reading spans", index.spanEnds.length);
@@ -80,6 +84,7 @@ export async function indexFiles(
       setPosition: (unit, number) => void (position = { path, unit, number }),
       take: (result) => index.add(result, position),
       takeRow: (cells) => dates.add(cells, position),
+      nextTranscript: () => ({ place: transcripts++, agent: transcriptAgent }),
     });
     digests.add(hash.digest("hex"));
   }
@@ -96,11 +101,12 @@ const TRACES_PER_BATCH = 500;
 const contains = ({ from, to }: Window, instant: number): boolean => instant >= from && instant < to;
 
 export function describeWindow(index: TraceIndex, window: Window): WindowOverview {
-  const agentSpans = [...index.traces.values()].flatMap((trace) => trace.agentSpans);
+  const agentSpans = [...index.traces.values()]
+    .flatMap((trace) => trace.agentSpans)
+    .filter(({ endedAt }) => contains(window, endedAt));
   return {
-    agents: agentSpans
-      .filter(({ endedAt }) => contains(window, endedAt))
-      .map(({ id, name, label }) => ({ id, name: name || label })),
+    agents: agentSpans.map(({ id, name, label }) => ({ id, name: name || label })),
+    services: agentSpans.map(({ service }) => service),
     spans: sumBy(index.spanEnds, (end) => Number(contains(window, end))),
   };
 }
@@ -188,11 +194,20 @@ export interface TraceFiles extends TraceSource {
 }
 
 function listAgents(index: TraceIndex): TraceFiles["agents"] {
-  const names = new Set<string>();
-  for (const { agentSpans } of index.traces.values())
-    for (const summary of agentSpans) names.add(getAgentName(summary));
-  names.delete("");
-  return [...names].sort(compareText).map((name) => ({ name, match: { name } }));
+  const tracesByName = new Map<string, Set<IndexedTrace>>();
+  for (const trace of index.traces.values()) {
+    for (const name of trace.agentSpans.map(getAgentName)) {
+      tracesByName.set(name, (tracesByName.get(name) ?? new Set()).add(trace));
+    }
+  }
+  tracesByName.delete("");
+  // A gateway may call `helm_agent` "helm-agent". A spelling is left out if another is in each of its traces.
+  const names = [...groupBy(tracesByName, ([name]) => normalizeName(name)).values()].flatMap((spellings) => {
+    const [most, ...others] = spellings.sort(([a, aIn], [b, bIn]) => bIn.size - aIn.size || compareText(a, b));
+    const apart = others.filter(([, traces]) => [...traces].some((trace) => !most![1].has(trace)));
+    return [most!, ...apart].map(([name]) => name);
+  });
+  return names.sort(compareText).map((name) => ({ name, match: { name } }));
 }
 
 /** Opens exported traces, in any mix of the known forms, as one source. Throws UsageError for a file it cannot read. */
@@ -206,7 +221,7 @@ export async function openTraceFiles(paths: string[], options: TraceFileOptions 
   const window = index.window();
   const agents = listAgents(index);
   const explainNoAgents = (): string =>
-    window ? emptyWindowNote({}, describeWindow(index, window)) : `There are no spans in ${paths.join(", ")}.`;
+    window ? emptyWindowNote({}, describeWindow(index, window)) : "There are no spans in the files.";
   return {
     ...createFileSource(index, options.progress),
     // The same dates give another window under another --date-order.

@@ -12,8 +12,11 @@ import { UsageError } from "../../../util/errors.ts";
 import { MAX_FILE_NESTING, MAX_RECORD_CHARS, parseJson, toText } from "../../span.ts";
 import { unreadable } from "../records.ts";
 import { checkHeader, toCells } from "../rows.ts";
+import { readJaegerTrace } from "./jaeger.ts";
 import { readOtlp, readSpanObject } from "./otlp.ts";
+import { readListedSpan } from "./span-list.ts";
 import type { RecordSink } from "./trace-index.ts";
+import { readTranscript } from "./transcripts.ts";
 
 export const UNKNOWN_RECORD = "JSON in no known form";
 
@@ -34,12 +37,6 @@ function readTable({ columns, rows }: Record<string, unknown>, sink: RecordSink)
   return true;
 }
 
-function readBareSpan(value: Record<string, unknown>, sink: RecordSink): boolean {
-  const isSpan = (isRecord(value.context) && "trace_id" in value.context) || "startTimeUnixNano" in value;
-  if (isSpan) sink.take(readSpanObject(value));
-  return isSpan;
-}
-
 function readKeyedRow(value: Record<string, unknown>, sink: RecordSink): boolean {
   const cells = toCells(value);
   const isRow = cells.time !== undefined && (cells.traceId ?? cells.attributes ?? value.TableName) !== undefined;
@@ -48,7 +45,7 @@ function readKeyedRow(value: Record<string, unknown>, sink: RecordSink): boolean
 }
 
 /** Each reader takes an object if it is in its form, and returns whether it was. They are tried in this order. */
-const JSON_FORMS = [readOtlp, readTable, readBareSpan, readKeyedRow];
+const JSON_FORMS = [readOtlp, readTable, readJaegerTrace, readListedSpan, readTranscript, readKeyedRow];
 
 /** Reads a JSON value in any known form, and returns whether it was in one. */
 export function readJsonValue(value: unknown, sink: RecordSink, wrappers = MAX_WRAPPERS): boolean {
@@ -95,6 +92,8 @@ export async function readJsonLines(text: AsyncIterable<string>, sink: RecordSin
 }
 
 const STRING_BUFFER_BYTES = 64 * 1024;
+const MAX_CHARS_BEFORE_RESOURCE = 4_000_000;
+const RECORD_LISTS = new Set<unknown>(["data", "spans", "traces"]);
 const SCOPE_LISTS = new Set<unknown>(["scopeSpans", "scope_spans", "instrumentationLibrarySpans"]);
 
 /** Keeps the digits of an id or a time that a double would round. */
@@ -109,16 +108,23 @@ class ExactTokenizer extends Tokenizer {
  * it is complete, so the whole document is never in memory.
  */
 export async function readJsonDocument(text: AsyncIterable<string>, sink: RecordSink): Promise<boolean> {
-  let [known, records, charsHeld, lines] = [false, 0, 0, 0];
+  let [known, records, charsHeld, charsRead, lines] = [false, 0, 0, 0, 0];
 
   function readRecord({ value, parent, stack }: ParsedElementInfo): boolean {
     const holder = stack.at(-1);
+    // Jaeger's own spans are not read here, because they need the processes of their trace.
+    const isListed = stack.length === 2 && Array.isArray(parent) && RECORD_LISTS.has(holder?.key);
     if (stack.length === 0 || (stack.length === 1 && Array.isArray(parent))) {
       if (readJsonValue(value, sink) || (Array.isArray(value) && value.length === 0 && !records)) known = true;
-      else if (!Array.isArray(value)) sink.take(unreadable(UNKNOWN_RECORD));
+      else if (!Array.isArray(value) && !(stack.length === 0 && known)) sink.take(unreadable(UNKNOWN_RECORD));
     } else if (holder?.key === "spans" && SCOPE_LISTS.has(stack.at(-3)?.key)) {
       const owner = stack.at(-3)?.value;
-      sink.take(readSpanObject(value, isRecord(owner) ? owner.resource : undefined));
+      const resource = isRecord(owner) ? owner.resource : undefined;
+      // The resource may come after its spans, which then wait for it, unless the document is large.
+      if (!resource && charsRead < MAX_CHARS_BEFORE_RESOURCE) return false;
+      sink.take(readSpanObject(value, resource));
+    } else if (isListed && isRecord(value) && !("operationName" in value) && readJsonValue(value, sink, 0)) {
+      known = true;
     } else if (holder?.key === "rows" && isRecord(holder.value) && Array.isArray(holder.value.columns)) {
       readTableRow(holder.value.columns, value, sink);
     } else {
@@ -146,6 +152,7 @@ export async function readJsonDocument(text: AsyncIterable<string>, sink: Record
   sink.setPosition("record", 1);
   for await (const chunk of text) {
     charsHeld += chunk.length;
+    charsRead += chunk.length;
     if (charsHeld > MAX_RECORD_CHARS)
       throw new UsageError("it holds 64 Mi characters of JSON without a whole span or row");
     for (const line of chunk.split(/(?<=\n)/)) {

@@ -1,5 +1,4 @@
-// Reads the spans and log records of OTLP JSON, and of the similar JSON that Foundry and Python's console exporter
-// write.
+// Reads the spans and log records of OTLP JSON. The readers of other JSON forms turn their spans into OTLP's.
 import { isRecord } from "../../../util/collections.ts";
 import { memoize } from "../../../util/memoize.ts";
 import { isValidTime, parseTime } from "../../../util/time.ts";
@@ -84,9 +83,8 @@ const readResources = new WeakMap<Raw, Attributes>();
 
 export function readSpanObject(raw: unknown, resource?: unknown): ReadResult {
   if (!isRecord(raw)) return unreadable("a span that is not an object");
-  const ids: Raw = isRecord(raw.context) ? raw.context : raw;
-  const traceId = readId(ids.traceId ?? ids.trace_id, TRACE_ID_DIGITS);
-  const spanId = readId(ids.spanId ?? ids.span_id, SPAN_ID_DIGITS);
+  const traceId = readId(raw.traceId ?? raw.trace_id, TRACE_ID_DIGITS);
+  const spanId = readId(raw.spanId ?? raw.span_id, SPAN_ID_DIGITS);
   const start = readTime(raw.startTimeUnixNano ?? raw.start_time_unix_nano ?? raw.start_time);
   const end = readTime(raw.endTimeUnixNano ?? raw.end_time_unix_nano ?? raw.end_time);
   if (!traceId) return unreadable("no trace id");

@@ -61,7 +61,7 @@ export async function* streamText(path: string, onBytes: (bytes: Buffer) => void
 const UNKNOWN_FORM =
   "it is in no known form. Expected OTLP JSON or JSON lines, the portal's CSV export with an operation_Id or " +
   "OperationId column, the JSON of `az monitor app-insights query` or `az monitor log-analytics query`, " +
-  "or Foundry's span JSON, each plain or gzipped";
+  "Jaeger's JSON, a list of spans, or conversations with `messages` or with `query` and `response`, each plain or gzipped";
 
 const CAUSES = new Map([
   ["ENOENT", "there is no such file"],

@@ -1,4 +1,5 @@
 // The index of all records in a set of trace files, by trace id, and the sink through which file readers fill it.
+import { basename } from "node:path";
 import { findMainRange } from "../../../util/stray-times.ts";
 import { describeWindow, type Window } from "../../../util/time.ts";
 import { type FoundAgent, identifyAgent } from "../../match.ts";
@@ -31,6 +32,8 @@ export interface RecordSink {
   take(result: ReadResult | undefined): void;
   /** Takes a row of Application Insights, whose date may be in a local format. */
   takeRow(cells: Cells): void;
+  /** Counts a conversation that came with no spans. Returns its place in the file, and its agent if it names none. */
+  nextTranscript(): { place: number; agent: string };
 }
 
 /** Enough of an agent span to place its interaction in a window without reading the trace. */
@@ -100,11 +103,13 @@ export class TraceIndex {
     if (result.kind === "span") this.spanEnds.push(result.span.endedAt);
   }
 
-  /** Says which records were left out, why, and where the first one is. */
+  /** Says which records were left out, why, and where the first one is. Notes are stored, so they name no folder. */
   notes(): string[] {
     const first = this.#firstSkipped;
     return first
-      ? unreadableNotes(this.unreadable).map((note) => `${note} The first is at ${formatPosition(first)}.`)
+      ? unreadableNotes(this.unreadable).map(
+          (note) => `${note} The first is at ${formatPosition({ ...first, path: basename(first.path) })}.`,
+        )
       : [];
   }
 

@@ -1,11 +1,13 @@
 // The trace source for Log Analytics, and the survey of a resource that `spotcheck doctor` uses.
 import * as z from "zod";
+import type { AgentMatch } from "../../../config/agent.ts";
 import type { Interaction } from "../../../model/interaction.ts";
 import { compareText, sumBy } from "../../../util/collections.ts";
 import type { Window } from "../../../util/time.ts";
 import { getAgentName, SPAN_NAME_PREFIX } from "../../match.ts";
 import { createPoolNotes, emptyWindowNote } from "../../notes.ts";
 import type { AgentRequest } from "../../requests.ts";
+import { RESOURCE_COLUMNS } from "../rows.ts";
 import { createPoolCounter, type TraceScope, type TraceSource } from "../source.ts";
 import {
   createLogsClient,
@@ -25,6 +27,15 @@ const withHorizon = ({ window, horizonMs }: TraceScope) => ({ from: window.from 
 const eachInteraction = (take: (interaction: Interaction) => void) => (_trace: unknown, requests: AgentRequest[]) =>
   requests.forEach(({ interaction }) => take(interaction));
 
+function explainEmptyWindow(match: AgentMatch, contents: WindowContents): string[] {
+  const kept: string[] = [...RESOURCE_COLUMNS.keys()];
+  const lost = Object.keys(match.attributes ?? {}).filter((key) => !kept.includes(key));
+  const onResources =
+    `Of a resource's attributes, Application Insights keeps only ${kept.join(", ")} with its spans. ` +
+    `To match on ${lost.join(", ")}, set it on the agent's span.`;
+  return [emptyWindowNote(match, contents), ...(lost.length > 0 && contents.agents.length > 0 ? [onResources] : [])];
+}
+
 /** Reads the traces of one Application Insights resource. */
 export function logsSource(options: LogsOptions): TraceSource {
   const client = createLogsClient(options);
@@ -41,7 +52,7 @@ export function logsSource(options: LogsOptions): TraceSource {
       );
       const { found, traffic, lateSpans } = pool.correct(listing, listing.active);
       const explained =
-        found === 0 ? [emptyWindowNote(match, await queryWindowContents(runQuery, window))] : pool.notes();
+        found === 0 ? explainEmptyWindow(match, await queryWindowContents(runQuery, window)) : pool.notes();
       return { found, traffic, lateSpans, notes: [...fetchNotes, ...explained, ...notes] };
     },
 
@@ -75,6 +86,7 @@ const SurveyRow = z.object({
   agentId: TextCell,
   agentName: TextCell,
   spanName: TextCell,
+  service: TextCell,
   latestTrace: TextCell,
 });
 
@@ -83,6 +95,8 @@ export interface WindowContents {
   spans: number;
   /** The busiest agent comes first. `traces` is the service's estimate, which is exact for small numbers. */
   agents: { name: string; id: string; traces: number }[];
+  /** One service of each of those agents. */
+  services: string[];
   /** The last trace in which an agent's span was ingested. */
   recentTraceId: string | undefined;
 }
@@ -103,6 +117,7 @@ export async function queryWindowContents(runQuery: RunQuery, window: Window): P
   return {
     spans: sumBy(rows, (row) => row.spans),
     agents,
+    services: rows.flatMap(({ service }) => service || []),
     recentTraceId: rows.find((row) => row.latestTrace)?.latestTrace,
   };
 }

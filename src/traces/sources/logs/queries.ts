@@ -141,16 +141,16 @@ export const contentCountKql = (window: Window): string =>
 export const surveyKql = (window: Window, maxAgents: number): string =>
   `let ranked = ${genAiSpansKql({}, window.from)}
   | where spanRank < ${NO_RANK}
-  | project operation_Id, ingested, spanRank, agentId, agentName, spanName = iff(${IS_UNNAMED}, name, "");
+  | project operation_Id, ingested, spanRank, service, agentId, agentName, spanName = iff(${IS_UNNAMED}, name, "");
 let lowest = ranked
-  | summarize arg_min(spanRank, ingested, agentId, agentName, spanName) by operation_Id
+  | summarize arg_min(spanRank, ingested, service, agentId, agentName, spanName) by operation_Id
   | where spanRank > ${RANK.invokeAgent};
 let namedTraces = lowest | where spanRank == ${RANK.named} | top ${MAX_IN_VALUES} by ingested desc | project operation_Id;
 let agentSpans = union lowest,
   (ranked | where spanRank == ${RANK.invokeAgent} or (spanRank == ${RANK.named} and operation_Id in (namedTraces)))
   | where ingested < ${datetime(window.to)};
 let agents = agentSpans
-  | summarize traceCount = dcount(operation_Id) by agentId, agentName, spanName
+  | summarize traceCount = dcount(operation_Id), service = min(service) by agentId, agentName, spanName
   | top ${maxAgents} by traceCount desc;
 let newest = agentSpans | top 1 by ingested desc | project latestTrace = operation_Id;
 union agents, newest,${unionOperands(SPAN_TABLES.map((table) => `${table} | ${ingestedIn(window)} | summarize spans = count()`))}`;

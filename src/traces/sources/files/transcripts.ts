@@ -1,0 +1,66 @@
+// Reads a conversation that comes with no spans: a chat transcript, or a row of an evaluation dataset. These are also
+// what `spotcheck export` writes. Each becomes a trace of one agent span.
+import { isRecord } from "../../../util/collections.ts";
+import { digest } from "../../../util/digest.ts";
+import { parseTime } from "../../../util/time.ts";
+import { AGENT_NAME, INVOKE_AGENT, OPERATION } from "../../match.ts";
+import { isTooDeep, MAX_FILE_NESTING, toArray, toText } from "../../span.ts";
+import { TOO_DEEP, unreadable } from "../records.ts";
+import type { RecordSink } from "./trace-index.ts";
+
+type Raw = Record<string, unknown>;
+
+/** The time of a conversation that gives none. It is fixed, so that the same file is always the same run. */
+const NO_TIME = Date.UTC(2000, 0);
+
+const getRole = (message: unknown): string => (isRecord(message) ? toText(message.role) : "");
+
+/** An evaluation row has a result's id on its message, where the readers look for it on the part. */
+function moveCallId(message: unknown): unknown {
+  if (!isRecord(message) || !message.tool_call_id || !Array.isArray(message.content)) return message;
+  const { tool_call_id } = message;
+  return {
+    ...message,
+    content: message.content.map((part: unknown) => (isRecord(part) ? { tool_call_id, ...part } : part)),
+  };
+}
+
+function readColumn(column: unknown, role: string): unknown[] | undefined {
+  if (typeof column === "string") return [{ role, content: column }];
+  return Array.isArray(column) ? column.map(moveCallId) : undefined;
+}
+
+function splitTurn({ messages, query, response }: Raw): (unknown[] | undefined)[] {
+  if (!Array.isArray(messages) || !messages.some(getRole))
+    return [readColumn(query, "user"), readColumn(response, "assistant")];
+  const end = 1 + messages.findLastIndex((message) => /^(user|human)$/i.test(getRole(message)));
+  return [messages.slice(0, end), messages.slice(end)];
+}
+
+export function readTranscript(row: Raw, sink: RecordSink): boolean {
+  const [input, output] = splitTurn(row);
+  if (!input || !output) return false;
+  if (isTooDeep(row, MAX_FILE_NESTING)) {
+    sink.take(unreadable(TOO_DEEP));
+    return true;
+  }
+  // Equal conversations are traffic too, so the id depends on the place in the file.
+  const { place, agent } = sink.nextTranscript();
+  const ownId = digest([place, input, output], 32);
+  const traceId = toText(row.row_key ?? row.trace_id ?? row.id) || ownId;
+  const startedAt = Math.floor(parseTime(row.timestamp ?? row.created_at) ?? NO_TIME);
+  const tools = toArray(row.tools ?? row.tool_definitions ?? row.functions);
+  const attributes = new Map<string, unknown>([
+    [OPERATION, INVOKE_AGENT],
+    [AGENT_NAME, typeof row.agent === "string" && row.agent ? row.agent : agent],
+    ["gen_ai.agent.version", row.version],
+    ["gen_ai.conversation.id", row.conversation_id],
+    ["gen_ai.system_instructions", row.system],
+    ["gen_ai.input.messages", input],
+    ["gen_ai.output.messages", output],
+  ]);
+  if (tools.length > 0) attributes.set("gen_ai.tool.definitions", tools);
+  const span = { traceId, spanId: ownId.slice(0, 16), name: INVOKE_AGENT, startedAt, endedAt: startedAt };
+  sink.take({ kind: "span", traceId, span: { ...span, failed: false, itemCount: 1, attributes, events: [] } });
+  return true;
+}

@@ -1,0 +1,188 @@
+import { describe, expect, test } from "vitest";
+import { cliWithServices, runCli, toOtlpLines } from "../../support/cli.ts";
+import { anAgentSpan, keyValues } from "../logs/support.ts";
+import {
+  agentSpan,
+  answeredSpan,
+  jsonLines,
+  otlpLines,
+  portalCsv,
+  QUESTION,
+  resourceRows,
+  SOME_SPANS,
+  TRACK_TOOL,
+} from "../spans.ts";
+import { openContents, scanContents, scanFiles } from "./opened.ts";
+
+const bag = ({ attributes }) => Object.fromEntries(attributes);
+const tags = (fields) => Object.entries(fields).map(([key, value]) => ({ key, type: "string", value }));
+const iso = (ms) => new Date(ms).toISOString();
+const events = (span) =>
+  span.events.map((event) => ({ name: event.name, time: iso(event.at), attributes: bag(event) }));
+const NO_EVENTS = SOME_SPANS.filter(({ traceId }) => traceId !== SOME_SPANS[2].traceId);
+
+const jaegerSpan = (span) => ({
+  traceID: span.traceId,
+  spanID: span.spanId,
+  operationName: span.name,
+  references: span.parentId ? [{ refType: "CHILD_OF", traceID: span.traceId, spanID: span.parentId }] : [],
+  startTime: span.startedAt * 1000,
+  duration: (span.endedAt - span.startedAt) * 1000,
+  tags: tags({ ...bag(span), ...(span.failed && { error: true }) }),
+  logs: span.events.map((event) => ({
+    timestamp: event.at * 1000,
+    fields: tags({ event: event.name, ...bag(event) }),
+  })),
+  processID: "p1",
+});
+
+const SPAN_FORMS = {
+  "a flat span": (span) => ({
+    trace_id: span.traceId,
+    span_id: span.spanId,
+    parent_span_id: span.parentId ?? null,
+    name: span.name,
+    start_time: span.startedAt,
+    end_time: span.endedAt,
+    status: span.failed ? "ERROR" : "OK",
+    attributes: bag(span),
+    events: events(span),
+    resource: { "service.name": "shop" },
+  }),
+  "a parent that is an object": (span) => ({
+    context: { trace_id: span.traceId, span_id: span.spanId },
+    parent: { trace_id: span.traceId, span_id: span.parentId ?? null },
+    name: span.name,
+    start_time: iso(span.startedAt),
+    end_time: iso(span.endedAt),
+    status: { status_code: span.failed ? "error" : "ok" },
+    attributes: bag(span),
+    events: events(span),
+    resource: { attributes: { "service.name": "shop" } },
+  }),
+  Zipkin: (span) => ({
+    traceId: span.traceId,
+    id: span.spanId,
+    parentId: span.parentId,
+    name: span.name,
+    timestamp: span.startedAt * 1000,
+    duration: (span.endedAt - span.startedAt) * 1000,
+    localEndpoint: { serviceName: "shop" },
+    tags: { ...bag(span), ...(span.failed && { error: "" }) },
+  }),
+  ClickHouse: (span) => ({
+    Timestamp: iso(span.startedAt).replace("T", " ").replace("Z", ""),
+    TraceId: span.traceId,
+    SpanId: span.spanId,
+    ParentSpanId: span.parentId ?? "",
+    SpanName: span.name,
+    ServiceName: "shop",
+    Duration: String((span.endedAt - span.startedAt) * 1e6),
+    StatusCode: span.failed ? "Error" : "Unset",
+    SpanAttributes: bag(span),
+  }),
+};
+
+async function expectSameAsOtlp(content, spans) {
+  const read = await scanFiles(await openContents(content), { match: { name: "support", service: "shop" } });
+  expect(read).toEqual(await scanContents(otlpLines(spans)));
+}
+
+test.each([0, 1])("Jaeger's JSON reads as OTLP does (indent %i)", async (indent) => {
+  const trace = { spans: SOME_SPANS.map(jaegerSpan), processes: { p1: { serviceName: "shop", tags: [] } } };
+  await expectSameAsOtlp(JSON.stringify({ data: [trace], total: 0, errors: null }, null, indent), SOME_SPANS);
+  await expectSameAsOtlp(JSON.stringify(trace, null, indent), SOME_SPANS);
+});
+
+test.each(Object.entries(SPAN_FORMS))("%s reads as OTLP does", async (name, write) => {
+  const spans = /^[A-Z]/.test(name) ? NO_EVENTS : SOME_SPANS;
+  const list = spans.map(write);
+  for (const content of [jsonLines(list), JSON.stringify(list, null, 1), JSON.stringify({ spans: list }, null, 1)]) {
+    await expectSameAsOtlp(content, spans);
+  }
+});
+
+describe("conversations with no spans", () => {
+  const call = { id: "c1", type: "function", function: { name: "track", arguments: '{"parcel":7}' } };
+  const CHAT = {
+    messages: [
+      { role: "system", content: "Be brief." },
+      { role: "user", content: "Hello" },
+      { role: "assistant", content: "Hello." },
+      { role: "user", content: "Where is parcel 7?" },
+      { role: "assistant", tool_calls: [call] },
+      { role: "tool", tool_call_id: "c1", content: "left Monday" },
+      { role: "assistant", content: "It left on Monday." },
+    ],
+    tools: [{ type: "function", function: TRACK_TOOL }],
+  };
+
+  test("are interactions of their last turn, and equal ones are duplicates", async () => {
+    const cli = await cliWithServices();
+    const traces = cli.file("chats.jsonl", jsonLines([CHAT, CHAT, { query: "Open?", response: "Until six." }]));
+    const { json } = await cli.spotcheck("sample", "--traces", traces, "--agent", "shop", "--json");
+    expect(json).toMatchObject([{ agent: "shop", funnel: { found: 3, duplicates: 1, distinct: 2 } }]);
+    expect(json[0].picks.map(({ answer }) => answer).sort()).toEqual(["It left on Monday.", "Until six."]);
+  });
+
+  test.each(["eval", "chat"])("read back from the %s export as they went in", async (format) => {
+    const cli = await cliWithServices();
+    const args = ["export", "--traces", cli.file("chat.jsonl", jsonLines([CHAT])), "--format", format];
+    const read = async (content) => {
+      const { pool } = await scanFiles(await openContents(content), { match: { name: "transcripts" } });
+      return pool.map(({ query, response, toolDefinitions }) => ({ query, response, toolDefinitions }));
+    };
+    const original = await read(jsonLines([CHAT]));
+    expect(original).toMatchObject([{ query: { length: 4 }, response: { length: 3 }, toolDefinitions: [TRACK_TOOL] }]);
+    expect(await read((await cli.spotcheck(...args)).stdout)).toEqual(original);
+  });
+});
+
+test("a resource's attributes select, also where it stands after its spans", async () => {
+  const resourceSpans = ["prod", "test"].map((env, i) => ({
+    scopeSpans: [{ spans: [anAgentSpan({ n: i + 1 })] }],
+    resource: { attributes: keyValues({ "deployment.environment.name": env }) },
+  }));
+  const files = await openContents(JSON.stringify({ resourceSpans }, null, 1));
+  const match = { name: "support", attributes: { "deployment.environment.name": "prod" } };
+  expect(await scanFiles(files, { match })).toMatchObject({ found: 1, pool: [{ userText: "Where is order 1?" }] });
+});
+
+test("two spellings of an agent are listed once, unless each has traces of its own", async () => {
+  const nested = [agentSpan({ agent: "helm-agent" }), answeredSpan({ agent: "helm_agent", n: 2, parent: 1 })];
+  const apart = [agentSpan({ agent: "helm-agent" }), answeredSpan({ agent: "helm_agent", trace: 2 })];
+  expect((await openContents(otlpLines(nested))).agents).toHaveLength(1);
+  expect((await openContents(otlpLines(apart))).agents).toHaveLength(2);
+});
+
+test.each([
+  [["1.500"], 1500],
+  [["0.5", "1.500"], 1],
+])("the durations %j in a semicolon CSV end after %i ms", async (durations, last) => {
+  const rows = durations.map((duration, i) => ({ ...resourceRows([answeredSpan({ trace: i + 1 })])[0], duration }));
+  const { window } = await openContents(portalCsv(rows, { delimiter: ";" }));
+  expect(window.to - 1 - answeredSpan().startedAt).toBe(last);
+});
+
+test.each([
+  ["Content capture seems to be off", {}],
+  ["placeholders", { input: "[redacted]" }],
+  ["no user message", { output: [{ ...QUESTION, role: "assistant" }] }],
+])("a note names the cause that the spans show: %s", async (cause, content) => {
+  expect((await scanContents(otlpLines([agentSpan(content)]))).notes).toEqual([expect.stringContaining(cause)]);
+});
+
+test("an empty file gives no agent, and a note names no folder", async () => {
+  const cli = await cliWithServices();
+  for (const command of ["sample", "run"]) {
+    const empty = await runCli([command, "--traces", cli.file("empty.jsonl", ""), "--json", "--out", cli.out]);
+    expect(empty).toMatchObject({ code: 0, json: [], stderr: expect.stringContaining("no spans") });
+  }
+  const { json } = await cli.spotcheck(
+    "sample",
+    "--traces",
+    cli.file("cut.jsonl", `${toOtlpLines([anAgentSpan()])}{`),
+    "--json",
+  );
+  expect(json[0].notes).toEqual([expect.stringContaining("The first is at cut.jsonl, line 2.")]);
+});
