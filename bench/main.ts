@@ -7,6 +7,8 @@ const BENCHMARKS = [
   "estimate", // bias and intervals of the pass rate, in simulated windows
   "speed", // sampling beside a datasketch script, and at ten times the size; BENCH_PYTHON names the Python
   "alerts", // false alarms and delays of the alerts, and the verdicts of compare
+  "checkAlerts", // the same for the free checks, whose rates wander; reads no data
+  "checks", // false alarms of the built-in checks on recorded conversations
   "report", // the size of the report, what a refresh reads, and how failures are grouped
   "throughput", // the chat judge's time for 200 calls, against the ideal
   "agreement", // a real chat model's agreement with people; it pays the endpoint in SPOTCHECK_JUDGE_URL

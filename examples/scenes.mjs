@@ -12,7 +12,7 @@ const [text, integer] = [{ type: "string" }, { type: "integer" }];
 const track = ["track_order", { order: "A-#" }, { status: "in transit", eta: "Thursday" }];
 const lostTrack = ["track_order", { order: "A-#" }, { status: "unknown" }];
 
-const shop = {
+export const shop = {
   id: "shop-support:3",
   instructions: "You help the customers of an outdoor shop. Refunds are possible for 30 days. Never guess a status.",
   tools: [

@@ -1,6 +1,7 @@
 // Lays out what is deployed, as app/ for azd and as app.zip for az, in build/ or the folder given.
-import { mkdir, readFile, rm, writeFile } from "node:fs/promises";
-import { dirname, join, resolve } from "node:path";
+import { existsSync } from "node:fs";
+import { mkdir, readdir, readFile, rm, stat, writeFile } from "node:fs/promises";
+import { dirname, join, posix, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { zipSync } from "fflate";
 
@@ -14,6 +15,22 @@ const files = {
   "host.json": await readFile(join(root, "host.json")),
   [main]: await readFile(join(root, main)),
 };
+
+// The user's check modules go along unchanged, so that they have the same paths and series as on the command line.
+const checks = resolve("checks");
+for (const name of existsSync(checks) ? await readdir(checks, { recursive: true }) : []) {
+  const path = join(checks, name);
+  if ((await stat(path)).isFile()) files[`checks/${name.replaceAll("\\", "/")}`] = await readFile(path);
+}
+
+// azd passes its settings to this script. A module that is left behind would stop the deployed functions.
+for (const setting of ["SPOTCHECK_AGENTS", "SPOTCHECK_DEFAULTS"]) {
+  for (const [, path] of (process.env[setting] ?? "").matchAll(/"module"\s*:\s*"([^"]+)"/g)) {
+    if (Object.hasOwn(files, posix.normalize(path))) continue;
+    console.error(`${setting} names the module ${path}, which would not be deployed. Put it in the folder checks/.`);
+    process.exit(2);
+  }
+}
 
 await rm(join(out, "app"), { recursive: true, force: true });
 for (const [path, bytes] of Object.entries(files)) {

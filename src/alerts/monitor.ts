@@ -37,7 +37,7 @@ import {
 /** Broken traces come in bursts and are counted over the whole pool, so a higher threshold costs little delay. */
 const BROKEN_TRACES_THRESHOLD_SCALE = 1.5;
 
-/** An agent may have many checks, and each sees the whole pool too. */
+/** Where conversations make a check's sample small, its noise comes on top of the wander. */
 const CHECK_THRESHOLD_SCALE = 1.5;
 
 const safetySchema = openObject({
@@ -83,7 +83,7 @@ function toObservation(figures: EvaluatorFigures, poorlyCovered: boolean): Obser
 
 function updateDrop(detector: DropDetector, window: WindowFigures, observation: Observation | undefined): DropDetector {
   if (!observation) return detector;
-  if (window.baselineOnly) return observation.trusted ? extendBaseline(detector, window, observation.sample) : detector;
+  if (window.baselineOnly) return observation.trusted ? extendBaseline(detector, window, observation) : detector;
   if (observation.trusted) return detectDrop(detector, window, observation);
   if (detector.past.blocks.length === 0) return detector;
   // An optimistic rate must not raise the baseline, or fixing the judge would look like a regression.

@@ -12,7 +12,8 @@ import {
   logLikelihoodRatio,
   type History,
   historySchema,
-  measureSpreads,
+  estimateWanderVariance,
+  measureLastingSquare,
   NO_HISTORY,
   poolBlocks,
   smoothRate,
@@ -75,9 +76,14 @@ const NORMAL_DRIFT = 0.03;
 /** A sample that grows no faster than this is too coarse to mistake normal drift for a drop. */
 const COARSE_SIZE_PER_HOUR = 28;
 
-/** A wandering baseline is lowered by this many of its standard deviations, up to the limit. */
-const WANDER_DEVIATIONS = 2;
-const MAX_WANDER = 0.1;
+/** A drop in a wandering rate must exceed this many standard deviations of the wander, or else the limit. */
+const WANDER_DEVIATIONS = 4.2;
+const MAX_WANDER = 0.15;
+/** A short history hides slow wander, so it starts as this share of one trace's deviation: 2 points at 90%. */
+const PRIOR_WANDER = 0.07;
+const PRIOR_WANDER_WEIGHT_MS = 5 * DAY;
+/** Anything shorter may be one caller's burst. */
+const MIN_DROP_DURATION_MS = 3 * HOUR;
 
 export const NEW_LEVEL_AFTER_DAYS = 30;
 
@@ -111,8 +117,10 @@ function measureDropEvidence(before: Sample, after: Tail, now: number): number {
   );
 }
 
-function addSample(detector: DropDetector, window: Window, sample: Sample): DropDetector {
-  const past = addWindow(detector.past, window.from, sample, predictSeasonalOffset(detector.rhythm, window));
+function addSample(detector: DropDetector, window: Window, { sample, wanders }: Observation): DropDetector {
+  const offset = predictSeasonalOffset(detector.rhythm, window);
+  const square = wanders ? measureLastingSquare(detector.past, sample.rate, offset) : undefined;
+  const past = addWindow(detector.past, window.from, { ...sample, square }, offset);
   return {
     ...detector,
     past,
@@ -120,25 +128,39 @@ function addSample(detector: DropDetector, window: Window, sample: Sample): Drop
   };
 }
 
-function findChangePoint(
-  detector: DropDetector,
-  window: Window,
-  { sample, thresholdScale = 1, wanders }: Observation,
-): DropDetector {
-  const next = addSample(detector, window, sample);
+/** Whether the tail as a whole, and each window of the last few hours, is lower than the rate's usual wander explains. */
+function exceedsWander({ blocks, scatter }: History, before: Sample, after: Tail, now: number): boolean {
+  if (now - after.from < MIN_DROP_DURATION_MS) return false;
+  const seenMs = after.from - blocks[0]!.from;
+  const seen = estimateWanderVariance({ blocks: blocks.slice(0, after.index), scatter });
+  // The first days may be free of failures by luck, so the prior does not vanish at 100%.
+  const level = Math.min(before.rate, seenMs < 3 * DAY ? 0.95 : 0.98);
+  const prior = PRIOR_WANDER ** 2 * level * (1 - level);
+  const variance = (seen * seenMs + prior * PRIOR_WANDER_WEIGHT_MS) / (seenMs + PRIOR_WANDER_WEIGHT_MS);
+  const margin = Math.min(WANDER_DEVIATIONS * Math.sqrt(Math.max(seen, variance)), MAX_WANDER, before.rate / 2);
+  const recent = blocks.slice(blocks.findLastIndex(({ from }) => from <= now - MIN_DROP_DURATION_MS));
+  const ceiling = before.rate - margin;
+  return (
+    after.rate - after.seasonalOffset < ceiling &&
+    recent.every(({ passes, extra, size }) => (passes - extra) / size < ceiling)
+  );
+}
+
+function findChangePoint(detector: DropDetector, window: Window, observation: Observation): DropDetector {
+  const { thresholdScale = 1, wanders } = observation;
+  const next = addSample(detector, window, observation);
   const { past } = next;
   const all = poolBlocks(past.blocks);
   const earliest = Math.max(detector.settledUntil, (past.blocks[0]?.from ?? 0) + DAY);
   let strongest = OPEN_THRESHOLD * thresholdScale * scaleThreshold(detector.past);
   let change: number | undefined;
-  const spreads = wanders ? measureSpreads(past.blocks) : [];
   for (const after of listTails(past.blocks)) {
     if (after.from < earliest) break;
     const size = all.size - after.size;
     const before = { size, rate: (all.rate * all.size - after.rate * after.size) / size };
-    before.rate -= Math.min(WANDER_DEVIATIONS * (spreads[after.index] ?? 0), MAX_WANDER, before.rate / 2);
     const evidence = measureDropEvidence(before, after, window.to);
-    if (evidence > strongest) [strongest, change] = [evidence, after.index];
+    if (evidence <= strongest || (wanders && !exceedsWander(past, before, after, window.to))) continue;
+    [strongest, change] = [evidence, after.index];
   }
   if (change === undefined) return next;
   return {
@@ -180,8 +202,13 @@ export const hasBecomeBaseline = (since: number, window: Window): boolean =>
   window.to - since >= NEW_LEVEL_AFTER_DAYS * DAY;
 
 /** Adds a window to the baseline without testing it. */
-export const extendBaseline = (detector: DropDetector, window: Window, sample: Sample): DropDetector =>
-  detector.incident ? detector : { ...addSample(detector, window, capSize(sample)), settledUntil: window.to };
+export const extendBaseline = (detector: DropDetector, window: Window, observation: Observation): DropDetector =>
+  detector.incident
+    ? detector
+    : {
+        ...addSample(detector, window, { ...observation, sample: capSize(observation.sample) }),
+        settledUntil: window.to,
+      };
 
 /** Log-likelihood ratios, high enough for a test that is repeated every window. */
 const BREACH_THRESHOLD = 10;

@@ -6,6 +6,7 @@ import { BUILT_IN_CHECKS, BUILT_IN_SERIES, type CheckOutcome, type CheckResults 
 import { digest } from "../util/digest.ts";
 import { UsageError } from "../util/errors.ts";
 import { SECOND } from "../util/time.ts";
+import { checkIdsGrounded, checkNoRepeatedAnswer } from "./answer-checks.ts";
 import { runChecks } from "./checks.ts";
 import { loadModule } from "./modules.ts";
 import { type Check, compileRule } from "./rules.ts";
@@ -68,6 +69,8 @@ export function createChecker(agent: Pick<Agent, "checks"> = {}): Checker {
 
     run(interaction) {
       const outcomes: CheckedInteraction["outcomes"] = runChecks(interaction);
+      outcomes.ids_grounded = checkIdsGrounded(interaction);
+      outcomes.no_repeated_answer = checkNoRepeatedAnswer(interaction);
       const errored: string[] = [];
       for (const one of own) {
         const result = call(one, interaction);

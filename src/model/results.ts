@@ -22,7 +22,7 @@ export const CHECKS = ["tool_arguments_valid", "tools_succeeded", "no_tool_loop"
 export type CheckName = (typeof CHECKS)[number];
 export type CheckOutcome = "passed" | "failed" | "skipped";
 export type CheckResults = Record<CheckName, CheckOutcome>;
-export const BUILT_IN_CHECKS: readonly string[] = [...CHECKS];
+export const BUILT_IN_CHECKS: readonly string[] = [...CHECKS, "ids_grounded", "no_repeated_answer"];
 /** A built-in check whose meaning changes needs a series of its own, so that its old trend ends. */
 export const BUILT_IN_SERIES = "1";
 

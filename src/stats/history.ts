@@ -15,7 +15,14 @@ const DISPERSION_MEMORY_WINDOWS = 500;
 const MAX_WINDOW_SIZE = 200;
 
 /** One window, or several adjacent ones. The stored key `extra` is the passes that daily seasonality explains. */
-export const blockSchema = openObject({ from: z.number(), size: z.number(), passes: z.number(), extra: z.number() });
+export const blockSchema = openObject({
+  from: z.number(),
+  size: z.number(),
+  passes: z.number(),
+  extra: z.number(),
+  /** For a check: the sum of `measureLastingSquare` over its observations. */
+  squares: z.number().optional(),
+});
 export type Block = z.infer<typeof blockSchema>;
 
 /** A few dozen blocks, oldest first. Recent blocks are single windows, and older ones are merged. */
@@ -43,11 +50,23 @@ const mergeBlocks = (older: Block, newer: Block): Block => ({
   size: older.size + newer.size,
   passes: older.passes + newer.passes,
   extra: older.extra + newer.extra,
+  squares: older.squares && newer.squares && older.squares + newer.squares,
 });
 
-export function addBlock(blocks: Block[], from: number, { rate, size }: Sample, seasonalOffset = 0): Block[] {
+export function addBlock(
+  blocks: Block[],
+  from: number,
+  { rate, size, square }: Sample & { square?: number },
+  seasonalOffset = 0,
+): Block[] {
   const kept: Block[] = [];
-  let newer: Block = { from, size, passes: rate * size, extra: seasonalOffset * size };
+  let newer: Block = {
+    from,
+    size,
+    passes: rate * size,
+    extra: seasonalOffset * size,
+    squares: square && square * size,
+  };
   let sizeAfter = 0;
   for (const older of blocks.toReversed()) {
     if (newer.from < from - MEMORY_MS && sizeAfter >= MEMORY_SIZE) break;
@@ -63,7 +82,12 @@ export function addBlock(blocks: Block[], from: number, { rate, size }: Sample, 
   return kept.reverse();
 }
 
-export function addWindow({ blocks, scatter }: History, from: number, sample: Sample, seasonalOffset = 0): History {
+export function addWindow(
+  { blocks, scatter }: History,
+  from: number,
+  sample: Sample & { square?: number },
+  seasonalOffset = 0,
+): History {
   const { rate, size } = sample;
   const decay = 1 - 1 / DISPERSION_MEMORY_WINDOWS;
   return {
@@ -98,19 +122,19 @@ export const measureDispersion = (windows: (Sample & { from: number })[]): numbe
 export const scaleThreshold = (history: History): number => Math.max(1, 1.6 * estimateDispersion(history) - 0.85);
 
 /**
- * For each block, the standard deviation of the true rate over the blocks before it: how much they differ, less what
- * their sizes explain. Older blocks are merged windows, so it shows slow wander, which `estimateDispersion` cannot see.
+ * A window's share in the variance of slow wander. Sampling noise and one-hour bursts add as much to half the squared
+ * step from the previous window as to the square itself, so they cancel.
  */
-export function measureSpreads(blocks: Block[]): number[] {
-  let [size, passes, squares] = [0, 0, 0];
-  return blocks.map((block, count) => {
-    const rate = passes / size;
-    const variance = count < 2 ? 0 : (squares - passes * rate - (count - 1) * rate * (1 - rate)) / size;
-    size += block.size;
-    passes += block.passes;
-    squares += block.passes ** 2 / block.size;
-    return Math.sqrt(Math.max(0, variance));
-  });
+export const measureLastingSquare = ({ scatter }: History, rate: number, seasonalOffset: number): number =>
+  (rate - seasonalOffset) ** 2 - (rate - (scatter?.rate ?? rate)) ** 2 / 2;
+
+/** The variance of the rate's slow wander over these blocks, less half a standard error of that estimate. */
+export function estimateWanderVariance({ blocks, scatter }: History): number {
+  const size = sumBy(blocks, (block) => block.size);
+  const mean = sumBy(blocks, ({ passes, extra }) => passes - extra) / size;
+  const squares = sumBy(blocks, (block) => block.squares ?? (block.passes - block.extra) ** 2 / block.size);
+  const error = scatter?.count ? scatter.sum / Math.sqrt(scatter.count) / size : 0;
+  return Math.max(0, squares / size - mean ** 2 - error / 2);
 }
 
 /** The log-likelihood ratio, per observation, of the rate `claimed` against the rate `assumed`. */

@@ -148,3 +148,18 @@ describe("silence", () => {
     expect(listNotices()).toEqual([]);
   });
 });
+
+test("a check's regression is announced once, and a changed rule ends it as no recovery", async () => {
+  const agent = monitoredAgent();
+  const withCheck = (estimate, series = "one") => ({
+    ...GOOD,
+    checks: {},
+    checkScores: { mine: { series, passRate: { estimate, effectiveSize: 1000 } } },
+  });
+  await agent.finish(hours(0, 26), withCheck(0.95));
+  expect(await agent.finish(hours(26, 30), withCheck(0.6))).toMatchObject([
+    { kind: "check_regression", evaluator: "mine" },
+  ]);
+  expect(await agent.finish(30, withCheck(0.6, "two"))).toEqual([]);
+  expect(agent.listNotices()).toEqual(["check_regression opened", "check_regression settings_changed"]);
+});

@@ -2,6 +2,7 @@
 import { expect, test } from "vitest";
 import { sumBy } from "../../src/util/collections.ts";
 import { measureDelay, countIncidents, median, poisson, steady, stepAt, seasonal, WEEK } from "./simulation.ts";
+import { countCheckIncidents, measureCheckDelay } from "./check-simulation.ts";
 import { hours as seeds } from "./windows.ts";
 
 const swing = seasonal(steady(0.9), 0.03);
@@ -25,4 +26,16 @@ test.each([
 test("an agent with two traces an hour is served too", () => {
   const scenario = { rate: stepAt(WEEK, 0.9, 0.6), traffic: (_, random) => poisson(random, 2) };
   expect(median(seeds(0, 21).map((seed) => measureDelay(seed, scenario, WEEK)))).toBeLessThanOrEqual(24);
+});
+
+test.each([
+  ["wanders by 3 points", { rate: steady(0.9), wander: 0.03 }],
+  ["has a failing caller now and then", { rate: steady(0.97), bursts: 0.02 }],
+])("a check that %s: at most one false alarm for four checks in 90 days", (_, scenario) => {
+  expect(sumBy(seeds(0, 4), (seed) => countCheckIncidents(seed, scenario, 90 * 24))).toBeLessThanOrEqual(1);
+});
+
+test("a wandering check that drops from 0.9 to 0.8 is caught as fast as an evaluator", () => {
+  const scenario = { rate: stepAt(WEEK, 0.9, 0.8), wander: 0.02 };
+  expect(median(seeds(0, 21).map((seed) => measureCheckDelay(seed, scenario, WEEK)))).toBeLessThanOrEqual(10);
 });

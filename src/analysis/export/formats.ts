@@ -2,7 +2,7 @@
 import { stringify } from "csv-stringify/sync";
 import { type InlineRow, inlineRow } from "../../judges/foundry/inline-row.ts";
 import { type Interaction, interactionKey, type Message } from "../../model/interaction.ts";
-import type { Item, Outcome, Summary } from "../../model/results.ts";
+import { CHECKS, type Item, type Outcome, type Summary } from "../../model/results.ts";
 import { itemKey } from "../../results/items.ts";
 import { asText, replaceLoneSurrogates, shorten } from "../../util/text.ts";
 
@@ -174,17 +174,38 @@ export interface CsvColumns {
 
 const RESULT_FIELDS = ["outcome", "score", "reason"] as const;
 
-/** The byte order mark makes Excel read UTF-8. */
-export const csvHeader = ({ checks, evaluators }: CsvColumns): string =>
-  `\uFEFF${csvRow([...Object.keys(COLUMNS), ...checks, ...evaluators.flatMap((name) => RESULT_FIELDS.map((field) => `${name}_${field}`))])}`;
+/** Further checks come last, so that the columns before them keep their places when a check is added. */
+function orderCells<T>(
+  { checks, evaluators }: CsvColumns,
+  forCheck: (name: string) => T,
+  forResult: (name: string, field: (typeof RESULT_FIELDS)[number]) => T,
+): T[] {
+  const cells = checks.map(forCheck);
+  const results = evaluators.flatMap((name) => RESULT_FIELDS.map((field) => forResult(name, field)));
+  return cells.toSpliced(CHECKS.length, 0, ...results);
+}
 
-export function csvLine(entry: Entry, { checks, evaluators }: CsvColumns): string {
+/** The byte order mark makes Excel read UTF-8. */
+export const csvHeader = (columns: CsvColumns): string =>
+  `\uFEFF${csvRow([
+    ...Object.keys(COLUMNS),
+    ...orderCells(
+      columns,
+      (name) => name,
+      (name, field) => `${name}_${field}`,
+    ),
+  ])}`;
+
+export function csvLine(entry: Entry, columns: CsvColumns): string {
   const checkOutcomes = new Map(Object.entries(entry.item.checks ?? {}));
   const results = new Map(Object.entries(entry.item.results ?? {}));
   return csvRow([
     ...Object.values(COLUMNS).map((readCell) => readCell(entry)),
-    ...checks.map((name) => checkOutcomes.get(name)),
-    ...evaluators.flatMap((name) => RESULT_FIELDS.map((field) => results.get(name)?.[field])),
+    ...orderCells<string | number | null | undefined>(
+      columns,
+      (name) => checkOutcomes.get(name),
+      (name, field) => results.get(name)?.[field],
+    ),
   ]);
 }
 

@@ -1,5 +1,5 @@
 import { execFile } from "node:child_process";
-import { mkdtemp, readFile, rm } from "node:fs/promises";
+import { cp, mkdtemp, readFile, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
@@ -12,6 +12,7 @@ import { compile, describeWithBicep } from "../../infra/deployment.ts";
 import { startFoundry } from "../../stand-ins/foundry.ts";
 import { startHost } from "../../stand-ins/functions-host/index.ts";
 import { startLogsApi } from "../../stand-ins/logs-api.ts";
+import { scratchFolder } from "../../support/scratch.ts";
 import { freshAccount } from "../../support/accounts.ts";
 import { agentSpans } from "../../traces/logs/support.ts";
 
@@ -59,6 +60,36 @@ test("with an empty environment every function registers, and the first call nam
     "windowPoison",
   ]);
   await expect(host.fireTimer()).rejects.toThrow(/SPOTCHECK_AGENTS.*APPINSIGHTS_RESOURCE_ID.*AzureWebJobsStorage/s);
+});
+
+test("a check's module is packaged and runs in the functions, and one that would be left behind is refused", async () => {
+  const project = scratchFolder();
+  await cp("examples/checks", join(project, "checks"), { recursive: true });
+  await writeFile(join(project, "checks", "throws.mjs"), "export default () => { throw new RangeError(); };");
+  const withModule = (module) => ({ SPOTCHECK_DEFAULTS: JSON.stringify({ checks: [{ name: "mine", module }] }) });
+  const pack = (env) => promisify(execFile)(process.execPath, [PACKAGE, join(project, "build")], { cwd: project, env });
+  await expect(pack(withModule("./mine.mjs"))).rejects.toThrow("would not be deployed");
+  await pack(withModule("./checks/throws.mjs"));
+  expect(unzipSync(await readFile(join(project, "build", "app.zip")))).toHaveProperty(["checks/looks-up-first.mjs"]);
+
+  const [logs, foundry] = await Promise.all([startLogsApi(), startFoundry()]);
+  const thisHour = Math.floor(Date.now() / HOUR) * HOUR;
+  logs.addSpans([0, 1, 2].flatMap((back) => agentSpans(3, { start: thisHour - back * HOUR })[back]));
+  const env = {
+    ...logs.env,
+    ...withModule("./checks/throws.mjs"),
+    SPOTCHECK_AGENTS: "support",
+    AZURE_AI_PROJECT_ENDPOINT: foundry.endpoint,
+    AZURE_AI_MODEL_DEPLOYMENT_NAME: "judge",
+    AzureWebJobsStorage: await freshAccount(),
+  };
+  const host = await startHost({ appDir: join(project, "build", "app"), env });
+  onTestFinished(() => Promise.all([host.close(), logs.close(), foundry.close()]));
+  await host.fireTimer();
+  await host.drainQueues();
+  expect(host.logs.map(({ message }) => message).join("\n")).toMatch(
+    /check_errored.*threw RangeError.*run_done.*completed/s,
+  );
 });
 
 test("the host samples none of the lines that the alert rules count", async () => {

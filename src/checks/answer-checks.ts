@@ -1,0 +1,70 @@
+// The built-in checks of the answer. bench/checks.ts measures their false alarms on recorded conversations.
+import type { Interaction, Message } from "../model/interaction.ts";
+import type { CheckOutcome } from "../model/results.ts";
+import { asText } from "../util/text.ts";
+
+/** Each id costs a pass over the conversation, so an answer that lists hundreds is checked by its first ones. */
+const MAX_IDS = 50;
+const MAX_ID_CHARS = 64;
+
+/** Words with digits that name nothing: 24-hour, 100MB, 1920x1080, covid-19, 9am-5pm, 2026-12-01T09, 15-may-2026. */
+const NOT_AN_ID = /^\d+([-x]\d+)?-?[a-z-]*$|^[a-z-]+-\d\d?$|\d[ap]m\b|^\d{4}-\d\d-\d\d|^\d\d?-[a-z]+-\d+$|\./;
+
+/** An id is a long number, or a word of letters and two or more digits. It is returned in lower case. */
+export function findIds(text: string): string[] {
+  const words = /\d/.test(text) ? (text.toLowerCase().match(/\w[\w.-]{3,}\w/g) ?? []) : [];
+  return words.filter(
+    (word) =>
+      word.length <= MAX_ID_CHARS &&
+      (/^\d{7,}$/.test(word) || (/\d.*\d/.test(word) && /[a-z]/.test(word) && !NOT_AN_ID.test(word))),
+  );
+}
+
+const listTexts = (messages: Message[]): string[] =>
+  messages.flatMap(({ parts }) =>
+    parts.map((part) =>
+      part.type === "text" ? part.text : asText(part.type === "tool_call" ? part.arguments : part.result),
+    ),
+  );
+
+/**
+ * Fails if the answer has an id that the agent was never told. An agent without tools is left alone, because it answers
+ * from what its model knows, and so is a turn whose tool results were not recorded.
+ */
+export function checkIdsGrounded({
+  answer,
+  query,
+  toolCalls,
+  toolDefinitions,
+  damage,
+  withheld,
+}: Interaction): CheckOutcome {
+  const hasTools = toolCalls.length + toolDefinitions.length > 0 || query.some(({ role }) => role === "tool");
+  if (!hasTools || damage || withheld || toolCalls.some(({ result }) => result === undefined || result === null))
+    return "skipped";
+  const ids = findIds(answer).slice(0, MAX_IDS);
+  if (ids.length === 0) return "skipped";
+
+  // The sources are read lazily, likeliest first, because most ids come from this turn's results.
+  const sources = [
+    () => toolCalls.map(({ result }) => asText(result)),
+    () => listTexts(query),
+    () => [asText(toolDefinitions)],
+  ];
+  // An agent may write the order 48213 as ORD-48213.
+  let unseen = ids.map((id) => id.replace(/^[a-z]+[-_]?(?=\d{4,}$)/, ""));
+  for (const read of sources) {
+    const text = read().join("\n").toLowerCase();
+    unseen = unseen.filter((id) => !text.includes(id));
+    if (unseen.length === 0) return "passed";
+  }
+  return "failed";
+}
+
+/** Fails if the answer is the previous one word for word, which means that the conversation is stuck. */
+export function checkNoRepeatedAnswer({ answer, query, withheld }: Interaction): CheckOutcome {
+  const previous = query.findLast(({ role }) => role === "assistant");
+  const text = previous?.parts.flatMap((part) => (part.type === "text" ? part.text : [])).join("\n");
+  if (!answer || !text || withheld) return "skipped";
+  return text.trim() === answer.trim() ? "failed" : "passed";
+}
