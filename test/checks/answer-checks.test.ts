@@ -42,5 +42,5 @@ test.for([
   [[say("assistant", "On its way."), say("user", "And?"), say("assistant", "Let me look.")], "passed"],
   [[], "skipped"],
 ])("no_repeated_answer, case %#", ([history, outcome]) => {
-  expect(check({ query: [...history, say("user", "When?")] }).no_repeated_answer).toBe(outcome);
+  expect(check({ query: [history, say("user", "When?")].flat() }).no_repeated_answer).toBe(outcome);
 });

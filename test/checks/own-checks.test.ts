@@ -88,7 +88,7 @@ test.for([
   [{ name: "constructor", on: "steps", atMost: 1 }, /name is "constructor"/],
   [{ module: "./none.mjs" }, /none\.mjs cannot be loaded/],
 ])("%j is refused", ([check, message]) => {
-  expect(() => prepareChecks(agentWith({ name: "mine", ...check }))).toThrow(message);
+  expect(() => prepareChecks(agentWith(Object.assign({ name: "mine" }, check)))).toThrow(message);
 });
 
 describe("a module", () => {

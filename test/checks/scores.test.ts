@@ -92,7 +92,7 @@ test("an adhoc run follows its module, and a named check fails the gate by faili
     ["answer === 'Yes.'", ["check"]],
     ["answer.no.such", ["missing"]],
   ]) {
-    writeFileSync(module, `export default ({ answer }) => ${body};`);
+    writeFileSync(module, `export default ({ answer }) => ${String(body)};`);
     shop.clock.at++;
     expect((await shop.spotcheck("run", "--traces", shop.traces)).code).toBe(0);
     expect([await shop.gate(), await shop.gate("--fail-on", "mine")]).toEqual([[], failures]);
