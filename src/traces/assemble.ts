@@ -12,6 +12,7 @@ import type { ContentGap } from "./formats/format.ts";
 import { TOOL_DEFINITIONS } from "./formats/gen-ai.ts";
 import { readToolDefinitions } from "./formats/index.ts";
 import { groupIntoMessages, joinText } from "./formats/messages.ts";
+import { isPlaceholder } from "./formats/parts.ts";
 import { AGENT_ID, getAgentIdentity, getAgentName, isAgentSpan } from "./match.ts";
 import { findOwnedSpans, type OwnedSpans } from "./span-tree.ts";
 import { getText, MAX_ID_CHARS, MAX_INTERACTION_BYTES, MAX_SPANS_PER_TRACE, type Span } from "./span.ts";
@@ -178,6 +179,7 @@ function readTurn(agentSpans: Set<Span>, trace: Span[], rules: TurnRules, handof
     }
   }
   const answer = ownAnswer || joinText(getClosingText(steps));
+  if (isPlaceholder(answer)) gap ??= "redacted";
   return { agentSpans, owned, conversation, activity, toolDefinitions, steps, answer, gap, failed };
 }
 

@@ -6,6 +6,7 @@ import { readSpanObject } from "../../src/traces/sources/files/otlp.ts";
 import { spansFromRows } from "../../src/traces/sources/rows.ts";
 import {
   agentSpan,
+  anEvent,
   ANSWER,
   answeredSpan,
   call,
@@ -117,6 +118,11 @@ describe("content blocks", () => {
     ]);
   });
 
+  test("an object in place of a message is the answer, unless it is empty", () => {
+    const answer = (message) => read({ output: undefined, events: [anEvent("gen_ai.choice", 5, { message })] }).answer;
+    expect([answer('{"due":"Monday"}'), answer("{}")]).toEqual(['{"due":"Monday"}', ""]);
+  });
+
   test("a refusal is an answer", () => {
     expect(read({ output: [{ role: "assistant", content: null, refusal: "No." }] }).answer).toBe("No.");
   });
@@ -151,6 +157,8 @@ describe("a placeholder", () => {
       expect(JSON.stringify(one)).not.toContain(hidden);
     }
     expect(read({ input: [QUESTION, ANSWER, text("user", hidden)] }).withheld).toBe("redacted");
+    const history = { "pydantic_ai.all_messages": [QUESTION, text("assistant", hidden)] };
+    expect(assemble([agentSpan({ attributes: history })], SUPPORT).withheld).toBe("redacted");
     expect(read({ output: hidden }).withheld).toBe("redacted");
     expect(read({ input: [text("system", hidden), QUESTION] }).query).toHaveLength(1);
   });
@@ -172,6 +180,9 @@ test("the request is not what a framework says in the user's name", () => {
   ];
   const interaction = read({ input: [QUESTION, context, ...retry] });
   expect(interaction).toMatchObject({ userText: ASKED, answer: SAID, obstacle: expect.any(String) });
+  const notice = text("user", "Transferred to depot");
+  const feedback = text("user", "Your previous response failed the application's validation (automated):\nNo date.");
+  expect(read({ input: [QUESTION, notice, feedback] }).userText).toBe(ASKED);
   expect(interaction.query.at(-1).parts[0].text).toBe("For context: [triage] said: Ask the depot.");
   expect(read({ input: [QUESTION, ANSWER, text("user", "For context: I moved.")] }).userText).toBe(
     "For context: I moved.",

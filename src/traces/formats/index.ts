@@ -115,6 +115,7 @@ export function readToolSpan(span: Span, harmlessErrors?: string[]): ToolExecuti
   let args: unknown;
   let result: unknown;
   for (const format of FORMATS) {
+    if (args !== undefined && result !== undefined) break;
     const call = format.readToolCall?.(span);
     args ??= call?.arguments;
     result ??= call?.result;

@@ -10,6 +10,7 @@ import {
   missingContent,
   readContent,
 } from "./format.ts";
+import { isStructuredOutput } from "./messages.ts";
 
 const MESSAGE_EVENT = /^gen_ai\.(system|user|assistant|tool)\.message$/;
 
@@ -53,8 +54,8 @@ function toMessage({ name, attributes }: SpanEvent): Record<string, unknown> | C
   const fields = isRecord(body.value) ? body.value : { content: body.value };
   const role = MESSAGE_EVENT.exec(name)?.[1] ?? "assistant";
   const inner = decodeField(fields.message);
-  const isMessage = isRecord(inner) && ["role", "content", "tool_calls", "parts"].some((key) => key in inner);
-  const message = isMessage ? inner : { content: fields.message, ...fields };
+  // Strands writes an agent's answer, which may be JSON, where the convention has a message.
+  const message = isRecord(inner) && !isStructuredOutput(inner) ? inner : { content: fields.message, ...fields };
   if (looksTruncated(message.content) || looksTruncated(message.tool_calls)) return "truncated";
   const parts = decodeField(message.content);
   // Google ADK logs Gemini's whole message as the content.

@@ -60,6 +60,12 @@ function joinCallChunks(blocks: unknown[], findings: Findings): unknown[] {
   return joined;
 }
 
+const MESSAGE_FIELD = /^(role|content|parts|text|tool_calls|type)$/;
+
+/** Tells an object that is itself the answer from a message or a block, which is empty if content capture is off. */
+export const isStructuredOutput = (value: Raw): boolean =>
+  Object.keys(value).length > 0 && !Object.keys(value).some((key) => MESSAGE_FIELD.test(key));
+
 function readParts(raw: Raw, role: Role, findings: Findings): Part[] {
   const body = raw.parts ?? raw.content ?? raw.contents ?? raw.text ?? raw.refusal;
   // The Responses API lists tool calls and results beside the messages.
@@ -73,7 +79,7 @@ function readParts(raw: Raw, role: Role, findings: Findings): Part[] {
   }
   if (role === "assistant" && parts.length === 0) {
     // The answer may be structured output that was not turned into text, or speech.
-    if (isRecord(body) && body.type === undefined && !isItem) addParts([toText(body)], parts, findings);
+    if (isRecord(body) && !isItem && isStructuredOutput(body)) addParts([toText(body)], parts, findings);
     else if (isRecord(raw.audio)) addParts([raw.audio.transcript ?? "[audio]"], parts, findings);
   }
   const calls = raw.tool_calls ?? (raw.function_call && !isItem && [raw.function_call]);
@@ -137,8 +143,11 @@ function joinMessageChunks(messages: Message[], findings: Findings): Message[] {
 
 /** Google ADK tells an agent what other agents did, in the user's name. */
 const OTHER_AGENTS = /^For context:(?: below is a transcript of what another agent did.{0,1000})?\s(?=\[.{1,200}\] )/;
+/** Semantic Kernel announces each agent that spoke in the same way. */
+const TRANSFER_NOTICE = /^Transferred to [\w-]+$/;
 /** Pydantic AI and Strands ask the model, in the user's name, to answer again in the right form. */
-const RETRY_PROMPT = /\nFix the errors and try again\.$|^You must format the previous response as structured output\.$/;
+const RETRY_PROMPT =
+  /\nFix the errors and try again\.$|^Your previous response failed the application's validation \(|^You must format the previous response as structured output\.$/;
 
 /** Keeps what a framework says in the user's name from being taken for the request. */
 function relabelFrameworkMessages(messages: Message[], findings: Findings): Message[] {
@@ -148,7 +157,7 @@ function relabelFrameworkMessages(messages: Message[], findings: Findings): Mess
   for (const message of messages) {
     const text = asked && message.role === "user" ? joinText(message.parts) : "";
     asked ||= message.role === "user";
-    if (OTHER_AGENTS.test(text)) {
+    if (OTHER_AGENTS.test(text) || TRANSFER_NOTICE.test(text)) {
       kept.push({ role: "system", parts: [{ type: "text", text: text.replace(OTHER_AGENTS, "For context: ") }] });
       findings.repaired = true;
     } else if (text && RETRY_PROMPT.test(text)) {

@@ -6,7 +6,7 @@ import { parseJsonOrPython, parsePython } from "./python.ts";
 
 export type Raw = Record<string, unknown>;
 
-const TEXT = new Set(["", "text", "input_text", "output_text", "refusal", "text_delta", "text-delta"]);
+const TEXT = new Set(["", "text", "input_text", "output_text", "refusal", "json", "text_delta", "text-delta"]);
 const CALL = /^function$|(^|_)tool[_-](call|use)$|_call$/;
 const RESULT = /(^|_)tool[_-]result$|_call_(response|output)$|^tool-error$/;
 const MEDIA =
