@@ -8,6 +8,7 @@ export type { CalibrateOptions, Calibration } from "./commands/calibrate.ts";
 export type { CompareOptions, Comparison } from "./commands/compare.ts";
 export type { Note, SpotcheckOptions } from "./commands/context.ts";
 export type { DoctorOptions, DoctorReport, Finding } from "./commands/doctor.ts";
+export type { EraseOptions, EraseResult } from "./commands/erase.ts";
 export type { ExportOptions, ExportResult } from "./commands/export.ts";
 export type { GateOptions, GateResult } from "./commands/gate.ts";
 export type { RunCallbacks, RunResult } from "./commands/job.ts";
@@ -49,6 +50,7 @@ export function createSpotcheck(options: SpotcheckOptions = {}) {
     review: method(async () => (await import("./commands/review.ts")).review),
     label: method(async () => (await import("./commands/label.ts")).label),
     calibrate: method(async () => (await import("./commands/calibrate.ts")).calibrate),
+    erase: method(async () => (await import("./commands/erase.ts")).erase),
     doctor: method(async () => (await import("./commands/doctor.ts")).doctor),
 
     /** What the timer and the queue functions call, under the functions' names. */

@@ -5,6 +5,7 @@ import { addBackfillCommand } from "./commands/backfill.ts";
 import { addCalibrateCommand } from "./commands/calibrate.ts";
 import { addCompareCommand } from "./commands/compare.ts";
 import { addDoctorCommand } from "./commands/doctor.ts";
+import { addEraseCommand } from "./commands/erase.ts";
 import { addExportCommand } from "./commands/export.ts";
 import { addGateCommand } from "./commands/gate.ts";
 import { addLabelCommand } from "./commands/label.ts";
@@ -27,6 +28,7 @@ const COMMANDS = [
   addReviewCommand,
   addLabelCommand,
   addCalibrateCommand,
+  addEraseCommand,
   addDoctorCommand,
 ];
 

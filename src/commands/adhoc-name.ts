@@ -42,6 +42,7 @@ const AFFECTS_RESULT: Record<keyof Agent, Rule> = {
   dimensions: always,
   prices: always,
   storeContent: always,
+  redact: always,
   judgeUrl: always,
   chatModel: always,
   projectEndpoint: unlessChatOnly,

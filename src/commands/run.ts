@@ -129,6 +129,9 @@ async function createListTask(context: Context, job: CommandJob, list: IdList): 
   if ("responseIds" in list && evaluatorsByJudge(configured).has("chat")) {
     throw new UsageError("--response-ids needs Foundry, which holds the responses. The chat judge cannot read them.");
   }
+  if ("responseIds" in list && configured.redact) {
+    throw new UsageError("--response-ids cannot be used with redact, as Foundry reads those responses itself.");
+  }
   const hasSource = (context.traceSource ?? configured.appInsightsResourceId) !== undefined;
   const read = job.files !== undefined || (configured.name !== LIST_AGENT.name && hasSource);
   const listed = "traceIds" in list ? { ...list, read } : list;

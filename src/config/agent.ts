@@ -5,6 +5,7 @@ import { MODES } from "../model/results.ts";
 import { isRecord } from "../util/collections.ts";
 import { type CheckSetting, checksSchema } from "./check-schema.ts";
 import { DEFAULT_EVALUATORS, type EvaluatorSetting, evaluatorSettingSchema, JUDGES } from "./evaluator-schema.ts";
+import { redactionSchema, redactSettingSchema } from "./redaction.ts";
 
 /** Which spans are an agent's. All that is given must hold. */
 const agentMatchSchema = z.object({
@@ -59,6 +60,7 @@ export const agentSchema = z.object({
   /** Money for a million tokens, by model. */
   prices: z.record(z.string(), z.object({ input: z.number(), output: z.number() })).optional(),
   storeContent: z.boolean().default(true),
+  redact: redactionSchema.optional(),
   /** The most rows or ids in one Foundry run. */
   rowsPerRun: z.number().default(100),
   runDeadlineHours: z.number().default(6),
@@ -176,6 +178,7 @@ export const sharedKeysSchema = z
       dimensions,
       prices: z.record(text, price, { error: PRICES }),
       storeContent: z.boolean({ error: "true or false" }),
+      redact: redactSettingSchema,
       rowsPerRun: wholeNumber(1, 1000),
       runDeadlineHours: number(0.001, 72),
       traceSourceType: text,

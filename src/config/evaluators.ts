@@ -3,7 +3,7 @@ import { groupBy, isRecord } from "../util/collections.ts";
 import { digest } from "../util/digest.ts";
 import type { Agent } from "./agent.ts";
 import { BUILT_IN_PREFIX, BUILT_INS, type BuiltIn, withoutPrefix } from "./built-in-evaluators.ts";
-import type { EvaluatorOfType, EvaluatorSetting, JudgeName } from "./evaluator-schema.ts";
+import { type EvaluatorOfType, type EvaluatorSetting, type JudgeName, JUDGES } from "./evaluator-schema.ts";
 import { judgeSamples, samplingProblems } from "./modes.ts";
 
 const isBuiltIn = (setting: EvaluatorSetting): setting is EvaluatorOfType<"builtin"> =>
@@ -19,8 +19,13 @@ export const CHAT_PROMPT_VERSION = 1;
 export const chosenJudge = (setting: EvaluatorSetting, agent: Agent): JudgeName =>
   setting.judge ?? agent.judge ?? (agent.judgeUrl && !agent.projectEndpoint ? "chat" : "foundry");
 
-export const judgeEndpoint = (judge: JudgeName, agent: Agent): string | undefined =>
-  judge === "chat" ? agent.judgeUrl : agent.projectEndpoint;
+/** The agent's keys that hold each judge's endpoint and default model. */
+const JUDGE_KEYS = {
+  foundry: { endpoint: "projectEndpoint", model: "judgeModel" },
+  chat: { endpoint: "judgeUrl", model: "chatModel" },
+} as const satisfies Record<JudgeName, Record<"endpoint" | "model", keyof Agent>>;
+
+export const judgeEndpoint = (judge: JudgeName, agent: Agent): string | undefined => agent[JUDGE_KEYS[judge].endpoint];
 
 /** The agent's evaluators, under the judge that runs each. Empty where no judge is configured. */
 export function evaluatorsByJudge(agent: Agent): Map<JudgeName, EvaluatorSetting[]> {
@@ -49,14 +54,17 @@ const needsJudge = (setting: EvaluatorSetting): boolean =>
 
 export function evaluatorModel(setting: EvaluatorSetting, agent: Agent): string | undefined {
   if (setting.type === "raw") return undefined;
-  if (chosenJudge(setting, agent) === "chat") return setting.judgeModel ?? agent.chatModel;
-  return setting.judgeModel ?? (needsJudge(setting) ? agent.judgeModel : undefined);
+  const judge = chosenJudge(setting, agent);
+  return (
+    setting.judgeModel ?? (judge !== "foundry" || needsJudge(setting) ? agent[JUDGE_KEYS[judge].model] : undefined)
+  );
 }
 
 /** Stored results are keyed by this digest: what goes into it must never change for an existing setting. */
 function seriesId(setting: EvaluatorSetting, agent: Agent): string {
   const judgeModel = evaluatorModel(setting, agent);
-  const judge = chosenJudge(setting, agent) === "chat" ? "chat" : undefined;
+  // Foundry is left unnamed, as it was when its series were first stored.
+  const judge = JUDGES.find((name) => name !== "foundry" && name === chosenJudge(setting, agent));
   const promptVersion = judge || setting.type === "rubric" ? CHAT_PROMPT_VERSION : undefined;
   if (!isBuiltIn(setting)) return digest({ ...setting, judgeModel, judge, promptVersion }, 12);
   const { name, version, parameters = {}, threshold = findBuiltIn(setting)?.scale?.threshold } = setting;
@@ -144,10 +152,14 @@ export const judgingProblems = (agent: Agent): string[] => [
  * stay, as it is part of the series, and so must a Foundry project, which holds the runs.
  */
 export function withJudgeSettings(agent: Agent, current: Agent, judge: JudgeName, committed: boolean): Agent {
-  const { judgeUrl, projectEndpoint } = current;
-  if (judge === "chat") {
-    return judgeUrl ? { ...agent, judgeUrl, chatModel: (!committed && current.chatModel) || agent.chatModel } : agent;
-  }
-  if (committed || !projectEndpoint) return agent;
-  return { ...agent, projectEndpoint, judgeModel: current.judgeModel ?? agent.judgeModel };
+  const { endpoint, model } = JUDGE_KEYS[judge];
+  if (!current[endpoint] || (committed && judge === "foundry")) return agent;
+  if (committed) return { ...agent, [endpoint]: current[endpoint] };
+  const evaluators = agent.evaluators.map((setting) => {
+    const now = current.evaluators.find(({ name }) => name === setting.name);
+    return now && "judgeModel" in setting && "judgeModel" in now && chosenJudge(setting, agent) === judge
+      ? { ...setting, judgeModel: now.judgeModel }
+      : setting;
+  });
+  return { ...agent, evaluators, [endpoint]: current[endpoint], [model]: current[model] ?? agent[model] };
 }

@@ -28,6 +28,7 @@ export function* samplingProblems({
   maxTraces,
   maxTracesPerDay,
   lookbackHours,
+  redact,
 }: Agent): Generator<string> {
   const refuse = (setting: string, value: unknown, allowed: string) =>
     `${setting} is ${JSON.stringify(value)}; in mode ${mode} it must be ${allowed}.`;
@@ -35,6 +36,7 @@ export function* samplingProblems({
   if (match.service !== undefined) {
     yield refuse("match.service", match.service, "left out, as Foundry filters by agent alone");
   }
+  if (redact) yield refuse("redact", true, "left out, as Foundry reads the traces itself");
   if (Object.keys(match.attributes ?? {}).length > 0) {
     yield refuse("match.attributes", match.attributes, "left out, as Foundry filters by agent alone");
   }

@@ -4,6 +4,7 @@ import { errorMessage, UsageError } from "../util/errors.ts";
 import { suggestion } from "../util/suggest.ts";
 import { agentEntrySchema, matchSchema } from "./agent.ts";
 import { checkKeysSchema } from "./check-schema.ts";
+import { redactionSchema } from "./redaction.ts";
 
 const MAX_SHOWN = 200;
 
@@ -17,13 +18,19 @@ function valueAt(value: unknown, path: PropertyKey[]): unknown {
   return path.reduce((at, key) => (isRecord(at) || Array.isArray(at) ? (Reflect.get(at, key) as unknown) : at), value);
 }
 
+const NESTED_KEYS = new Map<unknown, z.ZodObject>([
+  ["match", matchSchema],
+  ["checks", checkKeysSchema],
+  ["redact", redactionSchema],
+]);
+
 function describe(setting: string, value: unknown, issue: z.core.$ZodIssue, keys: string[]): string {
   const where = setting + issue.path.map((key) => (typeof key === "number" ? `[${key}]` : `.${String(key)}`)).join("");
   const found = `${where} is ${shown(valueAt(value, issue.path))}.`;
   // An evaluator's schema writes whole sentences of its own.
   if (issue.path[0] === "evaluators" && issue.path.length > 1) return `${found} ${issue.message}`;
   if (issue.code !== "unrecognized_keys") return `${found} Allowed: ${issue.message}.`;
-  const nested = issue.path[0] === "match" ? matchSchema : issue.path[0] === "checks" ? checkKeysSchema : undefined;
+  const nested = NESTED_KEYS.get(issue.path[0]);
   const known = nested ? Object.keys(nested.shape) : keys;
   const unknown = issue.keys.map((key) => `${where} has the unknown key ${shown(key)}.${suggestion(key, known)}`);
   return `${unknown.join(" ")} Allowed: ${known.join(", ")}.`;

@@ -163,13 +163,15 @@ function checkPlainValues(values: SettingValues, problems: Problems): void {
   }
 }
 
-function parseJudgeUrl(values: SettingValues, flag: string | undefined, problems: Problems): string | undefined {
+function parseChatEndpoint(values: SettingValues, flag: string | undefined, problems: Problems) {
   const given = flag ?? values.SPOTCHECK_JUDGE_URL;
   // What is wrong with it may be that it holds a secret.
   const url =
     given && problems.check("SPOTCHECK_JUDGE_URL", given.replace(/(?<=\/\/).*(?=@)|(?<=\?).*/g, "…"), judgeUrlSchema);
   const key = values.SPOTCHECK_JUDGE_KEY;
-  if (url && key && !isSafeUrl(url)) {
+  // The key belongs to the URL in the settings. A flag that names another endpoint does not get it.
+  const isKeyed = url === (judgeUrlSchema.safeParse(values.SPOTCHECK_JUDGE_URL).data ?? url);
+  if (url && key && isKeyed && !isSafeUrl(url)) {
     problems.refuse(
       "SPOTCHECK_JUDGE_URL",
       url,
@@ -178,7 +180,7 @@ function parseJudgeUrl(values: SettingValues, flag: string | undefined, problems
   }
   if (key && !/^[!-~]+$/.test(key))
     problems.refuse("SPOTCHECK_JUDGE_KEY", "(hidden)", "ASCII characters, without spaces");
-  return url;
+  return { judgeUrl: url, judgeKey: url && key && isKeyed ? { url, key } : undefined };
 }
 
 /** `judgeModel` names the model of the agent's own judge. Under Foundry, a chat evaluator goes by SPOTCHECK_JUDGE_MODEL. */
@@ -222,7 +224,7 @@ export function parseSettings(env: Environment, options: ParseOptions = {}): Set
   const accounts = storageAccounts(values, problems);
   checkPlainValues(values, problems);
   const { judgeUrl: urlFlag, ...overrides } = options.overrides ?? {};
-  const judgeUrl = parseJudgeUrl(values, urlFlag, problems);
+  const { judgeUrl, judgeKey } = parseChatEndpoint(values, urlFlag, problems);
   problems.throwIfAny();
 
   const agents = (entries.length > 0 ? entries : (options.fallbackAgents ?? [])).map((entry): Agent => {
@@ -231,6 +233,8 @@ export function parseSettings(env: Environment, options: ParseOptions = {}): Set
     // Naming a chat endpoint on the command line is a request to use it, even where Foundry is configured.
     const keys = { ...defaults, ...entry, ...overrides, ...(urlFlag && { judge: "chat" as const }) };
     const agent = { ...DEFAULTS, mode: options.defaultMode ?? DEFAULTS.mode, ...plain, ...keys, match };
+    // By id, Foundry would read the trace itself, unredacted.
+    if (agent.redact && !judgeSamples(agent.mode)) agent.mode = "inline";
     return withChatJudge(agent, judgeUrl, { own: keys.judgeModel, setting: values.SPOTCHECK_JUDGE_MODEL });
   });
   for (const agent of agents) for (const problem of judgingProblems(agent)) problems.add(problem);
@@ -244,7 +248,7 @@ export function parseSettings(env: Environment, options: ParseOptions = {}): Set
     logsEndpoint: values.SPOTCHECK_LOGS_ENDPOINT,
     logsAudience: values.SPOTCHECK_LOGS_AUDIENCE,
     webhookUrl: values.SPOTCHECK_WEBHOOK_URL,
-    judgeKey: judgeUrl && values.SPOTCHECK_JUDGE_KEY ? { url: judgeUrl, key: values.SPOTCHECK_JUDGE_KEY } : undefined,
+    judgeKey,
   };
 }
 

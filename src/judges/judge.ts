@@ -15,10 +15,20 @@ export interface Subject {
   responseId?: string;
   /** When its trace began, if Spotcheck has read it. */
   startedAt?: number;
-  /** Spotcheck has read its trace. A listed id may have none that Spotcheck can read. */
+  /** In inline mode it must never go by its id. Only a listed id that Spotcheck could not read may, and not with `redact`. */
   wasRead?: boolean;
   /** Present only after `Batch.load`, and only if the trace could be read again. */
   interaction?: Interaction;
+}
+
+export interface TokenCharge {
+  key: string;
+  /** The UTC day, as `Batch.charge` gave it. */
+  day: number;
+  /** The key's total, so that repeating a request changes nothing. Lowering it is always granted. */
+  tokens: number;
+  /** These were used. Otherwise some are only reserved for calls in flight. */
+  final?: boolean;
 }
 
 /** One window's subjects for one judge, and what the pipeline lends the judge to work with. */
@@ -46,8 +56,8 @@ export interface Batch {
    * `prepaid` work is covered by the plan's own grant until midnight. Asking again under one key costs nothing.
    */
   charge(request: { key: string; traces: number; prepaid: boolean }): Promise<number | undefined>;
-  /** Sets how many tokens of `maxTokensPerDay` are taken under this key, and says whether the cap allows that. */
-  chargeTokens(key: string, tokens: number): Promise<boolean>;
+  /** Sets how much of `maxTokensPerDay` is taken under a key. `later` means that others may yet give some back. */
+  chargeTokens(request: TokenCharge): Promise<"granted" | "later" | "refused">;
   /** The ids of the service's runs that the window's stored summary rests on, if it has one. */
   publishedRuns(): Promise<string[]>;
   now: () => number;

@@ -43,6 +43,11 @@ export interface Interaction {
   version?: string;
   conversationId?: string;
   responseId?: string;
+  /** The end user's id. A pick carries `userHash` in its place, so that the id itself is never stored. */
+  userId?: string;
+  userHash?: string;
+  /** Its text was removed by `erase`. */
+  erased?: true;
   startedAt: number;
   /** From the start of the agent's first span to the end of its last. */
   latencyMs?: number;

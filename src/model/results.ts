@@ -189,6 +189,8 @@ export const itemSchema = openObject({
   responseId: z.string().optional(),
   startedAt: z.iso.datetime().optional(),
   checks: z.record(openEnum(BUILT_IN_CHECKS), z.enum(["passed", "failed", "skipped"])).optional(),
+  userHash: z.string().optional().describe("A keyed hash of the end user's id, by which `erase --user` finds the item"),
+  erased: z.boolean().optional().describe("Its text and the judge's reasons were removed by `erase`"),
   userText: z.string().optional(),
   answer: z.string().optional(),
   messages: z.array(messageSchema).optional().describe("Instructions, history, the request, then this turn"),

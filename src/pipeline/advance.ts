@@ -26,7 +26,8 @@ import {
   needsVerdict,
   type Plan,
   StoredPlan,
-  withFixedSettings,
+  withCorrectedSettings,
+  withoutErased,
   withoutText,
   withTightenedSettings,
 } from "./plan.ts";
@@ -66,20 +67,25 @@ function buildBatch(job: Job, stored: StoredPlan, content: ContentLoader, sliceM
     id,
     agent,
     window,
-    subjects: picks.map((pick) => ({
-      key: itemKey(pick),
-      traceId: pick.traceId ?? undefined,
-      responseId: pick.responseId,
-      startedAt: pick.startedAt === undefined ? undefined : Date.parse(pick.startedAt),
-      wasRead: pick.pickedAs !== "listed" || pick.startedAt !== undefined,
-    })),
+    subjects: picks
+      .filter((pick) => !pick.erased)
+      .map((pick) => ({
+        key: itemKey(pick),
+        traceId: pick.traceId ?? undefined,
+        responseId: pick.responseId,
+        startedAt: pick.startedAt === undefined ? undefined : Date.parse(pick.startedAt),
+        wasRead: agent.redact !== undefined || pick.pickedAs !== "listed" || pick.startedAt !== undefined,
+      })),
     maxTraces: grant?.traces ?? 0,
     until: job.now() + sliceMs,
     givenUp,
     published: publishedAt !== undefined,
     async load(subjects) {
       const loaded: Subject[] = [];
-      for (const subject of subjects) loaded.push({ ...subject, interaction: await content(subject.key) });
+      for (const subject of subjects) {
+        const interaction = await content(subject.key);
+        loaded.push({ ...subject, interaction: interaction?.erased ? undefined : interaction });
+      }
       return loaded;
     },
     async charge({ key, traces, prepaid }) {
@@ -89,7 +95,7 @@ function buildBatch(job: Job, stored: StoredPlan, content: ContentLoader, sliceM
       const granted = await charge(job, stored.plan.agent, request);
       return granted.traces > 0 ? granted.day : undefined;
     },
-    chargeTokens: (key, tokens) => chargeTokens(job, stored.plan.agent, key, tokens),
+    chargeTokens: (request) => chargeTokens(job, stored.plan.agent, request),
     publishedRuns: async () =>
       (await readPlanSummary(job, stored.plan))?.value.foundryRuns.map(({ runId }) => runId) ?? [],
     now: job.now,
@@ -115,8 +121,8 @@ const checkpointStore = (stored: StoredPlan, judge: string): CheckpointStore => 
     stored.change((plan) => {
       const checkpoint = change(plan.checkpoints[judge]);
       const next = checkpoint && { ...plan, checkpoints: { ...plan.checkpoints, [judge]: shortenReasons(checkpoint) } };
-      // Another worker may have turned `storeContent` off while this one was waiting for the judge.
-      return next && !plan.agent.storeContent ? withoutText(next) : next;
+      // `storeContent` may have been turned off, or a pick erased, while this worker was waiting for the judge.
+      return next && (plan.agent.storeContent ? withoutErased(next) : withoutText(next));
     }),
 });
 
@@ -174,7 +180,7 @@ async function step(job: Job, stored: StoredPlan, options: AdvanceOptions): Prom
   const existing = await readPlanSummary(job, stored.plan);
   let summary = existing?.value;
   if (stored.plan.publishedAt === undefined && (existing?.version ?? null) === replaces) {
-    if (stored.plan.problem !== undefined) await stored.change((plan) => withFixedSettings(plan, job.agents));
+    if (stored.plan.problem !== undefined) await stored.change((plan) => withCorrectedSettings(plan, job.agents));
     const steps = await stepJudges(job, stored, content, options.sliceMs);
     const open = steps.filter((one) => !one.done);
     const waiting = open.find(({ waitMs }) => waitMs !== undefined) ?? open[0];

@@ -2,11 +2,12 @@
 import * as z from "zod";
 import type { Agent } from "../config/agent.ts";
 import { minimumTraces } from "../config/modes.ts";
+import type { Batch, TokenCharge } from "../judges/judge.ts";
 import { defineDocument } from "../model/document.ts";
 import { readDocument, updateDocument } from "../storage/documents.ts";
 import { keySegment } from "../storage/store.ts";
 import { sumBy } from "../util/collections.ts";
-import { DAY, startOfDay, type Window } from "../util/time.ts";
+import { DAY, MINUTE, startOfDay, type Window } from "../util/time.ts";
 import { type Cursor, readCursor, unplanned } from "./cursor.ts";
 import type { Job } from "./job.ts";
 import { gridFloor, newestWindow, settleMs, uncovered, windowLength, windowSchema } from "./windows.ts";
@@ -78,7 +79,7 @@ const ledgerSchema = z.object({
   day: z.number(),
   charges: z.array(z.object({ key: z.string(), traces: z.number(), live: windowSchema.optional() })),
   /** Kept only under `maxTokensPerDay`. */
-  tokens: z.record(z.string(), z.number()).optional(),
+  tokens: z.record(z.string(), z.object({ tokens: z.number(), reservedUntil: z.number().optional() })).optional(),
 });
 export const ledgerDocument = defineDocument(ledgerSchema);
 type Ledger = z.infer<typeof ledgerSchema>;
@@ -116,9 +117,10 @@ export async function charge(job: Job, agent: Agent, request: ChargeRequest): Pr
     if (ledger.charges.some((earlier) => earlier.key === key)) return undefined;
     const spending: Spending = { agent, now, cursor, charges: ledger.charges };
     const live = scheduled && isLiveToday(agent, window, now);
+    const canShrink = least < wanted;
     const allowed = live
       ? liveAllowance(spending, window)
-      : scheduled && least < wanted
+      : scheduled && canShrink
         ? catchUpAllowance(spending)
         : spareAllowance(spending);
     const traces = Math.min(wanted, allowed);
@@ -129,18 +131,28 @@ export async function charge(job: Job, agent: Agent, request: ChargeRequest): Pr
   return { traces: Math.min(traces, wanted), day: stored?.day ?? startOfDay(job.now()) };
 }
 
-/** Sets the tokens taken under a key, so that a repeated write changes nothing. Lowering them is always allowed. */
-export async function chargeTokens(job: Job, agent: Agent, key: string, tokens: number): Promise<boolean> {
+/** After this long, a reservation counts as used: its worker may have died with calls in flight. */
+const RESERVATION_MS = MINUTE;
+
+export async function chargeTokens(job: Job, agent: Agent, request: TokenCharge): ReturnType<Batch["chargeTokens"]> {
+  const { key, day, tokens, final } = request;
   const cap = agent.maxTokensPerDay;
-  if (cap === undefined) return true;
-  let allowed = false;
+  if (cap === undefined) return "granted";
+  let answer: "granted" | "later" | "refused" = "later";
   await updateDocument(job.state, ledgerKey(agent), ledgerDocument, (current) => {
-    const ledger = todaysLedger(current, job.now());
-    const { [key]: before = 0, ...others } = ledger.tokens ?? {};
-    allowed = tokens <= before || tokens + sumBy(Object.values(others), Number) <= cap;
-    return allowed && tokens !== before ? { ...ledger, tokens: { ...others, [key]: tokens } } : undefined;
+    const now = job.now();
+    const ledger = todaysLedger(current, now);
+    const { [key]: before, ...others } = ledger.tokens ?? {};
+    const fits = tokens <= (before?.tokens ?? 0) || tokens + sumBy(Object.values(others), (one) => one.tokens) <= cap;
+    const mayFitLater = Object.values(others).some(({ reservedUntil = 0 }) => now < reservedUntil);
+    answer = ledger.day > day ? "later" : fits ? "granted" : mayFitLater ? "later" : "refused";
+    if (answer !== "granted" || (tokens === 0 && !before)) return undefined;
+    return {
+      ...ledger,
+      tokens: { ...others, [key]: { tokens, reservedUntil: final ? undefined : now + RESERVATION_MS } },
+    };
   });
-  return allowed;
+  return answer;
 }
 
 /** What a backfill could still judge today. */

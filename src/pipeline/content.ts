@@ -2,16 +2,20 @@
 // They are stored and read in parts of bounded size, so that memory follows one part and not the whole sample.
 import * as z from "zod";
 import type { Agent } from "../config/agent.ts";
+import { ignoreGone } from "../judges/judge.ts";
 import { defineDocument } from "../model/document.ts";
 import { type Interaction, interactionKey, listTraceIds } from "../model/interaction.ts";
-import { parseDocument } from "../storage/documents.ts";
+import type { Item } from "../model/results.ts";
+import { parseDocument, updateDocument } from "../storage/documents.ts";
+import type { Store } from "../storage/store.ts";
 import type { TraceScope } from "../traces/sources/source.ts";
 import { isRecord } from "../util/collections.ts";
 import { ServiceError } from "../util/errors.ts";
 import { replaceLoneSurrogates } from "../util/text.ts";
 import { HOUR, MINUTE, type Window } from "../util/time.ts";
 import type { Job } from "./job.ts";
-import { type Plan, planKey, PLANS } from "./plan.ts";
+import { checkpoints, type Plan, planKey, PLANS, StoredPlan, withoutErased } from "./plan.ts";
+import { type Eraser, loadPreparer, type PreparedPick, readPrivacy } from "./privacy.ts";
 
 export const CONTENT = "content/";
 const REREAD_DEADLINE_MS = 2 * MINUTE;
@@ -49,26 +53,18 @@ export const traceScope = (agent: Agent, window: Window): TraceScope => ({
   horizonMs: agent.horizonHours * HOUR,
 });
 
-/**
- * The one place through which a picked interaction passes on its way from the traces to a judge, a store or the screen.
- * Returns a copy that shares no memory with the trace, and the length of its JSON.
- */
-export function preparePick(interaction: Interaction): [Interaction, chars: number] {
-  const json = replaceLoneSurrogates(JSON.stringify(interaction));
-  return [JSON.parse(json) as Interaction, json.length];
-}
-
 async function readPicks(
   job: Job,
   { agent, window, signal, wholeTraces }: WindowRead,
   keys: string[],
-  take: (interaction: Interaction, chars: number) => void,
+  take: (pick: PreparedPick, original: Interaction) => void,
 ): Promise<void> {
   if (keys.length === 0) return;
   const wanted = new Set(keys);
   const scope = { ...traceScope(agent, window), signal };
+  const prepare = await loadPreparer(agent, await readPrivacy(job.state));
   await job.traceSource(agent).read(scope, keys.flatMap(listTraceIds), (interaction) => {
-    if (wholeTraces || wanted.has(interactionKey(interaction))) take(...preparePick(interaction));
+    if (wholeTraces || wanted.has(interactionKey(interaction))) take(prepare(interaction), interaction);
   });
 }
 
@@ -80,17 +76,17 @@ export interface Content {
   interactions?: Interaction[];
 }
 
-/** Shows each pick to `visit`, and divides the picks into parts by their sizes. */
+/** Shows each pick to `visit`, with its unredacted `original` for the checks, and divides the picks into parts by size. */
 export async function measurePicks(
   job: Job,
   read: WindowRead,
   keys: string[],
-  visit: (interaction: Interaction) => void,
+  visit: (interaction: Interaction, original: Interaction) => void,
 ): Promise<Content> {
   const sizes = new Map<string, number>();
   let [kept, total]: [Interaction[], number] = [[], 0];
-  await readPicks(job, read, keys, (interaction, chars) => {
-    visit(interaction);
+  await readPicks(job, read, keys, ({ interaction, chars }, original) => {
+    visit(interaction, original);
     sizes.set(interactionKey(interaction), chars);
     total += chars;
     if (total <= PART_CHARS) kept.push(interaction);
@@ -134,7 +130,7 @@ async function loadPart(job: Job, plan: Plan, part: number, keys: string[]): Pro
   }
   const interactions: Interaction[] = [];
   const read = { agent: plan.agent, window: plan.window, signal: AbortSignal.timeout(REREAD_DEADLINE_MS) };
-  await readPicks(job, read, keys, (interaction) => interactions.push(interaction));
+  await readPicks(job, read, keys, ({ interaction }) => interactions.push(interaction));
   await storePart(job, plan, part, interactions);
   return interactions;
 }
@@ -148,6 +144,30 @@ export const storeContent = (job: Job, plan: Plan, interactions: Interaction[] =
 
 export async function removeContent(job: Job, plan: Plan): Promise<void> {
   for (const part of listParts(plan).keys()) await job.state.remove(contentKey(plan, part));
+}
+
+/** Erases the subjects that match from an open plan and its content. Gives their trace ids. */
+export async function eraseFromPlan(
+  state: Store,
+  stored: StoredPlan,
+  eraser: Eraser,
+  dryRun: boolean,
+): Promise<string[]> {
+  const [{ plan }, { matches }] = [stored, eraser];
+  // Where the judge samples, the plan has no picks, and only what the judge saw names the subjects.
+  const seen = checkpoints(plan).flatMap(({ judged }) => judged.flatMap((one) => one.seen ?? []));
+  const traceIds = [...plan.picks, ...seen].filter(matches).flatMap(({ traceId }) => traceId ?? []);
+  if (dryRun || traceIds.length === 0) return traceIds;
+  const erasePick = (pick: Item): Item => eraser.item(pick) ?? pick;
+  await ignoreGone(() => stored.change((now) => withoutErased({ ...now, picks: now.picks.map(erasePick) }, matches)));
+  for (const part of listParts(plan).keys()) {
+    await updateDocument(state, contentKey(plan, part), contentDocument, (content) =>
+      content?.interactions.some(matches)
+        ? { ...content, interactions: content.interactions.map((one) => eraser.interaction(one) ?? one) }
+        : undefined,
+    );
+  }
+  return traceIds;
 }
 
 /** A pick's conversation. Asked in the order of the picks, it reads each part once. */

@@ -16,6 +16,7 @@ import {
   versionTrafficSchema,
 } from "../model/results.ts";
 import { type Checkpoint, checkpointSchema, type Judged, withoutWords } from "../model/verdict.ts";
+import { itemKey } from "../results/items.ts";
 import { readDocument, updateDocument } from "../storage/documents.ts";
 import { keySegment, type Store } from "../storage/store.ts";
 import { mapValues } from "../util/collections.ts";
@@ -141,7 +142,7 @@ export const checkpoints = (plan: Plan): Checkpoint[] => Object.values(plan.chec
  * A plan that a set-up fault holds is tried again with the judge's settings as they are now, since a wrong setting may
  * have been the fault. Once verdicts may exist, the plan keeps the settings under which it began.
  */
-export function withFixedSettings(plan: Plan, agents: Agent[]): Plan {
+export function withCorrectedSettings(plan: Plan, agents: Agent[]): Plan {
   const current = agents.find(({ name }) => name === plan.agent.name);
   let { agent } = plan;
   for (const judge of plan.kind === "adhoc" ? [] : evaluatorsByJudge(plan.agent).keys()) {
@@ -150,22 +151,33 @@ export function withFixedSettings(plan: Plan, agents: Agent[]): Plan {
   return { ...plan, agent, problem: undefined };
 }
 
-export function withoutText(plan: Plan): Plan {
+function stripJudged(plan: Plan, applies: (judged: Judged) => boolean): Plan {
   const strip = ({ verdicts, seen, ...rest }: Judged): Judged => ({
     ...rest,
     verdicts: mapValues(verdicts, withoutWords),
     seen: seen && { ...seen, userText: undefined, answer: undefined },
   });
-  return {
-    ...plan,
-    agent: { ...plan.agent, storeContent: false },
-    picks: plan.picks.map((pick) => ({
-      ...pick,
-      why: pick.why && { distance: pick.why.distance },
-      results: pick.results && mapValues(pick.results, withoutWords),
-    })),
-    checkpoints: mapValues(plan.checkpoints, (checkpoint) => ({ ...checkpoint, judged: checkpoint.judged.map(strip) })),
-  };
+  const stripped = mapValues(plan.checkpoints, (one) => ({
+    ...one,
+    judged: one.judged.map((judged) => (applies(judged) ? strip(judged) : judged)),
+  }));
+  return { ...plan, checkpoints: stripped };
+}
+
+export const withoutText = (plan: Plan): Plan => ({
+  ...stripJudged(plan, () => true),
+  agent: { ...plan.agent, storeContent: false },
+  picks: plan.picks.map((pick) => ({
+    ...pick,
+    why: pick.why && { distance: pick.why.distance },
+    results: pick.results && mapValues(pick.results, withoutWords),
+  })),
+});
+
+/** Without the judges' words on its erased picks, and on the subjects that a judge sampled and that match. */
+export function withoutErased(plan: Plan, matches?: (seen: NonNullable<Judged["seen"]>) => boolean): Plan {
+  const erased = new Set(plan.picks.filter((pick) => pick.erased).map(itemKey));
+  return stripJudged(plan, ({ key, seen }) => erased.has(key) || (seen !== undefined && matches?.(seen) === true));
 }
 
 /** A lowered cap, and `storeContent` turned off, hold for waiting plans too. Gives the same plan if neither applies. */

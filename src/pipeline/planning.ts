@@ -15,6 +15,7 @@ import { contentLoader, measurePicks, storeContent } from "./content.ts";
 import { markPlanned, readCursor, readsBefore } from "./cursor.ts";
 import type { Job } from "./job.ts";
 import { needsVerdict, type Plan, planKey, poolSchema, StoredPlan, withoutText } from "./plan.ts";
+import { updatePrivacy } from "./privacy.ts";
 import { addConversations, buildSummary } from "./publish.ts";
 import { type IdList, readPool, recentPicks, rememberPicks, type Sample, takeListed, takeSample } from "./sample.ts";
 import { recordWindow } from "./windows.ts";
@@ -180,6 +181,7 @@ export async function planWindow(job: Job, task: Task): Promise<Planned> {
     if (existing) return { summary: existing.value };
   }
 
+  await updatePrivacy(job.state);
   if (kind !== "adhoc") await recordWindow(job.state, agent, window);
   const cursor = kind === "live" ? await readCursor(job.state, agent) : undefined;
   const replaces = existing?.version ?? null;
@@ -198,7 +200,12 @@ export async function planWindow(job: Job, task: Task): Promise<Planned> {
   if (kind === "live") await markPlanned(job.state, agent, window, stored.plan.readAt);
   if (stored.plan.id !== plan.id) return { stored };
   await storeContent(job, plan, interactions);
-  if (kind !== "adhoc" && plan.grant) await rememberPicks(job.state, agent, drawn);
+  if (kind !== "adhoc" && plan.grant)
+    await rememberPicks(
+      job.state,
+      agent,
+      drawn.filter((_, i) => !plan.picks[i]?.erased),
+    );
   return { stored, interactions };
 }
 

@@ -6,8 +6,9 @@ import { judgeSamples } from "../config/modes.ts";
 import type { JudgeDone } from "../judges/judge.ts";
 import type { Item, Result, Summary } from "../model/results.ts";
 import type { Judged } from "../model/verdict.ts";
+import { eraseFromItems, eraseFromRollup } from "../results/erase.ts";
 import { itemKey, scoreItems, withConversation } from "../results/items.ts";
-import { readItems, updateLatest, writeRun } from "../results/repository.ts";
+import { exampleRollupKey, itemsKey, readItems, updateLatest, writeRun } from "../results/repository.ts";
 import { abridgeItem } from "../results/rollups/examples.ts";
 import { recordInRollups } from "../results/rollups/record.ts";
 import { groupBy, sumBy } from "../util/collections.ts";
@@ -16,8 +17,11 @@ import { isoTime } from "../util/time.ts";
 import type { ContentLoader } from "./content.ts";
 import type { Job } from "./job.ts";
 import type { Plan } from "./plan.ts";
+import { createEraser, readPrivacy } from "./privacy.ts";
 
 const UNREAD = "The trace could not be read again after it was picked.";
+
+const ERASED = "Its text was erased before it was judged.";
 
 /** Each pick with exactly one outcome for each evaluator. Where the judge samples, what it judged are the picks. */
 function buildItems(plan: Plan, outcomes: JudgeDone[]): Item[] {
@@ -34,7 +38,7 @@ function buildItems(plan: Plan, outcomes: JudgeDone[]): Item[] {
       const { outcome, score, reason, kind, cause } = verdicts.get(name) ?? {
         outcome: "missing",
         score: null,
-        cause: UNREAD,
+        cause: pick.erased ? ERASED : UNREAD,
       };
       return [name, { outcome, score, reason, kind, cause }];
     });
@@ -139,7 +143,8 @@ export async function* addConversations(
 export function writeResults(job: Job, plan: Plan, outcomes: JudgeDone[], content: ContentLoader) {
   const { agent, window, run, replaces } = plan;
   return writeRun(job.results, { agent: agent.name, from: window.from, run, replaces }, async () => {
-    const items = buildItems(plan, outcomes);
+    const eraser = createEraser(await readPrivacy(job.state));
+    const items = buildItems(plan, outcomes).map((item) => eraser.item(item) ?? item);
     const summary = buildSummary(plan, outcomes, items, job.now());
     const alerts = await raiseAlerts(job.state, agent, summary, items);
     const notes = new Set(summary.notes);
@@ -156,7 +161,18 @@ export function writeResults(job: Job, plan: Plan, outcomes: JudgeDone[], conten
 export async function followUp(job: Job, summary: Summary): Promise<void> {
   const { agent, run, kind, status, tokens, alerts } = summary;
   if (kind !== "adhoc") await updateLatest(job.results, summary);
-  await recordInRollups(job.results, summary, await readItems(job.results, summary, abridgeItem));
+  const items = await readItems(job.results, summary, abridgeItem);
+  await recordInRollups(job.results, summary, items);
+  // Read after the writes, while `erase` records its ids before it searches. So one of the two sees the other.
+  const eraser = createEraser(await readPrivacy(job.state));
+  if (items.some((item) => !item.erased && eraser.matches(item))) {
+    const erased = await eraseFromItems(job.results, itemsKey(summary), eraser.item);
+    await eraseFromRollup(
+      job.results,
+      exampleRollupKey(summary),
+      new Set(erased.flatMap(({ traceId }) => traceId ?? [])),
+    );
+  }
   const message = [`Run ${run} of ${agent}: ${status}.`, ...(status === "failed" ? summary.notes : [])].join(" ");
   job.log(status === "failed" ? "error" : "info", { event: "run_done", agent, run, kind, status, tokens, message });
   if (kind === "live")

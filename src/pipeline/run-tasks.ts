@@ -10,10 +10,10 @@ import { ServiceError } from "../util/errors.ts";
 import { backoffMs } from "../util/retry.ts";
 import { describeWindow, isoTime, MINUTE, SECOND, startOfDay, type Window } from "../util/time.ts";
 import { advance, nextDelayMs, waitAfter, type Waiting } from "./advance.ts";
-import { preparePick } from "./content.ts";
 import type { Job } from "./job.ts";
 import type { StoredPlan } from "./plan.ts";
 import { planWindow, type Task } from "./planning.ts";
+import { loadPreparer, newPrivacy } from "./privacy.ts";
 
 /** How many windows may be with their judges at once. */
 const IN_FLIGHT = 16;
@@ -110,6 +110,7 @@ export async function judgeOnce(
       return next !== undefined;
     },
   };
+  const prepared = (await loadPreparer(agent, newPrivacy()))(interaction).interaction;
   const wasOutdated = () =>
     Object.values(checkpoint.current?.judged[0]?.verdicts ?? {}).some(({ code }) => code === "outdated_eval");
   const batch: Batch = {
@@ -126,9 +127,9 @@ export async function judgeOnce(
     ],
     maxTraces: 1,
     until: Infinity,
-    load: async (subjects) => subjects.map((subject) => ({ ...subject, interaction: preparePick(interaction)[0] })),
+    load: async (subjects) => subjects.map((subject) => ({ ...subject, interaction: prepared })),
     charge: async ({ prepaid }) => (prepaid || wasOutdated() ? startOfDay(clock.now()) : undefined),
-    chargeTokens: async () => true,
+    chargeTokens: async () => "granted",
     publishedRuns: async () => [],
     now: clock.now,
     log() {},

@@ -58,11 +58,19 @@ export async function readPool(
   };
 }
 
-function pickToItem(pick: Pick, interaction: Interaction | undefined, storeContent: boolean, checker: Checker): Item {
+/** `original` is the interaction before redaction, which the checks and the sampler saw. */
+function pickToItem(
+  pick: Pick,
+  checker: Checker,
+  storeContent: boolean,
+  interaction?: Interaction,
+  original = interaction,
+): Item {
   const { traceId, key, pickedAs, weight, duplicates, certain } = pick;
   // Signals are the user's own words.
   const why =
-    pick.why && (storeContent && interaction ? explainPick(pick, interaction) : { distance: pick.why.distance });
+    pick.why &&
+    (storeContent && original ? explainPick(pick, original, interaction?.userText) : { distance: pick.why.distance });
   return {
     format: 1,
     traceId,
@@ -72,7 +80,7 @@ function pickToItem(pick: Pick, interaction: Interaction | undefined, storeConte
     duplicates,
     certain,
     why,
-    ...(interaction && itemMetadata(interaction, checker)),
+    ...(interaction && itemMetadata(interaction, checker, original)),
   };
 }
 
@@ -93,11 +101,14 @@ export async function takeSample(
   const drawn = drawSample(pool, { budget, randomShare: agent.randomShare, seed, memory });
   const byId = new Map(drawn.map((pick) => [interactionKey(pick), pick]));
   const items = new Map<string, Item>();
-  const content = await measurePicks(job, { agent, window, signal }, [...byId.keys()], (interaction) => {
+  const content = await measurePicks(job, { agent, window, signal }, [...byId.keys()], (interaction, original) => {
     const pick = byId.get(interactionKey(interaction));
     // The clone keeps a signal, which is a substring, from holding the whole request in memory.
     if (pick)
-      items.set(interactionKey(pick), structuredClone(pickToItem(pick, interaction, agent.storeContent, checker)));
+      items.set(
+        interactionKey(pick),
+        structuredClone(pickToItem(pick, checker, agent.storeContent, interaction, original)),
+      );
   });
   const { checks, checkScores, brokenExamples, versions } = pool;
   return {
@@ -112,9 +123,7 @@ export async function takeSample(
     notes: drawn.some((pick) => pick.weight === null)
       ? [...notes, "randomShare is 0, so there is no estimate."]
       : notes,
-    picks: drawn.map(
-      (pick) => items.get(interactionKey(pick)) ?? pickToItem(pick, undefined, agent.storeContent, checker),
-    ),
+    picks: drawn.map((pick) => items.get(interactionKey(pick)) ?? pickToItem(pick, checker, agent.storeContent)),
     ...content,
     drawn,
   };
@@ -138,10 +147,11 @@ export async function takeListed(job: Job, { agent, window }: WindowRead, listed
   const checker = createChecker(agent);
   const found = new Map<string, Partial<Item>>();
   const later: Item[] = [];
-  const visit = (interaction: Interaction): void => {
-    if (!hasContent(interaction)) return;
-    if (interaction.key) later.push({ ...LISTED, traceId: interaction.traceId, ...itemMetadata(interaction, checker) });
-    else found.set(interaction.traceId, itemMetadata(interaction, checker));
+  const visit = (interaction: Interaction, original: Interaction): void => {
+    if (!hasContent(original)) return;
+    const metadata = itemMetadata(interaction, checker, original);
+    if (interaction.key) later.push({ ...LISTED, traceId: interaction.traceId, ...metadata });
+    else found.set(interaction.traceId, metadata);
   };
   const content = await measurePicks(
     job,
@@ -156,15 +166,15 @@ export async function takeListed(job: Job, { agent, window }: WindowRead, listed
 const memorySchema = z.object({ format: z.literal(1), signatures: z.array(z.string()) });
 const memoryDocument = defineDocument(memorySchema);
 
-const memoryKey = (agent: Agent): string => `memory/${keySegment(agent.name)}.json`;
+export const memoryKey = (agent: string): string => `memory/${keySegment(agent)}.json`;
 
 /** The signatures of recent picks, which steer the next diverse picks elsewhere. */
 export const recentPicks = async (state: Store, agent: Agent): Promise<string[]> =>
-  (await readDocument(state, memoryKey(agent), memoryDocument))?.value.signatures ?? [];
+  (await readDocument(state, memoryKey(agent.name), memoryDocument))?.value.signatures ?? [];
 
 export async function rememberPicks(state: Store, agent: Agent, picks: Pick[]): Promise<void> {
   if (picks.length === 0) return;
-  await updateDocument(state, memoryKey(agent), memoryDocument, (memory): z.infer<typeof memorySchema> => ({
+  await updateDocument(state, memoryKey(agent.name), memoryDocument, (memory): z.infer<typeof memorySchema> => ({
     format: 1,
     signatures: updateMemory(memory?.signatures ?? [], picks),
   }));

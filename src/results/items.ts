@@ -11,19 +11,21 @@ import { isoTime } from "../util/time.ts";
 /** The key that joins a verdict to its item: its interaction's key, or the response id if there is no trace. */
 export const itemKey = (item: Item): string => item.key ?? item.traceId ?? item.responseId ?? "";
 
-/** The fields of an item that describe its interaction and hold no user text. */
-export const itemMetadata = (interaction: Interaction, checker: Checker): Partial<Item> => ({
+/** The fields of an item that describe its interaction and hold no user text. Checks see the unredacted `original`. */
+export const itemMetadata = (interaction: Interaction, checker: Checker, original = interaction): Partial<Item> => ({
   ...(interaction.key && { key: interaction.key }),
   version: interaction.version,
   dimensions: interaction.dimensions,
   conversationId: interaction.conversationId,
   responseId: interaction.responseId,
+  userHash: interaction.userHash,
+  erased: interaction.erased,
   startedAt: isoTime(interaction.startedAt),
-  checks: checker.run(interaction).outcomes,
+  checks: checker.run(original).outcomes,
 });
 
 export function withConversation(item: Item, interaction: Interaction | undefined): Item {
-  if (!interaction) return item;
+  if (!interaction || item.erased) return item;
   const { userText, answer, query, response, toolDefinitions } = interaction;
   return { ...item, userText, answer, messages: [...query, ...response], toolDefinitions };
 }

@@ -163,7 +163,7 @@ function countPicks({ evaluators, funnel }: Summary): number {
 
 /** Throws at the end if the file holds fewer picks than the summary counts. */
 export async function* streamItems(results: Store, summary: Summary): AsyncGenerator<Item> {
-  const key = `${summaryPrefix(summary)}items.jsonl`;
+  const key = itemsKey(summary);
   let count = 0;
   try {
     for await (const item of readLines(results, key, itemDocument)) {
@@ -189,6 +189,23 @@ export async function readItems<T = Item>(
 
 const listSummaryKeys = async (results: Store, prefix = RUNS_PREFIX): Promise<string[]> =>
   (await results.list(prefix)).filter((key) => SUMMARY_KEY.test(key));
+
+export const itemsKey = (summary: RunAddress): string => `${summaryPrefix(summary)}items.jsonl`;
+
+/** The keys of every run that has items. Its summary may be absent, if its worker died between the two writes. */
+export const listRunKeys = async (results: Store): Promise<{ items: string; summary: string }[]> =>
+  (await results.list(RUNS_PREFIX))
+    .filter((key) => key.endsWith("/items.jsonl"))
+    .map((items) => ({ items, summary: items.replace(/items\.jsonl$/, "summary.json") }));
+
+/** The key of the rollup that holds a run's examples. */
+export const exampleRollupKey = (summary: Summary): string =>
+  summary.kind === "adhoc"
+    ? adhocRollups.key(summary.agent)
+    : dayKey(summary.agent, utcDate(summaryWindow(summary).from));
+
+export const listExampleRollups = async (results: Store): Promise<string[]> =>
+  (await results.list(ROLLUPS_PREFIX)).filter((key) => !key.startsWith(historyRollups.prefix));
 
 /** Lists the keys for `readSummaryAt`, in one group for each agent and date. */
 export async function listSummaryKeysByDay(results: Store, agent?: string): Promise<string[][]> {

@@ -144,14 +144,20 @@ function mergeOverlapping(ranges: TextRange[]): TextRange[] {
  * Says why a diverse pick was chosen, in the user's own words. In a small pool, stop words are as rare as any subject,
  * but in every language they are short. So we show the longest words, in their original order.
  */
-export function explainPick({ why }: { why?: PickReason }, interaction: Interaction): Item["why"] {
+export function explainPick(
+  { why }: { why?: PickReason },
+  interaction: Interaction,
+  shown = interaction.userText,
+): Item["why"] {
   if (!why) return undefined;
   const sources = findSignalSources(interaction, runChecks(interaction));
   const rare = why.signalIndexes.flatMap((index) => sources[index] ?? []);
   const text = fold(interaction.userText);
-  const phrases = mergeOverlapping(rare.filter((source) => typeof source !== "string")).flatMap(
-    ({ start, end }) => text.slice(start, end).match(PHRASE) ?? [],
-  );
+  // A word that was redacted from the request must not show here.
+  const shownText = fold(shown);
+  const phrases = mergeOverlapping(rare.filter((source) => typeof source !== "string"))
+    .flatMap(({ start, end }) => text.slice(start, end).match(PHRASE) ?? [])
+    .filter((phrase) => shownText.includes(phrase));
   const longest = phrases.toSorted((a, b) => b.length - a.length).slice(0, WORDS_SHOWN);
   const words = [...new Set(phrases)].filter((one) => longest.includes(one)).map((one) => shorten(one, WORD_CHARS));
   return { distance: why.distance, signals: [...rare.filter((source) => typeof source === "string"), ...words] };

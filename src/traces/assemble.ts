@@ -21,6 +21,7 @@ import { joinToolCalls, type ToolActivity } from "./tool-calls.ts";
 
 const ID = [AGENT_ID];
 const VERSION = ["gen_ai.agent.version"];
+const USER_ID = ["enduser.id", "user.id", "enduser.pseudo.id"];
 const CONVERSATION_ID = ["gen_ai.conversation.id", "azure.ai.agentserver.conversation_id"];
 const RESPONSE_ID = ["gen_ai.response.id", "azure.ai.agentserver.response_id"];
 /** JSON takes at most this many bytes for a character. */
@@ -115,6 +116,7 @@ export function assembleRequest({ trace: distinct, agents, promoted }: AgentTrac
     agentId,
     version,
     conversationId: findFirstId(owned.spans, CONVERSATION_ID),
+    userId: findFirstId(owned.spans, USER_ID),
     responseId:
       findFirstId(owned.outermost.toReversed(), RESPONSE_ID) ?? findFirstId(owned.spans.toReversed(), RESPONSE_ID),
     startedAt: first.startedAt,

@@ -73,3 +73,14 @@ test.for([
   expect(parse).toThrow(message);
   expect(parse).not.toThrow("secret");
 });
+
+test("the key does not follow --judge-url to another endpoint", () => {
+  const keyFor = (env, judgeUrl) =>
+    parseSettings({ ...env, SPOTCHECK_JUDGE_KEY: "k" }, { overrides: { judgeUrl } }).judgeKey?.key;
+  const other = "https://example.com/v1";
+  expect([keyFor(CHAT, other), keyFor(CHAT, CHAT.SPOTCHECK_JUDGE_URL), keyFor({}, other)]).toEqual([
+    undefined,
+    "k",
+    "k",
+  ]);
+});

@@ -279,7 +279,15 @@ describe("state", () => {
     await probe.tickAndDrain();
     // The eval's key follows from the stand-in's port, so it differs from rig to rig.
     const keys = [...probe.stateKeys("").filter((key) => !key.startsWith("evals/")), "plans/support/other.json"];
-    expect(keys.map((key) => key.split("/")[0])).toEqual(["cursors", "cuts", "spending", "memory", "alerts", "plans"]);
+    expect(keys.map((key) => key.split("/")[0])).toEqual([
+      "cursors",
+      "privacy",
+      "cuts",
+      "spending",
+      "memory",
+      "alerts",
+      "plans",
+    ]);
     for (const key of keys) {
       const rig = await rigWithTraces();
       await rig.job.state.write(key, '{"format":99}');

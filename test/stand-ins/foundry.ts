@@ -61,6 +61,7 @@ const ROUTES = [
   ["POST /evals/:evalId/runs", "createRun", 201],
   ["GET /evals/:evalId/runs", "listRuns"],
   ["GET /evals/:evalId/runs/:runId", "getRun"],
+  ["DELETE /evals/:evalId/runs/:runId", "removeRun"],
   ["POST /evals/:evalId/runs/:runId(/cancel)?", "cancelRun"],
   ["GET /evals/:evalId/runs/:runId/output_items", "listItems"],
 ].map(([route, name, status = 200]) => {

@@ -17,6 +17,7 @@ const UP_TO_THINKING_END = /^[^]*<\/(think|thinking|reasoning)>/i;
 /** Letters and digits alone, so that a quotation is recognised however it was spaced or escaped. */
 const normalize = (text: string): string =>
   text
+    .replace(/\\+u([\da-f]{4})/gi, (_, code: string) => String.fromCharCode(Number.parseInt(code, 16)))
     .replace(/\\+[nrt]/g, "")
     .toLowerCase()
     .replace(/[^\p{L}\p{N}]/gu, "");
@@ -56,7 +57,9 @@ function findAnswer(content: string, { decision: { field }, user }: Prompt, comp
     .filter((answer) => hasExactShape(answer) && !isQuoted(answer));
   // A value outside any whole object may be the judge's real one, in JSON that it broke.
   const strays = fieldValues(text, field).filter((value) => !isInJudgedText(field, value));
-  const values = new Set([...own.map((answer) => asText(answer[field])), ...strays].map(normalize));
+  const values = new Set(
+    [...own.map((answer) => asText(answer[field])), ...strays].map((value) => value.trim().toLowerCase()),
+  );
   return values.size === 1 ? own.at(-1) : undefined;
 }
 

@@ -8,10 +8,11 @@ import { evaluatorModel, findBuiltIn } from "../../config/evaluators.ts";
 import { defineDocument } from "../../model/document.ts";
 import { type Checkpoint, type Judged, type Verdict, withoutWords } from "../../model/verdict.ts";
 import { shuffled } from "../../sampling/random.ts";
+import { isScored } from "../../stats/rate.ts";
 import { checkDocument } from "../../storage/documents.ts";
 import { groupBy } from "../../util/collections.ts";
 import { type ErrorCode, ServiceError } from "../../util/errors.ts";
-import { DAY, SECOND } from "../../util/time.ts";
+import { DAY, HOUR, SECOND } from "../../util/time.ts";
 import type { Batch, CheckpointStore, Judge, JudgeDone, JudgeWaiting, Subject } from "../judge.ts";
 import { readVerdict, wasPromptCut } from "./answer.ts";
 import type { ChatApi, Completion } from "./client.ts";
@@ -59,12 +60,15 @@ const callId = ({ subject, evaluator }: Call): string => `${subject.key} ${evalu
 function openCalls({ id, subjects, agent }: Batch, checkpoint: Checkpoint | undefined): Call[] {
   const judged = new Map(checkpoint?.judged.map(({ key, verdicts }) => [key, verdicts]));
   const { failures } = readState(checkpoint);
-  // Where a cap may end the calls early, a random order keeps that from biasing the rate. The given one loads faster.
+  // Where a cap may end the calls early, a random order keeps that from biasing the rate. Otherwise the
+  // subjects keep their own order, in which their conversations are stored.
   return (agent.maxTokensPerDay === undefined ? subjects : shuffled(subjects, id))
     .flatMap((subject) => agent.evaluators.map((evaluator) => ({ subject, evaluator })))
     .filter(({ subject, evaluator }) => !Object.hasOwn(judged.get(subject.key) ?? {}, evaluator.name))
     .sort((a, b) => (failures[callId(a)] ?? 0) - (failures[callId(b)] ?? 0));
 }
+
+const hasScore = ({ verdicts }: Judged): boolean => Object.values(verdicts).some(({ outcome }) => isScored(outcome));
 
 /** A verdict that is stored already stays. */
 function addVerdicts(judged: Judged[], added: [Call, Verdict][]): Judged[] {
@@ -105,9 +109,10 @@ class Slice {
   readonly #inFlight = new Set<Promise<unknown>>();
   readonly #unsaved: [Call, Verdict][] = [];
   #state: State;
-  /** The tokens that this slice has used, and the most that its calls in flight can use. */
-  #reserved = 0;
-  #dayEnd = 0;
+  /** What this slice has taken from the cap: the tokens it has used, and the most that its calls in flight can use. */
+  #tokens = 0;
+  /** The UTC day for which the caps were charged. */
+  #day = 0;
   #stopped = false;
   /** What ended the slice early. */
   error: unknown;
@@ -146,7 +151,7 @@ class Slice {
       await this.#checkpoint.update((stored) => {
         const judged = addVerdicts(stored?.judged ?? [], added);
         const state = readState(stored).lease?.by === this.#id ? { ...this.#state, lease } : stored?.state;
-        return { judged, state, committed: judged.length > 0 };
+        return { judged, state, committed: judged.some(hasScore) };
       });
       this.#unsaved.splice(0, added.length);
       this.#state.lease = lease;
@@ -158,24 +163,27 @@ class Slice {
   async #reserve(tokens: number): Promise<boolean> {
     while (!this.#stopped) {
       const settled = this.#inFlight.size === 0;
-      if (await this.#batch.chargeTokens(this.#id, this.#reserved + tokens)) return !this.#stopped;
-      if (settled) {
-        this.#state.capped = `maxTokensPerDay (${this.#batch.agent.maxTokensPerDay})`;
+      const answer = await this.#batch.chargeTokens({ key: this.#id, day: this.#day, tokens: this.#tokens + tokens });
+      if (answer === "granted") return !this.#stopped;
+      if (!settled) await Promise.all(this.#inFlight);
+      else {
+        if (answer === "later") this.#state.notBefore = this.#batch.now() + PAUSE_MS;
+        else this.#state.capped = `maxTokensPerDay (${this.#batch.agent.maxTokensPerDay})`;
         this.#stop();
-      } else await Promise.all(this.#inFlight);
+      }
     }
     return false;
   }
 
   async #call(evaluator: EvaluatorSetting, prompt: Prompt, outputTokens: number, reserve: number): Promise<Verdict> {
-    this.#reserved += reserve;
+    this.#tokens += reserve;
     try {
       const completion = await this.#api(evaluator).complete(prompt, outputTokens, this.#batch.now);
-      this.#reserved -= reserve - (completion.tokens ?? reserve);
+      this.#tokens -= reserve - (completion.tokens ?? reserve);
       this.#state.tokens += completion.tokens ?? 0;
       return toVerdict(prompt, completion);
     } catch (error) {
-      if (error instanceof ServiceError && error.kind !== "indeterminate") this.#reserved -= reserve;
+      if (error instanceof ServiceError && error.kind !== "indeterminate") this.#tokens -= reserve;
       throw error;
     }
   }
@@ -186,7 +194,7 @@ class Slice {
     const most = Buffer.byteLength(prompt.system + prompt.user) + FRAMING_TOKENS + outputTokens;
     const started = await this.#reserving(async () => {
       // Checked last, since both caps were charged for a day that may have ended while this worker waited.
-      if (!(await this.#reserve(most)) || this.#batch.now() >= this.#dayEnd) return undefined;
+      if (!(await this.#reserve(most)) || this.#batch.now() >= this.#day + DAY) return undefined;
       const call = this.#call(evaluator, prompt, outputTokens, most);
       const settled: Promise<unknown> = Promise.allSettled([call]).then(() => this.#inFlight.delete(settled));
       this.#inFlight.add(settled);
@@ -194,8 +202,10 @@ class Slice {
     });
     const verdict = await started?.call;
     if (verdict?.code !== "cut_off" || outputTokens >= OUTPUT_TOKENS.raised) return verdict;
-    this.#state.outputTokens = OUTPUT_TOKENS.raised;
-    return this.#ask(evaluator, prompt, OUTPUT_TOKENS.raised);
+    const second = await this.#ask(evaluator, prompt, OUTPUT_TOKENS.raised);
+    // Only once it has helped, since a model with a small context refuses the higher limit.
+    if (second && second.outcome !== "errored") this.#state.outputTokens = OUTPUT_TOKENS.raised;
+    return second;
   }
 
   async #judge(call: Call): Promise<Verdict | undefined> {
@@ -213,7 +223,10 @@ class Slice {
       if (error.kind === "indeterminate") failures[callId(call)] = (failures[callId(call)] ?? 0) + 1;
       const hopeless = error.kind === "permanent" || (failures[callId(call)] ?? 0) >= MAX_FAILURES;
       if (hopeless) return errored(error.message, error.code);
-      this.#state.notBefore = Math.max(this.#state.notBefore, this.#batch.now() + (error.retryAfterMs ?? 0));
+      this.#state.notBefore = Math.max(
+        this.#state.notBefore,
+        this.#batch.now() + Math.min(error.retryAfterMs ?? 0, HOUR),
+      );
       throw error;
     }
   }
@@ -256,10 +269,10 @@ class Slice {
       if (day === undefined) this.#state.capped = `maxTracesPerDay (${batch.agent.maxTracesPerDay})`;
       else {
         const calls = this.#withConversations(open);
-        this.#dayEnd = day + DAY;
+        this.#day = day;
         const work = () => this.#work(calls).catch((error: unknown) => this.#stop(error));
         await Promise.all(Array.from({ length: batch.agent.judgeConcurrency }, work));
-        await batch.chargeTokens(this.#id, this.#reserved);
+        await batch.chargeTokens({ key: this.#id, day, tokens: this.#tokens, final: true });
       }
     } catch (error) {
       this.#stop(error);
@@ -287,12 +300,9 @@ function describeProgress(batch: Batch, checkpoint: Checkpoint | undefined): Jud
     tokens,
     notes: cause && open.length > 0 ? [cause] : [],
     runs: [],
-    nothingJudged: capped && !checkpoint?.judged.some(wasAnswered) ? "capped" : undefined,
+    nothingJudged: capped && !checkpoint?.judged.some(hasScore) ? "capped" : undefined,
   };
 }
-
-const wasAnswered = ({ verdicts }: Judged): boolean =>
-  Object.values(verdicts).some(({ outcome }) => outcome !== "skipped");
 
 export const chatJudge = (apiFor: (url: string, model: string) => ChatApi): Judge => ({
   async step(batch, checkpoint) {

@@ -92,15 +92,25 @@ const TOO_LONG =
   /context[_ ](length|size|window)|maximum context|prompt is too long|too many tokens|token count.*exceeds/i;
 const FILTERED = /content_filter|content_policy|content management policy|ResponsibleAIPolicy|moderation/i;
 
+const OBJECTION =
+  "unsupported|not support|unknown|unrecogni[sz]ed|invalid|not allowed|unavailable|deprecated|must be|has no";
+
 /** What to ask for in place of the field that the error objects to, if it objects to one. */
-function adapt(now: Capabilities, { param, message }: EndpointError): Capabilities | undefined {
-  const about = param ?? message;
-  if (now.temperature && about.includes("temperature")) return { ...now, temperature: false };
-  if (now.tokenLimit === "max_tokens" && /max_completion_tokens|unsupported.*max_tokens/i.test(message)) {
-    return { ...now, tokenLimit: "max_completion_tokens" };
+function adapt(tried: Capabilities, { param, message }: EndpointError): Capabilities | undefined {
+  // The field's name alone is not enough, since the message may quote the conversation.
+  const objectsTo = (field: string): boolean =>
+    new RegExp(`^(${field})`).test(param ?? "") ||
+    new RegExp(`(${OBJECTION}).{0,40}(${field})|(${field}).{0,60}(${OBJECTION})`, "i").test(message);
+  if (tried.temperature && objectsTo("temperature")) return { ...tried, temperature: false };
+  if (
+    tried.tokenLimit === "max_tokens" &&
+    objectsTo("max_tokens") &&
+    /max_completion_tokens|unsupported/i.test(message)
+  ) {
+    return { ...tried, tokenLimit: "max_completion_tokens" };
   }
-  if (now.responseFormat === "text" || !/response_format|json_schema|json_object/.test(`${param} ${message}`)) return;
-  return { ...now, responseFormat: now.responseFormat === "json_schema" ? "json_object" : "text" };
+  if (tried.responseFormat === "text" || !objectsTo("response_format|json_schema|json_object")) return undefined;
+  return { ...tried, responseFormat: tried.responseFormat === "json_schema" ? "json_object" : "text" };
 }
 
 /** The endpoint answered with an error. */

@@ -328,3 +328,9 @@ export async function findUnavailable(project: Project, evaluators: Agent["evalu
     (setting) => offered?.includes(CAPABILITIES.get(builtInName(setting)) ?? "content harm") === false,
   );
 }
+
+/** Deletes a run with its rows and results. One that is gone already is no failure. */
+export async function deleteRun(project: Project, run: RunRef): Promise<void> {
+  const call = { doing: `delete the run ${run.runId}`, path: runPath(run), answer: z.unknown() };
+  await foundryClient(project).delete(call).catch(ifNotFound(undefined));
+}

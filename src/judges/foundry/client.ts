@@ -124,7 +124,7 @@ export function foundryClient({ endpoint, credential, deadlineMs = CALL_DEADLINE
   const getToken = bearerTokenProvider(credential, "Foundry");
   const deadline = () => AbortSignal.timeout(deadlineMs);
 
-  async function send<Answer>(method: "get" | "post", call: Call<Answer>): Promise<Answer> {
+  async function send<Answer>(method: "get" | "post" | "delete", call: Call<Answer>): Promise<Answer> {
     const { query, body, signal = deadline() } = call;
     const headers = { authorization: `Bearer ${await getToken(signal)}` };
     const path = `${call.outsideOpenAi ? endpoint.replace(/\/+$/, "") : ""}/${call.path.map(encodeURIComponent).join("/")}`;
@@ -164,6 +164,7 @@ export function foundryClient({ endpoint, credential, deadlineMs = CALL_DEADLINE
     pages,
     get: <Answer>(call: Call<Answer>) => send("get", call),
     post: <Answer>(call: Call<Answer>) => send("post", call),
+    delete: <Answer>(call: Call<Answer>) => send("delete", call),
   };
 }
 

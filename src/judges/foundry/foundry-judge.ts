@@ -181,10 +181,10 @@ async function buildRequest({ api, batch }: Context, run: PaidRun): Promise<RunR
   return { evalId, name: run.name, agent, batch: input, subjects, window, maxTraces: run.traces, now: batch.now() };
 }
 
-/** A key that is not among the batch's subjects is that of a trace which Foundry sampled. */
+/** A key that is not among the batch's subjects is that of a trace which Foundry sampled, or of an erased one. */
 function findSubjects(batch: Batch, rows: { key: string }[]): Subject[] {
   const known = new Map(batch.subjects.map((subject) => [subject.key, subject]));
-  return rows.map(({ key }) => known.get(key) ?? { key, traceId: key });
+  return rows.flatMap(({ key }) => known.get(key) ?? (judgeSamples(batch.agent.mode) ? { key, traceId: key } : []));
 }
 
 async function startRun(context: Context, run: PaidRun): Promise<void> {
@@ -474,7 +474,7 @@ function describeProgress(batch: Batch, progress: FoundryProgress): JudgeWaiting
         ? { evalId: started.evalId, runId: started.runId, status: end.status, reportUrl: end.reportUrl }
         : [],
     ),
-    nothingJudged: allCapped ? "capped" : foundNothing ? "no_traces" : undefined,
+    nothingJudged: allCapped && runs.length > 0 ? "capped" : foundNothing ? "no_traces" : undefined,
   };
 }
 

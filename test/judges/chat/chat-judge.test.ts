@@ -2,6 +2,7 @@ import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { DEFAULT_EVALUATORS } from "../../../src/config/evaluator-schema.ts";
 import { listModels } from "../../../src/judges/chat/client.ts";
 import { createJudges } from "../../../src/judges/judges.ts";
+import { chargeTokens } from "../../../src/pipeline/budget.ts";
 import { handlePoll } from "../../../src/pipeline/poll.ts";
 import { tick } from "../../../src/pipeline/tick.ts";
 import { sumBy } from "../../../src/util/collections.ts";
@@ -135,7 +136,9 @@ describe("an endpoint", () => {
   });
 
   test("that does not know the model is tried again with the model that is set then", async () => {
-    const rig = await chatRig(2, { agent: { chatModel: "jugde" } });
+    const rig = await chatRig(2, {
+      agent: { chatModel: "jugde", evaluators: DEFAULT_EVALUATORS.toReversed().slice(1) },
+    });
     await rig.finish();
     expect(await problem(rig)).toContain("SPOTCHECK_JUDGE_MODEL");
     rig.job.agents[0].chatModel = "judge";
@@ -179,6 +182,16 @@ describe("an endpoint", () => {
     expect(JSON.stringify(summary)).not.toContain("order 2");
   });
 
+  test("that refuses the higher limit, or quotes a field's name from the conversation, fails that call alone", async () => {
+    function answer({ body, count }) {
+      if (body.max_tokens > 3000) return failing(400, { message: "Too much for: What is the temperature?" });
+      return count === 1 ? { content: "", finish: "length" } : verdictText("pass");
+    }
+    const rig = await chatRig(5, { agent: { judgeConcurrency: 1 }, chat: { answer } });
+    expect((await rig.finish()).scores).toMatchObject({ passed: 4, errored: 1 });
+    expect(rig.chat.requests.at(-1).body.temperature).toBe(0);
+  });
+
   test("whose model reasons past the first limit is given a higher one from then on", async () => {
     const answer = ({ body }) => (body.max_tokens > 3000 ? verdictText("pass") : { content: "", finish: "length" });
     const rig = await chatRig(5, { agent: { judgeConcurrency: 1 }, chat: { answer } });
@@ -219,6 +232,16 @@ describe("the daily caps", () => {
     expect((await rig.finish(at("11:15"))).summary).toMatchObject({ status: "skipped", tokens: 0 });
     rig.addTraces(5, { from: at("10:00") + DAY });
     expect((await rig.finish(at("11:15") + DAY)).scores.passed).toBe(5);
+  });
+
+  test("maxTokensPerDay is not reached by what another window has only reserved", async () => {
+    const rig = await chatRig(3, { agent: { maxTokensPerDay: 20_000 } });
+    const other = { key: "other", day: at("00:00"), tokens: 19_000 };
+    await chargeTokens(rig.job, rig.job.agents[0], other);
+    await tick(rig.job);
+    await rig.drain(2);
+    await chargeTokens(rig.job, rig.job.agents[0], { ...other, tokens: 5000, final: true });
+    expect((await rig.finish()).scores.passed).toBe(3);
   });
 
   test("maxTracesPerDay holds for a plan that waited while it was lowered", async () => {

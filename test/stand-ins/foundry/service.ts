@@ -154,6 +154,7 @@ export function foundryService(options) {
       if (isOver(run)) throw new Refusal(400, { code: "UserError", message: "The run has already ended." });
       return viewOfRun(Object.assign(run, { status: "canceled" }));
     },
+    removeRun: (request) => ({ deleted: Object.assign(runOf(request), { deleted: true }).deleted }),
     listCapabilities: () => options.capabilities,
     listItems: (request) => page(runOf(request).items, request.query),
   };

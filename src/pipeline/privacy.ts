@@ -1,0 +1,117 @@
+// The one place through which a picked interaction passes on its way from the traces to a judge, a store or the screen.
+import { createHmac, randomBytes } from "node:crypto";
+import * as z from "zod";
+import type { Agent } from "../config/agent.ts";
+import { defineDocument } from "../model/document.ts";
+import type { Interaction } from "../model/interaction.ts";
+import type { Item } from "../model/results.ts";
+import { withoutWords } from "../model/verdict.ts";
+import { readDocument, updateDocument } from "../storage/documents.ts";
+import type { Store } from "../storage/store.ts";
+import { mapValues } from "../util/collections.ts";
+import { replaceLoneSurrogates } from "../util/text.ts";
+
+const PRIVACY_KEY = "privacy/erased.json";
+
+const privacySchema = z.object({
+  format: z.literal(1),
+  /** The key of `hashId`. Without it, a stored hash cannot be tested against a guess. */
+  key: z.string(),
+  /** The hashes of the trace, conversation and user ids whose text must not come back. */
+  erased: z.array(z.string()),
+});
+export type Privacy = z.infer<typeof privacySchema>;
+export const privacyDocument = defineDocument(privacySchema);
+
+export const newPrivacy = (): Privacy => ({ format: 1, key: randomBytes(32).toString("hex"), erased: [] });
+
+/** Where there is none yet, the key is a throwaway, so call `updatePrivacy` before any hash is stored. */
+export const readPrivacy = async (state: Store): Promise<Privacy> =>
+  (await readDocument(state, PRIVACY_KEY, privacyDocument))?.value ?? newPrivacy();
+
+/** Stores a key if there is none, and marks the hashes that `erase` gives as erased. */
+export async function updatePrivacy(state: Store, erase: (privacy: Privacy) => string[] = () => []): Promise<Privacy> {
+  const stored = await updateDocument(state, PRIVACY_KEY, privacyDocument, (current) => {
+    const privacy = current ?? newPrivacy();
+    const erased = [...new Set([...privacy.erased, ...erase(privacy)])];
+    return erased.length === current?.erased.length ? undefined : { ...privacy, erased };
+  });
+  return stored!;
+}
+
+const HASH_PREFIX = "hmac-";
+
+/** A stored id may be a hash already, and then stays as it is. */
+export const hashId = ({ key }: Privacy, kind: "trace" | "conversation" | "user", id: string): string =>
+  id.startsWith(HASH_PREFIX)
+    ? id
+    : HASH_PREFIX + createHmac("sha256", key).update(`${kind} ${id}`).digest("hex").slice(0, 32);
+
+export interface PreparedPick {
+  /** A copy that shares no memory with the trace. */
+  interaction: Interaction;
+  /** The length of its JSON. */
+  chars: number;
+}
+
+type Identified = Pick<Item, "conversationId" | "userHash"> & { traceId?: string | null };
+
+/** Recognises the subjects that were erased. `item` and `interaction` give such a one without its text, and no other. */
+export function createEraser(privacy: Privacy) {
+  const erased = new Set(privacy.erased);
+  const matches = ({ traceId, conversationId = "", userHash = "" }: Identified): boolean =>
+    erased.size > 0 &&
+    [hashId(privacy, "trace", traceId ?? ""), hashId(privacy, "conversation", conversationId), userHash].some((hash) =>
+      erased.has(hash),
+    );
+  // The id of a conversation may be the user's phone number or address.
+  const mark = ({ conversationId: id }: Identified) =>
+    ({ erased: true, conversationId: id && hashId(privacy, "conversation", id) }) as const;
+  return {
+    matches,
+    item: (item: Item): Item | undefined => {
+      if (!matches(item)) return undefined;
+      const {
+        userText: _request,
+        answer: _answer,
+        messages: _messages,
+        toolDefinitions: _tools,
+        why,
+        results,
+        ...kept
+      } = item;
+      return {
+        ...kept,
+        ...mark(item),
+        why: why && { distance: why.distance },
+        results: results && mapValues(results, withoutWords),
+      };
+    },
+    interaction(interaction: Interaction): Interaction | undefined {
+      const empty = { query: [], response: [], userText: "", answer: "", toolCalls: [], toolDefinitions: [] };
+      return matches(interaction) ? { ...interaction, ...empty, ...mark(interaction) } : undefined;
+    },
+  };
+}
+export type Eraser = ReturnType<typeof createEraser>;
+
+export async function loadPreparer(agent: Agent, privacy: Privacy): Promise<(original: Interaction) => PreparedPick> {
+  const redaction = agent.redact && (await import("../traces/redaction/redact.ts"));
+  const redactor = agent.redact && (await redaction?.loadRedactor(agent.redact));
+  const eraser = createEraser(privacy);
+
+  function redact(original: Interaction): Interaction {
+    if (!redaction || !redactor) return original;
+    const { conversationId: id } = original;
+    // A messaging channel may use a phone number as the id. A placeholder would join all such conversations into one.
+    const isPersonal = id !== undefined && redactor([id])(id) !== id;
+    const conversationId = isPersonal ? hashId(privacy, "conversation", id) : id;
+    return { ...redaction.redactInteraction(original, redactor), conversationId };
+  }
+
+  return ({ userId, ...rest }) => {
+    const original = userId === undefined ? rest : { ...rest, userHash: hashId(privacy, "user", userId) };
+    const json = replaceLoneSurrogates(JSON.stringify(redact(eraser.interaction(original) ?? original)));
+    return { interaction: JSON.parse(json) as Interaction, chars: json.length };
+  };
+}

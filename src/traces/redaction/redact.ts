@@ -1,0 +1,142 @@
+// Replaces personal data with placeholders such as <CARD_1>. Within one subject a value always gets the same one, so a
+// judge can still tell that the card in the request is the card in the tool call.
+import type { Redaction } from "../../config/redaction.ts";
+import type { Interaction, Message, Part } from "../../model/interaction.ts";
+import { memoize } from "../../util/memoize.ts";
+import { parseJson } from "../span.ts";
+import { type Detector, DETECTORS, type Match, patternDetector } from "./detectors.ts";
+
+/** Gives a copy of any JSON value, with each of its strings, numbers and keys redacted. */
+export type Redact = <T>(value: T) => T;
+
+/** Looks through all of a subject's values, and gives the function that redacts each of them. */
+export type Redactor = (values: unknown[]) => Redact;
+
+type Found = Match & { kind: string };
+
+const JSON_TOKEN = /("[^"\\]*(?:\\.[^"\\]*)*")(\s*:)?|-?\d[\d.eE+-]*|[{}]/g;
+/** Secrets have no shape by which to know them again, so this many are searched for as they are. */
+const MOST_SECRETS_SOUGHT = 50;
+
+function isJson(text: string): boolean {
+  return /^\s*[[{"]/.test(text) && parseJson(text) !== undefined;
+}
+
+/**
+ * Passes each string, number and key of a JSON text to `change`, also where a string holds JSON in turn. Going token by
+ * token keeps the text valid, and keeps the digits of a number that is too long for a double.
+ */
+function mapJson(json: string, change: (text: string, field: string) => string, field = ""): string {
+  return json.replace(JSON_TOKEN, (token, quoted?: string, colon?: string) => {
+    if (token === "{" || token === "}") {
+      field = "";
+      return token;
+    }
+    const text = quoted ? (JSON.parse(quoted) as string) : token;
+    const changed = colon
+      ? change(text, "")
+      : quoted && isJson(text)
+        ? mapJson(text, change, field)
+        : change(text, field);
+    if (colon) field = text;
+    return changed === text ? token : JSON.stringify(changed) + (colon ?? "");
+  });
+}
+
+function createRedactor(detectors: [kind: string, Detector][]): Redactor {
+  return (values) => {
+    // A subject repeats its texts: the request is in its messages too.
+    const searched = new Map<string, Found[]>();
+    function search(text: string, field: string): Found[] {
+      const key = `${field}\n${text}`;
+      const found =
+        searched.get(key) ??
+        detectors.flatMap(([kind, detect]) => [...detect(text, field)].map((one) => ({ ...one, kind })));
+      searched.set(key, found);
+      return found;
+    }
+
+    const [known, secrets] = [new Set<string>(), new Set<string>()];
+    mapJson(JSON.stringify(values), (text, field) => {
+      for (const { kind, value } of search(text, field).filter(({ sure }) => sure)) {
+        known.add(`${kind} ${value}`);
+        if (kind === "secret" && value.length >= 6 && secrets.size < MOST_SECRETS_SOUGHT) secrets.add(value);
+      }
+      return text;
+    });
+
+    const [placeholders, counts] = [new Map<string, string>(), new Map<string, number>()];
+    function placeholder({ kind, value }: Found): string {
+      const key = `${kind} ${value}`;
+      if (!placeholders.has(key)) {
+        counts.set(kind, (counts.get(kind) ?? 0) + 1);
+        placeholders.set(key, `<${kind.toUpperCase()}_${counts.get(kind)}>`);
+      }
+      return placeholders.get(key)!;
+    }
+
+    function redactText(text: string, field: string): string {
+      const found = search(text, field).filter(({ kind, value }) => known.has(`${kind} ${value}`));
+      for (const value of secrets) {
+        for (let start = text.indexOf(value); start >= 0; start = text.indexOf(value, start + value.length)) {
+          found.push({ kind: "secret", value, start, end: start + value.length, sure: true });
+        }
+      }
+      let [redacted, reached] = ["", 0];
+      // Matches that overlap go together, under the placeholder of the first.
+      for (const match of found.sort((a, b) => a.start - b.start)) {
+        if (match.start >= reached) redacted += text.slice(reached, match.start) + placeholder(match);
+        reached = Math.max(reached, match.end);
+      }
+      return redacted + text.slice(reached);
+    }
+    return <T>(value: T) =>
+      value === undefined ? value : (JSON.parse(mapJson(JSON.stringify(value), redactText)) as T);
+  };
+}
+
+const loadOnce = memoize(async (settings) => {
+  const { kinds, patterns } = JSON.parse(settings) as Redaction;
+  const detectors = Object.entries(patterns).map(([name, pattern]): [string, Detector] => [
+    name,
+    patternDetector(pattern),
+  ]);
+  for (const [kind, load] of Object.entries(DETECTORS)) {
+    if (kinds.some((one) => one === kind)) detectors.push([kind, await load()]);
+  }
+  return createRedactor(detectors);
+});
+
+export const loadRedactor = (settings: Redaction): Promise<Redactor> => loadOnce(JSON.stringify(settings));
+
+/** Applies `change` to all that an interaction holds of what was said and done, and leaves its structure alone. */
+function mapContent(interaction: Interaction, change: Redact): Interaction {
+  const mapPart = (part: Part): Part => {
+    if (part.type === "text") return { ...part, text: change(part.text) };
+    return part.type === "tool_call"
+      ? { ...part, arguments: change(part.arguments) }
+      : { ...part, result: change(part.result) };
+  };
+  const mapMessages = (messages: Message[]) =>
+    messages.map((message) => ({ ...message, parts: message.parts.map(mapPart) }));
+  const { query, response, userText, answer, toolCalls, toolDefinitions } = interaction;
+  return {
+    ...interaction,
+    query: mapMessages(query),
+    response: mapMessages(response),
+    userText: change(userText),
+    answer: change(answer),
+    toolCalls: toolCalls.map((call) => ({ ...call, arguments: change(call.arguments), result: change(call.result) })),
+    toolDefinitions: toolDefinitions.map((tool) => ({
+      ...tool,
+      description: change(tool.description),
+      parameters: change(tool.parameters),
+    })),
+  };
+}
+
+export function redactInteraction(interaction: Interaction, redactor: Redactor): Interaction {
+  const values: unknown[] = [];
+  mapContent(interaction, (value) => (values.push(value), value));
+  return mapContent(interaction, redactor(values));
+}

@@ -1,0 +1,201 @@
+// Marked values are planted wherever text can be. Then every stored byte, request and line of output is searched for them.
+import { readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { describe, expect, onTestFinished, test } from "vitest";
+import { parseSettings } from "../../src/config/settings.ts";
+import { createSpotcheck } from "../../src/index.ts";
+import { tick } from "../../src/pipeline/tick.ts";
+import { traceId } from "../support/builders.ts";
+import { startChat, verdictText } from "../stand-ins/chat.ts";
+import { cliWithServices, runCli } from "../support/cli.ts";
+import { jobRig } from "../support/job-rig.ts";
+import { anAgentSpan } from "../traces/logs/support.ts";
+
+const CARD = 4111111111111111;
+const PERSONAL = /4111 ?1111|quokka|wombat|203\.0\.113|ORD-7|555.?0147|hunter22/i;
+const RANGE = ["--from", "2026-12-01T10:00Z", "--to", "2026-12-01T11:00Z"];
+
+const text = (content) => ({ type: "text", content });
+
+/** Turn `n` of the user `person`, whose name is in every part of it. */
+function aTurn(n, person) {
+  const email = `${person}@example.com`;
+  const call = {
+    type: "tool_call",
+    id: "c1",
+    name: "charge",
+    arguments: { card: CARD, note: JSON.stringify({ email }) },
+  };
+  const result = { type: "tool_call_response", id: "c1", response: { ip: "203.0.113.9", password: "hunter22", email } };
+  const parameters = { type: "object", properties: { card: { type: "number" } } };
+  const attributes = {
+    "gen_ai.conversation.id": `${email}/${n % 2}`,
+    "enduser.id": person,
+    "gen_ai.system_instructions": JSON.stringify([text(`You serve ${email}.`)]),
+    "gen_ai.tool.definitions": JSON.stringify([{ name: "charge", description: `Bills ${email}`, parameters }]),
+    "gen_ai.input.messages": JSON.stringify([
+      { role: "user", parts: [text(`I am ${email}`)] },
+      { role: "assistant", parts: [text("Is (212) 555-0147 yours?")] },
+      { role: "user", parts: [text(`Pay ORD-7 with 4111 1111 1111 1111 for ${email}, ${"again ".repeat(n)}`)] },
+    ]),
+    "gen_ai.output.messages": JSON.stringify([
+      { role: "assistant", parts: [call] },
+      { role: "tool", parts: [result] },
+      { role: "assistant", parts: [text(`Done, ${email}.`)] },
+    ]),
+  };
+  return anAgentSpan({ n, attributes });
+}
+
+/** Each judge fails every pick, with a reason that quotes what it was sent. */
+async function setUp(judge, keys) {
+  const quote = (sent) => /\w+@example\.com|<EMAIL_1>/.exec(JSON.stringify(sent))?.[0] ?? "";
+  const chat = await startChat({ answer: ({ user }) => verdictText("fail", `It billed ${quote(user)}`, quote(user)) });
+  onTestFinished(() => chat.close());
+  const spans = [1, 2, 3, 4, 5, 6].map((n) => aTurn(n, n <= 3 ? "quokka" : "wombat"));
+  const verdict = ({ item }) => ({ passed: false, score: 1, reason: `It billed ${quote(item)}` });
+  const cli = await cliWithServices({ spans, foundry: { verdict } });
+  const defaults = { judge, evaluators: ["intent_resolution"], ...keys };
+  Object.assign(cli.env, chat.env, { SPOTCHECK_AGENTS: "support", SPOTCHECK_DEFAULTS: JSON.stringify(defaults) });
+
+  async function runAll(commands) {
+    let output = "";
+    for (const args of commands) {
+      const { code, stdout, stderr } = await cli.spotcheck(...args);
+      expect(code, `${args.join(" ")}: ${stderr}`).toBe(0);
+      output += stdout + stderr;
+    }
+    return output;
+  }
+  const stored = () =>
+    readdirSync(cli.out, { recursive: true })
+      .filter((name) => /\.(jsonl?|html)$/.test(name))
+      .map((name) => readFileSync(join(cli.out, name), "utf8"))
+      .join("\n");
+  const sent = () =>
+    JSON.stringify([chat.requests.map(({ body }) => body), cli.foundry.requests.map(({ body }) => body)]);
+  const forgetRequests = () => void (chat.requests.length = cli.foundry.requests.length = 0);
+  return { ...cli, chat, runAll, stored, sent, forgetRequests };
+}
+
+const readingCommands = (cli) => [
+  ["run", "--traces", cli.traces, "--max-traces", "4"],
+  ["run", "--trace-ids", cli.file("ids.txt", [1, 4].map(traceId).join("\n"))],
+  ["sample", "--traces", cli.traces, "--json", "--max-traces", "4"],
+  ["export", "--traces", cli.traces],
+  ...["eval", "rubric", "chat", "csv"].map((format) => ["export", "--format", format]),
+  ["report", "--rebuild"],
+];
+
+describe.for(["chat", "foundry"])("with the %s judge", (judge) => {
+  test("redact keeps personal data out of every request, stored byte and line of output", async () => {
+    const cli = await setUp(judge, { redact: { patterns: { order: "ORD-\\d+" } } });
+    const output = await cli.runAll([["backfill", ...RANGE], ...readingCommands(cli)]);
+    // An id that is in no trace would have to go by its id, and Foundry would read that trace itself.
+    await cli.spotcheck("run", "--trace-ids", cli.file("unknown.txt", traceId(99)));
+    const doctor = await runCli(["doctor", "--judge-one"], { env: cli.env, now: cli.now });
+
+    expect(doctor.stdout).toContain("Judged the trace");
+    for (const seen of [cli.sent(), cli.stored(), output]) {
+      expect(seen).toContain("<CARD_1>");
+      expect(seen).not.toMatch(PERSONAL);
+    }
+    expect(cli.sent()).not.toMatch(/trace_ids|CARD_2/);
+    const [item] = await cli.readItems(JSON.parse((await cli.results.read("latest/support.json")).text));
+    expect(item).toMatchObject({ sentAs: "inline", checks: { tool_arguments_valid: "passed" } });
+  });
+
+  test("erase removes one user's text, keeps the figures and the other's text, and nothing brings it back", async () => {
+    const cli = await setUp(judge, { mode: "inline" });
+    await cli.runAll([["backfill", ...RANGE], ...readingCommands(cli)]);
+    const [before, latest] = [cli.stored(), await cli.results.read("latest/support.json")];
+    const dryRun = await cli.spotcheck("erase", "--user", "quokka", "--dry-run", "--json");
+    expect([cli.stored(), cli.foundry.runs.filter(({ deleted }) => deleted)]).toEqual([before, []]);
+
+    const erased = await cli.spotcheck("erase", "--user", "quokka", "--json");
+    expect(erased.json).toEqual([{ ...dryRun.json[0], dryRun: false, traceIds: [1, 2, 3].map(traceId) }]);
+    expect(cli.foundry.runs.filter(({ deleted }) => !deleted)).toEqual([]);
+    expect(await cli.results.read("latest/support.json")).toEqual(latest);
+    expect((await cli.spotcheck("erase", "--user", "quokka")).code).toBe(0);
+
+    cli.forgetRequests();
+    const output = await cli.runAll([["run", "--traces", cli.traces, "--seed", "2"], ...readingCommands(cli)]);
+    for (const seen of [cli.sent(), cli.stored(), output]) {
+      expect(seen).toContain("wombat@");
+      expect(seen).not.toContain("quokka");
+    }
+  });
+});
+
+describe("erasing a run in progress", () => {
+  const erase = (rig, options) => createSpotcheck({ env: {}, stores: rig.job, now: rig.job.now }).erase(options);
+  const stored = ({ job }) => JSON.stringify([...job.state.documents, ...job.results.documents]);
+
+  async function rigWithRun(agent = {}) {
+    const rig = await jobRig({
+      agent,
+      foundry: {
+        verdict: ({ traceId: id }) => ({ passed: false, score: 1, reason: id === traceId(1) ? "quokka" : "wombat" }),
+      },
+    });
+    rig.addTraces(1, { userText: "I am quokka", conversationId: "c-1" });
+    rig.addTraces(1, { userText: "I am wombat", conversationId: "c-2" });
+    await tick(rig.job);
+    return rig;
+  }
+
+  test("clears its plan at once, and its verdict is counted without the judge's words", async () => {
+    const rig = await rigWithRun();
+    expect((await erase(rig, { conversation: ["c-1"] })).notes[0]).toContain("Foundry is still judging");
+    expect(stored(rig)).not.toContain("quokka");
+    await rig.drain();
+    expect((await rig.summaries())[0].evaluators.intent_resolution.failed).toBe(2);
+    expect([stored(rig).includes("quokka"), stored(rig).includes("wombat")]).toEqual([false, true]);
+  });
+
+  test("also holds when it comes while the results are being written", async () => {
+    const rig = await rigWithRun();
+    const writeStream = rig.job.results.writeStream;
+    rig.job.results.writeStream = async (...args) => {
+      rig.job.results.writeStream = writeStream;
+      await erase(rig, { traceId: [traceId(1)] });
+      return writeStream(...args);
+    };
+    await rig.drain();
+    expect([stored(rig).includes("quokka"), stored(rig).includes("wombat")]).toEqual([false, true]);
+  });
+
+  test("that is killed after any write is completed by repeating it", async () => {
+    for (let writes = 0, killed = true; killed; writes++) {
+      const rig = await rigWithRun();
+      await rig.tickAndDrain();
+      await tick(rig.job);
+      let left = writes;
+      const dying = (store) => ({
+        ...store,
+        ...Object.fromEntries(
+          ["write", "writeStream"].map((name) => [
+            name,
+            (...args) => (left-- > 0 ? store[name](...args) : Promise.reject(new Error("Killed"))),
+          ]),
+        ),
+      });
+      const job = { ...rig.job, results: dying(rig.job.results), state: dying(rig.job.state) };
+      killed = await erase({ job }, { conversation: ["c-1"] }).then(
+        () => false,
+        () => true,
+      );
+      await erase(rig, { conversation: ["c-1"] });
+      expect(stored(rig), `after ${writes} writes`).not.toContain("quokka");
+    }
+  });
+});
+
+test.for([
+  [{ redact: true, mode: "agent-filter" }, /redact is true; in mode agent-filter/],
+  [{ redact: { kinds: ["name"] } }, /Allowed: email, phone/],
+  [{ redact: { pattern: {} } }, /Did you mean patterns/],
+  [{ redact: { patterns: { id: "(?<=a)b" } } }, /without lookaround/],
+])("%j is refused", ([keys, message]) => {
+  expect(() => parseSettings({ AGENT_ID: "a", SPOTCHECK_DEFAULTS: JSON.stringify(keys) })).toThrow(message);
+});
