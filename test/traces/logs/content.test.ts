@@ -134,6 +134,7 @@ describe("a survey for the doctor", () => {
         { name: "support", id: "support:1", traces: 2 },
         { name: "billing", id: "billing:1", traces: 1 },
       ],
+      services: ["unknown_service", "unknown_service"],
       recentTraceId: traceId(3),
       content: "visible",
       contentTable: "unavailable",
