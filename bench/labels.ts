@@ -45,7 +45,7 @@ function sampleWindow(tool: TrafficTool, rows: Row[], run: string, next: () => n
     const { human, judges } = traffic[Number(pick.traceId)]!;
     const verdicts = { ...judges, "98% right": next() < 0.02 ? !human : human, coin: next() < 0.5, people: human };
     const outcomes = mapValues(verdicts, (passed) => (passed ? "passed" : "failed"));
-    return { ...pick, key: `${run} ${pick.traceId}`, outcomes };
+    return { ...pick, key: `${run} ${pick.traceId}`, identity: `${run} ${pick.traceId}`, outcomes };
   });
   const { people: _people, ...judges } = picks[0]!.outcomes;
   const evaluators = mapValues(judges, (_, name) =>
@@ -123,7 +123,7 @@ export async function labels(dataDir: string): Promise<void> {
         const { labelling, alone } = labelRuns(runs, plan, `${draw}`);
         for (const judge of Object.keys(runs[0]!.summary.evaluators)) {
           const judged = poolRates(runs.map(({ summary }) => summary.evaluators[judge]!.passRate!))!;
-          const picks = runs.flatMap((run) => listScoredPicks(run, judge));
+          const picks = runs.flatMap((run) => listScoredPicks(run, judge, labelling));
           const corrected = correctPicks(judged, picks, labelling).correction?.rate;
           (outcomes[`${judge}, ${name}`] ??= []).push({ judged, corrected, widthAlone: width(alone) });
         }

@@ -53,7 +53,7 @@ interface SideData {
 const findExcludedVersion = (side: Side, other: Side): string | undefined =>
   side.version === undefined && side.agent === other.agent ? other.version : undefined;
 
-function selectVersions(summary: Summary, side: Side, other: Side): (Summary | Summary["versions"][number])[] {
+export function selectVersions(summary: Summary, side: Side, other: Side): (Summary | Summary["versions"][number])[] {
   if (side.version !== undefined) return summary.versions.filter(({ version }) => version === side.version);
   const leftOut = findExcludedVersion(side, other);
   return leftOut === undefined ? [summary] : summary.versions.filter(({ version }) => version !== leftOut);
@@ -128,7 +128,7 @@ function extractCheckRates(summary: Summary, side: Side, other: Side): RunRate[]
 const collectRuns = (rates: RunRate[]): Set<string> => new Set(rates.map(({ run }) => run));
 
 /** Adhoc runs count only where the side has no others. */
-function collectRates(side: Side, other: Side, summaries: Summary[], extract = extractRates): SideData {
+export function collectRates(side: Side, other: Side, summaries: Summary[], extract = extractRates): SideData {
   const selectKind = (adhoc: boolean) =>
     summaries.filter(({ kind }) => (kind === "adhoc") === adhoc).flatMap((summary) => extract(summary, side, other));
   const scheduled = selectKind(false);
@@ -151,6 +151,9 @@ export interface SideRates {
   successRate: Rate;
   runs: number;
   unscoredShare: number;
+  /** The success rate as people's labels correct it, and how many they are. Only beside a `correctedDifference`. */
+  correctedRate?: Rate;
+  labelled?: number;
 }
 
 export interface EvaluatorComparison {
@@ -162,6 +165,9 @@ export interface EvaluatorComparison {
   difference: Difference | null;
   /** How `b` compares with `a`. */
   verdict: "better" | "worse" | "cannot tell yet";
+  /** The same two from the corrected rates, where both sides have labels. */
+  correctedDifference?: Difference;
+  correctedVerdict?: EvaluatorComparison["verdict"];
   note?: string;
 }
 
@@ -190,7 +196,10 @@ function boundUnscored({ successRate, unscoredShare }: SideRates): { down: numbe
   return { down: share * successRate.estimate, up: share * (1 - successRate.estimate) };
 }
 
-function decideVerdict(a: SideRates, b: SideRates): Pick<EvaluatorComparison, "difference" | "verdict" | "note"> {
+export function decideVerdict(
+  a: SideRates,
+  b: SideRates,
+): Pick<EvaluatorComparison, "difference" | "verdict" | "note"> {
   const plain = rateDifference(a.successRate, b.successRate);
   const low = Math.max(-1, plain.low - boundUnscored(b).down - boundUnscored(a).up);
   const high = Math.min(1, plain.high + boundUnscored(b).up + boundUnscored(a).down);

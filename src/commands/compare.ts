@@ -1,6 +1,7 @@
 import * as z from "zod";
 import { compareSides, type Comparison, readSides } from "../analysis/compare.ts";
 import { describeEvaluators } from "../config/evaluators.ts";
+import { correctComparison } from "../analysis/labels/corrected-comparison.ts";
 import { UsageError } from "../util/errors.ts";
 import type { Context } from "./context.ts";
 import { checkPeriod, loadSettings, parseOptions, periodOptions } from "./options.ts";
@@ -17,9 +18,9 @@ export async function compare(context: Context, a: string, b: string, given: Com
   const period = parseOptions(compareOptions, given);
   checkPeriod(period);
   context.progress("Reading results");
-  return compareSides(
-    ...(await readSides(context.stores().results, a, b, period, (agent) => listCurrentSeries(context, agent))),
-  );
+  const { results } = context.stores();
+  const sides = await readSides(results, a, b, period, (agent) => listCurrentSeries(context, agent));
+  return correctComparison(results, compareSides(...sides), sides);
 }
 
 /** Comparing needs no settings, so an agent that they do not describe simply has no current series. */

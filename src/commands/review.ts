@@ -1,15 +1,25 @@
 import { access } from "node:fs/promises";
 import { dirname, extname, resolve } from "node:path";
 import * as z from "zod";
-import { listScoredEvaluators, readPeriod, requireEvaluator, resolveAgents } from "../analysis/labels/judged-runs.ts";
+import {
+  listScoredEvaluators,
+  readJudgedRuns,
+  readPeriod,
+  requireEvaluator,
+  resolveAgents,
+} from "../analysis/labels/judged-runs.ts";
 import { drawReview, formatReview, type ReviewDraw } from "../analysis/labels/review.ts";
+import { withoutPrefix } from "../config/built-in-evaluators.ts";
+import type { EvaluatorSetting } from "../config/evaluator-schema.ts";
+import { foundryName, isBuiltIn } from "../config/evaluators.ts";
+import { CRITERIA } from "../judges/chat/criteria.ts";
 import { renderReviewPage } from "../report/review-page.ts";
 import { labelFiles } from "../results/repository.ts";
 import type { Store } from "../storage/store.ts";
 import { UsageError } from "../util/errors.ts";
 import type { Context } from "./context.ts";
 import { readLabelFile } from "./label.ts";
-import { checkPeriod, flag, parseOptions, periodOptions, text } from "./options.ts";
+import { checkPeriod, flag, loadSettings, parseOptions, periodOptions, text } from "./options.ts";
 import { saveFile } from "./save.ts";
 
 const MAX_COUNT = 10_000;
@@ -40,13 +50,31 @@ export type ReviewOptions = z.input<typeof reviewOptions>;
 export interface ReviewResult extends ReviewDraw {
   agent: string;
   evaluator: string;
+  /** What the judge is asked, if today's settings tell. People should answer the same question. */
+  criteria: string | undefined;
   path: string;
+  /** The stored runs that could not be read, and so were left out. */
+  problems: string[];
 }
 
 function chooseOnly(option: string, known: string[]): string {
   if (known.length === 1) return known[0]!;
   if (known.length === 0) throw new UsageError("There are no judged picks in this range.");
   throw new UsageError(`${option} is not set; it must be one of ${known.join(", ")}.`);
+}
+
+/** Reviewing needs only stored results, so settings that are absent or wrong cost no more than this text. */
+function findCriteria({ env }: Context, agent: string, evaluator: string): string | undefined {
+  let setting: EvaluatorSetting | undefined;
+  try {
+    setting = loadSettings(env, { agent: [agent] }).agents[0]?.evaluators.find(({ name }) => name === evaluator);
+  } catch (error) {
+    if (!(error instanceof UsageError)) throw error;
+  }
+  if (setting?.type === "rubric") return setting.criteria;
+  const name = !setting ? evaluator : isBuiltIn(setting) ? withoutPrefix(foundryName(setting)) : "";
+  const builtIn = Object.hasOwn(CRITERIA, name) && CRITERIA[name];
+  return builtIn ? `${builtIn.question}\nPass: ${builtIn.pass}\nFail: ${builtIn.fail}` : undefined;
 }
 
 /** Runs before the draw is recorded, so that a mistaken path costs neither picks nor someone's work. */
@@ -73,15 +101,17 @@ export async function review(context: Context, given: ReviewOptions): Promise<Re
   context.progress("Reading results");
   const named = options.agent === undefined ? undefined : [options.agent];
   const agent = chooseOnly("--agent", await resolveAgents(results, named));
-  const summaries = await readPeriod(results, agent, options);
-  const evaluators = listScoredEvaluators(summaries);
+  const problems: string[] = [];
+  const runs = await readJudgedRuns(results, await readPeriod(results, agent, options, problems), problems);
+
+  const evaluators = listScoredEvaluators(runs.map(({ summary }) => summary));
   const evaluator = options.evaluator ?? chooseOnly("--evaluator", evaluators);
   requireEvaluator(evaluator, evaluators);
 
-  const subject = { agent, evaluator };
-  const draw = await drawReview(results, summaries, { ...options, ...subject }, context.now());
+  const subject = { agent, evaluator, criteria: findCriteria(context, agent, evaluator) };
+  const draw = await drawReview(results, runs, { ...options, ...subject }, context.now());
   const format = findFormat(options.file)!;
   const lines = format === "html" ? [renderReviewPage(subject, draw.picks)] : formatReview(format, subject, draw.picks);
   await saveFile(options.file, lines);
-  return { ...subject, path: resolve(options.file), ...draw };
+  return { ...subject, path: resolve(options.file), ...draw, problems };
 }

@@ -6,7 +6,7 @@ import { BUILT_IN_PREFIX, BUILT_INS, type BuiltIn, withoutPrefix } from "./built
 import { type EvaluatorOfType, type EvaluatorSetting, type JudgeName, JUDGES } from "./evaluator-schema.ts";
 import { judgeSamples, samplingProblems } from "./modes.ts";
 
-const isBuiltIn = (setting: EvaluatorSetting): setting is EvaluatorOfType<"builtin"> =>
+export const isBuiltIn = (setting: EvaluatorSetting): setting is EvaluatorOfType<"builtin"> =>
   (setting.type ?? "builtin") === "builtin";
 
 const isPrompted = (setting: EvaluatorSetting): setting is EvaluatorOfType<"rubric" | "label_model" | "score_model"> =>
@@ -85,7 +85,7 @@ export interface EvaluatorDescription {
 /** An example that is text may be a line of an export, pasted whole. */
 function findExampleIds(example: unknown): string[] {
   if (isRecord(example)) return [example.id, example.traceId].filter((id) => typeof id === "string");
-  return [...String(example).matchAll(/\b[\da-f]{32}\b/g)].map(([id]) => id);
+  return [...String(example).matchAll(/\b[\da-f]{32}\b(#[\w%]+)?/g)].map(([id]) => id);
 }
 
 export const describeEvaluators = (agent: Agent): EvaluatorDescription[] =>

@@ -18,12 +18,12 @@ const toSteps = (messages: Messages): Step[] =>
   );
 
 export function renderReviewPage(
-  subject: Pick<ReviewPage, "agent" | "evaluator">,
+  subject: Pick<ReviewPage, "agent" | "evaluator" | "criteria">,
   picks: { traceId: string; messages: Messages }[],
 ): string {
   const page: ReviewPage = {
     ...subject,
-    id: digest([subject, picks.map(({ traceId }) => traceId).sort()], 8),
+    id: digest([subject.agent, subject.evaluator, picks.map(({ traceId }) => traceId).sort()], 8),
     picks: picks.map(({ traceId, messages }) => ({ traceId, steps: toSteps(messages) })),
   };
   return renderDocument({ name: "review", script: reviewScript, style: reviewStyle, data: page });

@@ -1,4 +1,5 @@
 import { describe, expect, test } from "vitest";
+import { summaryPrefix } from "../../src/results/repository.ts";
 import { traceId } from "../support/builders.ts";
 import { aRun, someItems, storeRuns } from "../support/stored-runs.ts";
 import { byPeople, cliWithReviews, lenientRun, listCodes, numberOf } from "./support.ts";
@@ -102,6 +103,61 @@ test("picks without weights grade the judge, and give no rate", async () => {
   const result = await calibrate();
   expect(result).toMatchObject({ agreement: 0.8, passRate: null, correctedRate: null });
   expect(listCodes(result)).toEqual(["no_estimate"]);
+});
+
+test("a damaged run is left out, and named", async () => {
+  const runs = [lenientRun(), lenientRun({ hour: 1, first: 1001 })];
+  const { review, label, calibrate, results } = await cliWithReviews(runs);
+  await results.write(`${summaryPrefix(runs[1].summary)}items.jsonl`, "{");
+  await label(await review(400));
+  const result = await calibrate();
+  expect([result.labelled, listCodes(result)]).toEqual([200, ["left_out"]]);
+});
+
+describe("compare", () => {
+  // The judge likes version 2 better, and people like it less.
+  const versions = (rest) => [
+    aRun({ items: someItems(120, 80) }),
+    aRun({ hour: 1, items: someItems(190, 10, { first: 1001, version: "2" }), ...rest }),
+  ];
+  const decide = (row) =>
+    numberOf(row.traceId) <= 120 || (numberOf(row.traceId) > 1000 && numberOf(row.traceId) <= 1060) ? "pass" : "fail";
+
+  test("gives the corrected difference beside the judge's once both sides have labels, with crashes as failures", async () => {
+    const { review, label, spotcheck } = await cliWithReviews(versions({ broken: 500 }));
+    const compare = async () => (await spotcheck("compare", "support:1", "support:2", "--json")).json[0];
+    const [judged] = (await compare()).evaluators;
+    await label(await review(200, "--to", "2026-11-02T01:00Z"), decide);
+    expect(await compare()).toMatchObject({
+      evaluators: [judged],
+      notes: [expect.stringContaining("on this side too")],
+    });
+    await label(await review(200), decide);
+    expect((await compare()).evaluators).toMatchObject([
+      {
+        ...judged,
+        a: { ...judged.a, labelled: 200, correctedRate: { estimate: expect.closeTo(0.6, 9) } },
+        b: { ...judged.b, labelled: 200, correctedRate: { estimate: expect.closeTo(0.3 * 0.8, 9) } },
+        correctedDifference: { estimate: expect.closeTo(-0.36, 9) },
+        correctedVerdict: "worse",
+      },
+    ]);
+    expect(judged.difference.estimate).toBeCloseTo(0.16, 9);
+    expect((await spotcheck("compare", "support:1", "support:2")).stdout).toMatch(
+      /Corrected by people.*\n.*\n.*-36\.0.*worse/,
+    );
+  });
+
+  test("lends no label to another answer that has the same trace id", async () => {
+    const replay = aRun({
+      hour: 1,
+      items: someItems(190, 10, { version: "2", startedAt: "2026-11-02T01:30:00.000Z" }),
+    });
+    const { review, label, spotcheck } = await cliWithReviews([versions()[0], replay]);
+    await label(await review(200, "--to", "2026-11-02T01:00Z"));
+    const [row] = (await spotcheck("compare", "support:1", "support:2", "--json")).json[0].evaluators;
+    expect(row.correctedDifference).toBeUndefined();
+  });
 });
 
 describe("two series", () => {

@@ -52,7 +52,8 @@ export interface CalibrationNote {
     | "selective_labels"
     | "unreviewed_traffic"
     | "other_version"
-    | "old_labels";
+    | "old_labels"
+    | "left_out";
   message: string;
 }
 

@@ -3,7 +3,7 @@ import type { Label, Review } from "../../model/labels.ts";
 import type { Item, Rate, Summary } from "../../model/results.ts";
 import { itemKey } from "../../results/items.ts";
 import { readLabels, readReviews } from "../../results/labels.ts";
-import { type Period, readRuns } from "../../results/repository.ts";
+import type { Period } from "../../results/repository.ts";
 import { type Agreement, measureAgreement, type Pair } from "../../stats/agreement.ts";
 import { poolRates } from "../../stats/rate.ts";
 import type { Store } from "../../storage/store.ts";
@@ -89,11 +89,11 @@ interface Evidence {
 
 type GradedPick = ScoredPick & Pair & { label: Label };
 
-function selectSeries(runs: JudgedRun[], evaluator: string, series: string): JudgedRun[] {
-  const own = runs.map(({ summary }) => summary).filter(({ evaluators }) => evaluators[evaluator]?.series === series);
-  const selected = new Set(selectRuns(own, evaluator));
-  return runs.filter(({ summary }) => selected.has(summary));
-}
+const selectSeries = (runs: JudgedRun[], evaluator: string, series: string): JudgedRun[] =>
+  selectRuns(
+    runs.filter(({ summary }) => summary.evaluators[evaluator]?.series === series),
+    evaluator,
+  );
 
 function* noteLabels(
   { labelled, drawn, passRate }: Pick<SeriesCalibration, "labelled" | "drawn" | "passRate">,
@@ -123,7 +123,7 @@ function* noteLabels(
 
 function gradeSeries(evidence: Evidence, series: string): { result: SeriesCalibration; graded: GradedPick[] } {
   const { evaluator, labelling, findExcerpt } = evidence;
-  const listPicks = (some: JudgedRun[]) => some.flatMap((run) => listScoredPicks(run, evaluator));
+  const listPicks = (some: JudgedRun[]) => some.flatMap((run) => listScoredPicks(run, evaluator, labelling));
   const runs = selectSeries(evidence.runs, evaluator, series);
   const picks = listPicks(runs);
   const passRate = poolRates(runs.flatMap(({ summary }) => summary.evaluators[evaluator]!.passRate ?? []));
@@ -233,11 +233,12 @@ const toExcerpt = (text: string | undefined) => text && structuredClone(shorten(
 
 /**
  * Gives the calibration of each evaluator that scored picks in the period, by default the last week of results. It
- * reads the items of the period's runs, unless the agent has no labels.
+ * reads the items of the period's runs, unless it has no adhoc run and the agent no labels.
  */
 export async function calibrateAgent(results: Store, agent: string, period: Period = {}): Promise<Calibration[]> {
+  const problems: string[] = [];
   const [summaries, labels, reviews] = await Promise.all([
-    readPeriod(results, agent, period),
+    readPeriod(results, agent, period, problems),
     readLabels(results, agent),
     readReviews(results, agent),
   ]);
@@ -249,16 +250,16 @@ export async function calibrateAgent(results: Store, agent: string, period: Peri
     excerpts.set(`${run} ${itemKey(item)}`, { userText: toExcerpt(item.userText), reasons });
   }
   const runs =
-    labels.length > 0
-      ? await readJudgedRuns(results, summaries, keepExcerpt)
+    labels.length > 0 || summaries.some(({ kind }) => kind === "adhoc")
+      ? await readJudgedRuns(results, summaries, problems, keepExcerpt)
       : summaries.map((summary) => ({ summary, picks: [] }));
 
   const names = new Set(summaries.map(({ run }) => run));
   const calibrations: Calibration[] = [];
-  for (const evaluator of listScoredEvaluators(summaries)) {
+  for (const evaluator of listScoredEvaluators(runs.map(({ summary }) => summary))) {
     const other = findLabelledPeriod(evaluator, summaries, labels, reviews);
-    const more = other ? (await readRuns(results, agent, other)).filter(({ run }) => !names.has(run)) : [];
-    const outside = await readJudgedRuns(results, more, keepExcerpt);
+    const more = other ? (await readPeriod(results, agent, other, problems)).filter(({ run }) => !names.has(run)) : [];
+    const outside = await readJudgedRuns(results, more, problems, keepExcerpt);
     const labelling = joinLabels(evaluator, labels, reviews, [...runs, ...outside]);
     const findExcerpt = ({ summary, key }: ScoredPick) => {
       const excerpt = excerpts.get(`${summary.run} ${key}`);
@@ -266,5 +267,9 @@ export async function calibrateAgent(results: Store, agent: string, period: Peri
     };
     calibrations.push(calibrateEvaluator(agent, { evaluator, labelling, runs, outside, findExcerpt }));
   }
-  return calibrations;
+  const leftOut = [...new Set(problems)].map((one): CalibrationNote => ({
+    code: "left_out",
+    message: `Left out: ${one}`,
+  }));
+  return calibrations.map((one) => ({ ...one, notes: [...one.notes, ...leftOut] }));
 }

@@ -15,6 +15,8 @@ export interface Labelling {
   chances: Map<string, number>;
   /** The picks without a label in reviews that people have begun. */
   skipped: Set<string>;
+  /** The `pickIdentity` of each pick that a review could draw. */
+  identities: Map<string, string>;
 }
 
 /** `runs` must include those that the reviews drew from, as far as their picks are to count. */
@@ -22,15 +24,17 @@ export function joinLabels(evaluator: string, all: Label[], reviews: Review[], r
   const own = keepNewest(all.filter((label) => label.evaluator === evaluator));
   const labels = new Map(own.map((label) => [label.traceId, label]));
   const byName = new Map(runs.map((run) => [run.summary.run, run]));
+  const identities = new Map<string, string>();
   const draws = reviews
     .filter((review) => review.evaluator === evaluator)
     .map(({ runs: names, threshold, picks }) => {
       const open = picks.filter((key) => !labels.get(key)?.drawn);
       const drawnFrom = names.flatMap((name) => byName.get(name) ?? []);
+      for (const { key, identity } of drawnFrom.flatMap((run) => run.picks)) identities.set(key, identity);
       return { frame: buildFrame(drawnFrom, evaluator), threshold, answered: 1 - open.length / picks.length, open };
     });
   const skipped = new Set(draws.flatMap(({ answered, open }) => (answered > 0 ? open : [])));
-  return { labels, chances: computeChances(draws), skipped };
+  return { labels, chances: computeChances(draws), skipped, identities };
 }
 
 export interface ScoredPick {
@@ -45,12 +49,17 @@ export interface ScoredPick {
 }
 
 /** The evaluator's scored picks, with weights that add up to the traffic of the run's `passRate`. */
-export function listScoredPicks({ summary, picks }: JudgedRun, evaluator: string): ScoredPick[] {
+export function listScoredPicks(
+  { summary, picks }: JudgedRun,
+  evaluator: string,
+  { identities }: Labelling,
+): ScoredPick[] {
   const { passRate, examples } = summary.evaluators[evaluator] ?? {};
   const scored = picks.filter(({ outcomes }) => isScored(outcomes[evaluator]));
   const scale = passRate ? passRate.traffic / sumBy(scored, ({ weight }) => weight ?? 0) : 0;
-  return scored.map(({ key, version, weight, outcomes }) => ({
-    key,
+  return scored.map(({ key, identity, version, weight, outcomes }) => ({
+    // A replayed suite reuses its ids, and the label of one answer says nothing of another.
+    key: (identities.get(key) ?? identity) === identity ? key : identity,
     summary,
     version,
     weight: (weight ?? 0) * scale,

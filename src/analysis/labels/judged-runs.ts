@@ -1,13 +1,14 @@
 // Finds the runs that `review` draws from and `calibrate` grades, and reads their picks without the conversations.
 import pLimit from "p-limit";
 import type { Item, Outcome, Summary } from "../../model/results.ts";
-import { itemKey } from "../../results/items.ts";
+import { itemKey, pickIdentity } from "../../results/items.ts";
 import {
   hasRuns,
   latestSummaries,
   listAgents,
   type Period,
   readRuns,
+  skipUnreadable,
   streamItems,
   summaryWindow,
 } from "../../results/repository.ts";
@@ -17,7 +18,7 @@ import type { Store } from "../../storage/store.ts";
 import { compareText, mapValues } from "../../util/collections.ts";
 import { UsageError } from "../../util/errors.ts";
 import { suggestion } from "../../util/suggest.ts";
-import { DAY, overlaps } from "../../util/time.ts";
+import { DAY } from "../../util/time.ts";
 
 const WEEK = 7 * DAY;
 export const CONCURRENT_READS = 8;
@@ -34,13 +35,27 @@ export async function resolveAgents(results: Store, named: string[] | undefined)
   return agents;
 }
 
-/** Reads the summaries of the period or, if it has neither end, of the agent's last week of results. */
-export async function readPeriod(results: Store, agent: string, period: Period): Promise<Summary[]> {
-  if ((period.from ?? period.to) !== undefined) return readRuns(results, agent, period);
-  const latest = await latestSummaries.read(results, agent);
-  const runs = await readRuns(results, agent, { from: latest && summaryWindow(latest).to - WEEK });
-  const end = runs.reduce((newest, run) => Math.max(newest, summaryWindow(run).to), 0);
-  return latest ? runs : runs.filter((run) => summaryWindow(run).to > end - WEEK);
+/**
+ * Reads the summaries of the period or, if it has neither end, of the agent's last week of results. What cannot be read
+ * is added to `problems`.
+ */
+export async function readPeriod(
+  results: Store,
+  agent: string,
+  period: Period,
+  problems: string[],
+): Promise<Summary[]> {
+  const read = (some: Period) => readRuns(results, agent, some, ({ message }) => problems.push(message));
+  if ((period.from ?? period.to) !== undefined) return read(period);
+  const latest = await skipUnreadable(latestSummaries.read(results, agent), []);
+  if (latest) return read({ from: summaryWindow(latest).to - WEEK });
+  const runs = await read({});
+  // A stray span can put a window's end in the future.
+  const end = runs.reduce(
+    (newest, run) => Math.max(newest, Math.min(summaryWindow(run).to, Date.parse(run.finishedAt))),
+    0,
+  );
+  return runs.filter((run) => summaryWindow(run).to > end - WEEK);
 }
 
 export const hasScores = (summary: Summary, evaluator: string): boolean =>
@@ -57,31 +72,9 @@ export function requireEvaluator(evaluator: string, known: string[]): void {
   throw new UsageError(`--evaluator is "${evaluator}".${suggestion(evaluator, known)} ${choice}`);
 }
 
-const mayShareTraces = (a: Summary, b: Summary): boolean =>
-  overlaps(summaryWindow(a), summaryWindow(b)) &&
-  a.versions.some(({ version }) => b.versions.some((other) => other.version === version));
-
-/**
- * Keeps the runs that count each trace once. Adhoc runs count only if there are no others. Of those that may hold the
- * same traces the largest counts, and then the first, so that a run is preferred to one that judged its picks again.
- */
-export function selectRuns(summaries: Summary[], evaluator: string): Summary[] {
-  const scored = summaries.filter((summary) => hasScores(summary, evaluator));
-  const scheduled = scored.filter(({ kind }) => kind !== "adhoc");
-  if (scheduled.length > 0) return scheduled;
-  const countPicks = ({ evaluators }: Summary): number => {
-    const { scored: verdicts, errored, skipped, missing } = evaluators[evaluator]!;
-    return verdicts + errored + skipped + missing;
-  };
-  const kept: Summary[] = [];
-  for (const run of scored.sort((a, b) => countPicks(b) - countPicks(a) || compareText(a.finishedAt, b.finishedAt))) {
-    if (!kept.some((other) => mayShareTraces(run, other))) kept.push(run);
-  }
-  return kept;
-}
-
 export interface JudgedPick extends Pick<Item, "weight" | "version"> {
   key: string;
+  identity: string;
   outcomes: Record<string, Outcome>;
 }
 
@@ -90,21 +83,58 @@ export interface JudgedRun {
   picks: JudgedPick[];
 }
 
-/** `onItem` sees each whole item as it passes, and can keep what else its caller needs. */
-export const readJudgedRuns = (
+/** A run that cannot be read is added to `problems`. `onItem` sees each whole item, and can keep more of it. */
+export async function readJudgedRuns(
   results: Store,
   summaries: Summary[],
+  problems: string[],
   onItem?: (item: Item, summary: Summary) => void,
-): Promise<JudgedRun[]> =>
-  pLimit(CONCURRENT_READS).map(summaries, async (summary) => {
+): Promise<JudgedRun[]> {
+  async function read(summary: Summary): Promise<JudgedRun> {
     const picks: JudgedPick[] = [];
     for await (const item of streamItems(results, summary)) {
       onItem?.(item, summary);
       const outcomes = mapValues(item.results ?? {}, ({ outcome }) => outcome);
-      picks.push({ key: itemKey(item), weight: item.weight, version: item.version, outcomes });
+      picks.push({
+        key: itemKey(item),
+        identity: pickIdentity(item),
+        weight: item.weight,
+        version: item.version,
+        outcomes,
+      });
     }
     return { summary, picks };
-  });
+  }
+  const runs = await pLimit(CONCURRENT_READS).map(summaries, (summary) => skipUnreadable(read(summary), problems));
+  return runs.filter((run) => run !== undefined);
+}
+
+const isAdhoc = ({ summary }: JudgedRun): boolean => summary.kind === "adhoc";
+
+/** Whether its picks are those of a live or backfilled window, as first judged or as judged again. */
+const isMonitored = ({ summary: { kind, rejudgeOf } }: JudgedRun): boolean =>
+  rejudgeOf === undefined ? kind !== "adhoc" : !rejudgeOf.startsWith("adhoc-");
+
+/**
+ * Keeps the runs that count each trace once. Other adhoc runs than those of `rejudge` count only if there is nothing
+ * else. Of runs that share a pick, a scheduled one counts, or else the largest, or else the one that was judged first.
+ */
+export function selectRuns(runs: JudgedRun[], evaluator: string): JudgedRun[] {
+  const scored = runs.filter(({ summary }) => hasScores(summary, evaluator));
+  const seen = new Set<string>();
+  return (scored.some(isMonitored) ? scored.filter(isMonitored) : scored)
+    .sort(
+      (a, b) =>
+        Number(isAdhoc(a)) - Number(isAdhoc(b)) ||
+        b.picks.length - a.picks.length ||
+        compareText(a.summary.finishedAt, b.summary.finishedAt),
+    )
+    .filter((run) => {
+      if (isAdhoc(run) && run.picks.some(({ identity }) => seen.has(identity))) return false;
+      for (const { identity } of run.picks) seen.add(identity);
+      return true;
+    });
+}
 
 /** The picks that the evaluator scored. One that enters no estimate can still grade the judge, so it gets a weight of 1. */
 export const buildFrame = (runs: JudgedRun[], evaluator: string): Frame =>

@@ -39,15 +39,15 @@ async function readDrawnTargets(results: Store): Promise<Targets> {
 }
 
 /** Reads each agent's runs, the newest first, until all of its rows are found. */
-async function searchRuns(results: Store, rows: LabelRow[]): Promise<Targets> {
+async function searchRuns(results: Store, rows: LabelRow[], unread: string[]): Promise<Targets> {
   const found = new Map<string, Target>();
   for (const agent of rows.length > 0 ? await resolveAgents(results, undefined) : []) {
     const own = rows.filter((row) => !row.agent || row.agent === agent);
     const ids = new Set(own.map(({ traceId }) => normalizeId(traceId)));
     const missing = new Set(own.map(({ traceId, evaluator }) => `${normalizeId(traceId)} ${evaluator}`));
-    const summaries = own.length > 0 ? await readRuns(results, agent, {}) : [];
+    const summaries = own.length > 0 ? await readRuns(results, agent, {}, ({ message }) => unread.push(message)) : [];
     while (missing.size > 0 && summaries.length > 0) {
-      const runs = await readJudgedRuns(results, summaries.splice(-CONCURRENT_READS));
+      const runs = await readJudgedRuns(results, summaries.splice(-CONCURRENT_READS), unread);
       for (const { key, outcomes } of runs.flatMap(({ picks }) => picks)) {
         for (const evaluator of ids.has(normalizeId(key)) ? Object.keys(outcomes) : []) {
           missing.delete(`${normalizeId(key)} ${evaluator}`);
@@ -83,7 +83,8 @@ export async function matchLabels(
 ): Promise<{ labels: MatchedLabel[]; problems: string[] }> {
   const drawn = await readDrawnTargets(results);
   const undrawn = rows.filter((row) => row.label && matchRow(drawn, row).length === 0);
-  const others = await searchRuns(results, undrawn);
+  const unread: string[] = [];
+  const others = await searchRuns(results, undrawn, unread);
   // A list of someone's own choosing can hold drawn picks by chance, and counting those would bias the rate. So a file
   // that has other picks too answers a review only if it lists all of that review, labelled or not.
   const listed = groupBy(new Set(rows.flatMap((row) => matchRow(drawn, row))), ({ review }) => review);
@@ -109,5 +110,6 @@ export async function matchLabels(
     const label = { ...address, label: row.label, drawn: review !== undefined && isAnswered(review), note: row.note };
     labels.set(target, earlier ?? { place: row.place, label });
   }
+  if (problems.length > 0) problems.push(...unread.map((message) => `Not searched: ${message}`));
   return { labels: [...labels.values()].map(({ label }) => label), problems };
 }

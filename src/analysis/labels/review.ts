@@ -1,7 +1,7 @@
 // Draws judged picks for people to label, records the draw, and writes the picks as CSV or JSON lines.
 import pLimit from "p-limit";
 import type { Label, Review } from "../../model/labels.ts";
-import type { Item, Summary } from "../../model/results.ts";
+import type { Item } from "../../model/results.ts";
 import { itemKey } from "../../results/items.ts";
 import { addReview, readLabels, readReviews } from "../../results/labels.ts";
 import { streamItems, summaryWindow } from "../../results/repository.ts";
@@ -10,7 +10,7 @@ import { shuffled } from "../../sampling/random.ts";
 import type { Store } from "../../storage/store.ts";
 import { isoTime } from "../../util/time.ts";
 import { csvRow, formatTranscript, toInteraction } from "../export/formats.ts";
-import { buildFrame, CONCURRENT_READS, type JudgedRun, readJudgedRuns, selectRuns } from "./judged-runs.ts";
+import { buildFrame, CONCURRENT_READS, type JudgedRun, selectRuns } from "./judged-runs.ts";
 
 /** A pick as a reviewer sees it: with no verdict, check or version, which could sway the label. */
 export interface ReviewPick extends Pick<Item, "userText" | "answer"> {
@@ -56,14 +56,14 @@ async function readConversations(results: Store, runs: JudgedRun[], keys: string
   return keys.flatMap((key) => found.get(key) ?? []);
 }
 
-/** At least one of the summaries must have the evaluator's verdicts. */
+/** At least one of the candidates must have the evaluator's verdicts. */
 export async function drawReview(
   results: Store,
-  summaries: Summary[],
+  candidates: JudgedRun[],
   { agent, evaluator, count, pending }: ReviewRequest,
   now: number,
 ): Promise<ReviewDraw> {
-  const runs = await readJudgedRuns(results, selectRuns(summaries, evaluator));
+  const runs = selectRuns(candidates, evaluator);
   const frame = buildFrame(runs, evaluator);
   const starts = runs.map(({ summary }) => summaryWindow(summary).from).sort((a, b) => a - b);
   const draw = (earlier: Review[], seed: string): Review => ({

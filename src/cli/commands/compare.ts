@@ -44,10 +44,24 @@ function formatTable(title: string, rows: Comparison["evaluators"], { a, b }: Co
   return rows.length > 0 ? [table.toString()] : [];
 }
 
+/** The rows that have a corrected difference, with the corrected figures in place of the judge's. */
+const listCorrected = (rows: Comparison["evaluators"]): Comparison["evaluators"] =>
+  rows.flatMap(({ a, b, correctedDifference: difference, correctedVerdict: verdict, ...row }) => {
+    if (!a?.correctedRate || !b?.correctedRate || !difference || !verdict) return [];
+    return {
+      ...row,
+      a: { ...a, successRate: a.correctedRate },
+      b: { ...b, successRate: b.correctedRate },
+      difference,
+      verdict,
+    };
+  });
+
 function formatComparison(comparison: Comparison): string {
   const { evaluators, checks, notes } = comparison;
   const tables = [
     ...formatTable("Success rate", evaluators, comparison),
+    ...formatTable("Corrected by people", listCorrected(evaluators), comparison),
     ...formatTable("Free check", checks, comparison),
   ];
   const legend = "n is the effective sample size. The 95% intervals stay valid however often you compare.";

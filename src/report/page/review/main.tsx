@@ -116,6 +116,12 @@ function Page() {
           Does {review.agent} pass on {review.evaluator}?
         </h1>
         <Action shortcut="s" name="Save labels" />
+        {review.criteria && (
+          <details open>
+            <summary>What counts as a pass</summary>
+            <p dir="auto">{review.criteria}</p>
+          </details>
+        )}
         <p role="status">
           {pick && `Pick ${progress.at + 1} of ${picks.length}. `}
           {labelled} labelled.

@@ -9,5 +9,6 @@ export interface ReviewPage {
   id: string;
   agent: string;
   evaluator: string;
+  criteria: string | undefined;
   picks: { traceId: string; steps: Step[] }[];
 }
