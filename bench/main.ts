@@ -14,6 +14,7 @@ const BENCHMARKS = [
   "agreement", // a real chat model's agreement with people; it pays the endpoint in SPOTCHECK_JUDGE_URL
   "labels", // bias and intervals of the rate that people's labels correct; BENCH_DRAWS shortens it
   "redaction", // personal data removed, beside Presidio, for which BENCH_PYTHON names the Python
+  "topics", // whether topics find the intents that fail most, beside k-means
   "deployed", // the stored estimate beside the true rate, through the built app
   "agents", // a tick of a hundred agents: time, memory and queries
   "state", // the size of the state over a year

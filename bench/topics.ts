@@ -1,6 +1,5 @@
 // Whether topics find the intents that fail most, from a week of default windows and with no judge's reasons.
-import { writeFileSync } from "node:fs";
-import { findTopics, learnWords } from "../src/analysis/topics.ts";
+import { learnTopics } from "../src/analysis/topics.ts";
 import { drawSample, updateMemory } from "../src/sampling/draw.ts";
 import { shuffled } from "../src/sampling/random.ts";
 import { groupBy, sumBy } from "../src/util/collections.ts";
@@ -9,7 +8,7 @@ import { type Exchange, loadCorpus, loadTrafficTool, mean, printTable, range, ty
 
 const CORPORA = ["banking77", "clinc150", "hint3_curekart"];
 const [WINDOWS, TRACES, PICKS] = [168, 500, 50];
-const [FIRST_SEED, SEEDS] = process.env.BENCH_SEEDS?.split("+").map(Number) ?? [100, 5];
+const [FIRST_SEED, SEEDS] = process.env.BENCH_SEEDS?.split("+").map(Number) ?? [100, 3];
 
 /** The week's picks with their weights, and the true failed traffic of each intent. */
 function sampleWeek(tool: TrafficTool, exchanges: Exchange[], seed: number) {
@@ -82,28 +81,17 @@ function grade(groups, { failures, worst }) {
 
 export async function topics(dataDir: string): Promise<void> {
   const tool = await loadTrafficTool(dataDir);
-  const byTopic = (failures, known) =>
-    findTopics(failures, learnWords(known.map(({ text }) => text))).map(({ members }) => members);
+  const byTopic = (failures, others) =>
+    learnTopics([...failures, ...others].map(({ text }) => text))(failures).map(({ members }) => members);
   const ways = {
     topics: ({ failures, picks }) => byTopic(failures, picks),
-    "words from failures only": ({ failures }) => byTopic(failures, failures),
-    "words from every request": ({ failures, all }) => byTopic(failures, all),
+    "from failures alone": ({ failures }) => byTopic(failures, []),
+    "from the whole pool": ({ failures, all }) => byTopic(failures, all),
     "TF-IDF, k-means": ({ failures }) => kMeans(tool, failures),
   };
   const rows = CORPORA.flatMap((corpus) => {
     const exchanges = loadCorpus(tool, dataDir, `utterances/${corpus}`);
     const weeks = range(SEEDS).map((i) => sampleWeek(tool, exchanges, FIRST_SEED + i));
-    if (process.env.DUMP)
-      return (
-        writeFileSync(
-          `/tmp/weeks-${corpus}.json`,
-          JSON.stringify(
-            weeks.map((w) => ({ ...w, all: [...new Set(w.all.map((x) => x.text))] })),
-            (k, v) => (k === "input" || k === "output" ? undefined : v),
-          ),
-        ),
-        []
-      );
     return Object.entries(ways).map(([way, group]) => {
       const grades = weeks.map((week) => grade(group(week), week));
       const average = (key) => mean(grades.map((one) => one[key])).toFixed(2);
@@ -118,4 +106,3 @@ export async function topics(dataDir: string): Promise<void> {
   });
   printTable(`Topics of ${WINDOWS} windows of ${TRACES} traces, ${SEEDS} weeks`, rows);
 }
-export { grade };

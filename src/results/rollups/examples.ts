@@ -75,7 +75,7 @@ function shortenVerdicts(item: Item): Example["verdicts"] {
 }
 
 /** The evaluators and free checks that a pick failed. */
-export const listFailedNames = (item: Item): string[] => [
+export const listFailedNames = (item: Pick<Item, "results" | "checks">): string[] => [
   ...Object.entries(item.results ?? {}).flatMap(([name, result]) => (result.outcome === "failed" ? [name] : [])),
   ...Object.entries(item.checks ?? {}).flatMap(([name, outcome]) => (outcome === "failed" ? [name] : [])),
 ];
