@@ -1,4 +1,5 @@
 // Removes a subject's text from stored results. Ids, weights, outcomes and scores stay, and so does every rate.
+import { listTraceIds } from "../model/interaction.ts";
 import type { Label } from "../model/labels.ts";
 import { type Item, itemDocument } from "../model/results.ts";
 import { readLines, updateDocument } from "../storage/documents.ts";
@@ -58,7 +59,8 @@ export async function eraseFromRollup(results: Store, key: string, ids: Set<stri
 
 /** A note may quote the conversation. Gives the keys of the documents that held one on these traces. */
 export async function eraseFromLabels(results: Store, ids: Set<string>, dryRun: boolean): Promise<string[]> {
-  const hasNote = ({ traceId, note }: Label): boolean => note !== undefined && ids.has(traceId);
+  const hasNote = ({ traceId, note }: Label): boolean =>
+    note !== undefined && listTraceIds(traceId).some((id) => ids.has(id));
   const keys: string[] = [];
   for (const key of await results.list(labelFiles.prefix)) {
     await updateDocument(results, key, labelFiles.kind, (document) => {

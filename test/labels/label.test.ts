@@ -77,6 +77,15 @@ test("importing twice changes nothing, and a new label is added after the old on
   expect(keepNewest(labels)[0]).toMatchObject({ traceId: rows[0].traceId, label: "fail", note: "Wrong order" });
 });
 
+test("an erased note does not come back when its file is imported again", async () => {
+  const { review, label, results, spotcheck } = await cliWithReviews();
+  const rows = (await review(2)).map((row) => ({ ...row, note: "Quotes the user" }));
+  await label(rows);
+  await spotcheck("erase", "--trace-id", rows[0].traceId);
+  await label(rows);
+  expect((await readLabels(results, "support")).map(({ note }) => note)).toEqual([undefined, "Quotes the user"]);
+});
+
 test("people who import at once lose no label", async () => {
   const { review, label, results } = await cliWithReviews();
   const rows = await review(40);

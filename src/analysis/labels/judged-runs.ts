@@ -72,7 +72,7 @@ export function requireEvaluator(evaluator: string, known: string[]): void {
   throw new UsageError(`--evaluator is "${evaluator}".${suggestion(evaluator, known)} ${choice}`);
 }
 
-export interface JudgedPick extends Pick<Item, "weight" | "version"> {
+export interface JudgedPick extends Pick<Item, "weight" | "version" | "erased"> {
   key: string;
   identity: string;
   outcomes: Record<string, Outcome>;
@@ -100,6 +100,7 @@ export async function readJudgedRuns(
         identity: pickIdentity(item),
         weight: item.weight,
         version: item.version,
+        erased: item.erased,
         outcomes,
       });
     }

@@ -55,7 +55,7 @@ function addRow(file: LabelFile, place: string, named: [string, unknown][]): voi
     label && note.includes("\uFFFD") && "its note is not UTF-8 text. Save the file as UTF-8 (in Excel, as CSV UTF-8)",
   ].find(Boolean);
   if (problem) file.problems.push(`${place}: ${problem}.`);
-  else if (traceId) file.rows.push({ place, traceId, evaluator, agent, note, label });
+  else if (traceId && evaluator) file.rows.push({ place, traceId, evaluator, agent, note, label });
 }
 
 function readJson(text: string, file: LabelFile): void {

@@ -13,6 +13,7 @@ interface Target {
   traceId: string;
   evaluator: string;
   review?: Review;
+  erased?: boolean;
 }
 
 /** Targets by their `normalizeId`. */
@@ -48,10 +49,10 @@ async function searchRuns(results: Store, rows: LabelRow[], unread: string[]): P
     const summaries = own.length > 0 ? await readRuns(results, agent, {}, ({ message }) => unread.push(message)) : [];
     while (missing.size > 0 && summaries.length > 0) {
       const runs = await readJudgedRuns(results, summaries.splice(-CONCURRENT_READS), unread);
-      for (const { key, outcomes } of runs.flatMap(({ picks }) => picks)) {
+      for (const { key, outcomes, erased } of runs.flatMap(({ picks }) => picks)) {
         for (const evaluator of ids.has(normalizeId(key)) ? Object.keys(outcomes) : []) {
           missing.delete(`${normalizeId(key)} ${evaluator}`);
-          found.set(JSON.stringify([agent, key, evaluator]), { agent, traceId: key, evaluator });
+          found.set(JSON.stringify([agent, key, evaluator]), { agent, traceId: key, evaluator, erased });
         }
       }
     }
@@ -84,7 +85,8 @@ export async function matchLabels(
   const drawn = await readDrawnTargets(results);
   const undrawn = rows.filter((row) => row.label && matchRow(drawn, row).length === 0);
   const unread: string[] = [];
-  const others = await searchRuns(results, undrawn, unread);
+  // A note may quote the conversation, so its pick is looked up too, in case that was erased.
+  const others = await searchRuns(results, [...undrawn, ...rows.filter(({ label, note }) => label && note)], unread);
   // A list of someone's own choosing can hold drawn picks by chance, and counting those would bias the rate. So a file
   // that has other picks too answers a review only if it lists all of that review, labelled or not.
   const listed = groupBy(new Set(rows.flatMap((row) => matchRow(drawn, row))), ({ review }) => review);
@@ -106,8 +108,9 @@ export async function matchLabels(
     if (earlier && earlier.label.label !== row.label) {
       problems.push(`${row.place}: ${earlier.place.toLowerCase()} gives the same trace the opposite label. Keep one.`);
     }
-    const { review, ...address } = target;
-    const label = { ...address, label: row.label, drawn: review !== undefined && isAnswered(review), note: row.note };
+    const { review, erased: _erased, ...address } = target;
+    const note = matchRow(others, row).some(({ erased }) => erased) ? undefined : row.note;
+    const label = { ...address, label: row.label, drawn: review !== undefined && isAnswered(review), note };
     labels.set(target, earlier ?? { place: row.place, label });
   }
   if (problems.length > 0) problems.push(...unread.map((message) => `Not searched: ${message}`));
