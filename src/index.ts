@@ -9,6 +9,7 @@ export type { CompareOptions, Comparison } from "./commands/compare.ts";
 export type { Note, SpotcheckOptions } from "./commands/context.ts";
 export type { DoctorOptions, DoctorReport, Finding } from "./commands/doctor.ts";
 export type { EraseOptions, EraseResult } from "./commands/erase.ts";
+export type { ExplainOptions, Explanation } from "./commands/explain.ts";
 export type { ExportOptions, ExportResult } from "./commands/export.ts";
 export type { GateOptions, GateResult } from "./commands/gate.ts";
 export type { RunCallbacks, RunResult } from "./commands/job.ts";
@@ -45,6 +46,7 @@ export function createSpotcheck(options: SpotcheckOptions = {}) {
     rejudge: method(async () => (await import("./commands/rejudge.ts")).rejudge),
     report: method(async () => (await import("./commands/report.ts")).report),
     compare: method(async () => (await import("./commands/compare.ts")).compare),
+    explain: method(async () => (await import("./commands/explain.ts")).explain),
     gate: method(async () => (await import("./commands/gate.ts")).gate),
     export: method(async () => (await import("./commands/export.ts")).exportDataset),
     review: method(async () => (await import("./commands/review.ts")).review),

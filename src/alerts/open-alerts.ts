@@ -51,6 +51,8 @@ export function judgingAlert(kind: "judging_broken" | "poor_coverage", problems:
 export interface OpenAlert {
   key: string;
   since: number;
+  /** For a regression: when the drop most likely began, which is before it was noticed. */
+  changedAt?: number;
   alert: Alert;
 }
 
@@ -61,13 +63,19 @@ const toOpenAlert = (alert: Alert, since: number, ...subject: string[]): OpenAle
 });
 
 const describeDrop = ({ past, incident }: DropDetector) =>
-  incident && { since: incident.since, before: poolBlocks(past.blocks).rate, after: poolBlocks(incident.blocks).rate };
+  incident && {
+    since: incident.since,
+    changedAt: incident.blocks[0]?.from,
+    before: poolBlocks(past.blocks).rate,
+    after: poolBlocks(incident.blocks).rate,
+  };
 
 function* seriesAlerts({ name, series, drop, floor, safety }: SeriesDetectors): Generator<OpenAlert> {
   const change = describeDrop(drop);
   if (change) {
     const message = `The success rate of ${name} fell from ${percent(change.before)} to about ${percent(change.after)}.`;
-    yield toOpenAlert({ kind: "regression", evaluator: name, message }, change.since, name, series);
+    const open = toOpenAlert({ kind: "regression", evaluator: name, message }, change.since, name, series);
+    yield { ...open, changedAt: change.changedAt };
   }
   const breach = floor.incident;
   if (breach) yield toOpenAlert(floorAlert(name, breach.rate, breach.floor), breach.since, name, series);
@@ -78,7 +86,8 @@ function* checkAlerts({ name, series, drop, floor }: CheckDetectors): Generator<
   const change = describeDrop(drop);
   if (change) {
     const message = `The pass rate of the check ${name} fell from ${percent(change.before)} to about ${percent(change.after)}.`;
-    yield toOpenAlert({ kind: "check_regression", evaluator: name, message }, change.since, name, series);
+    const open = toOpenAlert({ kind: "check_regression", evaluator: name, message }, change.since, name, series);
+    yield { ...open, changedAt: change.changedAt };
   }
   const breach = floor.incident;
   if (breach) yield toOpenAlert(checkFloorAlert(name, breach.rate, breach.floor), breach.since, name, series);

@@ -1,9 +1,10 @@
 // The entry point of the alerts: adds a finished run to the agent's stored alert state.
 import type { Agent } from "../config/agent.ts";
-import type { Alert, Item, Summary } from "../model/results.ts";
+import type { Alert, Cause, Item, Summary } from "../model/results.ts";
 import { readDocument, updateDocument } from "../storage/documents.ts";
 import type { Store } from "../storage/store.ts";
 import { DAY } from "../util/time.ts";
+import { type CauseFinder, withCause } from "./cause.ts";
 import { type WindowFigures, extractFigures } from "./figures.ts";
 import {
   type CheckDetectors,
@@ -17,7 +18,7 @@ import {
   foldOldWindows,
   addWindows,
 } from "./monitor.ts";
-import { listSingleRunAlerts, listOpenAlerts } from "./open-alerts.ts";
+import { listSingleRunAlerts, listOpenAlerts, type OpenAlert } from "./open-alerts.ts";
 import {
   unwrapAlerts,
   hasOpenIncident,
@@ -26,6 +27,7 @@ import {
   backfillKey,
   type Episode,
   replayEpisodes,
+  type Ledger,
   type LiveState,
   liveDocument,
   liveKey,
@@ -46,9 +48,36 @@ function findLateSafetyEpisodes(window: WindowFigures): Episode[] {
     .map((alert) => ({ ...alert, until: window.to, ending: "recovered" }));
 }
 
-async function raiseLive(state: Store, agent: string, window: WindowFigures): Promise<Monitor> {
+/** Looks for the cause of each drop once. An incident keeps the cause with which it was announced. */
+function createExplainer(findCause: CauseFinder | undefined) {
+  const causes = new Map<string, Cause | undefined>();
+  const identify = ({ key, since }: Pick<OpenAlert, "key" | "since">): string => `${since} ${key}`;
+  const isPending = (open: OpenAlert): boolean =>
+    !!findCause && open.changedAt !== undefined && !causes.has(identify(open));
+  const attach = <T extends OpenAlert>(open: T): T => ({
+    ...open,
+    alert: withCause(open.alert, causes.get(identify(open))),
+  });
+  return {
+    isPending,
+    attach,
+    recall({ incidents }: Ledger): void {
+      for (const one of incidents) if (one.alert.cause) causes.set(identify(one), one.alert.cause);
+    },
+    async explain(alerts: OpenAlert[]): Promise<Alert[]> {
+      for (const open of alerts.filter(isPending))
+        causes.set(identify(open), await findCause?.(open.alert, open.changedAt!));
+      return unwrapAlerts(alerts.map(attach));
+    },
+  };
+}
+type Explainer = ReturnType<typeof createExplainer>;
+
+async function raiseLive(state: Store, agent: string, window: WindowFigures, explainer: Explainer): Promise<Monitor> {
   let monitor = observe(NEW_MONITOR, window);
+  let pending: Episode[] = [];
   await updateDocument(state, liveKey(agent), liveDocument, (live = NEW_LIVE_STATE) => {
+    pending = [];
     if (!canReplay(live.track, window))
       return { ...live, ledger: openIncidents(live.ledger, findLateSafetyEpisodes(window), agent) };
     const track = addWindows(live.track, [window]);
@@ -56,9 +85,15 @@ async function raiseLive(state: Store, agent: string, window: WindowFigures): Pr
     const episodes = replayEpisodes(track);
     const ended = endIncidents(live.ledger, episodes, track.windows.at(-1)?.to ?? window.to);
     const recent = episodes.filter(({ until = Infinity }) => until > window.from);
-    return { ...live, track: foldOldWindows(track), ledger: openIncidents(ended, recent, agent) };
+    explainer.recall(ended);
+    // Another worker may post a notice as soon as it is stored, so nothing is stored until its cause is known.
+    pending = recent.filter(explainer.isPending);
+    if (pending.length > 0) return undefined;
+    return { ...live, track: foldOldWindows(track), ledger: openIncidents(ended, recent.map(explainer.attach), agent) };
   });
-  return monitor;
+  if (pending.length === 0) return monitor;
+  await explainer.explain(pending);
+  return raiseLive(state, agent, window, explainer);
 }
 
 /** Finds the track with the closest earlier window, or else one that begins just after this window. */
@@ -106,17 +141,25 @@ function asBaseline(window: WindowFigures, { evaluators, checks = [], intact }: 
  * Records a finished run, and returns the incidents that are open as of its window. Runs may come in any order, at the
  * same time, and more than once. Only live runs open or end the incidents that `notifyIncidents` announces.
  */
-export async function raiseAlerts(state: Store, agent: Agent, summary: Summary, items: Item[]): Promise<Alert[]> {
+export async function raiseAlerts(
+  state: Store,
+  agent: Agent,
+  summary: Summary,
+  items: Item[],
+  findCause?: CauseFinder,
+): Promise<Alert[]> {
   if (summary.kind === "adhoc") return listSingleRunAlerts(summary, items, agent.floor);
   const window = extractFigures(summary, items, agent.floor);
   const key = liveKey(agent.name);
+  const explainer = createExplainer(findCause);
   if (summary.kind === "live" && summary.status !== "skipped") {
-    return unwrapAlerts(listOpenAlerts(await raiseLive(state, agent.name, window)));
+    return explainer.explain(listOpenAlerts(await raiseLive(state, agent.name, window, explainer)));
   }
 
   const live = (await readDocument(state, key, liveDocument))?.value ?? NEW_LIVE_STATE;
   if (summary.kind === "live") {
-    return canReplay(live.track, window) ? unwrapAlerts(listOpenAlerts(replayUntil(live.track, window))) : [];
+    explainer.recall(live.ledger);
+    return canReplay(live.track, window) ? explainer.explain(listOpenAlerts(replayUntil(live.track, window))) : [];
   }
   const monitor = await raiseBackfilled(state, agent.name, window, live);
   if (needsBaseline(live)) {
@@ -126,5 +169,5 @@ export async function raiseAlerts(state: Store, agent: Agent, summary: Summary, 
       return { ...current, track: foldOldWindows(addWindows(current.track, [asBaseline(window, monitor)])) };
     });
   }
-  return unwrapAlerts(listOpenAlerts(monitor));
+  return explainer.explain(listOpenAlerts(monitor));
 }

@@ -6,6 +6,7 @@ import { addCalibrateCommand } from "./commands/calibrate.ts";
 import { addCompareCommand } from "./commands/compare.ts";
 import { addDoctorCommand } from "./commands/doctor.ts";
 import { addEraseCommand } from "./commands/erase.ts";
+import { addExplainCommand } from "./commands/explain.ts";
 import { addExportCommand } from "./commands/export.ts";
 import { addGateCommand } from "./commands/gate.ts";
 import { addLabelCommand } from "./commands/label.ts";
@@ -22,6 +23,7 @@ const COMMANDS = [
   addBackfillCommand,
   addRejudgeCommand,
   addReportCommand,
+  addExplainCommand,
   addCompareCommand,
   addGateCommand,
   addExportCommand,

@@ -1,6 +1,6 @@
 // The public result documents: summaries, items and status. `npm run schemas` publishes the first two in schemas/.
 import * as z from "zod";
-import { dimensionsSchema } from "./dimensions.ts";
+import { dimensionsSchema, performanceSchema, sharesSchema } from "./dimensions.ts";
 import { defineDocument } from "./document.ts";
 import { openEnum, openObject, openRecord } from "./open-schemas.ts";
 
@@ -104,6 +104,42 @@ export type CheckScore = z.infer<typeof checkScoreSchema>;
 export const checkScoresSchema = z.record(z.string(), checkScoreSchema);
 export type CheckScores = z.infer<typeof checkScoresSchema>;
 
+const sliceTrafficSchema = openObject({
+  traffic: z.number(),
+  brokenTraffic: z.number(),
+  faultTraffic: z.number(),
+  interactions: count,
+  checks: z
+    .record(z.string(), checkCountSchema.extend({ errored: count.optional(), passRate: rateSchema.nullable() }))
+    .describe("The checks that applied to any of it"),
+  ...performanceSchema.shape,
+});
+export type SliceTraffic = z.infer<typeof sliceTrafficSchema>;
+
+const sliceSummarySchema = sliceTrafficSchema.extend({
+  evaluators: z.record(z.string(), estimatesSchema.pick({ successRate: true })),
+  versions: z.record(z.string(), sliceTrafficSchema).optional().describe("Only in a window with several versions"),
+});
+export type SliceSummary = z.infer<typeof sliceSummarySchema>;
+
+const sliceFindingSchema = openObject({
+  evaluator: z.string(),
+  check: z.boolean().optional().describe("The evaluator is a free check"),
+  dimension: z.string(),
+  value: z.string(),
+  inside: rateSchema.describe("The slice's success rate, or its pass rate for a check"),
+  outside: rateSchema.describe("The same for the rest of the traffic"),
+  shareOfFailures: z.number(),
+});
+export type SliceFinding = z.infer<typeof sliceFindingSchema>;
+
+const causeSchema = sliceFindingSchema.extend({
+  change: openEnum(["new", "drop", "mix"]).describe("The slice is new, its own rate fell, or only its share rose"),
+  shareOfTraffic: z.number(),
+  before: openObject({ inside: rateSchema.nullable(), shareOfTraffic: z.number() }),
+});
+export type Cause = z.infer<typeof causeSchema>;
+
 export const alertSchema = openObject({
   kind: openEnum(ALERT_KINDS),
   message: z.string(),
@@ -111,6 +147,7 @@ export const alertSchema = openObject({
   since: z.iso.datetime().optional().describe("The start of the window in which the incident opened"),
   traceIds: z.array(z.string()).optional(),
   floor: z.number().optional().describe("The floor that was breached"),
+  cause: causeSchema.optional().describe("The slice that best explains a regression"),
 });
 export type Alert = z.infer<typeof alertSchema>;
 
@@ -143,6 +180,11 @@ export const summarySchema = openObject({
   checkScores: checkScoresSchema.optional(),
   evaluators: z.record(z.string(), evaluatorSummarySchema),
   versions: z.array(versionTrafficSchema.extend({ evaluators: z.record(z.string(), estimatesSchema) })),
+  dimensions: z
+    .record(z.string(), z.record(z.string(), sliceSummarySchema))
+    .optional()
+    .describe("By dimension, then by value: the busiest values, (none), and the rest pooled as (other)"),
+  ...performanceSchema.shape,
   tokens: count,
   foundryRuns: z.array(
     openObject({ evalId: z.string(), runId: z.string(), status: z.string(), reportUrl: z.string().nullable() }),
@@ -185,6 +227,9 @@ export const itemSchema = openObject({
     .describe("For a diverse pick: its distance from earlier picks, and its rare signals"),
   version: z.string().optional(),
   dimensions: dimensionsSchema.optional(),
+  shares: sharesSchema
+    .optional()
+    .describe("Where its duplicates differ in a dimension: each value's share of its weight"),
   conversationId: z.string().optional(),
   responseId: z.string().optional(),
   startedAt: z.iso.datetime().optional(),

@@ -5,6 +5,7 @@ import { type Agent, agentSchema } from "../config/agent.ts";
 import { evaluatorsByJudge, withJudgeSettings } from "../config/evaluators.ts";
 import { migrateFoundryRuns } from "../judges/foundry/checkpoint.ts";
 import { BatchGoneError } from "../judges/judge.ts";
+import { performanceSchema } from "../model/dimensions.ts";
 import { defineDocument } from "../model/document.ts";
 import {
   checkCountsSchema,
@@ -30,6 +31,8 @@ export const poolSchema = z.object({
   checkScores: checkScoresSchema.optional(),
   brokenExamples: summarySchema.shape.brokenExamples,
   versions: z.array(versionTrafficSchema),
+  dimensions: summarySchema.shape.dimensions,
+  ...performanceSchema.shape,
 });
 export type PoolSummary = z.infer<typeof poolSchema>;
 

@@ -2,6 +2,7 @@
 import { createHmac, randomBytes } from "node:crypto";
 import * as z from "zod";
 import type { Agent } from "../config/agent.ts";
+import type { Redaction } from "../config/redaction.ts";
 import { defineDocument } from "../model/document.ts";
 import type { Interaction } from "../model/interaction.ts";
 import type { Item } from "../model/results.ts";
@@ -9,6 +10,7 @@ import { withoutWords } from "../model/verdict.ts";
 import { readDocument, updateDocument } from "../storage/documents.ts";
 import type { Store } from "../storage/store.ts";
 import { mapValues } from "../util/collections.ts";
+import { memoize } from "../util/memoize.ts";
 import { replaceLoneSurrogates } from "../util/text.ts";
 
 const PRIVACY_KEY = "privacy/erased.json";
@@ -42,7 +44,7 @@ export async function updatePrivacy(state: Store, erase: (privacy: Privacy) => s
 const HASH_PREFIX = "hmac-";
 
 /** A stored id may be a hash already, and then stays as it is. */
-export const hashId = ({ key }: Privacy, kind: "trace" | "conversation" | "user", id: string): string =>
+export const hashId = ({ key }: Privacy, kind: "trace" | "conversation" | "user" | "dimension", id: string): string =>
   id.startsWith(HASH_PREFIX)
     ? id
     : HASH_PREFIX + createHmac("sha256", key).update(`${kind} ${id}`).digest("hex").slice(0, 32);
@@ -95,18 +97,36 @@ export function createEraser(privacy: Privacy) {
 }
 export type Eraser = ReturnType<typeof createEraser>;
 
+/** Replaces each dimension's value that holds personal data with its hash. A placeholder would join them into one slice. */
+export async function loadDimensionRedactor(settings: Redaction, privacy: Privacy) {
+  const redactor = await (await import("../traces/redaction/redact.ts")).loadRedactor(settings);
+  // The name goes along, because a name such as `phone` tells what a number is.
+  const isPersonal = memoize((json) => JSON.stringify(redactor([JSON.parse(json)])(JSON.parse(json))) !== json);
+  const redactValue = (name: string, value: string): string =>
+    name !== "version" && isPersonal(JSON.stringify({ [name]: value })) ? hashId(privacy, "dimension", value) : value;
+  return (interaction: Interaction): Interaction => ({
+    ...interaction,
+    dimensions:
+      interaction.dimensions &&
+      mapValues(interaction.dimensions, (value, name) =>
+        Array.isArray(value) ? value.map((one) => redactValue(name, one)) : redactValue(name, value),
+      ),
+  });
+}
+
 export async function loadPreparer(agent: Agent, privacy: Privacy): Promise<(original: Interaction) => PreparedPick> {
   const redaction = agent.redact && (await import("../traces/redaction/redact.ts"));
   const redactor = agent.redact && (await redaction?.loadRedactor(agent.redact));
+  const redactDimensions = agent.redact && (await loadDimensionRedactor(agent.redact, privacy));
   const eraser = createEraser(privacy);
 
   function redact(original: Interaction): Interaction {
-    if (!redaction || !redactor) return original;
+    if (!redaction || !redactor || !redactDimensions) return original;
     const { conversationId: id } = original;
     // A messaging channel may use a phone number as the id. A placeholder would join all such conversations into one.
     const isPersonal = id !== undefined && redactor([id])(id) !== id;
     const conversationId = isPersonal ? hashId(privacy, "conversation", id) : id;
-    return { ...redaction.redactInteraction(original, redactor), conversationId };
+    return { ...redaction.redactInteraction(redactDimensions(original), redactor), conversationId };
   }
 
   return ({ userId, ...rest }) => {

@@ -1,4 +1,5 @@
 // The last part of a window's way: turn its verdicts into items and a summary, store them, and tell those who listen.
+import { createCauseFinder } from "../alerts/cause.ts";
 import { notifyIncidents } from "../alerts/notify.ts";
 import { raiseAlerts } from "../alerts/raise.ts";
 import { describeEvaluators, hasJudge } from "../config/evaluators.ts";
@@ -11,6 +12,7 @@ import { itemKey, scoreItems, withConversation } from "../results/items.ts";
 import { exampleRollupKey, itemsKey, readItems, updateLatest, writeRun } from "../results/repository.ts";
 import { abridgeItem } from "../results/rollups/examples.ts";
 import { recordInRollups } from "../results/rollups/record.ts";
+import { scoreSlices } from "../results/slices/score.ts";
 import { groupBy, sumBy } from "../util/collections.ts";
 import { ServiceError } from "../util/errors.ts";
 import { isoTime } from "../util/time.ts";
@@ -114,6 +116,7 @@ export function buildSummary(
     ...emptySummary(plan, now),
     ...plan.pool,
     ...scores,
+    dimensions: scoreSlices(plan.pool?.dimensions, Object.keys(scores.evaluators), items),
     status,
     ...(plan.rejudgeOf !== undefined && { rejudgeOf: plan.rejudgeOf }),
     ...(status === "empty" && plan.kind === "backfill" && { absentFrom: plan.files }),
@@ -146,7 +149,7 @@ export function writeResults(job: Job, plan: Plan, outcomes: JudgeDone[], conten
     const eraser = createEraser(await readPrivacy(job.state));
     const items = buildItems(plan, outcomes).map((item) => eraser.item(item) ?? item);
     const summary = buildSummary(plan, outcomes, items, job.now());
-    const alerts = await raiseAlerts(job.state, agent, summary, items);
+    const alerts = await raiseAlerts(job.state, agent, summary, items, createCauseFinder(job.results, summary, items));
     const notes = new Set(summary.notes);
     // Verdicts have been paid for, so they are stored even if the text beside them cannot be.
     const onMissing = ({ message }: ServiceError) => notes.add(`The items lack their conversations. ${message}`);

@@ -2,10 +2,12 @@
 import * as z from "zod";
 import { type Checker, createChecker } from "../checks/checker.ts";
 import type { Agent } from "../config/agent.ts";
+import { BUILT_IN_DIMENSIONS } from "../model/dimensions.ts";
 import { defineDocument } from "../model/document.ts";
 import { type Interaction, interactionKey } from "../model/interaction.ts";
 import type { Funnel, Item } from "../model/results.ts";
 import { itemMetadata } from "../results/items.ts";
+import { createSlicer, listSliceNotes, type Slicer } from "../results/slices/slicer.ts";
 import { drawSample, explainPick, type Pick, updateMemory } from "../sampling/draw.ts";
 import { type ClosedPool, createPool } from "../sampling/pool.ts";
 import { readDocument, updateDocument } from "../storage/documents.ts";
@@ -14,11 +16,13 @@ import type { EarlierRead } from "../traces/sources/source.ts";
 import { type Content, measurePicks, traceScope, type WindowRead } from "./content.ts";
 import type { Job } from "./job.ts";
 import type { PoolSummary } from "./plan.ts";
+import { loadDimensionRedactor, readPrivacy } from "./privacy.ts";
 
 export interface PoolRead {
   pool: ClosedPool;
   /** The picks are checked by the pool's checker, so that a check that was stopped is not waited for again. */
   checker: Checker;
+  slicer: Slicer;
   traffic: number;
   notes: string[];
 }
@@ -37,12 +41,14 @@ export async function readPool(
 ): Promise<PoolRead> {
   const checker = createChecker(agent);
   const pool = createPool(checker);
+  const slicer = createSlicer(checker, [...BUILT_IN_DIMENSIONS, ...Object.keys(agent.dimensions ?? {})]);
+  const redact = agent.redact && (await loadDimensionRedactor(agent.redact, await readPrivacy(job.state)));
   const step = `Reading the traces of ${agent.name}`;
   let taken = 0;
   job.progress?.(step);
   const request = { ...traceScope(agent, window), maxPool: agent.maxPool, earlierReads, signal };
   const scan = await job.traceSource(agent).scan(request, (interaction) => {
-    pool.add(interaction);
+    slicer.add(redact ? redact(interaction) : interaction, pool.add(interaction));
     if (++taken % 500 === 0) job.progress?.(step, taken);
   });
   const late =
@@ -53,6 +59,7 @@ export async function readPool(
   return {
     pool: pool.close(scan),
     checker,
+    slicer,
     traffic: scan.traffic,
     notes: [...scan.notes, ...(scan.lateSpans > 0 ? [late] : []), ...problems],
   };
@@ -93,7 +100,7 @@ function pickedCounts(picks: Pick[]): Funnel["picked"] {
 export async function takeSample(
   job: Job,
   { agent, window, signal }: WindowRead,
-  { pool, checker, traffic, notes }: PoolRead,
+  { pool, checker, slicer, traffic, notes }: PoolRead,
   { budget, memory }: { budget: number; memory: string[] },
 ): Promise<Sample> {
   job.progress?.(`Sampling ${agent.name}`);
@@ -110,6 +117,8 @@ export async function takeSample(
         structuredClone(pickToItem(pick, checker, agent.storeContent, interaction, original)),
       );
   });
+  for (const [key, shares] of slicer.findShares(new Set(items.keys()))) items.get(key)!.shares = shares;
+  const sliced = slicer.close(pool.scale);
   const { checks, checkScores, brokenExamples, versions } = pool;
   return {
     pool: {
@@ -119,10 +128,13 @@ export async function takeSample(
       checkScores,
       brokenExamples,
       versions,
+      ...sliced,
     },
-    notes: drawn.some((pick) => pick.weight === null)
-      ? [...notes, "randomShare is 0, so there is no estimate."]
-      : notes,
+    notes: [
+      ...notes,
+      ...listSliceNotes(agent, sliced),
+      ...(drawn.some((pick) => pick.weight === null) ? ["randomShare is 0, so there is no estimate."] : []),
+    ],
     picks: drawn.map((pick) => items.get(interactionKey(pick)) ?? pickToItem(pick, checker, agent.storeContent)),
     ...content,
     drawn,

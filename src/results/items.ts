@@ -38,7 +38,7 @@ export const hasVerdict = (result: { outcome: Outcome } | undefined): boolean =>
 
 const NO_ESTIMATES: Estimates = { coverage: null, passRate: null, successRate: null };
 
-function estimateRates(evaluator: string, items: Item[], versions: VersionTraffic[] | null): Estimates {
+export function estimateRates(evaluator: string, items: Item[], versions: VersionTraffic[] | null): Estimates {
   if (!versions) return NO_ESTIMATES;
   return estimate(
     items.map((item) => ({ ...item, outcome: item.results?.[evaluator]?.outcome ?? "missing" })),

@@ -2,7 +2,10 @@
 import { type Dimensions, NO_VALUE } from "../model/dimensions.ts";
 
 /** The allowed values by dimension. A subject must have one of them for every dimension. */
-export type Where = ReadonlyMap<string, readonly string[]>;
+export type Where = ReadonlyMap<string, readonly string[]> & {
+  /** The hash as which each value is stored if `redact` took it for personal data. */
+  hashes?: ReadonlyMap<string, string>;
+};
 
 /** An item or an interaction. Items of the first release have a version and no dimensions. */
 export interface Sliced {
@@ -16,7 +19,10 @@ export function listValues({ version, dimensions }: Sliced, name: string): strin
 }
 
 export const matchesWhere = (subject: Sliced, where: Where | undefined): boolean =>
-  !where || [...where].every(([name, allowed]) => listValues(subject, name).some((value) => allowed.includes(value)));
+  !where ||
+  [...where].every(([name, allowed]) =>
+    listValues(subject, name).some((value) => allowed.some((one) => value === one || value === where.hashes?.get(one))),
+  );
 
 export const describeWhere = (where: Where): string =>
   [...where].map(([name, values]) => `${name}=${values.join(" or ")}`).join(" and ");

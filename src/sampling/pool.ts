@@ -1,6 +1,6 @@
 // Collects a window's interactions: counts them, sets the broken ones aside, and merges duplicates into units.
 import * as crypto from "node:crypto";
-import { type Checker, createChecker } from "../checks/checker.ts";
+import { type CheckedInteraction, type Checker, createChecker } from "../checks/checker.ts";
 import { addOutcomes, type CheckSums, createCheckSums, scoreChecks } from "../checks/scores.ts";
 import { type Interaction, interactionKey, type Message, type Part } from "../model/interaction.ts";
 import {
@@ -41,9 +41,18 @@ export interface ClosedPool {
   scale: number;
 }
 
+/** What the pool made of an interaction. It has a `unit` unless it is broken. */
+export interface Placement {
+  checked: CheckedInteraction;
+  reason: BrokenReason | undefined;
+  /** A hash of its conversation's id. */
+  conversation: number | undefined;
+  unit: Unit | undefined;
+}
+
 export interface Pool {
   /** Keeps ids, counts and hashes, never content. */
-  add(interaction: Interaction): void;
+  add(interaction: Interaction): Placement;
   close(scan: { found: number; traffic: number }): ClosedPool;
 }
 
@@ -83,19 +92,21 @@ export function createPool(checker: Checker = createChecker()): Pool {
     brokenExamples[reason] = examples.sort(compareText).slice(0, EXAMPLES_PER_REASON);
   }
 
-  function addJudgeable(interaction: Interaction, results: CheckResults, version: string | null): void {
+  function addJudgeable(interaction: Interaction, results: CheckResults, version: string | null): Unit {
     const fingerprint = contentFingerprint(interaction);
     const known = units.get(fingerprint);
     const { traceId, key, itemCount: items } = interaction;
     if (!known) {
       const signals = extractSignals(interaction, results);
-      units.set(fingerprint, { traceId: copyString(traceId), key, version, copies: 1, items, signals });
-      return;
+      const unit = { traceId: copyString(traceId), key, version, copies: 1, items, signals };
+      units.set(fingerprint, unit);
+      return unit;
     }
     known.copies++;
     known.items += items;
     if (interactionKey(interaction) < interactionKey(known))
       Object.assign(known, { traceId: copyString(traceId), key, signals: extractSignals(interaction, results) });
+    return known;
   }
 
   return {
@@ -105,10 +116,12 @@ export function createPool(checker: Checker = createChecker()): Pool {
       tally.traffic += interaction.itemCount;
       const checked = checker.run(interaction);
       const { itemCount, conversationId } = interaction;
-      addOutcomes(tally.sums, checked, itemCount, conversationId === undefined ? undefined : hashName(conversationId));
+      const conversation = conversationId === undefined ? undefined : hashName(conversationId);
+      addOutcomes(tally.sums, checked, itemCount, conversation);
       const reason = brokenReason(interaction);
       if (reason) addBroken(interaction, reason, tally);
-      else addJudgeable(interaction, checked.outcomes, tally.version);
+      const unit = reason ? undefined : addJudgeable(interaction, checked.outcomes, tally.version);
+      return { checked, reason, conversation, unit };
     },
 
     close({ found, traffic }) {

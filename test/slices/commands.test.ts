@@ -1,0 +1,110 @@
+import { readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { cliWithTraffic } from "./support.ts";
+
+const TENANTS = ["acme", "globex", "initech"];
+const repeat = (length, make) => Array.from({ length }, (_, n) => make(n));
+/** Version 2 is slower and dearer, and gets every one of acme's requests wrong. */
+const TRAFFIC = repeat(120, (n) => ({
+  tenant: TENANTS[n % 3],
+  ...(n >= 60 && { version: "2", model: "large-2026-01-01", ms: 3000, good: n % 3 !== 0 }),
+}));
+const PRICES = { small: { input: 1, output: 10 }, large: { input: 5, output: 50 } };
+
+test("a summary has slices, latency, tokens and cost, the same from a file as from Log Analytics", async () => {
+  const { spotcheck, traces, readItems } = await cliWithTraffic(TRAFFIC, { prices: PRICES });
+  const [fromFile] = (await spotcheck("run", "--traces", traces, "--json")).json;
+  const [live] = (await spotcheck("run", "--json")).json;
+  expect(live.dimensions).toEqual(fromFile.dimensions);
+  expect(live).toMatchObject({
+    latencyMs: { p50: 1000, p95: 3000 },
+    usage: { inputTokens: 1000, outputTokens: 100 },
+    cost: { mean: 0.006, total: 0.72 },
+  });
+  expect(live.dimensions.tenant.acme).toMatchObject({
+    traffic: 40,
+    checks: { right: { passed: 20, failed: 20 } },
+    evaluators: { intent_resolution: { successRate: { estimate: 0.5 } } },
+  });
+  expect(Object.keys(live.dimensions.model)).toEqual(["large-2026-01-01", "small"]);
+  expect((await readItems(live))[0].dimensions).toEqual({ version: "1", model: "small", tenant: "acme" });
+}, 90_000);
+
+test("explain puts the worst slice first, and narrows to a slice", async () => {
+  const { spotcheck, traces } = await cliWithTraffic(TRAFFIC);
+  await spotcheck("run", "--traces", traces);
+  const [{ slices }] = (await spotcheck("explain", "--json")).json;
+  expect(slices[0]).toMatchObject({
+    evaluator: "intent_resolution",
+    dimension: "tenant",
+    value: "acme",
+    inside: { estimate: 0.5, traffic: 40 },
+    outside: { estimate: 1, traffic: 80 },
+    shareOfFailures: 1,
+  });
+  expect(slices[1]).toMatchObject({ evaluator: "right", check: true, value: "acme" });
+  expect((await spotcheck("explain")).stdout).toMatch(/tenant=acme +│ intent_resolution +│ 50% \(/);
+
+  const within = async (where) => (await spotcheck("explain", "--json", "--where", where)).json[0];
+  expect((await within("tenant=acme")).slices[0]).toMatchObject({
+    dimension: "version",
+    value: "2",
+    inside: { estimate: 0 },
+  });
+  expect((await within("tenant=globex")).slices).toEqual([]);
+  expect((await within("tenant=hooli")).notes).toEqual(["No traffic has tenant=hooli."]);
+  expect(await spotcheck("explain", "--where", "tenat=acme")).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining("Did you mean tenant?"),
+  });
+  expect(await spotcheck("explain", "--where", "tenant")).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining("NAME=VALUE"),
+  });
+}, 30_000);
+
+test("a tenant whose requests crash is named, though none of them was judged", async () => {
+  const { spotcheck, traces } = await cliWithTraffic(
+    repeat(60, (n) => ({ tenant: TENANTS[n % 3], crash: n % 3 === 1 })),
+  );
+  await spotcheck("run", "--traces", traces);
+  const [{ slices }] = (await spotcheck("explain", "--json")).json;
+  expect(slices).toMatchObject([{ value: "globex", inside: { estimate: 0 }, outside: { estimate: 1 } }]);
+}, 30_000);
+
+test("duplicates from several tenants are judged once, and count for each", async () => {
+  const same = repeat(40, (n) => ({ tenant: n < 10 ? "acme" : "globex", ask: "Hello?", good: false }));
+  const { spotcheck, traces } = await cliWithTraffic([...same, ...repeat(10, () => ({ tenant: "acme" }))]);
+  const [{ funnel, dimensions }] = (await spotcheck("run", "--traces", traces, "--json")).json;
+  expect(funnel.distinct).toBe(11);
+  const rates = Object.values(dimensions.tenant).map(
+    ({ evaluators }) => evaluators.intent_resolution.successRate.estimate,
+  );
+  expect(rates).toEqual([0, 0.5]);
+}, 30_000);
+
+test("with redact, personal values are stored as hashes, stay apart, and can still be asked for", async () => {
+  const users = ["ann@example.com", "bob@example.com", "acme"];
+  const traffic = repeat(9, (n) => ({ tenant: users[n % 3], version: "v@example.com" }));
+  const { spotcheck, traces, out } = await cliWithTraffic(traffic, { redact: true });
+  const [{ dimensions }] = (await spotcheck("run", "--traces", traces, "--json")).json;
+  const hash = expect.stringMatching(/^hmac-/);
+  expect(Object.keys(dimensions.tenant)).toEqual(["acme", hash, hash]);
+  expect(Object.keys(dimensions.version)).toEqual(["v@example.com"]);
+  for (const { evaluators } of Object.values(dimensions.tenant))
+    expect(evaluators.intent_resolution.successRate.traffic).toBe(3);
+  const files = readdirSync(out, { recursive: true }).filter((name) => /\.(jsonl?|html)$/.test(name));
+  expect(files.filter((name) => readFileSync(join(out, name), "utf8").includes("ann@"))).toEqual([]);
+  expect((await spotcheck("explain", "--json", "--where", "tenant=ann@example.com")).json[0].notes).toEqual([]);
+}, 30_000);
+
+test("a dimension that no trace has, and a model with no price, are noted", async () => {
+  const { spotcheck, traces } = await cliWithTraffic([{}, { model: "other" }], { prices: PRICES });
+  const [{ notes, cost }] = (await spotcheck("sample", "--traces", traces, "--json")).json;
+  expect(notes).toEqual([
+    expect.stringContaining("app.tenant"),
+    expect.stringContaining("50% of the traffic has no cost"),
+  ]);
+  expect(cost).toEqual({ mean: 0.002, total: 0.002, traffic: 1 });
+});
