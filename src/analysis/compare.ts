@@ -5,6 +5,8 @@ import type { CheckScores, Rate, Summary } from "../model/results.ts";
 import { pickIdentity } from "../results/items.ts";
 import { hasRuns, type Period, readItems, readRuns, skipUnreadable, summaryWindow } from "../results/repository.ts";
 import { abridgeItem } from "../results/rollups/examples.ts";
+import { narrowSummaries } from "../results/slices/read.ts";
+import type { Where } from "../results/where.ts";
 import { correctForClustering, shrinkSample } from "../stats/clustering.ts";
 import { type Difference, rateDifference } from "../stats/difference.ts";
 import { measureDispersion } from "../stats/history.ts";
@@ -14,6 +16,7 @@ import { compareText, groupBy, sumBy } from "../util/collections.ts";
 import { UsageError } from "../util/errors.ts";
 import { percent } from "../util/text.ts";
 import { overlaps } from "../util/time.ts";
+import type { SidePerformance } from "./compare-performance.ts";
 
 export interface Side {
   agent: string;
@@ -178,6 +181,8 @@ export interface Comparison {
   evaluators: EvaluatorComparison[];
   /** The same for the free checks, with the name as `evaluator` and the pass rate as `successRate`. */
   checks: EvaluatorComparison[];
+  /** Each side's own latency, tokens and cost. */
+  performance?: Record<"a" | "b", SidePerformance>;
   notes: string[];
 }
 
@@ -315,11 +320,17 @@ function dropTrialSeries(run: Summary, adhoc: Summary[], currentSeries: string[]
 }
 
 /** A run of `rejudge` is a trial, so it counts only for a run that had no judge. */
-async function readAgentRuns(results: Store, agent: string, period: Period, currentSeries: string[]) {
+async function readAgentRuns(
+  results: Store,
+  agent: string,
+  period: Period & { where?: Where },
+  currentSeries: string[],
+) {
   const problems: string[] = [];
   const all = await readRuns(results, agent, period, ({ message }) => problems.push(`Left out: ${message}`));
   const unjudged = new Set(all.filter(({ evaluators }) => Object.keys(evaluators).length === 0).map(({ run }) => run));
-  const runs = all.filter(({ rejudgeOf }) => rejudgeOf === undefined || unjudged.has(rejudgeOf));
+  const whole = all.filter(({ rejudgeOf }) => rejudgeOf === undefined || unjudged.has(rejudgeOf));
+  const runs = await narrowSummaries(results, whole, period.where, problems);
   const adhoc = runs.filter(({ kind, funnel }) => kind === "adhoc" && funnel);
   return { problems, summaries: runs.map((run) => dropTrialSeries(run, adhoc, currentSeries)) };
 }
@@ -352,7 +363,7 @@ export async function readSides(
   results: Store,
   first: string,
   second: string,
-  period: Period,
+  period: Period & { where?: Where },
   listCurrentSeries: (agent: string) => string[] = () => [],
 ): Promise<[SideRuns, SideRuns]> {
   const [a, b] = [await parseSide(results, first), await parseSide(results, second)];

@@ -7,10 +7,12 @@ import { getCheckScores } from "../checks/scores.ts";
 import type { Agent } from "../config/agent.ts";
 import type { Alert, Rate, Summary } from "../model/results.ts";
 import { skipUnreadable, summaryWindow } from "../results/repository.ts";
+import type { Where } from "../results/where.ts";
 import { unscoredShare } from "../stats/rate.ts";
 import type { Store } from "../storage/store.ts";
 import { HOUR, overlaps } from "../util/time.ts";
 import { addRunsOnSameTraces, type Current, readLastWeek } from "./gate-runs.ts";
+import { narrowGateRuns } from "./gate-slice.ts";
 
 const DEFAULT_MAX_AGE = 6 * HOUR;
 const DEFAULT_MAX_AGE_WINDOWS = 3;
@@ -206,17 +208,18 @@ export async function gateAgent(
   results: Store,
   agent: string,
   { latest, adhoc, earlierAdhoc = [], problem, damage = [] }: Current,
-  rules: Rules & { kind?: GateKind | undefined; series?: string[] },
+  rules: Rules & { kind?: GateKind | undefined; series?: string[]; where?: Where },
 ): Promise<GateCheck[]> {
   const checks: GateCheck[] = [];
   const unread = damage
     .filter((one) => !one.rejudge && rules.kind !== (one.adhoc ? "live" : "adhoc"))
     .map(({ message }) => message);
+  const narrow = (runs: Summary[]) => narrowGateRuns(results, runs, rules.where, unread);
   let week: Summary[] = [];
   if (latest && rules.kind !== "adhoc") {
     // Only a floor is held against the earlier windows.
     week = await readLastWeek(results, latest, ({ message }) => rules.floor !== undefined && unread.push(message));
-    checks.push(checkRuns(week, rules));
+    checks.push(checkRuns(await narrow(week), rules));
   }
   const isNewest = (run: Summary) => !latest || Date.parse(run.finishedAt) >= Date.parse(latest.finishedAt);
   const counts = (run: Summary) => (rules.kind ? rules.kind === "adhoc" : isNewest(run));
@@ -227,7 +230,8 @@ export async function gateAgent(
       adhoc,
     ];
     const others = [...runs, ...week.filter((run) => overlaps(summaryWindow(run), summaryWindow(adhoc)))];
-    for (const run of runs) checks.push(checkRuns([run], { ...rules, floor: narrowFloor(rules.floor, run, others) }));
+    for (const run of runs)
+      checks.push(checkRuns(await narrow([run]), { ...rules, floor: narrowFloor(rules.floor, run, others) }));
   }
   const [first = failForMissingResults(agent, problem), ...rest] = checks;
   return [failForDamage(first, [...new Set(unread)]), ...rest];

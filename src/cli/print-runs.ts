@@ -11,6 +11,7 @@ import { RESULTS_CONTAINER } from "../storage/store.ts";
 import { sumBy } from "../util/collections.ts";
 import { percent } from "../util/text.ts";
 import { describeWindow } from "../util/time.ts";
+import { formatPerformance } from "./print-performance.ts";
 import { sanitize, type Terminal } from "./terminal.ts";
 
 export function createRunPrinter(terminal: Terminal, spotcheck: Spotcheck, json = false) {
@@ -159,6 +160,7 @@ export function formatRun(summary: Summary, items: Item[]): string {
     `${sanitize(agent)}, ${describeWindow(summaryWindow(summary))}: ${status}`,
     funnel?.found ? formatFunnel(funnel, summary.traffic) : "",
     funnel?.found && checks ? formatChecks(checks) : "",
+    formatPerformance(summary),
     judged
       ? formatScores(evaluators)
       : formatPicks(items, status === "planned" ? PICKS_SHOWN.planned : PICKS_SHOWN.unjudged),

@@ -1,12 +1,14 @@
 import * as z from "zod";
+import { comparePerformance } from "../analysis/compare-performance.ts";
 import { compareSides, type Comparison, readSides } from "../analysis/compare.ts";
 import { describeEvaluators } from "../config/evaluators.ts";
 import { correctComparison } from "../analysis/labels/corrected-comparison.ts";
 import { UsageError } from "../util/errors.ts";
 import type { Context } from "./context.ts";
-import { checkPeriod, loadSettings, parseOptions, periodOptions } from "./options.ts";
+import { checkPeriod, loadSettings, parseOptions, periodOptions, whereOptions } from "./options.ts";
+import { resolveWhere } from "./where.ts";
 
-const compareOptions = z.object(periodOptions);
+const compareOptions = z.object({ ...periodOptions, ...whereOptions });
 export type CompareOptions = z.input<typeof compareOptions>;
 export type { Comparison };
 
@@ -19,8 +21,11 @@ export async function compare(context: Context, a: string, b: string, given: Com
   checkPeriod(period);
   context.progress("Reading results");
   const { results } = context.stores();
-  const sides = await readSides(results, a, b, period, (agent) => listCurrentSeries(context, agent));
-  return correctComparison(results, compareSides(...sides), sides);
+  const where = await resolveWhere(context, period.where);
+  const sides = await readSides(results, a, b, { ...period, where }, (agent) => listCurrentSeries(context, agent));
+  const comparison = { ...compareSides(...sides), performance: comparePerformance(...sides) };
+  // Labels were drawn from all the picks, so they do not correct a slice.
+  return where ? comparison : correctComparison(results, comparison, sides);
 }
 
 /** Comparing needs no settings, so an agent that they do not describe simply has no current series. */

@@ -3,19 +3,32 @@ import { buildDataset, type Omission, storedSources } from "../analysis/export/d
 import { EXPORT_FORMATS } from "../analysis/export/formats.ts";
 import type { RunSource } from "../analysis/export/trials.ts";
 import { CHECKS, OUTCOMES } from "../model/results.ts";
+import { checkWhere } from "../results/slices/narrow.ts";
 import { FormatError, UsageError } from "../util/errors.ts";
 import { suggestion } from "../util/suggest.ts";
 import type { Context } from "./context.ts";
 import { withJob } from "./job.ts";
-import { checkPeriod, flag, listOf, oneOf, parseOptions, periodOptions, text, traceOptions } from "./options.ts";
+import {
+  checkPeriod,
+  flag,
+  listOf,
+  oneOf,
+  parseOptions,
+  periodOptions,
+  text,
+  traceOptions,
+  whereOptions,
+} from "./options.ts";
 import { sampleAgent } from "./sample.ts";
 import { saveFile } from "./save.ts";
+import { resolveWhere } from "./where.ts";
 
 const MAX_LIMIT = 10_000;
 const LIMIT = { error: `a whole number from 1 to ${MAX_LIMIT}` };
 
 const exportOptions = traceOptions.extend({
   ...periodOptions,
+  ...whereOptions,
   format: oneOf(EXPORT_FORMATS).default("eval"),
   /** Write the dataset to this file. */
   file: text.optional(),
@@ -48,12 +61,17 @@ export interface ExportResult {
 
 /** Builds a diverse dataset from stored results, or straight from traces. */
 export async function exportDataset(context: Context, given: ExportOptions = {}): Promise<ExportResult> {
-  const options = parseOptions(exportOptions, given);
+  const parsed = parseOptions(exportOptions, given);
+  const options = { ...parsed, where: await resolveWhere(context, parsed.where) };
   const unread: string[] = [];
   const sources = await ((options.traces ?? options.live)
     ? sampleTraces(context, options)
     : findStoredRuns(context, options, unread));
   checkEvaluators(options.evaluator ?? [], sources);
+  checkWhere(
+    options.where,
+    sources.map(({ summary }) => summary),
+  );
   const dataset = await buildDataset(sources, options, (done) =>
     context.progress("Reading runs", done, sources.length),
   );
@@ -72,8 +90,8 @@ function sampleTraces(context: Context, options: Options): Promise<RunSource[]> 
       `No judge sees traces that are exported directly, so --outcome needs --evaluator with a free check: ${CHECKS.join(", ")}.`,
     );
   }
-  // The outcome filter is applied after sampling, so the sample must be large for enough picks to be left.
-  const { randomShare = 0, maxTraces = options.outcome ? MAX_LIMIT : options.limit } = options;
+  // A filter is applied after sampling, so the sample must be large for enough picks to be left.
+  const { randomShare = 0, maxTraces = (options.outcome ?? options.where) ? MAX_LIMIT : options.limit } = options;
   return withJob(context, { ...options, randomShare, maxTraces }, async (job) => {
     const sources: RunSource[] = [];
     for (const agent of job.agents) {

@@ -9,7 +9,8 @@ import { ALERT_KINDS } from "../model/results.ts";
 import { compareText } from "../util/collections.ts";
 import { DAY, HOUR, MINUTE } from "../util/time.ts";
 import type { Context } from "./context.ts";
-import { listOf, loadSettings, oneOf, parseOptions, text } from "./options.ts";
+import { listOf, loadSettings, oneOf, parseOptions, text, whereOptions } from "./options.ts";
+import { resolveWhere } from "./where.ts";
 
 function parseAge(age: string | number): number {
   const [, amount, unit] = /^(\d*\.?\d+)([mhd]?)$/.exec(String(age)) ?? [];
@@ -20,6 +21,7 @@ const age = z.custom<string | number>().transform(parseAge);
 const RATE = { error: "a rate from 0 to 1" };
 
 const gateOptions = z.object({
+  ...whereOptions,
   agent: listOf(text),
   /** The oldest acceptable results: a number of hours, or text such as "90m", "6h" or "2d". */
   maxAge: age.refine((ms) => ms > 0, { error: "hours, or a time such as 90m, 6h or 2d" }).optional(),
@@ -54,6 +56,7 @@ export async function gate(context: Context, given: GateOptions = {}): Promise<G
     const { latest, adhoc } = current.get(agent.name) ?? {};
     return [...listCheckNames(agent), ...Object.keys({ ...latest?.checks, ...adhoc?.checks })];
   };
+  const where = await resolveWhere(context, options.where);
   const { failOn: named = [] } = options;
   checkFailOn(named, agents.flatMap(listChecks));
   for (const agent of agents) {
@@ -61,7 +64,7 @@ export async function gate(context: Context, given: GateOptions = {}): Promise<G
     const failOn = ALERT_KINDS.filter((one) => named.includes(one));
     const failOnChecks = named.filter((one) => listChecks(agent).includes(one));
     const series = describeEvaluators(agent).map((one) => one.series);
-    const rules = { now: context.now(), series, maxAgeMs, floor, kind, failOn, failOnChecks };
+    const rules = { now: context.now(), series, maxAgeMs, floor, kind, where, failOn, failOnChecks };
     checks.push(...(await gateAgent(results, agent.name, current.get(agent.name) ?? {}, rules)));
   }
   return { format: 1, passed: checks.length > 0 && checks.every((check) => check.passed), checks };

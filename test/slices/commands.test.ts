@@ -108,3 +108,28 @@ test("a dimension that no trace has, and a model with no price, are noted", asyn
   ]);
   expect(cost).toEqual({ mean: 0.002, total: 0.002, traffic: 1 });
 });
+
+test("compare, gate and export narrow to a slice, and compare has latency, tokens and cost", async () => {
+  const { spotcheck, traces } = await cliWithTraffic(TRAFFIC, { prices: PRICES });
+  expect((await spotcheck("run", "--traces", traces)).stdout).toContain("latency p95 3,000 ms");
+  const compare = async (...flags) =>
+    (await spotcheck("compare", "support:1", "support:2", "--json", ...flags)).json[0];
+  expect(await compare("--where", "tenant=acme")).toMatchObject({
+    evaluators: [{ verdict: "worse", b: { successRate: { estimate: 0, traffic: 20 } } }],
+    checks: expect.arrayContaining([expect.objectContaining({ evaluator: "right", verdict: "worse" })]),
+    performance: { a: { latencyMs: { p95: 1000 }, cost: { mean: 0.002 } }, b: { cost: { mean: 0.01, total: 0.2 } } },
+  });
+  const others = await compare("--where", "tenant=globex", "--where", "tenant=initech");
+  expect(others.evaluators[0].b.successRate).toMatchObject({ estimate: 1, traffic: 40 });
+  expect((await spotcheck("compare", "support:1", "support:2")).stdout).toMatch(/latency p50 .* 3,000 ms +│ \+200%/);
+
+  const gate = async (...where) =>
+    (await spotcheck("gate", "--floor", "0.8", ...where.flatMap((one) => ["--where", one]))).code;
+  expect([await gate(), await gate("tenant=acme"), await gate("tenant=globex")]).toEqual([0, 1, 0]);
+  expect([await gate("tenant=acme", "model=small"), await gate("tenant=hooli"), await gate("tenat=acme")]).toEqual([
+    0, 1, 2,
+  ]);
+
+  expect((await spotcheck("export", "--where", "tenant=acme", "--where", "version=2")).lines).toHaveLength(20);
+  expect((await spotcheck("export", "--traces", traces, "--where", "tenant=acme")).lines).toHaveLength(40);
+}, 30_000);

@@ -2,6 +2,7 @@
 import { type Interaction, interactionKey } from "../../model/interaction.ts";
 import { CHECKS, type Item, type Outcome } from "../../model/results.ts";
 import { listAgents, type Period, readItems, readRuns, skipUnreadable } from "../../results/repository.ts";
+import { matchesWhere, type Where } from "../../results/where.ts";
 import { drawSample } from "../../sampling/draw.ts";
 import { contentFingerprint, createPool, type Pool } from "../../sampling/pool.ts";
 import type { Store } from "../../storage/store.ts";
@@ -25,6 +26,7 @@ export interface ExportFilter {
   outcome?: Outcome[];
   /** Evaluators or free checks. */
   evaluator?: string[];
+  where?: Where;
   limit?: number;
   seed?: string;
 }
@@ -49,10 +51,11 @@ interface Candidate {
 }
 
 /** Returns a function that says why an entry is omitted, if it is. A trace that several runs judged is kept once. */
-function createScreen({ format, outcome: wanted, evaluator }: ExportFilter) {
+function createScreen({ format, outcome: wanted, evaluator, where }: ExportFilter) {
   const seen = new Set<string>();
   const isRepeat = (key: string): boolean => seen.size === seen.add(key).size;
   return ({ item }: Entry, interaction: Interaction): Omission | undefined => {
+    if (!matchesWhere(item, where)) return "filtered";
     const outcome = findWorstOutcome(item, evaluator);
     const trace = `${interactionKey(interaction)} ${interaction.agentName}`;
     if (outcome === undefined && (wanted ?? evaluator)) return evaluator ? "filtered" : "unjudged";

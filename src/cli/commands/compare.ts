@@ -4,11 +4,12 @@ import type { Comparison, SideRates } from "../../analysis/compare.ts";
 import type { CompareOptions } from "../../commands/compare.ts";
 import type { Difference } from "../../stats/difference.ts";
 import { percent } from "../../util/text.ts";
-import { addOutFlag, addPeriodFlags, type Flags } from "../flags.ts";
+import { addOutFlag, addPeriodFlags, type Flags, addWhereFlag } from "../flags.ts";
+import { formatPerformanceTable } from "../print-performance.ts";
 import { openSpotcheck, sanitize, type Terminal } from "../terminal.ts";
 
 export function addCompareCommand(program: Command, terminal: Terminal): void {
-  addPeriodFlags(addOutFlag(program.command("compare")))
+  addPeriodFlags(addOutFlag(addWhereFlag(program.command("compare"))))
     .description("say whether B is better or worse than A, from stored results")
     .argument("<A>", "an agent, or agent:version")
     .argument("<B>", "the same, to be compared with A")
@@ -67,6 +68,7 @@ function formatComparison(comparison: Comparison): string {
   const legend = "n is the effective sample size. The 95% intervals stay valid however often you compare.";
   return [
     ...(tables.length > 0 ? [...tables, legend] : []),
+    ...formatPerformanceTable(comparison.a, comparison.b, comparison.performance),
     ...[...evaluators, ...checks].flatMap(({ evaluator, note }) => (note ? sanitize(`${evaluator}: ${note}`) : [])),
     ...notes.map(sanitize),
   ].join("\n");

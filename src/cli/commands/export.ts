@@ -4,12 +4,12 @@ import { EXPORT_FORMATS } from "../../analysis/export/formats.ts";
 import type { ExportOptions, ExportResult } from "../../commands/export.ts";
 import { parseIfNumeric } from "../../config/environment.ts";
 import { OUTCOMES } from "../../model/results.ts";
-import { addOutFlag, addPeriodFlags, addTraceFlags, type Flags, repeated } from "../flags.ts";
+import { addOutFlag, addPeriodFlags, addTraceFlags, type Flags, repeated, addWhereFlag } from "../flags.ts";
 import { openSpotcheck, type Terminal } from "../terminal.ts";
 
 export function addExportCommand(program: Command, terminal: Terminal): void {
   const formats = "a Foundry evaluation set, examples for rubrics, fine-tuning data, or a table";
-  addTraceFlags(addOutFlag(addPeriodFlags(program.command("export"))))
+  addTraceFlags(addOutFlag(addPeriodFlags(addWhereFlag(program.command("export")))))
     .description("write a diverse dataset from stored results, or straight from traces")
     .addOption(new Option("--format <format>", formats).choices(EXPORT_FORMATS).default("eval"))
     .option("--file <path>", "write here instead of to standard output")

@@ -4,11 +4,11 @@ import type { GateOptions, GateResult } from "../../commands/gate.ts";
 import { parseIfNumeric } from "../../config/environment.ts";
 import { ALERT_KINDS } from "../../model/results.ts";
 import { percent } from "../../util/text.ts";
-import { addAgentFlag, addOutFlag, type Flags } from "../flags.ts";
+import { addAgentFlag, addOutFlag, type Flags, addWhereFlag } from "../flags.ts";
 import { openSpotcheck, type Terminal } from "../terminal.ts";
 
 export function addGateCommand(program: Command, terminal: Terminal): void {
-  addAgentFlag(addOutFlag(program.command("gate")))
+  addAgentFlag(addOutFlag(addWhereFlag(program.command("gate"))))
     .description("fail on an open regression, a breached floor, or stale or missing results")
     .option("--max-age <time>", "the oldest acceptable results: 90m, 6h, 2d (default: 6h or three windows)")
     .option("--floor <rate>", "the lowest acceptable success rate, instead of the floor setting", parseIfNumeric)

@@ -24,9 +24,12 @@ import {
 } from "../repository.ts";
 import { abridgeItem, listFailedNames, keepFailures, KEPT_PER_ADHOC_RUN, KEPT_PER_DAY, toExample } from "./examples.ts";
 import type { Day } from "./schema.ts";
+import { listDimensionSlices, poolDimensionSlices } from "./slices.ts";
 import { poolTallies, tallyRun } from "./tally.ts";
 
 const HISTORY_DAYS = 90;
+/** Slices are most of a day's size, so the history keeps them only for its latest days. */
+const SLICE_DAYS = 31;
 export const SAMPLE_SIZE = 100;
 const ADHOC_RUNS = 3;
 
@@ -51,6 +54,7 @@ function addRuns(day: Day, runs: Run[]): Day | undefined {
     run: summary.run,
     revision: getRevision(summary),
     tally: tallyRun(summary, items),
+    slices: listDimensionSlices(summary),
     brokenExamples: summary.brokenExamples,
   }));
   return {
@@ -68,14 +72,18 @@ async function recordDay(results: Store, agent: string, date: string, runs: Run[
   // The revision grows with every change to the day, so a slow writer cannot put an older tally back.
   const revision = sumBy(day.runs, (run) => run.revision);
   const tally = poolTallies(day.runs.map((run) => run.tally));
+  const slices = poolDimensionSlices(day.runs.flatMap((run) => run.slices ?? []));
   // This runs even if the day already had the run, because the process may have died between the two writes.
   await historyRollups.update(results, agent, (history) => {
     const stored = history?.days ?? [];
     if (stored.some((entry) => entry.date === date && entry.revision >= revision)) return undefined;
-    const days = [...stored.filter((entry) => entry.date !== date), { date, revision, tally }];
+    const days = [...stored.filter((entry) => entry.date !== date), { date, revision, tally, slices }];
     days.sort((a, b) => compareText(a.date, b.date));
     const oldest = utcDate(Date.parse(days.at(-1)!.date) - (HISTORY_DAYS - 1) * DAY);
-    return { ...history, format: 1, agent, days: days.filter((entry) => entry.date >= oldest) } as const;
+    const kept = days
+      .map((entry, index) => (index < days.length - SLICE_DAYS ? { ...entry, slices: undefined } : entry))
+      .filter((entry) => entry.date >= oldest);
+    return { ...history, format: 1, agent, days: kept } as const;
   });
 }
 

@@ -1,5 +1,6 @@
 // Rollups are precomputed totals and examples, from which the report is made without reading any run.
 import * as z from "zod";
+import { performanceSchema } from "../../model/dimensions.ts";
 import { defineDocument } from "../../model/document.ts";
 import { openObject } from "../../model/open-schemas.ts";
 import { itemSchema, summarySchema } from "../../model/results.ts";
@@ -33,6 +34,7 @@ const sliceShape = {
   scores: z.array(scoreSchema),
   /** The checks that applied to any trace, with the check's name as `evaluator`. The first release stored none. */
   checkScores: z.array(scoreSchema).optional(),
+  ...performanceSchema.shape,
 };
 const versionSliceSchema = openObject({ version: z.string().nullable(), ...sliceShape });
 export type VersionSlice = z.infer<typeof versionSliceSchema>;
@@ -61,6 +63,21 @@ const tallySchema = openObject({
   versions: z.array(versionSliceSchema),
 });
 export type Tally = z.infer<typeof tallySchema>;
+
+/** A success rate, or a check's pass rate, as name, series, estimate, effective size and traffic. See `unpackRate`. */
+const sliceRateSchema = z.tuple([z.string(), z.string(), z.number(), z.number(), z.number()]);
+export type SliceRate = z.infer<typeof sliceRateSchema>;
+
+const dimensionSliceSchema = openObject({
+  dimension: z.string(),
+  value: z.string(),
+  traffic: z.number(),
+  evaluators: z.array(sliceRateSchema),
+  checks: z.array(sliceRateSchema),
+  ...performanceSchema.shape,
+});
+export type DimensionSlice = z.infer<typeof dimensionSliceSchema>;
+const slices = z.array(dimensionSliceSchema).optional();
 
 /** One entry of a shortened conversation. In a `gap`, the text is the number of entries left out. */
 const transcriptEntrySchema = openObject({
@@ -101,6 +118,7 @@ export const daySchema = openObject({
       run: z.string(),
       revision: z.number(),
       tally: tallySchema,
+      slices,
       brokenExamples: summarySchema.shape.brokenExamples,
     }),
   ),
@@ -112,7 +130,7 @@ export type Day = z.infer<typeof daySchema>;
 /** One agent's days, each pooled, oldest first. */
 export const historySchema = openObject({
   ...header,
-  days: z.array(openObject({ date: z.string(), revision: z.number(), tally: tallySchema })),
+  days: z.array(openObject({ date: z.string(), revision: z.number(), tally: tallySchema, slices })),
 });
 export const historyDocument = defineDocument(historySchema);
 export type History = z.infer<typeof historySchema>;

@@ -1,13 +1,18 @@
 // Turns a run into a tally, and pools tallies.
 import { getCheckScores, getVersionCheckScores, scoreCounts } from "../../checks/scores.ts";
+import { NO_VALUE } from "../../model/dimensions.ts";
 import type { CheckScores, Estimates, Item, Outcome, Rate, Summary } from "../../model/results.ts";
+import { poolPerformance } from "../../stats/performance.ts";
 import { poolRates } from "../../stats/rate.ts";
 import { compareText, groupBy, sumBy } from "../../util/collections.ts";
 import type { Window } from "../../util/time.ts";
+import { getOwn } from "../slices/narrow.ts";
 import type { Score, Slice, Tally, VersionSlice } from "./schema.ts";
 
 /** A version that names a commit or a replica could otherwise make a tally grow with the traffic. */
 const MAX_VERSIONS = 8;
+/** Two buckets in one keep a percentile within about 7%, in half the space. */
+const BUCKET_WIDTH = 2;
 
 const mapValues = <T>(record: Record<string, T> | null, value: (source: T) => number): Record<string, number> =>
   Object.fromEntries(Object.entries(record ?? {}).map(([name, source]) => [name, value(source)]));
@@ -61,7 +66,8 @@ function sliceByVersion(summary: Summary, items: Item[], span: Window): VersionS
       return series === undefined ? [] : [buildScore({ evaluator, series, traffic, ...span }, count, estimates)];
     });
     const checkScores = buildCheckScores(getVersionCheckScores(summary, part), span, traffic);
-    return { version, ...span, readTraffic: traffic, brokenTraffic, scores, checkScores };
+    const performance = poolPerformance([getOwn(summary.dimensions?.version, version ?? NO_VALUE) ?? {}], BUCKET_WIDTH);
+    return { version, ...span, readTraffic: traffic, brokenTraffic, scores, checkScores, ...performance };
   });
 }
 
@@ -90,6 +96,7 @@ export function tallyRun(summary: Summary, items: Item[]): Tally {
       buildScore({ evaluator, series: result.series, traffic, ...span }, (outcome) => result[outcome], result),
     ),
     checkScores: buildCheckScores(getCheckScores(summary), span, traffic),
+    ...poolPerformance([summary], BUCKET_WIDTH),
     versions: keepBusiest(sliceByVersion(summary, items, span)),
   };
 }
@@ -122,6 +129,7 @@ const poolSlices = (slices: Slice[]): Slice => ({
   brokenTraffic: sumBy(slices, (slice) => slice.brokenTraffic),
   scores: poolScores(slices.flatMap((slice) => slice.scores)),
   checkScores: poolScores(slices.flatMap((slice) => slice.checkScores ?? [])),
+  ...poolPerformance(slices),
 });
 
 function addCounts(records: Record<string, number>[]): Record<string, number> {

@@ -4,8 +4,8 @@ import type { Item, Summary } from "../../model/results.ts";
 import type { Store } from "../../storage/store.ts";
 import { mapValues } from "../../util/collections.ts";
 import { readItems, skipUnreadable } from "../repository.ts";
-import type { Where } from "../where.ts";
-import { narrowRun, type Run } from "./narrow.ts";
+import { describeWhere, type Where } from "../where.ts";
+import { checkWhere, ESTIMATED_SLICE, narrowRun, type Run } from "./narrow.ts";
 
 const CONCURRENT_READS = 8;
 
@@ -30,4 +30,20 @@ export async function readSliceRuns(
     return items ? [where ? narrowRun({ summary, items }, where) : { summary, items }] : [];
   });
   return runs.flat();
+}
+
+/** Narrows an agent's summaries to the slice, if one is given, and adds to `notes` what a reader should know of that. */
+export async function narrowSummaries(
+  results: Store,
+  summaries: Summary[],
+  where: Where | undefined,
+  notes: string[],
+): Promise<Summary[]> {
+  if (!where) return summaries;
+  checkWhere(where, summaries);
+  const unread: string[] = [];
+  const runs = await readSliceRuns(results, summaries, where, unread);
+  notes.push(`Only traffic with ${describeWhere(where)} counts.`, ...unread.map((message) => `Left out: ${message}`));
+  if (runs.some(({ estimated }) => estimated)) notes.push(ESTIMATED_SLICE);
+  return runs.map(({ summary }) => summary);
 }
