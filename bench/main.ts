@@ -9,6 +9,7 @@ const BENCHMARKS = [
   "alerts", // false alarms and delays of the alerts, and the verdicts of compare
   "checkAlerts", // the same for the free checks, whose rates wander; reads no data
   "checks", // false alarms of the built-in checks on recorded conversations
+  "slices", // whether explain finds a failing tenant, and names none by chance; BENCH_DRAWS shortens it
   "report", // the size of the report, what a refresh reads, and how failures are grouped
   "throughput", // the chat judge's time for 200 calls, against the ideal
   "agreement", // a real chat model's agreement with people; it pays the endpoint in SPOTCHECK_JUDGE_URL
