@@ -76,7 +76,9 @@ function extractEvaluatorFigures(name: string, summary: EvaluatorSummary, items:
   const figures: EvaluatorFigures = { name, series, scored: passed + failed, unscored: errored + missing };
   // If every verdict is missing, the success rate would reflect only the broken traces.
   if (successRate && successRate.effectiveSize > 0 && (figures.scored > 0 || figures.unscored === 0)) {
-    const size = Math.min(successRate.effectiveSize, measureWorstCaseSize(items, name));
+    // Where the picks are at hand, the worst case replaces the summary's correction, which is noisy in one window.
+    const independent = successRate.effectiveSize * (items.length > 0 ? (summary.designEffect ?? 1) : 1);
+    const size = Math.min(independent, measureWorstCaseSize(items, name));
     figures.success = { rate: successRate.estimate, size };
   }
   if (cause) figures.cause = cause.slice(0, MAX_CAUSE_LENGTH);

@@ -59,6 +59,10 @@ const estimatesSchema = openObject({
   coverage: z.number().nullable().describe("The share of all traffic that passRate represents"),
   passRate: rateSchema.nullable().describe("Over judgeable traffic to which the evaluator applies"),
   successRate: rateSchema.nullable().describe("As passRate, with the agent's broken traces counted as failures"),
+  designEffect: z
+    .number()
+    .optional()
+    .describe("What both effective sizes were divided by, as turns of a conversation fail together; absent if 1"),
 });
 export type Estimates = z.infer<typeof estimatesSchema>;
 

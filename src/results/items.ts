@@ -3,6 +3,7 @@ import type { Checker } from "../checks/checker.ts";
 import type { EvaluatorDescription } from "../config/evaluators.ts";
 import type { Interaction } from "../model/interaction.ts";
 import type { Estimates, EvaluatorSummary, Item, Outcome, Summary, VersionTraffic } from "../model/results.ts";
+import { correctEstimates } from "../stats/clustering.ts";
 import { estimate } from "../stats/estimate.ts";
 import { isScored } from "../stats/rate.ts";
 import { groupBy, sumBy } from "../util/collections.ts";
@@ -40,7 +41,7 @@ const NO_ESTIMATES: Estimates = { coverage: null, passRate: null, successRate: n
 
 export function estimateRates(evaluator: string, items: Item[], versions: VersionTraffic[] | null): Estimates {
   if (!versions) return NO_ESTIMATES;
-  return estimate(
+  const independent = estimate(
     items.map((item) => ({ ...item, outcome: item.results?.[evaluator]?.outcome ?? "missing" })),
     {
       traffic: sumBy(versions, (one) => one.traffic),
@@ -49,6 +50,7 @@ export function estimateRates(evaluator: string, items: Item[], versions: Versio
       interactions: sumBy(versions, (one) => one.interactions ?? one.traffic),
     },
   );
+  return correctEstimates(independent, items, evaluator);
 }
 
 function summarise(

@@ -1,8 +1,8 @@
 // Turns of one conversation tend to pass or fail together, so a sample of turns is less precise than its size
-// suggests. `compare` measures that effect from the verdicts, and alerts assume the worst case. Both need conversation
-// ids; `estimateDispersion` in history.ts sees the same effect without them, as extra variance between windows.
+// suggests. A summary's rates allow for that effect as the verdicts show it, and alerts assume the worst case. Both
+// need conversation ids; `estimateDispersion` in history.ts sees it without them, as extra variance between windows.
 import type { Estimates, Item, Rate, Summary } from "../model/results.ts";
-import { groupBy, sumBy } from "../util/collections.ts";
+import { groupBy, mapValues, sumBy } from "../util/collections.ts";
 import { isScored, rateWithInterval } from "./rate.ts";
 
 /** The weighted, scored turns of one evaluator, by conversation. A turn with no conversation id stands alone. */
@@ -46,17 +46,22 @@ function measureDesignEffect(items: Item[], evaluator: string): number {
 export const shrinkSample = (rate: Rate, designEffect: number): Rate =>
   rateWithInterval(rate.estimate, rate.effectiveSize / designEffect, rate.traffic);
 
-function correctRates<T extends Estimates>(evaluators: Record<string, T>, items: Item[]): Record<string, T> {
-  return Object.fromEntries(
-    Object.entries(evaluators).map(([name, estimates]) => {
-      const rate = estimates.successRate;
-      const successRate = rate && shrinkSample(rate, measureDesignEffect(items, name));
-      return [name, { ...estimates, successRate }];
-    }),
-  );
+/**
+ * Widens an evaluator's intervals by the design effect of its picks, and records that effect, so that estimates are
+ * never corrected twice.
+ */
+export function correctEstimates<T extends Estimates>(estimates: T, items: Item[], evaluator: string): T {
+  if (estimates.designEffect !== undefined) return estimates;
+  const designEffect = measureDesignEffect(items, evaluator);
+  if (designEffect === 1) return estimates;
+  const correct = (rate: Rate | null) => rate && shrinkSample(rate, designEffect);
+  return { ...estimates, passRate: correct(estimates.passRate), successRate: correct(estimates.successRate), designEffect };
 }
 
-/** Returns the summary with each success rate's effective size divided by the run's design effect. */
+const correctRates = <T extends Estimates>(evaluators: Record<string, T>, items: Item[]): Record<string, T> =>
+  mapValues(evaluators, (estimates, name) => correctEstimates(estimates, items, name));
+
+/** Corrects a summary of the first release, whose rates took turns to be independent. A later one stays as it is. */
 export const correctForClustering = (summary: Summary, items: Item[]): Summary => ({
   ...summary,
   evaluators: correctRates(summary.evaluators, items),
