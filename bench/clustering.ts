@@ -44,7 +44,9 @@ export async function clustering(dataDir: string): Promise<void> {
         return scoreWindow(drawn, budget, String(seed));
       });
       const held = (side: number) =>
-        (100 * mean(windows.map((rates) => Number(rates[side]!.low <= truth && truth <= rates[side]!.high)))).toFixed(1);
+        (100 * mean(windows.map((rates) => Number(rates[side]!.low <= truth && truth <= rates[side]!.high)))).toFixed(
+          1,
+        );
       const picks = budget === Infinity ? "all" : budget;
       return { corpus, conversations, picks, "held %": held(0), "held % as independent turns": held(1) };
     });

@@ -7,7 +7,7 @@ import { digest } from "../util/digest.ts";
 import { UsageError } from "../util/errors.ts";
 import { SECOND } from "../util/time.ts";
 import { checkIdsGrounded, checkNoRepeatedAnswer } from "./answer-checks.ts";
-import { runChecks } from "./checks.ts";
+import { combineTurns, runChecks } from "./checks.ts";
 import { loadModule } from "./modules.ts";
 import { type Check, compileRule } from "./rules.ts";
 
@@ -49,7 +49,7 @@ export interface Checker {
   listProblems(): string[];
 }
 
-export function createChecker(agent: Pick<Agent, "checks"> = {}): Checker {
+export function createChecker(agent: Partial<Pick<Agent, "checks" | "unit">> = {}): Checker {
   const own = (prepareChecks(agent) ?? []).map((one) => ({ ...one, errors: 0, timeouts: 0, spentMs: 0, first: "" }));
   const isStopped = ({ timeouts, spentMs }: (typeof own)[number]) => timeouts >= MAX_TIMEOUTS || spentMs > MAX_TOTAL_MS;
 
@@ -61,26 +61,38 @@ export function createChecker(agent: Pick<Agent, "checks"> = {}): Checker {
     return result;
   }
 
+  function checkTurn(interaction: Interaction): CheckedInteraction {
+    const outcomes: CheckedInteraction["outcomes"] = runChecks(interaction);
+    outcomes.ids_grounded = checkIdsGrounded(interaction);
+    outcomes.no_repeated_answer = checkNoRepeatedAnswer(interaction);
+    const errored: string[] = [];
+    for (const one of own) {
+      const result = call(one, interaction);
+      outcomes[one.name] = result === true ? "passed" : result === false ? "failed" : "skipped";
+      if (typeof result !== "object") continue;
+      errored.push(one.name);
+      one.errors++;
+      if (result.timedOut) one.timeouts++;
+      one.first ||= `On trace ${interaction.traceId} it ${result.cause}.`;
+    }
+    return { outcomes, errored };
+  }
+
   return {
     checks: [
       ...BUILT_IN_CHECKS.map((name) => ({ name, series: BUILT_IN_SERIES })),
       ...own.map(({ name, series }) => ({ name, series })),
-    ],
+    ].map((check) =>
+      agent.unit === "conversation" ? { ...check, series: digest([check.series, agent.unit]) } : check,
+    ),
 
     run(interaction) {
-      const outcomes: CheckedInteraction["outcomes"] = runChecks(interaction);
-      outcomes.ids_grounded = checkIdsGrounded(interaction);
-      outcomes.no_repeated_answer = checkNoRepeatedAnswer(interaction);
-      const errored: string[] = [];
-      for (const one of own) {
-        const result = call(one, interaction);
-        outcomes[one.name] = result === true ? "passed" : result === false ? "failed" : "skipped";
-        if (typeof result !== "object") continue;
-        errored.push(one.name);
-        one.errors++;
-        if (result.timedOut) one.timeouts++;
-        one.first ||= `On trace ${interaction.traceId} it ${result.cause}.`;
-      }
+      if (!interaction.turns) return checkTurn(interaction);
+      const turns = interaction.turns.map(checkTurn);
+      const outcomes = combineTurns(turns.map((turn) => turn.outcomes));
+      // A turn that could not be checked may be the one that fails.
+      const errored = [...new Set(turns.flatMap((turn) => turn.errored))].filter((name) => outcomes[name] !== "failed");
+      for (const name of errored) outcomes[name] = "skipped";
       return { outcomes, errored };
     },
 

@@ -1,7 +1,7 @@
 // The built-in checks of tool calls.
 import type { Interaction, ToolCall, ToolDefinition } from "../model/interaction.ts";
 import type { CheckOutcome, CheckResults } from "../model/results.ts";
-import { groupBy, isRecord } from "../util/collections.ts";
+import { groupBy, isRecord, mapValues } from "../util/collections.ts";
 import { digest } from "../util/digest.ts";
 import { fitsSchema } from "./tool-schema.ts";
 
@@ -30,8 +30,16 @@ function checkNoLoop(calls: ToolCall[]): CheckOutcome {
   return combineCalls([...repeats.values()].map((same) => same.length < LOOP_CALLS));
 }
 
+/** A conversation fails a check if any of its turns does, and is skipped if all of them are. */
+export function combineTurns<T extends Record<string, CheckOutcome>>(turns: T[]): T {
+  const combine = (name: string) =>
+    combineCalls(turns.map(({ [name]: outcome }) => (outcome === "skipped" ? undefined : outcome === "passed")));
+  return mapValues(turns[0]!, (_, name) => combine(name)) as T;
+}
+
 /** Runs every check on the tool calls of the interaction's turn. */
-export function runChecks({ toolCalls, toolDefinitions }: Interaction): CheckResults {
+export function runChecks({ toolCalls, toolDefinitions, turns }: Interaction): CheckResults {
+  if (turns) return combineTurns(turns.map(runChecks));
   if (toolCalls.length === 0) {
     return { tool_arguments_valid: "skipped", tools_succeeded: "skipped", no_tool_loop: "skipped" };
   }

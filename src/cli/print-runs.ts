@@ -58,15 +58,16 @@ const formatCounts = (counts: Record<string, number>): string =>
     .join(", ");
 
 function formatFunnel(
-  { found, thinned, broken, duplicates, distinct, picked }: Funnel,
+  { found, resumed, thinned, broken, duplicates, distinct, picked }: Funnel,
   traffic: number | null,
 ): string {
   const rows = [
     [
-      "found",
+      resumed === undefined ? "found" : "conversations",
       formatInteger(found),
       traffic !== null && traffic !== found ? `standing for ${formatInteger(traffic)}` : "",
     ],
+    ...(resumed ? [["resumed", formatInteger(resumed), "of those, after an end in an earlier window"]] : []),
     ...(thinned > 0 ? [["thinned", formatInteger(thinned), ""]] : []),
     ["broken", formatInteger(sumBy(Object.values(broken), Number)), formatCounts(broken)],
     ["duplicates", formatInteger(duplicates), ""],

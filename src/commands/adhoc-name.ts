@@ -33,6 +33,8 @@ const AFFECTS_RESULT: Record<keyof Agent, Rule> = {
   name: always,
   match: always,
   mode: always,
+  unit: always,
+  idleMinutes: ({ unit }) => unit === "conversation",
   seed: always,
   evaluators: always,
   checks: always,

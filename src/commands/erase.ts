@@ -113,7 +113,7 @@ export async function erase(context: Context, given: EraseOptions = {}): Promise
       record(
         items,
         undefined,
-        erased.flatMap((item) => item.traceId ?? item.responseId ?? []),
+        erased.flatMap((item) => item.traceIds ?? item.traceId ?? item.responseId ?? []),
       );
       const summary = await readSummaryAt(results, summaryKey);
       if (summary && summary.kind !== "adhoc") pickedFor.add(summary.agent);

@@ -103,7 +103,11 @@ export function checkModeSuitsFiles(job: Job, { mode }: Agent): void {
 /** Takes the files as one window, or without files the last complete window. */
 export function createAdhocTask(job: CommandJob, agent: Agent): Task {
   checkModeSuitsFiles(job, agent);
-  const window = job.filesWindow ?? newestWindow(agent, job.now());
+  // The window goes on past the files' end, so that their last conversations end in it too.
+  const idleMs = agent.unit === "conversation" ? Math.ceil(agent.idleMinutes) * MINUTE : 0;
+  const window = job.filesWindow
+    ? { ...job.filesWindow, to: job.filesWindow.to + idleMs }
+    : newestWindow(agent, job.now());
   return { agent, window, kind: "adhoc", run: nameAdhocRun(agent, { files: job.files, listed: false, scope: window }) };
 }
 

@@ -117,6 +117,11 @@ async function readPeriod(context: Context, { results }: Job, agent: Agent, peri
   const inPeriod = await readRuns(results, agent.name, period, ({ message }) => problems.push(message));
   const all: StoredRun[] = [];
   for (const summary of inPeriod.filter(({ rejudgeOf }) => rejudgeOf === undefined)) {
+    const { unit = "turn" } = summary;
+    if (unit !== agent.unit) {
+      problems.push(`The runs that were picked with unit "${unit}", as it is now "${agent.unit}".`);
+      continue;
+    }
     const run = await skipUnreadable(readStoredRun(results, summary), problems);
     if (run) all.push(run);
   }

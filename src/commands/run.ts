@@ -129,6 +129,9 @@ async function createListTask(context: Context, job: CommandJob, list: IdList): 
   if ("responseIds" in list && evaluatorsByJudge(configured).has("chat")) {
     throw new UsageError("--response-ids needs Foundry, which holds the responses. The chat judge cannot read them.");
   }
+  if (configured.unit === "conversation") {
+    throw new UsageError('A list of ids names single turns, so it cannot be judged with unit "conversation".');
+  }
   if ("responseIds" in list && configured.redact) {
     throw new UsageError("--response-ids cannot be used with redact, as Foundry reads those responses itself.");
   }

@@ -1,7 +1,7 @@
 // An agent's settings: first as the pipeline uses them, then as a user may write them.
 import * as z from "zod";
 import { BUILT_IN_DIMENSIONS, DIMENSION_NAME } from "../model/dimensions.ts";
-import { MODES } from "../model/results.ts";
+import { MODES, UNITS } from "../model/results.ts";
 import { isRecord } from "../util/collections.ts";
 import { type CheckSetting, checksSchema } from "./check-schema.ts";
 import { DEFAULT_EVALUATORS, type EvaluatorSetting, evaluatorSettingSchema, JUDGES } from "./evaluator-schema.ts";
@@ -27,6 +27,9 @@ export const agentSchema = z.object({
   name: z.string(),
   match: agentMatchSchema,
   mode: z.enum(MODES).default("traces"),
+  unit: z.enum(UNITS).default("turn"),
+  /** How long a conversation must have had no turn to count as ended. */
+  idleMinutes: z.number().default(15),
   lookbackHours: z.number().default(1),
   settleMinutes: z.number().default(10),
   horizonHours: z.number().default(24),
@@ -71,7 +74,8 @@ export const agentSchema = z.object({
 });
 export type Agent = z.infer<typeof agentSchema>;
 /** The keys that say how a turn may end well, and what else is read from its spans. */
-export type TurnRules = Pick<Agent, "harmlessErrors" | "outputTools" | "returnDirectTools" | "dimensions" | "prices">;
+export type TurnRules = Pick<Agent, "harmlessErrors" | "outputTools" | "returnDirectTools" | "dimensions" | "prices"> &
+  Partial<Pick<Agent, "unit" | "idleMinutes">>;
 
 export const DEFAULTS = agentSchema.omit({ name: true, match: true }).parse({});
 
@@ -156,6 +160,8 @@ export const sharedKeysSchema = z
   .strictObject(
     {
       mode: z.enum(MODES, { error: MODES.join(", ") }),
+      unit: z.enum(UNITS, { error: UNITS.join(", ") }),
+      idleMinutes: number(0.1, 1440),
       lookbackHours: number(0.001, 168),
       settleMinutes: number(0, 1440),
       horizonHours: number(0, 168),

@@ -53,6 +53,9 @@ export const BUILT_INS: ReadonlyMap<string, BuiltIn> = new Map(
   }),
 );
 
+/** The built-ins that Foundry runs on a whole conversation. */
+export const CONVERSATION_BUILT_INS = ["task_completion", "customer_satisfaction", "coherence", "groundedness"];
+
 const because = (reason: string, names: string[]): [string, string][] => names.map((name) => [name, reason]);
 
 export const NEEDS_GROUND_TRUTH = "needs ground truth, which production traces do not have";

@@ -230,3 +230,9 @@ export function checkEvaluator(setting: EvaluatorSetting): Problem[] {
       return [...checkBuiltIn(setting)];
   }
 }
+
+/** Foundry allows none of the other defaults on a whole conversation. */
+export const DEFAULT_CONVERSATION_EVALUATORS: EvaluatorSetting[] = [
+  { name: "task_completion" },
+  { name: "customer_satisfaction" },
+];

@@ -2,7 +2,13 @@
 import { groupBy, isRecord } from "../util/collections.ts";
 import { digest } from "../util/digest.ts";
 import type { Agent } from "./agent.ts";
-import { BUILT_IN_PREFIX, BUILT_INS, type BuiltIn, withoutPrefix } from "./built-in-evaluators.ts";
+import {
+  BUILT_IN_PREFIX,
+  BUILT_INS,
+  type BuiltIn,
+  CONVERSATION_BUILT_INS,
+  withoutPrefix,
+} from "./built-in-evaluators.ts";
 import { type EvaluatorOfType, type EvaluatorSetting, type JudgeName, JUDGES } from "./evaluator-schema.ts";
 import { judgeSamples, samplingProblems } from "./modes.ts";
 
@@ -66,10 +72,11 @@ function seriesId(setting: EvaluatorSetting, agent: Agent): string {
   // Foundry is left unnamed, as it was when its series were first stored.
   const judge = JUDGES.find((name) => name !== "foundry" && name === chosenJudge(setting, agent));
   const promptVersion = judge || setting.type === "rubric" ? CHAT_PROMPT_VERSION : undefined;
-  if (!isBuiltIn(setting)) return digest({ ...setting, judgeModel, judge, promptVersion }, 12);
+  const unit = agent.unit === "conversation" ? agent.unit : undefined;
+  if (!isBuiltIn(setting)) return digest({ ...setting, judgeModel, judge, promptVersion, unit }, 12);
   const { name, version, parameters = {}, threshold = findBuiltIn(setting)?.scale?.threshold } = setting;
   return digest(
-    { name, evaluator: foundryName(setting), version, threshold, parameters, judgeModel, judge, promptVersion },
+    { name, evaluator: foundryName(setting), version, threshold, parameters, judgeModel, judge, promptVersion, unit },
     12,
   );
 }
@@ -140,10 +147,25 @@ function* chatProblems(agent: Agent): Generator<string> {
   }
 }
 
+function* conversationProblems(agent: Agent): Generator<string> {
+  if (agent.unit !== "conversation") return;
+  if (agent.mode !== "inline") {
+    yield `mode is "${agent.mode}"; with unit "conversation" it must be inline or left out, as Spotcheck joins the turns itself.`;
+  }
+  for (const setting of evaluatorsByJudge(agent).get("foundry") ?? []) {
+    if (isBuiltIn(setting) && CONVERSATION_BUILT_INS.includes(withoutPrefix(foundryName(setting)))) continue;
+    yield (
+      `Foundry cannot run ${setting.name} on a whole conversation. With unit "conversation" it allows ` +
+      `${CONVERSATION_BUILT_INS.join(", ")}. Rubrics, prompts and the other built-ins need "judge": "chat".`
+    );
+  }
+}
+
 /** What a judge would refuse or could not honour, found before any call. */
 export const judgingProblems = (agent: Agent): string[] => [
   ...evaluatorProblems(agent),
   ...chatProblems(agent),
+  ...conversationProblems(agent),
   ...(judgeSamples(agent.mode) ? samplingProblems(agent) : []),
 ];
 

@@ -23,6 +23,7 @@ import {
   type SettingValues,
 } from "./environment.ts";
 import type { JudgeName } from "./evaluator-schema.ts";
+import { DEFAULT_CONVERSATION_EVALUATORS } from "./evaluator-schema.ts";
 import { chosenJudge, evaluatorsByJudge, hasJudge, judgeEndpoint, judgingProblems } from "./evaluators.ts";
 import { judgeSamples } from "./modes.ts";
 import { Problems } from "./problems.ts";
@@ -233,6 +234,11 @@ export function parseSettings(env: Environment, options: ParseOptions = {}): Set
     // Naming a chat endpoint on the command line is a request to use it, even where Foundry is configured.
     const keys = { ...defaults, ...entry, ...overrides, ...(urlFlag && { judge: "chat" as const }) };
     const agent = { ...DEFAULTS, mode: options.defaultMode ?? DEFAULTS.mode, ...plain, ...keys, match };
+    if (agent.unit === "conversation") {
+      agent.evaluators = keys.evaluators ?? DEFAULT_CONVERSATION_EVALUATORS;
+      // By id, Foundry would read only one of the turns.
+      if (agent.mode === "traces") agent.mode = "inline";
+    }
     // By id, Foundry would read the trace itself, unredacted.
     if (agent.redact && !judgeSamples(agent.mode)) agent.mode = "inline";
     return withChatJudge(agent, judgeUrl, { own: keys.judgeModel, setting: values.SPOTCHECK_JUDGE_MODEL });

@@ -36,6 +36,10 @@ export interface Interaction {
   traceId: string;
   /** Set on each request after the first, if several share the trace. `interactionKey` reads it. */
   key?: string;
+  /** Set if this is a whole conversation. `query` then holds every turn but the last one's response. */
+  traceIds?: string[];
+  /** A conversation's turns, for the checks. A pick does not carry them. */
+  turns?: Interaction[];
   /** The agent's own `invoke_agent` spans. */
   spanIds: string[];
   agentName: string;
@@ -63,7 +67,7 @@ export interface Interaction {
   query: Message[];
   /** This turn's tool calls, results and answer. */
   response: Message[];
-  /** The text of the last user message, or empty if there is none. */
+  /** The text of the last user message, or empty if there is none. A whole conversation has that of all of them. */
   userText: string;
   /** The text after the turn's last tool call or result, or empty if there is none. */
   answer: string;

@@ -26,6 +26,8 @@ export const BUILT_IN_CHECKS: readonly string[] = [...CHECKS, "ids_grounded", "n
 /** A built-in check whose meaning changes needs a series of its own, so that its old trend ends. */
 export const BUILT_IN_SERIES = "1";
 
+export const UNITS = ["turn", "conversation"] as const;
+
 export const MODES = ["traces", "inline", "responses", "agent-filter", "smart-filter"] as const;
 export type Mode = (typeof MODES)[number];
 
@@ -85,6 +87,7 @@ export type EvaluatorSummary = z.infer<typeof evaluatorSummarySchema>;
 
 export const funnelSchema = openObject({
   found: count,
+  resumed: count.optional().describe("The conversations among found of which an earlier window had a part"),
   thinned: count,
   broken: openRecord(BROKEN_REASONS, count),
   duplicates: count,
@@ -171,6 +174,7 @@ export const summarySchema = openObject({
   run: z.string(),
   kind: z.enum(["live", "backfill", "adhoc"]),
   mode: openEnum(MODES),
+  unit: openEnum(UNITS).optional().describe("What is counted and judged; absent for turns"),
   window: openObject({ from: z.iso.datetime(), to: z.iso.datetime() }),
   finishedAt: z.iso.datetime(),
   status: openEnum(["completed", "partial", "empty", "skipped", "failed", "planned"]),
@@ -222,6 +226,7 @@ export const itemSchema = openObject({
   format: z.literal(1),
   traceId: z.string().nullable().describe("Null for a listed response id"),
   key: z.string().optional().describe("Identifies a request that shares its trace id with an earlier one"),
+  traceIds: z.array(z.string()).optional().describe("Every trace of a whole conversation"),
   pickedAs: openEnum(["diverse", "random", "all", "listed", "foundry"]),
   weight: z.number().nullable().describe("The traffic that this item stands for; null where it enters no estimate"),
   duplicates: count.optional().describe("Other interactions of the pool with the same messages"),

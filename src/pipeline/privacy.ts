@@ -56,16 +56,18 @@ export interface PreparedPick {
   chars: number;
 }
 
-type Identified = Pick<Item, "conversationId" | "userHash"> & { traceId?: string | null };
+type Identified = Pick<Item, "traceIds" | "conversationId" | "userHash"> & { traceId?: string | null };
 
 /** Recognises the subjects that were erased. `item` and `interaction` give such a one without its text, and no other. */
 export function createEraser(privacy: Privacy) {
   const erased = new Set(privacy.erased);
-  const matches = ({ traceId, conversationId = "", userHash = "" }: Identified): boolean =>
+  const matches = ({ traceId, traceIds = [traceId ?? ""], conversationId = "", userHash = "" }: Identified): boolean =>
     erased.size > 0 &&
-    [hashId(privacy, "trace", traceId ?? ""), hashId(privacy, "conversation", conversationId), userHash].some((hash) =>
-      erased.has(hash),
-    );
+    [
+      ...traceIds.map((id) => hashId(privacy, "trace", id)),
+      hashId(privacy, "conversation", conversationId),
+      userHash,
+    ].some((hash) => erased.has(hash));
   // The id of a conversation may be the user's phone number or address.
   const mark = ({ conversationId: id }: Identified) =>
     ({ erased: true, conversationId: id && hashId(privacy, "conversation", id) }) as const;
@@ -129,7 +131,7 @@ export async function loadPreparer(agent: Agent, privacy: Privacy): Promise<(ori
     return { ...redaction.redactInteraction(redactDimensions(original), redactor), conversationId };
   }
 
-  return ({ userId, ...rest }) => {
+  return ({ userId, turns: _turns, ...rest }) => {
     const original = userId === undefined ? rest : { ...rest, userHash: hashId(privacy, "user", userId) };
     const json = replaceLoneSurrogates(JSON.stringify(redact(eraser.interaction(original) ?? original)));
     return { interaction: JSON.parse(json) as Interaction, chars: json.length };

@@ -85,6 +85,7 @@ export function emptySummary(
     run,
     kind,
     mode: agent.mode,
+    ...(agent.unit === "conversation" && { unit: agent.unit }),
     window: { from: isoTime(window.from), to: isoTime(window.to) },
     finishedAt: isoTime(now),
     status: "failed",

@@ -13,6 +13,7 @@ import { type ClosedPool, createPool } from "../sampling/pool.ts";
 import { readDocument, updateDocument } from "../storage/documents.ts";
 import { keySegment, type Store } from "../storage/store.ts";
 import type { EarlierRead } from "../traces/sources/source.ts";
+import { ServiceError } from "../util/errors.ts";
 import { type Content, measurePicks, traceScope, type WindowRead } from "./content.ts";
 import type { Job } from "./job.ts";
 import type { PoolSummary } from "./plan.ts";
@@ -34,6 +35,8 @@ export interface Sample extends Content {
   drawn: Pick[];
 }
 
+const TURNS_ONLY = 'unit is "conversation", but the program\'s own trace source gave an interaction without traceIds.';
+
 export async function readPool(
   job: Job,
   { agent, window, signal }: WindowRead,
@@ -48,6 +51,7 @@ export async function readPool(
   job.progress?.(step);
   const request = { ...traceScope(agent, window), maxPool: agent.maxPool, earlierReads, signal };
   const scan = await job.traceSource(agent).scan(request, (interaction) => {
+    if (agent.unit === "conversation" && !interaction.traceIds) throw new ServiceError("setup", TURNS_ONLY);
     slicer.add(redact ? redact(interaction) : interaction, pool.add(interaction));
     if (++taken % 500 === 0) job.progress?.(step, taken);
   });

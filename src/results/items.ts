@@ -15,6 +15,7 @@ export const itemKey = (item: Item): string => item.key ?? item.traceId ?? item.
 /** The fields of an item that describe its interaction and hold no user text. Checks see the unredacted `original`. */
 export const itemMetadata = (interaction: Interaction, checker: Checker, original = interaction): Partial<Item> => ({
   ...(interaction.key && { key: interaction.key }),
+  ...(interaction.traceIds && { traceIds: interaction.traceIds }),
   version: interaction.version,
   dimensions: interaction.dimensions,
   conversationId: interaction.conversationId,

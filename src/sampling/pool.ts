@@ -53,7 +53,7 @@ export interface Placement {
 export interface Pool {
   /** Keeps ids, counts and hashes, never content. */
   add(interaction: Interaction): Placement;
-  close(scan: { found: number; traffic: number }): ClosedPool;
+  close(scan: { found: number; traffic: number; resumed?: number }): ClosedPool;
 }
 
 const EXAMPLES_PER_REASON = 5;
@@ -124,7 +124,7 @@ export function createPool(checker: Checker = createChecker()): Pool {
       return { checked, reason, conversation, unit };
     },
 
-    close({ found, traffic }) {
+    close({ found, traffic, resumed }) {
       const tallies = [...versions.values()].sort((a, b) => compareText(a.version ?? "", b.version ?? ""));
       const items = sumBy(tallies, (tally) => tally.traffic);
       const scaled = (amount: number) => (amount * traffic) / items;
@@ -138,6 +138,7 @@ export function createPool(checker: Checker = createChecker()): Pool {
       return {
         funnel: {
           found,
+          ...(resumed !== undefined && { resumed }),
           thinned: found - interactions,
           broken: sortKeys(broken),
           duplicates: sumBy(units.values(), (unit) => unit.copies - 1),

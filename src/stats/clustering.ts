@@ -55,7 +55,12 @@ export function correctEstimates<T extends Estimates>(estimates: T, items: Item[
   const designEffect = measureDesignEffect(items, evaluator);
   if (designEffect === 1) return estimates;
   const correct = (rate: Rate | null) => rate && shrinkSample(rate, designEffect);
-  return { ...estimates, passRate: correct(estimates.passRate), successRate: correct(estimates.successRate), designEffect };
+  return {
+    ...estimates,
+    passRate: correct(estimates.passRate),
+    successRate: correct(estimates.successRate),
+    designEffect,
+  };
 }
 
 const correctRates = <T extends Estimates>(evaluators: Record<string, T>, items: Item[]): Record<string, T> =>

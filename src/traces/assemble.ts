@@ -13,29 +13,18 @@ import { TOOL_DEFINITIONS } from "./formats/gen-ai.ts";
 import { readToolDefinitions } from "./formats/index.ts";
 import { groupIntoMessages, joinText } from "./formats/messages.ts";
 import { isPlaceholder } from "./formats/parts.ts";
+import { findFirstId, findIds } from "./ids.ts";
 import { AGENT_ID, getAgentIdentity, getAgentName, isAgentSpan } from "./match.ts";
 import { findOwnedSpans, type OwnedSpans } from "./span-tree.ts";
-import { getText, MAX_ID_CHARS, MAX_INTERACTION_BYTES, MAX_SPANS_PER_TRACE, type Span } from "./span.ts";
+import { MAX_ID_CHARS, MAX_INTERACTION_BYTES, MAX_SPANS_PER_TRACE, type Span } from "./span.ts";
 import { measureUsage } from "./usage.ts";
 import { joinToolCalls, type ToolActivity } from "./tool-calls.ts";
 
 const ID = [AGENT_ID];
 const VERSION = ["gen_ai.agent.version"];
-const USER_ID = ["enduser.id", "user.id", "enduser.pseudo.id"];
-const CONVERSATION_ID = ["gen_ai.conversation.id", "azure.ai.agentserver.conversation_id"];
 const RESPONSE_ID = ["gen_ai.response.id", "azure.ai.agentserver.response_id"];
 /** JSON takes at most this many bytes for a character. */
 const MAX_BYTES_PER_CHAR = 6;
-
-function findFirstId(spans: Span[], keys: string[]): string | undefined {
-  for (const { attributes } of spans) {
-    for (const key of keys) {
-      const text = getText(attributes, key);
-      if (text && text.length <= MAX_ID_CHARS) return text;
-    }
-  }
-  return undefined;
-}
 
 const parseVersion = (id: string): string | undefined =>
   id.length <= MAX_ID_CHARS ? /.:([^:]+)$/.exec(id)?.[1] : undefined;
@@ -108,6 +97,7 @@ export function assembleRequest({ trace: distinct, agents, promoted }: AgentTrac
   const agentId = findFirstId(agents, ID);
   const version = findFirstId(agents, VERSION) ?? parseVersion(agentId ?? getAgentIdentity(first).label);
   const { usage, cost } = measureUsage(owned, trace, rules.prices);
+  const { conversationId, userId } = findIds(owned.spans, trace.length > 1 ? trace : []);
   const tooLarge = tooManySpans || isTooLarge([query, response, toolDefinitions], distinct);
   return {
     traceId: first.traceId,
@@ -115,8 +105,8 @@ export function assembleRequest({ trace: distinct, agents, promoted }: AgentTrac
     agentName: findAgentName(agents),
     agentId,
     version,
-    conversationId: findFirstId(owned.spans, CONVERSATION_ID),
-    userId: findFirstId(owned.spans, USER_ID),
+    conversationId,
+    userId,
     responseId:
       findFirstId(owned.outermost.toReversed(), RESPONSE_ID) ?? findFirstId(owned.spans.toReversed(), RESPONSE_ID),
     startedAt: first.startedAt,

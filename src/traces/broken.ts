@@ -1,11 +1,23 @@
 import type { Interaction } from "../model/interaction.ts";
-import type { BrokenReason } from "../model/results.ts";
+import { AGENT_FAULTS, type BrokenReason } from "../model/results.ts";
 
 /**
  * Returns why an interaction cannot be judged, if it cannot. A crash is checked first, so that missing content never
- * hides it. Telemetry faults come next, so that an answer that we cannot see is never held against the agent.
+ * hides it. Telemetry faults come next, so that an answer that we cannot see is never held against the agent. A whole
+ * conversation is as broken as its worst turn.
  */
-export function brokenReason({ failed, damage, withheld, userText, answer }: Interaction): BrokenReason | undefined {
+export function brokenReason({
+  failed,
+  damage,
+  withheld,
+  userText,
+  answer,
+  turns,
+}: Interaction): BrokenReason | undefined {
+  if (turns) {
+    const reasons = turns.flatMap((turn) => brokenReason(turn) ?? []);
+    return AGENT_FAULTS.find((fault) => reasons.includes(fault)) ?? reasons[0] ?? damage;
+  }
   if (failed) return "agent_error";
   if (damage === "too_large" || damage === "truncated") return damage;
   if (withheld || !userText) return "no_content";

@@ -5,6 +5,7 @@ import { type Interaction, makeRequestKey } from "../model/interaction.ts";
 import { compareText, groupBy } from "../util/collections.ts";
 import { type AgentTrace, findAgentSpans } from "./agent-spans.ts";
 import { assembleRequest } from "./assemble.ts";
+import { findIds } from "./ids.ts";
 import { dedupeSpans, walkDown } from "./span-tree.ts";
 import { getIngestionTime, type Span } from "./span.ts";
 
@@ -92,12 +93,19 @@ export function assembleRequests(spans: Span[], match: AgentMatch, rules: TurnRu
       { interaction: assembleRequest(found, rules), ingestedAt: getIngestionTime(findFirstIngested(found.agents)) },
     ];
   }
+  // No request holds the spans around them all, such as a connection's, where an app may have set the ids.
+  const shared = findIds([], found.trace.slice(0, found.trace.indexOf(found.agents[0]!)));
+  const withIds = (interaction: Interaction): Interaction => ({
+    ...interaction,
+    conversationId: interaction.conversationId ?? shared.conversationId,
+    userId: interaction.userId ?? shared.userId,
+  });
   return requests
     .map((invocations) => ({ invocations, first: findFirstIngested(invocations.flatMap(({ agents }) => agents)) }))
     .sort((a, b) => byIngestion(a.first, b.first))
     .map(({ invocations, first }, place) => ({
       interaction: {
-        ...joinInvocations(invocations, rules),
+        ...withIds(joinInvocations(invocations, rules)),
         ...(place > 0 && { key: makeRequestKey(first.traceId, first.spanId) }),
         obstacle: "shared_trace",
       },

@@ -19,6 +19,7 @@ const LACKS = {
   history: ["agent-framework-responses"],
   earlierCalls: ["openai-agents"],
   streamedTokens: ["openai-agents-chat"],
+  conversationId: ["agent-framework", "openai-agents", "openai-agents-chat", "semantic-kernel", "openai-client-bare"],
   agentNames: ["openai-client", "openai-client-events", "openai-client-bare"],
 };
 
@@ -64,8 +65,10 @@ const expectedSteps = (steps) =>
 describe.each(Object.keys(SOURCES))("from %s", (from) => {
   async function open(capture) {
     const { source, window } = await SOURCES[from](capture);
-    return async (name) =>
-      (await scanSource(source, { match: { name }, window })).pool.sort((a, b) => a.startedAt - b.startedAt);
+    return async (name, rules) =>
+      (await scanSource(source, { match: { name }, rules, window: { ...window, to: window.to + HOUR } })).pool.sort(
+        (a, b) => a.startedAt - b.startedAt,
+      );
   }
 
   test.each(CAPTURES.filter((capture) => !capture.endsWith("handoff")))("%s gives the scenario", async (capture) => {
@@ -107,6 +110,24 @@ describe.each(Object.keys(SOURCES))("from %s", (from) => {
     const asked = (await read("policy")).map((one) => [brokenReason(one), one.userText, one.answer.trim()]);
     expect(asked).toEqual([[undefined, SUB_AGENT.arguments.input, SUB_AGENT.result]]);
   });
+
+  test.each(CAPTURES.filter((capture) => !capture.endsWith("handoff")))(
+    "%s gives the whole conversation",
+    async (capture) => {
+      const read = await open(capture);
+      const name = LACKS.agentNames.includes(capture) ? SCENARIO.service : "support";
+      const conversations = await read(name, { unit: "conversation", idleMinutes: 15 });
+      if (LACKS.conversationId.includes(capture))
+        return expect(conversations.map(({ turns }) => turns.length)).toEqual((await read(name)).map(() => 1));
+      expect(conversations.map(brokenReason)).toEqual(["agent_error"]);
+      const [first, second, third] = SCENARIO.turns;
+      expect(transcribe(conversations[0].query).filter((line) => !line.system)).toEqual([
+        ...[first, second].flatMap(({ user, steps }) => [{ user }, ...expectedSteps(steps)]),
+        { user: third.user },
+      ]);
+      expect(conversations[0].query.filter(({ role }) => role === "system")).toHaveLength(1);
+    },
+  );
 
   test.each(CAPTURES.filter((capture) => capture.endsWith("handoff")))("%s gives the hand-off", async (capture) => {
     const read = await open(capture);

@@ -13,6 +13,11 @@ export const CONTENT_COLUMNS = {
   "gen_ai.evaluation.explanation": "evaluationExplanation",
 };
 
+const MOVED_COLUMNS = {
+  "session.id": "session_Id",
+  "enduser.id": "user_AuthenticatedId",
+  "enduser.pseudo.id": "user_Id",
+};
 const SERVER_KINDS = new Set([2, 5, "SPAN_KIND_SERVER", "SPAN_KIND_CONSUMER"]);
 const ERROR_CODES = new Set([2, "STATUS_CODE_ERROR"]);
 const MAX_BAG_LENGTH = 65_532;
@@ -81,6 +86,10 @@ export function rowsOfSpan(span, { ingestedAt, itemCount = 1, content = "span", 
     itemCount,
     cloud_RoleName: service,
   };
+  for (const [key, column] of Object.entries(MOVED_COLUMNS)) {
+    row[column] = row.customDimensions[key];
+    delete row.customDimensions[key];
+  }
   const others = [...contentRows(row, content), ...(span.events ?? []).map((event) => eventRow(span, event))];
   const whole = cut ? JSON.stringify(row.customDimensions) : "";
   if (whole.length > MAX_BAG_LENGTH) row.customDimensions = whole.slice(0, MAX_BAG_LENGTH);

@@ -26,6 +26,7 @@ export function toInteraction({ summary, item }: Entry): Interaction {
   return {
     traceId: item.traceId ?? item.responseId ?? "",
     key: item.key,
+    traceIds: item.traceIds,
     spanIds: [],
     agentName: summary.agent,
     startedAt: Date.parse(item.startedAt ?? summary.window.from),
@@ -34,7 +35,7 @@ export function toInteraction({ summary, item }: Entry): Interaction {
     response,
     userText: item.userText ?? "",
     answer: item.answer ?? "",
-    toolCalls: response
+    toolCalls: (item.traceIds ? messages : response)
       .flatMap(({ parts }) => parts)
       .flatMap((part) =>
         part.type === "tool_call" ? [{ name: part.name, arguments: part.arguments, outcome: "unknown" }] : [],
@@ -117,10 +118,10 @@ function isTrainable(messages: ChatMessage[]): boolean {
 /** An example for chat fine-tuning, or `undefined` if it would make the service refuse the whole file. */
 export function chatExample(interaction: Interaction): object | undefined {
   const row = inlineRow(interaction.traceId, interaction);
-  // Only this turn was judged, so only this turn is trained on.
+  // Only what was judged is trained on: this turn, or a whole conversation.
   const history = row.query
     .map(chatMessage)
-    .map((one): ChatMessage => (one.role === "assistant" ? { ...one, weight: 0 } : one));
+    .map((one): ChatMessage => (one.role === "assistant" && !interaction.traceIds ? { ...one, weight: 0 } : one));
   const messages = joinParallelCalls([...history, ...row.response.map(chatMessage)]);
   if (!isTrainable(messages)) return undefined;
   const tools = row.tool_definitions.map((definition) => ({ type: "function", function: definition }));

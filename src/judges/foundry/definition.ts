@@ -51,9 +51,19 @@ const rowSchema = (textColumns: TextColumn[]) => ({
   required: ["row_key", ...INPUTS, ...textColumns],
 });
 
-const dataSourceConfig = (sentAs: Mode, evaluators: EvaluatorSetting[]) =>
+const CONVERSATION_ROW = {
+  type: "object",
+  properties: { row_key: { type: "string" }, messages: { type: "array" }, tool_definitions: { type: "array" } },
+  required: ["row_key", "messages", "tool_definitions"],
+};
+
+const dataSourceConfig = (sentAs: Mode, evaluators: EvaluatorSetting[], unit: Agent["unit"]) =>
   sentAs === "inline"
-    ? { type: "custom", item_schema: rowSchema(listTextColumns(evaluators)), include_sample_schema: false }
+    ? {
+        type: "custom",
+        item_schema: unit === "conversation" ? CONVERSATION_ROW : rowSchema(listTextColumns(evaluators)),
+        include_sample_schema: false,
+      }
     : { type: "azure_ai_source", scenario: sentAs === "responses" ? "responses" : "traces" };
 
 function dataMapping(inputs: readonly string[], setting: EvaluatorSetting, sentAs: Mode) {
@@ -63,10 +73,17 @@ function dataMapping(inputs: readonly string[], setting: EvaluatorSetting, sentA
   );
 }
 
-function evaluatorCriterion(setting: EvaluatorOfType<"builtin" | "registered">, judge: object, sentAs: Mode) {
+function evaluatorCriterion(
+  setting: EvaluatorOfType<"builtin" | "registered">,
+  judge: object,
+  sentAs: Mode,
+  unit: Agent["unit"],
+) {
   const { threshold, version } = setting;
   const parameters = { ...setting.parameters, ...judge, ...(threshold !== undefined && { threshold }) };
-  const inputs = (setting.type === "registered" ? setting.inputs : undefined) ?? findBuiltIn(setting)?.inputs ?? INPUTS;
+  const ofTurn = (setting.type === "registered" ? setting.inputs : undefined) ?? findBuiltIn(setting)?.inputs ?? INPUTS;
+  const inputs =
+    unit === "conversation" ? ["messages", ...ofTurn.filter((input) => input === "tool_definitions")] : ofTurn;
   return {
     type: "azure_ai_evaluator",
     evaluator_name: foundryName(setting),
@@ -136,7 +153,7 @@ function buildCriterion(setting: EvaluatorSetting, agent: Agent, sentAs: Mode, j
     case "raw":
       return rawCriterion(setting, sentAs);
     default:
-      return evaluatorCriterion(setting, model ? { [judgeParameter]: model } : {}, sentAs);
+      return evaluatorCriterion(setting, model ? { [judgeParameter]: model } : {}, sentAs, agent.unit);
   }
 }
 
@@ -145,7 +162,7 @@ export const runEvaluators = (agent: Agent, batch: RunInput): EvaluatorSetting[]
 
 /** The eval that a batch's run belongs to. It depends on no row, so later windows reuse it. */
 export const buildDefinition = (agent: Agent, batch: RunInput, judgeParameter: JudgeParameter): Definition => ({
-  data_source_config: dataSourceConfig(batch.sentAs, runEvaluators(agent, batch)),
+  data_source_config: dataSourceConfig(batch.sentAs, runEvaluators(agent, batch), agent.unit),
   testing_criteria: runEvaluators(agent, batch).map((setting) => ({
     ...buildCriterion(setting, agent, batch.sentAs, judgeParameter),
     name: setting.name,

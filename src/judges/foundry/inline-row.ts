@@ -143,13 +143,22 @@ const TEXT_COLUMNS = {
 };
 export type TextColumn = keyof typeof TEXT_COLUMNS;
 
+export type ConversationRow = Pick<InlineRow, "row_key" | "tool_definitions"> & { messages: RowMessage[] };
+
 /** The row that Foundry is sent. The exports keep `inlineRow`, which is the conversation as it was. */
-export function judgedRow(key: string, interaction: Interaction, textColumns: TextColumn[] = []): InlineRow {
+export function judgedRow(
+  key: string,
+  interaction: Interaction,
+  textColumns: TextColumn[] = [],
+): InlineRow | ConversationRow {
   const response = interaction.response.filter(({ role }) => role !== "system");
+  const row = inlineRow(key, { ...interaction, query: normalizeQuery(interaction), response });
+  if (interaction.traceIds)
+    return { row_key: key, messages: [...row.query, ...row.response], tool_definitions: row.tool_definitions };
   return {
-    ...inlineRow(key, { ...interaction, query: normalizeQuery(interaction), response }),
+    ...row,
     ...Object.fromEntries(textColumns.map((column) => [column, TEXT_COLUMNS[column](interaction)])),
   };
 }
 
-export const rowBytes = (row: InlineRow): number => Buffer.byteLength(JSON.stringify({ item: row }));
+export const rowBytes = (row: InlineRow | ConversationRow): number => Buffer.byteLength(JSON.stringify({ item: row }));

@@ -123,6 +123,7 @@ export function buildRunBody(request: RunRequest): object {
       window_start: isoTime(window.from),
       window_end: isoTime(window.to),
     },
+    ...(agent.unit === "conversation" && { evaluation_level: "conversation" }),
     data_source: DATA_SOURCES[batch.sentAs](request),
   };
 }

@@ -37,6 +37,9 @@ const COLUMN_NAMES = {
   "service.name": ["cloud_RoleName", "AppRoleName"],
   "service.version": ["application_Version", "AppVersion"],
   "service.instance.id": ["cloud_RoleInstance", "AppRoleInstance"],
+  "session.id": ["session_Id"],
+  "enduser.id": ["user_AuthenticatedId"],
+  "enduser.pseudo.id": ["user_Id"],
   "gen_ai.input.messages": ["InputMessages"],
   "gen_ai.output.messages": ["OutputMessages"],
   "gen_ai.system_instructions": ["SystemInstructions"],
@@ -57,6 +60,10 @@ export const CONTENT_COLUMNS = COLUMNS.filter((column) => column.startsWith("gen
 export const RESOURCE_COLUMNS = new Map(
   COLUMNS.filter((column) => column.startsWith("service.")).map((column) => [column, COLUMN_NAMES[column][0]!]),
 );
+
+/** The attributes that Azure's exporters take out of `customDimensions`, and put in columns of their own. */
+const MOVED_ATTRIBUTES = ["session.id", "enduser.id", "enduser.pseudo.id"] as const;
+export const MOVED_COLUMN_LIST = MOVED_ATTRIBUTES.map((key) => COLUMN_NAMES[key][0]).join(", ");
 
 // The portal adds " [UTC]", and the two schemas differ in case and underscores.
 export const normalizeHeader = memoize((header) => header.replace(/\[.*|[\s_-]/gs, "").toLowerCase());
@@ -117,7 +124,7 @@ function parseTruncatedJson(text: string): unknown {
   return parseJson(`${text.slice(0, lastComma)}}`);
 }
 
-function readAttributes(cell: unknown): { attributes: Attributes; truncated: boolean } {
+function readAttributes(cell: unknown): { attributes: Map<string, unknown>; truncated: boolean } {
   let value = cell;
   // A query that projects tostring(customDimensions) into a dynamic column encodes it twice.
   for (let round = 0; round < 2 && typeof value === "string"; round++) value = parseJson(value) ?? value;
@@ -159,6 +166,7 @@ function readSpan(cells: Cells, traceId: string, content: Attributes): ReadResul
   const parentId = readId(cells.parentId);
   const itemCount = Number(toText(cells.itemCount));
   const { attributes, truncated } = readAttributes(cells.attributes);
+  for (const key of MOVED_ATTRIBUTES) if (key in cells && !attributes.has(key)) attributes.set(key, cells[key]);
   const span: Span = {
     traceId,
     spanId,

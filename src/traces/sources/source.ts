@@ -33,6 +33,8 @@ export interface ScanResult {
   found: number;
   /** The sum of their `itemCount`. */
   traffic: number;
+  /** With the unit `conversation`: how many of those found had a part in an earlier window. */
+  resumed?: number;
   /** The agent's spans ingested in this window after their interaction had been read. */
   lateSpans: number;
   /** Notes for the user, such as unreadable spans, the agents seen in an empty window, or a missing role. */
@@ -62,7 +64,7 @@ export function thin<T extends { traceId: string }>(traces: T[], maxPool: number
 const hashKey = ({ interaction }: AgentRequest) => ({ traceId: interactionKey(interaction), interaction });
 
 /** What the first count of a window took a trace for, or all of them together. */
-export type FirstCount = Omit<ScanResult, "notes">;
+export type FirstCount = Omit<ScanResult, "notes" | "resumed">;
 
 /**
  * A source first counts one interaction for each trace in which the agent began in the window, since only a trace's
@@ -78,7 +80,7 @@ export function createPoolCounter({ window, maxPool }: ScanRequest, take: (inter
     add(counted: FirstCount, requests: AgentRequest[]): void {
       traces++;
       let here = requests;
-      if (requests.length > 1 || counted.found === 0) {
+      if (requests.length !== 1 || counted.found === 0) {
         here = requests.filter(({ ingestedAt }) => ingestedAt >= window.from && ingestedAt < window.to);
         extra.found += here.length - counted.found;
         extra.traffic += sumBy(here, ({ interaction }) => interaction.itemCount) - counted.traffic;

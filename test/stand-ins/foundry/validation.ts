@@ -70,6 +70,7 @@ const message = z.union([
 const messages = z.union([z.string(), z.array(message)]).optional();
 const inlineItem = z
   .looseObject({
+    messages: z.array(message).optional(),
     query: messages,
     response: messages,
     tool_calls: z.array(toolCall).optional(),
@@ -96,6 +97,7 @@ export const runSchemaFor = (traceSourceType) =>
   z.strictObject({
     name: text,
     metadata: pairs,
+    evaluation_level: z.enum(["turn", "conversation"]).optional(),
     data_source: z.discriminatedUnion("type", [
       typed("azure_ai_traces", {
         ...agent,
@@ -121,6 +123,8 @@ export const pageQuerySchema = z.strictObject({
   order: z.enum(["asc", "desc"]).optional(),
 });
 
+const CONVERSATION_LEVEL = /^builtin\.(customer_satisfaction|task_completion|coherence|groundedness)$/;
+
 function checkCriterion({ name, evaluator_name, initialization_parameters: given = {}, data_mapping }, scenario) {
   const builtIn = BUILT_INS.get(evaluator_name);
   if (!builtIn) throw invalid("ResourceNotFound", name, `Evaluator ${evaluator_name} was not found.`);
@@ -131,7 +135,8 @@ function checkCriterion({ name, evaluator_name, initialization_parameters: given
     throw invalid("InvalidParameter", name, `${evaluator_name} needs exactly one judge.`);
   }
   if (scenario === "responses" && data_mapping) throw invalid("InvalidDataMapping", name, "Responses map themselves.");
-  const unmapped = builtIn.required.find((column) => !data_mapping?.[column]);
+  const required = CONVERSATION_LEVEL.test(evaluator_name) && data_mapping?.messages ? [] : builtIn.required;
+  const unmapped = required.find((column) => !data_mapping?.[column]);
   if (scenario !== "responses" && unmapped) throw invalid("MissingRequiredDataMapping", name, `Map ${unmapped}.`);
 }
 
@@ -142,7 +147,15 @@ export function checkCriteria({ testing_criteria, data_source_config }, register
   }
 }
 
-export function checkRunFitsEval({ data_source: source }, { data_source_config: config, testing_criteria }) {
+export function checkRunFitsEval(
+  { data_source: source, evaluation_level },
+  { data_source_config: config, testing_criteria },
+) {
+  for (const { name, evaluator_name, data_mapping } of testing_criteria) {
+    const isWhole = CONVERSATION_LEVEL.test(evaluator_name) && data_mapping?.messages === "{{item.messages}}";
+    if (isWhole !== (evaluation_level === "conversation"))
+      throw invalid("InvalidEvaluationLevel", name, "The evaluator does not fit the level.");
+  }
   const scenario = { jsonl: undefined, azure_ai_responses: "responses" };
   if (config.scenario !== (source.type in scenario ? scenario[source.type] : "traces")) {
     throw invalid("InvalidDataSource", "data_source", "The data source does not fit the eval.");

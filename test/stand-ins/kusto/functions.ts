@@ -35,6 +35,7 @@ export const SCALAR_FUNCTIONS = {
   strcat: (values, types) => values.map((value, i) => toText(value, types[i])).join(""),
   strcmp: ([a, b]) => compare(a, b),
   strlen: ([value], [type]) => toText(value, type).length,
+  extract: ([pattern, group, text]) => new RegExp(pattern).exec(text)?.[group] ?? "",
   indexof: ([text, part]) => text.indexOf(part),
   substring: ([value, start, length = Infinity], [type]) => toText(value, type).slice(start, start + length),
 };

@@ -1,7 +1,7 @@
 // Turns a scalar expression into a function of a row. All of it is compiled first, so an unknown node throws even over no rows.
 import { BINARY_OPERATORS, SCALAR_FUNCTIONS } from "./functions.ts";
 import { getColumns, listElements, getKind, KustoError, language, getType, unknown } from "./syntax.ts";
-import { toDatetime, emptyValue, INGESTED_AT, toTimespan } from "./values.ts";
+import { toDatetime, emptyValue, INGESTED_AT, NEIGHBOURS, toTimespan } from "./values.ts";
 
 const constant = (value) => () => value;
 const inParentheses = (text) => /\((.*)\)/.exec(text)?.[1].trim() ?? text;
@@ -41,6 +41,10 @@ function call(node, scope) {
   if (name === "ingestion_time") {
     // The binder accepts it anywhere, but the engine gives null once rows have left their table.
     return (row) => row[INGESTED_AT] ?? null;
+  }
+  if ((name === "prev" || name === "next") && nodes.length === 1) {
+    const value = compileScalar(nodes[0], scope);
+    return (row) => value(row[NEIGHBOURS][name] ?? {});
   }
   if (name === "column_ifexists") {
     const found = scope.columns.find((one) => one.name === nodes[0].LiteralValue);

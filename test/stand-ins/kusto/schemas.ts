@@ -2,6 +2,7 @@
 const COMMON =
   "timestamp:datetime, itemType:string, customDimensions:dynamic, customMeasurements:dynamic, operation_Name:string, " +
   "operation_Id:string, operation_ParentId:string, cloud_RoleName:string, cloud_RoleInstance:string, " +
+  "session_Id:string, user_Id:string, user_AuthenticatedId:string, " +
   "application_Version:string, sdkVersion:string, itemCount:int, _ResourceId:string";
 const SPAN = `${COMMON}, id:string, name:string, success:string, resultCode:string, duration:real`;
 

@@ -3,7 +3,7 @@ import { groupBy } from "../../../src/util/collections.ts";
 import { AGGREGATES } from "./functions.ts";
 import { compileScalar } from "./scalars.ts";
 import { getColumns, listElements, getKind, readParameters, getType, unknown } from "./syntax.ts";
-import { compare, emptyValue, INGESTED_AT } from "./values.ts";
+import { compare, emptyValue, INGESTED_AT, NEIGHBOURS } from "./values.ts";
 
 function getName(node) {
   if (getKind(node) === "SimpleNamedExpression") return node.Name.SimpleName;
@@ -36,6 +36,8 @@ function compileAggregate(node, scope) {
     const findLeast = (rows) => rows.reduce((a, b) => (compare(value(b), value(a)) < 0 ? b : a));
     return values.map((column) => (rows) => column(findLeast(rows)));
   }
+  if (name === "make_set" && more.length === 1)
+    return [(rows) => AGGREGATES.make_set(rows.map(value)).slice(0, more[0]({}))];
   const [plain, condition] = /^(min|max)if$/.test(name) ? [name.slice(0, 3), more.pop()] : [name];
   if (!Object.hasOwn(AGGREGATES, plain)) throw unknown(`the aggregate ${name}`);
   if (more.length > 0) throw unknown(`${name} with several arguments`);
@@ -61,7 +63,31 @@ const OPERATORS = {
   ExtendOperator(node, rows, scope) {
     const nodes = listElements(node.Expressions);
     const [names, values] = [nodes.map(getName), nodes.map((one) => compileScalar(one, scope))];
-    return rows.map((row) => assign({ ...row }, names, values, row));
+    const withNeighbours = (row, i) => ({ ...row, [NEIGHBOURS]: { prev: rows[i - 1], next: rows[i + 1] } });
+    // The binder refuses `prev` and `next` unless the rows are sorted.
+    const readsNeighbours = /\b(prev|next)\(/.test(node.toString());
+    return rows.map((row, i) => assign({ ...row }, names, values, readsNeighbours ? withNeighbours(row, i) : row));
+  },
+  JoinOperator(node, rows, scope) {
+    const { kind } = readParameters(node, ["kind"]);
+    if (kind !== "inner" && kind !== "leftouter") throw unknown(`a join of the kind ${kind}`);
+    const keys = listElements(node.ConditionClause.Expressions).map(getName);
+    const keyOf = (row) => JSON.stringify(keys.map((key) => row[key]));
+    const right = groupBy(evaluateTable(node.Expression, scope), keyOf);
+    // The binder has renamed the right side's columns that the left has too.
+    const names = getColumns(node)
+      .slice(scope.columns.length)
+      .map(({ name }) => name);
+    const values = getColumns(node.Expression).map(
+      ({ name }) =>
+        (row) =>
+          row[name],
+    );
+    return rows.flatMap((row) =>
+      (right.get(keyOf(row)) ?? (kind === "inner" ? [] : [{}])).map((match) =>
+        assign({ ...row }, names, values, match),
+      ),
+    );
   },
   ProjectOperator(node, rows, scope) {
     const names = getColumns(node).map((column) => column.name);

@@ -4,6 +4,9 @@ import { unknown } from "./syntax.ts";
 /** The key under which a table's row holds the time that `ingestion_time()` gives. */
 export const INGESTED_AT = Symbol("ingestion_time");
 
+/** The key under which a sorted row holds those before and after it. */
+export const NEIGHBOURS = Symbol("neighbours");
+
 export const emptyValue = (type) => (type === "string" ? "" : null);
 
 /** Formats a datetime as the service does: up to seven fractional digits, with no trailing zeros. */

@@ -13,8 +13,10 @@ import { getAgentName, identityMatches, matchesAgent } from "../../match.ts";
 import { emptyWindowNote, type WindowOverview } from "../../notes.ts";
 import { type AgentRequest, assembleRequests } from "../../requests.ts";
 import { normalizeName } from "../../span-tree.ts";
+import { withConversations } from "../conversations.ts";
 import { readCells } from "../rows.ts";
 import { createPoolCounter, type FirstCount, thin, type TraceScope, type TraceSource } from "../source.ts";
+import { createConversationLister } from "./conversations.ts";
 import { createDateResolver, type DateOrder } from "./dates.ts";
 import { readTraceFile, streamText } from "./read-file.ts";
 import { openSpillBuffer, type SpillBuffer } from "./spill-buffer.ts";
@@ -151,7 +153,13 @@ export function createFileSource(index: TraceIndex, progress?: Progress): TraceS
     }
   }
 
-  return {
+  const findTraces = (traceIds: string[]) => [...new Set(traceIds)].flatMap((id) => index.traces.get(id) ?? []);
+  const listNotes = ({ window }: TraceScope): string[] => [
+    ...(window.to - window.from > STRAY_GAP_MS ? index.noteStrayTimes() : []),
+    ...index.notes(),
+  ];
+
+  const turns: TraceSource = {
     async scan(request, take) {
       const counts = new Map<IndexedTrace, FirstCount>();
       const total = { found: 0, traffic: 0, lateSpans: 0 };
@@ -170,15 +178,22 @@ export function createFileSource(index: TraceIndex, progress?: Progress): TraceS
       const counted = pool.correct(total, counts.size);
       const notes =
         counted.found > 0 ? pool.notes() : [emptyWindowNote(request.match, describeWindow(index, request.window))];
-      if (request.window.to - request.window.from > STRAY_GAP_MS) notes.push(...index.noteStrayTimes());
-      return { ...counted, notes: [...notes, ...index.notes()] };
+      return { ...counted, notes: [...notes, ...listNotes(request)] };
     },
 
     async read(scope, traceIds, take) {
-      const traces = [...new Set(traceIds)].flatMap((id) => index.traces.get(id) ?? []);
-      await assembleEach(traces, scope, (requests) => requests.forEach(({ interaction }) => take(interaction)));
+      await assembleEach(findTraces(traceIds), scope, (requests) =>
+        requests.forEach(({ interaction }) => take(interaction)),
+      );
     },
   };
+  return withConversations(turns, {
+    list: createConversationLister(index),
+    async readTraces(scope, traceIds, take) {
+      await assembleEach(findTraces(traceIds), scope, (requests, { traceId }) => take(traceId, requests));
+      return listNotes(scope);
+    },
+  });
 }
 
 export interface TraceFiles extends TraceSource {

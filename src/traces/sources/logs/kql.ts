@@ -15,7 +15,7 @@ import {
   SPAN_NAME_PREFIX,
   UNKNOWN_SERVICE,
 } from "../../match.ts";
-import { RESOURCE_COLUMNS } from "../rows.ts";
+import { MOVED_COLUMN_LIST, RESOURCE_COLUMNS } from "../rows.ts";
 
 export const SPAN_TABLES = ["requests", "dependencies"];
 export const CONTENT_TABLE = "genAIContent";
@@ -155,7 +155,7 @@ export function genAiSpansKql(
   const isWanted = traceIds ? ` | where operation_Id in (${quoteList(traceIds)})` : "";
   const operand = (table: string): string =>
     `${table} | ${ingestedSince(since)}${isWanted} | project ingested = ingestion_time(), ` +
-    `timestamp, operation_Id, operation_ParentId, id, name, itemCount, customDimensions, ${RESOURCE_COLUMN_LIST}`;
+    `timestamp, operation_Id, operation_ParentId, id, name, itemCount, customDimensions, ${RESOURCE_COLUMN_LIST}, ${MOVED_COLUMN_LIST}`;
   const conditions = [
     `spanRank < ${NO_RANK}`,
     ...(id === undefined ? [] : [hasId(id)]),

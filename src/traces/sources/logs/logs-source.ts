@@ -7,6 +7,7 @@ import type { Window } from "../../../util/time.ts";
 import { getAgentName, SPAN_NAME_PREFIX } from "../../match.ts";
 import { createPoolNotes, emptyWindowNote } from "../../notes.ts";
 import type { AgentRequest } from "../../requests.ts";
+import { type ConversationReader, withConversations } from "../conversations.ts";
 import { RESOURCE_COLUMNS } from "../rows.ts";
 import { createPoolCounter, type TraceScope, type TraceSource } from "../source.ts";
 import {
@@ -17,6 +18,7 @@ import {
   RejectedQueryError,
   type RunQuery,
 } from "./client.ts";
+import { listConversations } from "./conversations.ts";
 import { batchIds, fetchInteractions, listTraces } from "./fetch.ts";
 import { contentCountKql, surveyKql } from "./queries.ts";
 
@@ -39,7 +41,25 @@ function explainEmptyWindow(match: AgentMatch, contents: WindowContents): string
 /** Reads the traces of one Application Insights resource. */
 export function logsSource(options: LogsOptions): TraceSource {
   const client = createLogsClient(options);
-  return {
+
+  const readTraces: ConversationReader["readTraces"] = async (scope, wanted, take) => {
+    const { match, rules, signal } = scope;
+    const window = withHorizon(scope);
+    const { runQuery, notes } = createQueryRunner(client, window, signal);
+    for (const traceIds of batchIds([...new Set(wanted)])) {
+      const selection = { match, window, since: window.from, limit: traceIds.length, traceIds, earlierReads: [] };
+      const listing = await listTraces(runQuery, selection);
+      const places = new Map(traceIds.map((traceId, place) => [traceId, place]));
+      listing.traces.sort((a, b) => places.get(a.operation_Id)! - places.get(b.operation_Id)!);
+      const fetchNotes = await fetchInteractions(runQuery, listing, { ...selection, rules }, (trace, requests) =>
+        take(trace.operation_Id, requests),
+      );
+      for (const note of fetchNotes) notes.add(note);
+    }
+    return [...notes];
+  };
+
+  const turns: TraceSource = {
     async scan(request, take) {
       const { match, rules, window, maxPool, earlierReads, signal } = request;
       const searchRange = withHorizon(request);
@@ -56,23 +76,15 @@ export function logsSource(options: LogsOptions): TraceSource {
       return { found, traffic, lateSpans, notes: [...fetchNotes, ...explained, ...notes] };
     },
 
-    async read(scope, wanted, take) {
-      const window = withHorizon(scope);
-      const { runQuery } = createQueryRunner(client, window, scope.signal);
-      for (const traceIds of batchIds([...new Set(wanted)])) {
-        const selection = {
-          match: scope.match,
-          window,
-          since: window.from,
-          limit: traceIds.length,
-          traceIds,
-          earlierReads: [],
-        };
-        const listing = await listTraces(runQuery, selection);
-        await fetchInteractions(runQuery, listing, { ...selection, rules: scope.rules }, eachInteraction(take));
-      }
-    },
+    read: async (scope, wanted, take) => void (await readTraces(scope, wanted, eachInteraction(take))),
   };
+  return withConversations(turns, {
+    readTraces,
+    list(selection) {
+      const { since, window, signal } = selection;
+      return listConversations(createQueryRunner(client, { from: since, to: window.to }, signal).runQuery, selection);
+    },
+  });
 }
 
 /** The list needs a limit, because some frameworks give every instance a new id. */

@@ -3,6 +3,7 @@ import type { AgentMatch } from "../../../config/agent.ts";
 import { groupBy } from "../../../util/collections.ts";
 import { mergeRanges, type Window } from "../../../util/time.ts";
 import { RANK } from "../../match.ts";
+import { MOVED_COLUMN_LIST } from "../rows.ts";
 import type { EarlierRead } from "../source.ts";
 import {
   genAiSpansKql,
@@ -121,7 +122,7 @@ export function spansKql(traceIds: string[], since: number, withEvents = true): 
 union${unionOperands([
     ...SPAN_TABLES.map(
       (table) =>
-        `${from(table)} | project ${SPAN_COLUMNS}, ${RESOURCE_COLUMN_LIST}, customDimensions, spanIngestedAt = ingestion_time()`,
+        `${from(table)} | project ${SPAN_COLUMNS}, ${RESOURCE_COLUMN_LIST}, ${MOVED_COLUMN_LIST}, customDimensions, spanIngestedAt = ingestion_time()`,
     ),
     ...(withEvents ? [events, exceptions] : []),
   ])}`;

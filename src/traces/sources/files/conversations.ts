@@ -1,0 +1,91 @@
+// Lists the conversations in trace files, as logs/conversations.ts has Log Analytics list them.
+import type { AgentMatch } from "../../../config/agent.ts";
+import { compareText, groupBy, sumBy } from "../../../util/collections.ts";
+import { CONVERSATION_MARKS, findFirstId } from "../../ids.ts";
+import { identifyAgent, identityMatches, matchesAgent } from "../../match.ts";
+import type { Span } from "../../span.ts";
+import {
+  type ConversationListing,
+  type ConversationSelection,
+  findEnds,
+  KEY_PREFIX,
+  MAX_TURNS,
+} from "../conversations.ts";
+import { thin } from "../source.ts";
+import type { TraceIndex } from "./trace-index.ts";
+
+/** One of the agent's spans. */
+interface Activity {
+  traceId: string;
+  endedAt: number;
+  itemCount: number;
+}
+
+/** The mark of the earliest span that has one. */
+function findMark(spans: Span[]): string | undefined {
+  return spans
+    .flatMap((span) => {
+      const mark = findFirstId([span], CONVERSATION_MARKS);
+      return mark === undefined ? [] : { mark, startedAt: span.startedAt };
+    })
+    .sort((a, b) => a.startedAt - b.startedAt || compareText(a.mark, b.mark))[0]?.mark;
+}
+
+/** The agent's spans under the keys of their conversations, earliest first. */
+function groupActivity(index: TraceIndex, match: AgentMatch): Map<string, Activity[]> {
+  const all = [...index.traces.values()].flatMap((trace) => {
+    const { traceId, agentSpans } = trace;
+    if (!agentSpans.some((summary) => identityMatches(summary, match))) return [];
+    const spans = index.loadSpans(trace);
+    const own = spans.filter((span) => matchesAgent(span, match));
+    const mark = findMark(own) ?? findMark(spans);
+    const key = mark === undefined ? KEY_PREFIX.unmarked + traceId : KEY_PREFIX.marked + mark;
+    return own
+      .filter((span) => identifyAgent(span)?.rank === agentSpans[0]?.rank)
+      .map(({ endedAt, itemCount }) => ({ key, traceId, endedAt, itemCount }));
+  });
+  return groupBy(
+    all.sort((a, b) => a.endedAt - b.endedAt),
+    ({ key }) => key,
+  );
+}
+
+export function createConversationLister(
+  index: TraceIndex,
+): (selection: ConversationSelection) => Promise<ConversationListing> {
+  // Finding the marks reads every trace, so a backfill does it once for all its windows.
+  const byMatch = new Map<string, Map<string, Activity[]>>();
+  return async ({ match, since, idleMs, lastTurnIn, limit, traceIds }) => {
+    const conversations = byMatch.get(JSON.stringify(match)) ?? groupActivity(index, match);
+    byMatch.set(JSON.stringify(match), conversations);
+    const wanted = traceIds && new Set(traceIds);
+    const listed = [...conversations].flatMap(([key, all]) => {
+      if (wanted && !all.some(({ traceId }) => wanted.has(traceId))) return [];
+      const ends = findEnds(
+        all.map(({ endedAt }) => endedAt).filter((time) => time >= since),
+        idleMs,
+      );
+      const last = ends.findLast((time) => time < lastTurnIn.to) ?? -Infinity;
+      if (last < lastTurnIn.from) return [];
+      const after = ends.findLast((time) => time < lastTurnIn.from) ?? -Infinity;
+      const own = all.filter(({ endedAt }) => endedAt >= since && endedAt > after && endedAt <= last);
+      const itemCount = own.reduce((most, one) => Math.max(most, one.itemCount), 1);
+      return {
+        key,
+        after,
+        last,
+        itemCount,
+        traceIds: [...new Set(own.map(({ traceId }) => traceId))].slice(0, MAX_TURNS + 1),
+      };
+    });
+    return {
+      found: listed.length,
+      traffic: sumBy(listed, ({ itemCount }) => itemCount),
+      resumed: listed.filter(({ key, after }) => after > -Infinity && key.startsWith(KEY_PREFIX.marked)).length,
+      pool: thin(
+        listed.map((one) => ({ traceId: one.key, one })),
+        limit,
+      ).map(({ one }) => one),
+    };
+  };
+}

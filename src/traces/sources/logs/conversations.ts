@@ -1,0 +1,128 @@
+// Has Log Analytics find the conversations that end in a window, count them and thin them. The query follows the rules
+// of ../conversations.ts and ../files/conversations.ts, so change them together.
+import * as z from "zod";
+import { compareText } from "../../../util/collections.ts";
+import { ServiceError } from "../../../util/errors.ts";
+import { CONVERSATION_MARKS } from "../../ids.ts";
+import { MAX_ID_CHARS } from "../../span.ts";
+import {
+  type ConversationListing,
+  type ConversationSelection,
+  CUT_PERIOD_MS,
+  KEY_PREFIX,
+  MAX_TURNS,
+} from "../conversations.ts";
+import { partialResultError, type RunQuery } from "./client.ts";
+import { attribute, datetime, genAiSpansKql, ingestedIn, quote, quoteList, SPAN_TABLES, unionOperands } from "./kql.ts";
+
+const MARK = [...CONVERSATION_MARKS.map(attribute), "session_Id"].join(", ");
+/** Attributes that were truncated are plain text. Quotes inside values are escaped, so only a real key matches. */
+const TRUNCATED_MARK = `extract(${quote(
+  `"(?:${CONVERSATION_MARKS.join("|").replaceAll(".", "[.]")})":"([^"\\\\]+)"`,
+)}, 1, iff(operation == "", tostring(customDimensions), ""))`;
+
+/** Declares `turns`: each of the agent's spans, with the key of its trace's conversation. */
+function turnsKql({ match, window, since }: ConversationSelection): string {
+  const anySpan = (table: string): string =>
+    `${table} | ${ingestedIn({ from: since, to: window.to })} | project operation_Id, timestamp, tier = "2", mark = coalesce(${MARK})`;
+  return `let genAiSpans = ${genAiSpansKql(match, since)};
+let lowest = genAiSpans | summarize spanRank = min(spanRank) by operation_Id;
+let own = genAiSpans | where matched and ingested < ${datetime(window.to)};
+let marks = union${unionOperands([
+    `own | project operation_Id, timestamp, tier = "1", mark = coalesce(${MARK}, ${TRUNCATED_MARK})`,
+    ...SPAN_TABLES.map(anySpan),
+  ])}
+  | where mark != "" and strlen(mark) <= ${MAX_ID_CHARS}
+  | summarize ordered = min(strcat(tier, tostring(timestamp), " ", mark)) by operation_Id
+  | project operation_Id, mark = substring(ordered, indexof(ordered, " ") + 1);
+let turns = own
+  | summarize ingested = min(ingested), itemCount = max(itemCount) by operation_Id, id, spanRank
+  | join kind=inner lowest on operation_Id, spanRank
+  | join kind=leftouter marks on operation_Id
+  | project operation_Id, ingested, itemCount, conversation = iff(isempty(mark),
+      strcat(${quote(KEY_PREFIX.unmarked)}, operation_Id), strcat(${quote(KEY_PREFIX.marked)}, mark));`;
+}
+
+/** Returns one row of totals, with an empty `conversation`, and one row for each conversation of the page. */
+function conversationsKql(selection: ConversationSelection, size: number, afterHash: string | undefined): string {
+  const { idleMs, lastTurnIn, traceIds } = selection;
+  const [from, to, idle] = [datetime(lastTurnIn.from), datetime(lastTurnIn.to), `${idleMs}ms`];
+  const wanted = traceIds
+    ? `\nlet wanted = turns | where operation_Id in (${quoteList(traceIds)}) | project conversation;`
+    : "";
+  // In a period in which it did not begin, a conversation's last turn is an end, whether or not it goes on.
+  return `${turnsKql(selection)}${wanted}
+let ended = turns${traceIds ? " | where conversation in (wanted)" : ""}
+  | sort by conversation asc, ingested asc
+  | extend begins = prev(conversation) != conversation or ingested - prev(ingested) >= ${idle},
+      pauses = next(conversation) != conversation or next(ingested) - ingested >= ${idle}
+  | summarize beginnings = countif(begins), lastTurn = max(ingested), lastEnd = maxif(ingested, pauses and ingested < ${to}),
+      earlierEnd = maxif(ingested, pauses and ingested < ${from}) by conversation, period = bin(ingested, ${CUT_PERIOD_MS}ms)
+  | summarize lastEnd = max(iff(beginnings == 0 and lastTurn < ${to}, lastTurn, lastEnd)),
+      earlierEnd = max(iff(beginnings == 0 and lastTurn < ${from}, lastTurn, earlierEnd)) by conversation
+  | where lastEnd >= ${from};
+let listed = ended
+  | join kind=inner turns on conversation
+  | where ingested <= lastEnd and (isnull(earlierEnd) or ingested > earlierEnd)
+  | summarize lastEnd = max(lastEnd), earlierEnd = max(earlierEnd), weight = max(iff(itemCount > 1, tolong(itemCount), 1)),
+      traceIds = make_set(operation_Id, ${MAX_TURNS + 1}) by conversation;
+let totals = listed
+  | summarize found = count(), traffic = sum(weight),
+      resumed = countif(isnotnull(earlierEnd) and conversation startswith_cs ${quote(KEY_PREFIX.marked)});
+let pool = listed
+  | extend digest = hash_sha256(conversation)${afterHash ? ` | where strcmp(digest, ${quote(afterHash)}) > 0` : ""}
+  | top ${size} by digest asc;
+union totals, pool`;
+}
+
+/** A page of this many conversations, of twenty traces each, is about 20 MB. */
+const MAX_PAGE_SIZE = 25_000;
+const WHAT = "the list of a window's conversations";
+
+const Totals = z.object({ found: z.coerce.number(), traffic: z.coerce.number().catch(0), resumed: z.coerce.number() });
+const Time = z.coerce.date().transform(Number);
+const ListedRow = z.object({
+  conversation: z.string(),
+  digest: z.string().min(1),
+  lastEnd: Time,
+  // The SDK reads a null as 1970, which is before every turn too.
+  earlierEnd: Time,
+  weight: z.coerce.number(),
+  traceIds: z.array(z.string()).min(1),
+});
+
+/** That takes one query, unless the result is partial. */
+export async function listConversations(
+  runQuery: RunQuery,
+  selection: ConversationSelection,
+): Promise<ConversationListing> {
+  let size = Math.min(selection.limit, MAX_PAGE_SIZE);
+  let listed: z.infer<typeof ListedRow>[] = [];
+  for (;;) {
+    const { rows, partial } = await runQuery(conversationsKql(selection, size, listed.at(-1)?.digest));
+    if (partial) {
+      if (size === 1) throw partialResultError(WHAT);
+      size = Math.ceil(size / 4);
+      continue;
+    }
+    const totals = Totals.safeParse(rows.find((row) => !row.conversation)).data;
+    const page = ListedRow.array().safeParse(rows.filter((row) => row.conversation)).data;
+    if (!totals || !page) throw new ServiceError("transient", `Log Analytics returned unexpected columns for ${WHAT}.`);
+    listed = listed.concat(page.sort((a, b) => compareText(a.digest, b.digest)));
+    const missing = Math.min(totals.found, selection.limit) - listed.length;
+    if (missing <= 0) {
+      const pool = listed.map(
+        ({ conversation: key, earlierEnd: after, lastEnd: last, weight: itemCount, traceIds }) => ({
+          key,
+          after,
+          last,
+          itemCount,
+          traceIds,
+        }),
+      );
+      return { ...totals, pool };
+    }
+    if (page.length === 0) throw partialResultError(WHAT);
+    size = Math.min(size, missing);
+  }
+}
