@@ -6,7 +6,7 @@ import { groupBy } from "../src/util/collections.ts";
 import { interactionOf } from "./exchanges.ts";
 import { type Exchange, loadCorpus, loadTrafficTool, mean, printTable, range } from "./support.ts";
 
-const WINDOWS = Number(process.env.BENCH_DRAWS ?? 2000);
+const WINDOWS = Number(process.env.BENCH_DRAWS ?? 1000);
 const CORPORA = ["agents/tau_airline_gpt-4o", "agents/tau2_gpt-4.1", "agents/tau2_gpt-4.1-finetuned"];
 const CASES = [10, 30, 100].flatMap((conversations) => [50, Infinity].map((budget) => ({ conversations, budget })));
 const EVALUATOR = { name: "outcome", series: "", safety: false };

@@ -6,6 +6,7 @@ const BENCHMARKS = [
   "windows", // what a day of windows covers, with and without the memory of picks
   "estimate", // bias and intervals of the pass rate, in simulated windows
   "clustering", // whether the intervals hold where the turns of a conversation fail together
+  "conversations", // recorded conversations, joined from their turns and judged whole
   "speed", // sampling beside a datasketch script, and at ten times the size; BENCH_PYTHON names the Python
   "alerts", // false alarms and delays of the alerts, and the verdicts of compare
   "checkAlerts", // the same for the free checks, whose rates wander; reads no data

@@ -14,6 +14,8 @@ function groupScoredTurns(items: Item[], evaluator: string) {
   return { turns, conversations: [...groupBy(turns, (turn) => turn.conversationId ?? turn).values()] };
 }
 
+const sumWeights = (turns: { weight: number }[]): number => sumBy(turns, ({ weight }) => weight);
+
 /**
  * The effective sample size if the turns of a conversation always passed or failed together. It is Kish's formula one
  * power higher, which gives a little less, because false alarms come from the longest conversations.
@@ -21,7 +23,7 @@ function groupScoredTurns(items: Item[], evaluator: string) {
 export function measureWorstCaseSize(items: Item[], evaluator: string): number {
   const { turns, conversations } = groupScoredTurns(items, evaluator);
   if (conversations.length === turns.length) return Infinity;
-  const weights = conversations.map((own) => sumBy(own, (turn) => turn.weight));
+  const weights = conversations.map(sumWeights);
   const moment = (power: number): number => sumBy(weights, (weight) => weight ** power);
   return (moment(1) * moment(2)) / moment(3);
 }
@@ -32,14 +34,17 @@ function measureDesignEffect(items: Item[], evaluator: string): number {
   if (conversations.length === turns.length) return 1;
   if (conversations.length === 1) return turns.length;
 
-  const rate = sumBy(turns, ({ weight, passed }) => weight * passed) / sumBy(turns, ({ weight }) => weight);
+  const total = sumWeights(turns);
+  const rate = sumBy(turns, ({ weight, passed }) => weight * passed) / total;
   // If every turn had the same outcome, the correlation cannot be measured, so the worst case is assumed.
   const allSameOutcome = turns.every(({ passed }) => passed === turns[0]!.passed);
   const residual = ({ weight, passed }: (typeof turns)[number]): number =>
     weight * (allSameOutcome ? 1 : passed - rate);
-  const clusteredVariance = sumBy(conversations, (own) => sumBy(own, residual) ** 2);
+  // The jackknife: each conversation is left out in turn. A plain sum of squares is too small if some are long.
+  const shift = (own: typeof turns): number => sumBy(own, residual) / (1 - sumWeights(own) / total);
+  const clusteredVariance = sumBy(conversations, (own) => shift(own) ** 2) * (1 - 1 / conversations.length);
   const independentVariance = sumBy(turns, (turn) => residual(turn) ** 2);
-  return Math.max(1, (clusteredVariance / independentVariance) * (conversations.length / (conversations.length - 1)));
+  return Math.min(turns.length, Math.max(1, clusteredVariance / independentVariance));
 }
 
 /** Divides a rate's effective size by a design effect, which widens its interval. */

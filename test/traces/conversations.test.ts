@@ -6,6 +6,7 @@ import { seededNumbers } from "../../src/sampling/random.ts";
 import { brokenReason } from "../../src/traces/broken.ts";
 import { MAX_TURNS } from "../../src/traces/sources/conversations.ts";
 import { openTraceFiles } from "../../src/traces/sources/files/file-source.ts";
+import { compareText } from "../../src/util/collections.ts";
 import { HOUR, MINUTE } from "../../src/util/time.ts";
 import { traceId } from "../support/builders.ts";
 import { toOtlpLines } from "../support/cli.ts";
@@ -48,10 +49,15 @@ describe.each(Object.keys(SOURCES))("from %s", (from) => {
 
   test("a conversation belongs to the window in which it has been idle, and one that resumes is counted", async () => {
     const source = await open([
-      ...[aTurn(1, "crosses", 50), aTurn(2, "crosses", 62)],
-      ...[aTurn(3, "pauses", 5), aTurn(4, "pauses", 30)],
-      ...[aTurn(5, "resumes", 40), aTurn(6, "resumes", 58), aTurn(7, "resumes", 70)],
-      ...[aTurn(8, undefined, 20), aTurn(9, undefined, 45)],
+      aTurn(1, "crosses", 50),
+      aTurn(2, "crosses", 62),
+      aTurn(3, "pauses", 5),
+      aTurn(4, "pauses", 30),
+      aTurn(5, "resumes", 40),
+      aTurn(6, "resumes", 58),
+      aTurn(7, "resumes", 70),
+      aTurn(8, undefined, 20),
+      aTurn(9, undefined, 45),
     ]);
     const [first, second] = [await scan(source, hour(0)), await scan(source, hour(1))];
     expect([first.found, first.resumed, listRequests(first)]).toEqual([3, 0, ["q3 q4", "q5", "q8"]]);
@@ -127,5 +133,5 @@ test("on random traffic and uneven windows, each turn is in one conversation, an
     expect([thinned.found, thinned.pool.length]).toEqual([whole.pool.length, Math.min(2, whole.found)]);
     expect(whole.pool).toEqual(expect.arrayContaining(thinned.pool));
   }
-  expect(seen.sort()).toEqual(spans.map((span) => span.traceId).sort());
+  expect(seen.sort(compareText)).toEqual(spans.map((span) => span.traceId).sort(compareText));
 });

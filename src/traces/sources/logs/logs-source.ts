@@ -76,7 +76,9 @@ export function logsSource(options: LogsOptions): TraceSource {
       return { found, traffic, lateSpans, notes: [...fetchNotes, ...explained, ...notes] };
     },
 
-    read: async (scope, wanted, take) => void (await readTraces(scope, wanted, eachInteraction(take))),
+    async read(scope, wanted, take) {
+      await readTraces(scope, wanted, eachInteraction(take));
+    },
   };
   return withConversations(turns, {
     readTraces,
