@@ -1,13 +1,14 @@
 // Says where an agent's failures are, from its stored runs.
 import { getCheckScores } from "../checks/scores.ts";
-import type { SliceFinding, Summary } from "../model/results.ts";
+import type { Item, SliceFinding, Summary } from "../model/results.ts";
 import { pickIdentity } from "../results/items.ts";
 import { findSlices, hasMetric, type Metric } from "../results/slices/find.ts";
 import { ESTIMATED_SLICE, narrowRun, type Run } from "../results/slices/narrow.ts";
 import { describeWhere, type Where } from "../results/where.ts";
 import { compareText, groupBy } from "../util/collections.ts";
+import { type FailureTopics, findFailureTopics, toTopicPick } from "./topics.ts";
 
-export interface Explanation {
+export interface Explanation extends FailureTopics {
   format: 1;
   agent: string;
   /** The span of the runs that were looked at, or null if there are none. */
@@ -53,12 +54,29 @@ export function selectMetrics(runs: Run[]): { metric: Metric; runs: Run[] }[] {
   }));
 }
 
+/** Gives a run's picks with only the outcomes that count from that run. */
+function keepOutcomes({ items }: Run, metrics: Metric[]): Item[] {
+  const keep = <T>(outcomes: Record<string, T> | undefined, isCheck: boolean) =>
+    Object.fromEntries(
+      Object.entries(outcomes ?? {}).filter(([name]) =>
+        metrics.some((one) => one.name === name && one.isCheck === isCheck),
+      ),
+    );
+  return items.map((item) => ({ ...item, results: keep(item.results, false), checks: keep(item.checks, true) }));
+}
+
 export function explainRuns(agent: string, stored: Run[], where?: Where): Explanation {
   const selected = selectMetrics(stored);
   const used = [...new Set(selected.flatMap((one) => one.runs))];
   const narrowed = new Map(used.map((run) => [run, where ? narrowRun(run, where) : { ...run, estimated: false }]));
   const metrics = selected.map(({ metric, runs }) => ({ metric, runs: runs.map((run) => narrowed.get(run)!) }));
   const runs = [...narrowed.values()];
+  const picks = runs.flatMap((run) =>
+    keepOutcomes(
+      run,
+      metrics.filter((one) => one.runs.includes(run)).map(({ metric }) => metric),
+    ),
+  );
   const times = runs.flatMap(({ summary: { window } }) => [window.from, window.to]).sort(compareText);
   const notes = [
     runs.length === 0 && "No run in this range has a rate.",
@@ -77,6 +95,7 @@ export function explainRuns(agent: string, stored: Run[], where?: Where): Explan
     window: times.length > 0 ? { from: times[0]!, to: times.at(-1)! } : null,
     runs: runs.length,
     slices: findSlices(metrics).filter(({ dimension }) => where?.get(dimension)?.length !== 1 || dimension === "tool"),
+    ...findFailureTopics(picks.map(toTopicPick)),
     notes: notes.filter((note) => typeof note === "string"),
   };
 }

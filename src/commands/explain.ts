@@ -1,8 +1,10 @@
 import * as z from "zod";
 import { type Explanation, explainRuns } from "../analysis/explain.ts";
 import { readPeriod, resolveAgents } from "../analysis/labels/judged-runs.ts";
+import { toTopicPick } from "../analysis/topics.ts";
+import type { Item } from "../model/results.ts";
 import { checkWhere } from "../results/slices/narrow.ts";
-import { readSliceRuns } from "../results/slices/read.ts";
+import { dropText, readSliceRuns } from "../results/slices/read.ts";
 import type { Context } from "./context.ts";
 import { checkPeriod, listOf, parseOptions, periodOptions, text, whereOptions } from "./options.ts";
 import { resolveWhere } from "./where.ts";
@@ -16,7 +18,9 @@ const explainOptions = z.object({
 export type ExplainOptions = z.input<typeof explainOptions>;
 export type { Explanation };
 
-/** Says for each agent which slices of its traffic fail more often than the rest. By default it reads the last week. */
+const abridge = (item: Item): Item => ({ ...dropText(item), userText: toTopicPick(item).text });
+
+/** Says for each agent which slices fail more often than the rest, and on what topics. By default it reads the last week. */
 export async function explain(context: Context, given: ExplainOptions = {}): Promise<Explanation[]> {
   const options = parseOptions(explainOptions, given);
   checkPeriod(options);
@@ -35,7 +39,8 @@ export async function explain(context: Context, given: ExplainOptions = {}): Pro
   );
   const explanations: Explanation[] = [];
   for (const { agent, summaries, problems } of stored) {
-    const explanation = explainRuns(agent, await readSliceRuns(results, summaries, undefined, problems), where);
+    const runs = await readSliceRuns(results, summaries, undefined, problems, abridge);
+    const explanation = explainRuns(agent, runs, where);
     explanations.push({ ...explanation, notes: [...explanation.notes, ...problems.map((one) => `Left out: ${one}`)] });
   }
   return explanations;

@@ -3,7 +3,7 @@ import type { Where } from "../results/where.ts";
 import { ServiceError } from "../util/errors.ts";
 import type { Context } from "./context.ts";
 
-/** With `redact`, a personal value is stored as its keyed hash, so each value is also looked for in that form. */
+/** A user's id, and with `redact` any personal value, is stored as its keyed hash, so each value is also looked for in that form. */
 export async function resolveWhere(context: Context, where: Where | undefined): Promise<Where | undefined> {
   if (!where) return undefined;
   const privacy = await readPrivacy(context.stores().state).catch((error: unknown) => {

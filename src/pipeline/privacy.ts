@@ -2,7 +2,6 @@
 import { createHmac, randomBytes } from "node:crypto";
 import * as z from "zod";
 import type { Agent } from "../config/agent.ts";
-import type { Redaction } from "../config/redaction.ts";
 import { defineDocument } from "../model/document.ts";
 import type { Interaction } from "../model/interaction.ts";
 import type { Item } from "../model/results.ts";
@@ -99,39 +98,48 @@ export function createEraser(privacy: Privacy) {
 }
 export type Eraser = ReturnType<typeof createEraser>;
 
-/** Replaces each dimension's value that holds personal data with its hash. A placeholder would join them into one slice. */
-export async function loadDimensionRedactor(settings: Redaction, privacy: Privacy) {
-  const redactor = await (await import("../traces/redaction/redact.ts")).loadRedactor(settings);
+/**
+ * Replaces a dimension's value with its hash if it is the user's id or, with `redact`, holds personal data. A placeholder
+ * would join such values into one slice.
+ */
+export async function loadDimensionRedactor({ redact, dimensions: own }: Agent, privacy: Privacy) {
+  if (!redact && !own) return (interaction: Interaction) => interaction;
+  const redactor = redact && (await (await import("../traces/redaction/redact.ts")).loadRedactor(redact));
   // The name goes along, because a name such as `phone` tells what a number is.
-  const isPersonal = memoize((json) => JSON.stringify(redactor([JSON.parse(json)])(JSON.parse(json))) !== json);
-  const redactValue = (name: string, value: string): string =>
-    name !== "version" && isPersonal(JSON.stringify({ [name]: value })) ? hashId(privacy, "dimension", value) : value;
-  return (interaction: Interaction): Interaction => ({
-    ...interaction,
-    dimensions:
+  const isPersonal =
+    redactor && memoize((json) => JSON.stringify(redactor([JSON.parse(json)])(JSON.parse(json))) !== json);
+  return (interaction: Interaction): Interaction => {
+    const redactValue = (name: string, value: string): string =>
+      (own?.[name] && value === interaction.userId) ||
+      (name !== "version" && isPersonal && isPersonal(JSON.stringify({ [name]: value })))
+        ? hashId(privacy, "dimension", value)
+        : value;
+    const dimensions =
       interaction.dimensions &&
       mapValues(interaction.dimensions, (value, name) =>
         Array.isArray(value) ? value.map((one) => redactValue(name, one)) : redactValue(name, value),
-      ),
-  });
+      );
+    return { ...interaction, dimensions };
+  };
 }
 
 export async function loadPreparer(agent: Agent, privacy: Privacy): Promise<(original: Interaction) => PreparedPick> {
   const redaction = agent.redact && (await import("../traces/redaction/redact.ts"));
   const redactor = agent.redact && (await redaction?.loadRedactor(agent.redact));
-  const redactDimensions = agent.redact && (await loadDimensionRedactor(agent.redact, privacy));
+  const redactDimensions = await loadDimensionRedactor(agent, privacy);
   const eraser = createEraser(privacy);
 
   function redact(original: Interaction): Interaction {
-    if (!redaction || !redactor || !redactDimensions) return original;
+    if (!redaction || !redactor) return original;
     const { conversationId: id } = original;
     // A messaging channel may use a phone number as the id. A placeholder would join all such conversations into one.
     const isPersonal = id !== undefined && redactor([id])(id) !== id;
     const conversationId = isPersonal ? hashId(privacy, "conversation", id) : id;
-    return { ...redaction.redactInteraction(redactDimensions(original), redactor), conversationId };
+    return { ...redaction.redactInteraction(original, redactor), conversationId };
   }
 
-  return ({ userId, turns: _turns, ...rest }) => {
+  return (interaction) => {
+    const { userId, turns: _turns, ...rest } = redactDimensions(interaction);
     const original = userId === undefined ? rest : { ...rest, userHash: hashId(privacy, "user", userId) };
     const json = replaceLoneSurrogates(JSON.stringify(redact(eraser.interaction(original) ?? original)));
     return { interaction: JSON.parse(json) as Interaction, chars: json.length };

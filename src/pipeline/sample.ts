@@ -45,14 +45,14 @@ export async function readPool(
   const checker = createChecker(agent);
   const pool = createPool(checker);
   const slicer = createSlicer(checker, [...BUILT_IN_DIMENSIONS, ...Object.keys(agent.dimensions ?? {})]);
-  const redact = agent.redact && (await loadDimensionRedactor(agent.redact, await readPrivacy(job.state)));
+  const redact = await loadDimensionRedactor(agent, await readPrivacy(job.state));
   const step = `Reading the traces of ${agent.name}`;
   let taken = 0;
   job.progress?.(step);
   const request = { ...traceScope(agent, window), maxPool: agent.maxPool, earlierReads, signal };
   const scan = await job.traceSource(agent).scan(request, (interaction) => {
     if (agent.unit === "conversation" && !interaction.traceIds) throw new ServiceError("setup", TURNS_ONLY);
-    slicer.add(redact ? redact(interaction) : interaction, pool.add(interaction));
+    slicer.add(redact(interaction), pool.add(interaction));
     if (++taken % 500 === 0) job.progress?.(step, taken);
   });
   const late =

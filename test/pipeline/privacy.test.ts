@@ -1,5 +1,5 @@
 // Marked values are planted wherever text can be. Then every stored byte, request and line of output is searched for them.
-import { readdirSync, readFileSync } from "node:fs";
+import { readdirSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { parseSettings } from "../../src/config/settings.ts";
@@ -55,7 +55,7 @@ async function setUp(judge, keys) {
   const spans = [1, 2, 3, 4, 5, 6].map((n) => aTurn(n, n <= 3 ? "quokka" : "wombat"));
   const verdict = ({ item }) => ({ passed: false, score: 1, reason: `It billed ${quote(item)}` });
   const cli = await cliWithServices({ spans, foundry: { verdict } });
-  const defaults = { judge, evaluators: ["intent_resolution"], ...keys };
+  const defaults = { judge, evaluators: ["intent_resolution"], dimensions: { user: "enduser.id" }, ...keys };
   Object.assign(cli.env, chat.env, { SPOTCHECK_AGENTS: "support", SPOTCHECK_DEFAULTS: JSON.stringify(defaults) });
 
   async function runAll(commands) {
@@ -75,7 +75,11 @@ async function setUp(judge, keys) {
   const sent = () =>
     JSON.stringify([chat.requests.map(({ body }) => body), cli.foundry.requests.map(({ body }) => body)]);
   const forgetRequests = () => void (chat.requests.length = cli.foundry.requests.length = 0);
-  return { ...cli, chat, runAll, stored, sent, forgetRequests };
+  function rejudge() {
+    cli.env.SPOTCHECK_DEFAULTS = JSON.stringify({ ...defaults, evaluators: ["coherence"] });
+    return runAll([["rejudge", "--agent", "support", ...RANGE]]);
+  }
+  return { ...cli, chat, runAll, rejudge, stored, sent, forgetRequests };
 }
 
 const readingCommands = (cli) => [
@@ -84,13 +88,16 @@ const readingCommands = (cli) => [
   ["sample", "--traces", cli.traces, "--json", "--max-traces", "4"],
   ["export", "--traces", cli.traces],
   ...["eval", "rubric", "chat", "csv"].map((format) => ["export", "--format", format]),
+  ["explain"],
+  ["explain", "--json"],
+  ["review", "--count", "2", "--file", join(cli.out, "review.jsonl")],
   ["report", "--rebuild"],
 ];
 
 describe.for(["chat", "foundry"])("with the %s judge", (judge) => {
   test("redact keeps personal data out of every request, stored byte and line of output", async () => {
     const cli = await setUp(judge, { redact: { patterns: { order: "ORD-\\d+" } } });
-    const output = await cli.runAll([["backfill", ...RANGE], ...readingCommands(cli)]);
+    const output = (await cli.runAll([["backfill", ...RANGE], ...readingCommands(cli)])) + (await cli.rejudge());
     // An id that is in no trace would have to go by its id, and Foundry would read that trace itself.
     await cli.spotcheck("run", "--trace-ids", cli.file("unknown.txt", traceId(99)));
     const doctor = await runCli(["doctor", "--judge-one"], { env: cli.env, now: cli.now });
@@ -108,6 +115,8 @@ describe.for(["chat", "foundry"])("with the %s judge", (judge) => {
   test("erase removes one user's text, keeps the figures and the other's text, and nothing brings it back", async () => {
     const cli = await setUp(judge, { mode: "inline" });
     await cli.runAll([["backfill", ...RANGE], ...readingCommands(cli)]);
+    // A file that was handed out is beyond reach.
+    rmSync(join(cli.out, "review.jsonl"));
     const [before, latest] = [cli.stored(), await cli.results.read("latest/support.json")];
     const dryRun = await cli.spotcheck("erase", "--user", "quokka", "--dry-run", "--json");
     expect([cli.stored(), cli.foundry.runs.filter(({ deleted }) => deleted)]).toEqual([before, []]);
@@ -119,7 +128,9 @@ describe.for(["chat", "foundry"])("with the %s judge", (judge) => {
     expect((await cli.spotcheck("erase", "--user", "quokka")).code).toBe(0);
 
     cli.forgetRequests();
-    const output = await cli.runAll([["run", "--traces", cli.traces, "--seed", "2"], ...readingCommands(cli)]);
+    const output =
+      (await cli.runAll([["run", "--traces", cli.traces, "--seed", "2"], ...readingCommands(cli)])) +
+      (await cli.rejudge());
     for (const seen of [cli.sent(), cli.stored(), output]) {
       expect(seen).toContain("wombat@");
       expect(seen).not.toContain("quokka");

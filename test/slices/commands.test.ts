@@ -64,6 +64,28 @@ test("explain puts the worst slice first, and narrows to a slice", async () => {
   });
 }, 30_000);
 
+test("explain puts every failed pick in one topic, by what was asked and by how it failed", async () => {
+  const asks = ["My parcel delivery is late", "Refund the broken kettle", "Change my password"];
+  const { spotcheck, traces } = await cliWithTraffic(
+    repeat(30, (n) => ({
+      tenant: TENANTS[n % 2],
+      ask: `${asks[n < 12 ? 0 : n < 16 ? 1 : 2]}, order ${n}`,
+      good: n >= 16,
+    })),
+  );
+  await spotcheck("run", "--traces", traces);
+  const [{ topics, kinds }] = (await spotcheck("explain", "--json")).json;
+  const judged = topics.filter(({ evaluator }) => evaluator === "intent_resolution");
+  expect(judged.map(({ title, shareOfFailures, traceIds }) => [title, shareOfFailures, traceIds.length])).toEqual([
+    ["parcel delivery late", 0.75, 12],
+    ["refund broken kettle", 0.25, 4],
+  ]);
+  expect(kinds[0]).toMatchObject({ title: "wrong answer", shareOfFailures: 1 });
+  expect((await spotcheck("explain")).stdout).toMatch(/parcel delivery late +│ 75% +│ 12 /);
+  const [narrowed] = (await spotcheck("explain", "--json", "--where", "tenant=acme")).json;
+  expect(narrowed.topics[0].traceIds).toHaveLength(6);
+}, 30_000);
+
 test("a tenant whose requests crash is named, though none of them was judged", async () => {
   const { spotcheck, traces } = await cliWithTraffic(
     repeat(60, (n) => ({ tenant: TENANTS[n % 3], crash: n % 3 === 1 })),

@@ -44,7 +44,10 @@ export function aTrace(
 }
 
 export async function cliWithTraffic(traces, settings = {}) {
-  const chat = await startChat({ answer: ({ user }) => verdictText(user.includes("Wrong.") ? "fail" : "pass") });
+  const chat = await startChat({
+    answer: ({ user }) =>
+      user.includes("Wrong.") ? verdictText("fail", "It is wrong.", "wrong answer") : verdictText("pass"),
+  });
   onTestFinished(() => chat.close());
   const cli = await cliWithServices({ spans: traces.flatMap((fields, n) => aTrace(n, fields)) });
   const agent = {

@@ -2,6 +2,7 @@ import Table from "cli-table3";
 import type { Command } from "commander";
 import type { ExplainOptions, Explanation } from "../../commands/explain.ts";
 import type { Rate } from "../../model/results.ts";
+import { groupBy, sumBy } from "../../util/collections.ts";
 import { percent, shorten } from "../../util/text.ts";
 import { addAgentFlag, addOutFlag, addPeriodFlags, addWhereFlag, type Flags } from "../flags.ts";
 import { openSpotcheck, sanitize, type Terminal } from "../terminal.ts";
@@ -18,24 +19,55 @@ export function addExplainCommand(program: Command, terminal: Terminal): void {
 }
 
 const SLICES_SHOWN = 15;
+const TOPICS_SHOWN = 8;
+
+const createTable = (head: string[]) => new Table({ head, style: { head: [], border: [], compact: true } });
+const formatCell = (text: string): string => sanitize(text).replaceAll("\n", " ");
 
 const formatRate = ({ estimate, low, high }: Rate): string =>
   `${percent(estimate)} (${percent(low)} to ${percent(high)})`;
 
 function formatSlices({ slices, runs }: Explanation): string[] {
   if (slices.length === 0) return runs > 0 ? ["No slice fails more often than chance explains."] : [];
-  const head = ["Slice", "Evaluator or check", "Its rate (95%)", "The rest", "Share of failures"];
-  const table = new Table({ head, style: { head: [], border: [], compact: true } });
+  const table = createTable(["Slice", "Evaluator or check", "Its rate (95%)", "The rest", "Share of failures"]);
   for (const { dimension, value, evaluator, inside, outside, shareOfFailures } of slices.slice(0, SLICES_SHOWN)) {
-    const names = [`${dimension}=${shorten(value, 40)}`, evaluator].map((name) => sanitize(name).replaceAll("\n", " "));
+    const names = [`${dimension}=${shorten(value, 40)}`, evaluator].map(formatCell);
     table.push([...names, formatRate(inside), percent(outside.estimate), percent(shareOfFailures)]);
   }
   const hidden = slices.length - SLICES_SHOWN;
   return [table.toString(), ...(hidden > 0 ? [`--json lists ${hidden} more.`] : [])];
 }
 
+function formatTopics(heading: string, topics: Explanation["topics"]): string[] {
+  if (topics.length === 0) return [];
+  const table = createTable(["Failed", heading, "Share of failures", "Picks", "A typical trace"]);
+  for (const [evaluator, own] of groupBy(topics, (topic) => topic.evaluator)) {
+    const rest = own.slice(TOPICS_SHOWN);
+    const rows = own
+      .slice(0, TOPICS_SHOWN)
+      .map(({ title, shareOfFailures, traceIds }) => [
+        shorten(title, 40),
+        percent(shareOfFailures),
+        `${traceIds.length}`,
+        traceIds[0]!,
+      ]);
+    if (rest.length > 0) {
+      const share = percent(sumBy(rest, (topic) => topic.shareOfFailures));
+      rows.push([`(${rest.length} more)`, share, `${sumBy(rest, (topic) => topic.traceIds.length)}`, ""]);
+    }
+    table.push(...rows.map((row, index) => [index === 0 ? evaluator : "", ...row].map(formatCell)));
+  }
+  return [table.toString()];
+}
+
 function formatExplanation(explanation: Explanation): string {
-  const { agent, window, runs, notes } = explanation;
+  const { agent, window, runs, topics, kinds, notes } = explanation;
   const range = window ? `: ${runs} ${runs === 1 ? "run" : "runs"}, ${window.from} to ${window.to}` : "";
-  return [sanitize(agent + range), ...formatSlices(explanation), ...notes.map(sanitize)].join("\n");
+  return [
+    sanitize(agent + range),
+    ...formatSlices(explanation),
+    ...formatTopics("Topic", topics),
+    ...formatTopics("How it failed", kinds),
+    ...notes.map(sanitize),
+  ].join("\n");
 }

@@ -9,11 +9,11 @@ import { checkWhere, ESTIMATED_SLICE, narrowRun, type Run } from "./narrow.ts";
 
 const CONCURRENT_READS = 8;
 
-function dropText(item: Item): Item {
+export function dropText(item: Item): Item {
   const { messages: _messages, toolDefinitions: _tools, answer: _answer, userText: _request, results, ...rest } = item;
   return {
     ...rest,
-    results: results && mapValues(results, ({ outcome, score, cause }) => ({ outcome, score, cause })),
+    results: results && mapValues(results, ({ outcome, score, cause, kind }) => ({ outcome, score, cause, kind })),
   };
 }
 
