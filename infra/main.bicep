@@ -67,6 +67,9 @@ param maxInstances int = 4
 @description('Grants Privileged Monitoring Data Reader, and turns storeContent off unless the settings turn it on.')
 param readProtectedContent bool = false
 
+@description('Writes verdicts and rates to the resource in appInsightsId, and adds a workbook that shows them.')
+param writeScores bool = false
+
 @description('Who is granted roles on the existing resources. Leave out whoever has them, or gets them another way.')
 @allowed(['job-and-project', 'job', 'nobody'])
 param grantRolesTo string = 'job-and-project'
@@ -167,6 +170,19 @@ module roles 'roles/source.bicep' = [
   }
 ]
 
+module scores 'modules/scores.bicep' = if (writeScores) {
+  scope: group
+  name: '${name}-scores'
+  params: {
+    name: name
+    location: location
+    tags: tags
+    appInsightsId: appInsightsId
+    jobPrincipalId: identity.outputs.principalId
+    grantRole: grantRolesTo != 'nobody'
+  }
+}
+
 module app 'modules/app.bicep' = {
   scope: group
   name: 'app'
@@ -184,6 +200,8 @@ module app 'modules/app.bicep' = {
     // Content that its table protects is not copied to a place with other readers, unless the user says so.
     defaults: union(readProtectedContent ? { storeContent: false } : {}, defaults)
     webhookUrl: webhookUrl
+    appInsightsId: appInsightsId
+    writeScores: writeScores
     settings: {
       AZURE_AI_PROJECT_ENDPOINT: projectEndpoint
       AZURE_AI_MODEL_DEPLOYMENT_NAME: judgeModel

@@ -12,6 +12,8 @@ param defaults object
 param settings object
 @secure()
 param webhookUrl string
+param appInsightsId string
+param writeScores bool
 
 resource storage 'Microsoft.Storage/storageAccounts@2023-05-01' existing = {
   name: storageName
@@ -19,6 +21,14 @@ resource storage 'Microsoft.Storage/storageAccounts@2023-05-01' existing = {
 
 resource monitoring 'Microsoft.Insights/components@2020-02-02' existing = {
   name: monitoringName
+}
+
+var tracesPath = split(appInsightsId, '/')
+
+// Read here and not passed in, so that its connection string is in no deployment's parameters or outputs.
+resource traces 'Microsoft.Insights/components@2020-02-02' existing = if (writeScores) {
+  scope: resourceGroup(tracesPath[2], tracesPath[4])
+  name: tracesPath[8]
 }
 
 resource plan 'Microsoft.Web/serverfarms@2023-12-01' = {
@@ -37,6 +47,7 @@ var allSettings = union(settings, {
   SPOTCHECK_AGENTS: string(agents)
   SPOTCHECK_DEFAULTS: empty(defaults) ? '' : string(defaults)
   SPOTCHECK_WEBHOOK_URL: webhookUrl
+  SPOTCHECK_SCORES_CONNECTION_STRING: writeScores ? '${traces.properties.ConnectionString};Authorization=AAD' : ''
   AZURE_TOKEN_CREDENTIALS: 'ManagedIdentityCredential'
   AZURE_CLIENT_ID: clientId
   AzureWebJobsStorage__accountName: storage.name

@@ -3,6 +3,7 @@ import { join } from "node:path";
 import Table from "cli-table3";
 import type { RunResult } from "../commands/job.ts";
 import type { Spotcheck } from "../index.ts";
+import type { Feedback } from "../model/feedback.ts";
 import type { Funnel, Item, Rate, Summary } from "../model/results.ts";
 import { itemKey } from "../results/items.ts";
 import { REPORT_KEY, skipUnreadable, summaryWindow } from "../results/repository.ts";
@@ -89,7 +90,7 @@ function formatChecks(checks: NonNullable<Summary["checks"]>): string {
   return formatColumns([["Free check", "passed", "failed", "skipped"], ...rows], "lrrr");
 }
 
-const formatRate = (rate: Rate | null): string =>
+const formatRate = (rate: Pick<Rate, "estimate" | "low" | "high"> | null): string =>
   rate ? `${percent(rate.estimate)} (${percent(rate.low)} to ${percent(rate.high)})` : "-";
 
 function formatScores(evaluators: Summary["evaluators"]): string {
@@ -103,6 +104,23 @@ function formatScores(evaluators: Summary["evaluators"]): string {
     [["Evaluator", "passed", "failed", "skipped", "no verdict", "pass rate (95%)", "with broken"], ...rows],
     "lrrrrlr",
   );
+}
+
+function formatFeedback({ positive, negative, toPositive, toNegative, positiveRate, disliked }: Feedback): string {
+  const counts = formatCounts({
+    positive,
+    negative,
+    "changed to positive": toPositive,
+    "changed to negative": toNegative,
+  });
+  const rate = positiveRate ? `; ${formatRate(positiveRate)} positive` : "";
+  return [
+    `  Users' feedback: ${counts || "no new rating"}${rate}`,
+    ...disliked.map(
+      ({ evaluator, passed, failed }) =>
+        `    ${sanitize(evaluator)} passed ${passed} of ${passed + failed} disliked picks`,
+    ),
+  ].join("\n");
 }
 
 const listFailures = (item: Item) =>
@@ -165,6 +183,7 @@ export function formatRun(summary: Summary, items: Item[]): string {
     judged
       ? formatScores(evaluators)
       : formatPicks(items, status === "planned" ? PICKS_SHOWN.planned : PICKS_SHOWN.unjudged),
+    summary.feedback ? formatFeedback(summary.feedback) : "",
     formatWorstItems(items),
     remarks.map((remark) => `  ${sanitize(remark)}`).join("\n"),
   ];

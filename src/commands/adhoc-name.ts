@@ -51,6 +51,9 @@ const AFFECTS_RESULT: Record<keyof Agent, Rule> = {
   judgeModel: unlessChatOnly,
   maxTraces: (_, { listed }) => !listed,
   randomShare: withPool,
+  feedbackShare: withPool,
+  readFeedback: withPool,
+  feedbackNames: withPool,
   maxPool: withPool,
   // The window of a file holds all its spans, so the horizon adds none.
   horizonHours: ({ mode }, { files, listed }) => listed || (files === undefined && !judgeSamples(mode)),

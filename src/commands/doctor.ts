@@ -3,6 +3,7 @@ import { prepareChecks } from "../checks/checker.ts";
 import type { Agent } from "../config/agent.ts";
 import { evaluatorsByJudge, hasJudge, judgeEndpoint } from "../config/evaluators.ts";
 import { checkChatJudge, checkJudge, checkProjects } from "../doctor/check-judge.ts";
+import { checkScores } from "../doctor/check-scores.ts";
 import { checkSettings, checkToken } from "../doctor/check-settings.ts";
 import { checkBlobs, checkQueues } from "../doctor/check-storage.ts";
 import { checkTraces, type SeenAgent, suggestAgentsSetting } from "../doctor/check-traces.ts";
@@ -74,6 +75,7 @@ async function runChecks(
   const reachable = [...(await checkProjects(context)), ...(await checkChatJudge(context))];
   await checkBlobs(context, agentsNamed ? settings.agents.map(({ name }) => name) : [], DEFAULT_FOLDER);
   await checkQueues(context);
+  await checkScores(context);
   if (options.judgeOne) {
     // After a bad setting the agents are placeholders for the user's own, so judging them would prove nothing.
     const valid = findings.every(({ status }) => status !== "failed");

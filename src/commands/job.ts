@@ -10,8 +10,10 @@ import type { Job } from "../pipeline/job.ts";
 import { scoredNothing, type Task } from "../pipeline/planning.ts";
 import { emptySummary } from "../pipeline/publish.ts";
 import { finishTasks } from "../pipeline/run-tasks.ts";
+import { sendScores } from "../pipeline/scores.ts";
 import { newestWindow } from "../pipeline/windows.ts";
 import { refreshReport } from "../report/report.ts";
+import { createScoreWriter } from "../results/scores/ingestion.ts";
 import type { TraceSource } from "../traces/sources/source.ts";
 import { errorMessage, UsageError } from "../util/errors.ts";
 import { lazyAdapter } from "../util/lazily.ts";
@@ -33,7 +35,7 @@ export function createJob(context: Context, settings: Settings, needs: Need[]): 
   const stores = context.stores();
   // Agents on one resource share a source, because the service limits the queries of all of them together.
   const openResource = memoize((resourceId) =>
-    lazyAdapter<TraceSource>({ scan: true, read: true }, async () => {
+    lazyAdapter<Required<TraceSource>>({ scan: true, read: true, readFeedback: true }, async () => {
       const { logsSource } = await import("../traces/sources/logs/logs-source.ts");
       return logsSource({ resourceId, credential, endpoint, audience });
     }),
@@ -48,6 +50,7 @@ export function createJob(context: Context, settings: Settings, needs: Need[]): 
     traceSource: context.traceSource ?? openLogs,
     judges: { ...createJudges({ credential, state: stores.state, judgeKey }), ...context.judges },
     webhook: webhookUrl === undefined ? undefined : createWebhook(webhookUrl),
+    writeScores: settings.scores && createScoreWriter(settings.scores, credential),
     now,
     log,
     progress,
@@ -141,6 +144,7 @@ export async function runTasks(job: Job, tasks: Task[], { onResult }: RunCallbac
     results.push(result);
     await onResult?.(result);
   }
+  await sendScores(job, { forMs: Infinity });
   return results;
 }
 

@@ -35,6 +35,11 @@ export const agentSchema = z.object({
   horizonHours: z.number().default(24),
   maxTraces: z.number().default(50),
   randomShare: z.number().default(0.5),
+  /** The share of the budget that goes to what end users disliked. */
+  feedbackShare: z.number().default(0),
+  readFeedback: z.boolean().default(true),
+  /** The evaluation names that are end users' feedback, even where the event has no sign that a person gave it. */
+  feedbackNames: z.array(z.string()).optional(),
   maxPool: z.number().default(5000),
   maxTracesPerDay: z.number().default(2000),
   seed: z.string().default("1"),
@@ -167,6 +172,9 @@ export const sharedKeysSchema = z
       horizonHours: number(0, 168),
       maxTraces: wholeNumber(1, 10_000),
       randomShare: number(0, 1),
+      feedbackShare: number(0, 1),
+      readFeedback: z.boolean({ error: "true or false" }),
+      feedbackNames: z.array(text, { error: "a list of evaluation names" }),
       maxPool: wholeNumber(1, 1_000_000),
       maxTracesPerDay: wholeNumber(0, 10_000_000),
       seed: z.union([text, z.number()], { error: "text or a number" }).transform(String),

@@ -166,6 +166,7 @@ export const judgingProblems = (agent: Agent): string[] => [
   ...evaluatorProblems(agent),
   ...chatProblems(agent),
   ...conversationProblems(agent),
+  ...(agent.feedbackShare > 0 && !agent.readFeedback ? ["feedbackShare must be 0 while readFeedback is false."] : []),
   ...(judgeSamples(agent.mode) ? samplingProblems(agent) : []),
 ];
 

@@ -29,6 +29,7 @@ export function* samplingProblems({
   maxTracesPerDay,
   lookbackHours,
   redact,
+  feedbackShare,
 }: Agent): Generator<string> {
   const refuse = (setting: string, value: unknown, allowed: string) =>
     `${setting} is ${JSON.stringify(value)}; in mode ${mode} it must be ${allowed}.`;
@@ -37,6 +38,7 @@ export function* samplingProblems({
     yield refuse("match.service", match.service, "left out, as Foundry filters by agent alone");
   }
   if (redact) yield refuse("redact", true, "left out, as Foundry reads the traces itself");
+  if (feedbackShare > 0) yield refuse("feedbackShare", feedbackShare, "0, as Foundry chooses the sample");
   if (Object.keys(match.attributes ?? {}).length > 0) {
     yield refuse("match.attributes", match.attributes, "left out, as Foundry filters by agent alone");
   }

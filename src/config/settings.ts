@@ -27,6 +27,7 @@ import { DEFAULT_CONVERSATION_EVALUATORS } from "./evaluator-schema.ts";
 import { chosenJudge, evaluatorsByJudge, hasJudge, judgeEndpoint, judgingProblems } from "./evaluators.ts";
 import { judgeSamples } from "./modes.ts";
 import { Problems } from "./problems.ts";
+import { parseScoresTarget, type ScoresTarget } from "./scores.ts";
 
 /** Where a storage account is: a connection string, or service URLs that take the app's identity. */
 export type StorageAccount = { connectionString: string } | { blobUrl: string; queueUrl: string };
@@ -42,6 +43,8 @@ export interface Settings {
   webhookUrl?: string;
   /** A secret, so it is kept apart from the agents, which plans store. */
   judgeKey?: { url: string; key: string };
+  /** A secret too. */
+  scores?: ScoresTarget;
 }
 
 /** `support:3` is the agent `support` matching that id, so that a new version keeps the history. */
@@ -226,6 +229,7 @@ export function parseSettings(env: Environment, options: ParseOptions = {}): Set
   checkPlainValues(values, problems);
   const { judgeUrl: urlFlag, ...overrides } = options.overrides ?? {};
   const { judgeUrl, judgeKey } = parseChatEndpoint(values, urlFlag, problems);
+  const scores = parseScoresTarget(values.SPOTCHECK_SCORES_CONNECTION_STRING, problems);
   problems.throwIfAny();
 
   const agents = (entries.length > 0 ? entries : (options.fallbackAgents ?? [])).map((entry): Agent => {
@@ -255,6 +259,7 @@ export function parseSettings(env: Environment, options: ParseOptions = {}): Set
     logsAudience: values.SPOTCHECK_LOGS_AUDIENCE,
     webhookUrl: values.SPOTCHECK_WEBHOOK_URL,
     judgeKey,
+    scores,
   };
 }
 

@@ -18,6 +18,7 @@ export interface Finding {
     | "chat_judge"
     | "storage"
     | "queues"
+    | "scores"
     | "last_tick"
     | "judge";
   /** The resource or agent, where a check runs for each. */

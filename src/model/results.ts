@@ -2,6 +2,7 @@
 import * as z from "zod";
 import { dimensionsSchema, performanceSchema, sharesSchema } from "./dimensions.ts";
 import { defineDocument } from "./document.ts";
+import { feedbackSchema } from "./feedback.ts";
 import { openEnum, openObject, openRecord } from "./open-schemas.ts";
 
 export const BROKEN_REASONS = [
@@ -92,7 +93,13 @@ export const funnelSchema = openObject({
   broken: openRecord(BROKEN_REASONS, count),
   duplicates: count,
   distinct: count,
-  picked: openObject({ diverse: count, random: count, all: count.optional(), listed: count.optional() }),
+  picked: openObject({
+    diverse: count,
+    random: count,
+    feedback: count.optional(),
+    all: count.optional(),
+    listed: count.optional(),
+  }),
 }).describe("Interactions: found = thinned + the sum of broken + duplicates + distinct");
 export type Funnel = z.infer<typeof funnelSchema>;
 
@@ -193,6 +200,7 @@ export const summarySchema = openObject({
     .optional()
     .describe("By dimension, then by value: the busiest values, (none), and the rest pooled as (other)"),
   ...performanceSchema.shape,
+  feedback: feedbackSchema.optional().describe("End users' ratings; absent if the window has none"),
   tokens: count,
   foundryRuns: z.array(
     openObject({ evalId: z.string(), runId: z.string(), status: z.string(), reportUrl: z.string().nullable() }),
@@ -227,7 +235,7 @@ export const itemSchema = openObject({
   traceId: z.string().nullable().describe("Null for a listed response id"),
   key: z.string().optional().describe("Identifies a request that shares its trace id with an earlier one"),
   traceIds: z.array(z.string()).optional().describe("Every trace of a whole conversation"),
-  pickedAs: openEnum(["diverse", "random", "all", "listed", "foundry"]),
+  pickedAs: openEnum(["diverse", "random", "feedback", "all", "listed", "foundry"]),
   weight: z.number().nullable().describe("The traffic that this item stands for; null where it enters no estimate"),
   duplicates: count.optional().describe("Other interactions of the pool with the same messages"),
   certain: z.boolean().optional().describe("A random pick so common that it was sure to be drawn"),
@@ -241,8 +249,12 @@ export const itemSchema = openObject({
     .describe("Where its duplicates differ in a dimension: each value's share of its weight"),
   conversationId: z.string().optional(),
   responseId: z.string().optional(),
+  spanId: z.string().optional().describe("The agent's span, under which scores are written to Application Insights"),
   startedAt: z.iso.datetime().optional(),
   checks: z.record(openEnum(BUILT_IN_CHECKS), z.enum(["passed", "failed", "skipped"])).optional(),
+  feedback: openEnum(["positive", "negative"])
+    .optional()
+    .describe("Its end user's rating, if that was known when it was picked"),
   userHash: z.string().optional().describe("A keyed hash of the end user's id, by which `erase --user` finds the item"),
   erased: z.boolean().optional().describe("Its text and the judge's reasons were removed by `erase`"),
   userText: z.string().optional(),

@@ -32,6 +32,7 @@ import {
   withTightenedSettings,
 } from "./plan.ts";
 import { followUp, writeResults } from "./publish.ts";
+import { queueScores } from "./scores.ts";
 
 /** With the calls that are still in flight by then, a step ends within half of a function's ten minutes. */
 const SLICE_MS = MINUTE;
@@ -149,6 +150,7 @@ async function stepJudges(job: Job, stored: StoredPlan, content: ContentLoader, 
 async function retire(job: Job, stored: StoredPlan, summary: Summary | undefined, content: ContentLoader) {
   if (stored.plan.publishedAt === undefined) {
     if (summary) await followUp(job, summary);
+    if (summary) await queueScores(job, summary);
     await removeContent(job, stored.plan);
     // Decided by the plan as it is stored now, since this worker's copy may be older than that request.
     await stored.change((plan) =>

@@ -3,6 +3,7 @@ import type { Webhook } from "../alerts/notify.ts";
 import type { Agent } from "../config/agent.ts";
 import type { Judges } from "../judges/judges.ts";
 import { defineDocument } from "../model/document.ts";
+import type { ScoreWriter } from "../results/scores/ingestion.ts";
 import type { Queue, Stores } from "../storage/store.ts";
 import type { TraceSource } from "../traces/sources/source.ts";
 import type { Log, Progress } from "../util/log.ts";
@@ -16,6 +17,7 @@ export interface Job extends Stores {
   files?: string;
   judges: Judges;
   webhook?: Webhook;
+  writeScores?: ScoreWriter;
   now: () => number;
   log: Log;
   progress?: Progress;

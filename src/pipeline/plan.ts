@@ -7,6 +7,7 @@ import { migrateFoundryRuns } from "../judges/foundry/checkpoint.ts";
 import { BatchGoneError } from "../judges/judge.ts";
 import { performanceSchema } from "../model/dimensions.ts";
 import { defineDocument } from "../model/document.ts";
+import { windowFeedbackSchema } from "../model/feedback.ts";
 import {
   checkCountsSchema,
   checkScoresSchema,
@@ -55,6 +56,7 @@ const planSchema = z.object({
   skipped: z.boolean(),
   notes: z.array(z.string()),
   pool: poolSchema.nullable(),
+  feedback: windowFeedbackSchema.optional(),
   /** Without their conversations, which are stored apart as they are large, or not at all. */
   picks: z.array(itemSchema),
   /** Where the conversations are too large for one part: the index of the pick that begins each further part. */

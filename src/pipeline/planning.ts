@@ -13,6 +13,14 @@ import { DAY, type Window } from "../util/time.ts";
 import { charge, type Grant } from "./budget.ts";
 import { contentLoader, measurePicks, storeContent } from "./content.ts";
 import { markPlanned, readCursor, readsBefore } from "./cursor.ts";
+import {
+  addFeedbackToPlan,
+  addFeedbackToSummary,
+  type FeedbackRead,
+  findOpinion,
+  readFeedback,
+  storeAnnotations,
+} from "./feedback.ts";
 import type { Job } from "./job.ts";
 import { needsVerdict, type Plan, planKey, poolSchema, StoredPlan, withoutText } from "./plan.ts";
 import { updatePrivacy } from "./privacy.ts";
@@ -47,6 +55,7 @@ interface DraftOptions {
 
 interface Draft extends Sample {
   plan: Plan;
+  feedback?: FeedbackRead;
 }
 
 const NOTHING: Sample = { pool: null, notes: [], picks: [], drawn: [] };
@@ -70,7 +79,7 @@ async function sampleWithin(
   job: Job,
   task: Task,
   options: DraftOptions,
-): Promise<Sample & { wanted: number; grant: Grant }> {
+): Promise<Sample & { wanted: number; grant: Grant; feedback?: FeedbackRead }> {
   const { agent, listed, rejudge } = task;
   const ask = async (wanted: number, least: number): Promise<Grant> =>
     wanted > 0 && hasJudge(agent) ? options.grant(wanted, least) : { traces: wanted, day: 0 };
@@ -94,10 +103,18 @@ async function sampleWithin(
     const wanted = agent.maxTraces;
     return { ...NOTHING, notes: [FOUNDRY_SAMPLES], wanted, grant: await ask(wanted, minimumTraces(agent.mode)) };
   }
-  const read = await readPool(job, task, options.earlierReads);
+  // Unless the draw needs it, feedback is read last, so that a slow query cannot use up the window's own deadline.
+  const early = agent.feedbackShare > 0 ? await readFeedback(job, task) : undefined;
+  const read = await readPool(
+    job,
+    task,
+    options.earlierReads,
+    early && ((one) => findOpinion(early, one) === "negative"),
+  );
   const wanted = Math.min(agent.maxTraces, read.pool.funnel.distinct);
   const grant = await ask(wanted, 1);
-  return { ...(await takeSample(job, task, read, { budget: grant.traces, memory: options.memory })), wanted, grant };
+  const sample = await takeSample(job, task, read, { budget: grant.traces, memory: options.memory });
+  return { ...sample, wanted, grant, feedback: early ?? (await readFeedback(job, task)) };
 }
 
 /** Reads and samples a window into a plan, which is not stored yet. */
@@ -139,6 +156,7 @@ async function draftPlan(job: Job, task: Task, options: DraftOptions): Promise<D
     partStarts: sample.partStarts,
     grant: hasJudge(agent) && grant.traces > 0 ? grant : null,
   };
+  if (sample.feedback) return { ...sample, plan: addFeedbackToPlan(plan, sample.feedback) };
   return { ...sample, plan: task.rejudge && !agent.storeContent ? withoutText(plan) : plan };
 }
 
@@ -185,7 +203,7 @@ export async function planWindow(job: Job, task: Task): Promise<Planned> {
   if (kind !== "adhoc") await recordWindow(job.state, agent, window);
   const cursor = kind === "live" ? await readCursor(job.state, agent) : undefined;
   const replaces = existing?.version ?? null;
-  const { plan, interactions, drawn } = await draftPlan(job, task, {
+  const { plan, interactions, drawn, feedback } = await draftPlan(job, task, {
     replaces,
     earlierReads: cursor ? readsBefore(cursor, agent, window) : [],
     memory: kind === "adhoc" ? [] : await recentPicks(job.state, agent),
@@ -196,6 +214,7 @@ export async function planWindow(job: Job, task: Task): Promise<Planned> {
     // A skipped run in its place would lose the verdicts that the earlier try paid for.
     throw new ServiceError("transient", plan.notes.join(" "));
   }
+  plan.notes.push(...(await storeAnnotations(job, plan, feedback)));
   const stored = await StoredPlan.create(job.state, plan);
   if (kind === "live") await markPlanned(job.state, agent, window, stored.plan.readAt);
   if (stored.plan.id !== plan.id) return { stored };
@@ -226,7 +245,7 @@ export async function previewSample(
   const picks: Item[] = [];
   for await (const pick of task.agent.storeContent ? addConversations(plan.picks, content) : plan.picks)
     picks.push(await abridge(pick));
-  const summary = buildSummary(plan, [], [], job.now(), []);
+  const summary = await addFeedbackToSummary(job, plan, buildSummary(plan, [], [], job.now(), []), []);
   return {
     summary: { ...summary, status: summary.status === "empty" ? "empty" : "planned" },
     picks,

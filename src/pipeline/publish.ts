@@ -17,6 +17,7 @@ import { groupBy, sumBy } from "../util/collections.ts";
 import { ServiceError } from "../util/errors.ts";
 import { isoTime } from "../util/time.ts";
 import type { ContentLoader } from "./content.ts";
+import { addFeedbackToSummary } from "./feedback.ts";
 import type { Job } from "./job.ts";
 import type { Plan } from "./plan.ts";
 import { createEraser, readPrivacy } from "./privacy.ts";
@@ -149,7 +150,7 @@ export function writeResults(job: Job, plan: Plan, outcomes: JudgeDone[], conten
   return writeRun(job.results, { agent: agent.name, from: window.from, run, replaces }, async () => {
     const eraser = createEraser(await readPrivacy(job.state));
     const items = buildItems(plan, outcomes).map((item) => eraser.item(item) ?? item);
-    const summary = buildSummary(plan, outcomes, items, job.now());
+    const summary = await addFeedbackToSummary(job, plan, buildSummary(plan, outcomes, items, job.now()), items);
     const alerts = await raiseAlerts(job.state, agent, summary, items, createCauseFinder(job.results, summary, items));
     const notes = new Set(summary.notes);
     // Verdicts have been paid for, so they are stored even if the text beside them cannot be.

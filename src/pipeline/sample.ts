@@ -8,7 +8,8 @@ import { type Interaction, interactionKey } from "../model/interaction.ts";
 import type { Funnel, Item } from "../model/results.ts";
 import { itemMetadata } from "../results/items.ts";
 import { createSlicer, listSliceNotes, type Slicer } from "../results/slices/slicer.ts";
-import { drawSample, explainPick, type Pick, updateMemory } from "../sampling/draw.ts";
+import { explainPick, type Pick, updateMemory } from "../sampling/draw.ts";
+import { drawWithFeedback } from "../sampling/feedback.ts";
 import { type ClosedPool, createPool } from "../sampling/pool.ts";
 import { readDocument, updateDocument } from "../storage/documents.ts";
 import { keySegment, type Store } from "../storage/store.ts";
@@ -41,6 +42,7 @@ export async function readPool(
   job: Job,
   { agent, window, signal }: WindowRead,
   earlierReads: EarlierRead[],
+  isDisliked?: (interaction: Interaction) => boolean,
 ): Promise<PoolRead> {
   const checker = createChecker(agent);
   const pool = createPool(checker);
@@ -52,7 +54,7 @@ export async function readPool(
   const request = { ...traceScope(agent, window), maxPool: agent.maxPool, earlierReads, signal };
   const scan = await job.traceSource(agent).scan(request, (interaction) => {
     if (agent.unit === "conversation" && !interaction.traceIds) throw new ServiceError("setup", TURNS_ONLY);
-    slicer.add(redact(interaction), pool.add(interaction));
+    slicer.add(redact(interaction), pool.add(interaction, isDisliked?.(interaction)));
     if (++taken % 500 === 0) job.progress?.(step, taken);
   });
   const late =
@@ -97,7 +99,12 @@ function pickToItem(
 
 function pickedCounts(picks: Pick[]): Funnel["picked"] {
   const count = (kind: Pick["pickedAs"]): number => picks.filter((pick) => pick.pickedAs === kind).length;
-  return { diverse: count("diverse"), random: count("random"), ...(count("all") > 0 && { all: count("all") }) };
+  return {
+    diverse: count("diverse"),
+    random: count("random"),
+    ...(count("feedback") > 0 && { feedback: count("feedback") }),
+    ...(count("all") > 0 && { all: count("all") }),
+  };
 }
 
 /** Draws from a pool, which holds no content, and reads the picks again in full. */
@@ -109,7 +116,7 @@ export async function takeSample(
 ): Promise<Sample> {
   job.progress?.(`Sampling ${agent.name}`);
   const seed = JSON.stringify([agent.seed, agent.name, window.from, window.to]);
-  const drawn = drawSample(pool, { budget, randomShare: agent.randomShare, seed, memory });
+  const drawn = drawWithFeedback(pool, { budget, randomShare: agent.randomShare, seed, memory }, agent.feedbackShare);
   const byId = new Map(drawn.map((pick) => [interactionKey(pick), pick]));
   const items = new Map<string, Item>();
   const content = await measurePicks(job, { agent, window, signal }, [...byId.keys()], (interaction, original) => {

@@ -12,6 +12,7 @@ import { dueWindows, isUnplanned, openCursor, readCursor } from "./cursor.ts";
 import { type Job, type QueuedJob, type WindowMessage, windowMessageDocument } from "./job.ts";
 import { planWindow, type Task } from "./planning.ts";
 import { findPlanProblem, pollLater, pollMessage, type Resumed, resumePlans } from "./poll.ts";
+import { sendScores } from "./scores.ts";
 import { readGridHistory, runName } from "./windows.ts";
 
 /** A week of hourly windows fits. Any more wait for the next tick. */
@@ -149,6 +150,7 @@ export async function tick(job: QueuedJob): Promise<void> {
   });
   await Promise.all(overflow.map((agent) => attempt(() => job.windows.send(windowMessage(agent), 0), agent.name)));
   await attempt(() => refreshReport(job.results, job.now()));
+  await sendScores(job);
 
   if (failures.length > 0) throw new Error(`The tick failed in part. ${[...new Set(failures)].join("\n")}`);
   // While a set-up fault keeps plans waiting, the monitor that misses this line should fire.

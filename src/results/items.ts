@@ -20,6 +20,7 @@ export const itemMetadata = (interaction: Interaction, checker: Checker, origina
   dimensions: interaction.dimensions,
   conversationId: interaction.conversationId,
   responseId: interaction.responseId,
+  spanId: interaction.spanIds[0],
   userHash: interaction.userHash,
   erased: interaction.erased,
   startedAt: isoTime(interaction.startedAt),

@@ -16,7 +16,7 @@ import { fold } from "./words.ts";
 export interface Pick {
   traceId: string;
   key?: string;
-  pickedAs: "diverse" | "random" | "all";
+  pickedAs: "diverse" | "random" | "feedback" | "all";
   weight: number | null;
   duplicates: number;
   certain?: boolean;

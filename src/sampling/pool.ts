@@ -18,7 +18,7 @@ import { asText } from "../util/text.ts";
 import { extractSignals, type Signals } from "./signals.ts";
 import { hashName } from "./words.ts";
 
-/** A group of judgeable interactions with the same messages. The one with the smallest key represents it. */
+/** A group of judgeable interactions with the same messages. The one with the smallest key represents it, a disliked one first. */
 export interface Unit {
   traceId: string;
   key?: string;
@@ -27,6 +27,7 @@ export interface Unit {
   /** The sum of the copies' `itemCount`. */
   items: number;
   signals: Signals;
+  disliked?: boolean;
 }
 
 export interface ClosedPool {
@@ -52,7 +53,7 @@ export interface Placement {
 
 export interface Pool {
   /** Keeps ids, counts and hashes, never content. */
-  add(interaction: Interaction): Placement;
+  add(interaction: Interaction, disliked?: boolean): Placement;
   close(scan: { found: number; traffic: number; resumed?: number }): ClosedPool;
 }
 
@@ -92,25 +93,39 @@ export function createPool(checker: Checker = createChecker()): Pool {
     brokenExamples[reason] = examples.sort(compareText).slice(0, EXAMPLES_PER_REASON);
   }
 
-  function addJudgeable(interaction: Interaction, results: CheckResults, version: string | null): Unit {
+  function addJudgeable(
+    interaction: Interaction,
+    results: CheckResults,
+    version: string | null,
+    disliked: boolean,
+  ): Unit {
     const fingerprint = contentFingerprint(interaction);
     const known = units.get(fingerprint);
     const { traceId, key, itemCount: items } = interaction;
     if (!known) {
       const signals = extractSignals(interaction, results);
-      const unit = { traceId: copyString(traceId), key, version, copies: 1, items, signals };
+      const unit = {
+        traceId: copyString(traceId),
+        key,
+        version,
+        copies: 1,
+        items,
+        signals,
+        ...(disliked && { disliked }),
+      };
       units.set(fingerprint, unit);
       return unit;
     }
     known.copies++;
     known.items += items;
-    if (interactionKey(interaction) < interactionKey(known))
+    if (disliked === Boolean(known.disliked) ? interactionKey(interaction) < interactionKey(known) : disliked)
       Object.assign(known, { traceId: copyString(traceId), key, signals: extractSignals(interaction, results) });
+    if (disliked) known.disliked = true;
     return known;
   }
 
   return {
-    add(interaction) {
+    add(interaction, disliked = false) {
       const tally = getTally(interaction.version ?? null);
       tally.interactions++;
       tally.traffic += interaction.itemCount;
@@ -120,7 +135,7 @@ export function createPool(checker: Checker = createChecker()): Pool {
       addOutcomes(tally.sums, checked, itemCount, conversation);
       const reason = brokenReason(interaction);
       if (reason) addBroken(interaction, reason, tally);
-      const unit = reason ? undefined : addJudgeable(interaction, checked.outcomes, tally.version);
+      const unit = reason ? undefined : addJudgeable(interaction, checked.outcomes, tally.version, disliked);
       return { checked, reason, conversation, unit };
     },
 

@@ -22,7 +22,7 @@ import { joinToolCalls, type ToolActivity } from "./tool-calls.ts";
 
 const ID = [AGENT_ID];
 const VERSION = ["gen_ai.agent.version"];
-const RESPONSE_ID = ["gen_ai.response.id", "azure.ai.agentserver.response_id"];
+export const RESPONSE_ID = ["gen_ai.response.id", "azure.ai.agentserver.response_id"];
 /** JSON takes at most this many bytes for a character. */
 const MAX_BYTES_PER_CHAR = 6;
 

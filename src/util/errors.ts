@@ -19,6 +19,8 @@ export type ErrorCode =
   | "needs_logs_reader"
   | "needs_privileged_reader"
   | "wrong_table_plan"
+  // Writing scores
+  | "needs_metrics_publisher"
   // Judges
   | "wrong_project"
   | "needs_foundry_user"

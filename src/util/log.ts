@@ -2,7 +2,15 @@ export type LogLevel = "info" | "warn" | "error";
 
 /** `tick_done` and `alert` feed the Azure Monitor rules in infra/, so their names are a contract. */
 export type LogEvent =
-  "tick_done" | "run_started" | "run_done" | "alert" | "past_alert" | "recovered" | "problem" | "check_errored";
+  | "tick_done"
+  | "run_started"
+  | "run_done"
+  | "alert"
+  | "past_alert"
+  | "recovered"
+  | "problem"
+  | "check_errored"
+  | "scores_unsent";
 
 export interface LogEntry {
   event: LogEvent;

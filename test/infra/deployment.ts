@@ -26,6 +26,7 @@ export function aTeam(name, { resourceRolesSuffice = true, identity, dataAuthori
   const workspace = `${under("logs")}/Microsoft.OperationalInsights/workspaces/${name}`;
   const endpoint = `https://${name}.services.ai.azure.com/api/projects/main`;
   const secret = `${under("keys")}/Microsoft.KeyVault/vaults/${name}/secrets/judge-key`;
+  const connectionString = `InstrumentationKey=key-of-${name};IngestionEndpoint=https://${name}.example/`;
   const features = {
     dataAuthorizationMode,
     ...(resourceRolesSuffice && { enableLogAccessUsingOnlyResourcePermissions: true }),
@@ -38,7 +39,7 @@ export function aTeam(name, { resourceRolesSuffice = true, identity, dataAuthori
       identity: identity ?? { type: "SystemAssigned", principalId: `project of ${name}` },
       properties: { endpoints: { "AI Foundry API": endpoint } },
     },
-    { id: appInsightsId, properties: { WorkspaceResourceId: workspace } },
+    { id: appInsightsId, properties: { WorkspaceResourceId: workspace, ConnectionString: connectionString } },
     { id: workspace, properties: { features } },
   ];
   return { account, secret, projectId, appInsightsId, workspace, endpoint, resources };

@@ -28,9 +28,13 @@ function whyPicked({ pickedAs, why }: Example): string {
     return `As unlike the others${why ? ` (distance ${why.distance.toFixed(2)}${signals})` : ""}`;
   }
   return (
-    { random: "At random", all: "The whole pool fitted the budget", listed: "By its id", foundry: "By Foundry" }[
-      pickedAs
-    ] ?? pickedAs
+    {
+      random: "At random",
+      feedback: "Its user disliked it",
+      all: "The whole pool fitted the budget",
+      listed: "By its id",
+      foundry: "By Foundry",
+    }[pickedAs] ?? pickedAs
   );
 }
 

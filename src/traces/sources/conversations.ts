@@ -199,8 +199,9 @@ async function scanConversations(
 }
 
 /** Gives conversations to a request whose `unit` asks for them, and leaves any other to `turns`. */
-export function withConversations(turns: TraceSource, reader: ConversationReader): TraceSource {
+export function withConversations(turns: Required<TraceSource>, reader: ConversationReader): Required<TraceSource> {
   return {
+    ...turns,
     async scan(request, take) {
       if (request.rules?.unit !== "conversation") return turns.scan(request, take);
       const scan = await scanConversations(reader, request, take);

@@ -1,6 +1,7 @@
 // A span's data can arrive in several records: the span itself, its message events, and rows of the GenAI content
 // table. Every source parses its input into these records, and `joinRecords` puts them together.
 import { compareText, groupBy } from "../../util/collections.ts";
+import { type EvaluationEvent, readEvaluationEvent } from "../feedback.ts";
 import { type Attributes, mergeAttributes, serializeEvent, type Span, type SpanEvent, toText } from "../span.ts";
 
 export type EventRecord = { kind: "event"; traceId: string; spanId: string; event: SpanEvent };
@@ -20,11 +21,23 @@ export type TraceRecord =
   | ContentRecord;
 
 /** The `reason` is shown in the note "Left out 3 unreadable records: …", so it must never hold users' text. */
-export type ReadResult = TraceRecord | { kind: "unreadable"; reason: string };
+export type ReadResult =
+  TraceRecord | { kind: "evaluation"; event: EvaluationEvent } | { kind: "unreadable"; reason: string };
 
 export type UnreadableCounts = Map<string, number>;
 
 export const unreadable = (reason: string): ReadResult => ({ kind: "unreadable", reason });
+
+/** Returns undefined for a score that Spotcheck wrote. */
+export function readEvaluation(
+  attributes: Attributes,
+  traceId: string,
+  at: number | undefined,
+): ReadResult | undefined {
+  if (at === undefined) return unreadable("no readable time");
+  const event = readEvaluationEvent(attributes, traceId, at);
+  return event && { kind: "evaluation", event };
+}
 
 export const TOO_DEEP = "attributes nested too deeply";
 

@@ -1,4 +1,5 @@
 // Reads rows of Application Insights tables, from the Logs API or from an export, into trace records.
+import { EVALUATION_EVENT } from "../../model/evaluation-event.ts";
 import { isRecord } from "../../util/collections.ts";
 import { UsageError } from "../../util/errors.ts";
 import { memoize } from "../../util/memoize.ts";
@@ -10,6 +11,7 @@ import {
   countUnreadable,
   isMessageEvent,
   joinRecords,
+  readEvaluation,
   type ReadResult,
   TOO_DEEP,
   type TraceRecord,
@@ -101,6 +103,7 @@ export function checkHeader(header: string[]): void {
 
 const CONTENT_TABLE_NAME = /^(app)?genaicontent$/i;
 const EVENT_TABLE = /^(app)?traces?$/i;
+export const CUSTOM_EVENT_TABLE = /^(app|custom)events?$/i;
 const EXCEPTION_TABLE = /^(app)?exceptions?$/i;
 const OTHER_TABLE = /^(app|custom)?(event|exception|metric|pageview|availabilityresult|performancecounter)s?$/i;
 /** Spreadsheets translate booleans. */
@@ -188,7 +191,7 @@ function readSpan(cells: Cells, traceId: string, content: Attributes): ReadResul
 }
 
 /**
- * Reads a row of a span, `traces` or GenAI content table. Returns undefined for other telemetry, such as a log line.
+ * Reads a row of a span, `traces`, `customEvents` or GenAI content table. Returns undefined for other telemetry, such as a log line.
  */
 export function readCells(cells: Cells): ReadResult | undefined {
   const table = toText(cells.table);
@@ -196,6 +199,12 @@ export function readCells(cells: Cells): ReadResult | undefined {
     const [traceId, spanId] = [readId(cells.traceId), readId(cells.parentId)];
     return traceId ? { kind: "exception", traceId, spanId, type: toText(cells.exceptionType) } : undefined;
   }
+  // An export may lack the table's name. A span of that name has an id, and an event has none.
+  if (
+    cells.name === EVALUATION_EVENT &&
+    (table ? CUSTOM_EVENT_TABLE.test(table) : (cells.id ?? cells.spanId) === undefined)
+  )
+    return readEvaluation(readAttributes(cells.attributes).attributes, readId(cells.traceId), parseTime(cells.time));
   if (OTHER_TABLE.test(table)) return undefined;
   if (isTooDeep(cells)) return unreadable(TOO_DEEP);
   const traceId = readId(cells.traceId);
@@ -222,7 +231,7 @@ export function spansFromRows(rows: Record<string, unknown>[]): { spans: Span[];
   for (const row of rows) {
     const result = readCells(toCells(row));
     if (result?.kind === "unreadable") countUnreadable(counts, result.reason);
-    else if (result) records.push(result);
+    else if (result && result.kind !== "evaluation") records.push(result);
   }
   return { spans: joinRecords(records), unreadable: counts };
 }

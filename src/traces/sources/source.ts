@@ -4,6 +4,7 @@ import type { AgentMatch, TurnRules } from "../../config/agent.ts";
 import { type Interaction, interactionKey } from "../../model/interaction.ts";
 import { compareText, sumBy } from "../../util/collections.ts";
 import type { Window } from "../../util/time.ts";
+import type { FoundFeedback } from "../feedback.ts";
 import { createPoolNotes } from "../notes.ts";
 import type { AgentRequest } from "../requests.ts";
 
@@ -41,6 +42,12 @@ export interface ScanResult {
   notes: string[];
 }
 
+export interface FeedbackRequest extends TraceScope {
+  /** The agent's `feedbackNames`. */
+  names: string[];
+  signal?: AbortSignal;
+}
+
 export interface TraceSource {
   /** Passes each interaction of the pool to `take` once, and keeps none. It throws rather than give a partial pool. */
   scan(request: ScanRequest, take: (interaction: Interaction) => void): Promise<ScanResult>;
@@ -50,6 +57,8 @@ export interface TraceSource {
     traceIds: string[],
     take: (interaction: Interaction) => void,
   ): Promise<void>;
+  /** Finds the ratings that were ingested within the horizon on either side of the window. A source may lack it. */
+  readFeedback?(request: FeedbackRequest): Promise<FoundFeedback>;
 }
 
 /** Keeps the traces whose ids have the smallest SHA-256, as `hash_sha256` does in the Logs query. */

@@ -11,5 +11,6 @@ export const SCHEMAS = {
   dependencies: `(${SPAN}, target:string, type:string, data:string)`,
   traces: `(${COMMON}, message:string, severityLevel:int)`,
   customEvents: `(${COMMON}, name:string)`,
+  customMetrics: `(${COMMON}, name:string, value:real)`,
   exceptions: `(${COMMON}, type:string, outerMessage:string, severityLevel:int)`,
 };

@@ -30,11 +30,16 @@ function sorted(keys, rows, scope) {
 function compileAggregate(node, scope) {
   const call = getKind(node) === "SimpleNamedExpression" ? node.Expression : node;
   const name = getKind(call) === "FunctionCallExpression" ? call.Name.SimpleName : getKind(call);
+  if (name === "DivideExpression") {
+    const [[left], [right]] = [call.Left, call.Right].map((side) => compileAggregate(side, scope));
+    return [(rows) => left(rows) / right(rows)];
+  }
   const values = listElements(call.ArgumentList.Expressions).map((one) => compileScalar(one, scope));
   const [value = () => true, ...more] = values;
-  if (name === "arg_min") {
-    const findLeast = (rows) => rows.reduce((a, b) => (compare(value(b), value(a)) < 0 ? b : a));
-    return values.map((column) => (rows) => column(findLeast(rows)));
+  if (name === "arg_min" || name === "arg_max") {
+    const sign = name === "arg_min" ? 1 : -1;
+    const findExtreme = (rows) => rows.reduce((a, b) => (sign * compare(value(b), value(a)) < 0 ? b : a));
+    return values.map((column) => (rows) => column(findExtreme(rows)));
   }
   if (name === "make_set" && more.length === 1)
     return [(rows) => AGGREGATES.make_set(rows.map(value)).slice(0, more[0]({}))];

@@ -18,6 +18,7 @@ import { readCells } from "../rows.ts";
 import { createPoolCounter, type FirstCount, thin, type TraceScope, type TraceSource } from "../source.ts";
 import { createConversationLister } from "./conversations.ts";
 import { createDateResolver, type DateOrder } from "./dates.ts";
+import { createFeedbackReader } from "./feedback.ts";
 import { readTraceFile, streamText } from "./read-file.ts";
 import { openSpillBuffer, type SpillBuffer } from "./spill-buffer.ts";
 import { type FilePosition, type IndexedTrace, summarizeAgentSpan, TraceIndex } from "./trace-index.ts";
@@ -159,7 +160,9 @@ export function createFileSource(index: TraceIndex, progress?: Progress): TraceS
     ...index.notes(),
   ];
 
-  const turns: TraceSource = {
+  const turns: Required<TraceSource> = {
+    readFeedback: createFeedbackReader(index),
+
     async scan(request, take) {
       const counts = new Map<IndexedTrace, FirstCount>();
       const total = { found: 0, traffic: 0, lateSpans: 0 };

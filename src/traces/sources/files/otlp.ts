@@ -1,9 +1,10 @@
 // Reads the spans and log records of OTLP JSON. The readers of other JSON forms turn their spans into OTLP's.
+import { EVALUATION_EVENT } from "../../../model/evaluation-event.ts";
 import { isRecord } from "../../../util/collections.ts";
 import { memoize } from "../../../util/memoize.ts";
 import { isValidTime, parseTime } from "../../../util/time.ts";
 import { type Attributes, getText, MAX_NESTING, type Span, type SpanEvent, toArray, toText } from "../../span.ts";
-import { isMessageEvent, type ReadResult, unreadable } from "../records.ts";
+import { isMessageEvent, readEvaluation, type ReadResult, unreadable } from "../records.ts";
 import type { RecordSink } from "./trace-index.ts";
 
 type Raw = Record<string, unknown>;
@@ -110,14 +111,17 @@ export function readSpanObject(raw: unknown, resource?: unknown): ReadResult {
   return { kind: "span", traceId, span };
 }
 
-/** Returns undefined for a log record that is not a message of a conversation. */
+/** Returns undefined for a log record that is neither a message of a conversation nor an evaluation. */
 export function readLogRecord(raw: unknown): ReadResult | undefined {
   if (!isRecord(raw)) return undefined;
   const attributes = readAttributes(raw.attributes);
   const name = toText(raw.eventName) || (getText(attributes, "event.name") ?? "");
   const traceId = readId(raw.traceId, TRACE_ID_DIGITS);
-  if (!traceId || !isMessageEvent(name)) return undefined;
+  // Azure's exporters make a custom event of a record with this attribute.
+  const isEvaluation = name === EVALUATION_EVENT || attributes.get("microsoft.custom_event.name") === EVALUATION_EVENT;
+  if (!isEvaluation && (!traceId || !isMessageEvent(name))) return undefined;
   const at = readTime(raw.timeUnixNano) ?? readTime(raw.observedTimeUnixNano);
+  if (isEvaluation) return readEvaluation(attributes, traceId, at);
   if (at === undefined) return unreadable("no readable time");
   const body = readAnyValue(raw.body, MAX_NESTING);
   if (body) attributes.set("gen_ai.event.content", body);

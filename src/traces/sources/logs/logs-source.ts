@@ -19,6 +19,7 @@ import {
   type RunQuery,
 } from "./client.ts";
 import { listConversations } from "./conversations.ts";
+import { createFeedbackReader } from "./feedback.ts";
 import { batchIds, fetchInteractions, listTraces } from "./fetch.ts";
 import { contentCountKql, surveyKql } from "./queries.ts";
 
@@ -39,7 +40,7 @@ function explainEmptyWindow(match: AgentMatch, contents: WindowContents): string
 }
 
 /** Reads the traces of one Application Insights resource. */
-export function logsSource(options: LogsOptions): TraceSource {
+export function logsSource(options: LogsOptions): Required<TraceSource> {
   const client = createLogsClient(options);
 
   const readTraces: ConversationReader["readTraces"] = async (scope, wanted, take) => {
@@ -59,7 +60,9 @@ export function logsSource(options: LogsOptions): TraceSource {
     return [...notes];
   };
 
-  const turns: TraceSource = {
+  const turns: Required<TraceSource> = {
+    readFeedback: createFeedbackReader(client),
+
     async scan(request, take) {
       const { match, rules, window, maxPool, earlierReads, signal } = request;
       const searchRange = withHorizon(request);

@@ -1,0 +1,47 @@
+// Serves the feedback in trace files as Log Analytics would, treating an event's time as its ingestion time.
+import { RESPONSE_ID } from "../../assemble.ts";
+import { type FoundFeedback, isFromPerson } from "../../feedback.ts";
+import { identityMatches, matchesAgent } from "../../match.ts";
+import { getText } from "../../span.ts";
+import type { FeedbackRequest } from "../source.ts";
+import type { TraceIndex } from "./trace-index.ts";
+
+/** This reads every span again, so it is done once, and only if an event lacks its trace id. */
+function findTracesByResponse(index: TraceIndex, wanted: Set<string>): Map<string, string> {
+  const found = new Map<string, string>();
+  for (const trace of index.traces.values()) {
+    for (const { attributes, traceId } of index.loadSpans(trace)) {
+      for (const id of RESPONSE_ID.flatMap((key) => getText(attributes, key) ?? [])) {
+        if (wanted.has(id) && traceId <= (found.get(id) ?? traceId)) found.set(id, traceId);
+      }
+    }
+  }
+  return found;
+}
+
+export function createFeedbackReader(index: TraceIndex): (request: FeedbackRequest) => Promise<FoundFeedback> {
+  let byResponse: Map<string, string> | undefined;
+  return async ({ match, window, horizonMs, names }) => {
+    const [since, until] = [window.from - horizonMs, window.to + horizonMs];
+    const given = index.evaluations.filter((event) => isFromPerson(event, names));
+    // The files' last window ends with their last span, so what was said after that must count there.
+    const lastSpan = given.length > 0 ? (index.window()?.to ?? 0) - 1 : 0;
+    const events = given
+      .map((event) => ({ ...event, ingestedAt: Math.min(event.ingestedAt, lastSpan) }))
+      .filter(({ ingestedAt }) => ingestedAt >= since && ingestedAt < until);
+    if (events.some(({ traceId }) => !traceId)) {
+      byResponse ??= findTracesByResponse(index, new Set(index.evaluations.map(({ responseId }) => responseId)));
+    }
+    const traceByResponse = byResponse ?? new Map<string, string>();
+
+    const traceStarts = new Map<string, number>();
+    for (const traceId of new Set(events.map((event) => event.traceId || traceByResponse.get(event.responseId)))) {
+      const trace = index.traces.get(traceId ?? "");
+      const own = trace?.agentSpans.filter((span) => span.endedAt >= since && identityMatches(span, match)) ?? [];
+      if (!trace || own.length === 0) continue;
+      if (match.attributes && !index.loadSpans(trace).some((span) => matchesAgent(span, match))) continue;
+      traceStarts.set(trace.traceId, Math.min(...own.map(({ endedAt }) => endedAt)));
+    }
+    return { events, traceStarts, traceByResponse };
+  };
+}

@@ -1,0 +1,113 @@
+// Reads feedback from `customEvents`. One query fetches the events and, if there are any, a second finds their traces.
+import * as z from "zod";
+import { EVALUATION, EVALUATION_EVENT, SCORE_ID } from "../../../model/evaluation-event.ts";
+import { ServiceError } from "../../../util/errors.ts";
+import type { Window } from "../../../util/time.ts";
+import { RESPONSE_ID } from "../../assemble.ts";
+import { type FoundFeedback, HUMAN_SIGNS, isFromPerson, readEvaluationEvent } from "../../feedback.ts";
+import { CUSTOM_EVENT_TABLE } from "../rows.ts";
+import type { FeedbackRequest } from "../source.ts";
+import { createQueryRunner, type LogsClient, missingRoleError } from "./client.ts";
+import {
+  anyOf,
+  attribute,
+  genAiSpansKql,
+  ingestedIn,
+  ingestedSince,
+  quote,
+  quoteList,
+  SPAN_TABLES,
+  unionOperands,
+} from "./kql.ts";
+
+/** This many rows are about 40 MB, and the service gives 64 MB at most. */
+const MAX_EVENTS = 100_000;
+
+/** The explanation is not among them, so a user's comment never leaves Log Analytics. */
+const KEYS = [
+  EVALUATION.name,
+  EVALUATION.label,
+  EVALUATION.value,
+  EVALUATION.responseId,
+  EVALUATION.internal,
+  HUMAN_SIGNS.source,
+  HUMAN_SIGNS.actor,
+];
+
+function eventsKql(range: Window, names: string[]): string {
+  const isFromAnyone = anyOf(
+    `${attribute(HUMAN_SIGNS.source)} != ""`,
+    `${attribute(HUMAN_SIGNS.actor)} == "human"`,
+    `${attribute(EVALUATION.internal)} contains_cs ${quote(HUMAN_SIGNS.internalSource)}`,
+    ...(names.length > 0 ? [`${attribute(EVALUATION.name)} in (${quoteList(names)})`] : []),
+  );
+  return `customEvents | ${ingestedIn(range)}
+  | where name == ${quote(EVALUATION_EVENT)} and ${attribute(SCORE_ID)} == "" and ${isFromAnyone}`;
+}
+
+const fetchKql = (events: string): string => `${events}
+  | project timestamp, ingested = ingestion_time(), operation_Id, ${KEYS.map((key, i) => `value${i} = ${attribute(key)}`).join(", ")}
+  | take ${MAX_EVENTS + 1}`;
+
+/** Returns a row with `began` for each of the agent's rated traces, and one with `responseId` for each rated response. */
+function tracesKql(events: string, { match }: FeedbackRequest, since: number): string {
+  const responses = SPAN_TABLES.flatMap((table) =>
+    RESPONSE_ID.map(
+      (key) => `${table} | ${ingestedSince(since)} | project operation_Id, responseId = ${attribute(key)}`,
+    ),
+  );
+  return `let events = ${events}
+  | project operation_Id, responseId = ${attribute(EVALUATION.responseId)};
+let responseIds = events | where responseId != "" and operation_Id in ("", "${"0".repeat(32)}") | project responseId;
+let responses = union${unionOperands(responses)}
+  | where responseId in (responseIds)
+  | summarize operation_Id = min(operation_Id) by responseId;
+let rated = union events, responses | distinct operation_Id;
+let starts = ${genAiSpansKql(match, since)}
+  | where operation_Id in (rated)
+  | summarize began = minif(ingested, matched) by operation_Id, spanRank
+  | summarize arg_min(spanRank, began) by operation_Id
+  | where isnotnull(began)
+  | project operation_Id, began;
+union starts, responses`;
+}
+
+const Text = z.string().catch("");
+const EventRow = z.looseObject({ timestamp: z.coerce.date(), ingested: z.coerce.date(), operation_Id: Text });
+const TraceRow = z.object({ operation_Id: Text, responseId: Text, began: z.coerce.date().nullish() });
+
+export function createFeedbackReader(client: LogsClient): (request: FeedbackRequest) => Promise<FoundFeedback> {
+  return async (request) => {
+    const { window, horizonMs, names, signal } = request;
+    const range = { from: window.from - horizonMs, to: window.to + horizonMs };
+    const { runQuery } = createQueryRunner(client, range, signal);
+    async function query<T>(kql: string, Row: z.ZodType<T>): Promise<T[]> {
+      const { rows, partial, deniedTables } = await runQuery(kql).catch((error: unknown) => {
+        if (!(error instanceof ServiceError && error.code === "wrong_table_plan")) throw error;
+        throw new ServiceError("setup", "Put the table AppEvents on the Analytics plan, or set readFeedback to false.");
+      });
+      if (deniedTables.some((table) => CUSTOM_EVENT_TABLE.test(table)))
+        throw missingRoleError("the table AppEvents", client.resourceId);
+      if (partial) throw new ServiceError("transient", "Log Analytics gave only a partial result.");
+      return Row.array().parse(rows);
+    }
+
+    const selected = eventsKql(range, names);
+    const rows = await query(fetchKql(selected), EventRow);
+    if (rows.length > MAX_EVENTS) {
+      throw new ServiceError("setup", `Over ${MAX_EVENTS} ratings lie within horizonHours of this window. Lower it.`);
+    }
+    const events = rows
+      .flatMap((row) => {
+        const attributes = new Map(KEYS.map((key, i) => [key, row[`value${i}`]]));
+        return readEvaluationEvent(attributes, row.operation_Id, +row.timestamp, +row.ingested) ?? [];
+      })
+      .filter((event) => isFromPerson(event, names));
+    const found: FoundFeedback = { events, traceStarts: new Map(), traceByResponse: new Map() };
+    for (const row of events.length > 0 ? await query(tracesKql(selected, request, range.from), TraceRow) : []) {
+      if (row.responseId) found.traceByResponse.set(row.responseId, row.operation_Id);
+      else if (row.began) found.traceStarts.set(row.operation_Id, row.began.getTime());
+    }
+    return found;
+  };
+}
