@@ -3,6 +3,7 @@ import { join } from "node:path";
 import Table from "cli-table3";
 import type { RunResult } from "../commands/job.ts";
 import type { Spotcheck } from "../index.ts";
+import { NO_VALUE } from "../model/dimensions.ts";
 import type { Feedback } from "../model/feedback.ts";
 import type { Funnel, Item, Rate, Summary } from "../model/results.ts";
 import { itemKey } from "../results/items.ts";
@@ -123,6 +124,21 @@ function formatFeedback({ positive, negative, toPositive, toNegative, positiveRa
   ].join("\n");
 }
 
+/** One blended rate would hide a bad version behind a good one. */
+function formatVersions({ versions }: Summary): string {
+  const rows = versions.flatMap(({ version, traffic, evaluators }) =>
+    Object.entries(evaluators).map(([name, { passRate, successRate }]) => [
+      excerpt(version ?? NO_VALUE, 40),
+      sanitize(name),
+      formatInteger(traffic),
+      formatRate(passRate),
+      successRate ? percent(successRate.estimate) : "-",
+    ]),
+  );
+  const head = ["Version", "evaluator", "traces", "pass rate (95%)", "with broken"];
+  return versions.length > 1 ? formatColumns([head, ...rows], "llrlr") : "";
+}
+
 const listFailures = (item: Item) =>
   Object.entries(item.results ?? {}).filter(([, { outcome }]) => outcome === "failed");
 
@@ -172,6 +188,7 @@ export function formatRun(summary: Summary, items: Item[]): string {
   const remarks = [
     ...alerts.map(({ message }) => `Alert: ${message}`),
     ...notes.map((note) => `Note: ${note}`),
+    ...(summary.kind === "adhoc" && status !== "planned" ? [`Run: ${summary.run}`] : []),
     ...(tokens > 0 ? [`Judge tokens: ${formatInteger(tokens)}`] : []),
     ...(link ? [`In Foundry: ${link}`] : []),
   ];
@@ -183,6 +200,7 @@ export function formatRun(summary: Summary, items: Item[]): string {
     judged
       ? formatScores(evaluators)
       : formatPicks(items, status === "planned" ? PICKS_SHOWN.planned : PICKS_SHOWN.unjudged),
+    judged ? formatVersions(summary) : "",
     summary.feedback ? formatFeedback(summary.feedback) : "",
     formatWorstItems(items),
     remarks.map((remark) => `  ${sanitize(remark)}`).join("\n"),

@@ -1,6 +1,6 @@
 import { readFile } from "node:fs/promises";
 import * as z from "zod";
-import type { Agent } from "../config/agent.ts";
+import { type Agent, DEFAULTS } from "../config/agent.ts";
 import { evaluatorsByJudge } from "../config/evaluators.ts";
 import type { Need } from "../config/settings.ts";
 import type { Summary } from "../model/results.ts";
@@ -12,6 +12,7 @@ import type { IdList } from "../pipeline/sample.ts";
 import { dueTasks } from "../pipeline/tick.ts";
 import { newestWindow } from "../pipeline/windows.ts";
 import { findRun, hasSummary, summaryWindow, writeStatus } from "../results/repository.ts";
+import { recordRequest } from "../results/requested-runs.ts";
 import { errorMessage, UsageError } from "../util/errors.ts";
 import type { Window } from "../util/time.ts";
 import { findAdhocName } from "./adhoc-name.ts";
@@ -27,6 +28,7 @@ import {
   withJob,
 } from "./job.ts";
 import { flag, isAdhoc, parseOptions, traceOptions } from "./options.ts";
+import { checkSuiteFits, describeSampling, MAX_SUITE_TRACES } from "./suite.ts";
 
 const ids = z.union([z.string(), z.array(z.string())], { error: "a list of ids, or the path of a file of them" });
 
@@ -35,6 +37,8 @@ const runOptions = traceOptions.extend({
   traceIds: ids.optional(),
   /** Judge exactly these stored responses: a list of ids, or the path of a file of them. */
   responseIds: ids.optional(),
+  /** A fixed suite: judge every trace, or none if the daily cap has no room for all. */
+  all: flag,
   /** Judge again where a run, or one of its evaluators, scored nothing. */
   retryFailed: flag,
 });
@@ -55,36 +59,49 @@ export async function run(
   callbacks: RunCommandCallbacks = {},
 ): Promise<Summary[]> {
   const options = parseOptions(runOptions, given);
+  const { all, maxTraces, maxPool, randomShare, traceIds, responseIds } = options;
+  if (all && (maxTraces ?? maxPool ?? randomShare ?? traceIds ?? responseIds) !== undefined) {
+    throw new UsageError("--all cannot be used with --max-traces, --max-pool, --random-share or a list of ids.");
+  }
   const listed = await readIdList(options);
   const forList = listed && { needs: ["agents", "judge"] satisfies Need[], fallbackAgents: [LIST_AGENT] };
   return withJob(context, { ...options, ...forList }, async (job) => {
     const errors: string[] = [];
     const { onAgentError = (agent, message) => void errors.push(`${agent}: ${message}`) } = callbacks;
-    const finish = (tasks: Task[]) =>
-      runTasks(
-        job,
-        tasks.map((task) => ({ ...task, retryFailed: options.retryFailed })),
-        callbacks,
-      );
+    async function finish(found: Task[]): Promise<RunResult[]> {
+      const tasks = found.map((task) => ({ ...task, retryFailed: options.retryFailed }));
+      for (const task of tasks) {
+        if (task.kind === "adhoc") await recordRequest(job.results, task.agent.name, task.run, job.now());
+      }
+      for (const task of tasks) if (task.all) await checkSuiteFits(job, task);
+      return runTasks(job, tasks, callbacks);
+    }
 
     let results: RunResult[];
     if (listed) results = await finish([await createListTask(context, job, listed)]);
-    else if (isAdhoc(options))
-      results = await finish(await Promise.all(job.agents.map((agent) => findAdhocTask(job, agent))));
+    else if (all || isAdhoc(options))
+      results = await finish(await Promise.all(job.agents.map((agent) => findAdhocTask(job, agent, all))));
     else results = await runDueWindows(context, job, finish, onAgentError);
+    for (const { summary } of options.traces && maxTraces === undefined ? results : []) {
+      const message = Object.keys(summary.evaluators).length > 0 && describeSampling(summary);
+      if (message) context.note({ code: "sampled", agent: summary.agent, message });
+    }
     await updateReport(job);
     if (errors.length > 0) throw new Error(errors.join("\n"));
     return results.map(({ summary }) => summary);
   });
 }
 
-async function findAdhocTask(job: CommandJob, agent: Agent): Promise<Task> {
+async function findAdhocTask(job: CommandJob, configured: Agent, all?: boolean): Promise<Task> {
+  const agent = all ? { ...configured, maxPool: MAX_SUITE_TRACES } : configured;
   const task = createAdhocTask(job, agent);
   const wasBegun = async (name: string) =>
     (await openPlanWindow(job.state, agent.name, name)) !== undefined ||
     (await hasSummary(job.results, agent.name, task.window.from, name));
-  const input = { files: job.files, listed: false, scope: task.window };
-  return { ...task, run: await findAdhocName(job.state, agent, input, wasBegun) };
+  const input = { files: job.files, listed: false, scope: all ? [task.window, "all"] : task.window };
+  // Nothing is drawn from a suite, so the settings of the draw must not make it a new run.
+  const named = all ? { ...agent, maxTraces: DEFAULTS.maxTraces, randomShare: DEFAULTS.randomShare } : agent;
+  return { ...task, all, run: await findAdhocName(job.state, named, input, wasBegun) };
 }
 
 /** Does what a tick does, and records each agent's status as a tick would. */

@@ -175,6 +175,16 @@ export const versionTrafficSchema = openObject({
 });
 export type VersionTraffic = z.infer<typeof versionTrafficSchema>;
 
+const unpickedSchema = openObject({
+  broken: openEnum(BROKEN_REASONS).optional(),
+  duplicateOf: z.string().optional().describe("The key or trace id of the pick that has the same messages"),
+  weight: z.number().describe("How many such traces there were"),
+  version: z.string().optional(),
+  dimensions: dimensionsSchema.optional(),
+  caseId: z.string().optional().describe("A digest of a broken trace's request; absent with storeContent off"),
+});
+export type Unpicked = z.infer<typeof unpickedSchema>;
+
 export const summarySchema = openObject({
   format: z.literal(1),
   agent: z.string(),
@@ -191,6 +201,10 @@ export const summarySchema = openObject({
   traffic: z.number().nullable().describe("found, scaled by itemCount; null where the window was not read"),
   funnel: funnelSchema.nullable(),
   brokenExamples: openRecord(BROKEN_REASONS, z.array(z.string())).describe("A few trace ids per reason"),
+  unpicked: z
+    .array(unpickedSchema)
+    .optional()
+    .describe("In a suite that was judged whole: its broken traces, and duplicates with dimensions of their own"),
   checks: checkCountsSchema.nullable(),
   checkScores: checkScoresSchema.optional(),
   evaluators: z.record(z.string(), evaluatorSummarySchema),
@@ -271,6 +285,15 @@ export const itemSchema = openObject({
 });
 export const itemDocument = defineDocument(itemSchema);
 export type Item = z.infer<typeof itemSchema>;
+
+/** The adhoc runs that `run` was last asked for, newest first. */
+const requestedRunsSchema = openObject({
+  format: z.literal(1),
+  agent: z.string(),
+  runs: z.array(openObject({ run: z.string(), at: z.iso.datetime() })),
+});
+export const requestedRunsDocument = defineDocument(requestedRunsSchema);
+export type RequestedRuns = z.infer<typeof requestedRunsSchema>;
 
 /** How the agent's last tick went. An error that postpones a window leaves no summary, so it shows only here. */
 export const statusSchema = openObject({

@@ -31,6 +31,7 @@ export const poolSchema = z.object({
   checks: checkCountsSchema,
   checkScores: checkScoresSchema.optional(),
   brokenExamples: summarySchema.shape.brokenExamples,
+  unpicked: summarySchema.shape.unpicked,
   versions: z.array(versionTrafficSchema),
   dimensions: summarySchema.shape.dimensions,
   ...performanceSchema.shape,

@@ -26,6 +26,7 @@ import { needsVerdict, type Plan, planKey, poolSchema, StoredPlan, withoutText }
 import { updatePrivacy } from "./privacy.ts";
 import { addConversations, buildSummary } from "./publish.ts";
 import { type IdList, readPool, recentPicks, rememberPicks, type Sample, takeListed, takeSample } from "./sample.ts";
+import { listUnpicked } from "./unpicked.ts";
 import { recordWindow } from "./windows.ts";
 
 /** How far back the timer catches up. It is also as far back as Foundry looks for a trace. */
@@ -38,6 +39,8 @@ export interface Task {
   kind: Summary["kind"];
   run: string;
   listed?: IdList;
+  /** Judge the whole pool whatever `maxTraces` says, or nothing if the daily cap has no room for it. */
+  all?: boolean;
   /** A stored run, and its picks with the results that need no judge. */
   rejudge?: { of: Summary; picks: Item[] };
   /** Judge again where an earlier run scored nothing. */
@@ -105,15 +108,17 @@ async function sampleWithin(
   }
   // Unless the draw needs it, feedback is read last, so that a slow query cannot use up the window's own deadline.
   const early = agent.feedbackShare > 0 ? await readFeedback(job, task) : undefined;
-  const read = await readPool(
-    job,
-    task,
-    options.earlierReads,
-    early && ((one) => findOpinion(early, one) === "negative"),
-  );
-  const wanted = Math.min(agent.maxTraces, read.pool.funnel.distinct);
-  const grant = await ask(wanted, 1);
+  const isDisliked = early && ((one: Interaction) => findOpinion(early, one) === "negative");
+  const keys: string[] = [];
+  const mayBeSuite = task.all || (task.kind === "adhoc" && job.files !== undefined);
+  const onKey = mayBeSuite ? (key: string) => keys.push(key) : undefined;
+  const read = await readPool(job, task, options.earlierReads, isDisliked, onKey);
+  const { distinct, thinned } = read.pool.funnel;
+  const wanted = task.all ? distinct : Math.min(agent.maxTraces, distinct);
+  const grant = await ask(wanted, task.all ? wanted : 1);
   const sample = await takeSample(job, task, read, { budget: grant.traces, memory: options.memory });
+  if (sample.pool && grant.traces === distinct && thinned === 0 && keys.length > distinct)
+    sample.pool.unpicked = await listUnpicked(job, task, keys, sample.picks);
   return { ...sample, wanted, grant, feedback: early ?? (await readFeedback(job, task)) };
 }
 

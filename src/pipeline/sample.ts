@@ -43,6 +43,7 @@ export async function readPool(
   { agent, window, signal }: WindowRead,
   earlierReads: EarlierRead[],
   isDisliked?: (interaction: Interaction) => boolean,
+  onKey?: (key: string) => void,
 ): Promise<PoolRead> {
   const checker = createChecker(agent);
   const pool = createPool(checker);
@@ -55,6 +56,7 @@ export async function readPool(
   const scan = await job.traceSource(agent).scan(request, (interaction) => {
     if (agent.unit === "conversation" && !interaction.traceIds) throw new ServiceError("setup", TURNS_ONLY);
     slicer.add(redact(interaction), pool.add(interaction, isDisliked?.(interaction)));
+    onKey?.(interactionKey(interaction));
     if (++taken % 500 === 0) job.progress?.(step, taken);
   });
   const late =

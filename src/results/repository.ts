@@ -8,6 +8,7 @@ import {
   type AgentStatus,
   type Item,
   itemDocument,
+  requestedRunsDocument,
   statusDocument,
   type Summary,
   summaryDocument,
@@ -99,6 +100,7 @@ function defineAgentFolder<T extends { agent: string }>(prefix: string, kind: Do
 
 export const latestSummaries = defineAgentFolder("latest/", summaryDocument);
 export const statuses = defineAgentFolder("status/", statusDocument);
+export const requestedRuns = defineAgentFolder("requested/", requestedRunsDocument);
 export const historyRollups = defineAgentFolder(`${ROLLUPS_PREFIX}history/`, historyDocument);
 export const adhocRollups = defineAgentFolder(`${ROLLUPS_PREFIX}adhoc/`, adhocDocument);
 export const labelFiles = defineAgentFolder("labels/", labelsDocument);

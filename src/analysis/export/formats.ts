@@ -3,6 +3,7 @@ import { stringify } from "csv-stringify/sync";
 import { type InlineRow, inlineRow } from "../../judges/foundry/inline-row.ts";
 import { type Interaction, interactionKey, type Message } from "../../model/interaction.ts";
 import { CHECKS, type Item, type Outcome, type Summary } from "../../model/results.ts";
+import { computeCaseId } from "../../results/case-id.ts";
 import { itemKey } from "../../results/items.ts";
 import { asText, replaceLoneSurrogates, shorten } from "../../util/text.ts";
 
@@ -225,6 +226,19 @@ export const formatTranscript = (messages: Message[]): string =>
     )
     .join("\n");
 
+/** What makes a line a test case: an id that a replay keeps, where it came from, and why it failed. */
+function describeCase({ summary, item }: Entry, { query }: Interaction) {
+  const reasons = Object.values(item.results ?? {}).flatMap((one) => (one.outcome === "failed" && one.reason) || []);
+  return {
+    case_id: computeCaseId(query),
+    agent: summary.agent,
+    conversation_id: item.conversationId,
+    dimensions: { version: item.version, ...item.dimensions },
+    failed: [...collectOutcomes(item)].flatMap(([name, outcome]) => (outcome === "failed" ? name : [])),
+    reason: reasons.join("\n") || undefined,
+  };
+}
+
 /** Plain text with the verdicts beside it, for a person or a model to read while writing criteria. */
 const rubricExample = ({ summary, item }: Entry, { query, response, userText, answer }: Interaction) => ({
   id: itemKey(item),
@@ -249,7 +263,7 @@ export function formatLine(format: Format, { summary, item }: Entry, columns: Cs
   const interaction = toInteraction(entry);
   switch (format) {
     case "eval":
-      return jsonLine(inlineRow(interactionKey(interaction), interaction));
+      return jsonLine({ ...inlineRow(interactionKey(interaction), interaction), ...describeCase(entry, interaction) });
     case "rubric":
       return jsonLine(rubricExample(entry, interaction));
     case "chat":
