@@ -17,6 +17,7 @@ import { UsageError } from "../util/errors.ts";
 import { percent } from "../util/text.ts";
 import { overlaps } from "../util/time.ts";
 import type { SidePerformance } from "./compare-performance.ts";
+import type { Pairs } from "./release/pairs.ts";
 
 export interface Side {
   agent: string;
@@ -148,7 +149,7 @@ export function collectRates(side: Side, other: Side, summaries: Summary[], extr
 }
 
 /** Beyond this share of unscored picks, a verdict must hold however they would have been scored. */
-const NEGLIGIBLE_UNSCORED = 0.05;
+export const NEGLIGIBLE_UNSCORED = 0.05;
 
 export interface SideRates {
   successRate: Rate;
@@ -171,6 +172,8 @@ export interface EvaluatorComparison {
   /** The same two from the corrected rates, where both sides have labels. */
   correctedDifference?: Difference;
   correctedVerdict?: EvaluatorComparison["verdict"];
+  /** With `pairBy`, which also makes `difference` the mean over the tasks that both sides ran. */
+  pairs?: Pairs;
   note?: string;
 }
 
@@ -178,6 +181,7 @@ export interface Comparison {
   format: 1;
   a: string;
   b: string;
+  pairBy?: string;
   evaluators: EvaluatorComparison[];
   /** The same for the free checks, with the name as `evaluator` and the pass rate as `successRate`. */
   checks: EvaluatorComparison[];
@@ -292,6 +296,20 @@ export function compareSides(a: SideRuns, b: SideRuns): Comparison {
       ...listNotes(b, a, fromB),
       ...new Set([a, b].flatMap((side) => side.problems ?? [])),
     ],
+  };
+}
+
+/** The runs that a side's rate in this row came from, and the versions that count in them. */
+export function listComparedRuns(side: SideRuns, other: Side, row: EvaluatorComparison, isCheck: boolean) {
+  const { rates } = collectRates(side, other, side.summaries, isCheck ? extractCheckRates : extractRates);
+  const used = collectRuns(
+    rates.filter(({ evaluator, series }) => evaluator === row.evaluator && series === row.series),
+  );
+  const excluded = findExcludedVersion(side, other);
+  return {
+    runs: side.summaries.filter(({ run }) => used.has(run)),
+    hasVersion: (version: string | undefined): boolean =>
+      side.version === undefined ? excluded === undefined || version !== excluded : version === side.version,
   };
 }
 

@@ -7,6 +7,8 @@ import {
   findLatest,
   latestSummaries,
   listAgents,
+  findRun,
+  requestedRuns,
   readItems,
   readRuns,
   skipUnreadable,
@@ -25,6 +27,8 @@ export interface Current {
   adhoc?: Summary;
   /** Older adhoc runs, newest first. */
   earlierAdhoc?: Summary[];
+  /** When `run` was last asked for a run, if that run has no result. */
+  unfinished?: { run: string; at: string };
   /** What went wrong in the last tick. */
   problem?: string | null;
   /** Runs that could not be read, and that may be newer than `latest` or `adhoc`. */
@@ -45,23 +49,38 @@ async function readCurrent(results: Store, agent: string): Promise<Current> {
     latest && rollup !== null
       ? (rollup?.runs.map((run) => run.summary) ?? [])
       : await readRuns(results, agent, {}, (one) => one.adhoc && onDamage(one));
-  const [adhoc, ...earlierAdhoc] = runs
-    .filter(({ kind, rejudgeOf }) => kind === "adhoc" && rejudgeOf === undefined)
-    .sort((a, b) => compareText(a.finishedAt, b.finishedAt))
-    .reverse();
-  return { latest, adhoc, earlierAdhoc, problem: status?.problem, damage };
+  const own = runs.filter(({ kind, rejudgeOf }) => kind === "adhoc" && rejudgeOf === undefined);
+  return { latest, ...(await orderAdhocRuns(results, agent, own, onDamage)), problem: status?.problem, damage };
+}
+
+/** A run that a repeated command reused counts as finished at the time of that command. */
+async function orderAdhocRuns(results: Store, agent: string, stored: Summary[], onDamage: (damage: Damage) => void) {
+  const unread: string[] = [];
+  const requests = (await skipUnreadable(requestedRuns.read(results, agent), unread))?.runs ?? [];
+  const runs = new Map(stored.map((summary) => [summary.run, summary]));
+  for (const { run, at } of requests.toReversed()) {
+    const summary = runs.get(run) ?? (await skipUnreadable(findRun(results, agent, run), unread));
+    // Of runs with the same time, the one that was set last counts as the newest.
+    runs.delete(run);
+    if (summary) runs.set(run, { ...summary, finishedAt: at > summary.finishedAt ? at : summary.finishedAt });
+  }
+  for (const message of unread) onDamage({ message, adhoc: true, rejudge: false });
+  const [adhoc, ...earlierAdhoc] = [...runs.values()].sort((a, b) => compareText(a.finishedAt, b.finishedAt)).reverse();
+  const [last] = requests;
+  const isOpen = last && !runs.has(last.run) && unread.length === 0 && last.at >= (adhoc?.finishedAt ?? "");
+  return { adhoc, earlierAdhoc, unfinished: isOpen ? last : undefined };
 }
 
 /** Takes the agents that have a status, a latest run or an adhoc run, and those in `named`. */
 export async function currentResults(results: Store, named: string[] = []): Promise<Map<string, Current>> {
-  const listings = [latestSummaries, statuses, adhocRollups].map((folder) => folder.listAgents(results));
+  const listings = [latestSummaries, statuses, adhocRollups, requestedRuns].map((folder) => folder.listAgents(results));
   const [scheduled = [], ...others] = await Promise.all(listings);
   const names = [...named, ...scheduled, ...others.flat(), ...(scheduled.length > 0 ? [] : await listAgents(results))];
   const agents = new Map<string, Current>();
   for (const agent of new Set(names)) {
     const current = await readCurrent(results, agent);
-    const { latest, adhoc, problem, damage } = current;
-    if (latest || adhoc || problem !== undefined || damage?.length) agents.set(agent, current);
+    const { latest, adhoc, problem, damage, unfinished } = current;
+    if (latest || adhoc || unfinished || problem !== undefined || damage?.length) agents.set(agent, current);
   }
   return agents;
 }

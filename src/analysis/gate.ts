@@ -13,6 +13,8 @@ import type { Store } from "../storage/store.ts";
 import { HOUR, overlaps } from "../util/time.ts";
 import { addRunsOnSameTraces, type Current, readLastWeek } from "./gate-runs.ts";
 import { narrowGateRuns } from "./gate-slice.ts";
+import type { BaselineResult } from "./release/baseline.ts";
+import { findFloorFailures, withListedRates } from "./release/floors.ts";
 
 const DEFAULT_MAX_AGE = 6 * HOUR;
 const DEFAULT_MAX_AGE_WINDOWS = 3;
@@ -20,12 +22,16 @@ const DEFAULT_MAX_AGE_WINDOWS = 3;
 /** Broken judging fails the gate because it means that results are missing. */
 const ALWAYS_FAILING: Alert["kind"][] = ["regression", "floor", "judging_broken"];
 
-export type Failure = Alert | { kind: "stale" | "missing" | "check"; message: string; evaluator?: string };
+export type Failure = Alert | { kind: "stale" | "missing" | "check" | "baseline"; message: string; evaluator?: string };
 
 export interface Rules {
   now: number;
   maxAgeMs?: number | undefined;
   floor?: Agent["floor"];
+  /** A floor is held against the rate itself, and not its interval. */
+  exact?: boolean | undefined;
+  /** Only this slice counts. */
+  where?: Where | undefined;
   /** Kinds of alert that fail the gate besides the usual ones. */
   failOn?: Alert["kind"][] | undefined;
   /** Checks that fail the gate with a regression, or in an adhoc run with any failure. */
@@ -41,9 +47,10 @@ export interface GateCheck {
   /** Open alerts that do not fail the gate. */
   warnings: Alert[];
   /** The rates of the newest run that has any. */
-  scores: { evaluator: string; successRate: Rate | null; floor: number | null }[];
+  scores: { evaluator: string; successRate: Rate | null; floor: number | null; passed: number; failed: number }[];
   /** The newest rate of each check that applied to any trace. */
   checkScores: { check: string; passRate: Rate; floor: number | null }[];
+  baseline?: BaselineResult;
 }
 
 const wasRead = ({ status }: Summary): boolean => status === "completed" || status === "partial" || status === "empty";
@@ -154,7 +161,8 @@ function* findFailedChecks(run: Summary, { floor, failOnChecks = [] }: Rules): G
 }
 
 /** Checks one adhoc run, or an agent's recent windows, oldest first. */
-export function checkRuns(runs: Summary[], rules: Rules): GateCheck {
+export function checkRuns(stored: Summary[], rules: Rules): GateCheck {
+  const runs = stored.map(withListedRates);
   const newest = runs.at(-1)!;
   const alerts = applyCurrentFloors(rules.floor, runs, newest);
   const fails = ({ kind, evaluator = "" }: Alert): boolean =>
@@ -162,8 +170,17 @@ export function checkRuns(runs: Summary[], rules: Rules): GateCheck {
     Boolean(rules.failOn?.includes(kind)) ||
     (kind === "check_regression" && Boolean(rules.failOnChecks?.includes(evaluator)));
   const checkScores = listCheckScores(runs, rules.floor);
+  const rated = runs.findLast(hasRate) ?? newest;
+  const scores = Object.entries(rated.evaluators).map(([evaluator, { successRate, passed, failed }]) => ({
+    evaluator,
+    successRate,
+    floor: findFloor(rules.floor, evaluator) ?? null,
+    passed,
+    failed,
+  }));
   const failures = [
     ...alerts.filter(fails),
+    ...findFloorFailures(rated, { scores, checkScores }, rules.exact),
     ...findMissingOrStale(runs, newest, rules),
     ...findUnmeasuredFloors(rules.floor, runs, checkScores),
     ...findFailedChecks(runs.findLast(hasTraces) ?? newest, rules),
@@ -175,14 +192,12 @@ export function checkRuns(runs: Summary[], rules: Rules): GateCheck {
     run: { run, kind, window, status },
     failures,
     warnings: alerts.filter((alert) => !fails(alert)),
-    scores: Object.entries((runs.findLast(hasRate) ?? newest).evaluators).map(([evaluator, { successRate }]) => ({
-      evaluator,
-      successRate,
-      floor: findFloor(rules.floor, evaluator) ?? null,
-    })),
+    scores,
     checkScores,
   };
 }
+
+type Finished = Pick<Summary, "finishedAt">;
 
 export type GateKind = "live" | "adhoc";
 
@@ -198,17 +213,25 @@ function narrowFloor(floor: Agent["floor"], run: Summary, others: Summary[]): Ag
   const measures = (name: string) => (one: Summary) => one.evaluators[name]?.successRate;
   return Object.fromEntries(
     Object.entries(floor).filter(
-      ([name]) => (run.funnel && Object.hasOwn(run.evaluators, name)) || !others.some(measures(name)),
+      ([name]) =>
+        (run.funnel && Object.hasOwn(run.evaluators, name)) || measures(name)(run) || !others.some(measures(name)),
     ),
   );
+}
+
+/** A run that is named is the one that is meant, however old it is. */
+export async function gateRun(results: Store, run: Summary, rules: Rules): Promise<GateCheck> {
+  const unread: string[] = [];
+  const runs = await narrowGateRuns(results, [run], rules.where, unread);
+  return failForDamage(checkRuns(runs, { ...rules, maxAgeMs: rules.maxAgeMs ?? Infinity }), unread);
 }
 
 /** Without a `kind`, an adhoc run counts if it is the newest result, and it never hides what the live ones show. */
 export async function gateAgent(
   results: Store,
   agent: string,
-  { latest, adhoc, earlierAdhoc = [], problem, damage = [] }: Current,
-  rules: Rules & { kind?: GateKind | undefined; series?: string[]; where?: Where },
+  { latest, adhoc, earlierAdhoc = [], problem, damage = [], unfinished }: Current,
+  rules: Rules & { kind?: GateKind | undefined; series?: string[] },
 ): Promise<GateCheck[]> {
   const checks: GateCheck[] = [];
   const unread = damage
@@ -221,16 +244,19 @@ export async function gateAgent(
     week = await readLastWeek(results, latest, ({ message }) => rules.floor !== undefined && unread.push(message));
     checks.push(checkRuns(await narrow(week), rules));
   }
-  const isNewest = (run: Summary) => !latest || Date.parse(run.finishedAt) >= Date.parse(latest.finishedAt);
-  const counts = (run: Summary) => (rules.kind ? rules.kind === "adhoc" : isNewest(run));
+  const isNewest = (run: Finished) => !latest || Date.parse(run.finishedAt) >= Date.parse(latest.finishedAt);
+  const counts = (run: Finished) => (rules.kind ? rules.kind === "adhoc" : isNewest(run));
+  const isFresh = (run: Finished) => rules.now - Date.parse(run.finishedAt) <= (rules.maxAgeMs ?? DEFAULT_MAX_AGE);
+  if (unfinished && [counts, isFresh].every((holds) => holds({ finishedAt: unfinished.at }))) {
+    unread.push(`The last \`run\` left no result. Repeat its command to finish ${unfinished.run}.`);
+  }
   if (adhoc && counts(adhoc)) {
-    const isFresh = (run: Summary) => rules.now - Date.parse(run.finishedAt) <= (rules.maxAgeMs ?? DEFAULT_MAX_AGE);
     const earlier = earlierAdhoc.filter(counts).filter(isFresh);
     const runs = (await skipUnreadable(addRunsOnSameTraces(results, adhoc, earlier, rules.series ?? []), unread)) ?? [
       adhoc,
     ];
     const others = [...runs, ...week.filter((run) => overlaps(summaryWindow(run), summaryWindow(adhoc)))];
-    for (const run of runs)
+    for (const run of runs.map(withListedRates))
       checks.push(checkRuns(await narrow([run]), { ...rules, floor: narrowFloor(rules.floor, run, others) }));
   }
   const [first = failForMissingResults(agent, problem), ...rest] = checks;

@@ -22,6 +22,9 @@ export const addPeriodFlags = (command: Command): Command =>
 export const addWhereFlag = (command: Command): Command =>
   command.option("--where <name=value>", "only this slice, such as tenant=acme (repeatable)", repeated);
 
+export const addPairFlag = (command: Command): Command =>
+  command.option("--pair-by <dimension>", "both sides ran the same tasks: pair them by this dimension, or by input");
+
 export const addTraceFlags = (command: Command): Command =>
   addAgentFlag(command)
     .option("--traces <file>", "read this file instead of Application Insights (repeatable)", repeated)

@@ -1,15 +1,16 @@
 import * as z from "zod";
 import { currentResults } from "../analysis/gate-runs.ts";
-import { gateAgent, type GateCheck } from "../analysis/gate.ts";
+import { gateAgent, type GateCheck, gateRun } from "../analysis/gate.ts";
+import { addBaseline, findNamedRuns } from "../analysis/release/named-runs.ts";
 import type { Agent } from "../config/agent.ts";
 import { listCheckNames } from "../config/check-schema.ts";
 import { describeEvaluators } from "../config/evaluators.ts";
-import { Problems } from "../config/problems.ts";
 import { ALERT_KINDS } from "../model/results.ts";
 import { compareText } from "../util/collections.ts";
+import { UsageError } from "../util/errors.ts";
 import { DAY, HOUR, MINUTE } from "../util/time.ts";
 import type { Context } from "./context.ts";
-import { listOf, loadSettings, oneOf, parseOptions, text, whereOptions } from "./options.ts";
+import { flag, listOf, loadSettings, oneOf, pairOptions, parseOptions, text, whereOptions } from "./options.ts";
 import { resolveWhere } from "./where.ts";
 
 function parseAge(age: string | number): number {
@@ -27,6 +28,13 @@ const gateOptions = z.object({
   maxAge: age.refine((ms) => ms > 0, { error: "hours, or a time such as 90m, 6h or 2d" }).optional(),
   /** The lowest acceptable success rate, instead of the `floor` setting. */
   floor: z.number(RATE).min(0, RATE).max(1, RATE).optional(),
+  /** Hold a floor against the rate itself, and not its interval. */
+  exact: flag,
+  /** Check the run of this name, and not the newest. */
+  run: text.optional(),
+  /** Also fail if the run is surely worse than the run of this name. */
+  baseline: text.optional(),
+  ...pairOptions,
   /** Look at these runs only. */
   kind: oneOf(["live", "adhoc"]).optional(),
   /** Also fail on alerts of these kinds, and on these checks. */
@@ -40,41 +48,62 @@ export interface GateResult {
   checks: GateCheck[];
 }
 
-/** Checks stored results for an open regression, a breached floor, and results that are stale or missing. */
-export async function gate(context: Context, given: GateOptions = {}): Promise<GateResult> {
-  const options = parseOptions(gateOptions, given);
-  const { results } = context.stores();
-  const current = await currentResults(
-    results,
-    loadSettings(context.env, { agent: options.agent }).agents.map(({ name }) => name),
-  );
-  const stored = [...current.keys()].sort(compareText).map((name) => ({ name }));
-  const checks: GateCheck[] = [];
-  const { agents } = loadSettings(context.env, { agent: options.agent }, stored);
-  // CI may read the results of a deployment without having its settings, so the stored checks count too.
-  const listChecks = (agent: Agent): string[] => {
-    const { latest, adhoc } = current.get(agent.name) ?? {};
-    return [...listCheckNames(agent), ...Object.keys({ ...latest?.checks, ...adhoc?.checks })];
-  };
-  const where = await resolveWhere(context, options.where);
-  const { failOn: named = [] } = options;
-  checkFailOn(named, agents.flatMap(listChecks));
-  for (const agent of agents) {
-    const { maxAge: maxAgeMs, floor = keepOwnFloors(agent), kind } = options;
-    const failOn = ALERT_KINDS.filter((one) => named.includes(one));
-    const failOnChecks = named.filter((one) => listChecks(agent).includes(one));
-    const series = describeEvaluators(agent).map((one) => one.series);
-    const rules = { now: context.now(), series, maxAgeMs, floor, kind, where, failOn, failOnChecks };
-    checks.push(...(await gateAgent(results, agent.name, current.get(agent.name) ?? {}, rules)));
-  }
-  return { format: 1, passed: checks.length > 0 && checks.every((check) => check.passed), checks };
+/** The agents to check, each with its newest results and the names of its checks. */
+async function findAgents(context: Context, wanted: string[] | undefined) {
+  const configured = loadSettings(context.env, { agent: wanted }).agents.map(({ name }) => name);
+  const all = await currentResults(context.stores().results, configured);
+  const stored = [...all.keys()].sort(compareText).map((name) => ({ name }));
+  return loadSettings(context.env, { agent: wanted }, stored).agents.map((agent) => {
+    const current = all.get(agent.name) ?? {};
+    // CI may read the results of a deployment without having its settings, so the stored checks count too.
+    const storedChecks = Object.keys({ ...current.latest?.checks, ...current.adhoc?.checks });
+    return { agent, current, checkNames: [...listCheckNames(agent), ...storedChecks] };
+  });
 }
 
-function checkFailOn(named: string[], checks: string[]): void {
-  const allowed = [...new Set([...ALERT_KINDS, ...checks])];
-  const problems = new Problems();
-  for (const name of named) if (!allowed.includes(name)) problems.refuse("--fail-on", name, allowed.join(", "));
-  problems.throwIfAny();
+/** What `failOn` allows depends on the stored checks. They are read first, so that one message names every mistake. */
+async function parseGateOptions(context: Context, given: GateOptions) {
+  const { agent, failOn } = gateOptions.pick({ agent: true, failOn: true }).safeParse(given).data ?? {};
+  const agents = failOn && (await findAgents(context, agent));
+  const allowed = [...new Set([...ALERT_KINDS, ...(agents ?? []).flatMap(({ checkNames }) => checkNames)])];
+  const options = parseOptions(agents ? gateOptions.extend({ failOn: listOf(oneOf(allowed)) }) : gateOptions, given);
+  if (options.pairBy !== undefined && options.baseline === undefined)
+    throw new UsageError("--pair-by needs --baseline.");
+  if (options.run !== undefined && options.kind) throw new UsageError("--kind cannot be used with --run.");
+  return { options, agents: agents ?? (await findAgents(context, options.agent)) };
+}
+
+/** Checks stored results for a regression, a breached floor, a drop from a baseline, and stale or missing results. */
+export async function gate(context: Context, given: GateOptions = {}): Promise<GateResult> {
+  const { options, agents } = await parseGateOptions(context, given);
+  const { maxAge: maxAgeMs, kind, exact, pairBy, failOn: named = [] } = options;
+  const { results } = context.stores();
+  const where = await resolveWhere(context, options.where);
+  const names = agents.map(({ agent }) => agent.name);
+  const runs = options.run === undefined ? undefined : await findNamedRuns(results, "--run", options.run, names);
+  // A named run may be set against another agent's. Without one, the baseline says which agent it is for.
+  const baselines =
+    options.baseline === undefined
+      ? undefined
+      : await findNamedRuns(results, "--baseline", options.baseline, runs ? undefined : names);
+  const chosen = agents.filter(({ agent }) => runs?.has(agent.name) ?? true);
+  if (exact && options.floor === undefined && chosen.every(({ agent }) => agent.floor === undefined)) {
+    throw new UsageError("--exact needs a floor. Add --floor, or set one.");
+  }
+
+  const checks: GateCheck[] = [];
+  for (const { agent, current, checkNames } of chosen) {
+    const { floor = keepOwnFloors(agent) } = options;
+    const failOn = ALERT_KINDS.filter((one) => named.includes(one));
+    const failOnChecks = named.filter((one) => checkNames.includes(one));
+    const series = describeEvaluators(agent).map((one) => one.series);
+    const rules = { now: context.now(), series, maxAgeMs, floor, exact, kind, where, failOn, failOnChecks, pairBy };
+    const run = runs?.get(agent.name);
+    const own = run ? [await gateRun(results, run, rules)] : await gateAgent(results, agent.name, current, rules);
+    const baseline = baselines?.get(agent.name) ?? (run && [...(baselines?.values() ?? [])][0]);
+    checks.push(...(baseline ? await addBaseline(results, own, baseline, rules) : own));
+  }
+  return { format: 1, passed: checks.length > 0 && checks.every((check) => check.passed), checks };
 }
 
 /** Floors in SPOTCHECK_DEFAULTS may name evaluators and checks that only other agents have. */

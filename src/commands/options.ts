@@ -3,7 +3,7 @@ import * as z from "zod";
 import { type AgentEntry, sharedKeysSchema } from "../config/agent.ts";
 import { Problems } from "../config/problems.ts";
 import { type ParseOptions, parseSettings, type Settings } from "../config/settings.ts";
-import { DIMENSION_NAME } from "../model/dimensions.ts";
+import { BUILT_IN_DIMENSIONS, DIMENSION_NAME } from "../model/dimensions.ts";
 import type { Period } from "../results/repository.ts";
 import type { Where } from "../results/where.ts";
 import { limitValue } from "../traces/dimensions.ts";
@@ -78,6 +78,16 @@ export const whereOptions = {
       z.array(condition, { error: WHERE }).min(1, { error: WHERE }),
     )
     .transform(parseWhere)
+    .optional(),
+};
+
+const PAIR_BY = { error: "input, or the name of a dimension that tells the tasks apart" };
+
+export const pairOptions = {
+  /** Both sides ran the same tasks: the dimension that names a task, or `input` for the request itself. */
+  pairBy: z
+    .string(PAIR_BY)
+    .refine((name) => DIMENSION_NAME.test(name) && !BUILT_IN_DIMENSIONS.includes(name), PAIR_BY)
     .optional(),
 };
 

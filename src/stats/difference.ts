@@ -29,3 +29,13 @@ export function rateDifference(a: Measured, b: Measured): Difference {
   const radius = Math.sqrt(variance * (1 + variance / prior) * Math.log((1 + prior / variance) / ALPHA ** 2));
   return { estimate, low: Math.max(-1, estimate - radius), high: Math.min(1, estimate + radius) };
 }
+
+/** `b` minus `a`, with a 95% interval for a single look, made from the rates' own intervals (Newcombe's method). */
+export function singleLookDifference(a: Difference, b: Difference): Difference {
+  const estimate = b.estimate - a.estimate;
+  return {
+    estimate,
+    low: estimate - Math.hypot(b.estimate - b.low, a.high - a.estimate),
+    high: estimate + Math.hypot(b.high - b.estimate, a.estimate - a.low),
+  };
+}

@@ -2,14 +2,14 @@ import Table from "cli-table3";
 import type { Command } from "commander";
 import type { Comparison, SideRates } from "../../analysis/compare.ts";
 import type { CompareOptions } from "../../commands/compare.ts";
-import type { Difference } from "../../stats/difference.ts";
 import { percent } from "../../util/text.ts";
-import { addOutFlag, addPeriodFlags, type Flags, addWhereFlag } from "../flags.ts";
+import { addOutFlag, addPairFlag, addPeriodFlags, addWhereFlag, type Flags } from "../flags.ts";
+import { formatDifference, formatPairs } from "../print-pairs.ts";
 import { formatPerformanceTable } from "../print-performance.ts";
 import { openSpotcheck, sanitize, type Terminal } from "../terminal.ts";
 
 export function addCompareCommand(program: Command, terminal: Terminal): void {
-  addPeriodFlags(addOutFlag(addWhereFlag(program.command("compare"))))
+  addPeriodFlags(addPairFlag(addOutFlag(addWhereFlag(program.command("compare")))))
     .description("say whether B is better or worse than A, from stored results")
     .argument("<A>", "an agent, or agent:version")
     .argument("<B>", "the same, to be compared with A")
@@ -20,15 +20,8 @@ export function addCompareCommand(program: Command, terminal: Terminal): void {
     });
 }
 
-const formatPoints = (share: number): string => `${share > 0 ? "+" : ""}${(share * 100).toFixed(1)}`;
-
 const formatRate = (side: SideRates | null): string =>
   side ? `${percent(side.successRate.estimate)} (n ${Math.round(side.successRate.effectiveSize)})` : "none";
-
-const formatDifference = (difference: Difference | null): string =>
-  difference
-    ? `${formatPoints(difference.estimate)} (${formatPoints(difference.low)} to ${formatPoints(difference.high)})`
-    : "";
 
 function formatTable(title: string, rows: Comparison["evaluators"], { a, b }: Comparison): string[] {
   const head = [title, a, b, "Difference in points", `${b} is`].map(sanitize);
@@ -39,7 +32,7 @@ function formatTable(title: string, rows: Comparison["evaluators"], { a, b }: Co
       formatRate(row.a),
       formatRate(row.b),
       formatDifference(row.difference),
-      row.verdict,
+      row.pairs ? `${row.verdict}\n${formatPairs(row.pairs)}` : row.verdict,
     ]);
   }
   return rows.length > 0 ? [table.toString()] : [];
@@ -65,7 +58,11 @@ function formatComparison(comparison: Comparison): string {
     ...formatTable("Corrected by people", listCorrected(evaluators), comparison),
     ...formatTable("Free check", checks, comparison),
   ];
-  const legend = "n is the effective sample size. The 95% intervals stay valid however often you compare.";
+  const intervals =
+    comparison.pairBy === undefined
+      ? "The 95% intervals stay valid however often you compare."
+      : `A difference is the mean over the tasks, paired by ${comparison.pairBy}. Its 95% interval is for one look.`;
+  const legend = `n is the effective sample size. ${intervals}`;
   return [
     ...(tables.length > 0 ? [...tables, legend] : []),
     ...formatPerformanceTable(comparison.a, comparison.b, comparison.performance),

@@ -4,14 +4,19 @@ import type { GateOptions, GateResult } from "../../commands/gate.ts";
 import { parseIfNumeric } from "../../config/environment.ts";
 import { ALERT_KINDS } from "../../model/results.ts";
 import { percent } from "../../util/text.ts";
-import { addAgentFlag, addOutFlag, type Flags, addWhereFlag } from "../flags.ts";
+import { addAgentFlag, addOutFlag, addPairFlag, addWhereFlag, type Flags } from "../flags.ts";
+import { toCell, toCodeSpan } from "../markdown.ts";
+import { formatBaseline } from "../print-pairs.ts";
 import { openSpotcheck, type Terminal } from "../terminal.ts";
 
 export function addGateCommand(program: Command, terminal: Terminal): void {
-  addAgentFlag(addOutFlag(addWhereFlag(program.command("gate"))))
+  addAgentFlag(addPairFlag(addOutFlag(addWhereFlag(program.command("gate")))))
     .description("fail on an open regression, a breached floor, or stale or missing results")
     .option("--max-age <time>", "the oldest acceptable results: 90m, 6h, 2d (default: 6h or three windows)")
     .option("--floor <rate>", "the lowest acceptable success rate, instead of the floor setting", parseIfNumeric)
+    .option("--exact", "hold a floor against the rate itself, and not its interval")
+    .option("--run <name>", "check this run, and not the newest")
+    .option("--baseline <run>", "also fail if the run is surely worse than this one, and list what newly fails")
     .addOption(new Option("--kind <kind>", "look at these runs only").choices(["live", "adhoc"]))
     .option("--fail-on <names...>", `also fail on these checks, or on these alerts: ${ALERT_KINDS.join(", ")}`)
     .option("--json", "print one line of JSON instead of Markdown")
@@ -22,29 +27,15 @@ export function addGateCommand(program: Command, terminal: Terminal): void {
     });
 }
 
-/**
- * Names and causes go in code spans, the one place where a pull request makes no link, mention, tag or emoji of them.
- * The fence is longer than any run of backticks inside.
- */
-function toCodeSpan(text: string): string {
-  const line = text.replace(/[\p{Cc}\u2028\u2029\u202a-\u202e\u2066-\u2069]+/gu, " ");
-  const longest = (line.match(/`+/g) ?? []).reduce((most, run) => Math.max(most, run.length), 0);
-  const [fence, pad] = ["`".repeat(longest + 1), longest > 0 ? " " : ""];
-  return `${fence}${pad}${line}${pad}${fence}`;
-}
-
-/** A pipe ends a cell even in a code span, and a backslash before its escape could undo that. */
-const toCell = (text: string): string =>
-  toCodeSpan(text).replace(/\\*\|/g, (found) => `${found.slice(0, -1).repeat(2)}\\|`);
-
-function formatScores({ passed, scores }: GateCheck): string[] {
+function formatScores(check: GateCheck): string[] {
+  const { scores } = check;
   if (scores.length === 0)
-    return passed ? ["No judge scored these traces, so this says nothing of their quality."] : [];
-  const rows = scores.map(({ evaluator, successRate: rate, floor }) => {
+    return check.passed ? ["No judge scored these traces, so this says nothing of their quality."] : [];
+  const rows = scores.map(({ evaluator, successRate: rate, floor, passed, failed }) => {
     const figures = rate ? `${percent(rate.estimate)} | ${percent(rate.low)} to ${percent(rate.high)}` : "none | ";
-    return `| ${toCell(evaluator)} | ${figures} | ${floor === null ? "" : percent(floor)} |`;
+    return `| ${toCell(evaluator)} | ${figures} | ${floor === null ? "" : percent(floor)} | ${passed} of ${passed + failed} |`;
   });
-  return ["| Evaluator | Success rate | 95% interval | Floor |", "|---|--:|--:|--:|", ...rows];
+  return ["| Evaluator | Success rate | 95% interval | Floor | Picks passed |", "|---|--:|--:|--:|--:|", ...rows];
 }
 
 function formatCheckScores({ checkScores }: GateCheck): string[] {
@@ -65,6 +56,7 @@ function formatCheck(check: GateCheck): string[][] {
       ...warnings.map(({ kind, message }) => `- Warning, ${kind.replace("_", " ")}: ${toCodeSpan(message)}`),
     ],
     formatScores(check),
+    ...(check.baseline ? formatBaseline(check.baseline) : []),
     formatCheckScores(check),
   ];
 }

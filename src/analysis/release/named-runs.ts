@@ -1,0 +1,44 @@
+// The gate of one agent where `--run` or `--baseline` names a run.
+import type { Summary } from "../../model/results.ts";
+import { findRun, listAgents } from "../../results/repository.ts";
+import type { Store } from "../../storage/store.ts";
+import { UsageError } from "../../util/errors.ts";
+import type { GateCheck, Rules } from "../gate.ts";
+import { type BaselineRules, holdToBaseline } from "./baseline.ts";
+
+/** The runs of this name by agent. Agents' live runs share their names, and adhoc runs do not. */
+export async function findNamedRuns(
+  results: Store,
+  flag: string,
+  name: string,
+  agents?: string[],
+): Promise<Map<string, Summary>> {
+  const runs = new Map<string, Summary>();
+  for (const agent of agents ?? (await listAgents(results))) {
+    const run = await findRun(results, agent, name);
+    if (run) runs.set(agent, run);
+  }
+  if (runs.size > 0) return runs;
+  const whose = agents?.length ? ` of ${agents.join(", ")}` : "";
+  throw new UsageError(
+    `${flag} is "${name}", but no such run${whose} was found. \`run --json\` gives the name as "run".`,
+  );
+}
+
+/** Holds the newest of an agent's checked runs to the baseline: the adhoc one if there is one, else the live one. */
+export async function addBaseline(
+  results: Store,
+  checks: GateCheck[],
+  baseline: Summary,
+  rules: Rules & Omit<BaselineRules, "checks">,
+): Promise<GateCheck[]> {
+  const newest = checks.find(({ run }) => run?.kind === "adhoc") ?? checks[0];
+  // Without a run, the check has failed as missing.
+  if (!newest?.run) return checks;
+  const run = await findRun(results, newest.agent, newest.run.run);
+  if (!run) throw new UsageError(`Run ${newest.run.run} was deleted. Run \`spotcheck report --rebuild\`.`);
+  const withFloor = typeof rules.floor === "object" ? Object.keys(rules.floor) : [];
+  const named = [...new Set([...withFloor, ...(rules.failOnChecks ?? [])])];
+  const held = await holdToBaseline(results, newest, [baseline, run], { ...rules, checks: named });
+  return checks.map((check) => (check === newest ? held : check));
+}

@@ -1,0 +1,34 @@
+// The difference between two sides that ran the same tasks.
+import { sumBy } from "../util/collections.ts";
+import type { Difference } from "./difference.ts";
+import { Z } from "./rate.ts";
+
+const BISECTIONS = 40;
+
+/**
+ * The mean of the tasks' differences, each from -1 to 1, with a 95% interval for a single look. The interval holds
+ * each value that a score test accepts; for passes and failures and a value of 0, that is McNemar's test with its
+ * continuity correction. A sign test would not do: where the sides have unequal numbers of trials, equal sides do not
+ * win equally often.
+ */
+export function pairedDifference(differences: number[]): Difference {
+  const count = differences.length;
+  const estimate = sumBy(differences, Number) / count;
+  const squares = sumBy(differences, (one) => (one - estimate) ** 2);
+  function isAccepted(value: number): boolean {
+    // A true difference needs tasks that differ, so a sample in which none did is not certain.
+    const leastVariance = count * Math.abs(value) * (1 - Math.abs(value));
+    const variance = Math.max(squares + count * (estimate - value) ** 2, leastVariance);
+    return count * Math.abs(estimate - value) - 1 <= Z * Math.sqrt(variance);
+  }
+  function findBound(limit: number): number {
+    let [inside, outside] = [estimate, limit];
+    for (let step = 0; step < BISECTIONS; step++) {
+      const middle = (inside + outside) / 2;
+      if (isAccepted(middle)) inside = middle;
+      else outside = middle;
+    }
+    return outside;
+  }
+  return { estimate, low: findBound(-1), high: findBound(1) };
+}

@@ -1,0 +1,66 @@
+import { expect, test } from "vitest";
+import { createSpotcheck } from "../../src/index.ts";
+import { cliWithSuites, tasks } from "./suites.ts";
+
+async function compared(before, after, pairBy = "task", defaults = {}) {
+  const cli = await cliWithSuites(defaults);
+  await cli.judge(1, before);
+  await cli.judge(2, after);
+  const compare = (...flags) => cli.spotcheck("compare", "support:1", "support:2", ...flags);
+  const { json, code, stderr } = await compare("--pair-by", pairBy, "--json");
+  return { ...cli, compare, code, stderr, row: json[0]?.evaluators[0] };
+}
+
+test("24 tasks better and 9 worse of 100 is a verdict with pairs, and none without", async () => {
+  const before = tasks({ fail: 24, pass: 9 }, { pass: 46, fail: 21 });
+  const after = tasks({ pass: 24, fail: 9 }, { pass: 46, fail: 21 }).toReversed();
+  const { row, compare, env, out } = await compared(before, after);
+  expect(row).toMatchObject({ verdict: "better", pairs: { better: 24, worse: 9, same: 67, unpaired: 0 } });
+  expect(row.difference.estimate).toBeCloseTo(0.15);
+  expect((await compare("--json")).json[0].evaluators[0].verdict).toBe("cannot tell yet");
+  expect((await compare("--pair-by", "input")).stdout).toContain("24 better, 9 worse, 67 same, 0 unpaired");
+  const reversed = await createSpotcheck({ env, out }).compare("support:2", "support:1", { pairBy: "input" });
+  expect(reversed.evaluators[0]).toMatchObject({ verdict: "worse", pairs: { better: 9, worse: 24 } });
+});
+
+test.for(["task", "input"])("by %s, the turns of a task count as one, and lone tasks are reported", async (pairBy) => {
+  const turns = (does) =>
+    Array.from({ length: 12 }, (_, n) => ({ task: n % 2, does, request: `Turn ${n}.`, conversation: `c${n % 2}` }));
+  const { row } = await compared([...turns("fail"), { task: 7, does: "pass" }], [...turns("pass"), { task: 8, does: "pass" }], pairBy);
+  expect(row).toMatchObject({ verdict: "cannot tell yet", pairs: { better: 2, worse: 0, same: 0, unpaired: 2 } });
+});
+
+test("a task's trials are averaged, equal ones included", async () => {
+  const trials = (...all) => all.map((does) => ({ task: 0, does }));
+  const { row } = await compared(trials("pass", "fail"), trials("pass", "pass", "pass", "fail"));
+  expect([row.pairs.better, row.difference.estimate]).toEqual([1, 0.25]);
+});
+
+test("tasks with the same messages are judged once and paired each", async () => {
+  const same = (does) => tasks({ [does]: 3 }).map((one) => ({ ...one, request: "Hello." }));
+  const { row, chat } = await compared(same("pass"), same("fail"));
+  expect([row.pairs, chat.requests.length]).toEqual([{ better: 0, worse: 3, same: 0, unpaired: 0 }, 2]);
+});
+
+test.for(["task", "input"])("by %s, a crash is a task that failed", async (pairBy) => {
+  const { row } = await compared(tasks({ pass: 12 }), tasks({ crash: 8, pass: 4 }), pairBy);
+  expect(row).toMatchObject({ verdict: "worse", pairs: { better: 0, worse: 8, same: 4, unpaired: 0 } });
+});
+
+test.for([
+  ["the judge erred on", { does: "garble" }, /got no score/],
+  ["crashed with no task id on", { does: "crash", task: undefined }, /crashed on tasks that are not known/],
+])("a side is not better for the tasks that it %s", async ([, change, note]) => {
+  const after = tasks({ pass: 16 }).map((one) => (one.task < 8 ? one : { ...one, ...change }));
+  const { row } = await compared(tasks({ fail: 8, pass: 8 }), after);
+  expect(row).toMatchObject({ verdict: "cannot tell yet", pairs: { better: 8, worse: 0 }, note: expect.stringMatching(note) });
+});
+
+test("with nothing to pair there is no verdict, and a message says why", async () => {
+  const { row, compare } = await compared(tasks({ fail: 9 }), tasks({ pass: 18 }).slice(9));
+  expect(row).toMatchObject({ verdict: "cannot tell yet", difference: null, pairs: { unpaired: 18 } });
+  expect(await compare("--pair-by", "tsak")).toMatchObject({ code: 2, stderr: expect.stringContaining("Allowed: input") });
+  expect((await compare("--pair-by", "version")).code).toBe(2);
+  const blind = await compared(tasks({ fail: 1 }), tasks({ pass: 1 }), "input", { storeContent: false });
+  expect([blind.code, blind.stderr]).toEqual([2, expect.stringContaining("were not stored")]);
+});
