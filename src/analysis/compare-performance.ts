@@ -4,11 +4,7 @@ import type { Summary } from "../model/results.ts";
 import { summaryWindow } from "../results/repository.ts";
 import { getOwn } from "../results/slices/narrow.ts";
 import { poolPerformance } from "../stats/performance.ts";
-import { collectRates, selectVersions, type Side, type SideRuns } from "./compare.ts";
-
-export interface SidePerformance extends Omit<Performance, "latencyMs"> {
-  latencyMs?: { p50: number; p95: number };
-}
+import { collectRates, selectVersions, type Side, type SidePerformance, type SideRuns } from "./compare.ts";
 
 function measureSide(side: SideRuns, other: Side): SidePerformance {
   const listParts = (summary: Summary): Performance[] =>

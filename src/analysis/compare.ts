@@ -1,6 +1,7 @@
 // Compares the success rates of two agents or versions. `readSides` reads their runs, and `compareSides` is pure.
 import pLimit from "p-limit";
 import { getCheckScores, getVersionCheckScores } from "../checks/scores.ts";
+import type { Performance } from "../model/dimensions.ts";
 import type { CheckScores, Rate, Summary } from "../model/results.ts";
 import { pickIdentity } from "../results/items.ts";
 import { hasRuns, type Period, readItems, readRuns, skipUnreadable, summaryWindow } from "../results/repository.ts";
@@ -16,8 +17,6 @@ import { compareText, groupBy, sumBy } from "../util/collections.ts";
 import { UsageError } from "../util/errors.ts";
 import { percent } from "../util/text.ts";
 import { overlaps } from "../util/time.ts";
-import type { SidePerformance } from "./compare-performance.ts";
-import type { Pairs } from "./release/pairs.ts";
 
 export interface Side {
   agent: string;
@@ -160,6 +159,14 @@ export interface SideRates {
   labelled?: number;
 }
 
+/** Tasks by how the second side did on them. An unpaired one has a score on one side only, or on neither. */
+export interface Pairs {
+  better: number;
+  worse: number;
+  same: number;
+  unpaired: number;
+}
+
 export interface EvaluatorComparison {
   evaluator: string;
   series: string | null;
@@ -175,6 +182,10 @@ export interface EvaluatorComparison {
   /** With `pairBy`, which also makes `difference` the mean over the tasks that both sides ran. */
   pairs?: Pairs;
   note?: string;
+}
+
+export interface SidePerformance extends Omit<Performance, "latencyMs"> {
+  latencyMs?: { p50: number; p95: number };
 }
 
 export interface Comparison {
@@ -249,11 +260,11 @@ function compareEach(a: SideData, b: SideData): EvaluatorComparison[] {
   return [...names].sort(compareText).map((name) => compareEvaluator(name, a.rates, b.rates));
 }
 
-function listNotes(side: Side, other: Side, { rates, adhoc, repeated }: SideData): string[] {
+function listNotes(side: SideRuns, other: Side, { rates, adhoc, repeated }: SideData): string[] {
   const label = formatSide(side);
   return [
     findExcludedVersion(side, other) !== undefined && `${label} stands for every version but ${formatSide(other)}.`,
-    adhoc && `${label} has no live or backfilled scores, so its adhoc runs were used.`,
+    adhoc && !side.suitesOnly && `${label} has no live or backfilled scores, so its adhoc runs were used.`,
     repeated > 0 && `${label}: left out ${repeated} of its runs, as they hold the same traces as another.`,
     rates.length === 0 &&
       `${label} has no success rate. That needs a judge, a randomShare above 0, and a mode in which Spotcheck samples.`,
@@ -273,6 +284,8 @@ export interface SideRuns extends Side {
   summaries: ComparedRun[];
   /** What could not be read. */
   problems?: string[];
+  /** Runs other than adhoc ones were left out, to pair the sides. */
+  suitesOnly?: boolean;
 }
 
 /** Compares `b` with `a`, for each evaluator within the newest series that both have. */
@@ -357,7 +370,7 @@ async function correctRuns(
   results: Store,
   side: Side,
   other: Side,
-  stored: Required<Omit<SideRuns, keyof Side>>,
+  stored: Required<Pick<SideRuns, "summaries" | "problems">>,
 ): Promise<SideRuns> {
   const { runs: used, rates } = collectRates(side, other, stored.summaries);
   const corrects = used.size <= MAX_RUNS_TO_CORRECT;
@@ -381,11 +394,21 @@ export async function readSides(
   results: Store,
   first: string,
   second: string,
-  period: Period & { where?: Where },
+  period: Period & { where?: Where; pairBy?: string },
   listCurrentSeries: (agent: string) => string[] = () => [],
 ): Promise<[SideRuns, SideRuns]> {
   const [a, b] = [await parseSide(results, first), await parseSide(results, second)];
   const fromA = await readAgentRuns(results, a.agent, period, listCurrentSeries(a.agent));
   const fromB = b.agent === a.agent ? fromA : await readAgentRuns(results, b.agent, period, listCurrentSeries(b.agent));
-  return [await correctRuns(results, a, b, fromA), await correctRuns(results, b, a, fromB)];
+  const listSuites = ({ summaries }: typeof fromA) => summaries.filter(({ kind }) => kind === "adhoc");
+  // The old version is usually in production too, and its live traffic has none of the suite's tasks.
+  const suitesOnly =
+    period.pairBy !== undefined &&
+    collectRates(a, b, listSuites(fromA)).adhoc &&
+    collectRates(b, a, listSuites(fromB)).adhoc;
+  const read = async (side: Side, other: Side, stored: typeof fromA): Promise<SideRuns> => {
+    const summaries = suitesOnly ? listSuites(stored) : stored.summaries;
+    return { ...(await correctRuns(results, side, other, { ...stored, summaries })), suitesOnly };
+  };
+  return [await read(a, b, fromA), await read(b, a, fromB)];
 }

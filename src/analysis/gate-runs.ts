@@ -5,15 +5,17 @@ import {
   adhocRollups,
   type Damage,
   findLatest,
+  findRun,
   latestSummaries,
   listAgents,
-  findRun,
-  requestedRuns,
   readItems,
   readRuns,
+  requestedRuns,
   skipUnreadable,
   statuses,
 } from "../results/repository.ts";
+import { abridgeItem } from "../results/rollups/examples.ts";
+import { correctForClustering } from "../stats/clustering.ts";
 import type { Store } from "../storage/store.ts";
 import { compareText } from "../util/collections.ts";
 import { DAY } from "../util/time.ts";
@@ -83,6 +85,14 @@ export async function currentResults(results: Store, named: string[] = []): Prom
     if (latest || adhoc || unfinished || problem !== undefined || damage?.length) agents.set(agent, current);
   }
   return agents;
+}
+
+/** Gives the newest rates the correction for turns that fail together, which the first release did not store. */
+export async function correctNewestRates(results: Store, runs: Summary[]): Promise<Summary[]> {
+  const newest = runs.findLast(({ evaluators }) => Object.values(evaluators).some(({ successRate }) => successRate));
+  // Only a summary of the first release has no check scores. If its items are lost, its narrower interval stands.
+  const items = newest && !newest.checkScores && (await skipUnreadable(readItems(results, newest, abridgeItem), []));
+  return items ? runs.map((run) => (run === newest ? correctForClustering(run, items) : run)) : runs;
 }
 
 /** The live and backfilled runs of the week that ends with `latest`, oldest first. */

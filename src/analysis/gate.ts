@@ -5,15 +5,15 @@ import { listOpenAlerts, listSingleRunAlerts } from "../alerts/open-alerts.ts";
 import { UNTRUSTED_UNSCORED_SHARE } from "../alerts/outage-detectors.ts";
 import { getCheckScores } from "../checks/scores.ts";
 import type { Agent } from "../config/agent.ts";
-import type { Alert, Rate, Summary } from "../model/results.ts";
+import type { Alert, Summary } from "../model/results.ts";
 import { skipUnreadable, summaryWindow } from "../results/repository.ts";
 import type { Where } from "../results/where.ts";
 import { unscoredShare } from "../stats/rate.ts";
 import type { Store } from "../storage/store.ts";
 import { HOUR, overlaps } from "../util/time.ts";
-import { addRunsOnSameTraces, type Current, readLastWeek } from "./gate-runs.ts";
+import type { Failure, GateCheck } from "./gate-check.ts";
+import { addRunsOnSameTraces, correctNewestRates, type Current, readLastWeek } from "./gate-runs.ts";
 import { narrowGateRuns } from "./gate-slice.ts";
-import type { BaselineResult } from "./release/baseline.ts";
 import { findFloorFailures, withListedRates } from "./release/floors.ts";
 
 const DEFAULT_MAX_AGE = 6 * HOUR;
@@ -21,8 +21,6 @@ const DEFAULT_MAX_AGE_WINDOWS = 3;
 
 /** Broken judging fails the gate because it means that results are missing. */
 const ALWAYS_FAILING: Alert["kind"][] = ["regression", "floor", "judging_broken"];
-
-export type Failure = Alert | { kind: "stale" | "missing" | "check" | "baseline"; message: string; evaluator?: string };
 
 export interface Rules {
   now: number;
@@ -36,21 +34,6 @@ export interface Rules {
   failOn?: Alert["kind"][] | undefined;
   /** Checks that fail the gate with a regression, or in an adhoc run with any failure. */
   failOnChecks?: string[] | undefined;
-}
-
-export interface GateCheck {
-  agent: string;
-  passed: boolean;
-  /** The newest run that was looked at. */
-  run: Pick<Summary, "run" | "kind" | "window" | "status"> | null;
-  failures: Failure[];
-  /** Open alerts that do not fail the gate. */
-  warnings: Alert[];
-  /** The rates of the newest run that has any. */
-  scores: { evaluator: string; successRate: Rate | null; floor: number | null; passed: number; failed: number }[];
-  /** The newest rate of each check that applied to any trace. */
-  checkScores: { check: string; passRate: Rate; floor: number | null }[];
-  baseline?: BaselineResult;
 }
 
 const wasRead = ({ status }: Summary): boolean => status === "completed" || status === "partial" || status === "empty";
@@ -222,7 +205,7 @@ function narrowFloor(floor: Agent["floor"], run: Summary, others: Summary[]): Ag
 /** A run that is named is the one that is meant, however old it is. */
 export async function gateRun(results: Store, run: Summary, rules: Rules): Promise<GateCheck> {
   const unread: string[] = [];
-  const runs = await narrowGateRuns(results, [run], rules.where, unread);
+  const runs = await narrowGateRuns(results, await correctNewestRates(results, [run]), rules.where, unread);
   return failForDamage(checkRuns(runs, { ...rules, maxAgeMs: rules.maxAgeMs ?? Infinity }), unread);
 }
 
@@ -237,7 +220,8 @@ export async function gateAgent(
   const unread = damage
     .filter((one) => !one.rejudge && rules.kind !== (one.adhoc ? "live" : "adhoc"))
     .map(({ message }) => message);
-  const narrow = (runs: Summary[]) => narrowGateRuns(results, runs, rules.where, unread);
+  const narrow = async (runs: Summary[]) =>
+    narrowGateRuns(results, await correctNewestRates(results, runs), rules.where, unread);
   let week: Summary[] = [];
   if (latest && rules.kind !== "adhoc") {
     // Only a floor is held against the earlier windows.

@@ -23,7 +23,9 @@ export async function compare(context: Context, a: string, b: string, given: Com
   context.progress("Reading results");
   const { results } = context.stores();
   const where = await resolveWhere(context, period.where);
-  const sides = await readSides(results, a, b, { ...period, where }, (agent) => listCurrentSeries(context, agent));
+  const sides = await readSides(results, a, b, { ...period, where, pairBy }, (agent) =>
+    listCurrentSeries(context, agent),
+  );
   const comparison = { ...compareSides(...sides), performance: comparePerformance(...sides) };
   // Labels were drawn from all the picks, so they do not correct a slice.
   const corrected = where ? comparison : await correctComparison(results, comparison, sides);

@@ -1,7 +1,8 @@
 import * as z from "zod";
+import type { GateCheck } from "../analysis/gate-check.ts";
 import { currentResults } from "../analysis/gate-runs.ts";
-import { gateAgent, type GateCheck, gateRun } from "../analysis/gate.ts";
-import { addBaseline, findNamedRuns } from "../analysis/release/named-runs.ts";
+import { gateAgent, gateRun } from "../analysis/gate.ts";
+import { addBaseline, chooseBaseline, findNamedRuns } from "../analysis/release/named-runs.ts";
 import type { Agent } from "../config/agent.ts";
 import { listCheckNames } from "../config/check-schema.ts";
 import { describeEvaluators } from "../config/evaluators.ts";
@@ -100,7 +101,7 @@ export async function gate(context: Context, given: GateOptions = {}): Promise<G
     const rules = { now: context.now(), series, maxAgeMs, floor, exact, kind, where, failOn, failOnChecks, pairBy };
     const run = runs?.get(agent.name);
     const own = run ? [await gateRun(results, run, rules)] : await gateAgent(results, agent.name, current, rules);
-    const baseline = baselines?.get(agent.name) ?? (run && [...(baselines?.values() ?? [])][0]);
+    const baseline = baselines && (run ? chooseBaseline(baselines, run) : baselines.get(agent.name));
     checks.push(...(baseline ? await addBaseline(results, own, baseline, rules) : own));
   }
   return { format: 1, passed: checks.length > 0 && checks.every((check) => check.passed), checks };

@@ -26,7 +26,7 @@ import { needsVerdict, type Plan, planKey, poolSchema, StoredPlan, withoutText }
 import { updatePrivacy } from "./privacy.ts";
 import { addConversations, buildSummary } from "./publish.ts";
 import { type IdList, readPool, recentPicks, rememberPicks, type Sample, takeListed, takeSample } from "./sample.ts";
-import { listUnpicked } from "./unpicked.ts";
+import { listUnpicked, MAX_UNPICKED } from "./unpicked.ts";
 import { recordWindow } from "./windows.ts";
 
 /** How far back the timer catches up. It is also as far back as Foundry looks for a trace. */
@@ -117,7 +117,9 @@ async function sampleWithin(
   const wanted = task.all ? distinct : Math.min(agent.maxTraces, distinct);
   const grant = await ask(wanted, task.all ? wanted : 1);
   const sample = await takeSample(job, task, read, { budget: grant.traces, memory: options.memory });
-  if (sample.pool && grant.traces === distinct && thinned === 0 && keys.length > distinct)
+  const unpicked = keys.length - distinct;
+  const isWhole = grant.traces === distinct && thinned === 0;
+  if (sample.pool && isWhole && unpicked > 0 && (task.all || unpicked <= MAX_UNPICKED))
     sample.pool.unpicked = await listUnpicked(job, task, keys, sample.picks);
   return { ...sample, wanted, grant, feedback: early ?? (await readFeedback(job, task)) };
 }

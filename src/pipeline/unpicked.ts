@@ -11,6 +11,9 @@ import { digest } from "../util/digest.ts";
 import { measurePicks, type WindowRead } from "./content.ts";
 import type { Job } from "./job.ts";
 
+/** Without `--all`, a file with more of them than this is traffic and no suite, and its summary must stay small. */
+export const MAX_UNPICKED = 100;
+
 /** Reads the pool's `keys` again. A duplicate with its pick's dimensions is left out, as the pick's weight has it. */
 export async function listUnpicked(job: Job, read: WindowRead, keys: string[], picks: Item[]): Promise<Unpicked[]> {
   const pickByKey = new Map(picks.map((pick) => [itemKey(pick), pick]));

@@ -9,6 +9,9 @@ import { findModel } from "./usage.ts";
 
 const MAX_VALUE_CHARS = 256;
 
+/** A dataset's row has no attributes, and gives its dimensions by name. Its span holds them under these keys. */
+export const toRowAttribute = (name: string): string => `spotcheck.dimension.${name}`;
+
 /** A long value becomes its digest. A prefix could join two values, or cut personal data so that it is not redacted. */
 export const limitValue = (value: string): string => (value.length > MAX_VALUE_CHARS ? `#${digest(value)}` : value);
 
@@ -36,7 +39,7 @@ export function readDimensions(
   const spans = [...owned.spans, ...owned.tools, ...trace];
   const places = [...spans.map(({ attributes }) => attributes), ...owned.outermost.map(({ resource }) => resource)];
   for (const [name, key] of Object.entries(attributeByName)) {
-    const value = findValue(places, key);
+    const value = findValue(places, key) ?? findValue(places, toRowAttribute(name));
     if (value !== undefined) dimensions[name] = value;
   }
   return dimensions;

@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { createSpotcheck } from "../../src/index.ts";
+import { DAY } from "../../src/util/time.ts";
 import { cliWithSuites, tasks } from "./suites.ts";
 
 async function compared(before, after, pairBy = "task", defaults = {}) {
@@ -26,7 +27,11 @@ test("24 tasks better and 9 worse of 100 is a verdict with pairs, and none witho
 test.for(["task", "input"])("by %s, the turns of a task count as one, and lone tasks are reported", async (pairBy) => {
   const turns = (does) =>
     Array.from({ length: 12 }, (_, n) => ({ task: n % 2, does, request: `Turn ${n}.`, conversation: `c${n % 2}` }));
-  const { row } = await compared([...turns("fail"), { task: 7, does: "pass" }], [...turns("pass"), { task: 8, does: "pass" }], pairBy);
+  const { row } = await compared(
+    [...turns("fail"), { task: 7, does: "pass" }],
+    [...turns("pass"), { task: 8, does: "pass" }],
+    pairBy,
+  );
   expect(row).toMatchObject({ verdict: "cannot tell yet", pairs: { better: 2, worse: 0, same: 0, unpaired: 2 } });
 });
 
@@ -51,16 +56,52 @@ test.for([
   ["the judge erred on", { does: "garble" }, /got no score/],
   ["crashed with no task id on", { does: "crash", task: undefined }, /crashed on tasks that are not known/],
 ])("a side is not better for the tasks that it %s", async ([, change, note]) => {
-  const after = tasks({ pass: 16 }).map((one) => (one.task < 8 ? one : { ...one, ...change }));
+  const after = tasks({ pass: 16 }).map((one) => (one.task < 8 ? one : Object.assign(one, change)));
   const { row } = await compared(tasks({ fail: 8, pass: 8 }), after);
-  expect(row).toMatchObject({ verdict: "cannot tell yet", pairs: { better: 8, worse: 0 }, note: expect.stringMatching(note) });
+  expect(row).toMatchObject({
+    verdict: "cannot tell yet",
+    pairs: { better: 8, worse: 0 },
+    note: expect.stringMatching(note),
+  });
 });
 
 test("with nothing to pair there is no verdict, and a message says why", async () => {
   const { row, compare } = await compared(tasks({ fail: 9 }), tasks({ pass: 18 }).slice(9));
   expect(row).toMatchObject({ verdict: "cannot tell yet", difference: null, pairs: { unpaired: 18 } });
-  expect(await compare("--pair-by", "tsak")).toMatchObject({ code: 2, stderr: expect.stringContaining("Allowed: input") });
+  expect(await compare("--pair-by", "tsak")).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining("Allowed: input"),
+  });
   expect((await compare("--pair-by", "version")).code).toBe(2);
   const blind = await compared(tasks({ fail: 1 }), tasks({ pass: 1 }), "input", { storeContent: false });
   expect([blind.code, blind.stderr]).toEqual([2, expect.stringContaining("were not stored")]);
+});
+
+test("the suites are paired, though one version has scheduled runs too", async () => {
+  const { spotcheck, file, compare, clock } = await compared(tasks({ fail: 8 }), tasks({ pass: 8 }));
+  const production = tasks({ pass: 3 }).map(({ does, task }) => ({ does, request: `Hello ${task}.` }));
+  clock.at += DAY;
+  const period = ["--from", "2026-12-01T10:00Z", "--to", "2026-12-01T11:00Z"];
+  expect(await spotcheck("backfill", "--traces", file(1, production), ...period)).toMatchObject({ code: 0 });
+  expect((await compare("--json")).json[0].evaluators[0].a.successRate.estimate).toBe(1);
+  expect((await compare("--pair-by", "task", "--json")).json[0]).toMatchObject({
+    notes: [],
+    evaluators: [{ verdict: "better" }],
+  });
+});
+
+test("whole conversations pair by task, a crashed one included", async () => {
+  const turns = (...ends) =>
+    ends.flatMap((does, task) =>
+      [does === "fail" ? does : "pass", does].map((one, n) => ({
+        task,
+        does: one,
+        request: `Turn ${n} of ${task}.`,
+        conversation: `c${task}`,
+      })),
+    );
+  const { row } = await compared(turns("pass", "pass", "fail"), turns("pass", "crash", "pass"), "task", {
+    unit: "conversation",
+  });
+  expect(row.pairs).toEqual({ better: 1, worse: 1, same: 1, unpaired: 0 });
 });

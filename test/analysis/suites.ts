@@ -11,7 +11,7 @@ const START = Date.parse("2026-12-01T10:00:00Z");
 const say = (role, content) => JSON.stringify([{ role, parts: [{ type: "text", content }] }]);
 
 /** `does` is pass, fail, crash, cut (its telemetry is truncated), garble (the judge errs) or skip (it does not apply). */
-export function toSpan(version, { task, does, request = `Do task ${task}.`, conversation, trial = "" }, index) {
+export function toSpan(version, { task, does, request = `Do task ${task}.`, conversation, tenant, trial = "" }, index) {
   const traceId = digest([version, task, does, index], 32);
   const attributes = {
     "gen_ai.operation.name": "invoke_agent",
@@ -20,7 +20,10 @@ export function toSpan(version, { task, does, request = `Do task ${task}.`, conv
     "gen_ai.conversation.id": conversation,
     "gen_ai.input.messages": say("user", request),
     "gen_ai.output.messages":
-      does === "crash" ? undefined : say("assistant", `OUTCOME_${does} ${trial}`).slice(0, does === "cut" ? -9 : undefined),
+      does === "crash"
+        ? undefined
+        : say("assistant", `OUTCOME_${does} ${trial}`).slice(0, does === "cut" ? -9 : undefined),
+    "app.tenant": tenant,
     "app.task": task === undefined ? undefined : `t${task}`,
   };
   return {
@@ -29,7 +32,9 @@ export function toSpan(version, { task, does, request = `Do task ${task}.`, conv
     name: "invoke_agent support",
     startTimeUnixNano: `${START + index * 1000}000000`,
     endTimeUnixNano: `${START + index * 1000 + 500}000000`,
-    attributes: Object.entries(attributes).flatMap(([key, stringValue]) => (stringValue ? { key, value: { stringValue } } : [])),
+    attributes: Object.entries(attributes).flatMap(([key, stringValue]) =>
+      stringValue ? { key, value: { stringValue } } : [],
+    ),
     status: does === "crash" ? { code: 2 } : {},
   };
 }
@@ -42,7 +47,8 @@ export const tasks = (...groups) =>
     .map((does, task) => ({ task, does }));
 
 function answer({ user }) {
-  if (user.includes("OUTCOME_garble")) return { status: 400, body: { error: { code: "content_filter", message: "No." } } };
+  if (user.includes("OUTCOME_garble"))
+    return { status: 400, body: { error: { code: "content_filter", message: "No." } } };
   if (user.includes("OUTCOME_skip")) return verdictText("not_applicable");
   return user.includes("OUTCOME_pass") ? verdictText("pass") : verdictText("fail", "It is wrong.");
 }

@@ -33,7 +33,13 @@ test("--all takes the last window from Application Insights too, with its crashe
 
 test("run shows a row for each version", async () => {
   const { spotcheck, file } = await cliWithSuites();
-  const { stdout } = await spotcheck("run", "--traces", file(1, tasks({ pass: 4 })), "--traces", file(2, tasks({ pass: 1, fail: 3 })));
+  const { stdout } = await spotcheck(
+    "run",
+    "--traces",
+    file(1, tasks({ pass: 4 })),
+    "--traces",
+    file(2, tasks({ pass: 1, fail: 3 })),
+  );
   expect(stdout).toMatch(/Version .*\n +1 +relevance +4 +100% .*\n +2 +relevance +4 +25% /);
 });
 
@@ -45,6 +51,18 @@ test("a failure is exported as a case, whose id is the same in another version a
   expect(row).toMatchObject({ agent: "support", conversation_id: "c1", dimensions: { task: "t1", version: "1" } });
   expect(row).toMatchObject({ failed: ["relevance"], reason: "It is wrong.", case_id: "2a7e5a5c471ba41f" });
   const replay = (await spotcheck("run", "--traces", save(line), "--json")).json[0].run;
-  const others = [...(await exported(replay)), ...(await exported(await judge(2, tasks({ pass: 2 }))))];
+  const [replayed] = await exported(replay);
+  expect(JSON.parse(replayed)).toMatchObject({ agent: "support", conversation_id: "c1", dimensions: { task: "t1" } });
+  const others = [replayed, ...(await exported(await judge(2, tasks({ pass: 2 }))))];
   expect(others.filter((one) => JSON.parse(one).case_id === row.case_id)).toHaveLength(2);
+});
+
+test("a file of traffic keeps a small summary, however many of its duplicates have dimensions of their own", async () => {
+  const { spotcheck, file } = await cliWithSuites();
+  const traces = file(
+    1,
+    tasks({ pass: 150 }).map((one) => ({ ...one, request: "Hello." })),
+  );
+  const run = async (...flags) => (await spotcheck("run", "--traces", traces, "--json", ...flags)).json[0].unpicked;
+  expect([await run(), (await run("--all")).length]).toEqual([undefined, 149]);
 });

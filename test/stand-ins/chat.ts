@@ -28,7 +28,14 @@ function refusal(body, refuses) {
  * whole HTTP answer as `{ status, body, headers }`. `options` may be changed while it runs.
  */
 export async function startChat(given = {}) {
-  const options = { answer: () => verdictText("pass"), refuses: [], delayMs: 0, key: undefined, ...given };
+  const options = {
+    answer: () => verdictText("pass"),
+    refuses: [],
+    delayMs: 0,
+    key: undefined,
+    model: "judge",
+    ...given,
+  };
   const requests = [];
   const load = { now: 0, peak: 0 };
 
@@ -37,9 +44,9 @@ export async function startChat(given = {}) {
       const error = { message: `Wrong key: ${request.headers.authorization}`, code: "invalid_api_key" };
       return { status: 401, body: { error } };
     }
-    if (request.url === "/v1/models") return { status: 200, body: { data: [{ id: "judge" }] } };
+    if (request.url === "/v1/models") return { status: 200, body: { data: [{ id: options.model }] } };
     if (request.url !== "/v1/chat/completions") return { status: 404, body: "Not found" };
-    if (call.body.model !== "judge")
+    if (call.body.model !== options.model)
       return { status: 404, body: { error: { code: "model_not_found", message: "No." } } };
     const refused = refusal(call.body, options.refuses);
     if (refused) return refused;

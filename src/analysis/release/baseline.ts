@@ -2,19 +2,18 @@
 // crashing, dropping a case or breaking the judge never serves better than a wrong answer.
 import { UNTRUSTED_UNSCORED_SHARE } from "../../alerts/outage-detectors.ts";
 import { getCheckScores } from "../../checks/scores.ts";
-import type { Rate, Summary } from "../../model/results.ts";
+import type { Summary } from "../../model/results.ts";
 import { readItems, skipUnreadable } from "../../results/repository.ts";
 import { abridgeItem } from "../../results/rollups/examples.ts";
 import { checkWhere, narrowRun } from "../../results/slices/narrow.ts";
 import type { Where } from "../../results/where.ts";
 import { correctForClustering } from "../../stats/clustering.ts";
-import { type Difference, singleLookDifference } from "../../stats/difference.ts";
+import { singleLookDifference } from "../../stats/difference.ts";
 import { pairedDifference } from "../../stats/paired.ts";
 import { rateWithInterval, unscoredShare } from "../../stats/rate.ts";
 import type { Store } from "../../storage/store.ts";
 import { percent } from "../../util/text.ts";
-import type { EvaluatorComparison } from "../compare.ts";
-import type { Failure, GateCheck } from "../gate.ts";
+import type { BaselineRow, Failure, GateCheck } from "../gate-check.ts";
 import {
   applies,
   type Case,
@@ -28,38 +27,7 @@ import {
   type Trial,
 } from "./cases.ts";
 import { measureUnjudged, withListedRates } from "./floors.ts";
-import {
-  countPairs,
-  describeVerdict,
-  explainNoCases,
-  listDifferences,
-  type Pairs,
-  ROUNDING,
-  subtractScores,
-} from "./pairs.ts";
-
-export type ChangedCase = Case["example"] & { case: string };
-
-export interface BaselineRow {
-  /** An evaluator, or a check that the gate was told to hold. */
-  evaluator: string;
-  before: Rate;
-  after: Rate;
-  /** The run minus the baseline, with what the run lost counted as failed. */
-  difference: Difference;
-  verdict: EvaluatorComparison["verdict"];
-  pairs?: Pairs;
-  newlyFailing: ChangedCase[];
-  fixed: ChangedCase[];
-  /** With `pairBy`: cases that have a score in the baseline, and that the run lacks or could not score. */
-  lost: ChangedCase[];
-}
-
-export interface BaselineResult {
-  run: string;
-  pairBy?: string;
-  evaluators: BaselineRow[];
-}
+import { countPairs, describeVerdict, explainNoCases, listDifferences, ROUNDING, subtractScores } from "./pairs.ts";
 
 export interface BaselineRules {
   pairBy?: string | undefined;

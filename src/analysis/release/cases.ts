@@ -42,7 +42,13 @@ export async function readTrials(results: Store, summary: Summary, { pairBy, whe
   const picks = await readItems(results, summary, (item): Trial & { key: string } => {
     const { traceId, version, dimensions, conversationId, results, checks, userText } = item;
     return {
-      ...{ key: itemKey(item), traceId, version, dimensions, conversationId, results, checks },
+      key: itemKey(item),
+      traceId,
+      version,
+      dimensions,
+      conversationId,
+      results,
+      checks,
       caseId: findCase(item, () => computeCaseId(item.messages)),
       weight: item.weight ?? 1,
       request: userText && shorten(userText, REQUEST_CHARS),

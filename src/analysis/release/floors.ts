@@ -5,7 +5,7 @@ import { MODES, type Summary } from "../../model/results.ts";
 import { rateWithInterval, unscoredShare } from "../../stats/rate.ts";
 import { mapValues, sumBy } from "../../util/collections.ts";
 import { percent } from "../../util/text.ts";
-import type { Failure, GateCheck } from "../gate.ts";
+import type { Failure, GateCheck } from "../gate-check.ts";
 import { ROUNDING } from "./pairs.ts";
 
 const isListed = ({ kind, funnel, mode }: Summary): boolean =>

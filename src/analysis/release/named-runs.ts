@@ -3,7 +3,8 @@ import type { Summary } from "../../model/results.ts";
 import { findRun, listAgents } from "../../results/repository.ts";
 import type { Store } from "../../storage/store.ts";
 import { UsageError } from "../../util/errors.ts";
-import type { GateCheck, Rules } from "../gate.ts";
+import type { GateCheck } from "../gate-check.ts";
+import type { Rules } from "../gate.ts";
 import { type BaselineRules, holdToBaseline } from "./baseline.ts";
 
 /** The runs of this name by agent. Agents' live runs share their names, and adhoc runs do not. */
@@ -23,6 +24,14 @@ export async function findNamedRuns(
   throw new UsageError(
     `${flag} is "${name}", but no such run${whose} was found. \`run --json\` gives the name as "run".`,
   );
+}
+
+/** A named run is held to its own agent's baseline, or else to the only one of that name. */
+export function chooseBaseline(baselines: Map<string, Summary>, { agent }: Summary): Summary {
+  const [first, ...others] = baselines.values();
+  const baseline = baselines.get(agent) ?? (others.length === 0 ? first : undefined);
+  if (baseline) return baseline;
+  throw new UsageError(`--baseline names runs of ${[...baselines.keys()].join(", ")}, and none of ${agent}.`);
 }
 
 /** Holds the newest of an agent's checked runs to the baseline: the adhoc one if there is one, else the live one. */

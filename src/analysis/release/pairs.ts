@@ -11,6 +11,7 @@ import {
   type EvaluatorComparison,
   listComparedRuns,
   NEGLIGIBLE_UNSCORED,
+  type Pairs,
   type SideRuns,
 } from "../compare.ts";
 import {
@@ -27,14 +28,6 @@ import {
   tallyCases,
   type Trial,
 } from "./cases.ts";
-
-/** Tasks by how the second side did on them. An unpaired one has a score on one side only, or on neither. */
-export interface Pairs {
-  better: number;
-  worse: number;
-  same: number;
-  unpaired: number;
-}
 
 /** Means of equal outcomes may differ by rounding. */
 export const ROUNDING = 1e-9;
@@ -99,10 +92,14 @@ export function comparePairs(
             after && applies(before) && applies(after) ? scoreB(after) - scoreA(before) : undefined,
           ),
         );
+  const low = Math.min(plain.low, bound(scoreAtBest, scoreAtWorst).low);
+  const high = Math.max(plain.high, bound(scoreAtWorst, scoreAtBest).high);
+  // A crash on an unknown task may be a task that the other side passed, and the pairs speak only for the rest.
+  const rest = Math.max(0, 1 - a.unplacedFaultShare - b.unplacedFaultShare);
   const difference = {
     estimate: plain.estimate,
-    low: Math.max(-1, Math.min(plain.low, bound(scoreAtBest, scoreAtWorst).low) - b.unplacedFaultShare),
-    high: Math.min(1, Math.max(plain.high, bound(scoreAtWorst, scoreAtBest).high) + a.unplacedFaultShare),
+    low: Math.max(-1, Math.min(low, low * rest) - b.unplacedFaultShare),
+    high: Math.min(1, Math.max(high, high * rest) + a.unplacedFaultShare),
   };
   const crashed = Math.max(a.unplacedFaultShare, b.unplacedFaultShare);
   const notes = [
@@ -136,7 +133,8 @@ export async function pairComparison(
     for (const row of rows) {
       const readSide = async (side: SideRuns, other: SideRuns): Promise<Cases> => {
         const { runs, hasVersion } = listComparedRuns(side, other, row, isCheck);
-        for (const run of runs) if (!trialsByRun.has(run)) trialsByRun.set(run, await readTrials(results, run, pairing));
+        for (const run of runs)
+          if (!trialsByRun.has(run)) trialsByRun.set(run, await readTrials(results, run, pairing));
         const trials = runs.flatMap((run) => trialsByRun.get(run)!);
         const own = trials.filter((trial) => hasVersion(trial.version));
         return tallyCases(own, { name: row.evaluator, isCheck });

@@ -62,9 +62,12 @@ function formatComparison(comparison: Comparison): string {
     comparison.pairBy === undefined
       ? "The 95% intervals stay valid however often you compare."
       : `A difference is the mean over the tasks, paired by ${comparison.pairBy}. Its 95% interval is for one look.`;
+  const mayPair =
+    comparison.pairBy === undefined && evaluators.some((row) => row.difference && row.verdict === "cannot tell yet");
   const legend = `n is the effective sample size. ${intervals}`;
   return [
     ...(tables.length > 0 ? [...tables, legend] : []),
+    ...(mayPair ? ["If both sides ran the same tasks, --pair-by decides with far fewer."] : []),
     ...formatPerformanceTable(comparison.a, comparison.b, comparison.performance),
     ...[...evaluators, ...checks].flatMap(({ evaluator, note }) => (note ? sanitize(`${evaluator}: ${note}`) : [])),
     ...notes.map(sanitize),

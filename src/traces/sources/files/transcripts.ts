@@ -3,6 +3,7 @@
 import { isRecord } from "../../../util/collections.ts";
 import { digest } from "../../../util/digest.ts";
 import { parseTime } from "../../../util/time.ts";
+import { toRowAttribute } from "../../dimensions.ts";
 import { AGENT_NAME, INVOKE_AGENT, OPERATION } from "../../match.ts";
 import { isTooDeep, MAX_FILE_NESTING, toArray, toText } from "../../span.ts";
 import { TOO_DEEP, unreadable } from "../records.ts";
@@ -60,6 +61,9 @@ export function readTranscript(row: Raw, sink: RecordSink): boolean {
     ["gen_ai.output.messages", output],
   ]);
   if (tools.length > 0) attributes.set("gen_ai.tool.definitions", tools);
+  for (const [name, value] of Object.entries(isRecord(row.dimensions) ? row.dimensions : {})) {
+    attributes.set(toRowAttribute(name), value);
+  }
   const span = { traceId, spanId: ownId.slice(0, 16), name: INVOKE_AGENT, startedAt, endedAt: startedAt };
   sink.take({ kind: "span", traceId, span: { ...span, failed: false, itemCount: 1, attributes, events: [] } });
   return true;
