@@ -9,7 +9,7 @@ import { type Exchange, loadCorpus, loadTrafficTool, mean, printTable, range, ty
 const WINDOWS = 10_000;
 const POOLS = 10_000;
 const CORPUS_WINDOWS = 2000;
-const CORPORA = ["utterances/banking77", "utterances/clinc150", "utterances/hint3_curekart"];
+export const CORPORA = ["utterances/banking77", "utterances/clinc150", "utterances/hint3_curekart"];
 const RATES = [0.5, 0.9, 0.99];
 const BUDGETS = [50, 100];
 
@@ -27,9 +27,9 @@ const CASES: Record<string, Partial<Conditions>> = {
   "all at once": HARD,
 };
 
-const points = (share: number): string => (100 * share).toFixed(2);
+export const points = (share: number): string => (100 * share).toFixed(2);
 
-function measureAccuracy(rates: (Rate | null)[], truth: number) {
+export function measureAccuracy(rates: (Rate | null)[], truth: number) {
   const given = rates.filter((rate) => rate !== null);
   return {
     bias: points(mean(given.map((rate) => rate.estimate)) - truth),

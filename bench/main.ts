@@ -5,6 +5,7 @@ const BENCHMARKS = [
   "coverage", // what the diverse picks cover, beside a random sample
   "windows", // what a day of windows covers, with and without the memory of picks
   "estimate", // bias and intervals of the pass rate, in simulated windows
+  "feedback", // whether the pass rate stays unbiased where disliked traces get a share of the picks; BENCH_DRAWS shortens it
   "clustering", // whether the intervals hold where the turns of a conversation fail together
   "conversations", // recorded conversations, joined from their turns and judged whole
   "speed", // sampling beside a datasketch script, and at ten times the size; BENCH_PYTHON names the Python

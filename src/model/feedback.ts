@@ -1,10 +1,10 @@
-// End users' feedback as summaries, plans and rollups store it. It holds counts and ids, and never a user's comment.
+// End users' feedback as summaries, plans and rollups store it. It holds counts, and never a user's comment.
 import * as z from "zod";
 import { openObject } from "./open-schemas.ts";
 
 const count = z.int().nonnegative();
 
-export const feedbackCountsSchema = openObject({
+const feedbackCountsSchema = openObject({
   positive: count.describe("Ratings first given in this window, on traces of this window or an earlier one"),
   negative: count,
   toPositive: count.describe("Negative ratings of earlier windows that the user changed in this one"),
@@ -21,11 +21,3 @@ export const feedbackSchema = feedbackCountsSchema.extend({
     .describe("The verdicts on picks that a user disliked, unweighted"),
 });
 export type Feedback = z.infer<typeof feedbackSchema>;
-
-/** What a plan keeps of its window's feedback, until there are verdicts to compare it with. */
-export const windowFeedbackSchema = z.object({
-  counts: feedbackCountsSchema,
-  /** The traces of earlier windows that were disliked in this one, and when each was ingested. */
-  lateDislikes: z.array(z.object({ traceId: z.string(), at: z.number() })),
-});
-export type WindowFeedback = z.infer<typeof windowFeedbackSchema>;

@@ -1,15 +1,18 @@
-// Feedback's way through a window: it is read while the window is planned, and set beside the verdicts as it is published.
-import type { Item, Summary } from "../model/results.ts";
-import { findLateDisliked, listItemTraces, summarizeFeedback } from "../results/feedback.ts";
-import { storeVolunteeredLabels } from "../results/labels.ts";
-import { type JoinedFeedback, joinFeedback } from "../traces/feedback.ts";
-import { errorMessage } from "../util/errors.ts";
-import { SECOND } from "../util/time.ts";
+// Feedback's way into a window's plan: read it, mark the picks, and apply what it says of earlier windows' picks.
+import type { Item } from "../model/results.ts";
+import { eraseFromLabels } from "../results/erase.ts";
+import { findEarlierPicks, listItemTraces, summarizeFeedback } from "../results/feedback.ts";
+import { itemKey } from "../results/items.ts";
+import { storeVolunteeredLabels, type VolunteeredLabel } from "../results/labels.ts";
+import { type Annotation, type JoinedFeedback, joinFeedback } from "../traces/feedback.ts";
+import { CUT_PERIOD_MS } from "../traces/sources/conversations.ts";
+import { errorMessage, ServiceError } from "../util/errors.ts";
+import { MINUTE, SECOND } from "../util/time.ts";
 import { traceScope, type WindowRead } from "./content.ts";
 import type { Job } from "./job.ts";
 import type { Plan } from "./plan.ts";
+import { createEraser, readPrivacy } from "./privacy.ts";
 
-/** It is apart from the deadline of the window's own read, which a slow query for feedback must not use up. */
 const DEADLINE_MS = 30 * SECOND;
 
 export interface FeedbackRead {
@@ -17,16 +20,20 @@ export interface FeedbackRead {
   notes: string[];
 }
 
-/** Never throws: a window goes on without its feedback, and says so. */
+/** A window goes on without its feedback if that cannot be read, and says so. */
 export async function readFeedback(job: Job, { agent, window }: WindowRead): Promise<FeedbackRead> {
   const source = job.traceSource(agent);
   if (!agent.readFeedback || !source.readFeedback) return { notes: [] };
   try {
-    const signal = AbortSignal.timeout(DEADLINE_MS);
-    const found = await source.readFeedback({ ...traceScope(agent, window), names: agent.feedbackNames ?? [], signal });
-    const joined = joinFeedback(found, window);
-    const unreadable = `${joined.unreadable} ratings have neither a label of pass or fail nor a numeric score, and were left out.`;
-    return { joined, notes: joined.unreadable > 0 ? [unreadable] : [] };
+    const request = { ...traceScope(agent, window), names: agent.feedbackNames ?? [] };
+    const found = await source.readFeedback({ ...request, signal: AbortSignal.timeout(DEADLINE_MS) });
+    const joined = joinFeedback(found, request);
+    const leftOut = (count: number, why: string) => (count > 0 ? [`Left out ${count} ratings ${why}.`] : []);
+    const notes = [
+      ...leftOut(joined.unreadable, "with neither a label of pass or fail nor a numeric score"),
+      ...leftOut(joined.unjoined, "with neither a trace id nor the response id of a recent trace"),
+    ];
+    return { joined, notes };
   } catch (error) {
     return { notes: [`This window's feedback could not be read, and is not counted. ${errorMessage(error)}`] };
   }
@@ -39,33 +46,79 @@ export function findOpinion({ joined }: FeedbackRead, subject: Pick<Item, "trace
 }
 
 export function addFeedbackToPlan(plan: Plan, read: FeedbackRead): Plan {
-  const { joined, notes } = read;
   const picks = plan.picks.map((pick) => {
     const feedback = findOpinion(read, pick);
     return feedback ? { ...pick, feedback } : pick;
   });
-  const feedback = joined?.opinions.size ? { counts: joined.counts, lateDislikes: joined.lateDislikes } : undefined;
-  return { ...plan, picks, notes: [...plan.notes, ...notes], feedback };
+  return {
+    ...plan,
+    picks,
+    notes: [...plan.notes, ...read.notes],
+    feedback: summarizeFeedback([], read.joined?.counts),
+  };
 }
 
-/** An annotation is of one turn, so it says nothing of a whole conversation. Returns a note if they cannot be stored. */
-export async function storeAnnotations(job: Job, { agent }: WindowRead, read?: FeedbackRead): Promise<string[]> {
-  const labels = (read?.joined?.annotations ?? []).map(
-    ({ traceId, name, positive, at }) => ({ traceId, evaluator: name, label: positive ? "pass" : "fail", at }) as const,
+/** A reviewer who annotates a conversation's last turn has seen how it came out. Of another turn, that is not so. */
+const getAnnotatedTrace = (pick: Item): string => pick.traceIds?.at(-1) ?? itemKey(pick);
+
+async function storeAnnotations(job: Job, { agent }: Plan, annotations: Annotation[], picks: Item[]): Promise<void> {
+  const byTrace = new Map(picks.map((pick) => [getAnnotatedTrace(pick), pick]));
+  const usable = annotations.filter(
+    ({ traceId, isNew }) => byTrace.has(traceId) || (isNew && agent.unit !== "conversation"),
   );
-  if (labels.length === 0 || agent.unit === "conversation") return [];
-  return storeVolunteeredLabels(job.results, agent.name, labels).then(
-    () => [],
-    (error: unknown) => [`${labels.length} annotations could not be stored as labels. ${errorMessage(error)}`],
-  );
+  if (usable.length === 0) return;
+  const redactor = agent.redact && (await (await import("../traces/redaction/redact.ts")).loadRedactor(agent.redact));
+  const listErased = async (): Promise<Set<string>> => {
+    const { matches } = createEraser(await readPrivacy(job.state));
+    return new Set(picks.filter((pick) => pick.erased || matches(pick)).map(itemKey));
+  };
+  const erased = await listErased();
+  const labels = usable.map(({ traceId, name, positive, at, note = "" }): VolunteeredLabel => {
+    const pick = byTrace.get(traceId);
+    // `erase` finds a user's or a conversation's traces through the picks, so no other trace may keep a note.
+    const keepsNote = pick && agent.storeContent && !erased.has(itemKey(pick));
+    return {
+      traceId: pick ? itemKey(pick) : traceId,
+      evaluator: name,
+      label: positive ? "pass" : "fail",
+      at,
+      note: keepsNote ? (redactor?.([note])(note) ?? note) : undefined,
+    };
+  });
+  await storeVolunteeredLabels(job.results, agent.name, labels);
+  // Read after the write, while `erase` records its ids before it searches. So one of the two sees the other.
+  const erasedSince = await listErased();
+  if (erasedSince.size > erased.size) await eraseFromLabels(job.results, erasedSince, false);
 }
 
-/** A disliked pick counts once: in its own run if the rating was known by then, else in the run that the rating falls in. */
-export async function addFeedbackToSummary(job: Job, plan: Plan, summary: Summary, items: Item[]): Promise<Summary> {
-  if (!plan.feedback) return summary;
-  const feedback = summarizeFeedback(plan.feedback.counts, [
-    ...items.filter((item) => item.feedback === "negative"),
-    ...(await findLateDisliked(job.results, summary, plan.feedback.lateDislikes)),
-  ]);
-  return feedback ? { ...summary, feedback } : summary;
+/**
+ * Stores the annotations as labels, and adds the verdicts on earlier picks that were disliked in this window. A disliked
+ * pick counts once: in its own run if the rating was known by then, and otherwise here. It may be repeated.
+ */
+export async function applyFeedback(job: Job, plan: Plan, { joined }: FeedbackRead): Promise<Plan> {
+  if (!joined) return plan;
+  const { agent, kind, window } = plan;
+  const { counts, annotations, lateDislikes, dislikedBefore } = joined;
+  // A conversation is judged when it has ended, which may be windows after the turn that was rated.
+  const delayMs = agent.unit === "conversation" ? 2 * CUT_PERIOD_MS + agent.idleMinutes * MINUTE : 0;
+  const sought = kind === "adhoc" ? [] : [...lateDislikes, ...annotations.filter(({ isNew }) => isNew)];
+  try {
+    const earlier = await findEarlierPicks(job.results, { agent: agent.name, window, delayMs }, sought);
+    await storeAnnotations(job, plan, annotations, [...earlier, ...plan.picks]);
+    const late = new Set(lateDislikes.map(({ traceId }) => traceId));
+    const disliked = earlier.filter((pick) => {
+      const traces = listItemTraces(pick);
+      return (
+        pick.feedback !== "negative" &&
+        traces.some((id) => late.has(id)) &&
+        !traces.some((id) => dislikedBefore.has(id))
+      );
+    });
+    return { ...plan, feedback: summarizeFeedback(disliked, counts) };
+  } catch (error) {
+    // The window is then planned again, while a damaged document of labels would hold it up for good.
+    if (error instanceof ServiceError && error.kind === "transient") throw error;
+    const note = `This window's annotations and late ratings could not be applied. ${errorMessage(error)}`;
+    return { ...plan, notes: [...plan.notes, note] };
+  }
 }

@@ -7,7 +7,7 @@ import { migrateFoundryRuns } from "../judges/foundry/checkpoint.ts";
 import { BatchGoneError } from "../judges/judge.ts";
 import { performanceSchema } from "../model/dimensions.ts";
 import { defineDocument } from "../model/document.ts";
-import { windowFeedbackSchema } from "../model/feedback.ts";
+import { feedbackSchema } from "../model/feedback.ts";
 import {
   checkCountsSchema,
   checkScoresSchema,
@@ -57,7 +57,8 @@ const planSchema = z.object({
   skipped: z.boolean(),
   notes: z.array(z.string()),
   pool: poolSchema.nullable(),
-  feedback: windowFeedbackSchema.optional(),
+  /** Without the verdicts on its own picks, which are still to come. */
+  feedback: feedbackSchema.optional(),
   /** Without their conversations, which are stored apart as they are large, or not at all. */
   picks: z.array(itemSchema),
   /** Where the conversations are too large for one part: the index of the pick that begins each further part. */

@@ -13,14 +13,7 @@ import { DAY, type Window } from "../util/time.ts";
 import { charge, type Grant } from "./budget.ts";
 import { contentLoader, measurePicks, storeContent } from "./content.ts";
 import { markPlanned, readCursor, readsBefore } from "./cursor.ts";
-import {
-  addFeedbackToPlan,
-  addFeedbackToSummary,
-  type FeedbackRead,
-  findOpinion,
-  readFeedback,
-  storeAnnotations,
-} from "./feedback.ts";
+import { addFeedbackToPlan, applyFeedback, type FeedbackRead, findOpinion, readFeedback } from "./feedback.ts";
 import type { Job } from "./job.ts";
 import { needsVerdict, type Plan, planKey, poolSchema, StoredPlan, withoutText } from "./plan.ts";
 import { updatePrivacy } from "./privacy.ts";
@@ -221,8 +214,7 @@ export async function planWindow(job: Job, task: Task): Promise<Planned> {
     // A skipped run in its place would lose the verdicts that the earlier try paid for.
     throw new ServiceError("transient", plan.notes.join(" "));
   }
-  plan.notes.push(...(await storeAnnotations(job, plan, feedback)));
-  const stored = await StoredPlan.create(job.state, plan);
+  const stored = await StoredPlan.create(job.state, feedback ? await applyFeedback(job, plan, feedback) : plan);
   if (kind === "live") await markPlanned(job.state, agent, window, stored.plan.readAt);
   if (stored.plan.id !== plan.id) return { stored };
   await storeContent(job, plan, interactions);
@@ -252,7 +244,7 @@ export async function previewSample(
   const picks: Item[] = [];
   for await (const pick of task.agent.storeContent ? addConversations(plan.picks, content) : plan.picks)
     picks.push(await abridge(pick));
-  const summary = await addFeedbackToSummary(job, plan, buildSummary(plan, [], [], job.now(), []), []);
+  const summary = buildSummary(plan, [], [], job.now(), []);
   return {
     summary: { ...summary, status: summary.status === "empty" ? "empty" : "planned" },
     picks,

@@ -8,6 +8,7 @@ import type { JudgeDone } from "../judges/judge.ts";
 import type { Item, Result, Summary } from "../model/results.ts";
 import type { Judged } from "../model/verdict.ts";
 import { eraseFromItems, eraseFromRollup } from "../results/erase.ts";
+import { poolFeedback, summarizeFeedback } from "../results/feedback.ts";
 import { itemKey, scoreItems, withConversation } from "../results/items.ts";
 import { exampleRollupKey, itemsKey, readItems, updateLatest, writeRun } from "../results/repository.ts";
 import { abridgeItem } from "../results/rollups/examples.ts";
@@ -17,7 +18,6 @@ import { groupBy, sumBy } from "../util/collections.ts";
 import { ServiceError } from "../util/errors.ts";
 import { isoTime } from "../util/time.ts";
 import type { ContentLoader } from "./content.ts";
-import { addFeedbackToSummary } from "./feedback.ts";
 import type { Job } from "./job.ts";
 import type { Plan } from "./plan.ts";
 import { createEraser, readPrivacy } from "./privacy.ts";
@@ -114,11 +114,16 @@ export function buildSummary(
 ): Summary {
   const scores = scoreItems(evaluators, items, plan.pool?.versions ?? null);
   const status = runStatus(plan, outcomes, items);
+  const feedback = poolFeedback([
+    plan.feedback,
+    summarizeFeedback(items.filter((item) => item.feedback === "negative")),
+  ]);
   return {
     ...emptySummary(plan, now),
     ...plan.pool,
     ...scores,
     dimensions: scoreSlices(plan.pool?.dimensions, Object.keys(scores.evaluators), items),
+    ...(feedback && { feedback }),
     status,
     ...(plan.rejudgeOf !== undefined && { rejudgeOf: plan.rejudgeOf }),
     ...(status === "empty" && plan.kind === "backfill" && { absentFrom: plan.files }),
@@ -150,7 +155,7 @@ export function writeResults(job: Job, plan: Plan, outcomes: JudgeDone[], conten
   return writeRun(job.results, { agent: agent.name, from: window.from, run, replaces }, async () => {
     const eraser = createEraser(await readPrivacy(job.state));
     const items = buildItems(plan, outcomes).map((item) => eraser.item(item) ?? item);
-    const summary = await addFeedbackToSummary(job, plan, buildSummary(plan, outcomes, items, job.now()), items);
+    const summary = buildSummary(plan, outcomes, items, job.now());
     const alerts = await raiseAlerts(job.state, agent, summary, items, createCauseFinder(job.results, summary, items));
     const notes = new Set(summary.notes);
     // Verdicts have been paid for, so they are stored even if the text beside them cannot be.

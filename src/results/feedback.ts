@@ -1,10 +1,11 @@
 // Sets end users' feedback beside the judge's verdicts, for one run and for runs pooled.
-import type { Feedback, FeedbackCounts, WindowFeedback } from "../model/feedback.ts";
+import type { Feedback, FeedbackCounts } from "../model/feedback.ts";
 import type { Item, Summary } from "../model/results.ts";
 import { isScored, wilsonBounds } from "../stats/rate.ts";
 import type { Store } from "../storage/store.ts";
+import type { RatedTrace } from "../traces/feedback.ts";
 import { compareText, groupBy, sumBy } from "../util/collections.ts";
-import { DAY, startOfDay } from "../util/time.ts";
+import { DAY, startOfDay, type Window } from "../util/time.ts";
 import { readDay, readItems, skipUnreadable, summaryWindow } from "./repository.ts";
 
 export const listItemTraces = ({ traceIds, traceId }: Pick<Item, "traceId" | "traceIds">): string[] =>
@@ -25,8 +26,10 @@ function buildFeedback(counts: FeedbackCounts, verdicts: Feedback["disliked"]): 
   };
 }
 
+const NO_RATINGS: FeedbackCounts = { positive: 0, negative: 0, toPositive: 0, toNegative: 0 };
+
 /** Gives nothing if the window had no rating and no disliked pick. */
-export function summarizeFeedback(counts: FeedbackCounts, dislikedPicks: Item[]): Feedback | undefined {
+export function summarizeFeedback(dislikedPicks: Item[], counts = NO_RATINGS): Feedback | undefined {
   const verdicts = dislikedPicks
     .flatMap(({ results = {} }) => Object.entries(results))
     .filter(([, { outcome }]) => isScored(outcome))
@@ -57,27 +60,31 @@ export function poolFeedback(all: (Feedback | undefined)[]): Feedback | undefine
   );
 }
 
-/** Finds the picks of earlier scheduled runs that were disliked only after those runs had been planned. */
-export async function findLateDisliked(
+/** Finds these traces among the picks of earlier scheduled runs. A trace is judged at most `delayMs` after its start. */
+export async function findEarlierPicks(
   results: Store,
-  summary: Summary,
-  dislikes: WindowFeedback["lateDislikes"],
+  { agent, window, delayMs }: { agent: string; window: Window; delayMs: number },
+  traces: RatedTrace[],
 ): Promise<Item[]> {
-  if (dislikes.length === 0 || summary.kind === "adhoc") return [];
-  const { from, to } = summaryWindow(summary);
-  const ids = new Set(dislikes.map(({ traceId }) => traceId));
+  const earlier = traces.filter(({ began }) => began < window.from);
+  const ids = new Set(earlier.map(({ traceId }) => traceId));
+  // A run is filed under the day on which its window starts.
+  const days = new Set<number>();
+  for (const { began } of earlier) {
+    const last = Math.min(began + delayMs, window.from - 1);
+    for (let day = startOfDay(began - (window.to - window.from)); day <= last; day += DAY) days.add(day);
+  }
   const mayHoldOne = (run: Summary): boolean => {
-    const window = summaryWindow(run);
-    // A conversation is judged when it has ended, which may be windows after the turn that was rated.
-    const holds = (at: number): boolean => at < window.to && (at >= window.from || run.unit === "conversation");
-    return run.kind !== "adhoc" && window.to <= from && dislikes.some(({ at }) => holds(at));
+    const { from, to } = summaryWindow(run);
+    return (
+      run.kind !== "adhoc" && to <= window.from && earlier.some(({ began }) => began < to && began + delayMs >= from)
+    );
   };
   const found: Item[] = [];
-  const earliest = dislikes.reduce((least, { at }) => Math.min(least, at), from) - (to - from);
-  for (let day = startOfDay(earliest); day < from; day += DAY) {
-    for (const run of (await readDay(results, summary.agent, day, () => {})).filter(mayHoldOne)) {
+  for (const day of days) {
+    for (const run of (await readDay(results, agent, day, () => {})).filter(mayHoldOne)) {
       const picks = readItems(results, run, (item) =>
-        item.feedback !== "negative" && listItemTraces(item).some((id) => ids.has(id)) ? item : [],
+        listItemTraces(item).some((id) => ids.has(id)) ? [{ ...item, messages: undefined }] : [],
       );
       found.push(...((await skipUnreadable(picks, [])) ?? []).flat());
     }

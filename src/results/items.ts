@@ -20,7 +20,9 @@ export const itemMetadata = (interaction: Interaction, checker: Checker, origina
   dimensions: interaction.dimensions,
   conversationId: interaction.conversationId,
   responseId: interaction.responseId,
-  spanId: interaction.spanIds[0],
+  // A conversation is filed under the turn that was ingested first, which need not be the one that began first.
+  spanId:
+    (interaction.traceIds?.[0] ?? interaction.traceId) === interaction.traceId ? interaction.spanIds[0] : undefined,
   userHash: interaction.userHash,
   erased: interaction.erased,
   startedAt: isoTime(interaction.startedAt),

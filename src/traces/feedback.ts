@@ -1,8 +1,8 @@
 // Reads people's ratings from evaluation events, joins them to an agent's traces, and counts each in one window.
 import { EVALUATION, SCORE_ID } from "../model/evaluation-event.ts";
-import type { WindowFeedback } from "../model/feedback.ts";
+import type { FeedbackCounts } from "../model/feedback.ts";
 import { compareText, groupBy, isRecord } from "../util/collections.ts";
-import type { Window } from "../util/time.ts";
+import { DAY, type Window } from "../util/time.ts";
 import { type Attributes, getText, MAX_ID_CHARS, parseJson } from "./span.ts";
 
 /** The signs that a person gave a score. The JavaScript exporter drops the first two, so the third is looked for too. */
@@ -12,7 +12,6 @@ export const HUMAN_SIGNS = {
   internalSource: "microsoft.human_evaluation.source",
 } as const;
 
-/** An evaluation event without its explanation, which may be a user's comment and is never kept. */
 export interface EvaluationEvent {
   /** Empty if the event has none, or one of zeros. */
   traceId: string;
@@ -22,11 +21,15 @@ export interface EvaluationEvent {
   source?: "end_user" | "builder";
   /** Absent if neither its label nor its score says. */
   positive?: boolean;
+  /** The explanation of a `builder`. An end user's comment is never kept. */
+  note?: string;
   at: number;
   ingestedAt: number;
 }
 
 const FIVE_POINT_THRESHOLD = 3;
+/** Longer than what a label keeps, so that this cut does not hide a number from redaction. */
+const MAX_NOTE_CHARS = 8192;
 
 function isPositive(attributes: Attributes, internal: Attributes): boolean | undefined {
   const label = getText(attributes, EVALUATION.label)?.trim().toLowerCase();
@@ -35,8 +38,9 @@ function isPositive(attributes: Attributes, internal: Attributes): boolean | und
   const value = Number.parseFloat(getText(attributes, EVALUATION.value) ?? "");
   if (Number.isNaN(value)) return undefined;
   // With no type and no bounds, a 1 is taken for a thumb up and not for one star.
-  const isScale = getProperty("type") === "ordinal" || Number(getProperty("max_value")) > 1 || value > 1;
-  const threshold = Number(getProperty("threshold") ?? (isScale ? FIVE_POINT_THRESHOLD : 0.5));
+  const usual = getProperty("type") === "ordinal" || value > 1 ? FIVE_POINT_THRESHOLD : 0.5;
+  const middle = (Number(getProperty("min_value") ?? 0) + Number(getProperty("max_value"))) / 2;
+  const threshold = Number(getProperty("threshold") ?? (Number.isNaN(middle) ? usual : middle));
   if (Number.isNaN(threshold)) return undefined;
   const lowerIsBetter = getProperty("desirable_direction") === "decrease";
   if (getProperty("type") === "boolean") return value > 0 !== lowerIsBetter;
@@ -62,6 +66,7 @@ export function readEvaluationEvent(
     name: getId(EVALUATION.name),
     source: source === "builder" ? "builder" : isHuman ? "end_user" : undefined,
     positive: isPositive(attributes, internal),
+    note: source === "builder" ? getText(attributes, EVALUATION.explanation)?.slice(0, MAX_NOTE_CHARS) : undefined,
     at: Math.floor(at),
     ingestedAt: Math.floor(ingestedAt),
   };
@@ -80,8 +85,28 @@ export interface FoundFeedback {
   traceByResponse: Map<string, string>;
 }
 
-export interface Rating {
+interface Scope {
+  window: Window;
+  horizonMs: number;
+}
+
+const ANNOTATION_HORIZON_MS = 7 * DAY;
+
+const contains = ({ from, to }: Window, time: number): boolean => time >= from && time < to;
+
+/** How far back to look for the events' traces. A reviewer may come days after the trace, which a user seldom does. */
+export function findEarliestStart(events: EvaluationEvent[], { window, horizonMs }: Scope): number {
+  const isAnnotated = events.some(({ source, ingestedAt }) => source === "builder" && contains(window, ingestedAt));
+  return window.from - Math.max(horizonMs, isAnnotated ? ANNOTATION_HORIZON_MS : 0);
+}
+
+export interface RatedTrace {
   traceId: string;
+  /** When the agent's first span in it was ingested. */
+  began: number;
+}
+
+interface Rating extends RatedTrace {
   name: string;
   positive: boolean;
   at: number;
@@ -89,28 +114,50 @@ export interface Rating {
   arrivedAt: number;
 }
 
-export interface JoinedFeedback extends WindowFeedback {
-  /** By trace, as of the read, which may be after the window. It is negative if any of the latest ratings is. */
-  opinions: Map<string, "positive" | "negative">;
-  /** The portal's annotations that arrived in the window. */
-  annotations: Rating[];
-  /** How many of the window's events on this agent's traces say neither pass nor fail. */
-  unreadable: number;
+export interface Annotation extends Rating {
+  note?: string;
+  /** It arrived in the window. */
+  isNew: boolean;
 }
 
-export function joinFeedback({ events, traceStarts, traceByResponse }: FoundFeedback, window: Window): JoinedFeedback {
-  const isInside = (time: number): boolean => time >= window.from && time < window.to;
+export interface JoinedFeedback {
+  counts: FeedbackCounts;
+  /** By trace, as of the read, which may be after the window. It is negative if any of the latest ratings is. */
+  opinions: Map<string, "positive" | "negative">;
+  /** The traces of earlier windows that are disliked at this one's end, and were not before it. */
+  lateDislikes: RatedTrace[];
+  dislikedBefore: Set<string>;
+  annotations: Annotation[];
+  /** How many of the window's events on this agent's traces say neither pass nor fail. */
+  unreadable: number;
+  /** How many of the window's events lead to no trace id, so that they are no agent's. */
+  unjoined: number;
+}
+
+export function joinFeedback(found: FoundFeedback, { window, horizonMs }: Scope): JoinedFeedback {
   const counts = { positive: 0, negative: 0, toPositive: 0, toNegative: 0 };
-  const joined: JoinedFeedback = { counts, lateDislikes: [], opinions: new Map(), annotations: [], unreadable: 0 };
+  const joined: JoinedFeedback = {
+    counts,
+    opinions: new Map(),
+    lateDislikes: [],
+    dislikedBefore: new Set(),
+    annotations: [],
+    unreadable: 0,
+    unjoined: 0,
+  };
   const ratings: Rating[] = [];
-  for (const { source, name, positive, at, ...event } of events) {
-    const traceId = event.traceId || (traceByResponse.get(event.responseId) ?? "");
-    const start = traceStarts.get(traceId);
-    if (start === undefined) continue;
-    const arrivedAt = Math.max(start, event.ingestedAt);
-    if (positive === undefined) joined.unreadable += Number(isInside(arrivedAt));
-    else if (source !== "builder") ratings.push({ traceId, name, positive, at, arrivedAt });
-    else if (isInside(arrivedAt)) joined.annotations.push({ traceId, name, positive, at, arrivedAt });
+  for (const { source, name, positive, note, at, ingestedAt, ...ids } of found.events) {
+    const traceId = ids.traceId || (found.traceByResponse.get(ids.responseId) ?? "");
+    if (!traceId && contains(window, ingestedAt)) joined.unjoined++;
+    const began = found.traceStarts.get(traceId);
+    if (began === undefined) continue;
+    const arrivedAt = Math.max(began, ingestedAt);
+    const isNew = contains(window, arrivedAt);
+    if (positive === undefined) joined.unreadable += Number(isNew);
+    else if (source === "builder")
+      joined.annotations.push({ traceId, began, name, positive, at, arrivedAt, note, isNew });
+    // Beyond the horizon, its earlier ratings were not read, so a repeat would count again.
+    else if (began >= window.from - horizonMs) ratings.push({ traceId, began, name, positive, at, arrivedAt });
   }
   // Of two ratings at one instant the negative comes last, so that the order of the rows never matters.
   ratings.sort((a, b) => a.at - b.at || Number(b.positive) - Number(a.positive) || compareText(a.traceId, b.traceId));
@@ -126,9 +173,10 @@ export function joinFeedback({ events, traceStarts, traceByResponse }: FoundFeed
       else counts[positive ? "toPositive" : "toNegative"]++;
     }
     joined.opinions.set(traceId, listLatest(Infinity).includes(false) ? "negative" : "positive");
-    const at = traceStarts.get(traceId)!;
-    const wasDisliked = onTrace.some(({ positive, arrivedAt }) => !positive && arrivedAt < window.from);
-    if (at < window.from && atEnd.includes(false) && !wasDisliked) joined.lateDislikes.push({ traceId, at });
+    const { began } = onTrace[0]!;
+    if (onTrace.some(({ positive, arrivedAt }) => !positive && arrivedAt < window.from))
+      joined.dislikedBefore.add(traceId);
+    else if (began < window.from && atEnd.includes(false)) joined.lateDislikes.push({ traceId, began });
   }
   return joined;
 }

@@ -17,7 +17,12 @@ import { serve } from "./loopback.ts";
 import { audienceOf } from "./token.ts";
 
 const GROUP = "/subscriptions/00000000-0000-0000-0000-000000000000/resourceGroups/agents";
-const WORKSPACE_NAMES = { requests: "AppRequests", dependencies: "AppDependencies", traces: "AppTraces" };
+const WORKSPACE_NAMES = {
+  requests: "AppRequests",
+  dependencies: "AppDependencies",
+  traces: "AppTraces",
+  customEvents: "AppEvents",
+};
 
 const DEFAULTS = {
   resourceId: `${GROUP}/providers/Microsoft.Insights/components/agents`,

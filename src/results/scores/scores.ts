@@ -16,11 +16,12 @@ export interface Score {
 
 const ID_LENGTH = 32;
 
-const describeRun = ({ agent, run, kind, window }: Summary, agentName: string) => ({
+const describeRun = ({ agent, run, kind, unit, window }: Summary, agentName: string) => ({
   "gen_ai.agent.name": agentName,
   "spotcheck.agent": agent,
   "spotcheck.run": run,
   "spotcheck.kind": kind,
+  "spotcheck.unit": unit ?? "turn",
   "spotcheck.window.from": window.from,
   "spotcheck.window.to": window.to,
 });

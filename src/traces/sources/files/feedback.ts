@@ -1,6 +1,6 @@
 // Serves the feedback in trace files as Log Analytics would, treating an event's time as its ingestion time.
 import { RESPONSE_ID } from "../../assemble.ts";
-import { type FoundFeedback, isFromPerson } from "../../feedback.ts";
+import { findEarliestStart, type FoundFeedback, isFromPerson } from "../../feedback.ts";
 import { identityMatches, matchesAgent } from "../../match.ts";
 import { getText } from "../../span.ts";
 import type { FeedbackRequest } from "../source.ts";
@@ -21,16 +21,21 @@ function findTracesByResponse(index: TraceIndex, wanted: Set<string>): Map<strin
 
 export function createFeedbackReader(index: TraceIndex): (request: FeedbackRequest) => Promise<FoundFeedback> {
   let byResponse: Map<string, string> | undefined;
+  let lastSpan: number | undefined;
   return async ({ match, window, horizonMs, names }) => {
-    const [since, until] = [window.from - horizonMs, window.to + horizonMs];
     const given = index.evaluations.filter((event) => isFromPerson(event, names));
+    if (given.length === 0) return { events: [], traceStarts: new Map(), traceByResponse: new Map() };
     // The files' last window ends with their last span, so what was said after that must count there.
-    const lastSpan = given.length > 0 ? (index.window()?.to ?? 0) - 1 : 0;
+    const last = (lastSpan ??= (index.window()?.to ?? 0) - 1);
     const events = given
-      .map((event) => ({ ...event, ingestedAt: Math.min(event.ingestedAt, lastSpan) }))
-      .filter(({ ingestedAt }) => ingestedAt >= since && ingestedAt < until);
+      .map((event) => ({ ...event, ingestedAt: Math.min(event.ingestedAt, last) }))
+      .filter(({ ingestedAt }) => ingestedAt >= window.from - horizonMs && ingestedAt < window.to + horizonMs);
+    const since = findEarliestStart(events, { window, horizonMs });
     if (events.some(({ traceId }) => !traceId)) {
-      byResponse ??= findTracesByResponse(index, new Set(index.evaluations.map(({ responseId }) => responseId)));
+      byResponse ??= findTracesByResponse(
+        index,
+        new Set(index.evaluations.flatMap((event) => (event.traceId ? [] : event.responseId))),
+      );
     }
     const traceByResponse = byResponse ?? new Map<string, string>();
 
@@ -40,7 +45,10 @@ export function createFeedbackReader(index: TraceIndex): (request: FeedbackReque
       const own = trace?.agentSpans.filter((span) => span.endedAt >= since && identityMatches(span, match)) ?? [];
       if (!trace || own.length === 0) continue;
       if (match.attributes && !index.loadSpans(trace).some((span) => matchesAgent(span, match))) continue;
-      traceStarts.set(trace.traceId, Math.min(...own.map(({ endedAt }) => endedAt)));
+      traceStarts.set(
+        trace.traceId,
+        own.reduce((first, { endedAt }) => Math.min(first, endedAt), Infinity),
+      );
     }
     return { events, traceStarts, traceByResponse };
   };

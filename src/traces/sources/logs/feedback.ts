@@ -4,7 +4,13 @@ import { EVALUATION, EVALUATION_EVENT, SCORE_ID } from "../../../model/evaluatio
 import { ServiceError } from "../../../util/errors.ts";
 import type { Window } from "../../../util/time.ts";
 import { RESPONSE_ID } from "../../assemble.ts";
-import { type FoundFeedback, HUMAN_SIGNS, isFromPerson, readEvaluationEvent } from "../../feedback.ts";
+import {
+  findEarliestStart,
+  type FoundFeedback,
+  HUMAN_SIGNS,
+  isFromPerson,
+  readEvaluationEvent,
+} from "../../feedback.ts";
 import { CUSTOM_EVENT_TABLE } from "../rows.ts";
 import type { FeedbackRequest } from "../source.ts";
 import { createQueryRunner, type LogsClient, missingRoleError } from "./client.ts";
@@ -23,7 +29,6 @@ import {
 /** This many rows are about 40 MB, and the service gives 64 MB at most. */
 const MAX_EVENTS = 100_000;
 
-/** The explanation is not among them, so a user's comment never leaves Log Analytics. */
 const KEYS = [
   EVALUATION.name,
   EVALUATION.label,
@@ -45,12 +50,29 @@ function eventsKql(range: Window, names: string[]): string {
   | where name == ${quote(EVALUATION_EVENT)} and ${attribute(SCORE_ID)} == "" and ${isFromAnyone}`;
 }
 
+const IS_ANNOTATION = anyOf(
+  `${attribute(HUMAN_SIGNS.source)} == "builder"`,
+  `tostring(parse_json(${attribute(EVALUATION.internal)})[${quote(HUMAN_SIGNS.internalSource)}]) == "builder"`,
+);
+
+/** Only an annotation's explanation is fetched, so an end user's comment never leaves Log Analytics. */
 const fetchKql = (events: string): string => `${events}
-  | project timestamp, ingested = ingestion_time(), operation_Id, ${KEYS.map((key, i) => `value${i} = ${attribute(key)}`).join(", ")}
+  | project timestamp, ingested = ingestion_time(), operation_Id, ${KEYS.map((key, i) => `value${i} = ${attribute(key)}`).join(", ")},
+    note = iff(${IS_ANNOTATION}, ${attribute(EVALUATION.explanation)}, "")
   | take ${MAX_EVENTS + 1}`;
 
-/** Returns a row with `began` for each of the agent's rated traces, and one with `responseId` for each rated response. */
-function tracesKql(events: string, { match }: FeedbackRequest, since: number): string {
+/**
+ * Returns a row with `began` for each of the agent's rated traces. With `byResponse`, which reads the attributes of every
+ * span, it adds one with `responseId` for each response that was rated without its trace id.
+ */
+function tracesKql(events: string, { match }: FeedbackRequest, since: number, byResponse: boolean): string {
+  const starts = `${genAiSpansKql(match, since)}
+  | where operation_Id in (rated)
+  | summarize began = minif(ingested, matched) by operation_Id, spanRank
+  | summarize arg_min(spanRank, began) by operation_Id
+  | where isnotnull(began)
+  | project operation_Id, began`;
+  if (!byResponse) return `let rated = ${events} | distinct operation_Id;\n${starts}`;
   const responses = SPAN_TABLES.flatMap((table) =>
     RESPONSE_ID.map(
       (key) => `${table} | ${ingestedSince(since)} | project operation_Id, responseId = ${attribute(key)}`,
@@ -63,12 +85,7 @@ let responses = union${unionOperands(responses)}
   | where responseId in (responseIds)
   | summarize operation_Id = min(operation_Id) by responseId;
 let rated = union events, responses | distinct operation_Id;
-let starts = ${genAiSpansKql(match, since)}
-  | where operation_Id in (rated)
-  | summarize began = minif(ingested, matched) by operation_Id, spanRank
-  | summarize arg_min(spanRank, began) by operation_Id
-  | where isnotnull(began)
-  | project operation_Id, began;
+let starts = ${starts};
 union starts, responses`;
 }
 
@@ -80,8 +97,8 @@ export function createFeedbackReader(client: LogsClient): (request: FeedbackRequ
   return async (request) => {
     const { window, horizonMs, names, signal } = request;
     const range = { from: window.from - horizonMs, to: window.to + horizonMs };
-    const { runQuery } = createQueryRunner(client, range, signal);
-    async function query<T>(kql: string, Row: z.ZodType<T>): Promise<T[]> {
+    async function query<T>(kql: string, Row: z.ZodType<T>, from: number): Promise<T[]> {
+      const { runQuery } = createQueryRunner(client, { ...range, from }, signal);
       const { rows, partial, deniedTables } = await runQuery(kql).catch((error: unknown) => {
         if (!(error instanceof ServiceError && error.code === "wrong_table_plan")) throw error;
         throw new ServiceError("setup", "Put the table AppEvents on the Analytics plan, or set readFeedback to false.");
@@ -93,18 +110,24 @@ export function createFeedbackReader(client: LogsClient): (request: FeedbackRequ
     }
 
     const selected = eventsKql(range, names);
-    const rows = await query(fetchKql(selected), EventRow);
+    const rows = await query(fetchKql(selected), EventRow, range.from);
     if (rows.length > MAX_EVENTS) {
       throw new ServiceError("setup", `Over ${MAX_EVENTS} ratings lie within horizonHours of this window. Lower it.`);
     }
     const events = rows
       .flatMap((row) => {
-        const attributes = new Map(KEYS.map((key, i) => [key, row[`value${i}`]]));
+        const attributes = new Map<string, unknown>(KEYS.map((key, i) => [key, row[`value${i}`]])).set(
+          EVALUATION.explanation,
+          row.note,
+        );
         return readEvaluationEvent(attributes, row.operation_Id, +row.timestamp, +row.ingested) ?? [];
       })
       .filter((event) => isFromPerson(event, names));
     const found: FoundFeedback = { events, traceStarts: new Map(), traceByResponse: new Map() };
-    for (const row of events.length > 0 ? await query(tracesKql(selected, request, range.from), TraceRow) : []) {
+    if (events.length === 0) return found;
+    const since = findEarliestStart(events, request);
+    const byResponse = events.some(({ traceId, responseId }) => !traceId && responseId);
+    for (const row of await query(tracesKql(selected, request, since, byResponse), TraceRow, since)) {
       if (row.responseId) found.traceByResponse.set(row.responseId, row.operation_Id);
       else if (row.began) found.traceStarts.set(row.operation_Id, row.began.getTime());
     }
