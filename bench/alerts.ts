@@ -10,7 +10,6 @@ import {
   seasonal,
   WEEK,
 } from "../test/alerts/simulation.ts";
-import { recordedPairs } from "./recorded-pairs.ts";
 import { mean, printTable, range } from "./support.ts";
 
 const AGENTS = Number(process.env.BENCH_AGENTS ?? 30);
@@ -138,9 +137,8 @@ function comparisons() {
   printTable(`compare, repeated after each of 720 windows of 25 picks a side, ${20 * AGENTS} times`, rows);
 }
 
-export async function alerts(dataDir) {
+export function alerts() {
   falseAlarms();
   delays();
   comparisons();
-  await recordedPairs(dataDir);
 }

@@ -10,6 +10,7 @@ const BENCHMARKS = [
   "conversations", // recorded conversations, joined from their turns and judged whole
   "speed", // sampling beside a datasketch script, and at ten times the size; BENCH_PYTHON names the Python
   "alerts", // false alarms and delays of the alerts, and the verdicts of compare
+  "pairs", // false verdicts and the tasks that a gain needs, paired and not; BENCH_DRAWS shortens it
   "checkAlerts", // the same for the free checks, whose rates wander; reads no data
   "checks", // false alarms of the built-in checks on recorded conversations
   "slices", // whether explain finds a failing tenant, and names none by chance; BENCH_DRAWS shortens it

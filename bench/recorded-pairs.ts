@@ -22,9 +22,8 @@ async function comparePair(dataDir, corpora, folder) {
     AZURE_AI_MODEL_DEPLOYMENT_NAME: "judge",
     SPOTCHECK_DEFAULTS: JSON.stringify({
       evaluators: ["task_adherence"],
-      maxTraces: 10_000,
+      dimensions: { task: "app.task" },
       maxTracesPerDay: 20_000,
-      maxPool: 10_000,
     }),
   };
   const out = ["--out", join(folder, "out"), "--json"];
@@ -32,10 +31,17 @@ async function comparePair(dataDir, corpora, folder) {
     for (const [index, corpus] of corpora.entries()) {
       const file = join(folder, `${index}.jsonl`);
       const agent = `support:${index + 1}`;
-      Object.assign(truth, tool.writeTraffic(file, loadCorpus(tool, dataDir, corpus), { agent }));
-      await runCli(["run", "--traces", file, ...out], env);
+      const turns = loadCorpus(tool, dataDir, corpus).map((turn) => ({
+        ...turn,
+        // A recorded conversation's label is its task's id.
+        attributes: { ...turn.attributes, "app.task": turn.attributes ? turn.label : tool.hexId(turn.text) },
+      }));
+      Object.assign(truth, tool.writeTraffic(file, turns, { agent }));
+      await runCli(["run", "--all", "--traces", file, ...out], env);
     }
-    return JSON.parse((await runCli(["compare", "support:1", "support:2", ...out])).stdout).evaluators[0];
+    const compare = async (...flags) =>
+      JSON.parse((await runCli(["compare", "support:1", "support:2", ...flags, ...out])).stdout).evaluators[0];
+    return [await compare(), await compare("--pair-by", "task")];
   } finally {
     await Promise.all([foundry.close(), tokens.close()]);
   }
@@ -44,11 +50,19 @@ async function comparePair(dataDir, corpora, folder) {
 export async function recordedPairs(dataDir) {
   const points = (share) => (100 * share).toFixed(1);
   const side = ({ successRate }) => `${points(successRate.estimate)}% (n ${Math.round(successRate.effectiveSize)})`;
+  const describe = ({ difference: { estimate, low, high }, verdict }) =>
+    `${points(estimate)} (${points(low)} to ${points(high)}), ${verdict}`;
   const rows = [];
   for (const corpora of PAIRS) {
-    const { a, b, difference, verdict } = await withScratch((folder) => comparePair(dataDir, corpora, folder));
-    const interval = `${points(difference.estimate)} (${points(difference.low)} to ${points(difference.high)})`;
-    rows.push({ B: corpora[1], "rate of A": side(a), "rate of B": side(b), difference: interval, verdict });
+    const [plain, paired] = await withScratch((folder) => comparePair(dataDir, corpora, folder));
+    rows.push({
+      B: corpora[1],
+      "rate of A": side(plain.a),
+      "rate of B": side(plain.b),
+      unpaired: describe(plain),
+      paired: describe(paired),
+      "better, worse, same, unpaired": Object.values(paired.pairs).join(", "),
+    });
   }
   printTable("spotcheck compare on recorded pairs, judged whole", rows);
 }

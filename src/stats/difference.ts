@@ -30,12 +30,16 @@ export function rateDifference(a: Measured, b: Measured): Difference {
   return { estimate, low: Math.max(-1, estimate - radius), high: Math.min(1, estimate + radius) };
 }
 
-/** `b` minus `a`, with a 95% interval for a single look, made from the rates' own intervals (Newcombe's method). */
-export function singleLookDifference(a: Difference, b: Difference): Difference {
+/**
+ * `b` minus `a`, with a 95% interval for a single look, made from the rates' own intervals (Newcombe's method). Without
+ * the continuity correction, equal rates near a half would get a verdict more than 5% of the time.
+ */
+export function singleLookDifference(a: Difference & Measured, b: Difference & Measured): Difference {
   const estimate = b.estimate - a.estimate;
+  const continuity = (1 / a.effectiveSize + 1 / b.effectiveSize) / 2;
   return {
     estimate,
-    low: estimate - Math.hypot(b.estimate - b.low, a.high - a.estimate),
-    high: estimate + Math.hypot(b.high - b.estimate, a.estimate - a.low),
+    low: Math.max(-1, estimate - Math.hypot(b.estimate - b.low, a.high - a.estimate) - continuity),
+    high: Math.min(1, estimate + Math.hypot(b.high - b.estimate, a.estimate - a.low) + continuity),
   };
 }
