@@ -33,7 +33,10 @@ const EQUAL_SIDES = [
 ];
 
 /** Each trial is a conversation, whose turns share its outcome. */
-function drawSides(random: Random, { tasks, rate, fixed, maxTurns = 1, trials = [1, 1] }: (typeof EQUAL_SIDES)[number]) {
+function drawSides(
+  random: Random,
+  { tasks, rate, fixed, maxTurns = 1, trials = [1, 1] }: (typeof EQUAL_SIDES)[number],
+) {
   const attempts = range(tasks).map(() => drawTask(random, fixed));
   return trials.map((count) =>
     attempts.flatMap((attempt, task) =>

@@ -3,15 +3,16 @@ import { startFoundry } from "../test/stand-ins/foundry.ts";
 import { startTokenServer } from "../test/stand-ins/token.ts";
 import { loadCorpus, loadTrafficTool, printTable, runCli, withScratch } from "./support.ts";
 
-/** Two models on the same tasks. */
+/** Two models on the same tasks, and the unit if it is not the turn. */
 const PAIRS = [
   ["agents/intercode_sql_gpt-3.5", "agents/intercode_sql_gpt-4"],
   ["agents/tau2_gpt-4.1", "agents/tau2_gpt-4.1-finetuned"],
+  ["agents/tau2_gpt-4.1", "agents/tau2_gpt-4.1-finetuned", "conversation"],
   ["prompts/arena_bench_gpt-3.5-turbo-1106", "prompts/arena_bench_mixtral-8x7b"],
 ];
 
 /** Runs the built command line on each corpus as a version, with a judge that gives the recorded outcomes. */
-async function comparePair(dataDir, corpora, folder) {
+async function comparePair(dataDir, corpora, unit, folder) {
   const tool = await loadTrafficTool(dataDir);
   const truth = {};
   const foundry = await startFoundry({ verdict: ({ traceId }) => truth[traceId].passed });
@@ -21,7 +22,8 @@ async function comparePair(dataDir, corpora, folder) {
     AZURE_AI_PROJECT_ENDPOINT: foundry.endpoint,
     AZURE_AI_MODEL_DEPLOYMENT_NAME: "judge",
     SPOTCHECK_DEFAULTS: JSON.stringify({
-      evaluators: ["task_adherence"],
+      unit,
+      evaluators: [unit === "turn" ? "task_adherence" : "task_completion"],
       dimensions: { task: "app.task" },
       maxTracesPerDay: 20_000,
     }),
@@ -53,10 +55,11 @@ export async function recordedPairs(dataDir) {
   const describe = ({ difference: { estimate, low, high }, verdict }) =>
     `${points(estimate)} (${points(low)} to ${points(high)}), ${verdict}`;
   const rows = [];
-  for (const corpora of PAIRS) {
-    const [plain, paired] = await withScratch((folder) => comparePair(dataDir, corpora, folder));
+  for (const [a, b, unit = "turn"] of PAIRS) {
+    const [plain, paired] = await withScratch((folder) => comparePair(dataDir, [a, b], unit, folder));
     rows.push({
-      B: corpora[1],
+      B: b,
+      unit,
       "rate of A": side(plain.a),
       "rate of B": side(plain.b),
       unpaired: describe(plain),

@@ -6,6 +6,9 @@ const ANSWERS = [
 ];
 
 export default async function answer(messages) {
-  const request = messages.at(-1).content.map(({ text }) => text ?? "").join(" ");
+  const request = messages
+    .at(-1)
+    .content.map(({ text }) => text ?? "")
+    .join(" ");
   return ANSWERS.find(([topic]) => topic.test(request))?.[1] ?? "I cannot help with that.";
 }

@@ -14,7 +14,7 @@ for await (const line of createInterface({ input: process.stdin })) {
   try {
     response = await answer(query);
   } catch (error) {
-    console.error(`Case ${case_id}: ${error}`);
+    console.error("The agent crashed on case", case_id, error);
   }
   const timestamp = new Date().toISOString();
   console.log(JSON.stringify({ agent, version, timestamp, conversation_id, dimensions, query, response }));

@@ -18,8 +18,9 @@ import { abridgeItem } from "../results/rollups/examples.ts";
 import { correctForClustering } from "../stats/clustering.ts";
 import type { Store } from "../storage/store.ts";
 import { compareText } from "../util/collections.ts";
-import { DAY } from "../util/time.ts";
+import { DAY, HOUR } from "../util/time.ts";
 
+export const DEFAULT_MAX_AGE = 6 * HOUR;
 /** How far back a floor that was set after the runs is tested. */
 const FLOOR_LOOKBACK = 7 * DAY;
 
@@ -74,7 +75,7 @@ async function orderAdhocRuns(results: Store, agent: string, stored: Summary[], 
 }
 
 /** Takes the agents that have a status, a latest run or an adhoc run, and those in `named`. */
-export async function currentResults(results: Store, named: string[] = []): Promise<Map<string, Current>> {
+export async function currentResults(results: Store, named: string[], now: number): Promise<Map<string, Current>> {
   const listings = [latestSummaries, statuses, adhocRollups, requestedRuns].map((folder) => folder.listAgents(results));
   const [scheduled = [], ...others] = await Promise.all(listings);
   const names = [...named, ...scheduled, ...others.flat(), ...(scheduled.length > 0 ? [] : await listAgents(results))];
@@ -82,7 +83,9 @@ export async function currentResults(results: Store, named: string[] = []): Prom
   for (const agent of new Set(names)) {
     const current = await readCurrent(results, agent);
     const { latest, adhoc, problem, damage, unfinished } = current;
-    if (latest || adhoc || unfinished || problem !== undefined || damage?.length) agents.set(agent, current);
+    // A request outlives its run's retention, so an old one must not keep an agent in the gate for good.
+    const isAwaited = unfinished && now - Date.parse(unfinished.at) <= DEFAULT_MAX_AGE;
+    if (latest || adhoc || isAwaited || problem !== undefined || damage?.length) agents.set(agent, current);
   }
   return agents;
 }

@@ -12,11 +12,10 @@ import { unscoredShare } from "../stats/rate.ts";
 import type { Store } from "../storage/store.ts";
 import { HOUR, overlaps } from "../util/time.ts";
 import type { Failure, GateCheck } from "./gate-check.ts";
-import { addRunsOnSameTraces, correctNewestRates, type Current, readLastWeek } from "./gate-runs.ts";
+import { addRunsOnSameTraces, correctNewestRates, type Current, DEFAULT_MAX_AGE, readLastWeek } from "./gate-runs.ts";
 import { narrowGateRuns } from "./gate-slice.ts";
 import { findFloorFailures, withListedRates } from "./release/floors.ts";
 
-const DEFAULT_MAX_AGE = 6 * HOUR;
 const DEFAULT_MAX_AGE_WINDOWS = 3;
 
 /** Broken judging fails the gate because it means that results are missing. */

@@ -52,7 +52,7 @@ export interface GateResult {
 /** The agents to check, each with its newest results and the names of its checks. */
 async function findAgents(context: Context, wanted: string[] | undefined) {
   const configured = loadSettings(context.env, { agent: wanted }).agents.map(({ name }) => name);
-  const all = await currentResults(context.stores().results, configured);
+  const all = await currentResults(context.stores().results, configured, context.now());
   const stored = [...all.keys()].sort(compareText).map((name) => ({ name }));
   return loadSettings(context.env, { agent: wanted }, stored).agents.map((agent) => {
     const current = all.get(agent.name) ?? {};

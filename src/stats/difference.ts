@@ -4,6 +4,9 @@ const ALPHA = 0.05;
 /** The standard deviation of the expected differences. It sets where the interval is tightest, not its coverage. */
 const MIXTURE_SD = 0.2;
 
+/** Means of equal outcomes may differ by rounding. */
+export const ROUNDING = 1e-9;
+
 export interface Difference {
   estimate: number;
   low: number;

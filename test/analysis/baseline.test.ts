@@ -2,7 +2,9 @@ import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { createSpotcheck } from "../../src/index.ts";
+import { recordRequest } from "../../src/results/requested-runs.ts";
 import { rateWithInterval } from "../../src/stats/rate.ts";
+import { folderStores } from "../../src/storage/folder-store.ts";
 import { DAY } from "../../src/util/time.ts";
 import { cliWithSuites, tasks } from "./suites.ts";
 
@@ -193,6 +195,7 @@ test.for([
 test.for([
   [{ fail: 20 }, ["floor"], "0 of 20"],
   [{ pass: 20 }, [], "20 of 20"],
+  [{ pass: 9, fail: 11 }, ["floor"], "9 of 20"],
   [{ pass: 2, garble: 18 }, ["missing"], "2 of 2"],
 ])("a list of ids with %j is held to a floor by its verdicts", async ([counts, kinds, shown]) => {
   const { spotcheck, gate, file, save } = await cliWithSuites();
@@ -205,6 +208,23 @@ test.for([
   await spotcheck("run", "--traces", traces, "--trace-ids", ids);
   expect((await gate("--floor", "0.5")).kinds).toEqual(kinds);
   expect(await spotcheck("gate")).toMatchObject({ code: 0, stdout: expect.stringContaining(shown) });
+});
+
+test("a gate that passes a rate under its floor says so", async () => {
+  const { judge, spotcheck } = await cliWithSuites();
+  await judge(1, tasks({ pass: 14, fail: 6 }));
+  expect((await spotcheck("gate", "--floor", "0.85")).stdout).toContain("`relevance` is under its floor");
+  expect((await spotcheck("gate", "--floor", "0.7")).stdout).not.toContain("under its floor");
+});
+
+test("an agent whose only run left no result fails the gate while that is recent, and is then forgotten", async () => {
+  const { judge, spotcheck, clock, out } = await cliWithSuites();
+  await recordRequest(folderStores(out).results, "gone", "adhoc-0", clock.at);
+  await judge(1, tasks({ pass: 2 }));
+  expect((await spotcheck("gate")).code).toBe(1);
+  clock.at += DAY;
+  await judge(1, tasks({ pass: 2 }));
+  expect((await spotcheck("gate")).code).toBe(0);
 });
 
 test("--where holds one slice to the same slice of the baseline, with its own crashes", async () => {

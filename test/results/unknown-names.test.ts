@@ -58,7 +58,7 @@ test("a rollup keeps an unknown key when a run is added", async () => {
 
 test("gate warns of the alert, compare uses the rates, and export gives the check a column", async () => {
   const results = await storeRuns(memoryStore(), [laterRun(), aRun({ agent: "billing" })]);
-  const current = (await currentResults(results)).get("support");
+  const current = (await currentResults(results, [], Date.now())).get("support");
   expect(await gateAgent(results, "support", current, { now: NOW })).toMatchObject([
     { run: { status: "paused" }, warnings: [ALERT] },
   ]);

@@ -40,7 +40,8 @@ test.for([20, 50, 100])("without pairs too, equal sides of %i get a verdict at m
       chance: choose(size, passed) * rate ** passed * (1 - rate) ** (size - passed),
     }));
     let worse = 0;
-    for (const a of outcomes) for (const b of outcomes) if (singleLookDifference(a, b).high < 0) worse += a.chance * b.chance;
+    for (const a of outcomes)
+      for (const b of outcomes) if (singleLookDifference(a, b).high < 0) worse += a.chance * b.chance;
     expect(2 * worse).toBeLessThanOrEqual(0.05);
   }
 });

@@ -8,7 +8,7 @@ import { abridgeItem } from "../../results/rollups/examples.ts";
 import { checkWhere, narrowRun } from "../../results/slices/narrow.ts";
 import type { Where } from "../../results/where.ts";
 import { correctForClustering } from "../../stats/clustering.ts";
-import { singleLookDifference } from "../../stats/difference.ts";
+import { ROUNDING, singleLookDifference } from "../../stats/difference.ts";
 import { pairedDifference } from "../../stats/paired.ts";
 import { rateWithInterval, unscoredShare } from "../../stats/rate.ts";
 import type { Store } from "../../storage/store.ts";
@@ -27,7 +27,7 @@ import {
   type Trial,
 } from "./cases.ts";
 import { measureUnjudged, withListedRates } from "./floors.ts";
-import { countPairs, describeVerdict, explainNoCases, listDifferences, ROUNDING, subtractScores } from "./pairs.ts";
+import { countPairs, describeVerdict, explainNoCases, listDifferences, subtractScores } from "./pairs.ts";
 
 export interface BaselineRules {
   pairBy?: string | undefined;

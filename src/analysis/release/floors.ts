@@ -1,12 +1,11 @@
 // Floors for fixed sets of cases, whose verdicts are the whole truth and not a sample of it.
-import { UNTRUSTED_UNSCORED_SHARE } from "../../alerts/outage-detectors.ts";
 import { judgeSamples } from "../../config/modes.ts";
 import { MODES, type Summary } from "../../model/results.ts";
+import { ROUNDING } from "../../stats/difference.ts";
 import { rateWithInterval, unscoredShare } from "../../stats/rate.ts";
 import { mapValues, sumBy } from "../../util/collections.ts";
 import { percent } from "../../util/text.ts";
 import type { Failure, GateCheck } from "../gate-check.ts";
-import { ROUNDING } from "./pairs.ts";
 
 const isListed = ({ kind, funnel, mode }: Summary): boolean =>
   kind === "adhoc" && !funnel && MODES.some((known) => known === mode && !judgeSamples(known));
@@ -29,12 +28,16 @@ export function measureUnjudged({ evaluators, versions }: Summary, evaluator: st
   return broken + (1 - broken) * unscoredShare({ scored, unscored: errored + missing });
 }
 
-/** With `exact`, a floor holds for the rate itself, and must hold however the unjudged traces would have been scored. */
+/**
+ * With `exact`, and for a list of ids, which is no sample, a floor holds for the rate itself. It must then hold however
+ * the unjudged traces would have been scored.
+ */
 export function* findFloorFailures(
   run: Summary,
   { scores, checkScores }: Pick<GateCheck, "scores" | "checkScores">,
   exact = false,
 ): Generator<Failure> {
+  if (!exact && !isListed(run)) return;
   const rates = [
     ...scores.map(({ evaluator, successRate: rate, floor }) => ({ evaluator, rate, floor, isCheck: false })),
     ...checkScores.map(({ check: evaluator, passRate: rate, floor }) => ({ evaluator, rate, floor, isCheck: true })),
@@ -45,12 +48,10 @@ export function* findFloorFailures(
     const unjudged = isCheck ? 0 : measureUnjudged(run, evaluator);
     // A rate whose whole interval is under the floor has failed already.
     if (rate.high < floor) continue;
-    if (exact && isUnder(rate.estimate)) {
+    if (isUnder(rate.estimate)) {
       const message = `${evaluator} is at ${percent(rate.estimate)}, under its floor of ${percent(floor)}.`;
       yield { kind: "floor", evaluator, floor, message };
-    } else if (
-      exact ? isUnder(rate.estimate * (1 - unjudged)) : isListed(run) && unjudged >= UNTRUSTED_UNSCORED_SHARE
-    ) {
+    } else if (isUnder(rate.estimate * (1 - unjudged))) {
       const message = `${evaluator} has no verdict on ${percent(unjudged)} of the traces, so its floor may not hold.`;
       yield { kind: "missing", evaluator, message };
     }

@@ -1,6 +1,6 @@
 // Compares two sides task by task. How hard a task is then cancels out, so far fewer tasks decide.
 import type { Summary } from "../../model/results.ts";
-import type { Difference } from "../../stats/difference.ts";
+import { type Difference, ROUNDING } from "../../stats/difference.ts";
 import { pairedDifference } from "../../stats/paired.ts";
 import type { Store } from "../../storage/store.ts";
 import { groupBy, sumBy } from "../../util/collections.ts";
@@ -28,9 +28,6 @@ import {
   tallyCases,
   type Trial,
 } from "./cases.ts";
-
-/** Means of equal outcomes may differ by rounding. */
-export const ROUNDING = 1e-9;
 
 /**
  * Each task's mean of `differ`, which leaves a case out by giving `undefined`. Paired by request, the turns of one

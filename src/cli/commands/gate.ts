@@ -3,6 +3,7 @@ import type { GateCheck } from "../../analysis/gate-check.ts";
 import type { GateOptions, GateResult } from "../../commands/gate.ts";
 import { parseIfNumeric } from "../../config/environment.ts";
 import { ALERT_KINDS } from "../../model/results.ts";
+import { ROUNDING } from "../../stats/difference.ts";
 import { percent } from "../../util/text.ts";
 import { addAgentFlag, addOutFlag, addPairFlag, addWhereFlag, type Flags } from "../flags.ts";
 import { toCell, toCodeSpan } from "../markdown.ts";
@@ -46,6 +47,15 @@ function formatCheckScores({ checkScores }: GateCheck): string[] {
   return rows.length > 0 ? ["| Check | Pass rate | 95% interval | Floor |", "|---|--:|--:|--:|", ...rows] : [];
 }
 
+/** A rate under its floor beside the word "passed" would look like a fault. */
+const listNearMisses = ({ scores }: GateCheck): string[] =>
+  scores
+    .filter(({ successRate, floor }) => successRate && floor !== null && successRate.estimate < floor - ROUNDING)
+    .map(
+      ({ evaluator }) =>
+        `- ${toCodeSpan(evaluator)} is under its floor, but chance may explain that. With \`--exact\` it fails.`,
+    );
+
 function formatCheck(check: GateCheck): string[][] {
   const { agent, passed, run, failures, warnings } = check;
   return [
@@ -54,6 +64,7 @@ function formatCheck(check: GateCheck): string[][] {
     [
       ...failures.map(({ kind, message }) => `- **Failed, ${kind.replace("_", " ")}:** ${toCodeSpan(message)}`),
       ...warnings.map(({ kind, message }) => `- Warning, ${kind.replace("_", " ")}: ${toCodeSpan(message)}`),
+      ...(passed ? listNearMisses(check) : []),
     ],
     formatScores(check),
     ...(check.baseline ? formatBaseline(check.baseline) : []),

@@ -29,7 +29,13 @@ async function serve(env, folder, days, requests) {
   const at = Math.floor(Date.now() / DAY - days) * DAY;
   const rows = requests.map(async (text) => {
     const query = [{ role: "user", content: [{ type: "text", text }] }];
-    return JSON.stringify({ agent: "support", version: "7", timestamp: isoTime(at + 1000), query, response: await answer(query) });
+    return JSON.stringify({
+      agent: "support",
+      version: "7",
+      timestamp: isoTime(at + 1000),
+      query,
+      response: await answer(query),
+    });
   });
   const file = join(folder, `${days}.jsonl`);
   writeFileSync(file, (await Promise.all(rows)).join("\n"));
@@ -46,11 +52,20 @@ async function openPullRequest(variables, edit) {
   writeFileSync(join(cwd, "bin/spotcheck"), `#!/bin/sh\nexec node "${CLI}" "$@"\n`, { mode: 0o755 });
   const summary = join(cwd, "summary.md");
   writeFileSync(summary, "");
-  const runner = { ...process.env, PATH: join(cwd, "bin") + delimiter + process.env.PATH, GITHUB_STEP_SUMMARY: summary };
+  const runner = {
+    ...process.env,
+    PATH: join(cwd, "bin") + delimiter + process.env.PATH,
+    GITHUB_STEP_SUMMARY: summary,
+  };
   const fill = (value) => value.replace(/\$\{\{ (?:vars|secrets)\.(\w+) }}/, (_, name) => variables[name] ?? "");
   for (const step of steps.filter(({ run, name }) => run && name !== "Install")) {
-    const env = { ...runner, ...Object.fromEntries(Object.entries(step.env ?? {}).map(([name, value]) => [name, fill(value)])) };
-    const { code, stderr } = await promisify(execFile)("bash", ["-eo", "pipefail", "-c", step.run], { cwd, env }).catch((error) => error);
+    const env = {
+      ...runner,
+      ...Object.fromEntries(Object.entries(step.env ?? {}).map(([name, value]) => [name, fill(value)])),
+    };
+    const { code, stderr } = await promisify(execFile)("bash", ["-eo", "pipefail", "-c", step.run], { cwd, env }).catch(
+      (error) => error,
+    );
     if (code) return { code, stderr, summary: readFileSync(summary, "utf8") };
   }
   return { code: 0, summary: readFileSync(summary, "utf8") };
@@ -59,7 +74,8 @@ async function openPullRequest(variables, edit) {
 // The workflow is for an Ubuntu runner, and uses GNU date.
 test.runIf(process.platform === "linux")("last week's failures decide a pull request", async () => {
   const chat = await startChat({
-    answer: ({ user }) => (user.includes("I cannot help") ? verdictText("fail", "It turns the user away.") : verdictText("pass")),
+    answer: ({ user }) =>
+      user.includes("I cannot help") ? verdictText("fail", "It turns the user away.") : verdictText("pass"),
   });
   onTestFinished(() => chat.close());
   const variables = { ...chat.env, SPOTCHECK_STORAGE: await freshAccount() };
@@ -70,8 +86,15 @@ test.runIf(process.platform === "linux")("last week's failures decide a pull req
   const fixed = await openPullRequest(variables, (source) => source.replace("/refund|money back/", "/refund|cancel/"));
   expect(fixed).toMatchObject({ code: 0 });
   expect(fixed.summary).toContain("1 better, 1 worse, 9 same, 0 unpaired");
-  expect(fixed.summary).toMatch(/Newly failing: 1\n[^#]*`Can I have my money back\?` \| `It turns the user away.`[^#]*#### Fixed: 1\n[^#]*`Please cancel my order.`/);
+  expect(fixed.summary).toMatch(
+    /Newly failing: 1\n[^#]*`Can I have my money back\?` \| `It turns the user away.`[^#]*#### Fixed: 1\n[^#]*`Please cancel my order.`/,
+  );
 
-  const crashes = await openPullRequest(variables, (source) => source.replace("  return ", '  if (/parcel/.test(request)) throw new Error("No.");\n$&'));
-  expect(crashes).toMatchObject({ code: 1, summary: expect.stringMatching(/points under the baseline[^]*Newly failing: 8\n[^#]*`Where is parcel 1\?`/) });
+  const crashes = await openPullRequest(variables, (source) =>
+    source.replace("  return ", '  if (/parcel/.test(request)) throw new Error("No.");\n$&'),
+  );
+  expect(crashes).toMatchObject({
+    code: 1,
+    summary: expect.stringMatching(/points under the baseline[^]*Newly failing: 8\n[^#]*`Where is parcel 1\?`/),
+  });
 });
