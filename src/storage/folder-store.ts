@@ -1,25 +1,41 @@
+// A store in a local folder. Calls on one document are synchronous, because a round trip to Node's thread pool takes
+// several times as long as the call itself.
 import { createHash, randomUUID } from "node:crypto";
-import { createReadStream } from "node:fs";
-import { mkdir, readdir, readFile, rename, rm, writeFile } from "node:fs/promises";
+import { createReadStream, existsSync, mkdirSync, readFileSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { readdir, writeFile } from "node:fs/promises";
 import { dirname, join, relative, sep } from "node:path";
-import { lock } from "proper-lockfile";
-import writeFileAtomic from "write-file-atomic";
+import { lock, lockSync } from "proper-lockfile";
 import { compareText, isRecord } from "../util/collections.ts";
 import { errorMessage, FormatError, ServiceError } from "../util/errors.ts";
 import type { Store, Stored, Stores } from "./store.ts";
 
 /** A lock is held for one write. That of a killed process goes stale after two seconds, the library's least. */
-const LOCK_OPTIONS = {
-  realpath: false,
-  stale: 2000,
-  retries: { retries: 400, minTimeout: 5, maxTimeout: 100 },
-  onCompromised: () => {},
-};
+const LOCK_OPTIONS = { realpath: false, stale: 2000, onCompromised: () => {} };
+const LOCK_RETRIES = { retries: 400, minTimeout: 5, maxTimeout: 100 };
+/** A larger file is hashed as a stream. */
+const MAX_WHOLE_BYTES = 1024 * 1024;
 
 /** Leaves out hidden files, such as macOS's `._NAME`, and the drafts and locks of a process that is or was at work. */
 const DOCUMENT = /(^|[\\/])[^.\\/][^\\/]*\.(json|jsonl|html)$/;
 
-const hashText = (text: string): string => createHash("sha1").update(text).digest("hex");
+const hashText = (text: string | Buffer): string => createHash("sha1").update(text).digest("hex");
+
+async function hashFile(path: string): Promise<string | undefined> {
+  const size = statSync(path, { throwIfNoEntry: false })?.size;
+  if (size === undefined) return undefined;
+  if (size <= MAX_WHOLE_BYTES) return hashText(readFileSync(path));
+  const hash = createHash("sha1");
+  for await (const bytes of createReadStream(path) as AsyncIterable<Buffer>) hash.update(bytes);
+  return hash.digest("hex");
+}
+
+async function takeLock(path: string): Promise<() => unknown> {
+  try {
+    return lockSync(path, LOCK_OPTIONS);
+  } catch {
+    return lock(path, { ...LOCK_OPTIONS, retries: LOCK_RETRIES });
+  }
+}
 
 function folderStore(root: string): Store {
   function ignoreAbsent(error: unknown): undefined {
@@ -39,31 +55,27 @@ function folderStore(root: string): Store {
     }
   }
 
-  async function hashFile(path: string): Promise<string> {
-    const hash = createHash("sha1");
-    for await (const text of createReadStream(path, "utf8") as AsyncIterable<string>) hash.update(text);
-    return hash.digest("hex");
-  }
-
   const version = (key: string) => onDisk(() => hashFile(join(root, key)));
 
   const read = (key: string): Promise<Stored | undefined> =>
     onDisk(async () => {
-      const text = await readFile(join(root, key), "utf8");
-      return { text, version: hashText(text) };
+      const path = join(root, key);
+      if (!statSync(path, { throwIfNoEntry: false })) return undefined;
+      const bytes = readFileSync(path);
+      return { text: bytes.toString(), version: hashText(bytes) };
     });
 
-  const changeIf = (key: string, ifVersion: string | null | undefined, change: (path: string) => Promise<void>) =>
+  const changeIf = (key: string, ifVersion: string | null | undefined, change: (path: string) => void) =>
     onDisk(async () => {
       const path = join(root, key);
-      await mkdir(dirname(path), { recursive: true });
-      const release = await lock(path, LOCK_OPTIONS);
+      mkdirSync(dirname(path), { recursive: true });
+      const release = await takeLock(path);
       try {
-        if (ifVersion !== undefined && ((await version(key)) ?? null) !== ifVersion) return false;
-        await change(path);
+        if (ifVersion !== undefined && ((await hashFile(path)) ?? null) !== ifVersion) return false;
+        change(path);
         return true;
       } finally {
-        await release().catch(() => {});
+        await (async () => release())().catch(() => {});
       }
     });
 
@@ -75,19 +87,26 @@ function folderStore(root: string): Store {
     writeStream: (key, pieces, ifVersion) =>
       onDisk(async () => {
         const draft = join(root, `${key}.${randomUUID()}`);
-        await mkdir(dirname(draft), { recursive: true });
+        mkdirSync(dirname(draft), { recursive: true });
         try {
           await writeFile(draft, pieces, { flush: true });
           const written = await hashFile(draft);
-          return (await changeIf(key, ifVersion, (path) => rename(draft, path))) ? written : undefined;
+          return (await changeIf(key, ifVersion, (path) => renameSync(draft, path))) ? written : undefined;
         } finally {
-          await rm(draft, { force: true });
+          rmSync(draft, { force: true });
         }
       }),
-    write: async (key, text, ifVersion) =>
-      (await changeIf(key, ifVersion, (path) => writeFileAtomic(path, text))) ? hashText(text) : undefined,
+    async write(key, text, ifVersion) {
+      const bytes = Buffer.from(text);
+      const written = await changeIf(key, ifVersion, (path) => {
+        // The draft has one name, so that the next write replaces one that a killed process left.
+        writeFileSync(`${path}.draft`, bytes, { flush: true });
+        renameSync(`${path}.draft`, path);
+      });
+      return written ? hashText(bytes) : undefined;
+    },
     async remove(key, ifVersion) {
-      if (await version(key)) await changeIf(key, ifVersion, (path) => rm(path, { force: true }));
+      if (existsSync(join(root, key))) await changeIf(key, ifVersion, (path) => rmSync(path, { force: true }));
     },
     async list(prefix) {
       const names = (await onDisk(() => readdir(join(root, prefix), { recursive: true }))) ?? [];
