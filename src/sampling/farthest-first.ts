@@ -1,6 +1,6 @@
 // Chooses the diverse picks: each next pick is the unit that is farthest from the earlier ones and covers most that is
 // new.
-import { countDifferences, HASHES, type Signature } from "./minhash.ts";
+import { HASHES, type Signature, SignatureIndex } from "./minhash.ts";
 import { ACTION, getUnitTerms, isCommon, ORDINARY, type PoolProfile, signUnit, SINGLETON } from "./profile.ts";
 
 /** All candidates from this distance up are in the top tier. Nearer ones fall into tiers of TIER_WIDTH. */
@@ -151,7 +151,8 @@ const STALE_SHARE = 1 / 32;
  */
 export function farthestFirst(profile: PoolProfile, count: number, remembered: Signature[]): DiversePick[] {
   const size = profile.paddedLengths.length;
-  const earlierPicks = [...remembered];
+  const earlierPicks = new SignatureIndex(remembered.length + count);
+  for (const signature of remembered) earlierPicks.add(signature);
   const signatures = new Map<number, Signature>();
   const distances = new Float64Array(size).fill(1);
   const compared = new Int32Array(size);
@@ -164,16 +165,14 @@ export function farthestFirst(profile: PoolProfile, count: number, remembered: S
     return signatures.get(index)!;
   }
 
-  /** Compares a unit with the picks that it has not been compared with, and returns true as soon as one is nearer. */
+  /** Compares a unit with the picks that it has not been compared with, and returns whether one is nearer. */
   function lowerDistance(index: number): boolean {
-    const signature = getSignature(index);
-    while (distances[index]! > 0 && compared[index]! < earlierPicks.length) {
-      const distance = countDifferences(signature, earlierPicks[compared[index]!++]!) / HASHES;
-      if (distance >= distances[index]!) continue;
-      distances[index] = distance;
-      return true;
-    }
-    return false;
+    if (distances[index] === 0) return false;
+    const distance = earlierPicks.findLeastDifferences(getSignature(index), compared[index]!) / HASHES;
+    compared[index] = earlierPicks.size;
+    if (distance >= distances[index]!) return false;
+    distances[index] = distance;
+    return true;
   }
 
   function rescoreAll(uncovered: Uncovered): void {
@@ -203,7 +202,7 @@ export function farthestFirst(profile: PoolProfile, count: number, remembered: S
       const index = findBest(uncovered);
       chosen.push({ index, distance: distances[index]!, rareSignals: findRareSignals(profile, uncovered, index) });
       upperBounds.set(index, -Infinity);
-      earlierPicks.push(getSignature(index));
+      earlierPicks.add(getSignature(index));
       markCovered(profile, uncovered, index);
     }
   }

@@ -40,6 +40,64 @@ export function countDifferences(a: Signature, b: Signature): number {
   return Math.imul(perByte, 0x01010101) >>> 24;
 }
 
+/** Looking up 128 lists takes about as long as comparing with this many signatures. */
+const FEW_SIGNATURES = 48;
+
+/**
+ * A growing list of signatures, with an inverted index by hash. Unrelated signatures share only a few hashes, so
+ * counting those is several times faster than comparing all 128, and gives the same number.
+ */
+export class SignatureIndex {
+  readonly #signatures: Signature[] = [];
+  /** For each slot and byte, the signatures that have it, oldest first. */
+  readonly #postings: (number[] | undefined)[] = new Array<undefined>(HASHES * 256);
+  #indexed = 0;
+  readonly #matches: Uint8Array;
+
+  constructor(capacity: number) {
+    this.#matches = new Uint8Array(capacity);
+  }
+
+  get size(): number {
+    return this.#signatures.length;
+  }
+
+  add(signature: Signature): void {
+    this.#signatures.push(signature);
+  }
+
+  /** The fewest differences between this signature and those from index `from` on. */
+  findLeastDifferences(signature: Signature, from: number): number {
+    const signatures = this.#signatures;
+    if (signatures.length - from > FEW_SIGNATURES) return HASHES - this.#findMostMatches(signature, from);
+    let least = HASHES;
+    for (let i = from; i < signatures.length; i++) least = Math.min(least, countDifferences(signature, signatures[i]!));
+    return least;
+  }
+
+  #findMostMatches(signature: Signature, from: number): number {
+    const postings = this.#postings;
+    for (; this.#indexed < this.size; this.#indexed++) {
+      const added = this.#signatures[this.#indexed]!;
+      for (let slot = 0; slot < HASHES; slot++) (postings[getPostingKey(added, slot)] ??= []).push(this.#indexed);
+    }
+    const matches = this.#matches.fill(0, from, this.size);
+    let most = 0;
+    for (let slot = 0; slot < HASHES; slot++) {
+      const list = postings[getPostingKey(signature, slot)];
+      if (!list) continue;
+      for (let i = list.length - 1; i >= 0 && list[i]! >= from; i--) {
+        const count = ++matches[list[i]!]!;
+        if (count > most) most = count;
+      }
+    }
+    return most;
+  }
+}
+
+const getPostingKey = (signature: Signature, slot: number): number =>
+  (slot << 8) | ((signature[slot >> 2]! >>> (8 * (slot & 3))) & 0xff);
+
 export const encodeSignature = (signature: Signature): string =>
   SCHEME + Buffer.from(signature.buffer).toString("base64");
 

@@ -7,7 +7,14 @@ import {
   planStages,
   scoreUnit,
 } from "../../src/sampling/farthest-first.ts";
-import { countDifferences, decodeSignatures, encodeSignature, HASHES, sign } from "../../src/sampling/minhash.ts";
+import {
+  countDifferences,
+  decodeSignatures,
+  encodeSignature,
+  HASHES,
+  sign,
+  SignatureIndex,
+} from "../../src/sampling/minhash.ts";
 import { HashInterner, profilePool, signUnit } from "../../src/sampling/profile.ts";
 import { mix } from "../../src/sampling/random.ts";
 import { lettersFrom, makeInteractions, makePool, range, requests } from "./requests.ts";
@@ -110,4 +117,23 @@ it("interns hashes as a Map would, while its table grows", () => {
   const hashes = range(30_000).map((i) => mix(mix(i) % 5000));
   const numbers = new Map([...new Set(hashes)].map((hash, number) => [hash, number]));
   expect(hashes.map((hash) => interner.intern(hash))).toEqual(hashes.map((hash) => numbers.get(hash)));
+});
+
+it("the index of signatures finds the same nearest one as comparing each", () => {
+  const signatures = fc.array(fc.int32Array({ min: 0, max: 40, minLength: 1 }).map(sign), {
+    minLength: 150,
+    maxLength: 200,
+  });
+  fc.assert(
+    fc.property(signatures, (all) => {
+      const index = new SignatureIndex(all.length);
+      for (const [count, signature] of all.entries()) {
+        const from = count % 3 === 0 ? 0 : count >> 1;
+        const differences = all.slice(from, count).map((other) => countDifferences(signature, other));
+        expect(index.findLeastDifferences(signature, from)).toBe(Math.min(HASHES, ...differences));
+        index.add(signature);
+      }
+    }),
+    { seed: 1, numRuns: 10 },
+  );
 });
