@@ -20,7 +20,7 @@ test("a correct set-up passes, and nothing is made or paid for in Foundry", asyn
     "content",
     "project",
   ]);
-  expect(foundry.requests.map(({ route }) => route)).toEqual(["listEvals"]);
+  expect(foundry.requests.map(({ route }) => route)).toEqual(["listEvals", "listCapabilities"]);
   expect(report.stdout).not.toMatch(/unsigned|Where is order/);
 });
 
@@ -39,7 +39,7 @@ test("a bad setting is a failed check, and the agents are still listed", async (
   const report = await doctor({ SPOTCHECK_AGENTS: '[{"name":"support","maxTrace":3}]' }, "--judge-one");
   expect(report).toMatchObject({ code: 1, failed: ["settings", "judge"], agentsValue: "support, billing" });
   expect(report.find("settings").message).toContain("Did you mean maxTraces?");
-  expect(foundry.requests.map(({ route }) => route)).toEqual(["listEvals"]);
+  expect(foundry.requests.map(({ route }) => route)).toEqual(["listEvals", "listCapabilities"]);
 });
 
 test("with nothing set, it says how to find the resource and calls nobody", async () => {

@@ -6,9 +6,9 @@ import {
   adhocRollups,
   dayKey,
   historyRollups,
+  itemsKey,
   latestKey,
   REPORT_KEY,
-  runPrefix,
   statusKey,
 } from "../../src/results/repository.ts";
 import { RESULTS_CONTAINER, STATE_CONTAINER } from "../../src/storage/store.ts";
@@ -168,7 +168,11 @@ describeWithBicep("what a deployment makes", () => {
       .policy.rules;
     const { filters, actions } = rule.definition;
     const ages = (container) => (key) => filters.prefixMatch.some((start) => `${container}/${key}`.startsWith(start));
-    const aged = [`${runPrefix("runs", 0, "r")}summary.json`, dayKey("runs", "1970-01-01"), adhocRollups.key("runs")];
+    const aged = [
+      itemsKey({ agent: "runs", run: "r", window: { from: "1970-01-01T00:00Z" } }),
+      dayKey("runs", "1970-01-01"),
+      adhocRollups.key("runs"),
+    ];
     const keys = [...aged, latestKey("runs"), statusKey("runs"), REPORT_KEY, historyRollups.key("runs")];
     expect(keys.filter(ages(RESULTS_CONTAINER))).toEqual(aged);
     expect(keys.filter(ages(STATE_CONTAINER))).toEqual([]);

@@ -14,15 +14,15 @@ import { memoryStore } from "../stand-ins/memory-store.ts";
 import { aRun, someItems, START, storeRuns } from "../support/stored-runs.ts";
 
 const NOW = START + 2 * HOUR;
-const ALERT = { kind: "too_slow", message: "It is slow.", cause: { tenant: "acme" } };
+const ALERT = { kind: "too_slow", message: "It is slow.", later: { tenant: "acme" } };
 
 /** The run has one check that this release does not know, and none of the three that it does. */
 function laterRun(options = {}) {
-  const items = someItems(9, 1, { pickedAs: "feedback", sentAs: "chat", checks: { quick: "failed" }, later: [1] });
+  const items = someItems(9, 1, { pickedAs: "flagged", sentAs: "chat", checks: { quick: "failed" }, later: [1] });
   const checks = { quick: { passed: 0, failed: 100, skipped: 0 } };
   const run = aRun({ items, checks, mode: "chat", status: "paused", alerts: [ALERT], later: { a: 1 }, ...options });
   Object.assign(run.summary.funnel, { broken: { erased: 2 }, later: { a: 1 } });
-  run.summary.funnel.picked.feedback = 10;
+  run.summary.funnel.picked.flagged = 10;
   run.summary.brokenExamples.erased = ["abc"];
   return run;
 }
@@ -37,14 +37,14 @@ test("a summary and its items are read whole", async () => {
 test("the report keeps the names, before and after a rebuild", async () => {
   const results = await storeRuns(memoryStore(), [laterRun(), laterRun({ kind: "adhoc", run: "trial" })]);
   const report = await readReport(results, NOW);
-  const tally = { broken: { erased: 2 }, picked: { feedback: 10 }, checksFailed: { quick: 100 } };
+  const tally = { broken: { erased: 2 }, picked: { flagged: 10 }, checksFailed: { quick: 100 } };
   const view = { alerts: [ALERT], brokenExamples: { erased: ["abc"] } };
   expect(report).toMatchObject({
     problems: [],
     agents: [{ ...view, lastRun: { mode: "chat" }, past: { day: tally } }],
     adhoc: [{ ...view, status: "paused", tally }],
   });
-  expect(report.adhoc[0].sample[0]).toMatchObject({ pickedAs: "feedback", failed: ["quick"] });
+  expect(report.adhoc[0].sample[0]).toMatchObject({ pickedAs: "flagged", failed: ["quick"] });
   expect(await rebuildRollups(results, () => {})).toEqual([]);
   expect(await readReport(results, NOW)).toEqual(report);
 });
@@ -70,7 +70,7 @@ test("gate warns of the alert, compare uses the rates, and export gives the chec
   const lines = [];
   for await (const line of dataset.lines) lines.push(line);
   expect(lines[0]).toContain('"no_tool_loop","quick","relevance_outcome"');
-  expect(lines[1]).toMatch(/"feedback".*,,,"failed","passed"/);
+  expect(lines[1]).toMatch(/"flagged".*,,,"failed","passed"/);
 });
 
 test("the alert state keeps unknown keys and an unknown kind of incident, and sends its notices", async () => {

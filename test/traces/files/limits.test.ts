@@ -62,8 +62,8 @@ test("messages nested to the limit are read, and deeper ones are too large", asy
 test("a too deeply nested row with an ambiguous date is left out, in input too large to hold", async () => {
   const [doubtful, turn] = resourceRows([answeredSpan(), answeredSpan({ trace: 2 })]);
   const rows = jsonLines([
-    { ...doubtful, timestamp: "3/4/2026, 5:00 PM", message: "DEEP" },
-    { ...turn, timestamp: "3/14/2026, 5:00 PM" },
+    { ...doubtful, timestamp: "12/4/2026, 5:00 PM", message: "DEEP" },
+    { ...turn, timestamp: "12/14/2026, 5:00 PM" },
   ]);
   const content = rows.replace('"DEEP"', nested(100_000)) + otlpLines([{ ...padded(9_000_000), name: "other" }]);
   const { notes } = await scanContents(gzipSync(content));
