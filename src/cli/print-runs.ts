@@ -53,7 +53,7 @@ const WORST_SHOWN = 3;
 const PICKS_SHOWN = { planned: 50, unjudged: 5 };
 const LINE_LENGTH = 100;
 
-const formatCounts = (counts: Record<string, number>): string =>
+export const formatCounts = (counts: Record<string, number>): string =>
   Object.entries(counts)
     .filter(([, count]) => count > 0)
     .map(([name, count]) => `${formatInteger(count)} ${name}`)
@@ -208,7 +208,7 @@ export function formatRun(summary: Summary, items: Item[]): string {
   return `${sections.filter(Boolean).join("\n\n")}\n`;
 }
 
-const formatInteger = (n: number): string => Math.round(n).toLocaleString("en");
+export const formatInteger = (n: number): string => Math.round(n).toLocaleString("en");
 
 /** Users' text on one line of at most `length` characters. */
 function excerpt(text: string, length: number): string {
@@ -228,7 +228,7 @@ const NO_BORDERS = Object.fromEntries(
 );
 
 /** Indented columns without borders. `align` has an "l" or an "r" for each column. */
-function formatColumns(rows: string[][], align: string): string {
+export function formatColumns(rows: string[][], align: string): string {
   const table = new Table({
     chars: NO_BORDERS,
     colAligns: Array.from(align, (letter) => (letter === "r" ? "right" : "left")),

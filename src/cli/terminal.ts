@@ -3,7 +3,7 @@ import yoctoSpinner from "yocto-spinner";
 import { createSpotcheck, type Spotcheck } from "../index.ts";
 import type { Environment } from "../util/credential.ts";
 import type { Progress } from "../util/log.ts";
-import { SECOND } from "../util/time.ts";
+import { createProgressFormatter } from "./progress.ts";
 
 /** Everything that a command uses of the process, so that tests can replace it. */
 export interface Terminal {
@@ -38,11 +38,9 @@ export function openSpotcheck({ env, now, progress, say }: Terminal, out?: strin
 export const sanitize = (text: string): string =>
   stripVTControlCharacters(text).replace(/(?!\n)[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu, " ");
 
-const LOGGED_PROGRESS_EVERY_MS = 5 * SECOND;
-
 export function openTerminal(): Omit<Terminal, "fail"> & { close: () => void } {
   const spinner = process.stderr.isTTY ? yoctoSpinner({ handleSignals: false }) : undefined;
-  let loggedAt = Date.now();
+  const formatProgress = createProgressFormatter(spinner !== undefined, Date.now);
   const close = (): void => void spinner?.stop();
   const lineTo = (stream: NodeJS.WriteStream) => (text: string) => {
     close();
@@ -58,12 +56,10 @@ export function openTerminal(): Omit<Terminal, "fail"> & { close: () => void } {
       return new Promise((resolve) => process.stdout.write(text, () => resolve()));
     },
     say,
-    progress(step, done, total) {
-      if (!spinner && Date.now() - loggedAt < LOGGED_PROGRESS_EVERY_MS) return;
-      loggedAt = Date.now();
-      const count = [done, total].flatMap((n) => n?.toLocaleString("en") ?? []).join(" of ");
-      const text = sanitize(count ? `${step}: ${count}` : step);
-      if (spinner) spinner.start().text = text;
+    progress(...step) {
+      const text = formatProgress(...step);
+      if (text === undefined) return;
+      if (spinner) spinner.start().text = sanitize(text);
       else say(text);
     },
     close,

@@ -8,11 +8,14 @@ import type { Job } from "../pipeline/job.ts";
 import type { Task } from "../pipeline/planning.ts";
 import { windowLength } from "../pipeline/windows.ts";
 import { UsageError } from "../util/errors.ts";
+import type { Progress } from "../util/log.ts";
 import type { Context } from "./context.ts";
 import { checkModeSuitsFiles, type RunCallbacks, runTasks, updateReport, withJob } from "./job.ts";
 import { flag, parseOptions, time, traceOptions } from "./options.ts";
 
 const MAX_WINDOWS = 10_000;
+/** With more windows than this, progress is counted in windows, and the command line prints only their totals. */
+export const FEW_WINDOWS = 5;
 
 const backfillOptions = traceOptions.extend({
   from: time,
@@ -35,7 +38,9 @@ export async function backfill(
   const { retryFailed = false } = options;
   const range = { from: options.from, to: Math.min(options.to, context.now()) };
   if (range.from >= range.to) throw new UsageError("--from must be before --to, and in the past.");
-  return withJob(context, options, async (job) => {
+  let isLong = false;
+  const progress: Progress = (...step) => (isLong ? undefined : context.progress(...step));
+  return withJob({ ...context, progress }, options, async (job) => {
     const tasks: Task[] = [];
     for (const agent of job.agents) {
       checkModeSuitsFiles(job, agent);
@@ -51,7 +56,17 @@ export async function backfill(
       tasks.push(...own.map((task) => ({ ...task, retryFailed })));
     }
     if (options.dryRun) return [];
-    const results = await runTasks(job, tasks, callbacks);
+    isLong = tasks.length > FEW_WINDOWS;
+    let done = 0;
+    const count = () => isLong && context.progress("Windows", done++, tasks.length);
+    count();
+    const results = await runTasks(job, tasks, {
+      async onResult(result) {
+        await callbacks.onResult?.(result);
+        count();
+      },
+    });
+    isLong = false;
     await updateReport(job);
     return results.map(({ summary }) => summary);
   });

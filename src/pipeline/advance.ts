@@ -45,6 +45,8 @@ export interface Waiting extends Partial<JudgeWaiting> {
   done: false;
   /** The message of a transient failure. */
   fault?: string;
+  /** The judges are done, and only `startOnly` kept the results from being written. */
+  judged?: boolean;
 }
 
 /** A judge may say when to come back. After a fault, its `waitMs` is only the least that the service asked for. */
@@ -187,8 +189,9 @@ async function step(job: Job, stored: StoredPlan, options: AdvanceOptions): Prom
     const open = steps.filter((one) => !one.done);
     const waiting = open.find(({ waitMs }) => waitMs !== undefined) ?? open[0];
     if (waiting) return waiting;
+    if (options.startOnly) return { done: false, judged: true };
     const outcomes = steps.filter((one) => one.done);
-    summary = options.startOnly ? undefined : await writeResults(job, stored.plan, outcomes, content);
+    summary = await writeResults(job, stored.plan, outcomes, content);
     if (!summary) return { done: false };
   }
   await retire(job, stored, summary, content);

@@ -1,6 +1,7 @@
 // The flow of the command line and the library: where the functions leave a queue message, this waits.
 import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
+import pLimit from "p-limit";
 import type { Agent } from "../config/agent.ts";
 import type { Batch, Judge, JudgeDone } from "../judges/judge.ts";
 import { type Interaction, interactionKey } from "../model/interaction.ts";
@@ -9,9 +10,8 @@ import type { Checkpoint, Judged } from "../model/verdict.ts";
 import { ServiceError } from "../util/errors.ts";
 import { backoffMs } from "../util/retry.ts";
 import { describeWindow, isoTime, MINUTE, SECOND, startOfDay, type Window } from "../util/time.ts";
-import { advance, nextDelayMs, waitAfter, type Waiting } from "./advance.ts";
+import { advance, type Advanced, type AdvanceOptions, nextDelayMs, waitAfter, type Waiting } from "./advance.ts";
 import type { Job } from "./job.ts";
-import type { StoredPlan } from "./plan.ts";
 import { planWindow, type Task } from "./planning.ts";
 import { loadPreparer, newPrivacy } from "./privacy.ts";
 
@@ -24,6 +24,9 @@ const LONGEST_PAUSE_MS = 2 * MINUTE;
 const TRIAL_DEADLINE_HOURS = 0.2;
 
 type Clock = Pick<Job, "now" | "progress">;
+
+/** One step runs at a time, so that `judgeConcurrency` holds for the whole command. */
+type TakeTurn = (step: () => Promise<Advanced>) => Promise<Advanced>;
 
 export type Finished = { task: Task; summary: Summary; reused: boolean } | { task: Task; error: unknown };
 
@@ -57,40 +60,54 @@ async function stepUntilDone<Done extends { done: true }>(
   }
 }
 
-async function finishPlan(job: Job, task: Task, stored: StoredPlan): Promise<Summary> {
-  const label = `${task.agent.name}, ${describeWindow(task.window)}`;
-  const { summary } = await stepUntilDone(job, label, () => advance(job, stored));
-  if (summary) return summary;
-  throw new ServiceError("transient", `The plan of run ${task.run} was removed before it had a result.`);
-}
-
-/** Plans a task and sets its judges to work. Gives the function that waits for its end. */
-async function start(job: Job, task: Task): Promise<() => Promise<Finished>> {
+/**
+ * Plans a task and sets its judges to work. They are polled in the background, so that the waits of many windows
+ * overlap. Gives the function that waits for them and then publishes.
+ */
+async function start(job: Job, task: Task, takeTurn: TakeTurn): Promise<() => Promise<Finished>> {
+  const toFailure = (error: unknown): Finished => ({ task, error });
   try {
     const planned = await planWindow(job, task);
     if ("summary" in planned) return async () => ({ task, summary: planned.summary, reused: true });
     const { stored, interactions } = planned;
-    const step = await advance(job, stored, { interactions, startOnly: true });
-    if (!step.done && step.fault) await pause(job, step, 0);
-    return () =>
-      finishPlan(job, task, stored).then(
-        (summary) => ({ task, summary, reused: false }),
-        (error: unknown) => ({ task, error }),
-      );
+    const label = `${task.agent.name}, ${describeWindow(task.window)}`;
+    const step = (options?: AdvanceOptions) => takeTurn(() => advance(job, stored, options));
+    async function poll(): Promise<Waiting | { done: true }> {
+      const polled = await step({ startOnly: true });
+      return polled.done || polled.judged ? { done: true } : polled;
+    }
+    async function publish(): Promise<Finished> {
+      const { summary } = await stepUntilDone(job, label, step);
+      if (summary) return { task, summary, reused: false };
+      throw new ServiceError("transient", `The plan of run ${task.run} was removed before it had a result.`);
+    }
+
+    const first = await step({ interactions, startOnly: true });
+    if (first.done || first.judged) return () => publish().catch(toFailure);
+    if (first.fault) await pause(job, first, 0);
+    const failure = stepUntilDone(job, label, poll).then(() => undefined, toFailure);
+    return async () => (await failure) ?? publish().catch(toFailure);
   } catch (error) {
-    return async () => ({ task, error });
+    return async () => toFailure(error);
   }
 }
 
 /** Runs tasks to their ends, several at once, and gives the results in order. One's failure stops no other. */
 export async function* finishTasks(job: Job, tasks: Task[]): AsyncGenerator<Finished> {
   const inFlight: (() => Promise<Finished>)[] = [];
-  for (const task of tasks) {
-    inFlight.push(await start(job, task));
-    const oldest = inFlight.length >= IN_FLIGHT && inFlight.shift();
-    if (oldest) yield await oldest();
+  const queue = pLimit(1);
+  let isOver = false;
+  const takeTurn: TakeTurn = (step) => queue(() => (isOver ? Promise.reject(new Error("The command ended.")) : step()));
+  try {
+    for (const task of tasks) {
+      inFlight.push(await start(job, task, takeTurn));
+      const oldest = inFlight.length >= IN_FLIGHT && inFlight.shift();
+      if (oldest) yield await oldest();
+    }
+    for (const finish of inFlight) yield await finish();
+  } finally {
+    isOver = true;
   }
-  for (const finish of inFlight) yield await finish();
 }
 
 /**

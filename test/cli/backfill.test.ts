@@ -1,5 +1,7 @@
 import { expect, test } from "vitest";
+import { createSpotcheck } from "../../src/index.ts";
 import { DAY, HOUR, MINUTE } from "../../src/util/time.ts";
+import { traceId } from "../support/builders.ts";
 import { cliWithServices, toOtlpLines } from "../support/cli.ts";
 import { anAgentSpan, TEN } from "../traces/logs/support.ts";
 
@@ -70,4 +72,39 @@ test("a live window in which one evaluator only errored is judged again when ask
   const { json } = await cli.spotcheck(...lastHour, "--retry-failed");
   expect(json).toMatchObject([{ status: "completed", evaluators: { intent_resolution: { passed: 3 } } }]);
   expect(JSON.parse((await cli.results.read("latest/support.json")).text)).toEqual(json[0]);
+});
+
+test("a long one counts windows, has the judges' waits overlap, and ends with one table", async () => {
+  const spans = Array.from({ length: 16 }, (_, i) => anAgentSpan({ n: i + 1, start: TEN - (i + 1) * HOUR + MINUTE }));
+  const verdict = ({ traceId: id }) => id !== traceId(1);
+  const cli = await cliWithServices({ spans, foundry: { polls: 2, verdict } });
+  cli.env.SPOTCHECK_AGENTS = JSON.stringify([{ name: "support", evaluators: ["relevance"] }]);
+  const range = { from: "2026-11-30T18:00Z", to: "2026-12-01T10:00Z" };
+  const { code, stdout } = await cli.spotcheck("backfill", "--from", range.from, "--to", range.to);
+  expect(code).toBe(0);
+  expect(
+    stdout
+      .split("\n")
+      .slice(2, 8)
+      .map((line) => line.trim().split(/ {2,}/).join()),
+  ).toEqual([
+    "Agent,Day (UTC),windows,found,picked,relevance",
+    "support,2026-11-30,6,6,6,100%",
+    "support,2026-12-01,10,10,10,90%",
+    "support,all,16,16,16,93.8%",
+    "",
+    "Windows: 16 completed",
+  ]);
+  const calls = cli.foundry.requests.map(({ route }) => route);
+  expect(calls.indexOf("getRun")).toBeLessThan(calls.lastIndexOf("createRun"));
+
+  const steps = [];
+  const library = createSpotcheck({
+    env: cli.env,
+    out: cli.out,
+    now: cli.now,
+    onProgress: (...step) => steps.push(step.join()),
+  });
+  await library.backfill({ from: "2026-11-30T12:00Z", to: range.from });
+  expect(steps).toEqual([...[0, 1, 2, 3, 4, 5, 6].map((done) => `Windows,${done},6`), "Writing the report"]);
 });

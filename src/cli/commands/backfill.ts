@@ -1,6 +1,8 @@
 import type { Command } from "commander";
-import type { BackfillOptions } from "../../commands/backfill.ts";
+import { type BackfillOptions, FEW_WINDOWS } from "../../commands/backfill.ts";
+import type { RunResult } from "../../commands/job.ts";
 import { addRunFlags, type Flags } from "../flags.ts";
+import { printBackfill } from "../print-backfill.ts";
 import { createRunPrinter, printLocations } from "../print-runs.ts";
 import { openSpotcheck, type Terminal } from "../terminal.ts";
 
@@ -12,7 +14,13 @@ export function addBackfillCommand(program: Command, terminal: Terminal): void {
     .option("--dry-run", "only say how many traces may be judged")
     .action(async ({ out, json, ...options }: Flags<BackfillOptions>) => {
       const spotcheck = openSpotcheck(terminal, out);
-      await spotcheck.backfill(options, { onResult: createRunPrinter(terminal, spotcheck, json) });
+      const printRun = createRunPrinter(terminal, spotcheck, json);
+      const held: RunResult[] = [];
+      const summaries = await spotcheck.backfill(options, {
+        onResult: (result) => (json || result.error !== undefined ? printRun(result) : held.push(result)),
+      });
+      if (json || summaries.length <= FEW_WINDOWS) for (const result of held) await printRun(result);
+      else printBackfill(terminal, summaries, held);
       if (!options.dryRun) printLocations(terminal, spotcheck, json);
     });
 }

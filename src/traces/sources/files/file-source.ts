@@ -120,6 +120,8 @@ function countTrace(
   trace: IndexedTrace,
   { match, window, horizonMs }: TraceScope,
 ): FirstCount | undefined {
+  // A backfill asks this of every trace for every window, so the cheapest test comes first.
+  if (!trace.agentSpans.some(({ endedAt }) => contains(window, endedAt))) return undefined;
   let agentSpans = trace.agentSpans.filter((summary) => identityMatches(summary, match));
   if (!agentSpans.some(({ endedAt }) => contains(window, endedAt))) return undefined;
   if (match.attributes) {

@@ -1,0 +1,85 @@
+// How a long backfill prints its results: one table of days, and each alert and note once.
+import { getCheckScores } from "../checks/scores.ts";
+import type { RunResult } from "../commands/job.ts";
+import type { Summary } from "../model/results.ts";
+import { poolRates } from "../stats/rate.ts";
+import { groupBy, sumBy } from "../util/collections.ts";
+import { percent } from "../util/text.ts";
+import { formatColumns, formatCounts, formatInteger } from "./print-runs.ts";
+import { sanitize, type Terminal } from "./terminal.ts";
+
+const REMARKS_SHOWN = 10;
+
+/** The evaluators' success rates, or without a judge the checks' pass rates. */
+const listRates = (summary: Summary, isJudged: boolean) =>
+  isJudged
+    ? Object.entries(summary.evaluators).flatMap(([name, { successRate: rate }]) => (rate ? { name, rate } : []))
+    : Object.entries(getCheckScores(summary)).flatMap(([name, { passRate: rate }]) => (rate ? { name, rate } : []));
+
+function formatDays(summaries: Summary[]): string {
+  const isJudged = summaries.some((summary) => listRates(summary, true).length > 0);
+  const findRates = (runs: Summary[]) =>
+    groupBy(
+      runs.flatMap((run) => listRates(run, isJudged)),
+      ({ name }) => name,
+    );
+  const names = [...findRates(summaries).keys()];
+  function formatRow(agent: string, day: string, runs: Summary[]): string[] {
+    const rates = findRates(runs);
+    const pooled = names.map((name) => poolRates(rates.get(name)?.map(({ rate }) => rate) ?? []));
+    const found = sumBy(runs, ({ funnel }) => funnel?.found ?? 0);
+    const picked = sumBy(runs, ({ funnel }) => sumBy(Object.values(funnel?.picked ?? {}), Number));
+    const counts = [runs.length, found, picked].map(formatInteger);
+    return [sanitize(agent), day, ...counts, ...pooled.map((rate) => (rate ? percent(rate.estimate) : "-"))];
+  }
+  const rows = [...groupBy(summaries, ({ agent }) => agent)].flatMap(([agent, runs]) => {
+    const days = [...groupBy(runs, ({ window }) => window.from.slice(0, 10))];
+    if (days.length > 1) days.push(["all", runs]);
+    return days.map(([day, own]) => formatRow(agent, day, own));
+  });
+  const head = ["Agent", "Day (UTC)", "windows", "found", "picked", ...names.map(sanitize)];
+  const title = isJudged ? "Success rates, in which crashes count as failures" : "Pass rates of the free checks";
+  return `${title}\n\n${formatColumns([head, ...rows], "ll".padEnd(head.length, "r"))}`;
+}
+
+function limitRemarks(remarks: string[]): string[] {
+  const hidden = remarks.length - REMARKS_SHOWN;
+  return hidden > 0 ? [...remarks.slice(0, REMARKS_SHOWN), `and ${hidden} more in the summaries`] : remarks;
+}
+
+function listRemarks(summaries: Summary[]): string[] {
+  const statuses = [...groupBy(summaries, ({ status }) => status)].map(([status, runs]) => [status, runs.length]);
+  const alerts = summaries.flatMap(({ agent, window, alerts: own }) =>
+    own.map((alert) => ({ ...alert, agent, since: alert.since ?? window.from })),
+  );
+  const notes = summaries.flatMap(({ agent, notes: own }) => own.map((note) => `${agent}: ${note}`));
+  const incidents = groupBy(alerts, ({ agent, kind, evaluator, since }) => `${agent} ${kind} ${evaluator} ${since}`);
+  const tokens = sumBy(summaries, (summary) => summary.tokens);
+  return [
+    `Windows: ${formatCounts(Object.fromEntries(statuses))}`,
+    ...(tokens > 0 ? [`Judge tokens: ${formatInteger(tokens)}`] : []),
+    ...limitRemarks(
+      [...incidents.values()]
+        .map((same) => same.at(-1)!)
+        .map(({ agent, since, message }) => `Alert for ${agent} since ${since.slice(0, 16)}Z: ${message}`),
+    ),
+    ...limitRemarks(
+      [...groupBy(notes, String)]
+        .sort(([, a], [, b]) => b.length - a.length)
+        .map(([note, { length }]) => `Note on ${length} ${length === 1 ? "window" : "windows"} of ${note}`),
+    ),
+  ];
+}
+
+/** `stored` are the windows that ended without an error. The others' errors have been said. */
+export function printBackfill(terminal: Terminal, summaries: Summary[], stored: RunResult[]): void {
+  const remarks = listRemarks(summaries).map((remark) => `  ${sanitize(remark)}`);
+  terminal.print(`${formatDays(summaries)}\n\n${remarks.join("\n")}\n`);
+  const unscored = stored.filter(({ scoredNothing }) => scoredNothing).length;
+  if (unscored > 0) {
+    terminal.say(
+      `In ${unscored} of the windows, the run or an evaluator scored nothing. Once the cause is fixed, use backfill --retry-failed.`,
+    );
+  }
+  if (summaries.some(({ status }) => status === "failed")) terminal.fail();
+}
