@@ -2,18 +2,23 @@ import { WINDOWS_QUEUE } from "../src/storage/store.ts";
 import { tickOfApp } from "./app.ts";
 import { loadCorpus, loadTrafficTool, printTable, range } from "./support.ts";
 
-const TRACES = 1000;
+/** The Logs stand-in scans every row for each query, so many agents get few traces each. */
+const CASES = [
+  [10, 1000],
+  [1000, 5],
+] as const;
 
 export async function agents(dataDir: string): Promise<void> {
   const tool = await loadTrafficTool(dataDir);
   const requests = loadCorpus(tool, dataDir, "utterances/banking77");
   const rows = [];
-  for (const count of [10, 100]) {
-    const traffic = new Map(range(count).map((n) => [`agent-${n}`, tool.drawTraffic(requests, TRACES, n)]));
+  for (const [count, traces] of CASES) {
+    const traffic = new Map(range(count).map((n) => [`agent-${n}`, tool.drawTraffic(requests, traces, n)]));
     const { summaries, deliveries, tickSeconds, allSeconds, usage, logs, paidRuns } = await tickOfApp(tool, traffic);
     rows.push({
       agents: count,
-      completed: summaries.filter(({ status, funnel }) => status === "completed" && funnel?.found === TRACES).length,
+      "traces each": traces,
+      completed: summaries.filter(({ status, funnel }) => status === "completed" && funnel?.found === traces).length,
       "paid runs": paidRuns,
       "sent to the queue": deliveries.filter(({ queue }) => queue === WINDOWS_QUEUE).length,
       "tick, s": tickSeconds.toFixed(0),
@@ -23,5 +28,5 @@ export async function agents(dataDir: string): Promise<void> {
       queries: logs.queries,
     });
   }
-  printTable(`One tick and its queues, with ${TRACES} traces an agent (banking77)`, rows);
+  printTable("One tick and its queues (banking77)", rows);
 }

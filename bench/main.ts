@@ -21,7 +21,8 @@ const BENCHMARKS = [
   "redaction", // personal data removed, beside Presidio, for which BENCH_PYTHON names the Python
   "topics", // whether topics find the intents that fail most, beside k-means
   "deployed", // the stored estimate beside the true rate, through the built app
-  "agents", // a tick of a hundred agents: time, memory and queries
+  "agents", // a tick of a thousand agents: time, memory and queries
+  "backfill", // the time of each window of a long backfill into a folder; BENCH_CLI names another build to run too
   "state", // the size of the state over a year
   "logs", // the queries and bytes of a window at 1, 10 and 100 times maxPool
   "memory", // the peak memory of a large pool, from a file and from the Logs API

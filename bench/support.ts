@@ -70,14 +70,19 @@ export interface Measured {
 }
 
 const CLI = fileURLToPath(new URL("../dist/cli.js", import.meta.url));
+/** This build, and the `cli.js` of another to measure beside it. */
+export const BUILDS = [
+  ["this", CLI],
+  ...(process.env.BENCH_CLI ? [["BENCH_CLI", resolve(process.env.BENCH_CLI)]] : []),
+];
 const REPORT_USAGE = new URL("report-usage.mjs", import.meta.url).href;
 
 /** Runs the built command line (`npm run build`) with only the given settings. */
-export function runCli(args: string[], env: Record<string, string> = {}): Promise<Measured> {
+export function runCli(args: string[], env: Record<string, string> = {}, cli = CLI): Promise<Measured> {
   return withScratch(async (folder) => {
     const usageFile = join(folder, "usage.json");
     const started = performance.now();
-    const child = await promisify(execFile)(process.execPath, ["--import", REPORT_USAGE, CLI, ...args], {
+    const child = await promisify(execFile)(process.execPath, ["--import", REPORT_USAGE, cli, ...args], {
       cwd: folder,
       env: { ...env, BENCH_USAGE_FILE: usageFile },
       encoding: "utf8",

@@ -114,6 +114,9 @@ export function handlePoisonedWindow(job: QueuedJob, body: unknown): void {
 }
 
 const AGENTS_AT_ONCE = 4;
+/** The timer runs on one instance. Agents beyond these go onto the queue at once, where other instances take them. */
+const AGENTS_IN_TICK = 32;
+const SENDS_AT_ONCE = 16;
 const RESUME_MS = MINUTE;
 /** Agents that have not begun by then go onto the queue. With the read's deadline, a tick ends in about six minutes. */
 const START_AGENTS_MS = 2 * MINUTE;
@@ -138,9 +141,14 @@ export async function tick(job: QueuedJob): Promise<void> {
   await attempt(async () => (resumed = await resumePlans(job, startedAt + RESUME_MS)));
   failures.push(...resumed.failures);
 
-  const overflow: Agent[] = [];
-  await pLimit(AGENTS_AT_ONCE).map(job.agents, async (agent) => {
-    if (job.now() > startedAt + START_AGENTS_MS) return void overflow.push(agent);
+  let queued = 0;
+  async function enqueue(agent: Agent): Promise<void> {
+    queued++;
+    await attempt(() => job.windows.send(windowMessage(agent), 0), agent.name);
+  }
+  await pLimit(SENDS_AT_ONCE).map(job.agents.slice(AGENTS_IN_TICK), enqueue);
+  await pLimit(AGENTS_AT_ONCE).map(job.agents.slice(0, AGENTS_IN_TICK), async (agent) => {
+    if (job.now() > startedAt + START_AGENTS_MS) return enqueue(agent);
     const problem = await attempt(() => runAgent(job, agent, READ_DEADLINE_MS), agent.name);
     await attempt(async () => {
       // Plans that were not resumed in time are not in `waitingOn`.
@@ -148,7 +156,6 @@ export async function tick(job: QueuedJob): Promise<void> {
       await writeStatus(job.results, agent.name, job.now(), shown);
     }, agent.name);
   });
-  await Promise.all(overflow.map((agent) => attempt(() => job.windows.send(windowMessage(agent), 0), agent.name)));
   await attempt(() => refreshReport(job.results, job.now()));
   await sendScores(job);
 
@@ -156,6 +163,6 @@ export async function tick(job: QueuedJob): Promise<void> {
   // While a set-up fault keeps plans waiting, the monitor that misses this line should fire.
   if (resumed.waitingOn.size > 0) return;
   const seconds = (job.now() - startedAt) / 1000;
-  const counts = { agents: job.agents.length, queued: overflow.length, seconds };
+  const counts = { agents: job.agents.length, queued, seconds };
   job.log("info", { event: "tick_done", ...counts, message: "The tick is done." });
 }

@@ -184,3 +184,13 @@ describe("many agents", () => {
     expect(await rig.summaries()).toHaveLength(12);
   });
 });
+
+test("the timer takes 32 agents itself, and the queue takes the others", async () => {
+  const agents = Array.from({ length: 40 }, (_, n) => ({ name: `agent-${n}` }));
+  const rig = await jobRig({ agents });
+  await tick(rig.job);
+  expect(rig.waiting.map(({ body }) => body.agent)).toEqual(agents.slice(32).map(({ name }) => name));
+  expect(await rig.summaries()).toHaveLength(32);
+  await rig.drain();
+  expect(await rig.summaries()).toHaveLength(40);
+});
