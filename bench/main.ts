@@ -9,6 +9,7 @@ const BENCHMARKS = [
   "clustering", // whether the intervals hold where the turns of a conversation fail together
   "conversations", // recorded conversations, joined from their turns and judged whole
   "speed", // sampling beside a datasketch script, and at ten times the size; BENCH_PYTHON names the Python
+  "sample", // the whole command beside JSON.parse, and with many picks; BENCH_CLI names another build to run too
   "alerts", // false alarms and delays of the alerts, and the verdicts of compare
   "pairs", // false verdicts and the tasks that a gain needs, paired and not; BENCH_DRAWS shortens it
   "checkAlerts", // the same for the free checks, whose rates wander; reads no data

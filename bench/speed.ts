@@ -40,8 +40,13 @@ function makeRequests(tool: TrafficTool, sentences: string[], count: number): Ex
   });
 }
 
-function writeInput(tool: TrafficTool, folder: string, requests: Exchange[]): Input {
-  const size = requests.length;
+export function makeInput(tool: TrafficTool, dataDir: string, folder: string, size: number): Input {
+  const rows = CORPORA.flatMap((name) => tool.readCorpus(join(dataDir, "utterances", `${name}.jsonl`)));
+  const requests = makeRequests(
+    tool,
+    rows.map(({ text }) => text),
+    size,
+  );
   const input = { size, traces: join(folder, `${size}.jsonl`), texts: join(folder, `${size}.json`) };
   tool.writeTraffic(input.traces, requests);
   writeFileSync(input.texts, JSON.stringify(requests.map(({ text }) => text)));
@@ -92,11 +97,8 @@ export async function speed(dataDir: string): Promise<void> {
   const hasBaseline = spawnSync(PYTHON, ["-c", "import datasketch, numpy"]).status === 0;
   if (!hasBaseline) console.error("No baseline: set BENCH_PYTHON to a Python that has datasketch and NumPy.");
   const tool = await loadTrafficTool(dataDir);
-  const sentences = CORPORA.flatMap((name) => tool.readCorpus(join(dataDir, "utterances", `${name}.jsonl`))).map(
-    (row) => row.text,
-  );
   const rows = await withScratch(async (folder) => {
-    const inputs = SIZES.map((size) => writeInput(tool, folder, makeRequests(tool, sentences, size)));
+    const inputs = SIZES.map((size) => makeInput(tool, dataDir, folder, size));
     const baseline: Times[] = [];
     const ours = inputs.map((): Times[] => []);
     for (let round = 0; round < ROUNDS; round++) {

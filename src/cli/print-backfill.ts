@@ -48,7 +48,9 @@ function limitRemarks(remarks: string[]): string[] {
 }
 
 function listRemarks(summaries: Summary[]): string[] {
-  const statuses = [...groupBy(summaries, ({ status }) => status)].map(([status, runs]) => [status, runs.length]);
+  const statuses = [...groupBy(summaries, ({ status }) => status)].map(
+    ([status, runs]) => [status, runs.length] as const,
+  );
   const alerts = summaries.flatMap(({ agent, window, alerts: own }) =>
     own.map((alert) => ({ ...alert, agent, since: alert.since ?? window.from })),
   );

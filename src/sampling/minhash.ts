@@ -42,6 +42,8 @@ export function countDifferences(a: Signature, b: Signature): number {
 
 /** Looking up 128 lists takes about as long as comparing with this many signatures. */
 const FEW_SIGNATURES = 48;
+/** Building the index takes about as long as this many searches without it. */
+const FEW_SEARCHES = 100;
 
 /**
  * A growing list of signatures, with an inverted index by hash. Unrelated signatures share only a few hashes, so
@@ -50,8 +52,9 @@ const FEW_SIGNATURES = 48;
 export class SignatureIndex {
   readonly #signatures: Signature[] = [];
   /** For each slot and byte, the signatures that have it, oldest first. */
-  readonly #postings: (number[] | undefined)[] = new Array<undefined>(HASHES * 256);
+  #postings: (number[] | undefined)[] | undefined;
   #indexed = 0;
+  #searches = 0;
   readonly #matches: Uint8Array;
 
   constructor(capacity: number) {
@@ -69,14 +72,15 @@ export class SignatureIndex {
   /** The fewest differences between this signature and those from index `from` on. */
   findLeastDifferences(signature: Signature, from: number): number {
     const signatures = this.#signatures;
-    if (signatures.length - from > FEW_SIGNATURES) return HASHES - this.#findMostMatches(signature, from);
+    if (signatures.length - from > FEW_SIGNATURES && ++this.#searches > FEW_SEARCHES)
+      return HASHES - this.#findMostMatches(signature, from);
     let least = HASHES;
     for (let i = from; i < signatures.length; i++) least = Math.min(least, countDifferences(signature, signatures[i]!));
     return least;
   }
 
   #findMostMatches(signature: Signature, from: number): number {
-    const postings = this.#postings;
+    const postings = (this.#postings ??= Array.from({ length: HASHES * 256 }, (): number[] | undefined => undefined));
     for (; this.#indexed < this.size; this.#indexed++) {
       const added = this.#signatures[this.#indexed]!;
       for (let slot = 0; slot < HASHES; slot++) (postings[getPostingKey(added, slot)] ??= []).push(this.#indexed);

@@ -121,8 +121,8 @@ it("interns hashes as a Map would, while its table grows", () => {
 
 it("the index of signatures finds the same nearest one as comparing each", () => {
   const signatures = fc.array(fc.int32Array({ min: 0, max: 40, minLength: 1 }).map(sign), {
-    minLength: 150,
-    maxLength: 200,
+    minLength: 250,
+    maxLength: 300,
   });
   fc.assert(
     fc.property(signatures, (all) => {

@@ -57,6 +57,16 @@ interface Group {
 const readValues = ({ json }: Group, name: string): string[] =>
   listValues({ dimensions: JSON.parse(json) as Dimensions }, name);
 
+/** Compares one level deep, so two lists never count as the same. */
+function isSame(a: Record<string, unknown>, b: Record<string, unknown>): boolean {
+  for (const key in a) if (a[key] !== b[key]) return false;
+  for (const key in b) if (!(key in a)) return false;
+  return true;
+}
+
+const isSameCheck = (a: CheckedInteraction, b: CheckedInteraction): boolean =>
+  a.errored.length + b.errored.length === 0 && isSame(a.outcomes, b.outcomes);
+
 export interface SlicedPool extends Performance {
   dimensions: Record<string, Record<string, SliceSummary>>;
 }
@@ -85,6 +95,18 @@ export function createSlicer(checker: Checker, names: string[]) {
   const groups = new Map<string, Group>();
   const outcomes = new Map<string, Outcome>();
   const rows: Row[] = [];
+  let lastValues = {};
+
+  function findGroup(values: object): Group {
+    const json = JSON.stringify(values);
+    return groups.get(json) ?? groups.set(json, { json, traffic: 0, slices: undefined }).get(json)!;
+  }
+
+  function findOutcome(checked: CheckedInteraction, reason: BrokenReason | undefined): Outcome {
+    let key = `${reason} ${checked.errored.join()} `;
+    for (const { name } of checker.checks) key += checked.outcomes[name]![0];
+    return outcomes.get(key) ?? outcomes.set(key, { checked, reason }).get(key)!;
+  }
 
   function measure(own: Row[], scale: number): SliceTraffic {
     const [sums, meter] = [createCheckSums(checker), createPerformanceMeter()];
@@ -115,9 +137,13 @@ export function createSlicer(checker: Checker, names: string[]) {
   /** Divides rows among the busiest values of a dimension and the rest, busiest first. */
   function divide(own: Row[], name: string, most?: number): [string, Row[]][] {
     const present = new Set<Group>();
+    let previous: Group | undefined;
     for (const { group, weight } of own) {
-      if (!present.has(group)) group.traffic = 0;
-      present.add(group);
+      if (group !== previous && !present.has(group)) {
+        present.add(group);
+        group.traffic = 0;
+      }
+      previous = group;
       group.traffic += weight;
     }
     const traffic = new Map<string, number>();
@@ -138,13 +164,13 @@ export function createSlicer(checker: Checker, names: string[]) {
   return {
     add({ version, dimensions, itemCount, latencyMs, usage, cost }: Interaction, placement: Placement): void {
       const { checked, reason, conversation, unit } = placement;
-      const json = JSON.stringify(dimensions ?? { version });
-      let group = groups.get(json);
-      if (!group) groups.set(json, (group = { json, traffic: 0, slices: undefined }));
-      let key = `${reason} ${checked.errored.join()} `;
-      for (const { name } of checker.checks) key += checked.outcomes[name]![0];
-      let outcome = outcomes.get(key);
-      if (!outcome) outcomes.set(key, (outcome = { checked, reason }));
+      // Most interactions are like the one before, and comparing costs less than building a key.
+      const last = rows.at(-1);
+      const values = dimensions ?? { version };
+      const group = last && isSame(values, lastValues) ? last.group : findGroup(values);
+      lastValues = values;
+      const isAsLast = last && reason === last.outcome.reason && isSameCheck(checked, last.outcome.checked);
+      const outcome = isAsLast ? last.outcome : findOutcome(checked, reason);
       rows.push({
         group,
         outcome,

@@ -166,21 +166,26 @@ export function createFileSource(index: TraceIndex, progress?: Progress): TraceS
     readFeedback: createFeedbackReader(index),
 
     async scan(request, take) {
-      const counts = new Map<IndexedTrace, FirstCount>();
+      const found: { traceId: string; trace: IndexedTrace; count: FirstCount }[] = [];
       const total = { found: 0, traffic: 0, lateSpans: 0 };
       let mostRequests = 0;
       for (const trace of index.traces.values()) {
         const count = countTrace(index, trace, request);
         if (!count) continue;
-        counts.set(trace, count);
+        found.push({ traceId: trace.traceId, trace, count });
         total.found += count.found;
         total.traffic += count.traffic;
         mostRequests += trace.agentSpans.length;
       }
       const pool = createPoolCounter(request, take);
-      const traces = mostRequests > request.maxPool ? thin([...counts.keys()], request.maxPool) : [...counts.keys()];
-      await assembleEach(traces, request, (requests, trace) => pool.add(counts.get(trace)!, requests));
-      const counted = pool.correct(total, counts.size);
+      const kept = mostRequests > request.maxPool ? thin(found, request.maxPool) : found;
+      let at = 0;
+      await assembleEach(
+        kept.map(({ trace }) => trace),
+        request,
+        (requests) => pool.add(kept[at++]!.count, requests),
+      );
+      const counted = pool.correct(total, found.length);
       const notes =
         counted.found > 0 ? pool.notes() : [emptyWindowNote(request.match, describeWindow(index, request.window))];
       return { ...counted, notes: [...notes, ...listNotes(request)] };
@@ -214,17 +219,21 @@ export interface TraceFiles extends TraceSource {
 }
 
 function listAgents(index: TraceIndex): TraceFiles["agents"] {
-  const tracesByName = new Map<string, Set<IndexedTrace>>();
+  const tracesByName = new Map<string, IndexedTrace[]>();
   for (const trace of index.traces.values()) {
-    for (const name of trace.agentSpans.map(getAgentName)) {
-      tracesByName.set(name, (tracesByName.get(name) ?? new Set()).add(trace));
+    for (const span of trace.agentSpans) {
+      const name = getAgentName(span);
+      const traces = tracesByName.get(name);
+      if (!traces) tracesByName.set(name, [trace]);
+      else if (traces.at(-1) !== trace) traces.push(trace);
     }
   }
   tracesByName.delete("");
   // A gateway may call `helm_agent` "helm-agent". A spelling is left out if another is in each of its traces.
   const names = [...groupBy(tracesByName, ([name]) => normalizeName(name)).values()].flatMap((spellings) => {
-    const [most, ...others] = spellings.sort(([a, aIn], [b, bIn]) => bIn.size - aIn.size || compareText(a, b));
-    const apart = others.filter(([, traces]) => [...traces].some((trace) => !most![1].has(trace)));
+    const [most, ...others] = spellings.sort(([a, aIn], [b, bIn]) => bIn.length - aIn.length || compareText(a, b));
+    const withMost = new Set(others.length > 0 ? most![1] : []);
+    const apart = others.filter(([, traces]) => traces.some((trace) => !withMost.has(trace)));
     return [most!, ...apart].map(([name]) => name);
   });
   return names.sort(compareText).map((name) => ({ name, match: { name } }));
