@@ -69,8 +69,8 @@ test("gate warns of the alert, compare uses the rates, and export gives the chec
   const dataset = await buildDataset(await storedSources(results, ["support"], {}), { format: "csv" }, () => {});
   const lines = [];
   for await (const line of dataset.lines) lines.push(line);
-  expect(lines[0]).toContain('"no_tool_loop","quick","relevance_outcome"');
-  expect(lines[1]).toMatch(/"flagged".*,,,"failed","passed"/);
+  expect(lines[0]).toMatch(/"no_tool_loop","relevance_outcome","relevance_score","relevance_reason","quick"\s*$/);
+  expect(lines[1]).toMatch(/"flagged".*,,,"passed",.*,"failed"\s*$/);
 });
 
 test("the alert state keeps unknown keys and an unknown kind of incident, and sends its notices", async () => {
