@@ -5,6 +5,7 @@ import {
   median,
   poisson,
   randomFrom,
+  relearntWeekly,
   steady,
   stepAt,
   seasonal,
@@ -32,6 +33,11 @@ const HEALTHY = {
   "90%, swing, 30 turns an hour in conversations of 5": { rate: swing, traffic: about(30), turns: 5 },
   "the same without conversation ids": { rate: swing, traffic: about(30), turns: 5, ids: false },
   "90%, swing, volume 20 and 200, conversations of 5": { rate: swing, traffic: tenfold(20), turns: 5 },
+  "90%, stratified by a useless model": { rate: steady(0.9), foreseen: steady(0) },
+  "90%, swing, stratified, 65% of failures foreseen": { rate: swing, foreseen: steady(0.065) },
+  "90%, stratified, 90% foreseen, lost each week": { rate: steady(0.9), foreseen: relearntWeekly(0.09) },
+  "70%, stratified, 90% foreseen, lost each week": { rate: steady(0.7), foreseen: relearntWeekly(0.27) },
+  "floor 90%, rate 90%, stratified": { kind: "floor", floor: 0.9, rate: steady(0.9), foreseen: steady(0.065) },
   "floor 90%, rate 90%": { kind: "floor", floor: 0.9, rate: steady(0.9) },
   ...Object.fromEntries(
     Object.entries({
@@ -59,6 +65,12 @@ const stops = (traffic) => (at) => ({
 
 const CHANGES = {
   "90% to 80%": drop(0.9, 0.8),
+  ...Object.fromEntries(
+    [0, 40, 65, 90].map((share) => [
+      `90% to 80%, stratified, ${share}% of the old failures foreseen`,
+      drop(0.9, 0.8, { foreseen: steady(share / 1000) }),
+    ]),
+  ),
   "90% to 60%": drop(0.9, 0.6),
   "90% to 85%": drop(0.9, 0.85),
   "99% to 90%": drop(0.99, 0.9),

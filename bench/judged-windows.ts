@@ -60,7 +60,15 @@ function simulatePool(conditions: Conditions, next: () => number): { cases: Case
   const { heavy, failure } = deriveFailureModel(conditions);
   const { itemCounts } = conditions;
   const meanFactor = sumBy(itemCounts, (count) => count * countFactor(count)) / sumBy(itemCounts, (count) => count);
-  const signals = { block: new Int32Array(), start: 0, end: 0, length: 0 };
+  const signals = {
+    block: new Int32Array(),
+    start: 0,
+    end: 0,
+    length: 0,
+    failedChecks: 0,
+    answerStart: 0,
+    answerLength: 0,
+  };
   const makeCase = (odd: boolean, outcome: Outcome): Case => {
     return { traceId: "", version: null, signals, copies: 0, items: 0, odd, outcome };
   };

@@ -8,6 +8,7 @@ const BENCHMARKS = [
   "feedback", // whether the pass rate stays unbiased where disliked traces get a share of the picks; BENCH_DRAWS shortens it
   "clustering", // whether the intervals hold where the turns of a conversation fail together
   "conversations", // recorded conversations, joined from their turns and judged whole
+  "stratified", // what the risk model gains in error, intervals and alerts, on real requests; BENCH_SEEDS shortens it
   "speed", // sampling beside a datasketch script, and at ten times the size; BENCH_PYTHON names the Python
   "sample", // the whole command beside JSON.parse, and with many picks; BENCH_CLI names another build to run too
   "alerts", // false alarms and delays of the alerts, and the verdicts of compare

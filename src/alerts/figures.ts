@@ -17,7 +17,9 @@ const evaluatorFiguresSchema = openObject({
   series: z.string(),
   scored: z.number(),
   unscored: z.number(),
+  /** Its size is that of a draw without strata. The monitor adds what they gain, from `varianceRatio`. */
   success: sampleSchema.optional(),
+  varianceRatio: z.number().optional(),
   floor: z.number().optional(),
   cause: z.string().optional(),
   unsafe: openObject({ count: z.number(), traceIds: z.array(z.string()) }).optional(),
@@ -72,14 +74,15 @@ function extractCheckFigures(summary: Summary, floor: Agent["floor"]): CheckFigu
 const getOutcome = (item: Item, evaluator: string): string | undefined => item.results?.[evaluator]?.outcome;
 
 function extractEvaluatorFigures(name: string, summary: EvaluatorSummary, items: Item[]): EvaluatorFigures {
-  const { series, passed, failed, errored, missing, successRate, cause } = summary;
+  const { series, passed, failed, errored, missing, successRate, varianceRatio, cause } = summary;
   const figures: EvaluatorFigures = { name, series, scored: passed + failed, unscored: errored + missing };
   // If every verdict is missing, the success rate would reflect only the broken traces.
   if (successRate && successRate.effectiveSize > 0 && (figures.scored > 0 || figures.unscored === 0)) {
     // Where the picks are at hand, the worst case replaces the summary's correction, which is noisy in one window.
     const independent = successRate.effectiveSize * (items.length > 0 ? (summary.designEffect ?? 1) : 1);
-    const size = Math.min(independent, measureWorstCaseSize(items, name));
+    const size = Math.min(independent * (varianceRatio ?? 1), measureWorstCaseSize(items, name));
     figures.success = { rate: successRate.estimate, size };
+    if (varianceRatio !== undefined) figures.varianceRatio = varianceRatio;
   }
   if (cause) figures.cause = cause.slice(0, MAX_CAUSE_LENGTH);
   if (summary.safety && failed > 0) {

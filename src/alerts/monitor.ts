@@ -40,6 +40,10 @@ const BROKEN_TRACES_THRESHOLD_SCALE = 1.5;
 /** Where conversations make a check's sample small, its noise comes on top of the wander. */
 const CHECK_THRESHOLD_SCALE = 1.5;
 
+const VARIANCE_RATIO_MEMORY_WINDOWS = 24;
+/** A release can make the risk model useless at once, so the tests never count on more gain than this. */
+const MIN_VARIANCE_RATIO = 0.5;
+
 const safetySchema = openObject({
   since: z.number(),
   last: z.number(),
@@ -55,6 +59,8 @@ const seriesDetectorsSchema = openObject({
   floor: floorDetectorSchema,
   scoring: scoringDetectorSchema,
   safety: safetySchema.optional(),
+  /** The running mean of the windows' `varianceRatio`. Absent until a draw has been stratified. */
+  varianceRatio: z.number().optional(),
 });
 export type SeriesDetectors = z.infer<typeof seriesDetectorsSchema>;
 
@@ -73,12 +79,27 @@ export type Monitor = z.infer<typeof monitorSchema>;
 
 export const NEW_MONITOR: Monitor = { evaluators: [], intact: NEW_DROP_DETECTOR };
 
+function updateVarianceRatio(usual: number | undefined, { success, varianceRatio }: EvaluatorFigures) {
+  if (!success || (usual ?? varianceRatio) === undefined) return usual;
+  return Math.max(
+    MIN_VARIANCE_RATIO,
+    (usual ?? 1) + ((varianceRatio ?? 1) - (usual ?? 1)) / VARIANCE_RATIO_MEMORY_WINDOWS,
+  );
+}
+
 /** If many picks went unscored they are taken to have passed, so that the rate can show only a drop. */
-function toObservation(figures: EvaluatorFigures, poorlyCovered: boolean): Observation | undefined {
+function toObservation(
+  figures: EvaluatorFigures,
+  usualRatio: number | undefined,
+  poorlyCovered: boolean,
+): Observation | undefined {
   if (!figures.success) return undefined;
+  // A test asks how much a healthy window varies. This window's own ratio is noisy, and rises with the drop itself.
+  const gain = figures.varianceRatio === undefined ? 1 : 1 / (usualRatio ?? 1);
+  const sample = { ...figures.success, size: figures.success.size * gain };
   const share = unscoredShare(figures);
-  if (!poorlyCovered && share < UNTRUSTED_UNSCORED_SHARE) return { sample: figures.success, trusted: true };
-  return { sample: { ...figures.success, rate: figures.success.rate * (1 - share) + share }, trusted: false };
+  if (!poorlyCovered && share < UNTRUSTED_UNSCORED_SHARE) return { sample, gain, trusted: true };
+  return { sample: { ...sample, rate: sample.rate * (1 - share) + share }, gain, trusted: false };
 }
 
 function updateDrop(detector: DropDetector, window: WindowFigures, observation: Observation | undefined): DropDetector {
@@ -119,11 +140,14 @@ function updateSeries(
           scoring: previous?.scoring ?? NEW_SCORING_DETECTOR,
           safety: previous?.safety,
         };
-  if (window.baselineOnly)
-    return { ...detector, drop: updateDrop(detector.drop, window, toObservation(figures, false)) };
+  const varianceRatio = updateVarianceRatio(detector.varianceRatio, figures);
+  if (window.baselineOnly) {
+    const drop = updateDrop(detector.drop, window, toObservation(figures, varianceRatio, false));
+    return { ...detector, drop, varianceRatio };
+  }
 
   const scoring = detectUnscored(detector.scoring, window, figures);
-  const observation = toObservation(figures, scoring.poorSince !== undefined);
+  const observation = toObservation(figures, varianceRatio, scoring.poorSince !== undefined);
   return {
     name,
     series,
@@ -131,6 +155,7 @@ function updateSeries(
     floor: detectFloorBreach(detector.floor, window, figures.floor, observation),
     scoring,
     safety: updateSafety(detector.safety, window, figures),
+    varianceRatio,
   };
 }
 

@@ -100,7 +100,7 @@ export type DropDetector = z.infer<typeof dropDetectorSchema>;
 
 export const NEW_DROP_DETECTOR: DropDetector = { past: NO_HISTORY, rhythm: NO_SEASONALITY, settledUntil: 0 };
 
-function measureDropEvidence(before: Sample, after: Tail, now: number): number {
+function measureDropEvidence(before: Sample, after: Tail, now: number, gain: number): number {
   const level = smoothRate(before);
   // The seasonal offset may remove at most half of the failures or of the passes.
   const baseline = Math.max(level / 2, Math.min(level + after.seasonalOffset, (1 + level) / 2));
@@ -108,7 +108,7 @@ function measureDropEvidence(before: Sample, after: Tail, now: number): number {
   const drop = now - after.from >= DAY ? LASTING_DROP : SUDDEN_DROP;
   const droppedRate = Math.min(after.rate, Math.max(baseline - drop, baseline / 2));
   const trough = Math.max(Math.min(level, baseline) - NORMAL_DRIFT, droppedRate);
-  const coarseSize = Math.min(after.size, (COARSE_SIZE_PER_HOUR * (now - after.from)) / HOUR);
+  const coarseSize = Math.min(after.size, (gain * COARSE_SIZE_PER_HOUR * (now - after.from)) / HOUR);
   // The baseline is an estimate too, so a difference from a short history is weaker evidence.
   const combinedSize = (size: number): number => (size * before.size) / (size + before.size);
   return Math.max(
@@ -147,7 +147,7 @@ function exceedsWander({ blocks, scatter }: History, before: Sample, after: Tail
 }
 
 function findChangePoint(detector: DropDetector, window: Window, observation: Observation): DropDetector {
-  const { thresholdScale = 1, wanders } = observation;
+  const { thresholdScale = 1, wanders, gain = 1 } = observation;
   const next = addSample(detector, window, observation);
   const { past } = next;
   const all = poolBlocks(past.blocks);
@@ -158,7 +158,7 @@ function findChangePoint(detector: DropDetector, window: Window, observation: Ob
     if (after.from < earliest) break;
     const size = all.size - after.size;
     const before = { size, rate: (all.rate * all.size - after.rate * after.size) / size };
-    const evidence = measureDropEvidence(before, after, window.to);
+    const evidence = measureDropEvidence(before, after, window.to, gain);
     if (evidence <= strongest || (wanders && !exceedsWander(past, before, after, window.to))) continue;
     [strongest, change] = [evidence, after.index];
   }
@@ -178,6 +178,8 @@ export interface Observation {
   thresholdScale?: number;
   /** The sample is large enough to show a healthy rate wandering, so a drop must go beyond the usual wander. */
   wanders?: boolean;
+  /** The factor by which stratification has raised the sample's size. The limit on a coarse sample rises with it. */
+  gain?: number;
 }
 
 export function detectDrop(detector: DropDetector, window: Window, observation: Observation): DropDetector {

@@ -62,6 +62,8 @@ const AFFECTS_RESULT: Record<keyof Agent, Rule> = {
   // These two only choose the window, which is part of the input.
   lookbackHours: never,
   settleMinutes: never,
+  // An adhoc run reads no risk model.
+  stratify: never,
   // Each evaluator enters the name with the judge that it ends up with.
   judge: never,
   judgeConcurrency: never,

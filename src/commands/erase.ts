@@ -5,6 +5,7 @@ import type { Summary } from "../model/results.ts";
 import { eraseFromPlan } from "../pipeline/content.ts";
 import { PLANS, StoredPlan } from "../pipeline/plan.ts";
 import { createEraser, hashId, type Privacy, readPrivacy, updatePrivacy } from "../pipeline/privacy.ts";
+import { riskModelsKey } from "../pipeline/risk-models.ts";
 import { memoryKey } from "../pipeline/sample.ts";
 import { refreshReport } from "../report/report.ts";
 import { eraseFromItems, eraseFromLabels, eraseFromRollup } from "../results/erase.ts";
@@ -124,8 +125,8 @@ export async function erase(context: Context, given: EraseOptions = {}): Promise
     await attempt(async () => (await eraseFromRollup(results, key, ids, dryRun)) && result.places.push(key));
   }
   await attempt(async () => result.places.push(...(await eraseFromLabels(results, ids, dryRun))));
-  // A signature cannot be traced back to its pick, so the agent's whole memory of picks goes.
-  for (const key of [...pickedFor].map(memoryKey)) {
+  // Neither a signature nor a coefficient can be traced back to its pick, so the agent's whole memory and models go.
+  for (const key of [...pickedFor].flatMap((agent) => [memoryKey(agent), riskModelsKey(agent)])) {
     if ((await state.version(key)) === undefined) continue;
     if (!dryRun) await state.remove(key);
     result.places.push(`state/${key}`);

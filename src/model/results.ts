@@ -62,6 +62,12 @@ const estimatesSchema = openObject({
   coverage: z.number().nullable().describe("The share of all traffic that passRate represents"),
   passRate: rateSchema.nullable().describe("Over judgeable traffic to which the evaluator applies"),
   successRate: rateSchema.nullable().describe("As passRate, with the agent's broken traces counted as failures"),
+  varianceRatio: z
+    .number()
+    .optional()
+    .describe(
+      "With a stratified draw: successRate's variance as a share of a plain draw's. The intervals allow for it",
+    ),
   designEffect: z
     .number()
     .optional()
@@ -253,6 +259,7 @@ export const itemSchema = openObject({
   weight: z.number().nullable().describe("The traffic that this item stands for; null where it enters no estimate"),
   duplicates: count.optional().describe("Other interactions of the pool with the same messages"),
   certain: z.boolean().optional().describe("A random pick so common that it was sure to be drawn"),
+  stratum: count.optional().describe("A random pick's place in a draw that was ordered by predicted risk, from 0"),
   why: openObject({ distance: z.number(), signals: z.array(z.string()).optional() })
     .optional()
     .describe("For a diverse pick: its distance from earlier picks, and its rare signals"),

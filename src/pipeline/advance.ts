@@ -151,7 +151,7 @@ async function stepJudges(job: Job, stored: StoredPlan, content: ContentLoader, 
 /** Removes the plan. One with an unconfirmed request stays a while, so that its judge can cancel what comes of that. */
 async function retire(job: Job, stored: StoredPlan, summary: Summary | undefined, content: ContentLoader) {
   if (stored.plan.publishedAt === undefined) {
-    if (summary) await followUp(job, summary);
+    if (summary) await followUp(job, summary, stored.plan.features);
     if (summary) await queueScores(job, summary);
     await removeContent(job, stored.plan);
     // Decided by the plan as it is stored now, since this worker's copy may be older than that request.

@@ -7,6 +7,7 @@ import type { Interaction } from "../model/interaction.ts";
 import type { Item, Summary } from "../model/results.ts";
 import { itemKey } from "../results/items.ts";
 import { readSummary } from "../results/repository.ts";
+import type { Coefficients } from "../sampling/risk-model.ts";
 import type { EarlierRead } from "../traces/sources/source.ts";
 import { ServiceError } from "../util/errors.ts";
 import { DAY, type Window } from "../util/time.ts";
@@ -18,6 +19,7 @@ import type { Job } from "./job.ts";
 import { needsVerdict, type Plan, planKey, poolSchema, StoredPlan, withoutText } from "./plan.ts";
 import { updatePrivacy } from "./privacy.ts";
 import { addConversations, buildSummary } from "./publish.ts";
+import { readRiskModels } from "./risk-models.ts";
 import { type IdList, readPool, recentPicks, rememberPicks, type Sample, takeListed, takeSample } from "./sample.ts";
 import { listUnpicked, MAX_UNPICKED } from "./unpicked.ts";
 import { recordWindow } from "./windows.ts";
@@ -45,6 +47,7 @@ interface DraftOptions {
   replaces: string | null;
   earlierReads: EarlierRead[];
   memory: string[];
+  models: Coefficients[];
   /** Takes up to `wanted` traces from the day's cap, or none if it cannot give `least`. */
   grant: (wanted: number, least: number) => Promise<Grant>;
 }
@@ -109,13 +112,17 @@ async function sampleWithin(
   const { distinct, thinned } = read.pool.funnel;
   const wanted = task.all ? distinct : Math.min(agent.maxTraces, distinct);
   const grant = await ask(wanted, task.all ? wanted : 1);
-  const sample = await takeSample(job, task, read, { budget: grant.traces, memory: options.memory });
+  const { memory, models } = options;
+  const sample = await takeSample(job, task, read, { budget: grant.traces, memory, models });
   const unpicked = keys.length - distinct;
   const isWhole = grant.traces === distinct && thinned === 0;
   if (sample.pool && isWhole && unpicked > 0 && (task.all || unpicked <= MAX_UNPICKED))
     sample.pool.unpicked = await listUnpicked(job, task, keys, sample.picks);
   return { ...sample, wanted, grant, feedback: early ?? (await readFeedback(job, task)) };
 }
+
+const collectFeatures = ({ drawn, picks }: Sample): Plan["features"] =>
+  Object.fromEntries(drawn.flatMap(({ features }, i) => (picks[i]!.erased ? [] : [[itemKey(picks[i]!), features]])));
 
 /** Reads and samples a window into a plan, which is not stored yet. */
 async function draftPlan(job: Job, task: Task, options: DraftOptions): Promise<Draft> {
@@ -153,6 +160,7 @@ async function draftPlan(job: Job, task: Task, options: DraftOptions): Promise<D
     notes: [...sample.notes, ...capNotes(agent, wanted, grant.traces), ...(hasJudge(agent) ? [] : [NO_JUDGE])],
     pool: sample.pool,
     picks: sample.picks,
+    features: kind !== "adhoc" && agent.stratify && hasJudge(agent) ? collectFeatures(sample) : undefined,
     partStarts: sample.partStarts,
     grant: hasJudge(agent) && grant.traces > 0 ? grant : null,
   };
@@ -207,6 +215,7 @@ export async function planWindow(job: Job, task: Task): Promise<Planned> {
     replaces,
     earlierReads: cursor ? readsBefore(cursor, agent, window) : [],
     memory: kind === "adhoc" ? [] : await recentPicks(job.state, agent),
+    models: kind === "adhoc" ? [] : await readRiskModels(job.state, agent),
     grant: (wanted, least) =>
       charge(job, agent, { key: `${run} ${replaces ?? ""}`, wanted, least, window, scheduled: kind === "live" }),
   });
@@ -237,6 +246,7 @@ export async function previewSample(
     replaces: null,
     earlierReads: [],
     memory: useMemory ? await recentPicks(job.state, task.agent) : [],
+    models: useMemory ? await readRiskModels(job.state, task.agent) : [],
     grant: async (traces) => ({ traces, day: 0 }),
   });
   // This plan is never stored, and neither may its content be.

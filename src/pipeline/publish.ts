@@ -21,6 +21,7 @@ import type { ContentLoader } from "./content.ts";
 import type { Job } from "./job.ts";
 import type { Plan } from "./plan.ts";
 import { createEraser, readPrivacy } from "./privacy.ts";
+import { learnVerdicts, riskModelsKey } from "./risk-models.ts";
 
 const UNREAD = "The trace could not be read again after it was picked.";
 
@@ -168,13 +169,17 @@ export function writeResults(job: Job, plan: Plan, outcomes: JudgeDone[], conten
 }
 
 /** All that follows from a stored summary. It may be repeated, so a worker that dies here loses nothing. */
-export async function followUp(job: Job, summary: Summary): Promise<void> {
+export async function followUp(job: Job, summary: Summary, features: Plan["features"] = {}): Promise<void> {
   const { agent, run, kind, status, tokens, alerts } = summary;
   if (kind !== "adhoc") await updateLatest(job.results, summary);
   const items = await readItems(job.results, summary, abridgeItem);
   await recordInRollups(job.results, summary, items);
+  await learnVerdicts(job, summary, items, features);
   // Read after the writes, while `erase` records its ids before it searches. So one of the two sees the other.
   const eraser = createEraser(await readPrivacy(job.state));
+  // This step or an earlier try of it may have learnt from a pick after `erase` removed the models.
+  if (items.some((item) => Object.hasOwn(features, itemKey(item)) && eraser.matches(item)))
+    await job.state.remove(riskModelsKey(agent));
   if (items.some((item) => !item.erased && eraser.matches(item))) {
     const erased = await eraseFromItems(job.results, itemsKey(summary), eraser.item);
     await eraseFromRollup(

@@ -11,6 +11,7 @@ import { createSlicer, listSliceNotes, type Slicer } from "../results/slices/sli
 import { explainPick, type Pick, updateMemory } from "../sampling/draw.ts";
 import { drawWithFeedback } from "../sampling/feedback.ts";
 import { type ClosedPool, createPool } from "../sampling/pool.ts";
+import type { Coefficients } from "../sampling/risk-model.ts";
 import { readDocument, updateDocument } from "../storage/documents.ts";
 import { keySegment, type Store } from "../storage/store.ts";
 import type { EarlierRead } from "../traces/sources/source.ts";
@@ -81,7 +82,7 @@ function pickToItem(
   interaction?: Interaction,
   original = interaction,
 ): Item {
-  const { traceId, key, pickedAs, weight, duplicates, certain } = pick;
+  const { traceId, key, pickedAs, weight, duplicates, certain, stratum } = pick;
   // Signals are the user's own words.
   const why =
     pick.why &&
@@ -94,6 +95,7 @@ function pickToItem(
     weight,
     duplicates,
     certain,
+    stratum,
     why,
     ...(interaction && itemMetadata(interaction, checker, original)),
   };
@@ -114,11 +116,15 @@ export async function takeSample(
   job: Job,
   { agent, window, signal }: WindowRead,
   { pool, checker, slicer, traffic, notes }: PoolRead,
-  { budget, memory }: { budget: number; memory: string[] },
+  { budget, memory, models }: { budget: number; memory: string[]; models: Coefficients[] },
 ): Promise<Sample> {
   job.progress?.(`Sampling ${agent.name}`);
   const seed = JSON.stringify([agent.seed, agent.name, window.from, window.to]);
-  const drawn = drawWithFeedback(pool, { budget, randomShare: agent.randomShare, seed, memory }, agent.feedbackShare);
+  const drawn = drawWithFeedback(
+    pool,
+    { budget, randomShare: agent.randomShare, seed, memory, models },
+    agent.feedbackShare,
+  );
   const byId = new Map(drawn.map((pick) => [interactionKey(pick), pick]));
   const items = new Map<string, Item>();
   const content = await measurePicks(job, { agent, window, signal }, [...byId.keys()], (interaction, original) => {

@@ -2,7 +2,7 @@
 // only their own traffic ("counted"), and random picks that represent the rest ("drawn"). `estimate` is the entry
 // point.
 import type { Estimates, Item, Outcome, Rate } from "../model/results.ts";
-import { sumBy } from "../util/collections.ts";
+import { groupBy, sumBy } from "../util/collections.ts";
 import { type Bounds, intervalBounds, isScored, rateWithInterval, sizeOfWidth, wilsonBounds, Z } from "./rate.ts";
 
 /** Traffic whose outcome was observed in one way. */
@@ -62,20 +62,27 @@ function combineBounds(evidence: Evidence, estimate: number, boundsFor: typeof i
   };
 }
 
+/** The size comes from Wilson's interval, so that pooling does not repeat the boundary correction for each window. */
+function measureEffectiveSize(evidence: Evidence, estimate: number): number {
+  const { low, high } = combineBounds(evidence, estimate, wilsonBounds);
+  return sizeOfWidth(estimate, high - low);
+}
+
 /** The weighted ratio of passed to observed traffic, as a rate that represents `traffic`. */
 export function stratifiedRate(evidence: Evidence, traffic: number): Rate {
   const estimate = stratumRate(mergeStrata([evidence.counted, evidence.drawn]));
-  // The size comes from Wilson's interval, so that pooling does not repeat the boundary correction for each window.
-  const plain = combineBounds(evidence, estimate, wilsonBounds);
   return {
     estimate,
     ...combineBounds(evidence, estimate, intervalBounds),
-    effectiveSize: sizeOfWidth(estimate, plain.high - plain.low),
+    effectiveSize: measureEffectiveSize(evidence, estimate),
     traffic,
   };
 }
 
-export interface JudgedPick extends Pick<Item, "pickedAs" | "weight" | "certain" | "duplicates"> {
+export interface JudgedPick extends Pick<
+  Item,
+  "pickedAs" | "weight" | "certain" | "duplicates" | "stratum" | "conversationId"
+> {
   outcome: Outcome;
 }
 
@@ -143,6 +150,28 @@ function listUnobservedTraffic(counted: WeightedPick[], drawn: WeightedPick[], r
   return [...blocks, rest / (1 + drawn.filter(isSkipped).length)];
 }
 
+/** Squared residuals that count as unexplained, about half a failure's, so that one or two failures prove little. */
+const PRIOR_SQUARES = 0.5;
+
+/**
+ * The variance of a draw that was ordered by risk, as a share of an unordered one's. It is the successive difference
+ * estimator, so it rests on this window's verdicts and never on the model's word. A neighbour that is unscored or
+ * outside the slice explains nothing, and nor does a turn of a conversation that was picked twice.
+ */
+function measureDrawRatio(picks: JudgedPick[]): number | undefined {
+  const scored = picks.filter(({ stratum, weight, outcome }) => stratum !== undefined && weight && isScored(outcome));
+  if (scored.length === 0) return undefined;
+  const rate =
+    sumBy(scored, (pick) => pick.weight! * Number(pick.outcome === "passed")) / sumBy(scored, (pick) => pick.weight!);
+  const unit = sumBy(scored, (pick) => pick.weight!) / scored.length;
+  const residual = ({ weight, outcome }: JudgedPick) => (weight! / unit) * (Number(outcome === "passed") - rate);
+  const alone = [...groupBy(scored, (pick) => pick.conversationId ?? pick).values()].filter((own) => own.length === 1);
+  const residuals = new Map(alone.flat().map((pick) => [pick.stratum!, residual(pick)]));
+  // The first pick has no neighbour before it, and so one difference fewer.
+  const explained = sumBy(residuals, ([stratum, own]) => own * (residuals.get(stratum - 1) ?? (stratum ? 0 : own / 2)));
+  return 1 - explained / (sumBy(scored, (pick) => residual(pick) ** 2) + PRIOR_SQUARES);
+}
+
 /** The rates of one evaluator over a window's traffic, or over one version's part of it. */
 export function estimate(picks: JudgedPick[], window: Traffic): Estimates {
   const { traffic, brokenTraffic, faultTraffic, interactions = traffic } = window;
@@ -182,16 +211,26 @@ export function estimate(picks: JudgedPick[], window: Traffic): Estimates {
   // Duplicates share one verdict and a judge can be wrong, so the size never exceeds the number of verdicts.
   own.size = Math.min(own.size, scored.length);
   const others = toStratum(drawn);
+  const unordered = { ...others };
+  const ratio = measureDrawRatio(picks);
+  // Ordering removes error from the draw, but none from the pool, which is itself a sample of the agent's behaviour.
+  const poolSize = Math.max(others.size, (others.traffic * interactions) / traffic);
+  if (ratio !== undefined) others.size = 1 / (ratio / others.size + (1 - ratio) / poolSize);
   // Agent faults are counted in full, so the scored traffic is scaled up to cover picks whose verdict is missing.
   const missingVerdictScale = (sumWeights(counted) + rest) / (scoredTraffic + sumWeights(all.filter(isSkipped)));
   const applicable = scoredTraffic * missingVerdictScale;
-  const withFaults = buildEvidence(
-    mergeStrata([scaleStratum(own, missingVerdictScale), faults]),
-    scaleStratum(others, missingVerdictScale),
-  );
+  const addFaults = (drawnStratum: Stratum): Evidence =>
+    buildEvidence(
+      mergeStrata([scaleStratum(own, missingVerdictScale), faults]),
+      scaleStratum(drawnStratum, missingVerdictScale),
+    );
+  const successRate = stratifiedRate(addFaults(others), applicable + faultTraffic);
   return {
     coverage,
     passRate: stratifiedRate(buildEvidence(own, others), applicable),
-    successRate: stratifiedRate(withFaults, applicable + faultTraffic),
+    successRate,
+    ...(ratio !== undefined && {
+      varianceRatio: measureEffectiveSize(addFaults(unordered), successRate.estimate) / successRate.effectiveSize,
+    }),
   };
 }

@@ -10,6 +10,7 @@ export type LogEvent =
   | "recovered"
   | "problem"
   | "check_errored"
+  | "model_damaged"
   | "scores_unsent";
 
 export interface LogEntry {

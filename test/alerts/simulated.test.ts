@@ -1,7 +1,17 @@
 // Short, seeded runs of the simulations in bench/alerts.ts.
 import { expect, test } from "vitest";
 import { sumBy } from "../../src/util/collections.ts";
-import { measureDelay, countIncidents, median, poisson, steady, stepAt, seasonal, WEEK } from "./simulation.ts";
+import {
+  measureDelay,
+  countIncidents,
+  median,
+  poisson,
+  relearntWeekly,
+  steady,
+  stepAt,
+  seasonal,
+  WEEK,
+} from "./simulation.ts";
 import { countCheckIncidents, measureCheckDelay } from "./check-simulation.ts";
 import { hours as seeds } from "./windows.ts";
 
@@ -10,6 +20,8 @@ const swing = seasonal(steady(0.9), 0.03);
 test.each([
   ["a daily swing and tenfold volume", { rate: swing, traffic: (hour) => (hour % 24 < 12 ? 500 : 5000) }],
   ["turns in conversations", { rate: swing, traffic: (_, random) => poisson(random, 30), turns: 5 }],
+  ["a stratified draw, with a swing", { rate: swing, foreseen: steady(0.065) }],
+  ["a risk model that a release makes useless each week", { rate: steady(0.7), foreseen: relearntWeekly(0.27) }],
   ["a rate right at its floor", { kind: "floor", rate: steady(0.9), floor: 0.9 }],
 ])("%s: under one false alarm per agent in 90 days", (_, scenario) => {
   expect(sumBy(seeds(0, 3), (seed) => countIncidents(seed, scenario, 90 * 24))).toBeLessThan(3);
@@ -21,6 +33,11 @@ test.each([
 ])("a drop from 0.9 to %d is caught in a median of %d windows or fewer", (after, windows) => {
   const delays = seeds(0, 61).map((seed) => measureDelay(seed, { rate: stepAt(WEEK, 0.9, after) }, WEEK));
   expect(median(delays)).toBeLessThanOrEqual(windows);
+});
+
+test("a stratified draw brings that alert forward", () => {
+  const scenario = { rate: stepAt(WEEK, 0.9, 0.8), foreseen: steady(0.08) };
+  expect(median(seeds(0, 61).map((seed) => measureDelay(seed, scenario, WEEK)))).toBeLessThanOrEqual(6);
 });
 
 test("an agent with two traces an hour is served too", () => {

@@ -27,7 +27,13 @@ const estimates = new Map();
 /** Picks of one kind weigh the same, so their counts decide the estimate, and it need be computed only once. */
 function summariseScores(items, name, traffic) {
   const passing = items.filter((item) => item.results[name].outcome === "passed");
+  const failing = items.flatMap((item) => (item.results[name].outcome === "failed" ? (item.stratum ?? []) : []));
   const key = [
+    // In a stratified draw it also matters how many failures are neighbours, or at an end.
+    items.at(-1).stratum,
+    failing.filter((stratum, i) => failing[i + 1] === stratum + 1).length,
+    failing[0] === 0,
+    failing.at(-1) === items.at(-1).stratum,
     traffic,
     items.length,
     passing.length,
@@ -50,7 +56,8 @@ function makePick(index, traffic, budget) {
 /**
  * Gives a function from the hour to that window's summary and items.
  * `rate`, `traffic` and `broken` are functions of the hour. With `turns`, traffic comes in conversations of that mean
- * length whose turns all pass or all fail, and which may run on into the next window.
+ * length whose turns all pass or all fail, and which may run on into the next window. With `foreseen`, the draw is
+ * stratified: it gives the share of traffic that the risk model puts first and that always fails.
  */
 export function simulatedAgent(seed, scenario) {
   const { rate, traffic = () => 5000, broken = () => 0, evaluators = 4, budget = BUDGET, turns, ids = true } = scenario;
@@ -60,16 +67,23 @@ export function simulatedAgent(seed, scenario) {
   return (hour) => {
     const found = traffic(hour, random);
     const p = rate(hour);
+    const known = scenario.foreseen?.(hour);
+    const offsets = known === undefined ? [] : names.map(random);
     const items = Array.from({ length: Math.min(found, budget) }, (_, index) => {
+      const stratum = known !== undefined && found > budget && index >= budget / 2 ? index - budget / 2 : undefined;
+      const findChance = (i) =>
+        stratum === undefined ? p : (stratum + offsets[i]) / (budget / 2) < known ? 0 : p / (1 - known);
       if (!turns || !conversation.results || random() < 1 / turns) {
         const results = {};
-        for (const name of names) results[name] = { outcome: random() < p ? "passed" : "failed" };
+        for (const [i, name] of names.entries())
+          results[name] = { outcome: random() < findChance(i) ? "passed" : "failed" };
         conversation = { id: conversation.id + 1, results };
       }
       const { pickedAs, weight } = makePick(index, found, budget);
       return {
         pickedAs,
         weight,
+        stratum,
         conversationId: turns && ids ? `${conversation.id}` : undefined,
         results: conversation.results,
       };
@@ -121,4 +135,6 @@ export const steady = (rate) => () => rate;
 export const stepAt = (changeAt, before, after) => (hour) => (hour < changeAt ? before : after);
 export const seasonal = (rate, amplitude) => (hour) =>
   Math.min(1, rate(hour) + amplitude * Math.sin((2 * Math.PI * hour) / 24));
+/** What a risk model foresees if it loses everything each week, and needs three days to learn it again. */
+export const relearntWeekly = (share) => (hour) => share * Math.min(1, (hour % WEEK) / 72);
 export const median = (values) => values.toSorted((a, b) => a - b)[Math.floor(values.length / 2)];

@@ -11,7 +11,7 @@ import { simulatedFoundry, simulatedSource } from "./simulation/services.ts";
 const PER_HOUR = 4;
 
 /** Hourly runs of one agent, which gets a new version each day. Gives the size of the state at each day's end. */
-export async function stateSizesOver(days) {
+export async function stateSizesOver(days, keys = {}) {
   let now = START;
   const dice = createDice("long run");
   const word = () => Array.from({ length: 4 }, () => dice.oneOf("ka", "lo", "mi", "ne", "su", "ta")).join("");
@@ -26,7 +26,7 @@ export async function stateSizesOver(days) {
   const queueOf = (handle) => ({ send: async (body, delayMs) => void waiting.push({ handle, body, delayMs }) });
   const job = {
     ...memoryStores(),
-    agents: [anAgent({ runDeadlineHours: 0.1 })],
+    agents: [anAgent({ runDeadlineHours: 0.1, ...keys })],
     traceSource: () => simulatedSource(traffic, () => now),
     judges: { foundry: foundryJudge(() => api) },
     polls: queueOf(handlePoll),

@@ -286,6 +286,7 @@ describe("state", () => {
       "spending",
       "memory",
       "alerts",
+      "models",
       "plans",
     ]);
     for (const key of keys) {
