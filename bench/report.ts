@@ -1,70 +1,88 @@
-import { groupBySimilarity } from "../src/report/failures.ts";
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { pathToFileURL } from "node:url";
+import { renewFindings } from "../src/pipeline/views.ts";
 import { refreshReport } from "../src/report/report.ts";
 import { REPORT_KEY } from "../src/results/repository.ts";
-import { toExample } from "../src/results/rollups/examples.ts";
 import { recordInRollups, recordRuns, type Run } from "../src/results/rollups/record.ts";
 import type { Store } from "../src/storage/store.ts";
 import { DAY } from "../src/util/time.ts";
+import { CHROMIUM, findAll, startBrowser } from "../test/report/browser.ts";
 import { counting, storeCrowd } from "../test/report/crowd.ts";
 import { shopRuns } from "../test/report/shop.ts";
 import { memoryStore } from "../test/stand-ins/memory-store.ts";
-import { anItem, aRun, START } from "../test/support/stored-runs.ts";
-import { loadCorpus, loadTrafficTool, printTable } from "./support.ts";
+import { START, storeRuns } from "../test/support/stored-runs.ts";
+import { printTable, range, withScratch } from "./support.ts";
 
-const AGENTS = 20;
 const DAYS = 90;
-const FAILURES = 300;
+const OPENINGS = 3;
 const megabytes = (bytes: number): string => (bytes / 1e6).toFixed(2);
 
-async function costs(examples: string, agents: number, results: Store, next: Run) {
-  const [refresh, record] = [counting(results), counting(results)];
+/** The main thread's processor time until the first screen is drawn, and then until an agent's page is. */
+const timePage = (html: string) =>
+  withScratch(async (folder) => {
+    const [file, blank] = [join(folder, "report.html"), join(folder, "blank.html")];
+    writeFileSync(file, html);
+    writeFileSync(blank, "");
+    const browser = await startBrowser();
+    const times: { open: number; agent: number }[] = [];
+    for (const _ of range(OPENINGS)) {
+      const { page } = await browser.openFile(blank);
+      const session = await page.context().newCDPSession(page);
+      await session.send("Performance.enable");
+      async function readClock(): Promise<number> {
+        await page.evaluate("new Promise((done) => requestAnimationFrame(() => setTimeout(done)))");
+        const { metrics } = await session.send("Performance.getMetrics");
+        return 1000 * metrics.find(({ name }) => name === "ThreadTime")!.value;
+      }
+      const start = await readClock();
+      await page.goto(pathToFileURL(file).href);
+      const opened = await readClock();
+      await page.evaluate("document.querySelector('h2 a').click()");
+      await page.waitForSelector(".chart svg");
+      times.push({ open: opened - start, agent: (await readClock()) - opened });
+      await page.close();
+    }
+    await browser.close();
+    const least = (key: "open" | "agent") => Math.round(Math.min(...times.map((time) => time[key])));
+    return { "opens, ms": least("open"), "an agent, ms": least("agent") };
+  });
+
+async function measure(examples: string, agents: number, results: Store, next: Run) {
+  const [refresh, renew] = [counting(results), counting(results)];
   await refreshReport(refresh.counted, START + DAYS * DAY);
-  await recordInRollups(record.counted, next.summary, next.items);
+  const html = (await results.read(REPORT_KEY))!.text;
+  await recordInRollups(results, next.summary, next.items);
+  await renewFindings({ results: renew.counted, state: memoryStore(), agents: [] }, [next.summary.agent], "due");
   return {
     examples,
     agents,
-    "page MB": megabytes(Buffer.byteLength((await results.read(REPORT_KEY))!.text)),
+    "page MB": megabytes(Buffer.byteLength(html)),
     "refresh: reads": refresh.seen.reads.length,
-    "refresh: MB read": megabytes(refresh.seen.bytesRead),
-    "a run: writes": record.seen.writes,
-    "a run: MB written": megabytes(record.seen.bytesWritten),
+    "refresh: MB": megabytes(refresh.seen.bytesRead),
+    "after a run: MB": megabytes(renew.seen.bytesRead),
+    ...(CHROMIUM && (await timePage(html))),
   };
 }
 
-async function atWorst() {
+async function atWorst(agents: number) {
   const results = memoryStore();
-  const { nextRun } = await storeCrowd(results, { agents: AGENTS, days: DAYS });
-  return costs("at worst", AGENTS, results, nextRun);
+  const { nextRun } = await storeCrowd(results, { agents, days: DAYS });
+  return measure("at worst", agents, results, nextRun);
 }
 
 async function ordinary() {
   const results = memoryStore();
   const runs = [...shopRuns(DAYS * 24)];
-  await recordRuns(results, runs.slice(0, -2));
-  return costs("short", 2, results, runs.at(-2)!);
+  const lastWeek = -2 * (7 * 24 + 1);
+  await recordRuns(results, runs.slice(0, lastWeek));
+  await storeRuns(results, runs.slice(lastWeek, -2));
+  const { counted, seen } = counting(results);
+  await findAll(counted);
+  console.log(`A week's findings read ${seen.reads.length / 2} files an agent, ${megabytes(seen.bytesRead / 2)} MB.`);
+  return measure("short", 2, results, runs.at(-2)!);
 }
 
-/** Groups requests alone, with no judge's reasons to help, and asks how often two of a group share their intent. */
-async function grouping(dataDir: string, corpus: string) {
-  const tool = await loadTrafficTool(dataDir);
-  const exchanges = tool.drawTraffic(loadCorpus(tool, dataDir, `utterances/${corpus}`), FAILURES, 1);
-  const { summary } = aRun();
-  const groups = groupBySimilarity(
-    exchanges.map(({ text }, n) => ({ example: toExample(summary, anItem({ n, userText: text })), traffic: 1 })),
-  );
-  const labels = groups.map((group) => group.map(({ example }) => exchanges[Number.parseInt(example.id, 16)]!.label));
-  const alike = (lists: string[][]): string => {
-    const pairs = lists.flatMap((list) => list.flatMap((a, index) => list.slice(index + 1).map((b) => a === b)));
-    return `${((100 * pairs.filter(Boolean).length) / pairs.length).toFixed(0)}%`;
-  };
-  return { corpus, groups: groups.length, "within a group": alike(labels), "any two": alike([labels.flat()]) };
-}
-
-export async function report(dataDir: string): Promise<void> {
-  printTable(`The report of ${DAYS} days of hourly runs`, [await ordinary(), await atWorst()]);
-  const corpora = ["banking77", "clinc150", "hint3_curekart", "xsid_ja"];
-  printTable(
-    `Pairs that share an intent, among ${FAILURES} requests grouped as failures are`,
-    await Promise.all(corpora.map((corpus) => grouping(dataDir, corpus))),
-  );
+export async function report(): Promise<void> {
+  printTable(`The report of ${DAYS} days of hourly runs`, [await ordinary(), await atWorst(20), await atWorst(100)]);
 }

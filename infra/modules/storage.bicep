@@ -70,6 +70,7 @@ resource retention 'Microsoft.Storage/storageAccounts/managementPolicies@2023-05
                 '${blobs::results.name}/runs/'
                 '${blobs::results.name}/rollups/days/'
                 '${blobs::results.name}/rollups/adhoc/'
+                '${blobs::results.name}/rollups/views/'
               ]
             }
             actions: { baseBlob: { delete: { daysAfterModificationGreaterThan: retentionDays } } }

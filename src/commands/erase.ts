@@ -7,9 +7,11 @@ import { PLANS, StoredPlan } from "../pipeline/plan.ts";
 import { createEraser, hashId, type Privacy, readPrivacy, updatePrivacy } from "../pipeline/privacy.ts";
 import { riskModelsKey } from "../pipeline/risk-models.ts";
 import { memoryKey } from "../pipeline/sample.ts";
+import { renewFindings } from "../pipeline/views.ts";
 import { refreshReport } from "../report/report.ts";
+import { listViewedAgents } from "../report/views.ts";
 import { eraseFromItems, eraseFromLabels, eraseFromRollup } from "../results/erase.ts";
-import { listExampleRollups, listRunKeys, readSummaryAt, REPORT_KEY } from "../results/repository.ts";
+import { listExampleRollups, listRunKeys, readSummaryAt, REPORT_KEY, viewRollups } from "../results/repository.ts";
 import { compareText } from "../util/collections.ts";
 import { FormatError, ServiceError, UsageError } from "../util/errors.ts";
 import type { Context } from "./context.ts";
@@ -63,7 +65,7 @@ export async function erase(context: Context, given: EraseOptions = {}): Promise
 
   const result: EraseResult = { format: 1, dryRun, traceIds: [], places: [], foundryRuns: [], notes: [], problems: [] };
   const [ids, pickedFor] = [new Set(traceId), new Set<string>()];
-  const found = new Set<string>();
+  const [found, views] = [new Set<string>(), new Set<string>()];
   async function attempt(work: () => Promise<unknown>): Promise<void> {
     await work().catch((error: unknown) => {
       if (!(error instanceof FormatError || error instanceof ServiceError)) throw error;
@@ -118,6 +120,7 @@ export async function erase(context: Context, given: EraseOptions = {}): Promise
       );
       const summary = await readSummaryAt(results, summaryKey);
       if (summary && summary.kind !== "adhoc") pickedFor.add(summary.agent);
+      if (summary) views.add(viewRollups.key(summary.agent));
       if (summary) await deleteInFoundry(summary);
     });
   }
@@ -125,6 +128,14 @@ export async function erase(context: Context, given: EraseOptions = {}): Promise
     await attempt(async () => (await eraseFromRollup(results, key, ids, dryRun)) && result.places.push(key));
   }
   await attempt(async () => result.places.push(...(await eraseFromLabels(results, ids, dryRun))));
+  // A topic's title cannot be traced back to its picks, so the views are made again from what is left.
+  for (const key of await results.list(viewRollups.prefix)) {
+    const stored = (await results.read(key))?.text ?? "";
+    if (views.has(key) || [...ids].some((id) => stored.includes(id))) result.places.push(key);
+  }
+  if (!dryRun && result.places.length > 0) {
+    await attempt(async () => renewFindings({ results, state, agents }, await listViewedAgents(results), "always"));
+  }
   // Neither a signature nor a coefficient can be traced back to its pick, so the agent's whole memory and models go.
   for (const key of [...pickedFor].flatMap((agent) => [memoryKey(agent), riskModelsKey(agent)])) {
     if ((await state.version(key)) === undefined) continue;

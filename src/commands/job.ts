@@ -11,6 +11,7 @@ import { scoredNothing, type Task } from "../pipeline/planning.ts";
 import { emptySummary } from "../pipeline/publish.ts";
 import { finishTasks } from "../pipeline/run-tasks.ts";
 import { sendScores } from "../pipeline/scores.ts";
+import { renewFindings } from "../pipeline/views.ts";
 import { newestWindow } from "../pipeline/windows.ts";
 import { refreshReport } from "../report/report.ts";
 import { createScoreWriter } from "../results/scores/ingestion.ts";
@@ -149,6 +150,11 @@ export async function runTasks(job: Job, tasks: Task[], { onResult }: RunCallbac
 }
 
 export async function updateReport(job: Job): Promise<void> {
+  await renewFindings(
+    job,
+    job.agents.map(({ name }) => name),
+    "changed",
+  );
   job.progress?.("Writing the report");
   await refreshReport(job.results, job.now());
 }

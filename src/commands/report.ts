@@ -1,5 +1,9 @@
 import { resolve } from "node:path";
 import * as z from "zod";
+import type { Agent } from "../config/agent.ts";
+import { parseSettings } from "../config/settings.ts";
+import { renewFindings } from "../pipeline/views.ts";
+import { listViewedAgents } from "../report/views.ts";
 import { readReport, writeReport } from "../report/report.ts";
 import { hasRollups, REPORT_KEY } from "../results/repository.ts";
 import { rebuildRollups } from "../results/rollups/record.ts";
@@ -25,18 +29,30 @@ export interface ReportResult {
   problems: string[];
 }
 
+/** The report needs no settings. Where there are some, they say in which resource an agent's traces are. */
+function listConfigured({ env }: Context): Agent[] {
+  try {
+    return parseSettings(env).agents;
+  } catch (error) {
+    if (error instanceof UsageError) return [];
+    throw error;
+  }
+}
+
 /** Writes the report page from stored results. */
 export async function report(context: Context, given: ReportOptions = {}): Promise<ReportResult> {
   const options = parseOptions(reportOptions, given);
-  const { results } = context.stores();
+  const { results, state } = context.stores();
   const folder = context.folder();
   // Runs that were copied from elsewhere come without rollups.
   const rebuild = options.rebuild ?? !(await hasRollups(results));
   const unreadRuns = rebuild ? await rebuildRollups(results, context.progress) : [];
+  const place = { results, state, agents: listConfigured(context), progress: context.progress };
+  await renewFindings(place, await listViewedAgents(results), "always");
   const content = await readReport(results, context.now());
   if (content.agents.length + content.adhoc.length + content.problems.length === 0) {
-    const place = folder ?? `the container ${RESULTS_CONTAINER}`;
-    const advice = `There are no results in ${place}. Run \`spotcheck run\` first, or name a folder with --out.`;
+    const where = folder ?? `the container ${RESULTS_CONTAINER}`;
+    const advice = `There are no results in ${where}. Run \`spotcheck run\` first, or name a folder with --out.`;
     throw new UsageError([...unreadRuns.map((problem) => `Left out: ${problem}`), advice].join("\n"));
   }
   const html = await writeReport(results, content);

@@ -47,6 +47,8 @@ export const windowMessageSchema = z.object({
   /** Absent for all that is due for an agent, where the tick had no time for it. */
   window: windowSchema.optional(),
   tries: z.number(),
+  /** Asks only for the agent's findings in the report, which take too long for a tick. */
+  findings: z.boolean().optional(),
 });
 export const windowMessageDocument = defineDocument(windowMessageSchema);
 export type WindowMessage = z.infer<typeof windowMessageSchema>;

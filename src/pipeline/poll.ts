@@ -13,6 +13,7 @@ import { markPlanned } from "./cursor.ts";
 import { type PollMessage, pollMessageDocument, type QueuedJob } from "./job.ts";
 import { checkpoints, planKey, PLANS, plansPrefix, StoredPlan, withTightenedSettings } from "./plan.ts";
 import { sendScores } from "./scores.ts";
+import { renewDueFindings } from "./views.ts";
 
 const FIRST_DELAY_MS = 20 * SECOND;
 const LONGEST_DELAY_MS = 5 * MINUTE;
@@ -49,6 +50,7 @@ export async function handlePoll(job: QueuedJob, body: unknown): Promise<void> {
     const step = await advance(job, stored);
     if (stored.plan.chain === message.chain) await pollLater(job, message, step);
     if (step.done && step.summary) await sendScores(job, { only: step.summary });
+    if (step.done) await renewDueFindings(job, message.agent);
   } catch (error) {
     // Five quick tries would not fix a missing role. The plan stays, and the next tick picks it up.
     if (!(error instanceof ServiceError && error.kind === "setup")) throw error;

@@ -10,7 +10,7 @@ import type { Judged } from "../model/verdict.ts";
 import { eraseFromItems, eraseFromRollup } from "../results/erase.ts";
 import { poolFeedback, summarizeFeedback } from "../results/feedback.ts";
 import { itemKey, scoreItems, withConversation } from "../results/items.ts";
-import { exampleRollupKey, itemsKey, readItems, updateLatest, writeRun } from "../results/repository.ts";
+import { exampleRollupKey, itemsKey, readItems, updateLatest, viewRollups, writeRun } from "../results/repository.ts";
 import { abridgeItem } from "../results/rollups/examples.ts";
 import { recordInRollups } from "../results/rollups/record.ts";
 import { scoreSlices } from "../results/slices/score.ts";
@@ -187,6 +187,7 @@ export async function followUp(job: Job, summary: Summary, features: Plan["featu
       exampleRollupKey(summary),
       new Set(erased.flatMap(({ traceId }) => traceId ?? [])),
     );
+    await job.results.remove(viewRollups.key(agent));
   }
   const message = [`Run ${run} of ${agent}: ${status}.`, ...(status === "failed" ? summary.notes : [])].join(" ");
   job.log(status === "failed" ? "error" : "info", { event: "run_done", agent, run, kind, status, tokens, message });

@@ -13,6 +13,7 @@ import { type Job, type QueuedJob, type WindowMessage, windowMessageDocument } f
 import { planWindow, type Task } from "./planning.ts";
 import { findPlanProblem, pollLater, pollMessage, type Resumed, resumePlans } from "./poll.ts";
 import { sendScores } from "./scores.ts";
+import { renewDueFindings } from "./views.ts";
 import { readGridHistory, runName } from "./windows.ts";
 
 /** A week of hourly windows fits. Any more wait for the next tick. */
@@ -87,9 +88,10 @@ export async function runAgent(job: QueuedJob, agent: Agent, readDeadlineMs: num
 }
 
 export async function handleWindow(job: QueuedJob, body: unknown): Promise<void> {
-  const { agent: name, window, tries } = checkDocument("The queue message", body, windowMessageDocument);
+  const { agent: name, window, tries, findings } = checkDocument("The queue message", body, windowMessageDocument);
   const agent = job.agents.find((one) => one.name === name);
   if (!agent) return;
+  if (findings) return renewDueFindings(job, name);
   try {
     if (window) {
       const cursor = await readCursor(job.state, agent);
@@ -156,7 +158,12 @@ export async function tick(job: QueuedJob): Promise<void> {
       await writeStatus(job.results, agent.name, job.now(), shown);
     }, agent.name);
   });
-  await attempt(() => refreshReport(job.results, job.now()));
+  await attempt(async () => {
+    const due = await refreshReport(job.results, job.now());
+    for (const agent of job.agents.filter(({ name }) => due.includes(name))) {
+      await job.windows.send({ ...windowMessage(agent), findings: true }, 0);
+    }
+  });
   await sendScores(job);
 
   if (failures.length > 0) throw new Error(`The tick failed in part. ${[...new Set(failures)].join("\n")}`);

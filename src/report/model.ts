@@ -1,6 +1,7 @@
 // What the page is given. Every statistic is worked out before this point: the browser only chooses and draws.
-import type { Alert, Summary } from "../model/results.ts";
-import type { Example, Tally } from "../results/rollups/schema.ts";
+import type { Dimensions } from "../model/dimensions.ts";
+import type { Alert, Rate, SliceFinding, Summary } from "../model/results.ts";
+import type { Example, Score, Tally } from "../results/rollups/schema.ts";
 
 /** Times are minutes before the end of the trend, to keep thousands of points small. */
 export type Point = [
@@ -10,11 +11,10 @@ export type Point = [
   segment: number,
   passed: number,
   failed: number,
-  /** Left out where the sample gives no estimate. */
+  /** The success rate, or a check's pass rate. Left out where the sample gives no estimate. */
   estimate?: number,
   low?: number,
   high?: number,
-  successRate?: number,
 ];
 
 export interface Line {
@@ -25,13 +25,21 @@ export interface Line {
   seriesChanges: number[];
 }
 
+/** A figure that is counted and not estimated. What `value` and `second` are depends on the kind. */
+export interface Measure {
+  kind: "broken" | "latency" | "tokens" | "cost" | "feedback";
+  points: [from: number, to: number, value: number, second: number][];
+  /** The same for the whole period. */
+  overall: [value: number, second: number];
+}
+
 export interface Trend {
   /** Left out for all versions together. */
   version?: string | null;
   lines: Line[];
   /** The free checks' lines. Their counts are of traces and not of picks. */
   checks: Line[];
-  broken: [from: number, to: number, brokenTraffic: number, readTraffic: number][];
+  measures: Measure[];
 }
 
 /** A period of an agent's history. The tally holds only each evaluator's most recent series. */
@@ -41,44 +49,111 @@ export interface Period {
   versionChanges: { at: number; version: string }[];
 }
 
-/** The failures of a group that a filter cannot tell apart. */
+/** Failed picks of one version, and the traffic that they stand for. */
 export interface FailurePart {
-  failed: string[];
   version: string | null;
+  picks: number;
   traffic: number;
 }
 
-export interface Failures {
+export interface TopicView {
+  evaluator: string;
+  title: string;
+  parts: FailurePart[];
+  /** The ids of some of its examples, the most typical first. The page may have no room for all of them. */
+  examples: string[];
+}
+
+/** What `compare` says of two versions, for one evaluator or check. */
+export interface VersionChange {
+  evaluator: string;
+  before: { version: string; rate: number };
+  after: { version: string; rate: number };
+  difference: Bounded;
+  verdict: "better" | "worse" | "cannot tell yet";
+  correctedDifference?: Bounded;
+  note?: string;
+}
+export type Bounded = Pick<Rate, "estimate" | "low" | "high">;
+
+/** What `calibrate` says of one evaluator. */
+export interface CalibrationView {
+  evaluator: string;
+  labelled: number;
+  agreement: number | null;
+  kappa: number | null;
+  passRate: Rate | null;
+  correctedRate: Rate | null;
+  trust: { level: string; message: string };
+  notes: string[];
+}
+
+export interface ExampleView extends Example {
+  dimensions?: Dimensions;
+  /** A whole conversation's traces, or the first of them. */
+  traceIds?: string[];
+  feedback?: string;
+}
+
+/** What takes every pick of a range to work out, and so is not made again for each run. */
+export interface Findings {
+  from: number;
+  to: number;
   /** False where picks carry no weight, so that `traffic` counts picks. */
   weighted: boolean;
-  groups: { parts: FailurePart[]; examples: Example[] }[];
-  /** The groups for which the page has no room. */
-  rest: FailurePart[];
+  /** All the failures of each evaluator and check, also those of the topics that are left out. */
+  totals: { evaluator: string; parts: FailurePart[] }[];
+  /** By what was asked, and by how the judge says that it failed. */
+  topics: TopicView[];
+  kinds: TopicView[];
+  slices: SliceFinding[];
+  changes: VersionChange[];
+  calibrations: CalibrationView[];
+  /** The most wanted first. */
+  examples: ExampleView[];
+  /** The runs that could not be read. */
+  problems: string[];
+  /** The items that were written first. Once retention has deleted them, these findings must go too. */
+  oldestKey: string;
 }
 
 export interface Details {
-  notes: string[];
+  unit?: Summary["unit"];
+  /** The Application Insights resource that holds the traces, where that is known. */
+  resourceId?: string;
   brokenExamples: Summary["brokenExamples"];
-  failures: Failures;
+  findings?: Findings;
+  /** Short examples of the failures that the findings do not cover. */
+  recent: Example[];
+  /** Picks that need not have failed. */
   sample: Example[];
 }
 
-export type AgentState = "alerting" | "failing" | "stale" | "skipped" | "quiet" | "waiting" | "ok";
-
-export interface AgentView extends Details {
-  name: string;
-  state: AgentState;
-  problems: string[];
-  alerts: Alert[];
-  lastRun?: Pick<Summary, "finishedAt" | "window" | "mode">;
+export interface History extends Details {
   /** These all end where the agent's newest window does, however long ago that is. */
   past?: { day: Tally; week: Period; quarter: Period };
 }
 
-export interface AdhocView extends Details, Pick<Summary, "run" | "status" | "finishedAt" | "mode" | "alerts"> {
+export type AgentState = "alerting" | "failing" | "stale" | "low" | "skipped" | "quiet" | "waiting" | "ok";
+
+export interface AgentView extends History {
+  name: string;
+  state: AgentState;
+  problems: string[];
+  notes: string[];
+  alerts: Alert[];
+  lastRun?: Pick<Summary, "finishedAt" | "window" | "mode">;
+}
+
+export interface AdhocView
+  extends Details, Pick<Summary, "run" | "status" | "finishedAt" | "mode" | "alerts" | "notes"> {
   name: string;
   tally: Tally;
 }
+
+/** An agent can be steadily bad and raise no alert. A success rate that is surely under this is pointed out. */
+export const LOW_RATE = 0.8;
+export const isLow = ({ successRate }: Score): boolean => successRate !== null && successRate.high < LOW_RATE;
 
 export interface Report {
   madeAt: number;
@@ -89,7 +164,7 @@ export interface Report {
 }
 
 const roundNumbers = (_key: string, value: unknown): unknown =>
-  typeof value === "number" && !Number.isInteger(value) ? Number(value.toFixed(5)) : value;
+  typeof value === "number" && !Number.isInteger(value) ? Number(value.toPrecision(7)) : value;
 
 /** JSON that is safe inside a script element: without a `<`, no text can end the element or open a comment. */
 export const toEmbeddedJson = (value: unknown): string =>
@@ -97,3 +172,17 @@ export const toEmbeddedJson = (value: unknown): string =>
 
 /** The number of bytes that a value adds to the page. */
 export const measureBytes = (value: unknown): number => Buffer.byteLength(toEmbeddedJson(value));
+
+/** The first examples that fit. */
+export const takeFitting = <T>(examples: T[], bytes: number): T[] =>
+  examples.filter((example) => (bytes -= measureBytes(example) + 1) >= 0);
+
+export function isInSlice(
+  pick: { dimensions?: Dimensions; version?: string | null },
+  dimension: string,
+  value: string,
+): boolean {
+  const own = Object.entries({ version: pick.version, ...pick.dimensions }).find(([name]) => name === dimension)?.[1];
+  const values = [own ?? []].flat();
+  return values.length > 0 ? values.includes(value) : value === "(none)";
+}

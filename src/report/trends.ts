@@ -1,9 +1,9 @@
 // Pools tallies into the points of the report's charts.
 import type { Score, Slice, Tally } from "../results/rollups/schema.ts";
-import { poolScores, poolTallies, withCheckScores } from "../results/rollups/tally.ts";
+import { poolScores, poolSlices, poolTallies, withCheckScores } from "../results/rollups/tally.ts";
 import { groupBy, sumBy } from "../util/collections.ts";
 import { DAY, HOUR, MINUTE } from "../util/time.ts";
-import type { Line, Period, Point, Trend } from "./model.ts";
+import type { Line, Measure, Period, Point, Trend } from "./model.ts";
 
 const STEPS_MS = [HOUR, 2 * HOUR, 3 * HOUR, 4 * HOUR, 6 * HOUR, 12 * HOUR, DAY, 2 * DAY, 3 * DAY, 7 * DAY, 14 * DAY];
 /** At this effective size the interval around 90% is about six points each way, which the eye can follow. */
@@ -13,7 +13,7 @@ const MIN_POINTS = 6;
 /** A version that leads again after this much traffic without it was rolled back to. */
 const ABSENT_TRAFFIC = 100;
 
-const roundRate = (rate: number): number => Math.round(rate * 1000) / 1000;
+const roundRate = (rate: number): number => Number(rate.toFixed(5));
 const minutesBefore = (end: number, at: number): number => Math.round((end - at) / MINUTE);
 const groupByStep = <T extends { from: number }>(parts: T[], stepMs: number): T[][] => [
   ...groupBy(parts, (part) => Math.floor(part.from / stepMs)).values(),
@@ -36,10 +36,8 @@ function chooseStep(scores: Score[], maxPoints: number): number {
 
 function toPoint({ from, to, passed, failed, passRate, successRate }: Score, segment: number, end: number): Point {
   const counts = [minutesBefore(end, from), minutesBefore(end, to), segment, passed, failed] as const;
-  if (!passRate) return [...counts];
-  const { estimate, low, high } = passRate;
-  const success = (successRate ?? passRate).estimate;
-  return [...counts, roundRate(estimate), roundRate(low), roundRate(high), roundRate(success)];
+  const rate = successRate ?? passRate;
+  return rate ? [...counts, roundRate(rate.estimate), roundRate(rate.low), roundRate(rate.high)] : [...counts];
 }
 
 function buildLine(evaluator: string, scores: Score[], end: number, maxPoints: number): Line {
@@ -59,22 +57,42 @@ function buildLine(evaluator: string, scores: Score[], end: number, maxPoints: n
   return { evaluator, stepMs, points, seriesChanges };
 }
 
+/** Each gives a point's two numbers, or nothing if the traces do not record them. */
+const MEASURES: Record<Measure["kind"], (slice: Slice) => [value: number, second: number] | undefined> = {
+  broken: ({ brokenTraffic, readTraffic }) =>
+    readTraffic > 0 ? [brokenTraffic / readTraffic, readTraffic] : undefined,
+  feedback: ({ feedback }) => {
+    const all = feedback ? feedback.positive + feedback.negative : 0;
+    return feedback && all > 0 ? [feedback.negative / all, all] : undefined;
+  },
+  latency: ({ latencyMs }) => latencyMs && [latencyMs.p50, latencyMs.p95],
+  tokens: ({ usage }) => usage && [Math.round(usage.inputTokens + usage.outputTokens), Math.round(usage.outputTokens)],
+  cost: ({ cost }) => cost && [cost.mean, cost.total],
+};
+
+function buildMeasures(all: Slice[], end: number, maxPoints: number): Measure[] {
+  // Rates are slow to pool, and no measure needs them.
+  const slices = all.map((slice) => ({ ...slice, scores: [], checkScores: [] }));
+  const pooled = groupByStep(slices, listSteps(slices, maxPoints)[0]!).map((parts) => poolSlices(parts));
+  const whole = poolSlices(slices);
+  return Object.entries(MEASURES).flatMap(([kind, measure]) => {
+    const points = pooled.flatMap((slice): Measure["points"] => {
+      const values = measure(slice);
+      return values ? [[minutesBefore(end, slice.from), minutesBefore(end, slice.to), ...values]] : [];
+    });
+    const overall = measure(whole);
+    return overall ? { kind: kind as Measure["kind"], points, overall } : [];
+  });
+}
+
 function buildTrend(slices: Slice[], end: number, maxPoints: number): Trend {
-  const scores = slices.flatMap((slice) => slice.scores).filter((score) => score.passed + score.failed > 0);
+  const scores = slices
+    .flatMap((slice) => slice.scores)
+    .filter((score) => score.successRate ?? score.passed + score.failed > 0);
   const checks = slices.flatMap((slice) => slice.checkScores ?? []);
   const buildLines = (all: Score[]) =>
     [...groupBy(all, (score) => score.evaluator)].map(([name, own]) => buildLine(name, own, end, maxPoints));
-  const read = slices.filter((slice) => slice.readTraffic > 0);
-  return {
-    lines: buildLines(scores),
-    checks: buildLines(checks),
-    broken: groupByStep(read, listSteps(read, maxPoints)[0]!).map((parts) => [
-      minutesBefore(end, parts[0]!.from),
-      minutesBefore(end, parts.at(-1)!.to),
-      Math.round(sumBy(parts, (part) => part.brokenTraffic)),
-      Math.round(sumBy(parts, (part) => part.readTraffic)),
-    ]),
-  };
+  return { lines: buildLines(scores), checks: buildLines(checks), measures: buildMeasures(slices, end, maxPoints) };
 }
 
 /** Finds where a version first appears, or leads again after an absence. Concurrent versions are marked once. */
@@ -103,6 +121,8 @@ export function poolCurrentSeries(tallies: Tally[]): Tally {
   const tally = poolTallies(tallies);
   const keepNewest = <T extends Slice>(slice: T): T => ({
     ...slice,
+    // The page pools nothing, so it needs no histogram.
+    latencyMs: slice.latencyMs && { ...slice.latencyMs, histogram: "" },
     scores: newestSeries(slice.scores),
     checkScores: newestSeries(slice.checkScores ?? []),
   });

@@ -19,7 +19,7 @@ import { groupBy, sumBy } from "../util/collections.ts";
 import { FormatError, isDamaged } from "../util/errors.ts";
 import { findMainRange, STRAY_GAP_MS } from "../util/stray-times.ts";
 import { isoTime, utcDate, type Window } from "../util/time.ts";
-import { adhocDocument, type Day, dayDocument, historyDocument } from "./rollups/schema.ts";
+import { adhocDocument, type Day, dayDocument, historyDocument, viewDocument } from "./rollups/schema.ts";
 
 export const REPORT_KEY = "report/index.html";
 const RUNS_PREFIX = "runs/";
@@ -103,6 +103,7 @@ export const statuses = defineAgentFolder("status/", statusDocument);
 export const requestedRuns = defineAgentFolder("requested/", requestedRunsDocument);
 export const historyRollups = defineAgentFolder(`${ROLLUPS_PREFIX}history/`, historyDocument);
 export const adhocRollups = defineAgentFolder(`${ROLLUPS_PREFIX}adhoc/`, adhocDocument);
+export const viewRollups = defineAgentFolder(`${ROLLUPS_PREFIX}views/`, viewDocument);
 export const labelFiles = defineAgentFolder("labels/", labelsDocument);
 export const reviewFiles = defineAgentFolder("reviews/", reviewsDocument);
 export const latestKey = latestSummaries.key;
@@ -207,7 +208,9 @@ export const exampleRollupKey = (summary: Summary): string =>
     : dayKey(summary.agent, utcDate(summaryWindow(summary).from));
 
 export const listExampleRollups = async (results: Store): Promise<string[]> =>
-  (await results.list(ROLLUPS_PREFIX)).filter((key) => !key.startsWith(historyRollups.prefix));
+  (await results.list(ROLLUPS_PREFIX)).filter(
+    (key) => ![historyRollups, viewRollups].some(({ prefix }) => key.startsWith(prefix)),
+  );
 
 /** Lists the keys for `readSummaryAt`, in one group for each agent and date. */
 export async function listSummaryKeysByDay(results: Store, agent?: string): Promise<string[][]> {
@@ -394,7 +397,8 @@ export const readDayRollup = async (results: Store, agent: string, date: string)
 export const updateDayRollup = (results: Store, agent: string, date: string, change: Change<Day>) =>
   updateDocument(results, dayKey(agent, date), dayDocument, change);
 
-export const hasRollups = async (results: Store): Promise<boolean> => (await results.list(ROLLUPS_PREFIX)).length > 0;
+export const hasRollups = async (results: Store): Promise<boolean> =>
+  (await results.list(ROLLUPS_PREFIX)).some((key) => !key.startsWith(viewRollups.prefix));
 
 /** Deletes those of the agent's rollups that a run of this date goes into, if they are damaged. */
 export async function removeDamagedRollups(results: Store, agent: string, date: string) {

@@ -39,7 +39,7 @@ function pairCalls<T>(calls: Call[], partners: T[], keys: GetKey<T | Call>[]): M
 }
 
 /** Most frameworks catch a tool's exception and hand the model its text. */
-function reportsError(result: unknown): boolean {
+export function reportsError(result: unknown): boolean {
   if (typeof result === "string" && /^\s*(error\s*:|an error occurred\b)/i.test(result)) return true;
   const value =
     typeof result === "string" && /^\s*\{/.test(result) && /error/i.test(result) ? parseJsonOrPython(result) : result;

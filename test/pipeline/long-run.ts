@@ -1,6 +1,7 @@
 import { foundryJudge } from "../../src/judges/foundry/foundry-judge.ts";
 import { handlePoll, resumePlans } from "../../src/pipeline/poll.ts";
 import { handleWindow, runAgent } from "../../src/pipeline/tick.ts";
+import { removeRollups } from "../../src/results/repository.ts";
 import { mapValues, sumBy } from "../../src/util/collections.ts";
 import { DAY, HOUR, MINUTE } from "../../src/util/time.ts";
 import { memoryStores } from "../stand-ins/memory-store.ts";
@@ -57,6 +58,8 @@ export async function stateSizesOver(days, keys = {}) {
       await message.handle(job, message.body);
     }
     if (hour % 24 === 23) {
+      // Rollups are no state, and with a week of them most of the time would go to the report.
+      await removeRollups(job.results);
       const documents = [...job.state.documents].filter(([key]) => !/^(plans|content)\//.test(key));
       const open = job.state.documents.size - documents.length;
       sizes.push({ documents: documents.length, open, bytes: sumBy(documents, ([, { text }]) => text.length) });

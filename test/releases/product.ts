@@ -16,7 +16,7 @@ import { handlePoisonedPoll, handlePoll } from "../../src/pipeline/poll.ts";
 import { recentPicks } from "../../src/pipeline/sample.ts";
 import { handleWindow, tick } from "../../src/pipeline/tick.ts";
 import { readGridHistory } from "../../src/pipeline/windows.ts";
-import { adhocDocument, dayDocument, historyDocument } from "../../src/results/rollups/schema.ts";
+import { adhocDocument, dayDocument, historyDocument, viewDocument } from "../../src/results/rollups/schema.ts";
 import { checkDocument } from "../../src/storage/documents.ts";
 import { folderStores } from "../../src/storage/folder-store.ts";
 import { openTraceFiles } from "../../src/traces/sources/files/file-source.ts";
@@ -71,6 +71,7 @@ export const READERS = [
   [/^rollups\/days\//, parseWith(dayDocument)],
   [/^rollups\/history\//, parseWith(historyDocument)],
   [/^rollups\/adhoc\//, parseWith(adhocDocument)],
+  [/^rollups\/views\//, parseWith(viewDocument)],
   [/^state\/plans\//, readPlan],
   [/^state\/alerts\/.*\/live\.json/, parseWith(liveDocument)],
   [/^state\/alerts\/.*\/backfill\.json/, parseWith(backfillDocument)],

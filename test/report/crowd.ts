@@ -1,8 +1,10 @@
 // The most that the report is promised to hold: long conversations that all fail, none alike, in costly characters.
-import { latestKey } from "../../src/results/repository.ts";
+import { renewFindings } from "../../src/pipeline/views.ts";
+import { historyRollups, latestKey, serializeItems, summaryPrefix, viewRollups } from "../../src/results/repository.ts";
 import { recordRuns } from "../../src/results/rollups/record.ts";
 import { digest } from "../../src/util/digest.ts";
 import { HOUR, isoTime } from "../../src/util/time.ts";
+import { memoryStore } from "../stand-ins/memory-store.ts";
 import { say } from "../support/builders.ts";
 import { anItem, aRun, START } from "../support/stored-runs.ts";
 
@@ -33,9 +35,14 @@ function worstItem(n) {
   });
 }
 
-/** Rolls up one agent's hourly runs, then copies what that stored under the other agents' names. */
-export async function storeCrowd(results, { agents, days }) {
-  const template = aRun({ agent: "agent-00", items: Array.from({ length: PICKS }, (_, n) => worstItem(n)), broken: 3 });
+const nameOf = (n) => `agent-${String(n).padStart(2, "0")}`;
+
+/**
+ * Rolls up one agent's hourly runs and makes its view, then copies those under the other agents' names. To save
+ * time and memory, only that agent has day rollups, and runs for the last `storedHours`.
+ */
+export async function storeCrowd(results, { agents, days, storedHours = 4 }) {
+  const template = aRun({ agent: nameOf(0), items: Array.from({ length: PICKS }, (_, n) => worstItem(n)), broken: 3 });
   const runAt = (hour) => {
     const [from, to] = [isoTime(START + hour * HOUR), isoTime(START + (hour + 1) * HOUR)];
     // The report takes its examples from the last week alone.
@@ -51,15 +58,27 @@ export async function storeCrowd(results, { agents, days }) {
       Array.from({ length: 24 }, (_, hour) => runAt(day * 24 + hour)),
     );
   }
-  await results.write(latestKey("agent-00"), JSON.stringify(runAt(days * 24 - 1).summary));
+  await results.write(latestKey(nameOf(0)), JSON.stringify(runAt(days * 24 - 1).summary));
+  const others = Array.from({ length: agents - 1 }, (_, n) => nameOf(n + 1));
   for (const key of await results.list("")) {
     const { text } = await results.read(key);
-    for (let n = 1; n < agents; n++) {
-      const name = `agent-${String(n).padStart(2, "0")}`;
-      await results.write(key.replace("agent-00", name), text.replace("agent-00", name));
+    for (const name of key.includes("/days/") ? [] : others) {
+      await results.write(key.replace(nameOf(0), name), text.replace(nameOf(0), name));
     }
   }
-  return { end: START + days * 24 * HOUR, nextRun: runAt(days * 24 - 0.5) };
+  for (let hour = days * 24 - storedHours; hour < days * 24; hour++) {
+    const { summary, items } = runAt(hour);
+    await results.write(`${summaryPrefix(summary)}items.jsonl`, serializeItems(items));
+    await results.write(`${summaryPrefix(summary)}summary.json`, JSON.stringify(summary));
+  }
+  await renewFindings({ results, state: memoryStore(), agents: [] }, [nameOf(0)], "always");
+  const view = await viewRollups.read(results, nameOf(0));
+  for (const agent of others) {
+    const source = await results.version(historyRollups.key(agent));
+    const scheduled = { ...view.scheduled, source, found: { ...view.scheduled.found, source } };
+    await results.write(viewRollups.key(agent), JSON.stringify({ ...view, agent, scheduled }));
+  }
+  return { end: START + days * 24 * HOUR, nextRun: runAt(days * 24) };
 }
 
 /** The store, and what has been asked of it. */
@@ -72,6 +91,9 @@ export function counting(store) {
       seen.reads.push(key);
       seen.bytesRead += Buffer.byteLength(stored?.text ?? "");
       return stored;
+    },
+    async readStream(key) {
+      return [(await counted.read(key))?.text ?? ""];
     },
     write(key, text, ifVersion) {
       seen.writes++;

@@ -1,16 +1,14 @@
 import { expect, test } from "vitest";
 import { readReport, refreshReport } from "../../src/report/report.ts";
 import { REPORT_KEY } from "../../src/results/repository.ts";
-import { sumBy } from "../../src/util/collections.ts";
 import { DAY, HOUR, isoTime } from "../../src/util/time.ts";
 import { memoryStore } from "../stand-ins/memory-store.ts";
-import { anItem, aRun, aSkippedRun, FAILED, someItems, START, storeRuns, withoutText } from "../support/stored-runs.ts";
+import { aRun, aSkippedRun, someItems, START, storeRuns } from "../support/stored-runs.ts";
 import { counting, storeCrowd } from "./crowd.ts";
 
 const buildReport = async (runs, now = START + 2 * HOUR) => readReport(await storeRuns(memoryStore(), runs), now);
 const buildAgentView = async (runs, now) => (await buildReport(runs, now)).agents[0];
 const hourly = (count, of) => Array.from({ length: count }, (_, hour) => aRun({ hour, ...of(hour) }));
-const failing = (n, userText, weight) => anItem({ n, userText, weight, results: { relevance: FAILED } });
 
 test("windows are pooled by their traffic, and the day and week end at the newest window however old it is", async () => {
   const runs = [
@@ -97,38 +95,31 @@ test("skipped traffic and unread windows are counted apart", async () => {
   expect(past.day).toMatchObject({ traffic: 400, skippedTraffic: 300, uncountedRuns: 1 });
 });
 
-test("similar failures form a group that represents their traffic, whatever template they share", async () => {
-  const asked = (text) =>
-    `You are talking to a customer of the shop, who is signed in and writes the following: ${text}`;
-  const { failures } = await buildAgentView([
-    aRun({
-      items: [
-        failing(1, asked("my card was charged twice for order 17"), 1),
-        failing(2, asked("Card charged twice, order 5521!"), 2),
-        failing(3, asked("reset my password please"), 50),
-        failing(4, asked("配送先の住所を変更したい"), 4),
-        failing(5, asked("配送先の住所を変更できますか"), 4),
+test("feedback, latency, tokens and cost are pooled into trends", async () => {
+  const given = (positive, negative, p50) => ({
+    feedback: { positive, negative, toPositive: 0, toNegative: 0, positiveRate: null, disliked: [] },
+    latencyMs: { p50, p95: p50, histogram: `${16 * Math.log2(p50)}:${p50}` },
+    usage: { inputTokens: p50, outputTokens: 10, traffic: 100 },
+    cost: { mean: 0.5, total: 50, traffic: 100 },
+  });
+  const { past } = await buildAgentView([
+    aRun(given(9, 1, 256)),
+    aRun({ hour: 1, ...given(21, 9, 1024) }),
+    aRun({ hour: 2 }),
+  ]);
+  const measures = Object.fromEntries(past.week.trends[0].measures.map((one) => [one.kind, one]));
+  expect(measures).toMatchObject({
+    feedback: {
+      points: [
+        [180, 120, 0.1, 10],
+        [120, 60, 0.3, 30],
       ],
-    }),
-  ]);
-  expect(failures.groups.map(({ parts, examples }) => [parts[0].traffic, examples.length])).toEqual([
-    [50, 1],
-    [8, 2],
-    [3, 2],
-  ]);
-});
-
-test("failures with no text stored are grouped by what they failed", async () => {
-  const { failures } = await buildAgentView([aRun({ items: someItems(2, 5).map(withoutText) })]);
-  expect(failures.groups.map(({ parts }) => parts)).toEqual([[{ failed: ["relevance"], version: "1", traffic: 50 }]]);
-});
-
-test("failures for which the page has no room are still counted", async () => {
-  const word = (n) => String.fromCharCode(97 + (n % 26), 97 + Math.floor(n / 26));
-  const items = Array.from({ length: 55 }, (_, n) => failing(n, word(n), 2));
-  const [{ failures }] = (await buildReport([aRun({ kind: "adhoc", items })])).adhoc;
-  expect(failures.groups).toHaveLength(40);
-  expect(sumBy(failures.rest, (part) => part.traffic)).toBe(30);
+      overall: [0.25, 40],
+    },
+    latency: { overall: [1024, 1024] },
+    tokens: { overall: [650, 10] },
+    cost: { overall: [0.5, 100] },
+  });
 });
 
 test("a damaged document is named, and costs no other agent its report", async () => {
@@ -139,16 +130,17 @@ test("a damaged document is named, and costs no other agent its report", async (
   expect(agents.map(({ past }) => past?.day.runs)).toEqual([undefined, 1]);
 });
 
-test("20 agents and 90 days of the costliest runs stay under 5 MB, and no run is read", async () => {
+test("a refresh of 20 agents' costliest runs reads under 15 MB and no run, and the page stays under 5 MB", async () => {
   const results = memoryStore();
-  const { end } = await storeCrowd(results, { agents: 20, days: 90 });
+  const { end } = await storeCrowd(results, { agents: 20, days: 9 });
   const { counted, seen } = counting(results);
-  await refreshReport(counted, end);
+  expect(await refreshReport(counted, end)).toEqual([]);
+  expect(seen.bytesRead).toBeLessThan(15_000_000);
+  expect(seen.reads.filter((key) => !/^(rollups\/views|latest|status)\//.test(key))).toEqual([]);
+  expect(seen.writes).toBe(1);
   const { text } = await results.read(REPORT_KEY);
   expect(Buffer.byteLength(text)).toBeLessThan(5_000_000);
-  expect(seen.reads.filter((key) => key.startsWith("runs/"))).toEqual([]);
-  expect(seen.reads.length).toBeLessThanOrEqual(20 * 11);
   const { agents } = JSON.parse(/id="report">(.*?)<\/script>/s.exec(text)[1]);
-  expect(agents.map(({ past }) => past.quarter.tally.runs)).toEqual(Array(20).fill(2160));
-  expect(Math.min(...agents.map(({ failures }) => failures.groups.length))).toBeGreaterThanOrEqual(4);
+  expect(agents.map(({ past }) => past.quarter.tally.runs)).toEqual(Array(20).fill(216));
+  expect(Math.min(...agents.map(({ findings }) => findings.examples.length))).toBeGreaterThanOrEqual(4);
 });

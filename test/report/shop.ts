@@ -1,4 +1,5 @@
 // A made-up shop's agents, one of which gets worse with a new version.
+import { createPerformanceMeter } from "../../src/stats/performance.ts";
 import { digest } from "../../src/util/digest.ts";
 import { HOUR, isoTime } from "../../src/util/time.ts";
 import { say } from "../support/builders.ts";
@@ -11,6 +12,7 @@ const TOPICS = [
       "You charged my card twice for order #, please refund one.",
     ],
     tool: "get_order",
+    kind: "answers another question",
     answer: "Your order is on its way and should arrive on Thursday.",
     reason:
       "The user asks about a double charge, but the agent reports the delivery date and never looks at the payments.",
@@ -21,6 +23,8 @@ const TOPICS = [
       "Can I still change the delivery address for order #?",
     ],
     tool: "update_address",
+    kind: "claims a change that failed",
+    result: { error: "The order has already shipped." },
     answer: "Done, the address has been changed.",
     reason:
       "The agent says that the address was changed, although the tool answered that the order has already shipped.",
@@ -31,11 +35,13 @@ const TOPICS = [
       "Checkout says my discount code SAVE# is invalid. Why?",
     ],
     tool: "search_help",
+    kind: "answers another question",
     answer: "You can find our current offers on the home page.",
     reason: "The reply points to other offers and does not say why the code was refused.",
   },
   {
     asks: ["Kann ich die Jacke aus Bestellung # in Größe M umtauschen?"],
+    kind: "wrong language",
     tool: "get_order",
     answer: "Returns are free within 30 days.",
     reason: "The reply is in English and describes returns, while the user asked in German for an exchange.",
@@ -46,12 +52,19 @@ const uniform = (...key) => Number.parseInt(digest(key, 8), 16) / 2 ** 32;
 
 function shopItem({ agent, hour, index, weight, version, rates }) {
   const draw = (what) => uniform(agent, hour, index, what);
-  const { asks, tool, answer, reason } = TOPICS[Math.floor(draw("topic") ** 2 * TOPICS.length)];
+  const {
+    asks,
+    tool,
+    answer,
+    reason,
+    kind,
+    result = { status: "shipped", due: "Thursday" },
+  } = TOPICS[Math.floor(draw("topic") ** 2 * TOPICS.length)];
   const order = String(10_000 + Math.floor(draw("order") * 89_999));
   const userText = asks[index % asks.length].replace("#", order);
   const results = Object.entries(rates).map(([name, rate]) => [
     name,
-    draw(name) < rate ? PASSED : { outcome: "failed", score: 2, reason },
+    draw(name) < rate ? PASSED : { outcome: "failed", score: 2, reason, kind },
   ]);
   return anItem({
     traceId: digest([agent, hour, index], 32),
@@ -65,7 +78,7 @@ function shopItem({ agent, hour, index, weight, version, rates }) {
       say("system", "You are the assistant of a clothes shop. Be brief, and use the tools."),
       say("user", userText),
       { role: "assistant", parts: [{ type: "tool_call", id: "c1", name: tool, arguments: { order } }] },
-      { role: "tool", parts: [{ type: "tool_result", id: "c1", result: { status: "shipped", due: "Thursday" } }] },
+      { role: "tool", parts: [{ type: "tool_result", id: "c1", result }] },
       say("assistant", answer),
     ],
     results: Object.fromEntries(results),
@@ -76,7 +89,15 @@ function shopItem({ agent, hour, index, weight, version, rates }) {
 export function shopRun({ agent, hour, busy = 1, version = "1", rates, ...rest }) {
   const weight = Math.round(busy * (14 + 8 * Math.sin((hour * Math.PI) / 12)));
   const items = Array.from({ length: 50 }, (_, index) => shopItem({ agent, hour, index, weight, version, rates }));
-  return aRun({ agent, hour, items, broken: Math.round(weight * uniform(agent, hour) * 0.7), ...rest });
+  const feedback = { positive: weight, negative: Math.round(weight * (1.1 - rates.intent_resolution)) };
+  const meter = createPerformanceMeter();
+  for (const index of items.keys()) {
+    const size = 0.5 + uniform(agent, hour, index, "size");
+    meter.add({ weight, latencyMs: 1400 * size ** 2, inputTokens: 1200 * size, outputTokens: 150, cost: 0.004 * size });
+  }
+  const broken = Math.round(weight * uniform(agent, hour) * 0.7);
+  const counted = { ...feedback, toPositive: 0, toNegative: 0, positiveRate: null, disliked: [] };
+  return aRun({ agent, hour, items, broken, feedback: counted, ...meter.read(1), ...rest });
 }
 
 export function* shopRuns(hours) {

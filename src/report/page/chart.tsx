@@ -5,9 +5,11 @@ import { tick } from "./format.ts";
 
 export interface ChartProps {
   label: string;
+  data: object;
   span: Window;
-  /** The range of the vertical axis, as shares. */
   domain: [number, number];
+  /** Writes a tick of the vertical axis. By default it is a share. */
+  format?: (value: number) => string;
   changes: { at: number; text: string }[];
   marks: Plot.Markish[];
 }
@@ -16,19 +18,19 @@ const LEAST_WIDTH = 200;
 const LABEL_PIXELS = 84;
 const LABEL_CHARS = 14;
 
-function drawPlot({ label, span, domain, changes, marks }: ChartProps, width: number): Element {
+function drawPlot({ label, span, domain, format, changes, marks }: ChartProps, width: number): Element {
   const shown = changes.filter(({ at }) => at > span.from && at < span.to).sort((a, b) => a.at - b.at);
   const roomMs = ((span.to - span.from) * LABEL_PIXELS) / width;
   const labelled = shown.filter(({ at }, index) => (shown[index + 1]?.at ?? Infinity) - at > roomMs);
   const plot = Plot.plot({
     width,
-    height: 190,
+    height: 170,
     marginTop: 22,
-    marginLeft: 40,
+    marginLeft: 48,
     marginRight: 24,
     ariaLabel: label,
     x: { type: "utc", domain: [span.from, span.to], ticks: width / 110, tickFormat: tick, tickSize: 4, label: null },
-    y: { domain, nice: true, grid: true, ticks: 4, tickFormat: "~%", tickSize: 0, label: null },
+    y: { domain, nice: true, grid: true, ticks: 4, tickFormat: format ?? "~%", tickSize: 0, label: null },
     marks: [
       Plot.ruleX(shown, { x: "at", strokeDasharray: "3 3", strokeOpacity: 0.8 }),
       Plot.text(labelled, {
@@ -42,6 +44,7 @@ function drawPlot({ label, span, domain, changes, marks }: ChartProps, width: nu
   });
   // The page's policy allows its own style sheet alone, which has the few rules that Plot would add.
   plot.querySelector("style")?.remove();
+  for (const mark of plot.querySelectorAll("g[aria-label]")) mark.setAttribute("aria-hidden", "true");
   plot.setAttribute("role", "img");
   return plot;
 }
@@ -56,6 +59,7 @@ export function Chart(props: ChartProps) {
     );
     observer.observe(element);
     return () => observer.disconnect();
-  }, [props]);
+    // The marks are made anew at each render, but change only with `data`.
+  }, [props.data, props.domain[0]]);
   return <div class="chart" ref={holder} />;
 }

@@ -1,130 +1,136 @@
-import { useState } from "preact/hooks";
-import type { Example } from "../../results/rollups/schema.ts";
+// The topics and slices in which an agent fails, each a link to its examples.
 import { sumBy } from "../../util/collections.ts";
-import type { FailurePart, Failures } from "../model.ts";
-import { ExampleView, Failed, formatTitle } from "./example.tsx";
-import { admits, type Filter } from "./filters.tsx";
-import { count, percent, plural, roughly } from "./format.ts";
-import { Badge, Bar, Section } from "./parts.tsx";
+import type { FailurePart, Findings, TopicView } from "../model.ts";
+import { between, percent, plural, roughly } from "./format.ts";
+import { Badge, Bar, Scope, useFirstFew } from "./parts.tsx";
+import { ALL_EXAMPLES, hasEvaluator, hasVersion, linkTo, type Place, type SectionProps } from "./place.ts";
 
-const SHOWN_AT_FIRST = 10;
+const SHOWN_AT_FIRST = 6;
 
-const sumTraffic = (parts: FailurePart[]): number => sumBy(parts, (part) => part.traffic);
-
-function findReason({ verdicts }: Example, filter: Filter): string | undefined {
-  const asked = verdicts.filter(({ name }) => filter.evaluator === undefined || name === filter.evaluator);
-  return asked.find(({ outcome, reason }) => outcome === "failed" && reason)?.reason;
+interface Row {
+  title: string;
+  evaluator: string;
+  traffic: number;
+  share: number;
+  detail: string;
+  filter: Place;
 }
 
-function useFirstFew<T>(all: T[]) {
-  const [expanded, setExpanded] = useState(false);
-  const more = all.length > SHOWN_AT_FIRST && (
-    <button type="button" aria-expanded={expanded} onClick={() => setExpanded(!expanded)}>
-      {expanded ? "Show fewer" : `Show all ${all.length}`}
-    </button>
-  );
-  return { shown: expanded ? all : all.slice(0, SHOWN_AT_FIRST), more };
-}
+const sumParts = (parts: FailurePart[], place: Place, key: "traffic" | "picks" = "traffic"): number =>
+  sumBy(parts, (part) => (hasVersion(place, part) ? part[key] : 0));
 
-export function FailureGroups({ failures, filter, when }: { failures: Failures; filter: Filter; when: string }) {
-  const groups = failures.groups
-    .map(({ parts, examples }) => ({
-      first: examples[0]!,
-      parts: parts.filter((part) => admits(filter, part)),
-      examples: examples.filter((example) => admits(filter, example)),
-    }))
-    .filter(({ parts }) => parts.length > 0)
-    .sort((a, b) => sumTraffic(b.parts) - sumTraffic(a.parts));
-  const { shown, more } = useFirstFew(groups);
-  const rest = sumTraffic(failures.rest.filter((part) => admits(filter, part)));
-  const total = rest + sumBy(groups, ({ parts }) => sumTraffic(parts));
-  const amount = (traffic: number) =>
-    failures.weighted && traffic >= 1.5
-      ? `≈ ${roughly(traffic)} traces`
-      : plural(Math.round(traffic), failures.weighted ? "trace" : "pick");
-  const ranking = failures.weighted
-    ? "ranked by the traffic they stand for. One random pick can stand for many traces, so read the sizes as rough."
-    : "ranked by their number. These picks carry no weight, so they say nothing of how common a failure is.";
+const sumFailures = ({ totals }: Findings, name: string, place: Place): number =>
+  sumParts(totals.find(({ evaluator }) => evaluator === name)?.parts ?? [], place);
+
+function Ranking(props: {
+  name: string;
+  title: string;
+  scope?: string | false;
+  rows: Row[];
+  weighted: boolean;
+  place: Place;
+}) {
+  const { name, title, scope, weighted, place } = props;
+  const rows = props.rows.filter((row) => hasEvaluator(place, row)).sort((a, b) => b.traffic - a.traffic);
+  const { shown, more } = useFirstFew(rows, SHOWN_AT_FIRST);
+  if (rows.length === 0) return null;
   return (
-    <Section
-      title="What it gets wrong"
-      lead={
-        total > 0
-          ? `Picks that failed ${when}, grouped by likeness and ${ranking}`
-          : `No pick is known to have failed ${when}.`
-      }
-    >
-      <div class="list groups">
-        {shown.map(({ first, parts, examples }) => (
-          <details key={`${first.run} ${first.id}`}>
-            <summary>
-              <span class="size">
-                <b>{amount(sumTraffic(parts))}</b>
-                <Bar share={sumTraffic(parts) / sumTraffic(groups[0]!.parts)} tone="bad" />
-                <span class="muted">{percent(sumTraffic(parts) / total)} of failures</span>
-              </span>
-              <span class="what">
-                <span class="request" dir="auto">
-                  {formatTitle(examples[0] ?? first)}
+    <div class={name}>
+      <h3>
+        {title} <Scope of={[place.range !== undefined && "7 days", scope]} />
+      </h3>
+      <ol class="list ranking">
+        {shown.map(({ title: text, evaluator, traffic, share, detail, filter }) => {
+          const target = linkTo({ ...place, ...ALL_EXAMPLES, evaluator, ...filter });
+          return (
+            <li key={target}>
+              <a
+                class="to-examples"
+                href={target}
+                aria-current={target === linkTo({ ...place, q: undefined, example: undefined })}
+              >
+                <span class="what">
+                  <span>
+                    <b dir="auto">{text}</b> <Badge tone="plain">{evaluator}</Badge>
+                  </span>
+                  <span class="muted">
+                    {percent(share)} of its failures · {detail}
+                  </span>
                 </span>
-                <span class="reason" dir="auto">
-                  {examples[0] && findReason(examples[0], filter)}
+                <span class="size">
+                  <span>{weighted ? `≈ ${roughly(traffic)} failed` : plural(traffic, "pick")}</span>
+                  <Bar share={traffic / rows[0]!.traffic} tone="bad" />
                 </span>
-                <span class="badges">
-                  <Failed names={[...new Set(parts.flatMap((part) => part.failed))]} />
-                </span>
-              </span>
-            </summary>
-            {examples[0] && <ExampleView example={examples[0]} />}
-            {examples.length > 1 && (
-              <details class="more">
-                <summary>{plural(examples.length - 1, "more example")}</summary>
-                {examples.slice(1).map((example) => (
-                  <ExampleView example={example} />
-                ))}
-              </details>
-            )}
-            {examples.length === 0 && <p class="example muted">This group’s examples are outside the filter.</p>}
-          </details>
-        ))}
-      </div>
+              </a>
+            </li>
+          );
+        })}
+      </ol>
       {more}
-      {rest > 0 && (
-        <p class="hint">
-          Smaller groups, not shown, make up {amount(rest)}. <code>spotcheck export --outcome failed</code> gives the
-          failures in full.
-        </p>
-      )}
-    </Section>
+    </div>
   );
 }
 
-export function Sample({ sample, picked, filter }: { sample: Example[]; picked: number; filter: Filter }) {
-  const { shown, more } = useFirstFew(sample.filter((example) => admits({ version: filter.version }, example)));
-  if (sample.length === 0) return null;
-  const part = sample.length < picked ? `The first ${count(sample.length)} of ${count(picked)} picks. ` : "";
+export function Failures({ view: { findings, recent }, place, isUnjudged }: SectionProps) {
+  if (!findings) {
+    return (
+      <p class="lead">
+        Topics and slices appear after the next run, or after <code>spotcheck report</code>.
+      </p>
+    );
+  }
+  const { weighted } = findings;
+  const toRows = (topics: TopicView[], key: "topic" | "kind"): Row[] =>
+    topics.flatMap(({ evaluator, title, parts }) => {
+      const [traffic, picks] = [sumParts(parts, place), sumParts(parts, place, "picks")];
+      const share = traffic && traffic / sumFailures(findings, evaluator, place);
+      return picks > 0
+        ? { title, evaluator, traffic, share, detail: plural(picks, "pick"), filter: { [key]: title } }
+        : [];
+    });
+  const slices = findings.slices.map(({ evaluator, dimension, value, inside, outside, shareOfFailures: share }) => ({
+    title: `${dimension} = ${value}`,
+    evaluator,
+    traffic: inside.traffic * (1 - inside.estimate),
+    share,
+    detail: `${percent(inside.estimate)} succeed, ${percent(outside.estimate)} elsewhere`,
+    filter: { dimension, value, version: undefined },
+  }));
+  const topics = toRows(findings.topics, "topic");
+  const ranking = weighted
+    ? "Sizes are estimates of the traffic that failed. One random pick can stand for many requests, so read them as rough."
+    : "These picks carry no weight, so their number does not say how common a failure is.";
   return (
-    <Section
-      title="The sample"
-      lead={`${part}Diverse picks cover the unusual; random picks stand for everything else.`}
-    >
-      <div class="list">
-        {shown.map((example) => (
-          <details key={example.id}>
-            <summary>
-              <span class="request" dir="auto">
-                {formatTitle(example)}
-              </span>
-              <span class="badges">
-                <Failed names={example.failed} />
-                <Badge tone="plain">{example.pickedAs}</Badge>
-              </span>
-            </summary>
-            <ExampleView example={example} />
-          </details>
-        ))}
+    <>
+      <p class="lead">
+        {topics.some((row) => hasEvaluator(place, row))
+          ? `From the picks of ${between(findings.from, findings.to)}. ${ranking}`
+          : `No pick of ${between(findings.from, findings.to)} failed within these filters.`}
+        {isUnjudged && " The picks hold few of a check’s failures: its count above is the exact one."}
+        {recent.length > 0 && " Later failures are among the examples, and in no topic yet."}
+      </p>
+      {findings.problems.map((problem) => (
+        <p class="caveat">Left out: {problem}</p>
+      ))}
+      <div class="pair">
+        <Ranking name="topics" title="What was asked" rows={topics} {...{ weighted, place }} />
+        <div>
+          <Ranking
+            name="slices"
+            title="Where it fails more than chance explains"
+            scope={place.version !== undefined && "all versions"}
+            rows={slices}
+            weighted
+            place={place}
+          />
+          <Ranking
+            name="kinds"
+            title="How it failed, in the judge’s words"
+            rows={toRows(findings.kinds, "kind")}
+            {...{ weighted, place }}
+          />
+        </div>
       </div>
-      {more}
-    </Section>
+    </>
   );
 }

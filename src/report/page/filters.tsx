@@ -1,32 +1,59 @@
-/** A field that is left out admits everything. A null version is that of traces that name none. */
-export interface Filter {
-  evaluator?: string;
-  version?: string | null;
-}
+import { go, type Place, replacePlace } from "./place.ts";
 
-export const admits = (
-  { evaluator, version }: Filter,
-  failure: { failed: string[]; version: string | null },
-): boolean =>
-  (evaluator === undefined || failure.failed.includes(evaluator)) &&
-  (version === undefined || failure.version === version);
+export type Option = [value: string | undefined, text: string];
 
-interface ChoiceProps<T> {
+export function Choice({
+  label,
+  name,
+  options,
+  place,
+  resets,
+}: {
   label: string;
-  options: [value: T, text: string][];
-  value: T;
-  onChange: (value: T) => void;
-}
-
-export function Choice<T>({ label, options, value, onChange }: ChoiceProps<T>) {
+  name: keyof Place;
+  options: Option[];
+  place: Place;
+  resets?: Place;
+}) {
   return (
     <label>
       {label}
-      <select onChange={(event) => onChange(options[event.currentTarget.selectedIndex]![0])}>
-        {options.map(([option, text]) => (
-          <option selected={option === value}>{text}</option>
+      <select
+        value={Math.max(
+          0,
+          options.findIndex(([value]) => value === place[name]),
+        )}
+        onChange={(event) => go({ ...place, ...resets, [name]: options[event.currentTarget.selectedIndex]![0] })}
+      >
+        {options.map(([, text], index) => (
+          <option value={index}>{text}</option>
         ))}
       </select>
     </label>
   );
+}
+
+export const Search = ({ label, place }: { label: string; place: Place }) => (
+  <input
+    type="search"
+    aria-label={label}
+    placeholder={label}
+    value={place.q ?? ""}
+    onInput={(event) => replacePlace({ ...place, q: event.currentTarget.value || undefined, example: undefined })}
+  />
+);
+
+const fold = (text: string): string =>
+  text
+    .normalize("NFKD")
+    .replace(/[\u0300-\u036f]/g, "")
+    .toLowerCase();
+
+/** Whether the text has every word of the search, whatever their case and accents. */
+export function matchesSearch({ q }: Place, getText: () => string): boolean {
+  if (!q) return true;
+  const text = fold(getText());
+  return fold(q)
+    .split(/\s+/)
+    .every((word) => text.includes(word));
 }

@@ -3,6 +3,7 @@ import { DAY, HOUR, MINUTE } from "../../util/time.ts";
 const number = (options: Intl.NumberFormatOptions) => new Intl.NumberFormat("en", options);
 const whole = number({ maximumFractionDigits: 0 });
 const short = number({ notation: "compact", maximumSignificantDigits: 3 });
+const tenths = number({ minimumFractionDigits: 1, maximumFractionDigits: 1 });
 const rough = number({ maximumSignificantDigits: 2 });
 
 export const count = (value: number): string => whole.format(value);
@@ -55,3 +56,12 @@ export function duration(ms: number): string {
 export const ago = (at: number): string => (Date.now() - at < MINUTE ? "just now" : `${duration(Date.now() - at)} ago`);
 
 export const versionName = (version: string | null): string => version ?? "no version";
+
+/** A difference of two shares, in percentage points. */
+export const points = (share: number): string =>
+  `${share < 0 ? "−" : "+"}${tenths.format(Number(Math.abs(100 * share).toPrecision(6)))}`;
+
+export const seconds = (ms: number): string => (ms < 1000 ? `${count(ms)} ms` : `${short.format(ms / 1000)} s`);
+
+/** Prices name no currency, so neither does this. */
+export const money = (value: number): string => (value >= 100 ? count(value) : short.format(value));

@@ -1,30 +1,55 @@
-import type { AgentView, Report } from "../model.ts";
-import { AdhocCard, AgentCard } from "./cards.tsx";
+// The first screen: a row for each agent and each adhoc run, the most urgent first.
+import type { Report } from "../model.ts";
+import { matchesSearch, Search } from "./filters.tsx";
 import { plural } from "./format.ts";
 import { Section } from "./parts.tsx";
+import { linkTo, type Place, placeOfView, type View } from "./place.ts";
+import { AddJudge, Tiles } from "./quality.tsx";
+import { Alerts, Caveats, describeState, State } from "./status.tsx";
 
-function headline({ agents, adhoc }: Report): string {
+const SEARCH_FROM = 8;
+
+function writeHeadline({ agents, adhoc }: Report): string {
   if (agents.length === 0) return adhoc.length === 0 ? "No results yet" : plural(adhoc.length, "adhoc run");
-  const needs = ({ state }: AgentView) => ["alerting", "failing", "stale", "skipped"].includes(state);
-  const needing = agents.filter(needs).length;
+  const needing = agents.filter((view) => describeState(view)[0] !== "plain").length;
   if (needing === 0) return `No open alerts for ${plural(agents.length, "agent")}`;
   return `${needing} of ${plural(agents.length, "agent")} ${needing === 1 ? "needs" : "need"} attention`;
 }
 
-const ADHOC = "Runs on files, id lists or changed settings. They enter no trend and no baseline.";
+function Card({ view }: { view: View }) {
+  const [tally, day] = "run" in view ? [view.tally] : [view.past?.week.tally, view.past?.day];
+  const isUnfinished =
+    "run" in view ? view.status !== "completed" : ["failing", "skipped", "quiet"].includes(view.state);
+  return (
+    <article class="card">
+      <header>
+        <h2>
+          <a href={linkTo(placeOfView(view))}>{view.name}</a>
+        </h2>
+        <State view={view} />
+      </header>
+      <div>
+        {tally && <Tiles view={view} place={{}} slice={tally} day={day} />}
+        <Caveats {...{ view, tally }} />
+        <Alerts view={view} />
+        {isUnfinished && <p class="caveat">{view.notes[0]}</p>}
+      </div>
+    </article>
+  );
+}
 
-export function Overview({ report }: { report: Report }) {
+export function Overview({ report, place }: { report: Report; place: Place }) {
   const { agents, adhoc, problems } = report;
-  const adhocCards = adhoc.map((view) => <AdhocCard view={view} />);
-  const unjudged = adhoc.length > 0 && adhoc.every(({ tally }) => tally.scores.length === 0);
+  const toCards = (views: View[]) =>
+    views.filter(({ name }) => matchesSearch(place, () => name)).map((view) => <Card view={view} />);
   return (
     <>
-      <h1 tabIndex={-1}>{headline(report)}</h1>
+      <h1 tabIndex={-1}>{writeHeadline(report)}</h1>
       {problems.length > 0 && (
         <ul class="alerts">
           {problems.map((problem) => (
             <li>
-              <b>Left out</b> {problem}
+              <b class="kind">Left out</b> {problem}
             </li>
           ))}
           <li>
@@ -32,34 +57,27 @@ export function Overview({ report }: { report: Report }) {
           </li>
         </ul>
       )}
-      {agents.length > 0 ? (
-        <>
-          <p class="lead">Estimated pass rates over the last day, with 95% intervals, and below them the last week.</p>
-          {agents.map((view) => (
-            <AgentCard view={view} />
-          ))}
-          {adhoc.length > 0 && (
-            <Section title="Adhoc runs" lead={ADHOC}>
-              {adhocCards}
-            </Section>
-          )}
-        </>
-      ) : adhoc.length > 0 ? (
-        <>
-          <p class="lead">{ADHOC} Open one for its funnel, its failures and its sample.</p>
-          {adhocCards}
-          {unjudged && (
-            <p class="hint">
-              No judge scored these runs, so the figures are the free checks, which look at every trace read. For pass
-              rates, set <code>AZURE_AI_PROJECT_ENDPOINT</code> and <code>AZURE_AI_MODEL_DEPLOYMENT_NAME</code> and run
-              again.
-            </p>
-          )}
-        </>
-      ) : (
+      {agents.length > 0 && (
+        <p class="lead">
+          Success rates over the last 7 days, with 95% intervals: the share of all requests that were answered and would
+          pass the judge.
+        </p>
+      )}
+      {agents.length + adhoc.length === 0 && (
         <p class="lead">
           This page fills after the first tick, or after <code>spotcheck run</code>.
         </p>
+      )}
+      {agents.length + adhoc.length >= SEARCH_FROM && <Search label="Find an agent" place={{ q: place.q }} />}
+      {toCards(agents)}
+      {adhoc.length > 0 && (
+        <Section
+          title="Adhoc runs"
+          lead="Runs on files, id lists or changed settings. They enter no trend and no baseline."
+        >
+          {toCards(adhoc)}
+          {adhoc.every(({ tally, status }) => tally.scores.length === 0 && status === "completed") && <AddJudge />}
+        </Section>
       )}
     </>
   );

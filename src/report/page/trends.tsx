@@ -1,10 +1,13 @@
 import * as Plot from "@observablehq/plot";
+import type { ComponentChildren } from "preact";
+import { useState } from "preact/hooks";
 import { groupBy } from "../../util/collections.ts";
 import { MINUTE } from "../../util/time.ts";
-import type { Line, Period, Trend } from "../model.ts";
+import type { Line, Measure, Period, Trend } from "../model.ts";
 import { Chart } from "./chart.tsx";
-import { between, count, duration, percent, percentWithin, range } from "./format.ts";
-import { Section } from "./parts.tsx";
+import { between, compact, count, duration, money, percent, percentWithin, range, seconds } from "./format.ts";
+import { Scope } from "./parts.tsx";
+import { hasEvaluator, hasVersion, type Place } from "./place.ts";
 
 interface Row {
   from: number;
@@ -24,24 +27,27 @@ const versionMarks = (period: Period) =>
   period.versionChanges.map(({ at, version }) => ({ at, text: /^\d/.test(version) ? `v${version}` : version }));
 
 /** The chart's numbers, for those who cannot see it or point at it. */
-const Numbers = ({ rows }: { rows: Row[] }) => (
-  <details class="numbers">
-    <summary>Numbers</summary>
-    <table>
-      <tbody>
-        {rows.toReversed().map((row) => (
-          <tr>
-            <td>{between(row.from, row.to)}</td>
-            <td>{row.text}</td>
-          </tr>
-        ))}
-      </tbody>
-    </table>
-  </details>
-);
+function Numbers({ rows, name }: { rows: Row[]; name: string }) {
+  const [isOpen, setOpen] = useState(false);
+  return (
+    <details class="numbers" onToggle={(event) => setOpen(event.currentTarget.open)}>
+      <summary>
+        Numbers<span class="unseen"> of {name}</span>
+      </summary>
+      <ul>
+        {isOpen &&
+          rows.toReversed().map((row) => (
+            <li>
+              <span>{between(row.from, row.to)}</span> <span>{row.text}</span>
+            </li>
+          ))}
+      </ul>
+    </details>
+  );
+}
 
 function toRows({ points }: Line, end: number, unit = "picks") {
-  return points.map(([from, to, segment, passed, failed, estimate, low = 0, high = 0, success]) => {
+  return points.map(([from, to, segment, passed, failed, estimate, low = 0, high = 0]) => {
     const picks = `${count(passed)} of ${count(passed + failed)} ${unit} passed`;
     return {
       from: end - from * MINUTE,
@@ -51,7 +57,6 @@ function toRows({ points }: Line, end: number, unit = "picks") {
       rate: estimate ?? passed / (passed + failed),
       low,
       high,
-      success,
       text:
         estimate === undefined
           ? `${picks} (no estimate)`
@@ -60,17 +65,7 @@ function toRows({ points }: Line, end: number, unit = "picks") {
   });
 }
 
-function PassRateChart({
-  line,
-  period,
-  floor,
-  isCheck,
-}: {
-  line: Line;
-  period: Period;
-  floor: number;
-  isCheck?: boolean;
-}) {
+function RateChart({ line, period, floor, isCheck }: { line: Line; period: Period; floor: number; isCheck?: boolean }) {
   const rows = toRows(line, period.tally.to, isCheck ? "traces" : "picks");
   const estimates = rows.filter((row) => row.estimated);
   const bare = rows.filter((row) => !row.estimated);
@@ -83,7 +78,6 @@ function PassRateChart({
   const along = { x: "at", z: "segment" };
   const marks = [
     Plot.areaY(path, { ...along, y1: "low", y2: "high", fill: "var(--accent)", fillOpacity: 0.18 }),
-    Plot.lineY(path, { ...along, y: "success", stroke: "var(--warn)", strokeWidth: 1.25, strokeDasharray: "1 3" }),
     Plot.lineY(path, { ...along, y: "rate", stroke: "var(--accent)", strokeWidth: 2 }),
     Plot.dot(bare, { x: middle, y: "rate", r: 2.5, strokeWidth: 1.25 }),
     tip(rows),
@@ -92,75 +86,138 @@ function PassRateChart({
   return (
     <figure>
       <figcaption>
-        <h3>{line.evaluator}</h3>
+        <h4>{line.evaluator}</h4>
         <span class="muted">
           {bare.length > 0 && "circles: picks only, no estimate · "}
-          {isCheck && "free check · "}
           {duration(line.stepMs)} a point
         </span>
       </figcaption>
-      <Chart label={`Pass rate of ${line.evaluator}`} span={period.tally} domain={[floor, 1]} {...{ changes, marks }} />
-      <Numbers rows={rows} />
+      <Chart
+        label={`${isCheck ? "Pass" : "Success"} rate of ${line.evaluator}`}
+        data={line}
+        span={period.tally}
+        domain={[floor, 1]}
+        {...{ changes, marks }}
+      />
+      <Numbers rows={rows} name={line.evaluator} />
     </figure>
   );
 }
 
-function BrokenChart({ trend, period }: { trend: Trend; period: Period }) {
-  const rows = trend.broken.map(([from, to, broken, read]) => ({
+interface MeasureStyle {
+  title: string;
+  unit: string;
+  describe: (value: number, second: number) => string;
+  /** Absent for a share. */
+  format?: (value: number) => string;
+}
+
+const MEASURES: Record<Measure["kind"], MeasureStyle> = {
+  broken: {
+    title: "Broken traces",
+    unit: "share of traffic",
+    describe: (share, read) => `${percent(share)} of ${count(read)}`,
+  },
+  feedback: {
+    title: "Users’ feedback",
+    unit: "share that is negative",
+    describe: (share, all) => `${percent(share)} negative; ${count(share * all)} of ${count(all)}`,
+  },
+  latency: {
+    title: "Latency",
+    unit: "median, and 95th percentile behind it",
+    describe: (median, slow) => `median ${seconds(median)}; 95th percentile ${seconds(slow)}`,
+    format: seconds,
+  },
+  tokens: {
+    title: "The agent’s tokens",
+    unit: "mean",
+    describe: (mean, output) => `${count(mean)} tokens, ${count(output)} of them output`,
+    format: compact,
+  },
+  cost: {
+    title: "The agent’s cost",
+    unit: "mean, at your prices",
+    describe: (mean, total) => `${money(mean)} each; ${money(total)} in all`,
+    format: money,
+  },
+};
+
+function MeasureChart({ measure, period }: { measure: Measure; period: Period }) {
+  const { title, unit, describe, format } = MEASURES[measure.kind];
+  const rows = measure.points.map(([from, to, value, second]) => ({
     from: period.tally.to - from * MINUTE,
     to: period.tally.to - to * MINUTE,
-    rate: broken / read,
-    text: `${percent(broken / read)}; ${count(broken)} of ${count(read)} traces`,
+    rate: value,
+    behind: measure.kind === "latency" ? second : value,
+    text: describe(value, second),
   }));
+  const bars = { x1: "from", x2: "to", fill: format ? "var(--accent)" : "var(--warn)" };
   const marks = [
-    Plot.rectY(rows, { x1: "from", x2: "to", y: "rate", fill: "var(--warn)", fillOpacity: 0.7 }),
+    Plot.rectY(rows, { ...bars, y: "behind", fillOpacity: 0.2 }),
+    Plot.rectY(rows, { ...bars, y: "rate", fillOpacity: 0.55 }),
     tip(rows),
   ];
-  const top = Math.max(0.05, ...rows.map((row) => row.rate));
+  const top = Math.max(format ? 0 : 0.05, ...rows.map((row) => row.behind)) || 1;
   return (
     <figure>
       <figcaption>
-        <h3>Broken traces</h3>
-        <span class="muted">share of traffic</span>
+        <h4>{title}</h4>
+        <span class="muted">{unit}</span>
+        <p class="overall">Overall: {describe(...measure.overall)}</p>
       </figcaption>
       <Chart
-        label="Share of broken traces"
+        label={`${title}: ${unit}`}
+        data={measure}
         span={period.tally}
         domain={[0, top]}
         changes={versionMarks(period)}
-        marks={marks}
+        {...{ marks, format }}
       />
-      <Numbers rows={rows} />
+      <Numbers rows={rows} name={title} />
     </figure>
   );
 }
 
-const Legend = () => (
-  <span class="legend">
-    <span class="pass">Pass rate and its 95% interval</span>
-    <span class="success">Success rate: crashes count as failures</span>
-    <span class="change">New version, or new series of settings</span>
-  </span>
-);
-
-export function Trends({ period, trend, evaluator }: { period: Period; trend: Trend; evaluator: string | undefined }) {
-  const isChosen = (line: Line) => evaluator === undefined || line.evaluator === evaluator;
-  const [lines, checks] = [trend.lines.filter(isChosen), trend.checks.filter(isChosen)];
-  if (lines.length + checks.length + trend.broken.length === 0) return null;
-  // One scale for all the charts, so that a dip looks as deep as it is.
-  const rows = [...lines, ...checks].flatMap((line) => toRows(line, 0));
-  const floor = Math.min(0.8, ...rows.map((row) => (row.estimated ? Math.min(row.low, row.success ?? 1) : row.rate)));
+export function Trends({ period, place }: { period: Period; place: Place }) {
+  const [all, ...ofVersions] = period.trends as [Trend, ...Trend[]];
+  const own =
+    place.version === undefined ? undefined : ofVersions.find(({ version = null }) => hasVersion(place, { version }));
+  const trend = own ?? all;
+  const [lines, checks] = [trend.lines, trend.checks].map((some) =>
+    some.filter((line) => hasEvaluator(place, line)),
+  ) as [Line[], Line[]];
+  const shared = all.measures.filter(({ kind }) => !trend.measures.some((measure) => measure.kind === kind));
+  // The charts of a group share one scale, so that a dip looks as deep as it is.
+  const findFloor = (some: Line[]) =>
+    Math.min(0.8, ...some.flatMap((line) => toRows(line, 0)).map((row) => (row.estimated ? row.low : row.rate)));
+  const drawLines = (some: Line[], isCheck: boolean) =>
+    some.map((line) => <RateChart key={line.evaluator} {...{ line, period, isCheck }} floor={findFloor(some)} />);
+  const drawMeasures = (some: Measure[]) =>
+    some.map((measure) => <MeasureChart key={measure.kind} {...{ measure, period }} />);
+  const rates = drawLines(lines, false);
+  const groups: [string, ComponentChildren[]][] = [
+    ["Success rates", rates],
+    ["Free checks", drawLines(checks, true)],
+    ["Traffic", drawMeasures(trend.measures)],
+    ["Traffic of all versions", drawMeasures(shared)],
+  ];
   return (
-    <Section title="Trends" lead={rows.length > 0 && <Legend />}>
-      <div class="charts">
-        {lines.map((line) => (
-          <PassRateChart key={line.evaluator} {...{ line, period, floor }} />
-        ))}
-        {checks.map((line) => (
-          <PassRateChart key={`check ${line.evaluator}`} {...{ line, period, floor }} isCheck />
-        ))}
-        {trend.broken.length > 0 && <BrokenChart {...{ trend, period }} />}
-      </div>
-    </Section>
+    <>
+      {groups.map(
+        ([title, charts]) =>
+          charts.length > 0 && (
+            <>
+              <h3>
+                {title} <Scope of={[place.range === "day" && "7 days"]} />
+              </h3>
+              <div class={charts === rates ? "charts wide" : "charts"}>{charts}</div>
+            </>
+          ),
+      )}
+      <p class="hint">
+        A band is a 95% interval. A dashed line marks a new version, a rollback, or a new judge, prompt or rule.
+      </p>
+    </>
   );
 }

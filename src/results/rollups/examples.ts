@@ -1,18 +1,19 @@
 // Shortens picks into examples for the report, and chooses which failures a rollup keeps.
 import type { Message, Part } from "../../model/interaction.ts";
 import type { Item, Summary } from "../../model/results.ts";
-import { groupBy } from "../../util/collections.ts";
+import { reportsError } from "../../traces/tool-calls.ts";
+import { sumBy } from "../../util/collections.ts";
 import { digest } from "../../util/digest.ts";
 import { asText, shorten } from "../../util/text.ts";
 import type { Example, TranscriptEntry } from "./schema.ts";
 
 const REQUEST_CHARS = 240;
 const NAME_CHARS = 80;
-const INSTRUCTIONS_CHARS = 160;
-const CONVERSATION_CHARS = 2400;
-const REASONS_CHARS = 1000;
-const MAX_ENTRIES = 14;
 const MAX_SIGNALS = 6;
+
+/** How much of a pick an example holds: a number of entries, and characters for the rest. */
+const SHORT = { entries: 14, instructions: 160, conversation: 2400, reasons: 1000 };
+export const LONG: typeof SHORT = { entries: 120, instructions: 600, conversation: 24_000, reasons: 6000 };
 
 /** Finds the length at which to cut texts so that they fit a budget together. Short texts leave room to long ones. */
 function findLengthLimit(texts: string[], budget: number): number {
@@ -29,40 +30,67 @@ function toEntry(role: Message["role"], part: Part): TranscriptEntry {
   if (part.type === "tool_call") {
     return { kind: "call", tool: shorten(part.name, NAME_CHARS), text: asText(part.arguments) };
   }
-  if (part.type === "tool_result") return { kind: "result", text: asText(part.result) };
-  if (role === "system") return { kind: role, text: shorten(part.text, INSTRUCTIONS_CHARS) };
+  if (part.type === "tool_result")
+    return { kind: "result", text: asText(part.result), ...(reportsError(part.result) && { failed: true }) };
   return { kind: role === "tool" ? "result" : role, text: part.text };
 }
 
 const gap = (steps: number): TranscriptEntry[] => (steps > 0 ? [{ kind: "gap", text: String(steps) }] : []);
 
 /** Drops the history first and then the middle of the turn, so that the request and the answer always stay. */
-function limitEntries(steps: TranscriptEntry[]): TranscriptEntry[] {
-  if (steps.length <= MAX_ENTRIES) return steps;
+function limitEntries(steps: TranscriptEntry[], most: number): TranscriptEntry[] {
+  if (steps.length <= most) return steps;
   const request = steps.findLastIndex((step) => step.kind === "user");
-  const start = Math.max(0, Math.min(request, steps.length - MAX_ENTRIES));
+  const start = Math.max(0, Math.min(request, steps.length - most));
   const turn = steps.slice(start);
-  const half = MAX_ENTRIES / 2;
-  return [...gap(start), ...turn.slice(0, half), ...gap(turn.length - MAX_ENTRIES), ...turn.slice(-half)];
+  const half = most / 2;
+  return [...gap(start), ...turn.slice(0, half), ...gap(turn.length - most), ...turn.slice(-half)];
 }
 
-function buildTranscript({ messages, userText, answer }: Item): TranscriptEntry[] {
+const cutEntry = (step: TranscriptEntry, length: number): TranscriptEntry =>
+  step.kind === "gap" || step.text.length <= length ? step : { ...step, text: shorten(step.text, length), cut: true };
+
+/** The last request and the answer are what a verdict is about, so they take this share of the room before the rest. */
+const EXCHANGE_SHARE = 0.8;
+
+function limitTexts(steps: TranscriptEntry[], budget: number): TranscriptEntry[] {
+  const exchange = ["user", "assistant"].flatMap((kind) => steps.findLast((step) => step.kind === kind) ?? []);
+  const listTexts = (some: TranscriptEntry[]) => some.map((step) => step.text);
+  const others = listTexts(steps.filter((step) => !exchange.includes(step)));
+  const first = findLengthLimit(
+    listTexts(exchange),
+    Math.max(budget * EXCHANGE_SHARE, budget - sumBy(others, (text) => text.length)),
+  );
+  const second = findLengthLimit(others, budget - sumBy(exchange, ({ text }) => Math.min(text.length, first)));
+  return steps.map((step) => cutEntry(step, exchange.includes(step) ? first : second));
+}
+
+/** A tool can fail by its span's status alone. The check then tells of it, and a turn's only result must be that one. */
+function markFailedResult(steps: TranscriptEntry[], { checks }: Item): TranscriptEntry[] {
+  const turn = steps.slice(steps.findLastIndex((step) => step.kind === "user") + 1);
+  const isOneCall = turn.filter((step) => step.kind === "call").length === 1;
+  if (checks?.tools_succeeded !== "failed" || !isOneCall) return steps;
+  return steps.map((step) => (step.kind === "result" && turn.includes(step) ? { ...step, failed: true } : step));
+}
+
+function buildTranscript(item: Item, limits = SHORT): TranscriptEntry[] {
+  const { messages, userText, answer } = item;
   const textOnly: TranscriptEntry[] = [
     { kind: "user", text: userText ?? "" },
     { kind: "assistant", text: answer ?? "" },
   ];
-  const steps = limitEntries(
-    messages?.length
-      ? messages.flatMap(({ role, parts }) => parts.map((part) => toEntry(role, part)))
-      : textOnly.filter((step) => step.text),
+  const all = messages?.length
+    ? messages.flatMap(({ role, parts }) => parts.map((part) => toEntry(role, part)))
+    : textOnly.filter((step) => step.text);
+  const steps = limitEntries(markFailedResult(all, item), limits.entries);
+  return limitTexts(
+    steps.map((step) => (step.kind === "system" ? cutEntry(step, limits.instructions) : step)),
+    limits.conversation,
   );
-  const texts = steps.map((step) => step.text);
-  const length = findLengthLimit(texts, CONVERSATION_CHARS);
-  return steps.map((step) => ({ ...step, text: shorten(step.text, length) }));
 }
 
 /** Only the reasons for failures are kept. The others can be found in the run's items. */
-function shortenVerdicts(item: Item): Example["verdicts"] {
+function shortenVerdicts(item: Item, chars: number): Example["verdicts"] {
   const verdicts = Object.entries(item.results ?? {}).map(([name, { outcome, score, reason, cause }]) => ({
     name,
     outcome,
@@ -70,7 +98,7 @@ function shortenVerdicts(item: Item): Example["verdicts"] {
     reason: outcome === "failed" ? reason : cause,
   }));
   const reasons = verdicts.map((verdict) => verdict.reason ?? "");
-  const length = findLengthLimit(reasons, REASONS_CHARS);
+  const length = findLengthLimit(reasons, chars);
   return verdicts.map((verdict) => ({ ...verdict, reason: verdict.reason && shorten(verdict.reason, length) }));
 }
 
@@ -93,7 +121,7 @@ export function abridgeItem(item: Item): AbridgedItem {
   });
 }
 
-export function toExample(summary: Summary, item: AbridgedItem): Example {
+export function toExample(summary: Summary, item: AbridgedItem, limits = SHORT): Example {
   const onlyRun = summary.foundryRuns.length === 1 ? summary.foundryRuns[0] : undefined;
   return {
     run: summary.run,
@@ -107,9 +135,9 @@ export function toExample(summary: Summary, item: AbridgedItem): Example {
       signals: item.why.signals?.slice(0, MAX_SIGNALS).map((signal) => shorten(signal, NAME_CHARS)),
     },
     request: shorten(item.userText ?? "", REQUEST_CHARS),
-    steps: item.steps ?? buildTranscript(item),
+    steps: item.steps ?? buildTranscript(item, limits),
     failed: listFailedNames(item),
-    verdicts: shortenVerdicts(item),
+    verdicts: shortenVerdicts(item, limits.reasons),
     reportUrl: item.reportUrl ?? onlyRun?.reportUrl ?? undefined,
   };
 }
@@ -118,45 +146,18 @@ export function toExample(summary: Summary, item: AbridgedItem): Example {
 export const KEPT_PER_DAY = 15;
 export const KEPT_PER_ADHOC_RUN = 60;
 
-export interface WeightedFailure {
-  example: Example;
-  /** Its own traffic, and its share of that of the failures that were not kept. */
-  traffic: number;
+function drawPriority({ run, id, weight }: Example): number {
+  const uniform = (Number.parseInt(digest([run, id], 12), 16) + 1) / 2 ** 48;
+  return (weight ?? 1) / uniform;
 }
 
-const getWeight = (example: Example): number => example.weight ?? 1;
-
-function drawPriority(example: Example): number {
-  const uniform = (Number.parseInt(digest([example.run, example.id], 12), 16) + 1) / 2 ** 48;
-  return getWeight(example) / uniform;
-}
-
-/** Sorts failures by priority. A failure's threshold is the lowest among the evaluators and checks that it failed. */
-function rankFailures(failures: Example[], size: number): { example: Example; priority: number; threshold: number }[] {
-  const sorted = failures
+/** Draws up to `size` failures under each name, by weight. What is kept does not depend on the order in which runs arrive. */
+export function keepFailures(failures: Example[], size: number): Example[] {
+  const taken = new Map<string, number>();
+  const take = (name: string): boolean => taken.set(name, (taken.get(name) ?? 0) + 1).get(name)! <= size;
+  return failures
     .map((example) => ({ example, priority: drawPriority(example) }))
-    .sort((a, b) => b.priority - a.priority);
-  const byName = groupBy(
-    sorted.flatMap(({ example, priority }) => example.failed.map((name) => ({ name, priority }))),
-    ({ name }) => name,
-  );
-  return sorted.map((entry) => ({
-    ...entry,
-    threshold: Math.min(...entry.example.failed.map((name) => byName.get(name)?.[size]?.priority ?? 0)),
-  }));
+    .sort((a, b) => b.priority - a.priority)
+    .map(({ example }) => example)
+    .filter(({ failed }) => failed.map(take).includes(true));
 }
-
-/**
- * Priority sampling (Duffield, Lund and Thorup): keeps the top `size` failures under each name, and the next one, whose
- * priority is the threshold. The traffic of any group of failures can be estimated from them without bias, and what is
- * kept does not depend on the order in which runs arrive.
- */
-export const keepFailures = (failures: Example[], size: number): Example[] =>
-  rankFailures(failures, size)
-    .filter(({ priority, threshold }) => priority >= threshold)
-    .map(({ example }) => example);
-
-export const weighFailures = (kept: Example[], size: number): WeightedFailure[] =>
-  rankFailures(kept, size)
-    .filter(({ priority, threshold }) => priority > threshold)
-    .map(({ example, threshold }) => ({ example, traffic: Math.max(getWeight(example), threshold) }));

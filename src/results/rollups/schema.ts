@@ -35,6 +35,8 @@ const sliceShape = {
   /** The checks that applied to any trace, with the check's name as `evaluator`. The first release stored none. */
   checkScores: z.array(scoreSchema).optional(),
   ...performanceSchema.shape,
+  /** End users' ratings. A summary does not divide them by version. */
+  feedback: openObject({ positive: z.number(), negative: z.number() }).optional(),
 };
 const versionSliceSchema = openObject({ version: z.string().nullable(), ...sliceShape });
 export type VersionSlice = z.infer<typeof versionSliceSchema>;
@@ -83,6 +85,9 @@ const slices = z.array(dimensionSliceSchema).optional();
 const transcriptEntrySchema = openObject({
   kind: z.enum(["system", "user", "assistant", "call", "result", "gap"]),
   tool: z.string().optional(),
+  /** The result of a tool call that ended in an error. */
+  failed: z.boolean().optional(),
+  cut: z.boolean().optional(),
   text: z.string(),
 });
 export type TranscriptEntry = z.infer<typeof transcriptEntrySchema>;
@@ -149,3 +154,6 @@ export const adhocSchema = openObject({
 });
 export const adhocDocument = defineDocument(adhocSchema);
 export type Adhoc = z.infer<typeof adhocSchema>;
+
+/** One agent's part of the report, ready made. The report gives it its shape, and makes it again if that has changed. */
+export const viewDocument = defineDocument(openObject(header));

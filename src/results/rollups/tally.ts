@@ -11,8 +11,6 @@ import type { Score, Slice, Tally, VersionSlice } from "./schema.ts";
 
 /** A version that names a commit or a replica could otherwise make a tally grow with the traffic. */
 const MAX_VERSIONS = 8;
-/** Two buckets in one keep a percentile within about 7%, in half the space. */
-const BUCKET_WIDTH = 2;
 
 const mapValues = <T>(record: Record<string, T> | null, value: (source: T) => number): Record<string, number> =>
   Object.fromEntries(Object.entries(record ?? {}).map(([name, source]) => [name, value(source)]));
@@ -66,7 +64,7 @@ function sliceByVersion(summary: Summary, items: Item[], span: Window): VersionS
       return series === undefined ? [] : [buildScore({ evaluator, series, traffic, ...span }, count, estimates)];
     });
     const checkScores = buildCheckScores(getVersionCheckScores(summary, part), span, traffic);
-    const performance = poolPerformance([getOwn(summary.dimensions?.version, version ?? NO_VALUE) ?? {}], BUCKET_WIDTH);
+    const performance = poolPerformance([getOwn(summary.dimensions?.version, version ?? NO_VALUE) ?? {}]);
     return { version, ...span, readTraffic: traffic, brokenTraffic, scores, checkScores, ...performance };
   });
 }
@@ -96,7 +94,8 @@ export function tallyRun(summary: Summary, items: Item[]): Tally {
       buildScore({ evaluator, series: result.series, traffic, ...span }, (outcome) => result[outcome], result),
     ),
     checkScores: buildCheckScores(getCheckScores(summary), span, traffic),
-    ...poolPerformance([summary], BUCKET_WIDTH),
+    ...poolPerformance([summary]),
+    ...poolFeedback([summary]),
     versions: keepBusiest(sliceByVersion(summary, items, span)),
   };
 }
@@ -123,13 +122,23 @@ export function poolScores(scores: Score[]): Score[] {
   }));
 }
 
-const poolSlices = (slices: Slice[]): Slice => ({
+function poolFeedback(parts: Pick<Slice, "feedback">[]): Pick<Slice, "feedback"> {
+  const all = parts.flatMap(({ feedback }) => feedback ?? []);
+  const feedback = {
+    positive: sumBy(all, ({ positive }) => positive),
+    negative: sumBy(all, ({ negative }) => negative),
+  };
+  return all.length > 0 ? { feedback } : {};
+}
+
+export const poolSlices = (slices: Slice[]): Slice => ({
   ...mergeSpans(slices),
   readTraffic: sumBy(slices, (slice) => slice.readTraffic),
   brokenTraffic: sumBy(slices, (slice) => slice.brokenTraffic),
   scores: poolScores(slices.flatMap((slice) => slice.scores)),
   checkScores: poolScores(slices.flatMap((slice) => slice.checkScores ?? [])),
   ...poolPerformance(slices),
+  ...poolFeedback(slices),
 });
 
 function addCounts(records: Record<string, number>[]): Record<string, number> {

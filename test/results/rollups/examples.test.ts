@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { keepFailures, toExample, weighFailures } from "../../../src/results/rollups/examples.ts";
+import { keepFailures, toExample } from "../../../src/results/rollups/examples.ts";
 import { sumBy } from "../../../src/util/collections.ts";
 import { say } from "../../support/builders.ts";
 import { anItem, aRun } from "../../support/stored-runs.ts";
@@ -29,18 +29,32 @@ const dayOfFailures = (run) =>
     failed: n === 1 ? ["violence"] : n % 3 ? ["relevance"] : ["relevance", "coherence"],
   }));
 
-test("the few failures that are kept add up to the traffic of all, on average", () => {
-  const days = Array.from({ length: 300 }, (_, day) => keepFailures(dayOfFailures(`day ${day}`), 15));
-  const weighed = days.flatMap((kept) => weighFailures(kept, 15));
-  expect(Math.max(...days.map((kept) => kept.length))).toBeLessThanOrEqual(33);
-  for (const counts of [(one) => one.weight === 2, (one) => one.failed.includes("coherence"), () => true]) {
-    const truth = 300 * sumBy(dayOfFailures("").filter(counts), (one) => one.weight);
-    const estimate = sumBy(weighed, ({ example, traffic }) => (counts(example) ? traffic : 0));
-    expect(estimate / truth).toBeCloseTo(1, 1);
-  }
+test("a day keeps a few failures of each name, the heavy ones mostly, in whatever order they arrive", () => {
+  const kept = keepFailures(dayOfFailures("a"), 15);
+  expect(kept.length).toBeLessThanOrEqual(31);
+  expect(kept.filter(({ failed }) => failed.includes("coherence")).length).toBeGreaterThanOrEqual(15);
+  expect(kept.slice(0, 15).filter(({ weight }) => weight === 40).length).toBeGreaterThan(10);
+  expect(kept.some(({ failed }) => failed.includes("violence"))).toBe(true);
+  const [early, late] = [dayOfFailures("a").slice(0, 40), dayOfFailures("a").slice(40)];
+  expect(keepFailures([...keepFailures(late, 15), ...early], 15)).toEqual(kept);
 });
 
-test("a rare safety failure is kept among heavier ones, at its own weight", () => {
-  const weighed = weighFailures(keepFailures(dayOfFailures("a"), 15), 15);
-  expect(weighed.find(({ example }) => example.failed.includes("violence")).traffic).toBe(2);
+test("long tool results are cut before the answer is, and one that failed is marked", () => {
+  const answer = "a".repeat(1500);
+  const step = (result) => [
+    { role: "assistant", parts: [{ type: "tool_call", name: "look", arguments: {} }] },
+    { role: "tool", parts: [{ type: "tool_result", result }] },
+  ];
+  const messages = [
+    say("user", "Hi"),
+    ...step("r".repeat(9000)),
+    ...step({ error: "timeout" }),
+    say("assistant", answer),
+  ];
+  const { steps } = toExample(summary, anItem({ messages }));
+  expect(steps.at(-1)).toEqual({ kind: "assistant", text: answer });
+  expect(steps.filter(({ kind }) => kind === "result").map(({ cut, failed }) => [cut, failed])).toEqual([
+    [true, undefined],
+    [undefined, true],
+  ]);
 });

@@ -1,0 +1,192 @@
+// The page of an agent or an adhoc run: how good it is, what it gets wrong, and whether it just got worse.
+import type { Tally } from "../../results/rollups/schema.ts";
+import type { Bounded, VersionChange } from "../model.ts";
+import { Examples } from "./examples.tsx";
+import { Failures } from "./failures.tsx";
+import { Choice, type Option } from "./filters.tsx";
+import { between, percent, plural, points, versionName } from "./format.ts";
+import { Funnel } from "./funnel.tsx";
+import { Badge, Jump, Scope, Section, Table } from "./parts.tsx";
+import { ALL_EXAMPLES, hasEvaluator, hasVersion, nounOf, type Place, type View } from "./place.ts";
+import { Quality } from "./quality.tsx";
+import { Alerts, Caveats, State } from "./status.tsx";
+import { Trends } from "./trends.tsx";
+
+const RANGES: Option[] = [
+  ["day", "24 hours"],
+  [undefined, "7 days"],
+  ["quarter", "90 days"],
+];
+
+const Difference = ({ estimate, low, high }: Bounded) => (
+  <span class="rate">
+    <b>{points(estimate)}</b>{" "}
+    <span class="muted">
+      {points(low)} to {points(high)}
+    </span>
+  </span>
+);
+
+function Changes({ changes, place }: { changes: VersionChange[]; place: Place }) {
+  const shown = changes.filter(
+    (one) => hasEvaluator(place, one) && (hasVersion(place, one.before) || hasVersion(place, one.after)),
+  );
+  if (shown.length === 0) return null;
+  const isCorrected = shown.some(({ correctedDifference }) => correctedDifference);
+  const toRow = ({ evaluator, before, after, difference, correctedDifference, verdict }: VersionChange) => [
+    evaluator,
+    `${before.version} → ${after.version}`,
+    `${percent(before.rate)} → ${percent(after.rate)}`,
+    <Difference {...difference} />,
+    ...(isCorrected ? [correctedDifference ? <Difference {...correctedDifference} /> : "–"] : []),
+    <Badge tone={verdict === "worse" ? "bad" : verdict === "better" ? "good" : "plain"}>{verdict}</Badge>,
+  ];
+  return (
+    <div class="changes">
+      <h3>
+        Each version against the one before <Scope of={[place.range !== undefined && "7 days"]} />
+      </h3>
+      <Table
+        head={[
+          "Evaluator or check",
+          "Version",
+          "Rate",
+          "Difference in points",
+          ...(isCorrected ? ["Corrected by labels"] : []),
+          "Verdict",
+        ]}
+        rows={shown.map(toRow)}
+      />
+      <p class="hint">
+        As <code>spotcheck compare</code> gives it, with a 95% interval that holds however often you look. Versions that
+        ran at different times also met different users. {[...new Set(shown.map(({ note }) => note))].join(" ")}
+      </p>
+    </div>
+  );
+}
+
+/** Gives the filters' options, and the place without what they lack, such as a version that is not in this range. */
+function checkPlace(view: View, tally: Tally, asked: Place) {
+  const names = [...tally.scores, ...(tally.checkScores ?? []), ...(view.findings?.totals ?? [])].map(
+    ({ evaluator }) => evaluator,
+  );
+  const versions = tally.versions.toSorted((a, b) => b.from - a.from);
+  const options = {
+    range: "run" in view ? [] : RANGES,
+    evaluator: [...new Set(names)].map((name): Option => [name, name]),
+    version: versions.map(({ version }): Option => [version ?? "", versionName(version)]),
+  };
+  const unknown = (["range", "evaluator", "version"] as const).filter(
+    (key) => asked[key] !== undefined && !options[key].some(([value]) => value === asked[key]),
+  );
+  const place: Place = { ...asked, ...Object.fromEntries(unknown.map((key) => [key, undefined])) };
+  return { options, unknown, place };
+}
+
+function Answers({ view, tally, asked }: { view: View; tally: Tally; asked: Place }) {
+  const { options, unknown, place } = checkPlace(view, tally, asked);
+  const past = "run" in view ? undefined : view.past;
+  const narrow = (all: Tally | undefined) =>
+    place.version === undefined ? all : all?.versions.find((one) => hasVersion(place, one));
+  const slice = narrow(tally)!;
+  const changes = view.findings?.changes ?? [];
+  const hasTrends = past !== undefined || changes.length > 0;
+  const isUnjudged = tally.scores.length === 0 && tally.readTraffic > tally.skippedTraffic;
+  return (
+    <>
+      <div class="filters">
+        {past && <Choice label="Last" name="range" options={RANGES} place={place} />}
+        {options.evaluator.length > 1 && (
+          <Choice
+            label="Evaluator"
+            name="evaluator"
+            options={[[undefined, "All"], ...options.evaluator]}
+            place={place}
+            resets={ALL_EXAMPLES}
+          />
+        )}
+        {(options.version.length > 1 || place.version !== undefined) && (
+          <Choice
+            label="Version"
+            name="version"
+            options={[[undefined, "All"], ...options.version]}
+            place={place}
+            resets={{ example: undefined }}
+          />
+        )}
+        <nav aria-label="Sections">
+          <Jump to="quality">Quality</Jump>
+          <Jump to="failures">Failures</Jump>
+          {hasTrends && <Jump to="trends">Trends</Jump>}
+          <Jump to="funnel">Funnel</Jump>
+        </nav>
+      </div>
+      {unknown.map((key) => (
+        <p class="notice" role="alert">
+          There is no {key} “{asked[key]}” in these results, so that filter is not applied.
+        </p>
+      ))}
+      <Section
+        id="quality"
+        title="How good is it?"
+        lead={
+          `${between(slice.from, slice.to)}. ` +
+          (!tally.scores.some((score) => hasEvaluator(place, score))
+            ? ""
+            : `The success rate, with its 95% interval: the share of all ${nounOf(view)}s that were answered and would pass the judge.`)
+        }
+      >
+        <Quality {...{ view, place, slice, isUnjudged }} day={narrow(past?.day)}>
+          <Caveats {...{ view, tally }} />
+        </Quality>
+      </Section>
+      <Section id="failures" title="What does it get wrong?">
+        <Failures {...{ view, place, isUnjudged }} />
+        <Examples {...{ view, place, isUnjudged }} />
+      </Section>
+      {hasTrends && (
+        <Section
+          id="trends"
+          title="Did it just get worse?"
+          lead={
+            past &&
+            (view.alerts.length > 0
+              ? `${plural(view.alerts.length, "alert")} open: see the top of the page.`
+              : "No alert is open.")
+          }
+        >
+          <Changes {...{ changes, place }} />
+          {past && <Trends period={place.range === "quarter" ? past.quarter : past.week} place={place} />}
+        </Section>
+      )}
+      <Funnel {...{ view, tally, place }} />
+    </>
+  );
+}
+
+function chooseTally(view: View, { range }: Place): Tally | undefined {
+  if ("run" in view) return view.tally;
+  return range === "day" ? view.past?.day : view.past?.[range === "quarter" ? range : "week"].tally;
+}
+
+export function AgentPage({ view, asked }: { view: View; asked: Place }) {
+  const tally = chooseTally(view, asked);
+  return (
+    <>
+      <header class="title">
+        <h1 tabIndex={-1}>{view.name}</h1>
+        <State view={view} />
+      </header>
+      {"run" in view && (
+        <p class="hint">
+          Adhoc run <code>{view.run}</code>, in <code>{view.mode}</code> mode.
+        </p>
+      )}
+      <Alerts view={view} />
+      {view.notes.map((note) => (
+        <p class="hint">{note}</p>
+      ))}
+      {tally ? <Answers {...{ view, tally, asked }} /> : <Caveats {...{ view, tally }} />}
+    </>
+  );
+}

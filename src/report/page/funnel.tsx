@@ -1,0 +1,127 @@
+// Accounts for every trace, in rows that add up, and for what judging them cost.
+import type { Tally } from "../../results/rollups/schema.ts";
+import { sumBy } from "../../util/collections.ts";
+import { compact, count, money, plural } from "./format.ts";
+import { Bar, Copyable, Scope, Section } from "./parts.tsx";
+import { hasEvaluator, type Place, type View } from "./place.ts";
+
+const BROKEN: Record<string, string> = {
+  agent_error: "The agent ended in an error",
+  no_answer: "The agent gave no answer",
+  malformed_tool_call: "A tool call could not be parsed",
+  no_content: "The trace holds no messages",
+  truncated: "Telemetry cut the messages short",
+  too_large: "Too large to judge",
+};
+
+/** A total is what is left of the total above it, once the rows between them are taken away. */
+interface Row {
+  name: string;
+  traces: number;
+  note?: string;
+  isTotal?: boolean;
+  ids?: string[] | undefined;
+}
+
+function listRows(view: View, tally: Tally, place: Place): Row[] {
+  const { found = 0, thinned = 0, duplicates = 0, distinct = 0 } = tally.funnel;
+  const ways = Object.entries(tally.picked).filter(([, picks]) => picks > 0);
+  const picked = sumBy(ways, ([, picks]) => picks);
+  const brokenIds = new Map(Object.entries(view.brokenExamples));
+  const rows: Row[] = [
+    {
+      name: "Found",
+      traces: found,
+      isTotal: true,
+      note:
+        tally.readTraffic > found + 0.5
+          ? `standing for ${compact(tally.readTraffic)} before Application Insights sampled`
+          : "",
+    },
+    { name: "Thinned", traces: thinned, note: "above maxPool, and left unread" },
+    ...Object.entries(tally.broken).map(([reason, traces]) => ({
+      name: BROKEN[reason] ?? "Broken",
+      traces,
+      note: reason,
+      ids: brokenIds.get(reason),
+    })),
+    { name: "Duplicates", traces: duplicates, note: "add to the weight of the first copy" },
+    {
+      name: "Left out by the budget",
+      traces: distinct - picked,
+      note: `the random picks stand for them${tally.skippedTraffic > 0 ? ", except in windows that were skipped" : ""}`,
+    },
+    {
+      name: "Picked",
+      traces: picked,
+      isTotal: true,
+      note: ways.map(([way, picks]) => `${count(picks)} ${way}`).join(", "),
+    },
+  ];
+  const score = tally.scores.find((one) => hasEvaluator(place, one)) ?? tally.scores[0];
+  const { passed = 0, failed = 0, skipped = 0, lost = 0 } = score ?? {};
+  const rest = picked - passed - failed - skipped - lost;
+  // Where Foundry sampled some of the windows, it judged traces that the funnel never counted.
+  if (rest < 0) return rows;
+  return [
+    ...rows,
+    { name: "Not applicable", traces: skipped, note: "the evaluator does not apply" },
+    { name: "No verdict", traces: lost, note: "the judge failed or gave none" },
+    {
+      name: score ? "Not asked of this judge" : "No judge",
+      traces: rest,
+      note: score && "another judge or prompt, or none, was set",
+    },
+    {
+      name: "Judged",
+      traces: passed + failed,
+      isTotal: true,
+      note: score && `by ${score.evaluator}: ${count(passed)} passed, ${count(failed)} failed`,
+    },
+  ];
+}
+
+function describeCost({ tokens, runs, scores }: Tally): string {
+  if (tokens > 0)
+    return `Judging took ${count(tokens)} tokens in all${runs > 1 ? `, ${compact(tokens / runs)} a window` : ""}.`;
+  const verdicts = sumBy(scores, ({ passed, failed, skipped }) => passed + failed + skipped);
+  return verdicts > 0
+    ? `Judging gave ${plural(verdicts, "verdict")}. The judge reported no tokens, so their cost is unknown.`
+    : "Judging took 0 tokens.";
+}
+
+export function Funnel({ view, tally, place }: { view: View; tally: Tally; place: Place }) {
+  const { found } = tally.funnel;
+  const rows = found === undefined ? [] : listRows(view, tally, place).filter((row) => row.isTotal ?? row.traces !== 0);
+  return (
+    <Section id="funnel" title={`Where the ${view.unit === "conversation" ? "conversations" : "traces"} went`}>
+      <Scope of={[place.version !== undefined && "all versions"]} />
+      {found === undefined && (
+        <p class="muted">Spotcheck did not sample these traces itself, so it cannot account for them.</p>
+      )}
+      <ol class="list funnel">
+        {rows.map(({ name, traces, note, isTotal, ids = [] }) => (
+          <li class={isTotal ? "total" : undefined}>
+            <div>
+              {name} <span class="muted">{note}</span>
+              {ids.length > 0 && (
+                <details>
+                  <summary>Newest trace ids</summary>
+                  {ids.map((id) => (
+                    <Copyable text={id} what="the trace id" />
+                  ))}
+                </details>
+              )}
+            </div>
+            <span class="count">{isTotal ? count(traces) : `−${count(traces)}`}</span>
+            <Bar share={traces / found!} tone={isTotal ? "plain" : "warn"} />
+          </li>
+        ))}
+      </ol>
+      <p class="hint cost">
+        {describeCost(tally)}
+        {tally.cost && ` The agent’s own calls cost ${money(tally.cost.total)}, at your prices.`}
+      </p>
+    </Section>
+  );
+}
