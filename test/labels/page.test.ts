@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { readLabels } from "../../src/results/labels.ts";
-import { CHROMIUM, startBrowser } from "../report/browser.ts";
+import { CHROMIUM, findViolations, startBrowser } from "../report/browser.ts";
 import { aRun, FAILED, someItems } from "../support/stored-runs.ts";
 import { cliWithReviews } from "./support.ts";
 
@@ -31,6 +31,7 @@ describe.skipIf(!CHROMIUM)("the page to label in", () => {
     expect(await page.getByRole("status").innerText()).toBe("Pick 4 of 4. 2 labelled.");
     for (const key of ["p", "ArrowLeft"]) await page.keyboard.press(key);
     expect(await page.getByRole("button", { name: "Pass" }).getAttribute("aria-pressed")).toBe("true");
+    expect(await findViolations(page)).toEqual([]);
     await page.keyboard.press("c");
 
     const [download] = await Promise.all([page.waitForEvent("download"), page.keyboard.press("s")]);
@@ -48,6 +49,7 @@ describe.skipIf(!CHROMIUM)("the page to label in", () => {
     const { page, problems } = await openReview(someItems(1, 0, { answer }), { viewport: { width: 360, height: 640 } });
     expect(await page.locator(".assistant p").innerText()).toBe(answer);
     expect(await page.evaluate(() => document.documentElement.scrollWidth)).toBe(360);
+    expect(await findViolations(page)).toEqual([]);
     await page.getByRole("button", { name: "Fail" }).click();
     expect(await page.locator("main").innerText()).toContain("Every pick has a label");
     expect(problems).toEqual([]);
