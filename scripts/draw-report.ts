@@ -10,8 +10,8 @@ const HOURS = 7 * 24;
 
 const results = await storeRuns(memoryStore(), shopRuns(HOURS));
 const browser = await startBrowser();
-const { page } = await browser.open(results, START + (HOURS + 0.5) * HOUR, { viewport: { width: 1200, height: 1290 } });
-await page.click("text=support");
+const { page } = await browser.open(results, START + (HOURS + 0.5) * HOUR, { viewport: { width: 1200, height: 1468 } });
+await page.click("h2 a");
 await page.waitForSelector(".chart svg");
 await page.screenshot({ path: fileURLToPath(new URL("../docs/report.png", import.meta.url)) });
 await browser.close();
