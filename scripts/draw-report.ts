@@ -10,7 +10,7 @@ const HOURS = 7 * 24;
 
 const results = await storeRuns(memoryStore(), shopRuns(HOURS));
 const browser = await startBrowser();
-const { page } = await browser.open(results, START + (HOURS + 0.5) * HOUR, { viewport: { width: 1200, height: 1468 } });
+const { page } = await browser.open(results, START + (HOURS + 0.5) * HOUR, { viewport: { width: 1200, height: 1454 } });
 await page.click("h2 a");
 await page.waitForSelector(".chart svg");
 await page.screenshot({ path: fileURLToPath(new URL("../docs/report.png", import.meta.url)) });

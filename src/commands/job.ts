@@ -150,11 +150,8 @@ export async function runTasks(job: Job, tasks: Task[], { onResult }: RunCallbac
 }
 
 export async function updateReport(job: Job): Promise<void> {
-  await renewFindings(
-    job,
-    job.agents.map(({ name }) => name),
-    "changed",
-  );
   job.progress?.("Writing the report");
+  const names = job.agents.map(({ name }) => name);
+  await renewFindings({ ...job, progress: undefined }, names, "changed");
   await refreshReport(job.results, job.now());
 }
