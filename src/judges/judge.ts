@@ -53,7 +53,8 @@ export interface Batch {
   load(subjects: Subject[]): Promise<Subject[]>;
   /**
    * Takes traces from the daily cap, all or none, and gives the start of the UTC day for which that holds.
-   * `prepaid` work is covered by the plan's own grant until midnight. Asking again under one key costs nothing.
+   * `prepaid` work is covered by the plan's own grant until midnight, and then taken from the new day's cap. Asking
+   * again under one key costs nothing.
    */
   charge(request: { key: string; traces: number; prepaid: boolean }): Promise<number | undefined>;
   /** Sets how much of `maxTokensPerDay` is taken under a key. `later` means that others may yet give some back. */

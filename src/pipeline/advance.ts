@@ -64,6 +64,11 @@ export function waitAfter(error: unknown): Waiting {
 const readPlanSummary = (job: Job, { agent, window, run }: Plan) =>
   readSummary(job.results, agent.name, window.from, run);
 
+/** Not so a plan that a fault has held from its start: a backlog of those would leave the live windows nothing. */
+const isUnderWay = (plan: Plan, now: number): boolean =>
+  typeof plan.grant?.day === "number" &&
+  (now < plan.plannedAt + HOUR || checkpoints(plan).some(({ committed }) => committed));
+
 function buildBatch(job: Job, stored: StoredPlan, content: ContentLoader, sliceMs: number): Batch {
   const { id, agent, run, kind, window, picks, grant, givenUp, publishedAt } = stored.plan;
   return {
@@ -94,7 +99,8 @@ function buildBatch(job: Job, stored: StoredPlan, content: ContentLoader, sliceM
     async charge({ key, traces, prepaid }) {
       const grantDay = stored.plan.grant?.day ?? -Infinity;
       if (prepaid && grantDay >= startOfDay(job.now())) return grantDay;
-      const request = { key, wanted: traces, least: traces, window, scheduled: kind === "live" };
+      const carriedOver = prepaid && isUnderWay(stored.plan, job.now());
+      const request = { key, wanted: traces, least: traces, window, scheduled: kind === "live", carriedOver };
       const granted = await charge(job, stored.plan.agent, request);
       return granted.traces > 0 ? granted.day : undefined;
     },

@@ -99,6 +99,8 @@ export interface ChargeRequest {
   window: Window;
   /** Whether the timer's own windows ask; the rest gets only what they leave. */
   scheduled: boolean;
+  /** Judging that was under way at midnight goes on ahead of the new day's windows, within the cap itself. */
+  carriedOver?: boolean;
 }
 
 export interface Grant {
@@ -109,7 +111,7 @@ export interface Grant {
 
 /** Takes traces from the day's cap, by one conditional write. */
 export async function charge(job: Job, agent: Agent, request: ChargeRequest): Promise<Grant> {
-  const { key, wanted, least, window, scheduled } = request;
+  const { key, wanted, least, window, scheduled, carriedOver } = request;
   const cursor = await readCursor(job.state, agent);
   const stored = await updateDocument(job.state, ledgerKey(agent), ledgerDocument, (current) => {
     const now = job.now();
@@ -123,7 +125,7 @@ export async function charge(job: Job, agent: Agent, request: ChargeRequest): Pr
       : scheduled && canShrink
         ? catchUpAllowance(spending)
         : spareAllowance(spending);
-    const traces = Math.min(wanted, allowed);
+    const traces = Math.min(wanted, carriedOver ? remaining(spending) : allowed);
     if (traces < least) return undefined;
     return { ...ledger, charges: [...ledger.charges, { key, traces, ...(live && { live: window }) }] };
   });

@@ -7,7 +7,7 @@ import { handlePoll } from "../../../src/pipeline/poll.ts";
 import { tick } from "../../../src/pipeline/tick.ts";
 import { sumBy } from "../../../src/util/collections.ts";
 import { lazyCredential } from "../../../src/util/credential.ts";
-import { DAY, SECOND } from "../../../src/util/time.ts";
+import { DAY, HOUR, SECOND } from "../../../src/util/time.ts";
 import { startChat, verdictText } from "../../stand-ins/chat.ts";
 import { audienceOf } from "../../stand-ins/token.ts";
 import { at, jobRig } from "../../support/job-rig.ts";
@@ -242,6 +242,36 @@ describe("the daily caps", () => {
     await rig.drain(2);
     await chargeTokens(rig.job, rig.job.agents[0], { ...other, tokens: 5000, final: true });
     expect((await rig.finish()).scores.passed).toBe(3);
+  });
+
+  /** The day's last window gets all that is left of a cap that allows two picks an hour. */
+  async function planBeforeMidnight(chat?) {
+    const rig = await chatRig(10, {
+      agent: { maxTracesPerDay: 48, judgeConcurrency: 1 },
+      fields: { from: at("22:00") },
+      chat,
+    });
+    rig.setClock(at("23:59"));
+    await tick(rig.job);
+    return rig;
+  }
+
+  test.for([0, 3])("a plan with %i verdicts at midnight is judged whole, from the new day's cap", async (before) => {
+    const passMidnight = () => rig.setClock(at("00:00") + DAY + (before > 0 ? 3 * HOUR : 0));
+    const answer = () => (rig.chat.requests.length === before && passMidnight(), verdictText("pass"));
+    const rig = await planBeforeMidnight({ answer });
+    if (before === 0) passMidnight();
+    await rig.drain();
+    expect((await rig.summaries())[0].evaluators.intent_resolution).toMatchObject({ passed: 10, missing: 0 });
+    const ledger = JSON.parse((await rig.job.state.read(rig.stateKeys("spending/")[0])).text);
+    expect(ledger).toMatchObject({ day: at("00:00") + DAY, charges: [{ traces: 10 - before }] });
+  });
+
+  test("a plan that lay idle overnight gets only what the new day's live windows leave", async () => {
+    const rig = await planBeforeMidnight();
+    rig.setClock(at("03:00") + DAY);
+    await rig.drain();
+    expect([(await rig.summaries())[0].status, rig.chat.requests]).toEqual(["skipped", []]);
   });
 
   test("maxTracesPerDay holds for a plan that waited while it was lowered", async () => {
