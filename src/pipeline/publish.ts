@@ -66,12 +66,25 @@ function runStatus(plan: Plan, outcomes: JudgeDone[], items: Item[]): Summary["s
   return seen.has("passed") || seen.has("failed") ? "partial" : "failed";
 }
 
-function judgingNotes(outcomes: JudgeDone[], evaluators: Summary["evaluators"]): string[] {
+const MAX_CAUSES_NOTED = 5;
+
+/** Several causes each get their count, so that a content filter's picks are not put down to a flaky service. */
+function describeCauses(items: Item[], evaluator: string, noted: string[]): string {
+  const all = items.flatMap(({ results }) => results?.[evaluator]?.cause ?? []);
+  const causes = [...groupBy(all, (cause) => cause)].sort(([, a], [, b]) => b.length - a.length);
+  if (causes.length <= 1) return all.find((cause) => !noted.includes(cause)) ?? "";
+  return causes
+    .slice(0, MAX_CAUSES_NOTED)
+    .map(([cause, { length }]) => `${length} of them: ${cause}`)
+    .join(" ");
+}
+
+function judgingNotes(outcomes: JudgeDone[], evaluators: Summary["evaluators"], items: Item[]): string[] {
   const notes = outcomes.flatMap((outcome) => outcome.notes);
   const gaps = Object.entries(evaluators)
     .filter(([, { errored, missing }]) => errored + missing > 0)
-    .map(([name, { errored, missing, cause = "" }]) =>
-      `${name}: ${errored} errored and ${missing} missing, which enter no rate. ${notes.includes(cause) ? "" : cause}`.trim(),
+    .map(([name, { errored, missing }]) =>
+      `${name}: ${errored} errored and ${missing} missing, which enter no rate. ${describeCauses(items, name, notes)}`.trim(),
     );
   return [...notes, ...gaps];
 }
@@ -128,7 +141,7 @@ export function buildSummary(
     status,
     ...(plan.rejudgeOf !== undefined && { rejudgeOf: plan.rejudgeOf }),
     ...(status === "empty" && plan.kind === "backfill" && { absentFrom: plan.files }),
-    notes: [...new Set([...plan.notes, ...judgingNotes(outcomes, scores.evaluators)])],
+    notes: [...new Set([...plan.notes, ...judgingNotes(outcomes, scores.evaluators, items)])],
     tokens: sumBy(outcomes, ({ tokens }) => tokens),
     foundryRuns: outcomes.flatMap(({ runs }) => runs),
   };

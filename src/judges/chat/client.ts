@@ -121,8 +121,8 @@ export class ChatRejection extends ServiceError {
 function classify(status: number, error: EndpointError, usesIdentity: boolean): [FailureKind, string, ErrorCode?] {
   const codes = `${asText(error.code)} ${error.type}`;
   const all = `${codes} ${error.message}`;
-  // By the code alone: Gemini words its per-minute limit as OpenAI words a spent quota.
-  if (status === 402 || codes.includes("insufficient_quota")) {
+  // OpenAI's by its code, since Gemini has the same words for its per-minute limit. Anthropic's is a 400 with no code.
+  if (status === 402 || codes.includes("insufficient_quota") || error.message.startsWith("Your credit balance is")) {
     return ["setup", "its quota or credit is spent, and waiting will not help: add some", "quota_spent"];
   }
   if (status === 429) return ["transient", "it is at its rate limit"];

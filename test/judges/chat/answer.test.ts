@@ -118,6 +118,12 @@ test("a prompt counts as cut when the server read far fewer tokens than it has w
   ]);
 });
 
+test("a cut is also seen in text that has no spaces, or few characters to a token", () => {
+  const chinese = promptFor("我的包裹星期五能不能送到这个地址".repeat(600));
+  expect([1500, 4096, 5000].map((tokens) => wasPromptCut(chinese, tokens))).toEqual([true, true, false]);
+  expect(wasPromptCut(promptFor('{"id":1234567890},'.repeat(550)), 4096)).toBe(true);
+});
+
 describe("the prompt", () => {
   const served = [...BUILT_INS.keys()].filter((name) => name !== "regex_match");
 

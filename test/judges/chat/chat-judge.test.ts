@@ -126,6 +126,7 @@ describe("an endpoint", () => {
   test.for([
     [failing(429, { code: "insufficient_quota", message: "Check your plan." }), /quota or credit is spent/],
     [failing(402, { message: "No credit." }), /quota or credit is spent/],
+    [failing(400, { message: "Your credit balance is too low to access the API." }), /quota or credit is spent/],
     [{ status: 400, body: [{ error: { code: 400, message: "API key not valid." } }] }, /SPOTCHECK_JUDGE_KEY/],
     [{ status: 200, body: "<html>" }, /SPOTCHECK_JUDGE_URL/],
     [{ status: 307, body: {}, headers: { location: "/elsewhere" } }, /SPOTCHECK_JUDGE_URL/],
@@ -180,6 +181,12 @@ describe("an endpoint", () => {
     expect(scores).toMatchObject({ passed: 5, failed: 0, errored: 1, cause: expect.stringMatching(cause) });
     expect([summary.status, rig.chat.requests.length]).toEqual(["partial", 5 + calls]);
     expect(JSON.stringify(summary)).not.toContain("order 2");
+  });
+
+  test("that fails picks for several reasons has each counted in the note", async () => {
+    const answer = ({ user }) => (/order [12]\?/.test(user) ? failing(400, { code: "content_filter" }) : "It is good.");
+    const { summary } = await (await chatRig(5, { chat: { answer } })).finish();
+    expect(summary.notes).toEqual([expect.stringMatching(/5 errored.*3 of them: .*no clear.*2 of them: .*filter/)]);
   });
 
   test("that refuses the higher limit, or quotes a field's name from the conversation, fails that call alone", async () => {
