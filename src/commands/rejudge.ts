@@ -13,6 +13,7 @@ import {
   type StoredRun,
   storedTraceSource,
 } from "../pipeline/rejudge.ts";
+import { pickIdentity } from "../results/items.ts";
 import {
   listAgents,
   type Period,
@@ -64,7 +65,15 @@ export async function rejudge(
 
   const summaries: RejudgeSummary[] = [];
   for (const { agent, runs, known } of found) {
-    for (const round of splitIntoRounds(runs)) {
+    // An unfinished run will still pay for its picks, so a plan made now for any of them would pay a second time.
+    const unfinished = new Set<string>();
+    for (const candidates of splitIntoRounds(runs)) {
+      const waiting = candidates.filter(({ picks }) => picks.some((pick) => unfinished.has(pickIdentity(pick))));
+      const round = candidates.filter((run) => !waiting.includes(run));
+      for (const { summary } of waiting) {
+        const message = `Left out: run ${summary.run} shares picks with one that could not be finished. Repeat the command.`;
+        context.note({ code: "left_out", agent: agent.name, message });
+      }
       const sources = new Map(round.map((run) => [nameRun(agent, run.summary), run]));
       const tasks = [...sources].map(([name, run]) => createRejudgeTask(agent, name, run, known));
       const source = storedTraceSource(job.results, round);
@@ -72,8 +81,9 @@ export async function rejudge(
         async onResult(result) {
           const after = await skipUnreadable(readStoredRun(job.results, result.summary), []);
           await collectVerdicts(job.results, agent, result.summary, known, []);
-          const changed =
-            result.error === undefined ? listChanges(sources.get(result.summary.run)!.picks, after?.picks ?? []) : [];
+          const { picks } = sources.get(result.summary.run)!;
+          if (result.error !== undefined) for (const pick of picks) unfinished.add(pickIdentity(pick));
+          const changed = result.error === undefined ? listChanges(picks, after?.picks ?? []) : [];
           const summary = { ...result.summary, changed };
           summaries.push(summary);
           await onResult?.({ ...result, summary });

@@ -78,11 +78,16 @@ test("pays for exactly the pairs of pick and evaluator that have no verdict", as
   expect(await rejudge("--json")).toMatchObject({ calls: 0, json: [{ status: "completed" }] });
 });
 
-test("pays once for a trace that two runs picked", async () => {
-  const { set, rejudge, spotcheck, traces, original, readItems } = await withJudgedRun();
+test.for([false, true])("pays once for a trace that two runs picked (after a wrong key: %s)", async (failsFirst) => {
+  const { set, rejudge, spotcheck, traces, original, readItems, chat, answer } = await withJudgedRun();
   const [adhoc] = (await spotcheck("run", "--traces", traces, "--max-traces", "25", "--json")).json;
   const picked = new Set([...(await readItems(original)), ...(await readItems(adhoc))].map(({ traceId }) => traceId));
   set([LENIENT]);
+  if (failsFirst) {
+    chat.options.answer = () => ({ status: 401, body: {} });
+    expect(await rejudge()).toMatchObject({ code: 1, calls: 1, stderr: expect.stringContaining("shares picks") });
+    chat.options.answer = answer;
+  }
   expect(await rejudge("--json")).toMatchObject({ calls: picked.size, json: { length: 2 } });
 });
 
