@@ -25,14 +25,70 @@ const toMatch = ({ index, 0: found }: RegExpExecArray, value = found, sure = tru
   sure,
 });
 
+const regex =
+  (flags: string) =>
+  (parts: TemplateStringsArray, ...values: string[]) =>
+    new RegExp(String.raw(parts, ...values), flags);
+
+/** The zeros of the Arabic, Persian, Devanagari, Bengali and Thai digits. */
+const ZEROS = [0x660, 0x6f0, 0x966, 0x9e6, 0xe50];
+
+/**
+ * Writes digits, dashes and spaces as ASCII does, and blanks the escapes of text that was quoted from a URL or from
+ * code. Each character keeps its place, so a match in the result is a match in the text.
+ */
+const toPlain = (text: string): string =>
+  text
+    .replace(/\\[nrt]|%(?:20|2B|3A|0A)/g, (escape) => (escape === "%2B" ? "+" : "").padStart(escape.length))
+    .replace(/(?![ -~])[\p{Nd}\p{Pd}\p{Zs}\u2212\uff01-\uff5e]/gu, (character) => {
+      const code = character.charCodeAt(0);
+      if (/[\p{Pd}\u2212]/u.test(character)) return "-".repeat(character.length);
+      if (/\p{Zs}/u.test(character)) return " ";
+      if (code > 0xff00) return character.normalize("NFKC");
+      const zero = ZEROS.find((one) => code >= one && code < one + 10);
+      return zero === undefined ? character : String(code - zero);
+    });
+
+const inPlainText =
+  (detect: Detector): Detector =>
+  (text, field) =>
+    detect(toPlain(text), field);
+
+/** Only Latin letters make a number part of an id. Chinese, Japanese and Korean put no space around one. */
+const ID_CHARACTER = String.raw`[\p{sc=Latin}\d]`;
+const START = String.raw`(?<!${ID_CHARACTER}(?<!\b(?:cc|card|iban|ssn|tel)))`;
+const END = `(?!${ID_CHARACTER})`;
+
+/** Matches any of these words. Those of `unspaced` need no gap around them. */
+const anyWord = (words: string, unspaced = "(?!)"): RegExp =>
+  regex("iu")`(?<![\p{sc=Latin}\p{sc=Cyrillic}])(?:${words})(?![\p{sc=Latin}\p{sc=Cyrillic}])|${unspaced}`;
+
+const splitWords = (name: string): string => name.replace(/(?<=[a-z])(?=[A-Z])|_/g, " ");
+const getWordsBefore = (text: string, start: number): string => splitWords(text.slice(Math.max(0, start - 32), start));
+
+const OTHER_NUMBER = regex(
+  "iu",
+)`(?:\b(?:order|invoice|booking|reservation|confirmation|tracking|ticket|case|item|sku|serial|ref|reference|transaction|policy|zip|id|commande|pedido|ordine)s?(?: ?(?:number|no|nr|id))?|(?:bestell|auftrags|rechnungs|kunden)(?:ung|nummer)|订单号?|注文番号)(?: is| ist| est| es|是|は)?[ .:#]*$`;
+
+/** Whether the word before a number, or else its field's name, calls it an order's number or the like. */
+const isOtherNumber = (text: string, field: string, start: number): boolean =>
+  OTHER_NUMBER.test(start > 0 ? getWordsBefore(text, start) : splitWords(field));
+
 /** Whether the field's name, or the few words around a match, say what it is. */
 function isLabelled(label: RegExp, text: string, field: string, { start, end }: Pick<Match, "start" | "end">): boolean {
   const [nextWord = ""] = /^[ (-]{0,2}\p{L}{1,8}/u.exec(text.slice(end, end + 10)) ?? [];
-  const words = `${field} ${text.slice(Math.max(0, start - 32), start)} ${nextWord}`;
-  return label.test(words.replace(/(?<=[a-z])(?=[A-Z])|_/g, " "));
+  return (
+    label.test(`${splitWords(field)} ${getWordsBefore(text, start)} ${nextWord}`) && !isOtherNumber(text, field, start)
+  );
 }
 
-const EMAIL = /[\p{L}\p{N}][\p{L}\p{N}._%+'-]{0,63}(?:@|%40)(?:[\p{L}\p{N}-]{1,63}\.){1,8}\p{L}{2,24}/gu;
+/** An address ends where a script without spaces begins, or it would take the sentence with it. */
+const UNSPACED = String.raw`[\p{scx=Han}\p{scx=Hira}\p{scx=Kana}\p{sc=Hang}\p{sc=Thai}]`;
+const inOneScript = (characters: string, count: string): string =>
+  String.raw`(?:(?:(?!${UNSPACED})[\p{L}\p{M}${characters}])${count}|(?:(?=\p{L})${UNSPACED})${count})`;
+const EMAIL = regex(
+  "gu",
+)`(?=[\p{L}\p{N}])${inOneScript(String.raw`\p{N}._%+'-`, "{1,64}")}(?:@|%40)(?:${inOneScript(String.raw`\p{N}-`, "{1,63}")}\.){1,8}(?!(?:png|jpe?g|gif|svg|webp)\b)${inOneScript("", "{2,24}")}`;
 
 const email: Detector = (text) =>
   /@|%40/.test(text)
@@ -48,10 +104,18 @@ function passesLuhn(digits: string): boolean {
 
 /** A tenth of all numbers pass Luhn's check, so an issuer's prefix and length must fit too. */
 const ISSUED =
-  /^(?:4\d{12}|[2-6]\d{13,18}|1800\d{11}|0604\d{8,15}|(?:50(?:18|20|38)|5893|6304|6390|6759|676[1-3])\d{8,9})$/;
-const CARD_LABEL = /\b(card|cc|pan|visa|mastercard|amex|maestro|credit|debit)\b/i;
-/** A lookahead, so that each group of digits is tried as the start: other numbers may stand right before a card. */
-const CARD = /(?<![\p{L}\d]|\d\.)(?=(\d{12,19}|\d{4}(?:[ \u00a0.-]\d{1,6}){2,4})(?![\p{L}\d]))/gu;
+  /^(?:4\d{12}|(?:2[2-7]|[3-6]\d)\d{12,17}|(?:1800|2131)\d{11}|0604\d{8,15}|(?:50(?:18|20|38)|5893|6304|6390|6759|676[1-3])\d{8,9})$/;
+const CARD_LABEL = anyWord(
+  String.raw`cards?|cardnumber|creditcard|cc|pan|visa|mastercard|amex|maestro|credit|debit|(?:kredit)?karten?(?:nummer)?|carte|tarjeta|carta|cartão|карт\p{L}{1,2}`,
+  "卡号|カード|카드",
+);
+/**
+ * A lookahead, so that each group of digits is tried as the start: other numbers may stand right before a card. A
+ * transcript of speech has each digit by itself.
+ */
+const CARD = regex(
+  "giu",
+)`(?=\d)${START}(?<!\d\.)(?=(\d{12,19}|\d{4}(?:(?: {1,2}| - |[./-])\d{1,6}){2,4}|\d{8} \d{8}|(?<!\d )\d(?: \d){14,15}(?! \d))(?:${END}|exp|cvv))`;
 
 function* card(text: string, field: string): Generator<Match> {
   let reached = 0;
@@ -66,7 +130,10 @@ function* card(text: string, field: string): Generator<Match> {
     const [likeliest] = readings;
     if (!likeliest) continue;
     const labelled = isLabelled(CARD_LABEL, text, field, likeliest);
-    const valid = readings.find(({ value }) => passesLuhn(value) && (labelled || ISSUED.test(value)));
+    // Maestro's shortest numbers look like a parcel's.
+    const isIssued = (value: string) =>
+      ISSUED.test(value) || (/^5[6-8]\d{10}$/.test(value) && !isOtherNumber(text, field, start));
+    const valid = readings.find(({ value }) => passesLuhn(value) && (labelled || isIssued(value)));
     // A mistyped card number is still nearly all of a real one.
     const sure = valid !== undefined || (labelled && likeliest.value.length >= 15);
     if (sure) reached = (valid ?? likeliest).end;
@@ -74,17 +141,18 @@ function* card(text: string, field: string): Generator<Match> {
   }
 }
 
-const SSN = /(?<![\p{L}\d-])\d{3}([ .-]?)\d{2}\1\d{4}(?![\p{L}\d]|-\d)/gu;
-const SSN_LABEL = /\b(ssn|social security)\b/i;
+const SSN = regex("giu")`(?=\d)${START}(?<!-(?<!ssn-))\d{3}([ .-]?)\d{2}\1\d{4}${END}(?!-\d)`;
+const SSN_LABEL = /\b(ssn|ss ?#|social security|my social\b)/i;
 
 const ssn: Detector = (text, field) =>
   [...text.matchAll(SSN)].map((found) =>
     toMatch(found, digitsIn(found[0]), found[1] === "-" || isLabelled(SSN_LABEL, text, field, toMatch(found))),
   );
 
-const IPV4 = /(?<![\p{L}\d]|\d\.|version:? )\d{1,3}(?:\.\d{1,3}){3}(?!\.?\d)/giu;
-const IPV6 =
-  /(?<![\p{L}\d])(?:[\da-f]{1,4}|(?=::))(?::[\da-f]{0,4}){2,7}(?:(?:\.\d{1,3}){3})?(?<![\da-f]:)(?![\p{L}\d])/giu;
+const IPV4 = regex("giu")`(?=\d)${START}(?<!\d\.|version:? |(?:chrome|edg)/)\d{1,3}(?:\.\d{1,3}){3}(?!\.?\d)`;
+const IPV6 = regex(
+  "giu",
+)`${START}(?:[\da-f]{1,4}|(?=::))(?::[\da-f]{0,4}){2,7}(?:(?:\.\d{1,3}){3})?(?<![\da-f]:)${END}`;
 
 const ip: Detector = (text) =>
   [...text.matchAll(IPV4), ...(text.includes(":") ? text.matchAll(IPV6) : [])]
@@ -92,11 +160,11 @@ const ip: Detector = (text) =>
     .filter(([found]) => found.length >= 7 && /\d/.test(found) && isIP(found) > 0)
     .map((found) => toMatch(found, found[0].toLowerCase()));
 
-const IBAN = /(?<![\p{L}\d])(?=([a-z]{2}\d{2}(?:[ \u00a0-]?[a-z\d]){11,30}))/giu;
+const IBAN = regex("giu")`${START}(?=([a-z]{2} ?\d{2}(?:[ .-]?[a-z\d]){11,30}))`;
 
 async function loadIban(): Promise<Detector> {
   const { countrySpecs, validateIBAN, ValidationErrorsIBAN } = await import("ibantools");
-  return function* (text) {
+  return function* (text, field) {
     for (const { index: start, 1: run = "" } of text.matchAll(IBAN)) {
       // The run may go on into the next words, and the country says where the number ends.
       const characters = [...run.matchAll(/[a-z\d]/gi)].slice(
@@ -104,24 +172,37 @@ async function loadIban(): Promise<Detector> {
         countrySpecs[run.slice(0, 2).toUpperCase()]?.chars ?? 0,
       );
       const value = characters.join("").toUpperCase();
+      const { errorCodes } = validateIBAN(value);
       // Some countries add a check of their own, which an otherwise valid number need not pass to be private.
-      const errors = validateIBAN(value).errorCodes.filter(
-        (code) => code !== ValidationErrorsIBAN.WrongAccountBankBranchChecksum,
-      );
-      if (errors.length === 0) yield { start, end: start + characters.at(-1)!.index + 1, value, sure: true };
+      const tolerated = [ValidationErrorsIBAN.WrongAccountBankBranchChecksum];
+      // A mistyped one is still nearly all of a real one.
+      if (isLabelled(/iban/i, text, field, { start, end: start }))
+        tolerated.push(ValidationErrorsIBAN.WrongIBANChecksum);
+      if (errorCodes.every((code) => tolerated.includes(code)))
+        yield { start, end: start + characters.at(-1)!.index + 1, value, sure: true };
     }
   };
 }
 
-const PHONE =
-  /(?<![\p{L}\d_#$€£+]|[\p{L}\d][.,:/-](?<!(?:tel|phone|fax):))\+?(?:\(\+?\d{1,4}\)[ .-]?)?\d(?:(?:[ \u00a0.-]|[ .-]?\(\d{1,4}\)[ .-]?)?\d){5,16}(?: ?(?:x|ext\.?) ?\d{1,6})?(?![\p{L}\d]|[.,:/]\d)/giu;
-const PHONE_LABEL =
-  /\b((tele)?phone|tel|mobile|cell|fax|call(ed|ing)?|dial|ring|text|sms|whatsapp|reach|answering|messages?|msisdn)\b|\b(desk|office)\W*$/i;
-/** 555-123-4567 as North America writes it, or a national number that starts with the trunk prefix 0. */
-const PHONE_SHAPE =
-  /^(?:(?:(?:00)?1[ .-])?(?:\(\d{3}\) ?|\d{3}[ .-])\d{3}[ .-]\d{4}|\(?0[1-9]\d{0,3}\)?(?:[ .-]\d{2,8}){1,4})$/;
+const NORTH_AMERICAN = String.raw`(?:(?:\+|00)?1[ .-])?(?:\(\d{3}\) ?|\d{3}(?:[ .-]| - ))\d{3}(?:[ .-]| - )\d{4}`;
+/** The fixed form comes first, so that it ends where the next number of a list begins. German puts a slash after the area code. */
+const PHONE = regex(
+  "giu",
+)`(?=[\d(+])${START}(?<![_$€£+]|\d[.:-]|\d/(?<!\d{4}/)|\p{sc=Latin}[/-](?<!(?:tel|phone|cell|fax).))(?:${NORTH_AMERICAN}(?![.-]\d| \d{4})|(?:(?:\+\d\d |0[1-9])\d{1,4} ?/ ?|\+?(?:\(\+?\d{1,5}\)[ .-]?)?)\d(?:(?:[ .-]|[ .-]?\(\d{1,4}\)[ .-]?)?\d){4,16})(?: ?(?:x|ext\.?) ?\d{1,6})?${END}(?![.:]\d|[,/]\d\d?\b)`;
+const PHONE_LABEL = anyWord(
+  String.raw`(?:tele|cell|mobile)?phone(?:s|number)?|t[eé]l[eé](?:ph|f)o+n\p{L}{0,7}|t[eé]l|tlf|mobile?|mob|m[oó]vil|cell|cell?ular\p{L}?|mon portable|(?:handy|ruf|mobil)nummer|handy|fax|whatsapp|msisdn|телефон\p{L}{0,2}|тел`,
+  "电话|電話|手机|手機|携帯|전화|휴대폰|هاتف|جوال|फ़?ोन|मोबाइल",
+);
+/** These say so in a sentence, but not as a field's name: `text`, `message` and `call` hold anything. */
+const PHONE_PHRASE = anyWord(
+  String.raw`call(?:ed|ing)?|dial|ring|text|sms|reach|contact me|answering|messages?|(?:desk|office)\W*$|(?:my|new) number|meine nummer|ruf\p{L}{0,2}|anrufen|(?:mon|mi|meu|mio) n[uú]m[eé]ro|appel\p{L}{1,2}|ll[aá]m\p{L}{1,5}|chiam\p{L}{1,5}|lig(?:ue|ar)|мой номер`,
+);
+/** North America's form, a national number that starts with the trunk prefix 0, an area code in brackets, or China's mobiles. */
+const PHONE_SHAPE = regex(
+  "",
+)`^(?:${NORTH_AMERICAN}|(?!\d{5}-\d{4}$)\(?0[1-9]\d{0,3}\)?(?:(?:[ .-]| ?/ ?)\d{2,8}){1,4}|(?:\d )?\(\d{2,4}\) ?\d{3,5}(?:[ -]\d{2,4}){1,2}|1[3-9]\d([ -])\d{4}\1\d{4})$`;
 const DATE_OR_AMOUNT =
-  /^(?:\d{4}([.-])\d\d?\1\d\d?|\d\d?([.-])\d\d?\2\d{4})(?: |$)|^\d+\.\d\d?$|^(?:19|20)\d\d[ -](?:19|20)\d\d$/;
+  /^(?:\d{4}([.-])\d\d?\1\d\d?|\d\d?([.-])\d\d?\2\d{4})(?: |$)|^\+?\d+\.\d\d?$|^20\d\d[01]\d[0-3]\d$|^\d\d?\.\d\d-\d\d?\.\d\d$|^(?:19|20)\d\d[ -](?:19|20)\d\d$/;
 
 async function loadPhone(): Promise<Detector> {
   const { findPhoneNumbersInText, isPossiblePhoneNumber } = await import("libphonenumber-js");
@@ -130,31 +211,50 @@ async function loadPhone(): Promise<Detector> {
       const number = found[0].replace(/ ?[a-z].*/i, "");
       const digits = digitsIn(number);
       if (digits.length < 7 || DATE_OR_AMOUNT.test(number)) continue;
-      const international = number.replace(/^00/, "+").replace("(0)", "");
+      const international = number.replace(/^00/, "+").replace(/\(0\)|\//g, "");
       const isInternational =
         international.includes("+") &&
         (isPossiblePhoneNumber(international) || findPhoneNumbersInText(international).length > 0);
       const sure =
         isInternational ||
-        (digits.length >= 9 && PHONE_SHAPE.test(number)) ||
-        isLabelled(PHONE_LABEL, text, field, toMatch(found));
+        (digits.length >= 9 && PHONE_SHAPE.test(number) && !isOtherNumber(text, field, found.index)) ||
+        isLabelled(PHONE_LABEL, text, field, toMatch(found)) ||
+        isLabelled(PHONE_PHRASE, text, "", toMatch(found));
       // The last digits are the same with and without the country's code.
       yield toMatch(found, digits.slice(-9), sure);
     }
   };
 }
 
-const SECRET_NAME = String.raw`(?:pass(?:word|wd|phrase)|pwd|secret|(?:api|access|account|private|secret|subscription|instrumentation)[_-]?key|(?:access|auth|refresh|session|api|id)[_-]?token)`;
-const SECRET_FIELD = new RegExp(`(?:${SECRET_NAME}|^token|^authorization|connection[_-]?string)$`, "i");
+const SECRET_NAME = String.raw`(?:pass(?:word|wd|phrase|code|wort)|pwd|kennwort|mot de passe|contraseña|\bsenha|wachtwoord|пароль|密码|パスワード|secret|(?:api|access|account|private|secret|subscription|instrumentation|functions)[ _-]?key|(?:access|auth|refresh|session|api|id)[ _-]?token)`;
+/** Any other token may be a coin or a word, so it counts only if it is long. A page's token grants nothing. */
+const TOKEN_NAME = String.raw`(?<!(?:page|next|continuation)[_-]?)token`;
+const SECRET_FIELD = regex("i")`(?:${SECRET_NAME}|^authorization|^(?:set-)?cookie|connection[_-]?string)$`;
+const TOKEN_FIELD = regex("i")`${TOKEN_NAME}$`;
+/** What a tool's description or a form has in a secret's place. */
+const NO_SECRET = /^(?:<\w+>|(?:string|required|optional|true|false|null|none|undefined)\W*)$/i;
+/** From a name to its value, in JSON, code, a header or Markdown. */
+const ASSIGNED = String.raw`\\?["'*]{0,2} {0,8}[=:：]\*{0,2} {0,8}`;
 /** What the library lacks: Azure's keys, which have no prefix, and tokens known by their place. Group 1 is the secret. */
 const SECRETS = [
-  new RegExp(String.raw`(?:${SECRET_NAME}|[?&]sig)\\?["']? ?[=:] ?\\?["']?([^\s"'\\;&,<>]{4,4096})`, "gid"),
-  /\bpassword is ["']?((?=\S{0,64}\d)[^\s"'<>]{5,256}[^\s"'<>.,])/dgi,
-  /\b(?:Bearer|Basic) ((?=\S{0,64}[\d=])[\w.~+/=-]{16,8192})/dg,
+  regex("gid")`${SECRET_NAME}${ASSIGNED}\\?["'\x60]((?=\S)[^\n"'\x60\\]{4,4096})`,
+  // In a URL an ampersand ends the value, and anywhere else it may be a part of it.
+  regex(
+    "gid",
+  )`(?:${SECRET_NAME}|[?&]sig)${ASSIGNED}(?!\x60|https?:)((?:[^\s"'\\;&,<>，。]|[&,](?![\w.-]{1,32}=|[\s"']|$)){4,4096})`,
+  regex(
+    "gid",
+  )`(?:${TOKEN_NAME}${ASSIGNED}\\?["']?|[?&]code=(?=[\w%=-]{32}))((?=[\w.~+/=-]{0,64}\d)[\w.~+/=%-]{12,4096})`,
+  regex(
+    "gid",
+  )`(?:${SECRET_NAME} ?(?:is|was|ist|lautet|est|es|é|是|は):? ?|--password )["']?((?=[!-~]{0,64}\d)[!#-&(-;=?-~]{5,256}(?<![.,]))`,
+  regex("gid")`<${SECRET_NAME}>([^<]{4,4096})</`,
+  /\b(?:Bearer|(?:authorization\W{1,4})(?:Basic|Token)) ((?=\S{0,64}[\d=])[\w.~+/=-]{16,8192})/dgi,
+  /\bBasic ((?=\S{0,64}[\d=])(?=\S{0,64}[A-Z])[\w+/=]{16,8192})/dg,
   /(?<![\w-])(eyJ[\w-]{8,4096}\.[\w-]{8,8192}\.[\w-]{0,4096})/dg,
   /(?<![\w-])((?:sk|rk)[-_](?=[\w-]{0,64}\d)[\w-]{20,256}|AIza[\w-]{35}|hf_\w{30,64})/dg,
-  /:\/\/[^\s:/@]{0,256}:([^\s/@]{1,256})@/dg,
-  /(-----BEGIN [A-Z ]{0,16}PRIVATE KEY[A-Z ]{0,8}-----[\w\s+/=\\]{0,16384}(?:-----END [A-Z ]{1,32}-----)?)/dg,
+  /:\/\/[^\s:/@]{0,256}:([^\s/@]{1,256}(?:@[^\s/@"',]{1,64})?)@/dg,
+  /(-----BEGIN [A-Z ]{0,16}PRIVATE KEY[A-Z ]{0,8}-----(?:[\w\s+/=\\:,]|-(?!-)){0,16384}(?:-----END [A-Z ]{1,32}-----)?)/dg,
 ];
 
 /** The part of secretlint's interface for rules that its rules use on plain text. Its own engine is asynchronous. */
@@ -174,22 +274,25 @@ async function loadSecret(): Promise<Detector> {
   const scanners = (preset.rules as unknown as SecretRule[]).filter(({ meta }) => !meta.id.endsWith("filter-comments"));
   const rules = scanners.map((rule) => rule.create(context, { enableIDScanRule: true }));
   return (text, field) => {
-    ranges = SECRET_FIELD.test(field) && text.length >= 4 && !/^<\w+>$/.test(text) ? [[0, text.length]] : [];
+    const isWhole = text.length >= 4 && (SECRET_FIELD.test(field) || (text.length >= 12 && TOKEN_FIELD.test(field)));
+    ranges = isWhole ? [[0, text.length]] : [];
     if (text.length >= 16) for (const rule of rules) rule.file({ content: text, ext: ".txt", filePath: "text.txt" });
     for (const pattern of SECRETS) for (const { indices } of text.matchAll(pattern)) ranges.push(indices![1]!);
-    return ranges.map(([start, end]) => ({ start, end, value: text.slice(start, end), sure: true }));
+    return ranges
+      .map(([start, end]) => ({ start, end, value: text.slice(start, end), sure: true }))
+      .filter(({ value }) => !NO_SECRET.test(value));
   };
 }
 
 /** In the order of precedence, for text that two of them match. A library is loaded only when its kind is asked for. */
 export const DETECTORS: Record<RedactionKind, () => Detector | Promise<Detector>> = {
   secret: loadSecret,
-  email: () => email,
-  iban: loadIban,
-  card: () => card,
-  ssn: () => ssn,
-  ip: () => ip,
-  phone: loadPhone,
+  email: () => inPlainText(email),
+  iban: () => loadIban().then(inPlainText),
+  card: () => inPlainText(card),
+  ssn: () => inPlainText(ssn),
+  ip: () => inPlainText(ip),
+  phone: () => loadPhone().then(inPlainText),
 };
 
 /** RE2 matches in linear time, whatever the pattern. */

@@ -27,9 +27,12 @@ function isJson(text: string): boolean {
  * token keeps the text valid, and keeps the digits of a number that is too long for a double.
  */
 function mapJson(json: string, change: (text: string, field: string) => string, field = ""): string {
+  // What the open objects are called. In {"phone": {"number": …}} and {"name": "phone", "value": …} that names the value.
+  const objects: { field: string; name?: string }[] = [];
   return json.replace(JSON_TOKEN, (token, quoted?: string, colon?: string) => {
     if (token === "{" || token === "}") {
-      field = "";
+      if (token === "{") objects.push({ field });
+      else ({ field } = objects.pop()!);
       return token;
     }
     const text = quoted ? (JSON.parse(quoted) as string) : token;
@@ -38,7 +41,10 @@ function mapJson(json: string, change: (text: string, field: string) => string, 
       : quoted && isJson(text)
         ? mapJson(text, change, field)
         : change(text, field);
-    if (colon) field = text;
+    const object = objects.at(-1);
+    if (object && colon)
+      field = /^(value|number)$/i.test(text) ? `${object.field} ${object.name ?? ""}`.trim().slice(-64) : text;
+    else if (object && /^(name|key|type)$/i.test(field)) object.name = text;
     return changed === text ? token : JSON.stringify(changed) + (colon ?? "");
   });
 }
@@ -57,20 +63,28 @@ function createRedactor(detectors: [kind: string, Detector][]): Redactor {
     }
 
     const [known, secrets] = [new Set<string>(), new Set<string>()];
-    mapJson(JSON.stringify(values), (text, field) => {
+    const json = JSON.stringify(values);
+    mapJson(json, (text, field) => {
       for (const { kind, value } of search(text, field).filter(({ sure }) => sure)) {
         known.add(`${kind} ${value}`);
-        if (kind === "secret" && value.length >= 6 && secrets.size < MOST_SECRETS_SOUGHT) secrets.add(value);
+        // The word after "password:" may be only the next of a sentence, and must then stay in all the others.
+        const isWord = value !== text && /^\p{L}+[.!?]?$/u.test(value);
+        if (kind === "secret" && value.length >= 6 && !isWord && secrets.size < MOST_SECRETS_SOUGHT) secrets.add(value);
       }
       return text;
     });
 
     const [placeholders, counts] = [new Map<string, string>(), new Map<string, number>()];
+    // Text that was redacted before, by the app or with other settings, has placeholders for other values.
+    for (const [, kind = "", count] of json.matchAll(/<(\w{1,32})_(\d{1,4})>/g)) {
+      counts.set(kind, Math.max(counts.get(kind) ?? 0, Number(count)));
+    }
     function placeholder({ kind, value }: Found): string {
       const key = `${kind} ${value}`;
       if (!placeholders.has(key)) {
-        counts.set(kind, (counts.get(kind) ?? 0) + 1);
-        placeholders.set(key, `<${kind.toUpperCase()}_${counts.get(kind)}>`);
+        const name = kind.toUpperCase();
+        counts.set(name, (counts.get(name) ?? 0) + 1);
+        placeholders.set(key, `<${name}_${counts.get(name)}>`);
       }
       return placeholders.get(key)!;
     }

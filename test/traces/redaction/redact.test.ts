@@ -23,6 +23,31 @@ describe("a text", () => {
     [`AccountName=shop;AccountKey=${"Ab1/".repeat(21)}==;x=1`, "AccountName=shop;AccountKey=<SECRET_1>;x=1"],
     [`Authorization: Bearer ${"t0k".repeat(9)}`, "Authorization: Bearer <SECRET_1>"],
     ["redis://app:hunter22@cache and hunter22", "redis://app:<SECRET_1>@cache and <SECRET_1>"],
+    ["<CARD_1> or 4111111111111111", "<CARD_1> or <CARD_2>"],
+    // Other languages and scripts.
+    ["Tel. 030/12345678 oder (02206) 53656", "Tel. <PHONE_1> oder <PHONE_2>"],
+    ["mi móvil: 612 34 56 78", "mi móvil: <PHONE_1>"],
+    ["(11) 91234-5678 или 8 (912) 345-67-89", "<PHONE_1> или <PHONE_2>"],
+    ["رقم هاتفي ٠٥٠١٢٣٤٥٦٧", "رقم هاتفي <PHONE_1>"],
+    ["電話は０９０－１２３４－５６７８です", "電話は<PHONE_1>です"],
+    [
+      "卡号是4111111111111111邮箱是li@example.com地址是203.0.113.9谢谢",
+      "卡号是<CARD_1>邮箱是<EMAIL_1>地址是<IP_1>谢谢",
+    ],
+    ["राम@उदाहरण.भारत", "<EMAIL_1>"],
+    ["Passwort: geheim123", "Passwort: <SECRET_1>"],
+    // As people type, paste and say them.
+    ["Jo,212–555–0147,212-555-0148 212-555-0149", "Jo,<PHONE_1>,<PHONE_2> <PHONE_3>"],
+    ["whatsapp:+14155238886", "whatsapp:<PHONE_1>"],
+    ["4111 - 1111 - 1111 - 1111 or 4 1 1 1 1 1 1 1 1 1 1 1 1 1 1 1", "<CARD_1> or <CARD_1>"],
+    ["It is 560472701120", "It is <CARD_1>"],
+    ["IBAN DE 89 3704 0044 0532 0130 01", "IBAN <IBAN_1>"],
+    [String.raw`{'note': 'x\n4111111111111111\n123-45-6789'}`, String.raw`{'note': 'x\n<CARD_1>\n<SSN_1>'}`],
+    ["password='correct horse'; Pwd=p@ss,w0rd&x;a=b", "password='<SECRET_1>'; Pwd=<SECRET_2>;a=b"],
+    ["**Password:** hunter22, my API key is 3f9a8b7c", "**Password:** <SECRET_1>, my API key is <SECRET_2>"],
+    ["CI_TOKEN=abcdef1234567890 postgres://u:p@ss1@host/db", "CI_TOKEN=<SECRET_1> postgres://u:<SECRET_2>@host/db"],
+    ["-----BEGIN RSA PRIVATE KEY-----\nProc-Type: 4,ENCRYPTED\n\nMIIE\n-----END RSA PRIVATE KEY-----", "<SECRET_1>"],
+    ["Forgot password: contact us, by contact form", "Forgot password: <SECRET_1> us, by contact form"],
   ])("%s becomes %s", ([text, expected]) => expect(redact(text)).toBe(expected));
 
   test.for([
@@ -31,6 +56,10 @@ describe("a text", () => {
     "Tracking 286422338955 at 1796083200000, in version 1.2.3.4",
     "Trace 0af7651916cd43dd8448eb211c80319c, id 550e8400-e29b-41d4-a716-446655440000",
     "std::vector and a[1::2] with credit_card_7815826; I forgot my password: <SECRET_1>",
+    "I called about order 12345678, invoice 0123-456789, in MA 02134-1234",
+    "My card was charged for order 123456789012345",
+    "Batch 20240515103007, tracking number 560472701120, logo@2x.png, Chrome/120.0.0.0",
+    "Args: api_key: string. Reset your password: https://example.com/reset",
   ])("%s stays", (text) => expect(redact(text)).toBe(text));
 });
 
@@ -50,6 +79,15 @@ test("JSON stays valid where a card is a number, a key, or in JSON inside a stri
     password: "<SECRET_1>",
     phone: "<PHONE_1>",
   });
+});
+
+test("a field says what its value is, also from the object around it, unless it can hold anything", () => {
+  expect(redact([{ phone: { number: "5550123456" } }, { name: "password", value: "hunter" }])).toEqual([
+    { phone: { number: "<PHONE_1>" } },
+    { name: "password", value: "<SECRET_1>" },
+  ]);
+  const ids = { message: "Parcel 12345678 left", call_id: "12345679", card_id: "123456789012345", token: "USDT" };
+  expect(redact(ids)).toEqual(ids);
 });
 
 test("a number that is named as a phone in one place is redacted in the others", () => {
