@@ -15,16 +15,11 @@ import { listExampleRollups, listRunKeys, readSummaryAt, REPORT_KEY, viewRollups
 import { compareText } from "../util/collections.ts";
 import { FormatError, ServiceError, UsageError } from "../util/errors.ts";
 import type { Context } from "./context.ts";
-import { flag, listOf, loadSettings, parseOptions, text } from "./options.ts";
+import { findAgent, flag, listOf, parseOptions, text } from "./options.ts";
 
 const eraseOptions = z.object({
-  traceId: listOf(
-    z
-      .string({ error: "a trace id" })
-      .trim()
-      .toLowerCase()
-      .regex(/^[\da-f]{16,32}$/, { error: "a trace id in hex digits" }),
-  ),
+  /** A dataset's row keeps its own id, which need not be hexadecimal. */
+  traceId: listOf(text.trim().min(1, { error: "an id" })),
   conversation: listOf(text.min(1, { error: "an id" })),
   user: listOf(text.min(1, { error: "an id" })),
   /** Only list what would be touched. */
@@ -48,7 +43,8 @@ export interface EraseResult {
 }
 
 export async function erase(context: Context, given: EraseOptions = {}): Promise<EraseResult> {
-  const { traceId = [], conversation = [], user = [], dryRun = false } = parseOptions(eraseOptions, given);
+  const { traceId: asGiven = [], conversation = [], user = [], dryRun = false } = parseOptions(eraseOptions, given);
+  const traceId = asGiven.flatMap((id) => (/^[\da-f]{16,32}$/i.test(id) ? [id, id.toLowerCase()] : id));
   if (traceId.length + conversation.length + user.length === 0) {
     throw new UsageError("Say whose text to erase, with --trace-id, --conversation or --user.");
   }
@@ -79,9 +75,7 @@ export async function erase(context: Context, given: EraseOptions = {}): Promise
   }
 
   async function deleteInFoundry({ agent, foundryRuns }: Summary): Promise<void> {
-    const endpoint = (
-      agents.find(({ name }) => name === agent) ?? loadSettings(context.env, {}, [{ name: agent }]).agents[0]
-    )?.projectEndpoint;
+    const endpoint = findAgent(context.env, agent)?.projectEndpoint;
     for (const run of foundryRuns) {
       if (!endpoint)
         result.problems.push(`Foundry's run ${run.runId} holds a copy. To delete it, set AZURE_AI_PROJECT_ENDPOINT.`);

@@ -2,12 +2,12 @@ import { readFile } from "node:fs/promises";
 import * as z from "zod";
 import { resolveAgents } from "../analysis/labels/judged-runs.ts";
 import { type LabelFile, parseLabelFile } from "../analysis/labels/label-file.ts";
-import { matchLabels } from "../analysis/labels/match-labels.ts";
+import { type MatchedLabel, matchLabels } from "../analysis/labels/match-labels.ts";
 import { type LabelCounts, readLabels, storeLabels } from "../results/labels.ts";
 import { groupBy } from "../util/collections.ts";
 import { errorMessage, UsageError } from "../util/errors.ts";
 import type { Context } from "./context.ts";
-import { parseOptions, text } from "./options.ts";
+import { findAgent, parseOptions, text } from "./options.ts";
 
 const PROBLEMS_SHOWN = 20;
 
@@ -33,6 +33,14 @@ export async function readLabelFile(path: string): Promise<LabelFile> {
   return parseLabelFile(content);
 }
 
+/** A reviewer may quote the original trace. The settings are read only if there is a note. */
+async function redactNotes({ env }: Context, agent: string, labels: MatchedLabel[]): Promise<void> {
+  const settings = labels.some(({ note }) => note) && findAgent(env, agent)?.redact;
+  if (!settings) return;
+  const redactor = await (await import("../traces/redaction/redact.ts")).loadRedactor(settings);
+  for (const one of labels) one.note &&= redactor([one.note])(one.note);
+}
+
 /** Stores the labels in a file: all of them, or none if any row is wrong. */
 export async function label(context: Context, given: LabelOptions): Promise<LabelResult> {
   const { file, agent } = parseOptions(labelOptions, given);
@@ -53,6 +61,7 @@ export async function label(context: Context, given: LabelOptions): Promise<Labe
   }
 
   const byAgent = groupBy(labels, (one) => one.agent);
+  for (const [name, own] of byAgent) await redactNotes(context, name, own);
   // Each agent's labels are one write, so a damaged document must be found before the first.
   for (const name of byAgent.keys()) await readLabels(results, name);
   const counts: LabelCounts = { added: 0, changed: 0, unchanged: 0 };

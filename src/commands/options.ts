@@ -1,6 +1,6 @@
 // Validates the options of commands, for library callers and for the command line alike.
 import * as z from "zod";
-import { type AgentEntry, sharedKeysSchema } from "../config/agent.ts";
+import { type Agent, type AgentEntry, sharedKeysSchema } from "../config/agent.ts";
 import { Problems } from "../config/problems.ts";
 import { type ParseOptions, parseSettings, type Settings } from "../config/settings.ts";
 import { BUILT_IN_DIMENSIONS, DIMENSION_NAME } from "../model/dimensions.ts";
@@ -143,3 +143,7 @@ export function loadSettings(env: Environment, options: TraceOptions, fallbackAg
   }
   return { ...settings, agents: settings.agents.filter((agent) => wanted.includes(agent.name)) };
 }
+
+/** The settings of an agent that has stored results: its own, else those of the first agent that is set, else the defaults. */
+export const findAgent = (env: Environment, name: string): Agent | undefined =>
+  parseSettings(env).agents.find((agent) => agent.name === name) ?? loadSettings(env, {}, [{ name }]).agents[0];

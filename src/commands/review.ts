@@ -12,7 +12,8 @@ import { drawReview, formatReview, type ReviewDraw } from "../analysis/labels/re
 import { withoutPrefix } from "../config/built-in-evaluators.ts";
 import type { EvaluatorSetting } from "../config/evaluator-schema.ts";
 import { foundryName, isBuiltIn } from "../config/evaluators.ts";
-import { CRITERIA } from "../judges/chat/criteria.ts";
+import { CONVERSATION_CRITERIA, CRITERIA } from "../judges/chat/criteria.ts";
+import type { Summary } from "../model/results.ts";
 import { renderReviewPage } from "../report/review-page.ts";
 import { labelFiles } from "../results/repository.ts";
 import type { Store } from "../storage/store.ts";
@@ -64,7 +65,7 @@ function chooseOnly(option: string, known: string[]): string {
 }
 
 /** Reviewing needs only stored results, so settings that are absent or wrong cost no more than this text. */
-function findCriteria({ env }: Context, agent: string, evaluator: string): string | undefined {
+function findCriteria({ env }: Context, agent: string, evaluator: string, unit: Summary["unit"]): string | undefined {
   let setting: EvaluatorSetting | undefined;
   try {
     setting = loadSettings(env, { agent: [agent] }).agents[0]?.evaluators.find(({ name }) => name === evaluator);
@@ -73,7 +74,8 @@ function findCriteria({ env }: Context, agent: string, evaluator: string): strin
   }
   if (setting?.type === "rubric") return setting.criteria;
   const name = !setting ? evaluator : isBuiltIn(setting) ? withoutPrefix(foundryName(setting)) : "";
-  const builtIn = Object.hasOwn(CRITERIA, name) && CRITERIA[name];
+  const criteria = unit === "conversation" ? CONVERSATION_CRITERIA : CRITERIA;
+  const builtIn = Object.hasOwn(criteria, name) && criteria[name];
   return builtIn ? `${builtIn.question}\nPass: ${builtIn.pass}\nFail: ${builtIn.fail}` : undefined;
 }
 
@@ -108,7 +110,8 @@ export async function review(context: Context, given: ReviewOptions): Promise<Re
   const evaluator = options.evaluator ?? chooseOnly("--evaluator", evaluators);
   requireEvaluator(evaluator, evaluators);
 
-  const subject = { agent, evaluator, criteria: findCriteria(context, agent, evaluator) };
+  const { unit } = runs.findLast(({ summary }) => Object.hasOwn(summary.evaluators, evaluator))!.summary;
+  const subject = { agent, evaluator, criteria: findCriteria(context, agent, evaluator, unit) };
   const draw = await drawReview(results, runs, { ...options, ...subject }, context.now());
   const format = findFormat(options.file)!;
   const lines = format === "html" ? [renderReviewPage(subject, draw.picks)] : formatReview(format, subject, draw.picks);

@@ -47,9 +47,12 @@ export interface Interaction {
   version?: string;
   conversationId?: string;
   responseId?: string;
-  /** The end user's id. A pick carries `userHash` in its place, so that the id itself is never stored. */
-  userId?: string;
-  userHash?: string;
+  /**
+   * The end user's ids: one who signs in has an anonymous id too. A pick carries `userHashes` in their place, so that no
+   * id itself is stored.
+   */
+  userIds?: string[];
+  userHashes?: string[];
   /** Its text was removed by `erase`. */
   erased?: true;
   startedAt: number;

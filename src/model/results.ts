@@ -276,7 +276,10 @@ export const itemSchema = openObject({
   feedback: openEnum(["positive", "negative"])
     .optional()
     .describe("Its end user's rating, if that was known when it was picked"),
-  userHash: z.string().optional().describe("A keyed hash of the end user's id, by which `erase --user` finds the item"),
+  userHashes: z
+    .array(z.string())
+    .optional()
+    .describe("Keyed hashes of the end user's ids, by which `erase --user` finds the item"),
   erased: z.boolean().optional().describe("Its text and the judge's reasons were removed by `erase`"),
   userText: z.string().optional(),
   answer: z.string().optional(),

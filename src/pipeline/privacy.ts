@@ -55,17 +55,22 @@ export interface PreparedPick {
   chars: number;
 }
 
-type Identified = Pick<Item, "traceIds" | "conversationId" | "userHash"> & { traceId?: string | null };
+type Identified = Pick<Item, "traceIds" | "conversationId" | "userHashes"> & { traceId?: string | null };
 
 /** Recognises the subjects that were erased. `item` and `interaction` give such a one without its text, and no other. */
 export function createEraser(privacy: Privacy) {
   const erased = new Set(privacy.erased);
-  const matches = ({ traceId, traceIds = [traceId ?? ""], conversationId = "", userHash = "" }: Identified): boolean =>
+  const matches = ({
+    traceId,
+    traceIds = [traceId ?? ""],
+    conversationId = "",
+    userHashes = [],
+  }: Identified): boolean =>
     erased.size > 0 &&
     [
       ...traceIds.map((id) => hashId(privacy, "trace", id)),
       hashId(privacy, "conversation", conversationId),
-      userHash,
+      ...userHashes,
     ].some((hash) => erased.has(hash));
   // The id of a conversation may be the user's phone number or address.
   const mark = ({ conversationId: id }: Identified) =>
@@ -99,7 +104,7 @@ export function createEraser(privacy: Privacy) {
 export type Eraser = ReturnType<typeof createEraser>;
 
 /**
- * Replaces a dimension's value with its hash if it is the user's id or, with `redact`, holds personal data. A placeholder
+ * Replaces a dimension's value with its hash if it is an id of the user or, with `redact`, holds personal data. A placeholder
  * would join such values into one slice.
  */
 export async function loadDimensionRedactor({ redact, dimensions: own }: Agent, privacy: Privacy) {
@@ -110,7 +115,7 @@ export async function loadDimensionRedactor({ redact, dimensions: own }: Agent, 
     redactor && memoize((json) => JSON.stringify(redactor([JSON.parse(json)])(JSON.parse(json))) !== json);
   return (interaction: Interaction): Interaction => {
     const redactValue = (name: string, value: string): string =>
-      (own?.[name] && value === interaction.userId) ||
+      (own?.[name] && interaction.userIds?.includes(value)) ||
       (name !== "version" && isPersonal && isPersonal(JSON.stringify({ [name]: value })))
         ? hashId(privacy, "dimension", value)
         : value;
@@ -139,8 +144,8 @@ export async function loadPreparer(agent: Agent, privacy: Privacy): Promise<(ori
   }
 
   return (interaction) => {
-    const { userId, turns: _turns, ...rest } = redactDimensions(interaction);
-    const original = userId === undefined ? rest : { ...rest, userHash: hashId(privacy, "user", userId) };
+    const { userIds, turns: _turns, ...rest } = redactDimensions(interaction);
+    const original = userIds ? { ...rest, userHashes: userIds.map((id) => hashId(privacy, "user", id)) } : rest;
     const json = replaceLoneSurrogates(JSON.stringify(redact(eraser.interaction(original) ?? original)));
     return { interaction: JSON.parse(json) as Interaction, chars: json.length };
   };

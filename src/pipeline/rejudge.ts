@@ -46,7 +46,10 @@ export const storedTraceSource = (results: Store, runs: StoredRun[]): TraceSourc
       const { from, to } = summaryWindow(summary);
       if (from !== window.from || to !== window.to) continue;
       for await (const item of streamItems(results, summary)) {
-        if (hasConversation(item) && wanted.delete(itemKey(item))) take(toInteraction({ summary, item }));
+        if (!hasConversation(item) || !wanted.delete(itemKey(item))) continue;
+        // By these ids `erase` finds the copy that the open plan keeps.
+        const { conversationId, userHashes } = item;
+        take({ ...toInteraction({ summary, item }), conversationId, userHashes });
       }
     }
   },

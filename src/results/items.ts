@@ -23,7 +23,7 @@ export const itemMetadata = (interaction: Interaction, checker: Checker, origina
   // A conversation is filed under the turn that was ingested first, which need not be the one that began first.
   spanId:
     (interaction.traceIds?.[0] ?? interaction.traceId) === interaction.traceId ? interaction.spanIds[0] : undefined,
-  userHash: interaction.userHash,
+  userHashes: interaction.userHashes,
   erased: interaction.erased,
   startedAt: isoTime(interaction.startedAt),
   checks: checker.run(original).outcomes,

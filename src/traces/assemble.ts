@@ -97,7 +97,7 @@ export function assembleRequest({ trace: distinct, agents, promoted }: AgentTrac
   const agentId = findFirstId(agents, ID);
   const version = findFirstId(agents, VERSION) ?? parseVersion(agentId ?? getAgentIdentity(first).label);
   const { usage, cost } = measureUsage(owned, trace, rules.prices);
-  const { conversationId, userId } = findIds(owned.spans, trace.length > 1 ? trace : []);
+  const { conversationId, userIds } = findIds(owned.spans, trace.length > 1 ? trace : []);
   const tooLarge = tooManySpans || isTooLarge([query, response, toolDefinitions], distinct);
   return {
     traceId: first.traceId,
@@ -106,7 +106,7 @@ export function assembleRequest({ trace: distinct, agents, promoted }: AgentTrac
     agentId,
     version,
     conversationId,
-    userId,
+    userIds,
     responseId:
       findFirstId(owned.outermost.toReversed(), RESPONSE_ID) ?? findFirstId(owned.spans.toReversed(), RESPONSE_ID),
     startedAt: first.startedAt,

@@ -34,11 +34,16 @@ export function findFirstId(spans: Span[], keys: string[]): string | undefined {
   return undefined;
 }
 
+const listOnce = (ids: string[]): string[] | undefined => (ids.length > 0 ? [...new Set(ids)] : undefined);
+
+export const joinUserIds = (parts: { userIds?: string[] }[]): string[] | undefined =>
+  listOnce(parts.flatMap(({ userIds }) => userIds ?? []));
+
 /** The agent's `own` spans come first. An app often sets these ids only on its request's span, among the `others`. */
-export function findIds(own: Span[], others: Span[]): { conversationId?: string; userId?: string } {
+export function findIds(own: Span[], others: Span[]): { conversationId?: string; userIds?: string[] } {
   return {
     conversationId:
       findFirstId(own, CONVERSATION_ID) ?? findFirstId(own, SESSION_ID) ?? findFirstId(others, CONVERSATION_MARKS),
-    userId: findFirstId(own, USER_ID) ?? findFirstId(others, USER_ID),
+    userIds: listOnce(USER_ID.flatMap((key) => findFirstId(own, [key]) ?? findFirstId(others, [key]) ?? [])),
   };
 }

@@ -5,7 +5,7 @@ import { type Interaction, makeRequestKey } from "../model/interaction.ts";
 import { compareText, groupBy } from "../util/collections.ts";
 import { type AgentTrace, findAgentSpans } from "./agent-spans.ts";
 import { assembleRequest } from "./assemble.ts";
-import { findIds } from "./ids.ts";
+import { findIds, joinUserIds } from "./ids.ts";
 import { dedupeSpans, walkDown } from "./span-tree.ts";
 import { getIngestionTime, type Span } from "./span.ts";
 
@@ -98,7 +98,7 @@ export function assembleRequests(spans: Span[], match: AgentMatch, rules: TurnRu
   const withIds = (interaction: Interaction): Interaction => ({
     ...interaction,
     conversationId: interaction.conversationId ?? shared.conversationId,
-    userId: interaction.userId ?? shared.userId,
+    userIds: joinUserIds([interaction, shared]),
   });
   return requests
     .map((invocations) => ({ invocations, first: findFirstIngested(invocations.flatMap(({ agents }) => agents)) }))

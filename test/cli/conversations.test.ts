@@ -69,7 +69,8 @@ test("the chat judge sees a file's conversations whole, and they can be exported
   expect(exported.flat().filter(({ weight }) => weight === 0)).toEqual([]);
 
   const file = join(folder, "review.jsonl");
-  await spotcheck("review", "--agent", "support", "--evaluator", "task_completion", "--count", "3", "--file", file);
+  const review = await spotcheck("review", "--evaluator", "task_completion", "--count", "3", "--file", file);
+  expect(review.stdout + review.stderr).toContain("By the end of the conversation");
   expect(readFileSync(file, "utf8")).toMatch(/Request a.*RUDE.*Request c/);
 
   clock.at += HOUR;

@@ -48,11 +48,10 @@ function aTurn(n, person) {
 }
 
 /** Each judge fails every pick, with a reason that quotes what it was sent. */
-async function setUp(judge, keys) {
+async function setUp(judge, keys, spans = [1, 2, 3, 4, 5, 6].map((n) => aTurn(n, n <= 3 ? "quokka" : "wombat"))) {
   const quote = (sent) => /\w+@example\.com|<EMAIL_1>/.exec(JSON.stringify(sent))?.[0] ?? "";
   const chat = await startChat({ answer: ({ user }) => verdictText("fail", `It billed ${quote(user)}`, quote(user)) });
   onTestFinished(() => chat.close());
-  const spans = [1, 2, 3, 4, 5, 6].map((n) => aTurn(n, n <= 3 ? "quokka" : "wombat"));
   const verdict = ({ item }) => ({ passed: false, score: 1, reason: `It billed ${quote(item)}` });
   const cli = await cliWithServices({ spans, foundry: { verdict } });
   const defaults = { judge, evaluators: ["intent_resolution"], dimensions: { user: "enduser.id" }, ...keys };
@@ -136,6 +135,66 @@ describe.for(["chat", "foundry"])("with the %s judge", (judge) => {
       expect(seen).not.toContain("quokka");
     }
   });
+});
+
+test.for(["guest-7", "member-7"])(
+  "a user who signs in during a conversation is hashed and erased as %s",
+  async (id) => {
+    const spans = [undefined, "member-7"].map((member, i) =>
+      anAgentSpan({
+        n: i + 1,
+        ask: `quokka ${i}`,
+        attributes: { "session.id": "s", "enduser.pseudo.id": "guest-7", "enduser.id": member },
+      }),
+    );
+    const cli = await setUp(
+      "chat",
+      { unit: "conversation", dimensions: { user: "enduser.id", guest: "enduser.pseudo.id" } },
+      spans,
+    );
+    await cli.runAll([["backfill", ...RANGE]]);
+    expect(cli.stored()).toContain("quokka");
+    await cli.runAll([["erase", "--user", id]]);
+    expect(cli.stored()).not.toMatch(/quokka|guest-7|member-7/);
+  },
+);
+
+test("erase takes the id that a dataset gave its row", async () => {
+  const cli = await setUp("chat", {});
+  const rows = cli.file(
+    "rows.jsonl",
+    JSON.stringify({ id: "Case-7", agent: "support", query: "I am quokka", response: "Hello." }),
+  );
+  await cli.runAll([["run", "--traces", rows]]);
+  expect(cli.stored()).toContain("quokka");
+  await cli.runAll([["erase", "--trace-id", "Case-7"]]);
+  expect(cli.stored()).not.toContain("quokka");
+});
+
+test("erase reaches the conversations that an unfinished rejudge keeps", async () => {
+  const cli = await setUp("chat", {});
+  await cli.runAll([["backfill", ...RANGE]]);
+  cli.chat.options.key = "another";
+  await expect(cli.rejudge()).rejects.toThrow("rejudge");
+  expect(await cli.state.list("content/")).toHaveLength(1);
+  await cli.runAll([["erase", "--user", "quokka"]]);
+  expect(cli.stored()).not.toContain("quokka");
+});
+
+test("redact covers a reviewer's note", async () => {
+  const cli = await setUp("chat", { redact: { patterns: { order: "ORD-\\d+" } } });
+  const row = {
+    traceId: traceId(1),
+    evaluator: "intent_resolution",
+    label: "fail",
+    note: "Wrote to quokka@example.com",
+  };
+  await cli.runAll([
+    ["backfill", ...RANGE],
+    ["label", "--file", cli.file("labels.jsonl", JSON.stringify(row))],
+  ]);
+  expect(cli.stored()).toContain("Wrote to <EMAIL_1>");
+  expect(cli.stored()).not.toMatch(PERSONAL);
 });
 
 describe("erasing a run in progress", () => {

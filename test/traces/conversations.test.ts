@@ -100,7 +100,9 @@ describe.each(Object.keys(SOURCES))("from %s", (from) => {
       aSpan({ n, id: "f0", name: "POST /chat", kind: 2, start: TEN, attributes }),
       aTurn(n, undefined, n, { parentSpanId: "f0".padStart(16, "0") }),
     ]);
-    expect((await scan(await open(spans), hour(0))).pool).toMatchObject([{ conversationId: "visit", userId: "ada" }]);
+    expect((await scan(await open(spans), hour(0))).pool).toMatchObject([
+      { conversationId: "visit", userIds: ["ada"] },
+    ]);
   });
 });
 
@@ -117,7 +119,7 @@ test("a portal export gives the session and the user from their columns", async 
     portalCsv(rows.map((row) => ({ ...row, session_Id: "s", user_Id: "u" }))),
   );
   const { pool } = await scan(source, { ...source.window, to: source.window.to + HOUR });
-  expect(pool).toMatchObject([{ conversationId: "s", userId: "u", traceIds: { length: 2 } }]);
+  expect(pool).toMatchObject([{ conversationId: "s", userIds: ["u"], traceIds: { length: 2 } }]);
 });
 
 test("on random traffic and uneven windows, each turn is in one conversation, and both sources thin alike", async () => {
