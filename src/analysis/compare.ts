@@ -237,13 +237,20 @@ export function decideVerdict(
 const newestFirst = (rates: RunRate[]): RunRate[] =>
   rates.toSorted((x, y) => Math.min(y.to, y.finishedAt) - Math.min(x.to, x.finishedAt) || y.finishedAt - x.finishedAt);
 
-function compareEvaluator(evaluator: string, allOfA: RunRate[], allOfB: RunRate[]): EvaluatorComparison {
+function compareEvaluator(
+  evaluator: string,
+  allOfA: RunRate[],
+  allOfB: RunRate[],
+  preferred: string[],
+): EvaluatorComparison {
   const fromA = allOfA.filter((runRate) => runRate.evaluator === evaluator);
   const fromB = allOfB.filter((runRate) => runRate.evaluator === evaluator);
   const seriesOfA = new Set(fromA.map(({ series }) => series));
-  const series = newestFirst(fromB).find((runRate) => seriesOfA.has(runRate.series))?.series;
+  const chooseSeries = (rates: RunRate[]) =>
+    (rates.find((runRate) => preferred.includes(runRate.series)) ?? newestFirst(rates)[0])?.series;
+  const series = chooseSeries(fromB.filter((runRate) => seriesOfA.has(runRate.series)));
   const poolSeries = (rates: RunRate[]) => {
-    const wanted = series ?? newestFirst(rates)[0]?.series;
+    const wanted = series ?? chooseSeries(rates);
     return poolSide(rates.filter((runRate) => runRate.series === wanted));
   };
   const [a, b] = [poolSeries(fromA), poolSeries(fromB)];
@@ -255,9 +262,9 @@ function compareEvaluator(evaluator: string, allOfA: RunRate[], allOfB: RunRate[
   return { evaluator, series: null, a, b, difference: null, verdict: "cannot tell yet", note };
 }
 
-function compareEach(a: SideData, b: SideData): EvaluatorComparison[] {
+function compareEach(a: SideData, b: SideData, preferred: string[] = []): EvaluatorComparison[] {
   const names = new Set([...a.rates, ...b.rates].map(({ evaluator }) => evaluator));
-  return [...names].sort(compareText).map((name) => compareEvaluator(name, a.rates, b.rates));
+  return [...names].sort(compareText).map((name) => compareEvaluator(name, a.rates, b.rates, preferred));
 }
 
 function listNotes(side: SideRuns, other: Side, { rates, adhoc, repeated }: SideData): string[] {
@@ -286,6 +293,8 @@ export interface SideRuns extends Side {
   problems?: string[];
   /** Runs other than adhoc ones were left out, to pair the sides. */
   suitesOnly?: boolean;
+  /** Among its adhoc runs these come before a newer series, which was only a trial. */
+  preferredSeries?: string[];
 }
 
 /** Compares `b` with `a`, for each evaluator within the newest series that both have. */
@@ -295,11 +304,12 @@ export function compareSides(a: SideRuns, b: SideRuns): Comparison {
   const fromB = collectRates(b, a, b.summaries);
   requireSeen(a, fromA, a.summaries);
   requireSeen(b, fromB, b.summaries);
+  const preferred = [fromA.adhoc && a.preferredSeries, fromB.adhoc && b.preferredSeries].flatMap((one) => one || []);
   return {
     format: 1,
     a: formatSide(a),
     b: formatSide(b),
-    evaluators: compareEach(fromA, fromB),
+    evaluators: compareEach(fromA, fromB, preferred),
     checks: compareEach(
       collectRates(a, b, a.summaries, extractCheckRates),
       collectRates(b, a, b.summaries, extractCheckRates),
@@ -340,14 +350,17 @@ async function parseSide(results: Store, text: string): Promise<Side> {
   throw new UsageError(`There are no stored results for ${text}. A side is an agent's name, or name:version.`);
 }
 
-/** Leaves out of an adhoc run the evaluators that another one, over the same hours, has in the settings' series. */
-function dropTrialSeries(run: Summary, adhoc: Summary[], currentSeries: string[]): Summary {
-  if (run.kind !== "adhoc") return run;
-  const isCurrent = (one: Summary, name: string) => currentSeries.includes(one.evaluators[name]?.series ?? "");
-  const isTrial = (name: string) =>
-    !isCurrent(run, name) &&
-    adhoc.some((one) => isCurrent(one, name) && overlaps(summaryWindow(one), summaryWindow(run)));
-  return { ...run, evaluators: Object.fromEntries(Object.entries(run.evaluators).filter(([name]) => !isTrial(name))) };
+/** Those of the settings' series beside which an adhoc run has tried another, over the same hours. */
+function listPreferredSeries(adhoc: Summary[], currentSeries: string[]): string[] {
+  const wasTried = (run: Summary, name: string, series: string) =>
+    adhoc.some(
+      (one) => (one.evaluators[name]?.series ?? series) !== series && overlaps(summaryWindow(one), summaryWindow(run)),
+    );
+  return adhoc.flatMap((run) =>
+    Object.entries(run.evaluators).flatMap(([name, { series }]) =>
+      currentSeries.includes(series) && wasTried(run, name, series) ? series : [],
+    ),
+  );
 }
 
 /** A run of `rejudge` is a trial, so it counts only for a run that had no judge. */
@@ -363,7 +376,7 @@ async function readAgentRuns(
   const whole = all.filter(({ rejudgeOf }) => rejudgeOf === undefined || unjudged.has(rejudgeOf));
   const runs = await narrowSummaries(results, whole, period.where, problems);
   const adhoc = runs.filter(({ kind, funnel }) => kind === "adhoc" && funnel);
-  return { problems, summaries: runs.map((run) => dropTrialSeries(run, adhoc, currentSeries)) };
+  return { problems, summaries: runs, preferredSeries: listPreferredSeries(adhoc, currentSeries) };
 }
 
 async function correctRuns(
@@ -408,7 +421,7 @@ export async function readSides(
     collectRates(b, a, listSuites(fromB)).adhoc;
   const read = async (side: Side, other: Side, stored: typeof fromA): Promise<SideRuns> => {
     const summaries = suitesOnly ? listSuites(stored) : stored.summaries;
-    return { ...(await correctRuns(results, side, other, { ...stored, summaries })), suitesOnly };
+    return { ...stored, ...(await correctRuns(results, side, other, { ...stored, summaries })), suitesOnly };
   };
   return [await read(a, b, fromA), await read(b, a, fromB)];
 }

@@ -4,7 +4,7 @@ import { createSpotcheck } from "../../src/index.ts";
 import { DAY, HOUR } from "../../src/util/time.ts";
 import { startChat, verdictText } from "../stand-ins/chat.ts";
 import { cliWithServices } from "../support/cli.ts";
-import { aRun, storeRuns } from "../support/stored-runs.ts";
+import { aRun, PASSED, someItems, storeRuns } from "../support/stored-runs.ts";
 import { anAgentSpan, TEN } from "../traces/logs/support.ts";
 
 const rubric = (name, criteria) => ({ type: "rubric", name, criteria });
@@ -189,4 +189,16 @@ test("a rubric that the settings have adopted decides the gate alone", async () 
   set([LENIENT]);
   await spotcheck("run", "--traces", traces);
   expect((await spotcheck("gate", "--floor", "0.95")).code).toBe(0);
+});
+
+test("a run in today's series takes no comparison away while only one side has it", async () => {
+  const { spotcheck, set, traces, results, original } = await withJudgedRun({ first: ["run"] });
+  const { series } = original.evaluators.tone;
+  await storeRuns(results, [aRun({ agent: "billing", series, items: someItems(9, 1, { results: { tone: PASSED } }) })]);
+  const compare = async () => (await spotcheck("compare", "billing", "support", "--json")).json[0].evaluators;
+  const before = await compare();
+  expect(before).toMatchObject([{ series, difference: { estimate: expect.any(Number) } }]);
+  set([LENIENT]);
+  await spotcheck("run", "--traces", traces);
+  expect(await compare()).toEqual(before);
 });
