@@ -5,6 +5,7 @@ import { readRuns, summaryWindow } from "../results/repository.ts";
 import { findSlices, hasMetric, measureSlice, type Metric } from "../results/slices/find.ts";
 import { getOwn, type Run } from "../results/slices/narrow.ts";
 import { readSliceRuns } from "../results/slices/read.ts";
+import { singleLookDifference } from "../stats/difference.ts";
 import type { Store } from "../storage/store.ts";
 import { percent, shorten } from "../util/text.ts";
 import { DAY } from "../util/time.ts";
@@ -13,6 +14,7 @@ import { DAY } from "../util/time.ts";
 const MAX_RUNS = 48;
 /** A slice is new if its share of the traffic was this much smaller. The time of the change is only an estimate. */
 const NEW_SHARE_RATIO = 0.15;
+const MOST_TRAFFIC = 0.8;
 /** A cause must account for this much of the drop. */
 const MIN_EXPLAINED = 1 / 3;
 
@@ -36,6 +38,8 @@ function assess(finding: SliceFinding, metric: Metric, before: Run[], after: Run
   const explained = change === "new" ? byMix + byRate : Math.max(byMix, byRate);
   if ((change === "drop" && !standsOut) || explained < MIN_EXPLAINED * (then.rate - now.rate)) return [];
   const { inside } = now;
+  // While a good part of the traffic is still outside a new slice, that part must be seen to do better.
+  if (change === "new" && now.share < MOST_TRAFFIC && singleLookDifference(now.outside!, inside).high >= 0) return [];
   const cause: Cause = {
     ...finding,
     inside,
@@ -48,11 +52,29 @@ function assess(finding: SliceFinding, metric: Metric, before: Run[], after: Run
   return [{ cause, explained }];
 }
 
+/**
+ * A release is the suspect before any data is seen, so the newest version needs only a plain test against the others.
+ * One that allows for all slices would often leave the first alert of a bad release without its cause.
+ */
+function findWorseVersion(metric: Metric, before: Run[], after: Run[]): SliceFinding[] {
+  const runs = [...before, ...after];
+  const value = [
+    ...new Set(runs.flatMap(({ summary }) => summary.versions.flatMap(({ version }) => version ?? []))),
+  ].at(-1);
+  if (value === undefined) return [];
+  const { inside, outside } = measureSlice(runs, metric, "version", value);
+  if (!inside || !outside || singleLookDifference(outside, inside).high >= 0) return [];
+  const check = metric.isCheck && { check: true };
+  return [{ evaluator: metric.name, ...check, dimension: "version", value, inside, outside, shareOfFailures: 0 }];
+}
+
 export function findCause(metric: Metric, before: Run[], after: Run[]): Cause | undefined {
   // A version that took all the traffic at once has no rest to differ from, except in the runs before it.
   const since = findSlices([{ metric, runs: after }]);
   const overall = findSlices([{ metric, runs: [...before, ...after] }]);
-  const candidates = [...since, ...overall].flatMap((one) => assess(one, metric, before, after, since.includes(one)));
+  const candidates = [...since, ...overall, ...findWorseVersion(metric, before, after)].flatMap((one) =>
+    assess(one, metric, before, after, since.includes(one)),
+  );
   const isNewVersion = ({ dimension, change }: Cause) => Number(dimension === "version" && change !== "drop");
   return candidates.sort((a, b) => isNewVersion(b.cause) - isNewVersion(a.cause) || b.explained - a.explained)[0]
     ?.cause;
