@@ -6,6 +6,7 @@ import { findSlices, hasMetric, type Metric } from "../results/slices/find.ts";
 import { ESTIMATED_SLICE, narrowRun, type Run } from "../results/slices/narrow.ts";
 import { describeWhere, type Where } from "../results/where.ts";
 import { compareText, groupBy } from "../util/collections.ts";
+import { memoize } from "../util/memoize.ts";
 import { type FailureTopics, findFailureTopics, toTopicPick } from "./topics.ts";
 
 export interface Explanation extends FailureTopics {
@@ -36,9 +37,11 @@ function dropRepeatedRuns(runs: Run[]): Run[] {
 }
 
 /** For each evaluator and check, the runs of its newest series, among which no trace is counted twice. */
-export function selectMetrics(runs: Run[]): { metric: Metric; runs: Run[] }[] {
-  const hasRate = (run: Summary, { name, isCheck }: Metric) =>
-    isCheck ? getCheckScores(run)[name]?.passRate : run.evaluators[name]?.successRate;
+function selectMetrics(runs: Run[]): { metric: Metric; runs: Run[] }[] {
+  // Where Foundry samples or ids are listed, an evaluator has no rate, and still has failures to group.
+  const isRated = memoize((name) => runs.some(({ summary }) => summary.evaluators[name]?.successRate));
+  const counts = (run: Summary, { name, isCheck }: Metric) =>
+    isCheck ? getCheckScores(run)[name]?.passRate : run.evaluators[name]?.[isRated(name) ? "successRate" : "failed"];
   const sorted = runs.toSorted(
     ({ summary: a }, { summary: b }) => rank(b) - rank(a) || compareText(getTime(b), getTime(a)),
   );
@@ -46,11 +49,11 @@ export function selectMetrics(runs: Run[]): { metric: Metric; runs: Run[] }[] {
     [
       ...Object.entries(summary.evaluators).map(([name, { series }]) => ({ name, series, isCheck: false })),
       ...Object.entries(getCheckScores(summary)).map(([name, { series }]) => ({ name, series, isCheck: true })),
-    ].filter((metric) => hasRate(summary, metric)),
+    ].filter((metric) => counts(summary, metric)),
   );
   return [...groupBy(all, ({ isCheck, name }) => `${isCheck} ${name}`).values()].map(([metric]) => ({
     metric: metric!,
-    runs: dropRepeatedRuns(sorted.filter(({ summary }) => hasMetric(summary, metric!) && hasRate(summary, metric!))),
+    runs: dropRepeatedRuns(sorted.filter(({ summary }) => hasMetric(summary, metric!) && counts(summary, metric!))),
   }));
 }
 

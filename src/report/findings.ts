@@ -119,22 +119,6 @@ function splitByVersion(picks: StoredPick[], weighted: boolean): FailurePart[] {
   return rest.length > 0 ? [...parts, toPart("(other)", rest)] : parts;
 }
 
-/** `explain` goes by rates. An evaluator has none where Foundry samples or ids are listed, and still has failures. */
-function addUnratedTopics<T extends FailureTopics>(found: T, runs: Run[]): T {
-  const isUnrated = (name: string) => runs.every(({ summary }) => !summary.evaluators[name]?.successRate);
-  const names = runs.flatMap(({ summary }) => Object.keys(summary.evaluators));
-  const missing = new Set(
-    [...new Set(names)].filter((name) => isUnrated(name) && !found.topics.some(({ evaluator }) => evaluator === name)),
-  );
-  if (missing.size === 0) return found;
-  const all = findFailureTopics(runs.flatMap(({ items }) => items.map(toTopicPick)));
-  const add = (key: keyof FailureTopics) => [
-    ...found[key],
-    ...all[key].filter(({ evaluator }) => missing.has(evaluator)),
-  ];
-  return { ...found, topics: add("topics"), kinds: add("kinds") };
-}
-
 async function findFailures(results: Store, runs: Run[], options: Options) {
   const picks = runs.flatMap(({ summary, items }) =>
     items.map((item, line): StoredPick => ({
@@ -153,7 +137,7 @@ async function findFailures(results: Store, runs: Run[], options: Options) {
     ...run,
     items: run.items.map((item) => ({ ...item, traceId: String(number++) })),
   }));
-  const found = addUnratedTopics(explainRuns(runs[0]!.summary.agent, numbered), numbered);
+  const found = explainRuns(runs[0]!.summary.agent, numbered);
   const listMembers = ({ traceIds }: FailureTopic) => traceIds.map((id) => picks[Number(id)]!);
   const byEvaluator = (topics: FailureTopic[]) => groupBy(topics, ({ evaluator }) => evaluator);
 

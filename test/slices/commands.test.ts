@@ -1,6 +1,7 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { traceId } from "../support/builders.ts";
 import { cliWithTraffic } from "./support.ts";
 
 const TENANTS = ["acme", "globex", "initech"];
@@ -154,4 +155,16 @@ test("compare, gate and export narrow to a slice, and compare has latency, token
 
   expect((await spotcheck("export", "--where", "tenant=acme", "--where", "version=2")).lines).toHaveLength(20);
   expect((await spotcheck("export", "--traces", traces, "--where", "tenant=acme")).lines).toHaveLength(40);
+}, 30_000);
+
+test("explain groups the failures of listed ids, which have no rate", async () => {
+  const { spotcheck, file } = await cliWithTraffic(repeat(3, (n) => ({ tenant: "acme", good: n > 0 })));
+  await spotcheck("run", "--trace-ids", file("ids.txt", [1, 2, 3].map(traceId).join("\n")));
+  const [{ topics }] = (await spotcheck("explain", "--json")).json;
+  expect(topics).toContainEqual({
+    evaluator: "intent_resolution",
+    title: "order",
+    shareOfFailures: 1,
+    traceIds: [traceId(1)],
+  });
 }, 30_000);
