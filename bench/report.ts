@@ -52,7 +52,7 @@ async function measure(examples: string, agents: number, results: Store, next: R
   const [refresh, renew] = [counting(results), counting(results)];
   await refreshReport(refresh.counted, START + DAYS * DAY);
   const html = (await results.read(REPORT_KEY))!.text;
-  await recordInRollups(results, next.summary, next.items);
+  await recordInRollups(results, [next]);
   await renewFindings({ results: renew.counted, state: memoryStore(), agents: [] }, [next.summary.agent], "due");
   return {
     examples,

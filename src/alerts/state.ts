@@ -120,8 +120,9 @@ export const hasOpenIncident = (ledger: Ledger): boolean => ledger.incidents.som
 
 export const unwrapAlerts = (alerts: OpenAlert[]): Alert[] => alerts.map(({ alert }) => alert);
 
-export const liveKey = (agent: string): string => `alerts/${keySegment(agent)}/live.json`;
-export const backfillKey = (agent: string): string => `alerts/${keySegment(agent)}/backfill.json`;
+export const ALERTS_PREFIX = "alerts/";
+export const liveKey = (agent: string): string => `${ALERTS_PREFIX}${keySegment(agent)}/live.json`;
+export const backfillKey = (agent: string): string => `${ALERTS_PREFIX}${keySegment(agent)}/backfill.json`;
 
 /** The live state is one document, so that an incident and its notice are stored by the same write. */
 export const liveSchema = openObject({

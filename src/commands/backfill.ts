@@ -2,7 +2,7 @@ import type * as z from "zod";
 import type { Agent } from "../config/agent.ts";
 import { hasJudge } from "../config/evaluators.ts";
 import type { Summary } from "../model/results.ts";
-import { backfillTasks } from "../pipeline/backfill.ts";
+import { backfillTasks, finishInBatches } from "../pipeline/backfill.ts";
 import { spareToday } from "../pipeline/budget.ts";
 import type { Job } from "../pipeline/job.ts";
 import type { Task } from "../pipeline/planning.ts";
@@ -10,7 +10,7 @@ import { windowLength } from "../pipeline/windows.ts";
 import { UsageError } from "../util/errors.ts";
 import type { Progress } from "../util/log.ts";
 import type { Context } from "./context.ts";
-import { checkModeSuitsFiles, type RunCallbacks, runTasks, updateReport, withJob } from "./job.ts";
+import { checkModeSuitsFiles, type RunCallbacks, type RunResult, runTasks, updateReport, withJob } from "./job.ts";
 import { flag, parseOptions, time, traceOptions } from "./options.ts";
 
 const MAX_WINDOWS = 10_000;
@@ -60,12 +60,11 @@ export async function backfill(
     let done = 0;
     const count = () => isLong && context.progress("Windows", done++, tasks.length);
     count();
-    const results = await runTasks(job, tasks, {
-      async onResult(result) {
-        await callbacks.onResult?.(result);
-        count();
-      },
-    });
+    async function onResult(result: RunResult): Promise<void> {
+      await callbacks.onResult?.(result);
+      count();
+    }
+    const results = await runTasks(job, tasks, { onResult }, isLong ? finishInBatches : undefined);
     isLong = false;
     await updateReport(job);
     return results.map(({ summary }) => summary);

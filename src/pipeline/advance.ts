@@ -1,4 +1,5 @@
 // The second half of a window's way: step the plan's judges until they are done, publish, and remove the plan.
+import { raiseAlerts } from "../alerts/raise.ts";
 import { evaluatorsByJudge } from "../config/evaluators.ts";
 import {
   type Batch,
@@ -12,7 +13,8 @@ import type { Interaction } from "../model/interaction.ts";
 import type { Summary } from "../model/results.ts";
 import { type Checkpoint, MAX_REASON_CHARS } from "../model/verdict.ts";
 import { itemKey } from "../results/items.ts";
-import { readSummary } from "../results/repository.ts";
+import { readItems, readSummary } from "../results/repository.ts";
+import { abridgeItem } from "../results/rollups/examples.ts";
 import { groupBy, mapValues } from "../util/collections.ts";
 import { ServiceError } from "../util/errors.ts";
 import { shorten } from "../util/text.ts";
@@ -32,6 +34,7 @@ import {
   withTightenedSettings,
 } from "./plan.ts";
 import { followUp, writeResults } from "./publish.ts";
+import { learnVerdicts } from "./risk-models.ts";
 import { queueScores } from "./scores.ts";
 
 /** With the calls that are still in flight by then, a step ends within half of a function's ten minutes. */
@@ -155,27 +158,24 @@ async function stepJudges(job: Job, stored: StoredPlan, content: ContentLoader, 
 }
 
 /** Removes the plan. One with an unconfirmed request stays a while, so that its judge can cancel what comes of that. */
-async function retire(job: Job, stored: StoredPlan, summary: Summary | undefined, content: ContentLoader) {
-  if (stored.plan.publishedAt === undefined) {
-    if (summary) await followUp(job, summary, stored.plan.features);
-    if (summary) await queueScores(job, summary);
-    await removeContent(job, stored.plan);
-    // Decided by the plan as it is stored now, since this worker's copy may be older than that request.
-    await stored.change((plan) =>
-      plan.publishedAt === undefined && checkpoints(plan).some(({ unconfirmed }) => unconfirmed)
-        ? { ...plan, publishedAt: job.now(), problem: undefined }
-        : undefined,
-    );
-    if (stored.plan.publishedAt !== undefined) return;
-  } else {
-    const age = job.now() - stored.plan.publishedAt;
-    // The plan goes only after a step that succeeded, unless none has for a week.
-    await stepJudges(job, stored, content).catch((error: unknown) => {
-      if (age <= PLAN_LIFE_MS) throw error;
-    });
-    if (age <= UNCONFIRMED_MS) return;
-  }
-  await stored.remove();
+async function retire(job: Job, stored: StoredPlan, summary: Summary | undefined): Promise<void> {
+  if (summary) await queueScores(job, summary);
+  await removeContent(job, stored.plan);
+  // Decided by the plan as it is stored now, since this worker's copy may be older than that request.
+  await stored.change((plan) =>
+    plan.publishedAt === undefined && checkpoints(plan).some(({ unconfirmed }) => unconfirmed)
+      ? { ...plan, publishedAt: job.now(), problem: undefined }
+      : undefined,
+  );
+  if (stored.plan.publishedAt === undefined) await stored.remove();
+}
+
+/** A published plan goes only after a step that succeeded, unless none has for a week. */
+async function watchUnconfirmed(job: Job, stored: StoredPlan, age: number, content: ContentLoader): Promise<void> {
+  await stepJudges(job, stored, content).catch((error: unknown) => {
+    if (age <= PLAN_LIFE_MS) throw error;
+  });
+  if (age > UNCONFIRMED_MS) await stored.remove();
 }
 
 async function step(job: Job, stored: StoredPlan, options: AdvanceOptions): Promise<Advanced> {
@@ -200,7 +200,24 @@ async function step(job: Job, stored: StoredPlan, options: AdvanceOptions): Prom
     summary = await writeResults(job, stored.plan, outcomes, content);
     if (!summary) return { done: false };
   }
-  await retire(job, stored, summary, content);
+  if (stored.plan.publishedAt !== undefined) {
+    await watchUnconfirmed(job, stored, job.now() - stored.plan.publishedAt, content);
+    return { done: true, summary };
+  }
+  if (summary) {
+    const { features } = stored.plan;
+    const run = { summary, features, items: await readItems(job.results, summary, abridgeItem) };
+    await learnVerdicts(job, summary, run.items, features);
+    // A backfill defers its updates of the alert state, and may have died before it stored them.
+    if (summary === existing?.value && summary.kind === "backfill")
+      await raiseAlerts(job.state, agent, summary, run.items);
+    if (job.defer) {
+      job.defer(run, () => retire(job, stored, summary));
+      return { done: true, summary };
+    }
+    await followUp(job, [run]);
+  }
+  await retire(job, stored, summary);
   return { done: true, summary };
 }
 

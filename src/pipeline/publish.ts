@@ -10,18 +10,17 @@ import type { Judged } from "../model/verdict.ts";
 import { eraseFromItems, eraseFromRollup } from "../results/erase.ts";
 import { poolFeedback, summarizeFeedback } from "../results/feedback.ts";
 import { itemKey, scoreItems, withConversation } from "../results/items.ts";
-import { exampleRollupKey, itemsKey, readItems, updateLatest, viewRollups, writeRun } from "../results/repository.ts";
-import { abridgeItem } from "../results/rollups/examples.ts";
+import { exampleRollupKey, itemsKey, updateLatest, viewRollups, writeRun } from "../results/repository.ts";
 import { recordInRollups } from "../results/rollups/record.ts";
 import { scoreSlices } from "../results/slices/score.ts";
 import { groupBy, sumBy } from "../util/collections.ts";
 import { ServiceError } from "../util/errors.ts";
 import { isoTime } from "../util/time.ts";
 import type { ContentLoader } from "./content.ts";
-import type { Job } from "./job.ts";
+import type { Job, PublishedRun } from "./job.ts";
 import type { Plan } from "./plan.ts";
 import { createEraser, readPrivacy } from "./privacy.ts";
-import { learnVerdicts, riskModelsKey } from "./risk-models.ts";
+import { riskModelsKey } from "./risk-models.ts";
 
 const UNREAD = "The trace could not be read again after it was picked.";
 
@@ -181,13 +180,20 @@ export function writeResults(job: Job, plan: Plan, outcomes: JudgeDone[], conten
   });
 }
 
-/** All that follows from a stored summary. It may be repeated, so a worker that dies here loses nothing. */
-export async function followUp(job: Job, summary: Summary, features: Plan["features"] = {}): Promise<void> {
+/** All that follows from stored summaries. It may be repeated, so a worker that dies here loses nothing. */
+export async function followUp(job: Job, runs: PublishedRun[]): Promise<void> {
+  const scheduled = runs.map(({ summary }) => summary).filter(({ kind }) => kind !== "adhoc");
+  for (const own of groupBy(scheduled, ({ agent }) => agent).values())
+    await updateLatest(
+      job.results,
+      own.reduce((a, b) => (a.window.to > b.window.to ? a : b)),
+    );
+  await recordInRollups(job.results, runs);
+  for (const run of runs) await announce(job, run);
+}
+
+async function announce(job: Job, { summary, items, features = {} }: PublishedRun): Promise<void> {
   const { agent, run, kind, status, tokens, alerts } = summary;
-  if (kind !== "adhoc") await updateLatest(job.results, summary);
-  const items = await readItems(job.results, summary, abridgeItem);
-  await recordInRollups(job.results, summary, items);
-  await learnVerdicts(job, summary, items, features);
   // Read after the writes, while `erase` records its ids before it searches. So one of the two sees the other.
   const eraser = createEraser(await readPrivacy(job.state));
   // This step or an earlier try of it may have learnt from a pick after `erase` removed the models.

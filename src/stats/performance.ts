@@ -25,14 +25,14 @@ const encodeHistogram = (buckets: Distribution): string =>
     .map((bucket, index, all) => `${bucket - (all[index - 1] ?? 0)}:${Number(buckets.get(bucket)!.toPrecision(4))}`)
     .join(" ");
 
-/** Adds histograms up. With a `width` above 1, that many neighbouring buckets become one. */
-function decodeHistograms(histograms: string[], width = 1): Distribution {
+/** Adds histograms up. */
+function decodeHistograms(histograms: string[]): Distribution {
   const buckets: Distribution = new Map();
   for (const histogram of histograms) {
     let bucket = 0;
     for (const pair of histogram.split(" ")) {
       const [step = 0, traffic = 0] = pair.split(":").map(Number);
-      addTo(buckets, Math.round((bucket += step) / width) * width, traffic);
+      addTo(buckets, (bucket += step), traffic);
     }
   }
   return buckets;
@@ -90,12 +90,9 @@ const toCost = (total: number, traffic: number): Performance =>
     ? { cost: { mean: roundFigure(total / traffic), total: roundFigure(total), traffic: roundFigure(traffic) } }
     : {};
 
-function poolLatencies(parts: NonNullable<Performance["latencyMs"]>[], width: number): Performance {
+function poolLatencies(parts: NonNullable<Performance["latencyMs"]>[]): Performance {
   if (parts.length === 0) return {};
-  const buckets = decodeHistograms(
-    parts.map(({ histogram }) => histogram),
-    width,
-  );
+  const buckets = decodeHistograms(parts.map(({ histogram }) => histogram));
   // The percentile of the whole lies between those of its parts, so parts that agree give an exact one.
   const find = (key: "p50" | "p95", share: number): number => {
     const own = parts.map((part) => part[key]).sort((a, b) => a - b);
@@ -105,15 +102,12 @@ function poolLatencies(parts: NonNullable<Performance["latencyMs"]>[], width: nu
   return { latencyMs: { p50: find("p50", 0.5), p95: find("p95", 0.95), histogram: encodeHistogram(buckets) } };
 }
 
-/** The result can be pooled again. A `bucketWidth` above 1 gives a shorter, coarser histogram. */
-export function poolPerformance(parts: Performance[], bucketWidth = 1): Performance {
+/** The result can be pooled again. */
+export function poolPerformance(parts: Performance[]): Performance {
   const usages = parts.flatMap(({ usage }) => usage ?? []);
   const costs = parts.flatMap(({ cost }) => cost ?? []);
   return {
-    ...poolLatencies(
-      parts.flatMap(({ latencyMs }) => latencyMs ?? []),
-      bucketWidth,
-    ),
+    ...poolLatencies(parts.flatMap(({ latencyMs }) => latencyMs ?? [])),
     ...toMeans(
       sumBy(usages, ({ inputTokens, traffic }) => inputTokens * traffic),
       sumBy(usages, ({ outputTokens, traffic }) => outputTokens * traffic),

@@ -125,7 +125,7 @@ test("the job derives a damaged latest/, status or rollup again, and goes on", a
   const before = keys.map(read);
   for (const key of keys) write(key, "{");
   await updateLatest(results, runs[0].summary);
-  await recordInRollups(results, runs[0].summary, runs[0].items);
+  await recordInRollups(results, [runs[0]]);
   expect(keys.map(read)).toEqual(before);
   await results.write("status/support.json", "{");
   await writeStatus(results, "support", START, null);

@@ -1,11 +1,10 @@
 import { expect, test } from "vitest";
-import { createCauseFinder } from "../../src/alerts/cause.ts";
+import { createCauseFinder, findCause } from "../../src/alerts/cause.ts";
 import { notifyIncidents } from "../../src/alerts/notify.ts";
 import { raiseAlerts } from "../../src/alerts/raise.ts";
 import { explainRuns } from "../../src/analysis/explain.ts";
 import { narrowGateRuns } from "../../src/analysis/gate-slice.ts";
 import { historyRollups, serializeItems, summaryPrefix } from "../../src/results/repository.ts";
-import { poolDimensionSlices, unpackRate } from "../../src/results/rollups/slices.ts";
 import { seededNumbers } from "../../src/sampling/random.ts";
 import { createPerformanceMeter, poolPerformance } from "../../src/stats/performance.ts";
 import { memoryStores } from "../stand-ins/memory-store.ts";
@@ -67,6 +66,23 @@ test.each([
   60_000,
 );
 
+test("a release that costs 13 points is nearly always named after six windows, and seldom where all versions fell", () => {
+  const countNamed = (describe) =>
+    Array.from({ length: 20 }, (_, seed) => {
+      const runs = Array.from({ length: 18 }, (_, hour) =>
+        aWindow(
+          100 * seed + hour,
+          (draw, n) => ({ tenant: `t${n % 10}`, ...(hour < 12 ? { rate: 0.88 } : describe(draw)) }),
+          { size: 40 },
+        ),
+      );
+      const [[name, { series }]] = Object.entries(runs[0].summary.evaluators);
+      return findCause({ name, series, isCheck: false }, runs.slice(0, 12), runs.slice(12));
+    }).filter((cause) => cause?.dimension === "version").length;
+  expect(countNamed(() => ({ version: "2", rate: 0.75 }))).toBeGreaterThanOrEqual(19);
+  expect(countNamed((draw) => ({ version: draw < 0.5 ? "2" : "1", rate: 0.75 }))).toBeLessThanOrEqual(1);
+});
+
 test("a drop in every slice has no cause, though a version was being rolled out", async () => {
   const after = (draw, n) => ({ tenant: n % 2 ? "acme" : "globex", version: draw < 0.6 ? "2" : "1", rate: 0.4 });
   const { notices } = await monitor(twoTenants(0.5, 0.95), after);
@@ -124,7 +140,7 @@ test("percentiles pool as those of all the traffic, and not as a mean of the win
   expect(pooled.cost).toBeUndefined();
 });
 
-test("the rollups give a range's slices, latency and cost", async () => {
+test("the rollups give a range's latency and cost", async () => {
   const describe = (_, n) => ({ tenant: `t${n % 2 ? 0 : n % 24}`, rate: n % 2 ? 0 : 1, latencyMs: 700, cost: 0.5 });
   const results = await storeRuns(
     memoryStores().results,
@@ -136,9 +152,4 @@ test("the rollups give a range's slices, latency and cost", async () => {
     cost: { total: 48 },
     versions: [{ cost: { mean: 0.5 } }],
   });
-  const slices = poolDimensionSlices(days.flatMap((day) => day.slices));
-  expect(slices).toHaveLength(9);
-  expect(slices[0]).toMatchObject({ value: "t0", traffic: 78, latencyMs: { p50: 700 }, cost: { total: 39 } });
-  expect(unpackRate(slices[0].evaluators[0]).estimate).toBeCloseTo(2 / 26, 3);
-  expect(slices.reduce((sum, { traffic }) => sum + traffic, 0)).toBe(144);
 });

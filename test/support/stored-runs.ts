@@ -92,7 +92,7 @@ export async function storeRuns(results, runs) {
     await results.write(`${summaryPrefix(summary)}items.jsonl`, serializeItems(items));
     await results.write(`${summaryPrefix(summary)}summary.json`, JSON.stringify(summary));
     if (summary.kind !== "adhoc") await results.write(latestKey(summary.agent), JSON.stringify(summary));
-    await recordInRollups(results, summary, items);
+    await recordInRollups(results, [{ summary, items }]);
   }
   return results;
 }

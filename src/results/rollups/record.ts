@@ -24,12 +24,9 @@ import {
 } from "../repository.ts";
 import { abridgeItem, listFailedNames, keepFailures, KEPT_PER_ADHOC_RUN, KEPT_PER_DAY, toExample } from "./examples.ts";
 import type { Day } from "./schema.ts";
-import { listDimensionSlices, poolDimensionSlices } from "./slices.ts";
 import { poolTallies, tallyRun } from "./tally.ts";
 
 const HISTORY_DAYS = 90;
-/** Slices are most of a day's size, so the history keeps them only for its latest days. */
-const SLICE_DAYS = 31;
 export const SAMPLE_SIZE = 100;
 const ADHOC_RUNS = 3;
 
@@ -54,7 +51,6 @@ function addRuns(day: Day, runs: Run[]): Day | undefined {
     run: summary.run,
     revision: getRevision(summary),
     tally: tallyRun(summary, items),
-    slices: listDimensionSlices(summary),
     brokenExamples: summary.brokenExamples,
   }));
   return {
@@ -72,17 +68,14 @@ async function recordDay(results: Store, agent: string, date: string, runs: Run[
   // The revision grows with every change to the day, so a slow writer cannot put an older tally back.
   const revision = sumBy(day.runs, (run) => run.revision);
   const tally = poolTallies(day.runs.map((run) => run.tally));
-  const slices = poolDimensionSlices(day.runs.flatMap((run) => run.slices ?? []));
   // This runs even if the day already had the run, because the process may have died between the two writes.
   await historyRollups.update(results, agent, (history) => {
     const stored = history?.days ?? [];
     if (stored.some((entry) => entry.date === date && entry.revision >= revision)) return undefined;
-    const days = [...stored.filter((entry) => entry.date !== date), { date, revision, tally, slices }];
+    const days = [...stored.filter((entry) => entry.date !== date), { date, revision, tally }];
     days.sort((a, b) => compareText(a.date, b.date));
     const oldest = utcDate(Date.parse(days.at(-1)!.date) - (HISTORY_DAYS - 1) * DAY);
-    const kept = days
-      .map((entry, index) => (index < days.length - SLICE_DAYS ? { ...entry, slices: undefined } : entry))
-      .filter((entry) => entry.date >= oldest);
+    const kept = days.filter((entry) => entry.date >= oldest);
     return { ...history, format: 1, agent, days: kept } as const;
   });
 }
@@ -107,7 +100,7 @@ async function recordAdhoc(results: Store, run: Run): Promise<void> {
   });
 }
 
-/** As `recordInRollups`, with one write for all the runs of an agent and date. */
+/** Makes one write for all the runs of an agent and date. */
 export async function recordRuns(results: Store, runs: Run[]): Promise<void> {
   for (const run of runs) if (run.summary.kind === "adhoc") await recordAdhoc(results, run);
   const getDate = ({ summary }: Run) => utcDate(Date.parse(summary.window.from));
@@ -141,12 +134,12 @@ async function repairRollups(results: Store, { agent, window }: Summary): Promis
   }
 }
 
-/** Adds a stored run to what the report reads. Safe to repeat, and to call for several runs at once. */
-export async function recordInRollups(results: Store, summary: Summary, items: Item[]): Promise<void> {
-  await recordRuns(results, [{ summary, items }]).catch(async (error: unknown) => {
+/** Adds stored runs to what the report reads. Safe to repeat, and to call from several workers at once. */
+export async function recordInRollups(results: Store, runs: Run[]): Promise<void> {
+  await recordRuns(results, runs).catch(async (error: unknown) => {
     if (!isDamaged(error)) throw error;
-    await repairRollups(results, summary);
-    await recordRuns(results, [{ summary, items }]);
+    for (const { summary } of runs) await repairRollups(results, summary);
+    await recordRuns(results, runs);
   });
 }
 

@@ -66,21 +66,6 @@ const tallySchema = openObject({
 });
 export type Tally = z.infer<typeof tallySchema>;
 
-/** A success rate, or a check's pass rate, as name, series, estimate, effective size and traffic. See `unpackRate`. */
-const sliceRateSchema = z.tuple([z.string(), z.string(), z.number(), z.number(), z.number()]);
-export type SliceRate = z.infer<typeof sliceRateSchema>;
-
-const dimensionSliceSchema = openObject({
-  dimension: z.string(),
-  value: z.string(),
-  traffic: z.number(),
-  evaluators: z.array(sliceRateSchema),
-  checks: z.array(sliceRateSchema),
-  ...performanceSchema.shape,
-});
-export type DimensionSlice = z.infer<typeof dimensionSliceSchema>;
-const slices = z.array(dimensionSliceSchema).optional();
-
 /** One entry of a shortened conversation. In a `gap`, the text is the number of entries left out. */
 const transcriptEntrySchema = openObject({
   kind: z.enum(["system", "user", "assistant", "call", "result", "gap"]),
@@ -123,7 +108,6 @@ export const daySchema = openObject({
       run: z.string(),
       revision: z.number(),
       tally: tallySchema,
-      slices,
       brokenExamples: summarySchema.shape.brokenExamples,
     }),
   ),
@@ -135,7 +119,7 @@ export type Day = z.infer<typeof daySchema>;
 /** One agent's days, each pooled, oldest first. */
 export const historySchema = openObject({
   ...header,
-  days: z.array(openObject({ date: z.string(), revision: z.number(), tally: tallySchema, slices })),
+  days: z.array(openObject({ date: z.string(), revision: z.number(), tally: tallySchema })),
 });
 export const historyDocument = defineDocument(historySchema);
 export type History = z.infer<typeof historySchema>;

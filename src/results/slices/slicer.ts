@@ -22,7 +22,7 @@ const MAX_VERSIONS = 4;
 /** A value with one of these names is always pooled. A stored document would lose the key `__proto__`. */
 const UNLISTED = [OTHER_VALUES, "__proto__"];
 
-export function findBusiest(traffic: Map<string, number>, total: number, most = MAX_VALUES): Set<string> {
+function findBusiest(traffic: Map<string, number>, total: number, most = MAX_VALUES): Set<string> {
   const least = traffic.size > most ? total * MIN_SHARE : 0;
   const candidates: [string, number][] = [];
   for (const entry of traffic) if (entry[1] >= least && !UNLISTED.includes(entry[0])) candidates.push(entry);

@@ -6,7 +6,7 @@ import { memoryStore } from "../../stand-ins/memory-store.ts";
 import { aRun, aSkippedRun, someItems, START, storeRuns } from "../../support/stored-runs.ts";
 
 const HISTORY = "rollups/history/support.json";
-const record = (results, { summary, items }) => recordInRollups(results, summary, items);
+const record = (results, { summary, items }) => recordInRollups(results, [{ summary, items }]);
 const read = async (results, key) => JSON.parse((await results.read(key)).text);
 const readRollups = async (results) => Promise.all((await results.list("rollups/")).map((key) => read(results, key)));
 const hours = (count) =>
