@@ -108,8 +108,8 @@ export async function readLastWeek(results: Store, latest: Summary, onDamage: (d
 
 /**
  * Trying other evaluators on the same traces must not hide what an earlier run found. Returns the newest run, and those
- * of the earlier ones that share a pick with it and have an evaluator that no newer one replaces. A newer one does so
- * in the same series, or in one of `currentSeries`, which the settings give.
+ * of the earlier ones that share a pick with it and have a series that no newer one has. Where the settings give
+ * `currentSeries`, only those count.
  */
 export async function addRunsOnSameTraces(
   results: Store,
@@ -123,7 +123,8 @@ export async function addRunsOnSameTraces(
     // A list of ids has no rate, so it cannot replace a sample.
     const newer = runs.filter(({ funnel }) => funnel || !run.funnel);
     const isReplaced = ([name, { series }]: [string, EvaluatorSummary]) =>
-      newer.some(({ evaluators }) => [series, ...currentSeries].includes(evaluators[name]?.series ?? ""));
+      (currentSeries.length > 0 && !currentSeries.includes(series)) ||
+      newer.some(({ evaluators }) => evaluators[name]?.series === series);
     if (Object.entries(run.evaluators).every(isReplaced)) continue;
     const picks = new Set(await readPicks(newest));
     if ((await readPicks(run)).some((pick) => picks.has(pick))) runs.push(run);

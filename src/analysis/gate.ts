@@ -231,7 +231,8 @@ export async function gateAgent(
   const counts = (run: Finished) => (rules.kind ? rules.kind === "adhoc" : isNewest(run));
   const isFresh = (run: Finished) => rules.now - Date.parse(run.finishedAt) <= (rules.maxAgeMs ?? DEFAULT_MAX_AGE);
   if (unfinished && [counts, isFresh].every((holds) => holds({ finishedAt: unfinished.at }))) {
-    unread.push(`The last \`run\` left no result. Repeat its command to finish ${unfinished.run}.`);
+    const advice = unfinished.run ? `Repeat its command to finish ${unfinished.run}.` : "Its files had no agent.";
+    unread.push(`The last \`run\` left no result. ${advice}`);
   }
   if (adhoc && counts(adhoc)) {
     const earlier = earlierAdhoc.filter(counts).filter(isFresh);

@@ -77,6 +77,11 @@ export async function run(
       return runTasks(job, tasks, callbacks);
     }
 
+    if (job.agents.length === 0) {
+      // Otherwise the gate would pass on the results of earlier files.
+      for (const agent of await requestedRuns.listAgents(job.results))
+        await recordRequest(job.results, agent, "", job.now());
+    }
     let results: RunResult[];
     if (listed) results = await finish([await createListTask(context, job, listed)]);
     else if (all || isAdhoc(options))

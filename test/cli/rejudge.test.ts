@@ -183,12 +183,21 @@ test.for([
   expect((await spotcheck("export", "--run", tried.run, "--outcome", "passed")).lines).toHaveLength(12);
 });
 
-test("a rubric that the settings have adopted decides the gate alone", async () => {
+test.for([LENIENT, OTHER])("a rubric that the settings have adopted decides the gate alone: $name", async (adopted) => {
   const { spotcheck, set, traces } = await withJudgedRun({ first: ["run"] });
   expect((await spotcheck("gate", "--floor", "0.95")).code).toBe(1);
-  set([LENIENT]);
+  set([adopted]);
   await spotcheck("run", "--traces", traces);
   expect((await spotcheck("gate", "--floor", "0.95")).code).toBe(0);
+});
+
+test("the gate does not pass on earlier files after a run on an empty one", async () => {
+  const { spotcheck, traces, file, env } = await withJudgedRun({ first: ["run"] });
+  delete env.AGENT_ID;
+  expect((await spotcheck("run", "--traces", file("empty.jsonl", ""))).code).toBe(0);
+  expect(await spotcheck("gate")).toMatchObject({ code: 1, stdout: expect.stringContaining("Its files had no agent") });
+  await spotcheck("run", "--traces", traces);
+  expect((await spotcheck("gate")).code).toBe(0);
 });
 
 test("a run in today's series takes no comparison away while only one side has it", async () => {
