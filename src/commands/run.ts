@@ -11,7 +11,7 @@ import type { Task } from "../pipeline/planning.ts";
 import type { IdList } from "../pipeline/sample.ts";
 import { dueTasks } from "../pipeline/tick.ts";
 import { newestWindow } from "../pipeline/windows.ts";
-import { findRun, hasSummary, summaryWindow, writeStatus } from "../results/repository.ts";
+import { findRun, hasSummary, summaryWindow, writeStatus, requestedRuns } from "../results/repository.ts";
 import { recordRequest } from "../results/requested-runs.ts";
 import { errorMessage, UsageError } from "../util/errors.ts";
 import type { Window } from "../util/time.ts";
