@@ -40,6 +40,8 @@ const ZEROS = [0x660, 0x6f0, 0x966, 0x9e6, 0xe50];
 const toPlain = (text: string): string =>
   text
     .replace(/\\[nrt]|%(?:20|2B|3A|0A)/g, (escape) => (escape === "%2B" ? "+" : "").padStart(escape.length))
+    // Beside a letter, a long dash is punctuation and joins no id.
+    .replace(/(?<=\p{L})[\u2012-\u2015]|[\u2012-\u2015](?=\p{L})/gu, " ")
     .replace(/(?![ -~])[\p{Nd}\p{Pd}\p{Zs}\u2212\uff01-\uff5e]/gu, (character) => {
       const code = character.charCodeAt(0);
       if (/[\p{Pd}\u2212]/u.test(character)) return "-".repeat(character.length);

@@ -38,6 +38,7 @@ describe("a text", () => {
     ["Passwort: geheim123", "Passwort: <SECRET_1>"],
     // As people type, paste and say them.
     ["Jo,212–555–0147,212-555-0148 212-555-0149", "Jo,<PHONE_1>,<PHONE_2> <PHONE_3>"],
+    ["the one I gave—555-123-2002—and mine–123-45-6789", "the one I gave—<PHONE_1>—and mine–<SSN_1>"],
     ["whatsapp:+14155238886", "whatsapp:<PHONE_1>"],
     ["4111 - 1111 - 1111 - 1111 or 4 1 1 1 1 1 1 1 1 1 1 1 1 1 1 1", "<CARD_1> or <CARD_1>"],
     ["It is 560472701120", "It is <CARD_1>"],
