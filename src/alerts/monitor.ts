@@ -244,16 +244,24 @@ export function addWindows(track: Track, added: WindowFigures[]): Track {
   return { ...track, windows: windows.sort((a, b) => a.to - b.to || compareText(a.run, b.run)) };
 }
 
+/** A backfill replays the same windows again for each new one, so each remembers what it last gave. */
+const observed = new WeakMap<WindowFigures, { before: Monitor; after: Monitor }>();
+
+function observeAgain(before: Monitor, window: WindowFigures): Monitor {
+  if (observed.get(window)?.before !== before) observed.set(window, { before, after: observe(before, window) });
+  return observed.get(window)!.after;
+}
+
 export function foldOldWindows(track: Track): Track {
   const folded = track.windows.slice(0, -KEPT_WINDOWS);
   return {
     ...track,
-    checkpoint: folded.reduce(observe, track.checkpoint),
+    checkpoint: folded.reduce(observeAgain, track.checkpoint),
     foldedUntil: folded.at(-1)?.to ?? track.foldedUntil,
     windows: track.windows.slice(-KEPT_WINDOWS),
   };
 }
 
 export function replayUntil(track: Track, window: WindowFigures): Monitor {
-  return track.windows.filter(({ to }) => to <= window.to).reduce(observe, track.checkpoint);
+  return track.windows.filter(({ to }) => to <= window.to).reduce(observeAgain, track.checkpoint);
 }
