@@ -8,7 +8,7 @@ import { type Exchange, loadCorpus, loadTrafficTool, mean, printTable, range, ty
 
 const CORPORA = ["banking77", "clinc150", "hint3_curekart"];
 const [WINDOWS, TRACES, PICKS] = [168, 500, 50];
-const [FIRST_SEED, SEEDS] = process.env.BENCH_SEEDS?.split("+").map(Number) ?? [100, 3];
+const [FIRST_SEED, SEEDS] = process.env.BENCH_SEEDS?.split("+").map(Number) ?? [200, 4];
 
 /** The week's picks with their weights, and the true failed traffic of each intent. */
 function sampleWeek(tool: TrafficTool, exchanges: Exchange[], seed: number) {
@@ -87,6 +87,7 @@ export async function topics(dataDir: string): Promise<void> {
     topics: ({ failures, picks }) => byTopic(failures, picks),
     "from failures alone": ({ failures }) => byTopic(failures, []),
     "from the whole pool": ({ failures, all }) => byTopic(failures, all),
+    "the true intents": ({ failures }) => [...groupBy(failures, ({ label }) => label).values()],
     "TF-IDF, k-means": ({ failures }) => kMeans(tool, failures),
   };
   const rows = CORPORA.flatMap((corpus) => {

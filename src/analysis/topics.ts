@@ -27,7 +27,9 @@ type Vector = Map<number | string, number>;
 
 const TEXT_CHARS = 300;
 const LETTERS_WEIGHT = 0.5;
-const NEIGHBOURS = 10;
+const NEIGHBOURS = 20;
+/** At its full weight, a rare word such as a name or a typo outweighs the subject. */
+const RARITY_EXPONENT = 0.7;
 const LEAST_SIMILARITY = 0.1;
 /** Communities whose centres are at least this alike are one topic. */
 const SAME_TOPIC = 0.5;
@@ -108,7 +110,7 @@ function findCommunities(vectors: Vector[], findNearest: ReturnType<typeof index
   for (const index of vectors.keys()) graph.addNode(index);
   for (const [index, vector] of vectors.entries()) {
     for (const { index: other, similarity } of findNearest(vector, NEIGHBOURS + 1)) {
-      if (other !== index) graph.updateEdge(index, other, ({ weight = 0 }) => ({ weight: weight + similarity }));
+      if (other !== index) graph.updateEdge(index, other, ({ weight = 0 }) => ({ weight: weight + similarity ** 2 }));
     }
   }
   // More requests can tell more topics apart.
@@ -161,7 +163,7 @@ export function learnTopics(texts: string[]): <T extends Request>(requests: T[])
   for (const own of terms) for (const term of own.keys()) uses.set(term, (uses.get(term) ?? 0) + 1);
   const rarity = (term: number | string): number => Math.log((nodes.length + 1) / (uses.get(term) ?? 1));
   const toVector = (own: Vector): Vector =>
-    unitSum([new Map([...own].map(([term, weight]) => [term, weight * rarity(term)]))]);
+    unitSum([new Map([...own].map(([term, weight]) => [term, weight * rarity(term) ** RARITY_EXPONENT]))]);
   const vectors = terms.map(toVector);
   const findNearest = indexVectors(vectors);
 
