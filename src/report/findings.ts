@@ -4,7 +4,7 @@ import { compareSides, type Comparison, readSides } from "../analysis/compare.ts
 import { calibrateAgent } from "../analysis/labels/calibrate.ts";
 import { correctComparison } from "../analysis/labels/corrected-comparison.ts";
 import { explainRuns } from "../analysis/explain.ts";
-import { type FailureTopic, type FailureTopics, findFailureTopics, toTopicPick } from "../analysis/topics.ts";
+import { type FailureTopic, toTopicPick } from "../analysis/topics.ts";
 import type { Alert, Item, Summary } from "../model/results.ts";
 import { itemsKey, labelFiles, readItems, readRuns, skipUnreadable, summaryWindow } from "../results/repository.ts";
 import { listFailedNames, LONG, toExample } from "../results/rollups/examples.ts";
