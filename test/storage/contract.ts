@@ -19,26 +19,29 @@ export function testStoreContract(open) {
     expect(await state.read("a/b.json")).toBeUndefined();
   });
 
-  test.for([1, 5])("a stream of %i million characters is written whole, on its condition, or not at all", async (count) => {
-    const { results } = await open();
-    const line = `${"é😀x".repeat(250_000)}\n`;
-    async function* pieces(failure?) {
-      for (let i = 0; i < count; i++) yield line;
-      if (failure) throw failure;
-    }
-    const failure = new ServiceError("transient", "The traces could not be read.");
-    await expect(results.writeStream("a/items.jsonl", pieces(failure), null)).rejects.toBe(failure);
-    expect(await results.list("a/")).toEqual([]);
-    expect(await results.version("a/items.jsonl")).toBeUndefined();
-    expect(await joinPieces(await results.readStream("a/items.jsonl"))).toBe("");
+  test.for([1, 5])(
+    "a stream of %i million characters is written whole, on its condition, or not at all",
+    async (count) => {
+      const { results } = await open();
+      const line = `${"é😀x".repeat(250_000)}\n`;
+      async function* pieces(failure?) {
+        for (let i = 0; i < count; i++) yield line;
+        if (failure) throw failure;
+      }
+      const failure = new ServiceError("transient", "The traces could not be read.");
+      await expect(results.writeStream("a/items.jsonl", pieces(failure), null)).rejects.toBe(failure);
+      expect(await results.list("a/")).toEqual([]);
+      expect(await results.version("a/items.jsonl")).toBeUndefined();
+      expect(await joinPieces(await results.readStream("a/items.jsonl"))).toBe("");
 
-    const version = await results.writeStream("a/items.jsonl", pieces(), null);
-    expect(await results.writeStream("a/items.jsonl", pieces(), null)).toBeUndefined();
-    expect(await results.version("a/items.jsonl")).toBe(version);
-    expect((await joinPieces(await results.readStream("a/items.jsonl"))) === line.repeat(count)).toBe(true);
-    expect(await results.write("a/items.jsonl", "other", version)).toBeDefined();
-    expect(await results.writeStream("a/items.jsonl", pieces(), version)).toBeUndefined();
-  });
+      const version = await results.writeStream("a/items.jsonl", pieces(), null);
+      expect(await results.writeStream("a/items.jsonl", pieces(), null)).toBeUndefined();
+      expect(await results.version("a/items.jsonl")).toBe(version);
+      expect((await joinPieces(await results.readStream("a/items.jsonl"))) === line.repeat(count)).toBe(true);
+      expect(await results.write("a/items.jsonl", "other", version)).toBeDefined();
+      expect(await results.writeStream("a/items.jsonl", pieces(), version)).toBeUndefined();
+    },
+  );
 
   test("of ten writers on one version, one wins", async () => {
     const { state } = await open();

@@ -16,7 +16,14 @@ import { START, storeRuns } from "./stored-runs.ts";
 export async function runCli(args, { env = {}, now = Date.now } = {}) {
   const [lines, errors] = [[], []];
   const begun = [];
-  const terminal = { env, now, progress() {}, write: (text) => begun.push(text), print: (line) => lines.push(begun.splice(0).join("") + line), say: (line) => errors.push(line) };
+  const terminal = {
+    env,
+    now,
+    progress() {},
+    write: (text) => begun.push(text),
+    print: (line) => lines.push(begun.splice(0).join("") + line),
+    say: (line) => errors.push(line),
+  };
   const code = await runProgram(args, terminal);
   const json = args.includes("--json") ? lines.map((line) => JSON.parse(line)) : undefined;
   return { code, json, lines, stdout: lines.join("\n"), stderr: errors.join("\n") };
