@@ -168,8 +168,13 @@ export function farthestFirst(profile: PoolProfile, count: number, remembered: S
   /** Compares a unit with the picks that it has not been compared with, and returns whether one is nearer. */
   function lowerDistance(index: number): boolean {
     if (distances[index] === 0) return false;
-    const distance = earlierPicks.findLeastDifferences(getSignature(index), compared[index]!) / HASHES;
-    compared[index] = earlierPicks.size;
+    const signature = getSignature(index);
+    // One near pick takes most units out of the lead for good, so they are never compared with all.
+    let distance = distances[index] === 1 ? earlierPicks.boundLeastDifferences(signature) / HASHES : 1;
+    if (distance === 1) {
+      distance = earlierPicks.findLeastDifferences(signature, compared[index]!) / HASHES;
+      compared[index] = earlierPicks.size;
+    }
     if (distance >= distances[index]!) return false;
     distances[index] = distance;
     return true;

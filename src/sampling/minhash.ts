@@ -44,6 +44,9 @@ export function countDifferences(a: Signature, b: Signature): number {
 const FEW_SIGNATURES = 48;
 /** Building the index takes about as long as this many searches without it. */
 const FEW_SEARCHES = 100;
+const MANY_SIGNATURES = 500;
+/** By chance alone, one signature in 256 has a given hash. */
+const RARE_SHARE = 1 / 80;
 
 /**
  * A growing list of signatures, with an inverted index by hash. Unrelated signatures share only a few hashes, so
@@ -73,29 +76,40 @@ export class SignatureIndex {
   findLeastDifferences(signature: Signature, from: number): number {
     const signatures = this.#signatures;
     if (signatures.length - from > FEW_SIGNATURES && ++this.#searches > FEW_SEARCHES)
-      return HASHES - this.#findMostMatches(signature, from);
+      return this.#search(signature, from, Infinity);
     let least = HASHES;
     for (let i = from; i < signatures.length; i++) least = Math.min(least, countDifferences(signature, signatures[i]!));
     return least;
   }
 
-  #findMostMatches(signature: Signature, from: number): number {
+  /**
+   * An upper bound of the fewest differences with any signature, which is usually exact. It looks only at hashes that
+   * few signatures have, and so takes a fraction of the time. With few signatures it gives the trivial bound.
+   */
+  boundLeastDifferences(signature: Signature): number {
+    return this.#postings && this.size > MANY_SIGNATURES ? this.#search(signature, 0, this.size * RARE_SHARE) : HASHES;
+  }
+
+  /** The differences with the signature that shares most hashes, among those that at most `longest` signatures have. */
+  #search(signature: Signature, from: number, longest: number): number {
     const postings = (this.#postings ??= Array.from({ length: HASHES * 256 }, (): number[] | undefined => undefined));
     for (; this.#indexed < this.size; this.#indexed++) {
       const added = this.#signatures[this.#indexed]!;
       for (let slot = 0; slot < HASHES; slot++) (postings[getPostingKey(added, slot)] ??= []).push(this.#indexed);
     }
     const matches = this.#matches.fill(0, from, this.size);
-    let most = 0;
+    let [most, nearest] = [0, from];
     for (let slot = 0; slot < HASHES; slot++) {
       const list = postings[getPostingKey(signature, slot)];
-      if (!list) continue;
+      if (!list || list.length > longest) continue;
       for (let i = list.length - 1; i >= 0 && list[i]! >= from; i--) {
         const count = ++matches[list[i]!]!;
-        if (count > most) most = count;
+        if (count <= most) continue;
+        most = count;
+        nearest = list[i]!;
       }
     }
-    return most;
+    return countDifferences(signature, this.#signatures[nearest]!);
   }
 }
 

@@ -9,6 +9,7 @@ import {
   findConvention,
   getService,
   identifyAgent,
+  identityMatches,
   INVOKE_AGENT,
   matchesAgent,
   OPERATION,
@@ -99,6 +100,9 @@ export interface AgentTrace {
 
 /** Copies of a span may differ, and a source finds the trace by any of them, so a match on any copy counts. */
 export function findAgentSpans(spans: Span[], match: AgentMatch): AgentTrace {
+  const lone = spans.length === 1 && !findConvention(spans[0]!) ? identifyAgent(spans[0]!) : undefined;
+  if (lone?.rank === RANK.invokeAgent && !match.attributes)
+    return { trace: spans, agents: identityMatches(lone, match) ? spans : [], promoted: false };
   let rank = Infinity;
   let marked: Span[] = [];
   for (const span of spans) {

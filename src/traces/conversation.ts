@@ -190,8 +190,30 @@ function addHistory(query: Message[], turns: Turn[]): Message[] {
   return full?.query ?? query;
 }
 
+/** One exchange that ends on the user's message and answers in one text is the commonest turn, and needs no merging. */
+function readPlainExchange(levels: Exchange[][]): Conversation | undefined {
+  const exchanges = levels[0];
+  if (exchanges?.length !== 1 || levels.some((level, i) => i > 0 && level.length > 0)) return undefined;
+  const { input, output, instructions } = exchanges[0]!;
+  const answer = output.messages.length === 1 && !output.pending ? output.messages[0]! : undefined;
+  if (input.messages.at(-1)?.role !== "user" || answer?.role !== "assistant" || !answer.parts.every(isText))
+    return undefined;
+  if (instructions.messages.length > 0 || instructions.gap || input.gap || output.gap) return undefined;
+  const turn = { exchanges, query: input.messages, steps: answer.parts, since: -Infinity };
+  return {
+    query: turn.query,
+    steps: turn.steps,
+    since: -Infinity,
+    pending: undefined,
+    sources: [turn],
+    gap: undefined,
+  };
+}
+
 /** Takes the request, the tool calls and the answer, each from the first level that has it complete. */
 export function mergeLevels(levels: Exchange[][]): Conversation {
+  const plain = readPlainExchange(levels);
+  if (plain) return plain;
   const turns = findTurns(levels);
   const withQuery = turns.find(({ query, queryGap }) => query.length > 0 && !queryGap);
   const withAnswer = turns.find(({ steps, answerGap }) => steps.at(-1)?.type === "text" && !answerGap);

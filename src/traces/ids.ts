@@ -39,8 +39,16 @@ const listOnce = (ids: string[]): string[] | undefined => (ids.length > 0 ? [...
 export const joinUserIds = (parts: { userIds?: string[] }[]): string[] | undefined =>
   listOnce(parts.flatMap(({ userIds }) => userIds ?? []));
 
+const ID_KEYS = new Set([...CONVERSATION_MARKS, ...USER_ID]);
+
+function hasId({ attributes }: Span): boolean {
+  for (const key of attributes.keys()) if (ID_KEYS.has(key)) return true;
+  return false;
+}
+
 /** The agent's `own` spans come first. An app often sets these ids only on its request's span, among the `others`. */
 export function findIds(own: Span[], others: Span[]): { conversationId?: string; userIds?: string[] } {
+  if (!own.some(hasId) && !others.some(hasId)) return { conversationId: undefined, userIds: undefined };
   return {
     conversationId:
       findFirstId(own, CONVERSATION_ID) ?? findFirstId(own, SESSION_ID) ?? findFirstId(others, CONVERSATION_MARKS),

@@ -124,6 +124,11 @@ export const normalizeName = memoize((name) => name.toLowerCase().replace(/[\s_.
  * `throughAgents` is set.
  */
 export function findOwnedSpans(agentSpans: Set<Span>, trace: Span[], throughAgents = false): OwnedSpans {
+  // Many traces are a single span, for which walking a tree would be most of the work.
+  if (trace.length === 1 && agentSpans.has(trace[0]!) && isAgentSpan(trace[0]!)) {
+    const exchange = readExchange(trace[0]!);
+    return { outermost: trace, spans: trace, tools: [], levels: [exchange ? [exchange] : [], [], [], []] };
+  }
   const owned: OwnedSpans = { outermost: [], spans: [], tools: [], levels: [[], [], [], []] };
   const others: Span[] = [];
 

@@ -73,6 +73,12 @@ describe("lazy farthest-first gives the same picks as the naive algorithm", () =
     );
   });
 
+  it("where a long memory brings the index of signatures into use", () => {
+    const earlier = profileRows(requests({ count: 900, seed: "earlier" }));
+    const memory = range(600).map((index) => signUnit(earlier, index));
+    expectSamePicks(profileRows(requests({ count: 500 })), 60, memory);
+  });
+
   it("on small pools full of ties, copies, tools and texts without words", () => {
     const row = fc.record({
       userText: fc

@@ -13,8 +13,9 @@ export function addSampleCommand(program: Command, terminal: Terminal): void {
       let written = 0;
       await openSpotcheck(terminal, out).sample(options, {
         async abridge(pick) {
-          if (json) await terminal.write(`${written++ === 0 ? '{"picks":[' : ","}${JSON.stringify(pick)}`);
-          return abridgeItem(pick);
+          if (!json) return abridgeItem(pick);
+          await terminal.write(`${written++ === 0 ? '{"picks":[' : ","}${JSON.stringify(pick)}`);
+          return { format: pick.format, traceId: pick.traceId, pickedAs: pick.pickedAs, weight: pick.weight };
         },
         onResult({ summary, error }) {
           if (error !== undefined) terminal.fail(`${summary.agent}: ${error}`);

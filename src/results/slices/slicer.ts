@@ -136,6 +136,8 @@ export function createSlicer(checker: Checker, names: string[]) {
 
   /** Divides rows among the busiest values of a dimension and the rest, busiest first. */
   function divide(own: Row[], name: string, most?: number): [string, Row[]][] {
+    const only = groups.size === 1 && own.length > 0 ? readValues(own[0]!.group, name) : [];
+    if (only.length === 1 && !UNLISTED.includes(only[0]!)) return [[only[0]!, own]];
     const present = new Set<Group>();
     let previous: Group | undefined;
     for (const { group, weight } of own) {

@@ -3,7 +3,7 @@ import type { Message, Part, ToolDefinition } from "../../model/interaction.ts";
 import { isRecord } from "../../util/collections.ts";
 import { isTooDeep, MAX_ATTRIBUTE_CHARS, MAX_NESTING, type Span, toArray, toText } from "../span.ts";
 import { isText, readMessages } from "./messages.ts";
-import { type Findings, isPlaceholder } from "./parts.ts";
+import { type Findings, isPlaceholder, parsePrinted } from "./parts.ts";
 import { parseJsonOrPython } from "./python.ts";
 
 /** The reasons why recorded content cannot be read, worst first. */
@@ -79,12 +79,28 @@ function openEnvelope(value: Record<string, unknown>): unknown[] | undefined {
   return MESSAGE_KEYS.some((key) => key in value) ? [value] : undefined;
 }
 
+/** The commonest content is the speaker's one text in the convention's form, which needs none of the repairs. */
+function readLoneText(value: unknown, speaker: Message["role"]): string | undefined {
+  const message: unknown = Array.isArray(value) && value.length === 1 && value[0];
+  if (!isRecord(message) || message.role !== speaker || message.message || message.tool_calls || message.function_call)
+    return undefined;
+  const part: unknown = Array.isArray(message.parts) && message.parts.length === 1 && message.parts[0];
+  if (!isRecord(part) || part.type !== "text" || Object.keys(part).length !== 2) return undefined;
+  const { content } = part;
+  const isPlain =
+    typeof content === "string" && /\S/.test(content) && !isPlaceholder(content) && !parsePrinted(content);
+  return isPlain ? content : undefined;
+}
+
 /** Reads a list of messages, as JSON text or already parsed. Messages with no role get the role `speaker`. */
 export function readContent(attribute: unknown, speaker: Message["role"]): Content | undefined {
   if (attribute === undefined || attribute === null || attribute === "" || attribute === "null") return undefined;
   const decoded = decodeJson(attribute);
   if (decoded.gap) return missingContent(decoded.gap);
   const { value } = decoded;
+  const text = readLoneText(value, speaker);
+  if (text)
+    return { messages: [{ role: speaker, parts: [{ type: "text", text }] }], partsForm: true, pending: undefined };
   const items = isRecord(value) ? openEnvelope(value) : toArray(value);
   if (!items) return Object.keys(value).length > 0 ? missingContent("pointer") : undefined;
   // LangChain lists the messages of each prompt in a batch.

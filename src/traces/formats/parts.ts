@@ -119,7 +119,7 @@ function readMedia(raw: Raw): string | undefined {
 }
 
 /** OpenAI Agents' instrumentation prints a response, a message or a block where it should write its content. */
-function parsePrinted(text: string): unknown[] | undefined {
+export function parsePrinted(text: string): unknown[] | undefined {
   if (!/^(Response[A-Z]\w+\(\w+=|\{')/.test(text)) return undefined;
   const value = parsePython(text);
   if (!isRecord(value)) return undefined;
