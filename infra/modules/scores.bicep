@@ -25,6 +25,8 @@ resource workbook 'Microsoft.Insights/workbooks@2022-04-01' = {
   properties: {
     displayName: 'Spotcheck'
     category: 'workbook'
+    // The parameter is a resource ID, which the linter cannot tell through toLower.
+    #disable-next-line use-resource-id-functions
     sourceId: toLower(appInsightsId)
     serializedData: string(loadJsonContent('../workbook.json'))
   }
