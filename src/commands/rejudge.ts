@@ -75,7 +75,8 @@ export async function rejudge(
         context.note({ code: "left_out", agent: agent.name, message });
       }
       const sources = new Map(round.map((run) => [nameRun(agent, run.summary), run]));
-      const tasks = [...sources].map(([name, run]) => createRejudgeTask(agent, name, run, known));
+      const tasks = [];
+      for (const [name, run] of sources) tasks.push(await createRejudgeTask(job, agent, name, run, known));
       const source = storedTraceSource(job.results, round);
       await runTasks({ ...job, files: STORED_PICKS, traceSource: () => source }, tasks, {
         async onResult(result) {

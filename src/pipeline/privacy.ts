@@ -2,12 +2,14 @@
 import { createHmac, randomBytes } from "node:crypto";
 import * as z from "zod";
 import type { Agent } from "../config/agent.ts";
+import { type Dimensions, NO_VALUE, OTHER_VALUES } from "../model/dimensions.ts";
 import { defineDocument } from "../model/document.ts";
 import type { Interaction } from "../model/interaction.ts";
-import type { Item } from "../model/results.ts";
+import type { Item, Summary } from "../model/results.ts";
 import { withoutWords } from "../model/verdict.ts";
 import { readDocument, updateDocument } from "../storage/documents.ts";
 import type { Store } from "../storage/store.ts";
+import type { Redactor } from "../traces/redaction/redact.ts";
 import { mapValues } from "../util/collections.ts";
 import { memoize } from "../util/memoize.ts";
 import { replaceLoneSurrogates } from "../util/text.ts";
@@ -103,44 +105,58 @@ export function createEraser(privacy: Privacy) {
 }
 export type Eraser = ReturnType<typeof createEraser>;
 
-/**
- * Replaces a dimension's value with its hash if it is an id of the user or, with `redact`, holds personal data. A placeholder
- * would join such values into one slice.
- */
-export async function loadDimensionRedactor({ redact, dimensions: own }: Agent, privacy: Privacy) {
-  if (!redact && !own) return (interaction: Interaction) => interaction;
-  const redactor = redact && (await (await import("../traces/redaction/redact.ts")).loadRedactor(redact));
-  // The name goes along, because a name such as `phone` tells what a number is.
-  const isPersonal =
-    redactor && memoize((json) => JSON.stringify(redactor([JSON.parse(json)])(JSON.parse(json))) !== json);
-  return (interaction: Interaction): Interaction => {
-    const redactValue = (name: string, value: string): string =>
-      (own?.[name] && interaction.userIds?.includes(value)) ||
-      (name !== "version" && isPersonal && isPersonal(JSON.stringify({ [name]: value })))
+async function loadRedaction({ redact }: Agent) {
+  if (!redact) return undefined;
+  const module = await import("../traces/redaction/redact.ts");
+  return { ...module, redactor: await module.loadRedactor(redact) };
+}
+
+/** Hashes the values that hold personal data. A placeholder would join such values into one slice or conversation. */
+function createHasher(redactor: Redactor, privacy: Privacy) {
+  const isPersonal = memoize((json) => JSON.stringify(redactor([JSON.parse(json)])(JSON.parse(json))) !== json);
+  return {
+    // The name goes along, because a name such as `phone` tells what a number is.
+    dimension: (name: string, value: string): string =>
+      name !== "version" && ![NO_VALUE, OTHER_VALUES].includes(value) && isPersonal(JSON.stringify({ [name]: value }))
         ? hashId(privacy, "dimension", value)
-        : value;
-    const dimensions =
-      interaction.dimensions &&
-      mapValues(interaction.dimensions, (value, name) =>
-        Array.isArray(value) ? value.map((one) => redactValue(name, one)) : redactValue(name, value),
-      );
-    return { ...interaction, dimensions };
+        : value,
+    // A messaging channel may use a phone number as the id.
+    conversation: (id: string | undefined): string | undefined =>
+      id !== undefined && redactor([id])(id) !== id ? hashId(privacy, "conversation", id) : id,
   };
 }
 
+const mapDimensions = (dimensions: Dimensions | undefined, change: (name: string, value: string) => string) =>
+  dimensions &&
+  mapValues(dimensions, (value, name) =>
+    Array.isArray(value) ? value.map((one) => change(name, one)) : change(name, value),
+  );
+
+/** Replaces a dimension's value with its hash if it is an id of the user or, with `redact`, holds personal data. */
+export async function loadDimensionRedactor(agent: Agent, privacy: Privacy) {
+  const redaction = await loadRedaction(agent);
+  if (!redaction && !agent.dimensions) return (interaction: Interaction) => interaction;
+  const hasher = redaction && createHasher(redaction.redactor, privacy);
+  return (interaction: Interaction): Interaction => ({
+    ...interaction,
+    dimensions: mapDimensions(interaction.dimensions, (name, value) =>
+      agent.dimensions?.[name] && interaction.userIds?.includes(value)
+        ? hashId(privacy, "dimension", value)
+        : (hasher?.dimension(name, value) ?? value),
+    ),
+  });
+}
+
 export async function loadPreparer(agent: Agent, privacy: Privacy): Promise<(original: Interaction) => PreparedPick> {
-  const redaction = agent.redact && (await import("../traces/redaction/redact.ts"));
-  const redactor = agent.redact && (await redaction?.loadRedactor(agent.redact));
+  const redaction = await loadRedaction(agent);
+  const hasher = redaction && createHasher(redaction.redactor, privacy);
   const redactDimensions = await loadDimensionRedactor(agent, privacy);
   const eraser = createEraser(privacy);
 
   function redact(original: Interaction): Interaction {
-    if (!redaction || !redactor) return original;
-    const { conversationId: id } = original;
-    // A messaging channel may use a phone number as the id. A placeholder would join all such conversations into one.
-    const isPersonal = id !== undefined && redactor([id])(id) !== id;
-    const conversationId = isPersonal ? hashId(privacy, "conversation", id) : id;
-    return { ...redaction.redactInteraction(original, redactor), conversationId };
+    if (!redaction || !hasher) return original;
+    const conversationId = hasher.conversation(original.conversationId);
+    return { ...redaction.redactInteraction(original, redaction.redactor), conversationId };
   }
 
   return (interaction) => {
@@ -148,5 +164,43 @@ export async function loadPreparer(agent: Agent, privacy: Privacy): Promise<(ori
     const original = userIds ? { ...rest, userHashes: userIds.map((id) => hashId(privacy, "user", id)) } : rest;
     const json = replaceLoneSurrogates(JSON.stringify(redact(eraser.interaction(original) ?? original)));
     return { interaction: JSON.parse(json) as Interaction, chars: json.length };
+  };
+}
+
+/** For what `rejudge` copies from a run that may have been stored before `redact` was set. Without it, gives nothing. */
+export async function loadCopyRedactor(agent: Agent, privacy: Privacy) {
+  const redaction = await loadRedaction(agent);
+  if (!redaction) return undefined;
+  const hasher = createHasher(redaction.redactor, privacy);
+  const hashKeys = <T>(byDimension: Record<string, Record<string, T>> | undefined) =>
+    byDimension &&
+    mapValues(byDimension, (byValue, name) =>
+      Object.fromEntries(Object.entries(byValue).map(([value, one]) => [hasher.dimension(name, value), one])),
+    );
+  return {
+    summary: (summary: Summary): Summary => ({
+      ...summary,
+      dimensions: hashKeys(summary.dimensions),
+      unpicked: summary.unpicked?.map((one) => ({
+        ...one,
+        dimensions: mapDimensions(one.dimensions, hasher.dimension),
+      })),
+    }),
+    /** `original` is the pick's stored conversation, if it has one. */
+    pick(pick: Item, original?: Interaction): Item {
+      const { why, results = {} } = pick;
+      const quotes = Object.values(results).flatMap(({ reason, kind }) => [reason, kind]);
+      const redact = redaction.createQuoteRedactor(quotes, original, redaction.redactor);
+      // Signals are pieces of the request, in which no detector would know a value.
+      const keepsSignals = original?.userText && redact(original.userText) === original.userText;
+      return {
+        ...pick,
+        why: keepsSignals ? why : why && { distance: why.distance },
+        conversationId: hasher.conversation(pick.conversationId),
+        dimensions: mapDimensions(pick.dimensions, hasher.dimension),
+        shares: hashKeys(pick.shares),
+        results: mapValues(results, (one) => ({ ...one, reason: redact(one.reason), kind: redact(one.kind) })),
+      };
+    },
   };
 }

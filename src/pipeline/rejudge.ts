@@ -8,7 +8,9 @@ import { hasVerdict, itemKey, pickIdentity } from "../results/items.ts";
 import { readItems, skipUnreadable, streamItems, summaryWindow } from "../results/repository.ts";
 import type { Store } from "../storage/store.ts";
 import type { TraceSource } from "../traces/sources/source.ts";
+import type { Job } from "./job.ts";
 import type { Task } from "./planning.ts";
+import { loadCopyRedactor, updatePrivacy } from "./privacy.ts";
 
 /** A stored run, with its picks but not their text. */
 export interface StoredRun {
@@ -92,7 +94,13 @@ const pickVerdicts = ({ results = {} }: Item, names: string[]): Record<string, R
 const NO_TEXT: Result = { outcome: "missing", score: null, cause: "Its conversation was not stored." };
 
 /** In the task's picks, an evaluator that has no result is one that the judge is asked for. */
-export function createRejudgeTask(agent: Agent, run: string, stored: StoredRun, known: KnownVerdicts): Task {
+export async function createRejudgeTask(
+  job: Job,
+  agent: Agent,
+  run: string,
+  stored: StoredRun,
+  known: KnownVerdicts,
+): Promise<Task> {
   const current = describeEvaluators(agent).filter(
     ({ name, series }) => stored.summary.evaluators[name]?.series === series,
   );
@@ -108,7 +116,26 @@ export function createRejudgeTask(agent: Agent, run: string, stored: StoredRun, 
       ),
     },
   }));
-  return { agent, run, kind: "adhoc", window: summaryWindow(stored.summary), rejudge: { of: stored.summary, picks } };
+  const rejudge = await redactCopy(job, agent, stored.summary, picks);
+  return { agent, run, kind: "adhoc", window: summaryWindow(stored.summary), rejudge };
+}
+
+/** The conversations are redacted as they are read for the judge. This does the same for all else that the new run takes over. */
+async function redactCopy(
+  { results, state }: Job,
+  agent: Agent,
+  summary: Summary,
+  picks: Item[],
+): Promise<Task["rejudge"]> {
+  const redactor = agent.redact && (await loadCopyRedactor(agent, await updatePrivacy(state)));
+  if (!redactor) return { of: summary, picks };
+  const byKey = new Map(picks.map((pick) => [itemKey(pick), pick]));
+  const redacted = new Map<Item, Item>();
+  for await (const item of streamItems(results, summary)) {
+    const pick = byKey.get(itemKey(item));
+    if (pick) redacted.set(pick, redactor.pick(pick, toInteraction({ summary, item })));
+  }
+  return { of: redactor.summary(summary), picks: picks.map((pick) => redacted.get(pick) ?? redactor.pick(pick)) };
 }
 
 export interface ChangedVerdict {

@@ -181,6 +181,30 @@ test("erase reaches the conversations that an unfinished rejudge keeps", async (
   expect(cli.stored()).not.toContain("quokka");
 });
 
+test("a rejudge under redact takes no personal data over from a run that was stored without it", async () => {
+  const spans = ["quokka", "quokka", "wombat", "wombat", "wombat", "wombat"].map((person, n) =>
+    anAgentSpan({
+      n: n + 1,
+      // The first two are duplicates in different slices.
+      ask: `${person}@example.com asks ${Math.max(n, 1)} times, mobile 2125550147`,
+      attributes: { "gen_ai.conversation.id": `${person}@example.com`, "app.owner": `${person}${n}@example.com` },
+    }),
+  );
+  for (const flags of [["--max-traces", "4"], ["--all"]]) {
+    const keys = { judge: "chat", evaluators: ["intent_resolution"], dimensions: { owner: "app.owner" } };
+    const cli = await setUp("chat", keys, spans);
+    cli.chat.options.answer = () => verdictText("fail", "It ignored 2125550147.", "quokka@example.com");
+    const [original] = (await cli.spotcheck("run", "--traces", cli.traces, ...flags, "--json")).json;
+
+    cli.env.SPOTCHECK_DEFAULTS = JSON.stringify({ ...keys, redact: true });
+    const [copy] = (await cli.spotcheck("rejudge", "--from", "2026-12-01", "--to", "2026-12-02", "--json")).json;
+    const items = await cli.readItems(copy);
+    expect(JSON.stringify([copy, items])).not.toMatch(PERSONAL);
+    expect(items[0].results.intent_resolution.reason).toBe("It ignored <PHONE_1>.");
+    expect(Object.values(copy.dimensions.owner)).toEqual(Object.values(original.dimensions.owner));
+  }
+});
+
 test("redact covers a reviewer's note", async () => {
   const cli = await setUp("chat", { redact: { patterns: { order: "ORD-\\d+" } } });
   const row = {

@@ -149,8 +149,23 @@ function mapContent(interaction: Interaction, change: Redact): Interaction {
   };
 }
 
-export function redactInteraction(interaction: Interaction, redactor: Redactor): Interaction {
+function listContent(interaction: Interaction): unknown[] {
   const values: unknown[] = [];
   mapContent(interaction, (value) => (values.push(value), value));
-  return mapContent(interaction, redactor(values));
+  return values;
+}
+
+export const redactInteraction = (interaction: Interaction, redactor: Redactor): Interaction =>
+  mapContent(interaction, redactor(listContent(interaction)));
+
+/** For texts that may quote an interaction. They lose what it loses, even without its cue, to the same placeholders. */
+export function createQuoteRedactor(
+  quotes: unknown[],
+  interaction: Interaction | undefined,
+  redactor: Redactor,
+): Redact {
+  const redact = redactor([...(interaction ? listContent(interaction) : []), ...quotes]);
+  // Placeholders are numbered as they are first used.
+  if (interaction) mapContent(interaction, redact);
+  return redact;
 }
