@@ -67,6 +67,14 @@ export async function redaction(dataDir: string): Promise<void> {
       (after) => mean(after.map(isGone).map(Number)),
     );
   });
+  const phones = rows.flatMap(({ text, spans }) =>
+    spans.filter(({ type }) => type === "PHONE_NUMBER").map(({ start, end }) => `It is ${text.slice(start, end)}.`),
+  );
+  table.push(
+    measure("The same phone numbers with no cue", phones, (after) =>
+      mean(after.map((text) => Number(!/\d\d/.test(text)))),
+    ),
+  );
   for (const corpus of ["banking77", "clinc150"]) {
     const texts = tool.readCorpus(join(dataDir, `utterances/${corpus}.jsonl`)).map(({ text }) => text);
     table.push(

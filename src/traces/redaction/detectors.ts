@@ -205,6 +205,26 @@ const PHONE_SHAPE = regex(
 )`^(?:${NORTH_AMERICAN}|(?!\d{5}-\d{4}$)\(?0[1-9]\d{0,3}\)?(?:(?:[ .-]| ?/ ?)\d{2,8}){1,4}|(?:\d )?\(\d{2,4}\) ?\d{3,5}(?:[ -]\d{2,4}){1,2}|1[3-9]\d([ -])\d{4}\1\d{4})$`;
 const DATE_OR_AMOUNT =
   /^(?:\d{4}([.-])\d\d?\1\d\d?|\d\d?([.-])\d\d?\2\d{4})(?: |$)|^\+?\d+\.\d\d?$|^20\d\d[01]\d[0-3]\d$|^\d\d?\.\d\d-\d\d?\.\d\d$|^(?:19|20)\d\d[ -](?:19|20)\d\d$/;
+/** Groups with no trunk prefix, as in 612 34 56 78, 98765 43210 or 71-33-52-22. An id is seldom written in such groups. */
+const GROUPED_PHONE =
+  /^(?:(?=.*\d{3})(?=.{10})\d{1,5}(?: \d{2,7}){1,3}|\d{2,3}(?:-\d\d){3}|\(\d{2,3}\) ?\d{3}[ -]\d{3})$/;
+/** This may as well be two numbers, so it counts only where no word follows. */
+const LOCAL_PHONE = /^\d{3,4} \d{4}$/;
+/** An amount with spaces for its thousands, a round number or a year. */
+const GROUPED_OTHER = /^\d\d?(?: \d{3})+$|00(?: |$)|\b(?:19|20)\d\d\b/;
+const NUMBER_OR_CURRENCY_BEFORE = /(?:\d[\s,]*|(?:\p{Sc}|\b[A-Z]{3}) ?)$/u;
+const NUMBER_OR_CURRENCY_AFTER = /^(?:\s*\d| ?(?:\p{Sc}|%|[A-Z]{3}\b|zł|Kč|kr|Ft|руб|euro|dollar))/u;
+
+function isGroupedPhone(text: string, { index, 0: number }: RegExpExecArray): boolean {
+  const end = index + number.length;
+  const [before, after] = [text.slice(Math.max(0, index - 5), index), text.slice(end, end + 8)];
+  return (
+    (GROUPED_PHONE.test(number) || (LOCAL_PHONE.test(number) && !/^ \p{L}/u.test(after))) &&
+    !GROUPED_OTHER.test(number) &&
+    !NUMBER_OR_CURRENCY_BEFORE.test(before) &&
+    !NUMBER_OR_CURRENCY_AFTER.test(after)
+  );
+}
 
 async function loadPhone(): Promise<Detector> {
   const { findPhoneNumbersInText, isPossiblePhoneNumber } = await import("libphonenumber-js");
@@ -217,9 +237,11 @@ async function loadPhone(): Promise<Detector> {
       const isInternational =
         international.includes("+") &&
         (isPossiblePhoneNumber(international) || findPhoneNumbersInText(international).length > 0);
+      const hasShape =
+        (digits.length >= 9 && PHONE_SHAPE.test(number)) || (digits.length <= 11 && isGroupedPhone(text, found));
       const sure =
         isInternational ||
-        (digits.length >= 9 && PHONE_SHAPE.test(number) && !isOtherNumber(text, field, found.index)) ||
+        (hasShape && !isOtherNumber(text, field, found.index)) ||
         isLabelled(PHONE_LABEL, text, field, toMatch(found)) ||
         isLabelled(PHONE_PHRASE, text, "", toMatch(found));
       // The last digits are the same with and without the country's code.
@@ -259,6 +281,22 @@ const SECRETS = [
   /(-----BEGIN [A-Z ]{0,16}PRIVATE KEY[A-Z ]{0,8}-----(?:[\w\s+/=\\:,]|-(?!-)){0,16384}(?:-----END [A-Z ]{1,32}-----)?)/dg,
 ];
 
+/** In India a PIN code of six digits is a postal code. */
+const CODE_NAME = String.raw`(?:m?pin(?! ?code\D{0,8}\d{6})(?: ?code)?|cvv2?|cvc2?|otp|(?:security|verification) code|geheimzahl|prüfziffer|cryptogramme)`;
+const CODE_FIELD = regex("iu")`\b${CODE_NAME}(?: code| number)? \d+$`;
+const CODE = regex(
+  "gidu",
+)`(?<!\p{sc=Latin})${CODE_NAME}(?: (?:code|number|on the back))?(?: (?:is|was|to|ist|lautet|est|es|é)|是|は)?[ :=#"'*\\-]{0,6}(\d{3,8})${END}(?![.,:/-]\d)`;
+
+/** PINs and cards' security codes. A value that is only such digits goes too, if a cue names it elsewhere. */
+const code: Detector = (text, field) =>
+  /^\d{3,8}$/.test(text)
+    ? [{ start: 0, end: text.length, value: text, sure: CODE_FIELD.test(`${splitWords(field)} ${text}`) }]
+    : [...text.matchAll(CODE)].map(({ indices, 1: value = "" }) => {
+        const [start, end] = indices![1]!;
+        return { start, end, value, sure: true };
+      });
+
 /** The part of secretlint's interface for rules that its rules use on plain text. Its own engine is asynchronous. */
 interface SecretRule {
   meta: { id: string };
@@ -282,7 +320,8 @@ async function loadSecret(): Promise<Detector> {
     for (const pattern of SECRETS) for (const { indices } of text.matchAll(pattern)) ranges.push(indices![1]!);
     return ranges
       .map(([start, end]) => ({ start, end, value: text.slice(start, end), sure: true }))
-      .filter(({ value }) => !NO_SECRET.test(value));
+      .filter(({ value }) => !NO_SECRET.test(value))
+      .concat([...inPlainText(code)(text, field)]);
   };
 }
 

@@ -36,6 +36,8 @@ describe("a text", () => {
     ],
     ["राम@उदाहरण.भारत", "<EMAIL_1>"],
     ["Passwort: geheim123", "Passwort: <SECRET_1>"],
+    ["Ana, 612 34 56 78. Raj, 98765 43210. Li, 9123 4567.", "Ana, <PHONE_1>. Raj, <PHONE_2>. Li, <PHONE_3>."],
+    ["Try 512 345 678, or 71-33-52-24, or (37) 788-064", "Try <PHONE_1>, or <PHONE_2>, or <PHONE_3>"],
     // As people type, paste and say them.
     ["Jo,212–555–0147,212-555-0148 212-555-0149", "Jo,<PHONE_1>,<PHONE_2> <PHONE_3>"],
     ["the one I gave—555-123-2002—and mine–123-45-6789", "the one I gave—<PHONE_1>—and mine–<SSN_1>"],
@@ -48,6 +50,11 @@ describe("a text", () => {
     ["**Password:** hunter22, my API key is 3f9a8b7c", "**Password:** <SECRET_1>, my API key is <SECRET_2>"],
     ["CI_TOKEN=abcdef1234567890 postgres://u:p@ss1@host/db", "CI_TOKEN=<SECRET_1> postgres://u:<SECRET_2>@host/db"],
     ["-----BEGIN RSA PRIVATE KEY-----\nProc-Type: 4,ENCRYPTED\n\nMIIE\n-----END RSA PRIVATE KEY-----", "<SECRET_1>"],
+    ["My PIN is 4821. Change my pin to 7305!", "My PIN is <SECRET_1>. Change my pin to <SECRET_2>!"],
+    [
+      "exp 12/28 cvv737, security code: 7373, OTP ４８２１９０",
+      "exp 12/28 cvv<SECRET_1>, security code: <SECRET_2>, OTP <SECRET_3>",
+    ],
     ["Forgot password: contact us, by contact form", "Forgot password: <SECRET_1> us, by contact form"],
   ])("%s becomes %s", ([text, expected]) => expect(redact(text)).toBe(expected));
 
@@ -60,6 +67,10 @@ describe("a text", () => {
     "I called about order 12345678, invoice 0123-456789, in MA 02134-1234",
     "My card was charged for order 123456789012345",
     "Batch 20240515103007, tracking number 560472701120, logo@2x.png, Chrome/120.0.0.0",
+    "It costs 125 430 250 € or EUR 125 430 251, up from 1 254 302, for 125 000 000 people",
+    "Draw 12 34 56 78 on 15 2026 314, order 612 34 56 78, row 11 22 33 44 55 66 77 88 99 12 345 6789",
+    "Flight 123 4567 departs, status 404 1234 bytes, size 1280 720, room 12 345 67",
+    "Ship to PIN code 560001, spin 1200, pin 13, a PIN of 4 digits, my pin was 2026-12-01",
     "Args: api_key: string. Reset your password: https://example.com/reset",
   ])("%s stays", (text) => expect(redact(text)).toBe(text));
 });
@@ -89,6 +100,15 @@ test("a field says what its value is, also from the object around it, unless it 
   ]);
   const ids = { message: "Parcel 12345678 left", call_id: "12345679", card_id: "123456789012345", token: "USDT" };
   expect(redact(ids)).toEqual(ids);
+});
+
+test("a PIN or security code is known by its field, or by a cue elsewhere in the subject", () => {
+  expect(
+    redact(["My pin: 4821", { code: "4821", cardCvv: 737, new_pin: "7305", cents: 1737, pincode: 560001 }]),
+  ).toEqual([
+    "My pin: <SECRET_1>",
+    { code: "<SECRET_1>", cardCvv: "<SECRET_2>", new_pin: "<SECRET_3>", cents: 1737, pincode: 560001 },
+  ]);
 });
 
 test("a number that is named as a phone in one place is redacted in the others", () => {
