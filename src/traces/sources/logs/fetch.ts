@@ -85,7 +85,7 @@ export async function listTraces(runQuery: RunQuery, selection: TraceSelection):
 }
 
 /**
- * Memory limits a batch: parsing takes six bytes a character, and V8 lets the heap grow to four times its live size.
+ * Memory limits a batch: parsing takes six bytes a character, and V8 lets the heap grow to several times its live size.
  */
 const BATCH_CHARS = 6_000_000;
 const BATCH_TRACES = 1000;
