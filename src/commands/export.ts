@@ -2,7 +2,7 @@ import * as z from "zod";
 import { buildDataset, type Omission, storedSources } from "../analysis/export/dataset.ts";
 import { EXPORT_FORMATS } from "../analysis/export/formats.ts";
 import type { RunSource } from "../analysis/export/trials.ts";
-import { CHECKS, OUTCOMES } from "../model/results.ts";
+import { BUILT_IN_CHECKS, OUTCOMES } from "../model/results.ts";
 import { checkWhere } from "../results/slices/narrow.ts";
 import { FormatError, UsageError } from "../util/errors.ts";
 import { suggestion } from "../util/suggest.ts";
@@ -87,7 +87,7 @@ function sampleTraces(context: Context, options: Options): Promise<RunSource[]> 
     throw new UsageError("--run, --from and --to apply to stored results only.");
   if (options.outcome && !options.evaluator) {
     throw new UsageError(
-      `No judge sees traces that are exported directly, so --outcome needs --evaluator with a free check: ${CHECKS.join(", ")}.`,
+      `No judge sees traces that are exported directly, so --outcome needs --evaluator with a free check: ${BUILT_IN_CHECKS.join(", ")}, or one of your own.`,
     );
   }
   // A filter is applied after sampling, so the sample must be large for enough picks to be left.
@@ -113,7 +113,9 @@ function findStoredRuns(context: Context, options: Options, problems: string[]):
 }
 
 function checkEvaluators(names: string[], sources: RunSource[]): void {
-  const known = [...new Set([...sources.flatMap(({ summary }) => Object.keys(summary.evaluators)), ...CHECKS])];
+  const evaluators = sources.flatMap(({ summary }) => Object.keys(summary.evaluators));
+  const checks = sources.flatMap(({ summary }) => Object.keys(summary.checks ?? {}));
+  const known = [...new Set([...evaluators, ...BUILT_IN_CHECKS, ...checks])];
   const unknown = names.find((name) => !known.includes(name));
   if (unknown === undefined || sources.length === 0) return;
   throw new UsageError(`--evaluator is "${unknown}".${suggestion(unknown, known)} In these runs: ${known.join(", ")}.`);

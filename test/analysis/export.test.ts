@@ -126,6 +126,12 @@ test("picks that no judge saw have no outcome, and the account points to the fre
   expect((await run("--outcome", "failed", "--evaluator", "no_tool_loop")).ids).toEqual([1]);
 });
 
+test.for(["ids_grounded", "no_apology"])("the failures of the check %s can be exported", async (check) => {
+  const items = [anItem({ checks: { [check]: "passed" } }), anItem({ n: 2, checks: { [check]: "failed" } })];
+  const run = await exporter([aRun({ items, checks: { [check]: { passed: 1, failed: 1, skipped: 0 } } })]);
+  expect((await run("--outcome", "failed", "--evaluator", check)).ids).toEqual([2]);
+});
+
 test("agents and dates narrow the runs", async () => {
   const run = await exporter(
     [0, 24, 48].map((hour) => aRun({ hour, agent: hour ? "support" : "billing", items: [anItem({ n: hour })] })),
