@@ -73,6 +73,7 @@ test("with nothing to pair there is no verdict, and a message says why", async (
     stderr: expect.stringContaining("Allowed: input"),
   });
   expect((await compare("--pair-by", "version")).code).toBe(2);
+  expect((await compare("--pair-by", "tsak")).stderr).toContain("Allowed: input, task.");
   const blind = await compared(tasks({ fail: 1 }), tasks({ pass: 1 }), "input", { storeContent: false });
   expect([blind.code, blind.stderr]).toEqual([2, expect.stringContaining("were not stored")]);
 });

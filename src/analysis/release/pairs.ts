@@ -1,4 +1,5 @@
 // Compares two sides task by task. How hard a task is then cancels out, so far fewer tasks decide.
+import { BUILT_IN_DIMENSIONS } from "../../model/dimensions.ts";
 import type { Summary } from "../../model/results.ts";
 import { type Difference, ROUNDING } from "../../stats/difference.ts";
 import { pairedDifference } from "../../stats/paired.ts";
@@ -112,7 +113,7 @@ export function explainNoCases(trials: Trial[], pairBy: string): string | undefi
   if (trials.length === 0 || trials.some(({ caseId }) => caseId !== undefined)) return undefined;
   if (pairBy === INPUT) return "--pair-by input needs the requests, which were not stored. Pair by a dimension.";
   const known = new Set([INPUT, ...trials.flatMap(({ dimensions }) => Object.keys(dimensions ?? {}))]);
-  known.delete("tool");
+  for (const name of BUILT_IN_DIMENSIONS) known.delete(name);
   return `--pair-by is "${pairBy}", which no pick has. Name it in dimensions before the run. Allowed: ${[...known].join(", ")}.`;
 }
 
