@@ -2,6 +2,7 @@ import { access } from "node:fs/promises";
 import { dirname, extname, resolve } from "node:path";
 import * as z from "zod";
 import {
+  findNewestUnit,
   listScoredEvaluators,
   readJudgedRuns,
   readPeriod,
@@ -110,9 +111,9 @@ export async function review(context: Context, given: ReviewOptions): Promise<Re
   const evaluator = options.evaluator ?? chooseOnly("--evaluator", evaluators);
   requireEvaluator(evaluator, evaluators);
 
-  const { unit } = runs.findLast(({ summary }) => Object.hasOwn(summary.evaluators, evaluator))!.summary;
+  const unit = findNewestUnit(runs, evaluator);
   const subject = { agent, evaluator, criteria: findCriteria(context, agent, evaluator, unit) };
-  const draw = await drawReview(results, runs, { ...options, ...subject }, context.now());
+  const draw = await drawReview(results, runs, { ...options, ...subject, unit }, context.now());
   const format = findFormat(options.file)!;
   const lines = format === "html" ? [renderReviewPage(subject, draw.picks)] : formatReview(format, subject, draw.picks);
   await saveFile(options.file, lines);

@@ -80,6 +80,7 @@ async function storeAnnotations(job: Job, { agent }: Plan, annotations: Annotati
     return {
       traceId: pick ? itemKey(pick) : traceId,
       evaluator: name,
+      unit: pick?.traceIds && "conversation",
       label: positive ? "pass" : "fail",
       at,
       note: keepsNote ? (redactor?.([note])(note) ?? note) : undefined,

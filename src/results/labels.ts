@@ -1,5 +1,6 @@
 // The append-only store of people's labels, and of the reviews that drew picks for them.
 import type { Label, Review } from "../model/labels.ts";
+import type { Summary } from "../model/results.ts";
 import type { Store } from "../storage/store.ts";
 import { compareText } from "../util/collections.ts";
 import { shorten } from "../util/text.ts";
@@ -14,9 +15,18 @@ export const readLabels = async (results: Store, agent: string): Promise<Label[]
 export const readReviews = async (results: Store, agent: string): Promise<Review[]> =>
   (await reviewFiles.read(results, agent))?.reviews ?? [];
 
-const labelKey = ({ traceId, evaluator }: Pick<Label, "traceId" | "evaluator">): string => `${traceId} ${evaluator}`;
+/** A conversation goes by the id of its first turn, so its labels and reviews carry the `unit` of its run. */
+export type Question = Pick<Label, "evaluator"> & Pick<Summary, "unit">;
 
-/** The newest label of each trace and evaluator. It is `drawn` if any of their labels answered a review. */
+export const isAbout =
+  ({ evaluator, unit }: Question) =>
+  (one: Question): boolean =>
+    one.evaluator === evaluator && one.unit === unit;
+
+const labelKey = ({ traceId, evaluator, unit }: Question & Pick<Label, "traceId">): string =>
+  JSON.stringify([traceId, evaluator, unit]);
+
+/** The newest label of each trace, evaluator and unit. It is `drawn` if any of their labels answered a review. */
 export function keepNewest(labels: Label[]): Label[] {
   const newest = new Map<string, Label>();
   for (const label of labels.toSorted((a, b) => compareText(a.at, b.at))) {
@@ -66,7 +76,7 @@ export async function storeLabels(
   return counts;
 }
 
-export interface VolunteeredLabel extends Pick<Label, "traceId" | "evaluator" | "label" | "note"> {
+export interface VolunteeredLabel extends Question, Pick<Label, "traceId" | "label" | "note"> {
   /** When the person gave it, in Unix milliseconds. */
   at: number;
 }

@@ -230,7 +230,9 @@ test("a conversation is disliked once, is labelled by its last turn, and has its
     { negative: 1, disliked: [{ passed: 1 }] },
     { negative: 1, disliked: [] },
   ]);
-  expect(await readLabels(cli.results, "support")).toMatchObject([{ traceId: traceId(4), label: "fail" }]);
+  expect(await readLabels(cli.results, "support")).toMatchObject([
+    { traceId: traceId(4), label: "fail", unit: "conversation" },
+  ]);
   expect(service.customEvents.find((row) => row.operation_Id === traceId(4))).toMatchObject({
     operation_ParentId: "00000000000000a1",
     customDimensions: { "gen_ai.conversation.id": "b", "spotcheck.unit": "conversation" },

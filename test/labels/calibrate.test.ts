@@ -190,3 +190,43 @@ describe("two series", () => {
     expect(await calibrate()).toMatchObject({ series: "a", labelled: 0, kappa: null, correctedRate: null });
   });
 });
+
+describe("where the same traces were judged as turns and then as conversations", () => {
+  const turns = aRun({ kind: "adhoc", run: "adhoc-turns", items: someItems(100, 20) });
+  /** Each has the id of a first turn that passed. */
+  const conversations = aRun({
+    kind: "adhoc",
+    run: "adhoc-conversations",
+    unit: "conversation",
+    series: "b",
+    finishedAt: "2026-11-02T02:00:00.000Z",
+    items: someItems(30, 30),
+  });
+  const passUpTo = (last) => (row) => (numberOf(row.traceId) <= last ? "pass" : "fail");
+
+  test("a turn's label never grades its conversation, and each file is taken for its own unit", async () => {
+    const { results, review, label, calibrate } = await cliWithReviews([turns]);
+    const ofTurns = await review(120);
+    await label(ofTurns, passUpTo(100));
+    await storeRuns(results, [conversations]);
+    expect(await calibrate()).toMatchObject({ series: "a", agreement: 1, otherSeries: [] });
+
+    const ofConversations = await review(120);
+    expect(ofConversations).toHaveLength(60);
+    expect(await label(ofConversations, passUpTo(30))).toMatchObject({ added: 60, changed: 0 });
+    expect(await label(ofTurns, passUpTo(100))).toMatchObject({ unchanged: 120 });
+    expect(await calibrate()).toMatchObject({
+      series: "b",
+      agreement: 1,
+      correctedRate: { estimate: expect.closeTo(0.5, 9) },
+      notes: [],
+      otherSeries: [{ series: "a", labelled: 120, agreement: 1, shared: { current: { labelled: 0 } } }],
+    });
+  });
+
+  test("a volunteered label is about the unit that was judged last", async () => {
+    const { label, calibrate } = await cliWithReviews([turns, conversations]);
+    await label([{ traceId: traceId(40) }], () => "fail");
+    expect(await calibrate()).toMatchObject({ series: "b", labelled: 1, agreement: 1, otherSeries: [] });
+  });
+});

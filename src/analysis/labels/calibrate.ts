@@ -2,7 +2,7 @@
 import type { Label, Review } from "../../model/labels.ts";
 import type { Item, Rate, Summary } from "../../model/results.ts";
 import { itemKey } from "../../results/items.ts";
-import { readLabels, readReviews } from "../../results/labels.ts";
+import { isAbout, type Question, readLabels, readReviews } from "../../results/labels.ts";
 import type { Period } from "../../results/repository.ts";
 import { type Agreement, measureAgreement, type Pair } from "../../stats/agreement.ts";
 import { poolRates } from "../../stats/rate.ts";
@@ -19,6 +19,7 @@ import {
   type ScoredPick,
 } from "./correction.ts";
 import {
+  findNewestUnit,
   hasScores,
   type JudgedRun,
   listScoredEvaluators,
@@ -80,7 +81,7 @@ const EXCERPT_CHARS = 300;
 /** All that is known of one evaluator. */
 interface Evidence {
   evaluator: string;
-  labelling: Labelling;
+  findLabelling: (unit: Summary["unit"]) => Labelling;
   /** The runs of the range, and those outside it that the newest labelled review drew from. */
   runs: JudgedRun[];
   outside: JudgedRun[];
@@ -122,9 +123,11 @@ function* noteLabels(
 }
 
 function gradeSeries(evidence: Evidence, series: string): { result: SeriesCalibration; graded: GradedPick[] } {
-  const { evaluator, labelling, findExcerpt } = evidence;
-  const listPicks = (some: JudgedRun[]) => some.flatMap((run) => listScoredPicks(run, evaluator, labelling));
+  const { evaluator, findLabelling, findExcerpt } = evidence;
   const runs = selectSeries(evidence.runs, evaluator, series);
+  const { unit } = runs[0]!.summary;
+  const labelling = findLabelling(unit);
+  const listPicks = (some: JudgedRun[]) => some.flatMap((run) => listScoredPicks(run, evaluator, labelling));
   const picks = listPicks(runs);
   const passRate = poolRates(runs.flatMap(({ summary }) => summary.evaluators[evaluator]!.passRate ?? []));
   const hasOwnLabels = listDrawnLabels(picks, labelling).length > 0;
@@ -139,7 +142,9 @@ function gradeSeries(evidence: Evidence, series: string): { result: SeriesCalibr
   });
   const graded = labelled.filter(({ example }) => !example);
   const drawn = graded.filter(({ label }) => label.drawn);
-  const elsewhere = listPicks(evidence.runs).filter(({ key }) => labelling.labels.has(key) && !byKey.has(key));
+  const elsewhere = listPicks(evidence.runs).filter(
+    ({ key, summary }) => summary.unit === unit && labelling.labels.has(key) && !byKey.has(key),
+  );
   const figures = {
     series,
     adhoc: runs.every(({ summary }) => summary.kind === "adhoc"),
@@ -181,7 +186,9 @@ const isRight = ({ judgePassed, personPassed }: Pair): boolean => judgePassed ==
 
 function compareSeries(current: GradedPick[], other: GradedPick[]): SharedLabels {
   const others = new Map(other.map((pick) => [pick.key, pick]));
-  const shared = current.filter(({ key }) => others.has(key));
+  const shared = current.filter(
+    ({ key, summary }) => others.has(key) && others.get(key)!.summary.unit === summary.unit,
+  );
   const changed = shared.filter((pick) => pick.judgePassed !== others.get(pick.key)!.judgePassed);
   const fixed = changed.filter(isRight).length;
   return {
@@ -219,9 +226,9 @@ function calibrateEvaluator(agent: string, evidence: Evidence): Calibration {
 }
 
 /** The period of the newest labelled review, if it reaches outside the range. Its labels serve a range that has none. */
-function findLabelledPeriod(evaluator: string, summaries: Summary[], labels: Label[], reviews: Review[]) {
-  const answered = findAnswered(labels, evaluator);
-  const labelled = reviews.filter((one) => one.evaluator === evaluator && one.picks.some((key) => answered.has(key)));
+function findLabelledPeriod(question: Question, summaries: Summary[], labels: Label[], reviews: Review[]) {
+  const answered = findAnswered(labels, question);
+  const labelled = reviews.filter(isAbout(question)).filter((one) => one.picks.some((key) => answered.has(key)));
   const names = new Set(summaries.map(({ run }) => run));
   const newest = labelled.sort((a, b) => compareText(a.to, b.to)).at(-1);
   if (!newest || newest.runs.every((run) => names.has(run))) return undefined;
@@ -257,15 +264,16 @@ export async function calibrateAgent(results: Store, agent: string, period: Peri
   const names = new Set(summaries.map(({ run }) => run));
   const calibrations: Calibration[] = [];
   for (const evaluator of listScoredEvaluators(runs.map(({ summary }) => summary))) {
-    const other = findLabelledPeriod(evaluator, summaries, labels, reviews);
+    const other = findLabelledPeriod({ evaluator, unit: findNewestUnit(runs, evaluator) }, summaries, labels, reviews);
     const more = other ? (await readPeriod(results, agent, other, problems)).filter(({ run }) => !names.has(run)) : [];
     const outside = await readJudgedRuns(results, more, problems, keepExcerpt);
-    const labelling = joinLabels(evaluator, labels, reviews, [...runs, ...outside]);
+    const findLabelling = (unit: Summary["unit"]) =>
+      joinLabels(evaluator, labels, reviews, [...runs, ...outside], unit);
     const findExcerpt = ({ summary, key }: ScoredPick) => {
       const excerpt = excerpts.get(`${summary.run} ${key}`);
       return { reason: excerpt?.reasons[evaluator], userText: excerpt?.userText };
     };
-    calibrations.push(calibrateEvaluator(agent, { evaluator, labelling, runs, outside, findExcerpt }));
+    calibrations.push(calibrateEvaluator(agent, { evaluator, findLabelling, runs, outside, findExcerpt }));
   }
   const leftOut = [...new Set(problems)].map((one): CalibrationNote => ({
     code: "left_out",

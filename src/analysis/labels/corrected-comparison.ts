@@ -28,11 +28,11 @@ async function readSideLabels(results: Store, side: SideRuns, other: SideRuns, p
   const runs = await readJudgedRuns(results, summaries, problems);
 
   return ({ evaluator, series }: EvaluatorComparison, { successRate }: SideRates) => {
-    const labelling = joinLabels(evaluator, labels, reviews, runs);
     const used = new Set(rates.flatMap((one) => (one.evaluator === evaluator && one.series === series ? one.run : [])));
     const parts = runs
       .filter(({ summary }) => used.has(summary.run))
       .flatMap((run) => selectVersions(run.summary, side, other).map((part) => ({ run, part })));
+    const labelling = joinLabels(evaluator, labels, reviews, runs, parts[0]?.run.summary.unit);
     const picks = parts.flatMap(({ run, part }) =>
       listScoredPicks(run, evaluator, labelling).filter(
         ({ version = null }) => !("version" in part) || version === part.version,

@@ -1,7 +1,7 @@
 // Joins stored runs, reviews and labels into the sample from which a judge's rate is corrected. It is pure.
 import type { Label, Review } from "../../model/labels.ts";
 import type { Rate, Summary } from "../../model/results.ts";
-import { keepNewest } from "../../results/labels.ts";
+import { isAbout, keepNewest } from "../../results/labels.ts";
 import { computeChances } from "../../sampling/priority.ts";
 import { type Correction, correctRate, type LabelledPick } from "../../stats/corrected-rate.ts";
 import { isScored } from "../../stats/rate.ts";
@@ -20,19 +20,23 @@ export interface Labelling {
 }
 
 /** `runs` must include those that the reviews drew from, as far as their picks are to count. */
-export function joinLabels(evaluator: string, all: Label[], reviews: Review[], runs: JudgedRun[]): Labelling {
-  const own = keepNewest(all.filter((label) => label.evaluator === evaluator));
+export function joinLabels(
+  evaluator: string,
+  all: Label[],
+  reviews: Review[],
+  runs: JudgedRun[],
+  unit?: Summary["unit"],
+): Labelling {
+  const own = keepNewest(all.filter(isAbout({ evaluator, unit })));
   const labels = new Map(own.map((label) => [label.traceId, label]));
   const byName = new Map(runs.map((run) => [run.summary.run, run]));
   const identities = new Map<string, string>();
-  const draws = reviews
-    .filter((review) => review.evaluator === evaluator)
-    .map(({ runs: names, threshold, picks }) => {
-      const open = picks.filter((key) => !labels.get(key)?.drawn);
-      const drawnFrom = names.flatMap((name) => byName.get(name) ?? []);
-      for (const { key, identity } of drawnFrom.flatMap((run) => run.picks)) identities.set(key, identity);
-      return { frame: buildFrame(drawnFrom, evaluator), threshold, answered: 1 - open.length / picks.length, open };
-    });
+  const draws = reviews.filter(isAbout({ evaluator, unit })).map(({ runs: names, threshold, picks }) => {
+    const open = picks.filter((key) => !labels.get(key)?.drawn);
+    const drawnFrom = names.flatMap((name) => byName.get(name) ?? []);
+    for (const { key, identity } of drawnFrom.flatMap((run) => run.picks)) identities.set(key, identity);
+    return { frame: buildFrame(drawnFrom, evaluator), threshold, answered: 1 - open.length / picks.length, open };
+  });
   const skipped = new Set(draws.flatMap(({ answered, open }) => (answered > 0 ? open : [])));
   return { labels, chances: computeChances(draws), skipped, identities };
 }

@@ -116,20 +116,26 @@ const isAdhoc = ({ summary }: JudgedRun): boolean => summary.kind === "adhoc";
 const isMonitored = ({ summary: { kind, rejudgeOf } }: JudgedRun): boolean =>
   rejudgeOf === undefined ? kind !== "adhoc" : !rejudgeOf.startsWith("adhoc-");
 
+/** Other adhoc runs than those of `rejudge` count only if there is nothing else. */
+function listEligible(runs: JudgedRun[], evaluator: string): JudgedRun[] {
+  const scored = runs.filter(({ summary }) => hasScores(summary, evaluator));
+  return scored.some(isMonitored) ? scored.filter(isMonitored) : scored;
+}
+
+export const byFinish = (a: JudgedRun, b: JudgedRun): number => compareText(a.summary.finishedAt, b.summary.finishedAt);
+
+/** Whether the evaluator last judged turns or whole conversations. */
+export const findNewestUnit = (runs: JudgedRun[], evaluator: string): Summary["unit"] =>
+  listEligible(runs, evaluator).sort(byFinish).at(-1)?.summary.unit;
+
 /**
- * Keeps the runs that count each trace once. Other adhoc runs than those of `rejudge` count only if there is nothing
- * else. Of runs that share a pick, a scheduled one counts, or else the largest, or else the one that was judged first.
+ * Keeps the runs that count each trace once. Of runs that share a pick, a scheduled one counts, or else the largest, or
+ * else the one that was judged first.
  */
 export function selectRuns(runs: JudgedRun[], evaluator: string): JudgedRun[] {
-  const scored = runs.filter(({ summary }) => hasScores(summary, evaluator));
   const seen = new Set<string>();
-  return (scored.some(isMonitored) ? scored.filter(isMonitored) : scored)
-    .sort(
-      (a, b) =>
-        Number(isAdhoc(a)) - Number(isAdhoc(b)) ||
-        b.picks.length - a.picks.length ||
-        compareText(a.summary.finishedAt, b.summary.finishedAt),
-    )
+  return listEligible(runs, evaluator)
+    .sort((a, b) => Number(isAdhoc(a)) - Number(isAdhoc(b)) || b.picks.length - a.picks.length || byFinish(a, b))
     .filter((run) => {
       if (isAdhoc(run) && run.picks.some(({ identity }) => seen.has(identity))) return false;
       for (const { identity } of run.picks) seen.add(identity);

@@ -1,17 +1,17 @@
 // Finds the pick that each row of a file of labels means, and whether the row answers a review or is volunteered.
 import type { Label, Review } from "../../model/labels.ts";
+import { isAbout, type Question } from "../../results/labels.ts";
 import { readRuns, reviewFiles } from "../../results/repository.ts";
 import type { Store } from "../../storage/store.ts";
 import { groupBy } from "../../util/collections.ts";
 import { suggestion } from "../../util/suggest.ts";
-import { CONCURRENT_READS, readJudgedRuns, resolveAgents } from "./judged-runs.ts";
+import { byFinish, CONCURRENT_READS, readJudgedRuns, resolveAgents } from "./judged-runs.ts";
 import { type LabelRow, quote } from "./label-file.ts";
 
 /** One evaluator's verdict on one agent's pick, which a label can be about. */
-interface Target {
+interface Target extends Question {
   agent: string;
   traceId: string;
-  evaluator: string;
   review?: Review;
   erased?: boolean;
 }
@@ -28,15 +28,26 @@ const findTargets = (targets: Targets, row: LabelRow): Target[] =>
 const matchRow = (targets: Targets, row: LabelRow): Target[] =>
   findTargets(targets, row).filter(({ evaluator }) => evaluator.toLowerCase() === row.evaluator.toLowerCase());
 
+const identify = ({ agent, traceId, evaluator }: Target): string => JSON.stringify([agent, traceId, evaluator]);
+
 const indexTargets = (targets: Target[]): Targets => groupBy(targets, ({ traceId }) => normalizeId(traceId));
 
-async function readDrawnTargets(results: Store): Promise<Targets> {
-  const targets = (await reviewFiles.readAll(results)).flatMap(({ agent, reviews }) =>
-    reviews.flatMap((review) =>
-      review.picks.map((traceId) => ({ agent, traceId, evaluator: review.evaluator, review })),
-    ),
+/**
+ * An id may have been drawn both as a conversation and as its first turn. The rows then mean the unit whose draws they
+ * fit best: the one that has more of them, or else fewer other picks, or else the later.
+ */
+async function readDrawnTargets(results: Store, rows: LabelRow[]): Promise<Targets> {
+  const ids = new Set(rows.map(({ traceId }) => normalizeId(traceId)));
+  const draws = (await reviewFiles.readAll(results)).flatMap(({ agent, reviews }) =>
+    reviews.map((review: Review & Question) => {
+      const { evaluator, unit } = review;
+      const all = reviews.filter(isAbout(review)).flatMap(({ picks }) => picks);
+      const targets = review.picks.map((traceId): Target => ({ agent, traceId, evaluator, unit, review }));
+      return { targets, listed: all.filter((id) => ids.has(normalizeId(id))).length, size: all.length };
+    }),
   );
-  return indexTargets(targets);
+  const bestLast = draws.sort((a, b) => a.listed - b.listed || b.size - a.size).flatMap(({ targets }) => targets);
+  return indexTargets([...new Map(bestLast.map((target) => [identify(target), target])).values()]);
 }
 
 /** Reads each agent's runs, the newest first, until all of its rows are found. */
@@ -49,10 +60,14 @@ async function searchRuns(results: Store, rows: LabelRow[], unread: string[]): P
     const summaries = own.length > 0 ? await readRuns(results, agent, {}, ({ message }) => unread.push(message)) : [];
     while (missing.size > 0 && summaries.length > 0) {
       const runs = await readJudgedRuns(results, summaries.splice(-CONCURRENT_READS), unread);
-      for (const { key, outcomes, erased } of runs.flatMap(({ picks }) => picks)) {
-        for (const evaluator of ids.has(normalizeId(key)) ? Object.keys(outcomes) : []) {
-          missing.delete(`${normalizeId(key)} ${evaluator}`);
-          found.set(JSON.stringify([agent, key, evaluator]), { agent, traceId: key, evaluator, erased });
+      for (const { summary, picks } of runs.sort(byFinish).reverse()) {
+        for (const { key, outcomes, erased } of picks.filter((pick) => ids.has(normalizeId(pick.key)))) {
+          for (const evaluator of Object.keys(outcomes)) {
+            missing.delete(`${normalizeId(key)} ${evaluator}`);
+            const target = { agent, traceId: key, evaluator, unit: summary.unit, erased };
+            const newer = found.get(identify(target));
+            found.set(identify(target), newer ? { ...newer, erased: newer.erased ?? erased } : target);
+          }
         }
       }
     }
@@ -76,13 +91,13 @@ function explainMismatch(row: LabelRow, matches: Target[], ofTrace: Target[]): s
   return `the trace ${quote(row.traceId)} is not a judged pick${row.agent && ` of ${quote(row.agent)}`}.${hint}`;
 }
 
-export type MatchedLabel = Omit<Label, "at"> & { agent: string };
+export type MatchedLabel = Omit<Label, "at"> & Question & { agent: string };
 
 export async function matchLabels(
   results: Store,
   rows: LabelRow[],
 ): Promise<{ labels: MatchedLabel[]; problems: string[] }> {
-  const drawn = await readDrawnTargets(results);
+  const drawn = await readDrawnTargets(results, rows);
   const undrawn = rows.filter((row) => row.label && matchRow(drawn, row).length === 0);
   const unread: string[] = [];
   // A note may quote the conversation, so its pick is looked up too, in case that was erased.

@@ -3,7 +3,7 @@ import pLimit from "p-limit";
 import type { Label, Review } from "../../model/labels.ts";
 import type { Item } from "../../model/results.ts";
 import { itemKey } from "../../results/items.ts";
-import { addReview, readLabels, readReviews } from "../../results/labels.ts";
+import { addReview, isAbout, type Question, readLabels, readReviews } from "../../results/labels.ts";
 import { streamItems, summaryWindow } from "../../results/repository.ts";
 import { drawByPriority } from "../../sampling/priority.ts";
 import { shuffled } from "../../sampling/random.ts";
@@ -27,19 +27,18 @@ export interface ReviewDraw {
   remaining: number;
 }
 
-export interface ReviewRequest {
+export interface ReviewRequest extends Question {
   agent: string;
-  evaluator: string;
   count: number;
   /** Draw nothing, and take only the picks that earlier reviews left without a label. */
   pending?: boolean;
 }
 
-const listDrawn = (reviews: Review[], evaluator: string): string[] =>
-  reviews.flatMap((review) => (review.evaluator === evaluator ? review.picks : []));
+const listDrawn = (reviews: Review[], question: Question): string[] =>
+  reviews.filter(isAbout(question)).flatMap(({ picks }) => picks);
 
-export const findAnswered = (labels: Label[], evaluator: string): Set<string> =>
-  new Set(labels.flatMap((label) => (label.drawn && label.evaluator === evaluator ? [label.traceId] : [])));
+export const findAnswered = (labels: Label[], question: Question): Set<string> =>
+  new Set(labels.filter(isAbout(question)).flatMap(({ drawn, traceId }) => (drawn ? traceId : [])));
 
 async function readConversations(results: Store, runs: JudgedRun[], keys: string[]): Promise<ReviewPick[]> {
   const wanted = new Set(keys);
@@ -56,28 +55,32 @@ async function readConversations(results: Store, runs: JudgedRun[], keys: string
   return keys.flatMap((key) => found.get(key) ?? []);
 }
 
-/** At least one of the candidates must have the evaluator's verdicts. */
+/** At least one of the candidates must have the evaluator's verdicts in that unit. */
 export async function drawReview(
   results: Store,
   candidates: JudgedRun[],
-  { agent, evaluator, count, pending }: ReviewRequest,
+  { agent, evaluator, unit, count, pending }: ReviewRequest,
   now: number,
 ): Promise<ReviewDraw> {
-  const runs = selectRuns(candidates, evaluator);
+  const question = { evaluator, unit };
+  const runs = selectRuns(
+    candidates.filter(({ summary }) => summary.unit === unit),
+    evaluator,
+  );
   const frame = buildFrame(runs, evaluator);
   const starts = runs.map(({ summary }) => summaryWindow(summary).from).sort((a, b) => a - b);
   const draw = (earlier: Review[], seed: string): Review => ({
-    evaluator,
+    ...question,
     at: isoTime(now),
     runs: runs.map(({ summary }) => summary.run),
     from: isoTime(starts[0]!),
     to: isoTime(starts.at(-1)! + 1),
-    ...drawByPriority(frame, new Set(listDrawn(earlier, evaluator)), pending ? 0 : count, seed),
+    ...drawByPriority(frame, new Set(listDrawn(earlier, question)), pending ? 0 : count, seed),
   });
   const fresh = new Set((await addReview(results, agent, draw, now)).picks);
 
-  const drawn = listDrawn(await readReviews(results, agent), evaluator).filter((key) => frame.has(key));
-  const answered = findAnswered(await readLabels(results, agent), evaluator);
+  const drawn = listDrawn(await readReviews(results, agent), question).filter((key) => frame.has(key));
+  const answered = findAnswered(await readLabels(results, agent), question);
   const unanswered = drawn.filter((key) => !answered.has(key) && !fresh.has(key));
   const keys = [...fresh, ...shuffled(unanswered, `pending ${now}`)].slice(0, count);
   return {
