@@ -94,11 +94,11 @@ async function readExamples(results: Store, wanted: StoredPick[], { room, clean 
       if (!pick) return;
       const long = toExample(summary, clean(item), LONG);
       const example = measureBytes(long) <= room * LONG_EXAMPLE_SHARE ? long : toExample(summary, clean(item));
-      const { dimensions, traceIds, feedback } = pick.item;
+      const { key, dimensions, traceIds, feedback } = pick.item;
       // The clone keeps a shortened text, which is a substring, from holding the whole text in memory.
       examples.set(
         pick,
-        structuredClone({ ...example, dimensions, feedback, traceIds: traceIds?.slice(0, MAX_TRACE_IDS) }),
+        structuredClone({ ...example, key, dimensions, feedback, traceIds: traceIds?.slice(0, MAX_TRACE_IDS) }),
       );
     }
     return skipUnreadable(readItems(results, summary, keep), []);
@@ -175,7 +175,7 @@ async function findFailures(results: Store, runs: Run[], options: Options) {
     takeFitting(
       some.map(({ chosen, ...topic }) => ({
         ...topic,
-        examples: chosen.map(({ item, summary }) => toExample(summary, item).id),
+        examples: chosen.map(({ item, summary }) => item.key ?? toExample(summary, item).id),
       })),
       options.room * TOPICS_SHARE,
     );

@@ -60,7 +60,7 @@ export interface TopicView {
   evaluator: string;
   title: string;
   parts: FailurePart[];
-  /** The ids of some of its examples, the most typical first. The page may have no room for all of them. */
+  /** The `exampleKey`s of some of its examples, the most typical first. The page may have no room for all of them. */
   examples: string[];
 }
 
@@ -89,11 +89,15 @@ export interface CalibrationView {
 }
 
 export interface ExampleView extends Example {
+  /** Tells a request from an earlier one in the same trace. */
+  key?: string;
   dimensions?: Dimensions;
   /** A whole conversation's traces, or the first of them. */
   traceIds?: string[];
   feedback?: string;
 }
+
+export const exampleKey = ({ key, id }: ExampleView): string => key ?? id;
 
 /** What takes every pick of a range to work out, and so is not made again for each run. */
 export interface Findings {

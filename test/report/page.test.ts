@@ -198,6 +198,18 @@ describe.skipIf(!CHROMIUM)("the report in a browser", () => {
     });
   });
 
+  test("each of the requests that share a trace opens its own exchange", () => {
+    const items = ["Refund me", "Close it"].map((userText, n) =>
+      anItem({ userText, key: n ? `${traceId(1)}#b` : undefined, results: { relevance: FAILED } }),
+    );
+    return withRuns([aRun({ items })], async (page) => {
+      for (const { userText } of items) {
+        await page.locator(".examples").getByRole("button", { name: userText }).click();
+        await shown(page, ".steps .user p").toEqual([userText]);
+      }
+    });
+  });
+
   test("a conversation is shown whole, with the ids of its traces", () => {
     const messages = Array.from({ length: 40 }, (_, n) =>
       say(n % 2 ? "assistant" : "user", `Turn ${n}. ${"word ".repeat(60)}End.`),

@@ -1,6 +1,6 @@
 // The list of examples, narrowed by a topic, a slice or a search, and one example read in full.
 import type { TranscriptEntry } from "../../results/rollups/schema.ts";
-import { type ExampleView, isInSlice } from "../model.ts";
+import { exampleKey, type ExampleView, isInSlice } from "../model.ts";
 import { matchesSearch, Search } from "./filters.tsx";
 import { moment, plural, roughly } from "./format.ts";
 import { Badge, Copyable, quote, Scope, useFirstFew } from "./parts.tsx";
@@ -142,7 +142,11 @@ function Row({ view, place, example, isOpen }: { view: View; place: Place; examp
   )?.reason;
   return (
     <li>
-      <button type="button" aria-expanded={isOpen} onClick={() => go({ ...place, example: isOpen ? undefined : id })}>
+      <button
+        type="button"
+        aria-expanded={isOpen}
+        onClick={() => go({ ...place, example: isOpen ? undefined : exampleKey(example) })}
+      >
         <span class="what">
           <span class="request" dir="auto">
             {request || `${steps.length > 0 ? "No user message" : "Text not stored"} · ${id}`}
@@ -165,9 +169,18 @@ function Row({ view, place, example, isOpen }: { view: View; place: Place; examp
   );
 }
 
-const listWords = ({ id, traceIds, request, steps, verdicts, failed, dimensions = {} }: ExampleView): string =>
+const listWords = ({
+  id,
+  key = id,
+  traceIds,
+  request,
+  steps,
+  verdicts,
+  failed,
+  dimensions = {},
+}: ExampleView): string =>
   [
-    id,
+    key,
     traceIds,
     request,
     failed,
@@ -189,7 +202,7 @@ function listTopicIds({ findings }: View, { evaluator, topic, kind }: Place): st
 
 function selectExamples(all: ExampleView[], ids: string[] | undefined, place: Place): ExampleView[] {
   const { evaluator, dimension, value = "" } = place;
-  return (ids?.flatMap((id) => all.find((one) => one.id === id) ?? []) ?? all).filter(
+  return (ids?.flatMap((id) => all.find((one) => exampleKey(one) === id) ?? []) ?? all).filter(
     (example) =>
       hasVersion(place, example) &&
       (evaluator === undefined || example.failed.includes(evaluator)) &&
@@ -203,10 +216,10 @@ export function Examples({ view, place, isUnjudged }: SectionProps) {
   const seen = new Set(found.map(({ id }) => id));
   const all = [...found, ...[...view.recent, ...view.sample].filter(({ id }) => seen.size < seen.add(id).size)];
   const ids = listTopicIds(view, place);
-  const absent = ids?.filter((id) => !seen.has(id)) ?? [];
+  const absent = ids?.filter((id) => !all.some((one) => exampleKey(one) === id)) ?? [];
   const selected = selectExamples(all, ids, place);
   const { shown, more } = useFirstFew(selected, SHOWN_AT_FIRST);
-  const open = [...selected, ...all].find(({ id }) => id === place.example);
+  const open = [...selected, ...all].find((one) => exampleKey(one) === place.example);
   const command = [
     `spotcheck export --agent ${quote(view.name)}`,
     "run" in view && `--run ${quote(view.run)}`,
@@ -245,7 +258,7 @@ export function Examples({ view, place, isUnjudged }: SectionProps) {
       )}
       <ul class="list examples">
         {(open && !shown.includes(open) ? [...shown, open] : shown).map((example) => (
-          <Row key={`${example.run} ${example.id}`} {...{ view, place, example }} isOpen={example === open} />
+          <Row key={`${example.run} ${exampleKey(example)}`} {...{ view, place, example }} isOpen={example === open} />
         ))}
       </ul>
       {more}
