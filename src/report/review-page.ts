@@ -18,7 +18,7 @@ const toSteps = (messages: Messages): Step[] =>
   );
 
 export function renderReviewPage(
-  subject: Pick<ReviewPage, "agent" | "evaluator" | "criteria">,
+  subject: Pick<ReviewPage, "agent" | "evaluator" | "criteria" | "unit">,
   picks: { traceId: string; messages: Messages }[],
 ): string {
   const page: ReviewPage = {

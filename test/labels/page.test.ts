@@ -1,7 +1,9 @@
-import { readFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { renderReviewPage } from "../../src/report/review-page.ts";
 import { readLabels } from "../../src/results/labels.ts";
 import { CHROMIUM, findViolations, startBrowser } from "../report/browser.ts";
+import { say } from "../support/builders.ts";
 import { aRun, FAILED, someItems } from "../support/stored-runs.ts";
 import { cliWithReviews } from "./support.ts";
 
@@ -42,6 +44,16 @@ describe.skipIf(!CHROMIUM)("the page to label in", () => {
       { ...picks[1], label: "fail", note: "far off" },
     ]);
     expect(problems).toEqual([]);
+  });
+
+  test.for([
+    [undefined, "last message"],
+    ["conversation", "whole conversation"],
+  ])("with the unit %s, asks for a label of what the judge judged", async ([unit, expected]) => {
+    const messages = ["user", "assistant", "user", "assistant"].map((role) => say(role, "Hello."));
+    const file = (await cliWithReviews([])).newPath("html");
+    writeFileSync(file, renderReviewPage({ agent: "a", evaluator: "e", unit }, [{ traceId: "1", messages }]));
+    expect(await (await browser.openFile(file)).page.locator("main").innerText()).toContain(expected);
   });
 
   test("shows users' text as text, and fits a phone", async () => {

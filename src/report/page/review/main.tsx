@@ -60,13 +60,18 @@ function StepView({ step: { kind, text } }: { step: Step }) {
   );
 }
 
+const SCOPE =
+  review.unit === "conversation"
+    ? "Label the whole conversation: every turn of the agent counts."
+    : "Label what follows the user's last message. The rest is history.";
+
 function PickView({ pick: { traceId, steps } }: { pick: (typeof picks)[number] }) {
   const request = steps.findLastIndex(({ kind }) => kind === "user");
   const hasHistory = steps.slice(0, Math.max(0, request)).some(({ kind }) => kind === "user");
   return (
     <main>
       {steps.length === 0 && <p>The conversation was not stored. Look it up in Application Insights by its id.</p>}
-      {hasHistory && <p class="muted">Label what follows the user's last message. The rest is history.</p>}
+      {hasHistory && <p class="muted">{SCOPE}</p>}
       <ol>
         {steps.map((step) => (
           <StepView step={step} />

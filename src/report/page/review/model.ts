@@ -10,5 +10,7 @@ export interface ReviewPage {
   agent: string;
   evaluator: string;
   criteria: string | undefined;
+  /** What the judge was given to judge. Absent for turns. */
+  unit?: string;
   picks: { traceId: string; steps: Step[] }[];
 }
