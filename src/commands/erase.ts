@@ -12,6 +12,7 @@ import { refreshReport } from "../report/report.ts";
 import { listViewedAgents } from "../report/views.ts";
 import { eraseFromItems, eraseFromLabels, eraseFromRollup } from "../results/erase.ts";
 import { listExampleRollups, listRunKeys, readSummaryAt, REPORT_KEY, viewRollups } from "../results/repository.ts";
+import { RESULTS_CONTAINER } from "../storage/store.ts";
 import { compareText } from "../util/collections.ts";
 import { FormatError, ServiceError, UsageError } from "../util/errors.ts";
 import type { Context } from "./context.ts";
@@ -141,6 +142,10 @@ export async function erase(context: Context, given: EraseOptions = {}): Promise
     if (result.places.length > 0) result.places.push(REPORT_KEY);
   }
 
+  if (runs.length === 0) {
+    const where = context.folder() ?? `the container ${RESULTS_CONTAINER}`;
+    result.notes.push(`There are no runs in ${where}. If yours are elsewhere, name their folder with --out.`);
+  }
   if (user.length > 0) result.notes.push("A user is found only in picks whose traces named one when they were stored.");
   result.notes.push(
     "Not reached: the traces in Application Insights, scores that were written there, what a judge's provider logs, " +

@@ -57,20 +57,21 @@ export interface PreparedPick {
   chars: number;
 }
 
-type Identified = Pick<Item, "traceIds" | "conversationId" | "userHashes"> & { traceId?: string | null };
+type Identified = Pick<Item, "key" | "traceIds" | "conversationId" | "userHashes"> & { traceId?: string | null };
 
 /** Recognises the subjects that were erased. `item` and `interaction` give such a one without its text, and no other. */
 export function createEraser(privacy: Privacy) {
   const erased = new Set(privacy.erased);
   const matches = ({
     traceId,
+    key,
     traceIds = [traceId ?? ""],
     conversationId = "",
     userHashes = [],
   }: Identified): boolean =>
     erased.size > 0 &&
     [
-      ...traceIds.map((id) => hashId(privacy, "trace", id)),
+      ...traceIds.concat(key ?? []).map((id) => hashId(privacy, "trace", id)),
       hashId(privacy, "conversation", conversationId),
       ...userHashes,
     ].some((hash) => erased.has(hash));

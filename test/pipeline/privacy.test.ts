@@ -171,6 +171,19 @@ test("erase takes the id that a dataset gave its row", async () => {
   expect(cli.stored()).not.toContain("quokka");
 });
 
+test("erase takes the id that is printed for a later request of a trace, and erases that request alone", async () => {
+  const [first, second] = [aTurn(1, "wombat"), aTurn(20, "quokka")];
+  const cli = await setUp("chat", {}, [first, { ...second, traceId: first.traceId, spanId: "b".repeat(16) }]);
+  const [id] = /\w+#\w+/.exec(await cli.runAll([["run", "--traces", cli.traces]]));
+  await cli.runAll([["erase", "--trace-id", id]]);
+  expect([cli.stored().includes("quokka"), cli.stored().includes("wombat@")]).toEqual([false, true]);
+});
+
+test("erase says so if it was pointed at a folder with no runs", async () => {
+  const cli = await setUp("chat", {});
+  expect(await cli.runAll([["erase", "--user", "quokka"]])).toContain(`There are no runs in ${cli.out}.`);
+});
+
 test("erase reaches the conversations that an unfinished rejudge keeps", async () => {
   const cli = await setUp("chat", {});
   await cli.runAll([["backfill", ...RANGE]]);
