@@ -42,6 +42,8 @@ export const figuresSchema = openObject({
   empty: z.boolean().optional(),
   /** The share of traces that were not broken. */
   intact: sampleSchema.optional(),
+  /** What that is a share of. Absent for turns. */
+  unit: z.string().optional(),
   /** Why the run as a whole failed. */
   failure: z.string().optional(),
   evaluators: z.array(evaluatorFiguresSchema),
@@ -107,6 +109,7 @@ export function extractFigures(summary: Summary, items: Item[], floor: Agent["fl
     to: Date.parse(summary.window.to),
     empty: wasRead ? (funnel ? funnel.found === 0 : status === "empty") : undefined,
     intact: measureIntactShare(summary),
+    unit: summary.unit,
     failure: status === "failed" ? (notes.join(" ") || "The run failed.").slice(0, MAX_CAUSE_LENGTH) : undefined,
     evaluators: Object.entries(summary.evaluators).map(([name, evaluator]) => ({
       ...extractEvaluatorFigures(name, evaluator, items),

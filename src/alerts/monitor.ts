@@ -67,11 +67,12 @@ export type SeriesDetectors = z.infer<typeof seriesDetectorsSchema>;
 const checkDetectorsSchema = seriesDetectorsSchema.pick({ name: true, series: true, drop: true, floor: true });
 export type CheckDetectors = z.infer<typeof checkDetectorsSchema>;
 
-/** The state of one agent's detectors. `intact` follows the share of traces that are not broken. */
+/** The state of one agent's detectors. `intact` follows the share that is not broken, of turns or of `unit`. */
 export const monitorSchema = openObject({
   evaluators: z.array(seriesDetectorsSchema),
   checks: z.array(checkDetectorsSchema).optional(),
   intact: dropDetectorSchema,
+  unit: figuresSchema.shape.unit,
   silence: silenceDetectorSchema.optional(),
   failure: openObject({ since: z.number(), cause: z.string() }).optional(),
 });
@@ -202,16 +203,20 @@ function updateFailure({ failure }: Monitor, window: WindowFigures): Monitor["fa
   return window.empty === false && !window.failure ? undefined : failure;
 }
 
+/** One broken turn breaks its whole conversation, so another unit starts a new history, as another series does. */
+function updateIntact({ intact, unit }: Monitor, window: WindowFigures): Pick<Monitor, "intact" | "unit"> {
+  const isOther = window.unit !== unit;
+  if (!window.intact || (isOther && window.baselineOnly && intact.past.blocks.length > 0)) return { intact, unit };
+  const observation = { sample: window.intact, trusted: true, thresholdScale: BROKEN_TRACES_THRESHOLD_SCALE };
+  return { intact: updateDrop(isOther ? NEW_DROP_DETECTOR : intact, window, observation), unit: window.unit };
+}
+
 export function observe(monitor: Monitor, window: WindowFigures): Monitor {
-  const { intact, empty, baselineOnly } = window;
+  const { empty, baselineOnly } = window;
   return {
     evaluators: updateEach(monitor.evaluators, window, window.evaluators, updateSeries),
     checks: updateEach(monitor.checks ?? [], window, window.checks ?? [], updateCheck),
-    intact: updateDrop(
-      monitor.intact,
-      window,
-      intact && { sample: intact, trusted: true, thresholdScale: BROKEN_TRACES_THRESHOLD_SCALE },
-    ),
+    ...updateIntact(monitor, window),
     silence: empty === undefined ? monitor.silence : detectSilence(monitor.silence, window, empty, !baselineOnly),
     failure: updateFailure(monitor, window),
   };

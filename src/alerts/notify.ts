@@ -24,7 +24,7 @@ export type Webhook = (notice: Notice) => Promise<void>;
 const ENDINGS: Record<Ending, string> = {
   recovered: "Recovered",
   new_level: `Closed without a recovery, because after ${NEW_LEVEL_AFTER_DAYS} days this level is the baseline`,
-  settings_changed: "Closed, because the evaluator or its floor changed",
+  settings_changed: "Closed, because the evaluator, its floor or the unit changed",
   withdrawn: "Withdrawn, because windows that finished late do not confirm it",
 };
 

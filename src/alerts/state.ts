@@ -7,7 +7,7 @@ import { type Alert, ALERT_KINDS, alertSchema } from "../model/results.ts";
 import { keySegment } from "../storage/store.ts";
 import { digest } from "../util/digest.ts";
 import type { WindowFigures } from "./figures.ts";
-import { NEW_TRACK, observe, type Track, trackSchema } from "./monitor.ts";
+import { type Monitor, NEW_TRACK, observe, type Track, trackSchema } from "./monitor.ts";
 import { listOpenAlerts, type OpenAlert } from "./open-alerts.ts";
 import { hasBecomeBaseline } from "./rate-detectors.ts";
 
@@ -51,7 +51,8 @@ export interface Episode extends OpenAlert {
   ending?: Ending;
 }
 
-function classifyEnding({ key, since, alert }: OpenAlert, window: WindowFigures): Ending {
+function classifyEnding({ key, since, alert }: OpenAlert, window: WindowFigures, before: Monitor): Ending {
+  if (alert.kind === "broken_traces" && window.unit !== before.unit) return "settings_changed";
   if (["regression", "check_regression", "floor", "safety"].includes(alert.kind)) {
     const evaluators = alert.kind === "check_regression" ? [] : window.evaluators;
     const now = [...evaluators, ...(window.checks ?? [])].find(({ name }) => name === alert.evaluator);
@@ -67,10 +68,11 @@ export function replayEpisodes(track: Track): Episode[] {
   let monitor = track.checkpoint;
   let open = listOpenAlerts(monitor);
   for (const window of track.windows) {
-    monitor = observe(monitor, window);
+    const before = monitor;
+    monitor = observe(before, window);
     const next = listOpenAlerts(monitor);
     const gone = open.filter(({ key }) => !next.some((alert) => alert.key === key));
-    ended.push(...gone.map((alert) => ({ ...alert, until: window.to, ending: classifyEnding(alert, window) })));
+    ended.push(...gone.map((alert) => ({ ...alert, until: window.to, ending: classifyEnding(alert, window, before) })));
     open = next;
   }
   return [...ended, ...open];

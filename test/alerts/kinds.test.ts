@@ -55,6 +55,23 @@ test("a jump in broken traces is an incident; their usual share is none", async 
   expect(listNotices()).toEqual(["broken_traces opened", "broken_traces recovered"]);
 });
 
+test("the share of broken conversations has a history apart from that of broken turns", async () => {
+  const { finish, listNotices } = monitoredAgent();
+  const conversations = { ...GOOD, unit: "conversation" };
+  await finish(hours(0, 30), { ...GOOD, broken: 1 });
+  await finish(hours(30, 60), { ...conversations, broken: 10 });
+  expect(listNotices()).toEqual([]);
+  await finish(hours(60, 62), { ...conversations, broken: 100 });
+  await finish(62, { ...GOOD, broken: 15 });
+  expect(listNotices()).toEqual(["broken_traces opened", "broken_traces settings_changed"]);
+});
+
+test("backfilled conversations are the baseline of live ones", async () => {
+  const { finish } = monitoredAgent();
+  await finish(hours(0, 30), { ...GOOD, unit: "conversation", kind: "backfill", broken: 2 });
+  expect(listKinds(await finish(30, { ...GOOD, unit: "conversation", broken: 25 }))).toEqual(["broken_traces"]);
+});
+
 describe("judging", () => {
   test("that errors on everything is one alert with the cause, and no regression or breach", async () => {
     const names = ["intent", "tools"];
