@@ -234,7 +234,7 @@ export function decideVerdict(
 }
 
 /** A stray span can put a window's end in the future, so no run counts as newer than its finish. */
-const newestFirst = (rates: RunRate[]): RunRate[] =>
+export const newestFirst = (rates: RunRate[]): RunRate[] =>
   rates.toSorted((x, y) => Math.min(y.to, y.finishedAt) - Math.min(x.to, x.finishedAt) || y.finishedAt - x.finishedAt);
 
 function compareEvaluator(
@@ -257,7 +257,7 @@ function compareEvaluator(
   if (series !== undefined && a && b) return { evaluator, series, a, b, ...decideVerdict(a, b) };
   const note =
     a && b
-      ? "The sides share no series: the evaluator, its threshold, the judge model or the check's rule differs."
+      ? "The sides share no series: the evaluator, its threshold, the judge model, the check's rule or the unit differs."
       : "Only one side has scores.";
   return { evaluator, series: null, a, b, difference: null, verdict: "cannot tell yet", note };
 }

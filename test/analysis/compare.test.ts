@@ -3,6 +3,8 @@ import { rateDifference } from "../../src/stats/difference.ts";
 import { isoTime } from "../../src/util/time.ts";
 import { randomFrom } from "../alerts/simulation.ts";
 import { BAD, GOOD, hours, timeOf } from "../alerts/windows.ts";
+import { cliWithResults } from "../support/cli.ts";
+import { aRun, someItems } from "../support/stored-runs.ts";
 import { cliWithHourlyRuns } from "./support.ts";
 
 async function twoVersions(first, second) {
@@ -119,4 +121,21 @@ test("equal sides get a verdict under one time in twenty, though compared after 
     });
   });
   expect(misled.length / 3000).toBeLessThan(0.05);
+});
+
+test("latency and tokens of turns are neither pooled nor compared with those of conversations", async () => {
+  const measured = (hour, version, inputTokens, unit) => {
+    const usage = { inputTokens, outputTokens: 0, traffic: 100 };
+    const slice = { traffic: 100, brokenTraffic: 0, faultTraffic: 0, interactions: 100, checks: {}, evaluators: {} };
+    const dimensions = { version: { [version]: { ...slice, usage } } };
+    return aRun({ hour, unit, usage, dimensions, items: someItems(9, 1, { version }) });
+  };
+  const compare = async (runs) =>
+    (await (await cliWithResults(runs)).spotcheck("compare", "support:1", "support:2", "--json")).json[0].performance;
+  const [turns, conversations] = [measured(0, "1", 100), measured(2, "2", 800, "conversation")];
+  expect(await compare([turns, conversations])).toBeUndefined();
+  expect(await compare([turns, measured(1, "1", 900, "conversation"), conversations])).toMatchObject({
+    a: { usage: { inputTokens: 900 } },
+    b: { usage: { inputTokens: 800 } },
+  });
 });

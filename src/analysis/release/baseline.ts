@@ -95,7 +95,7 @@ function compareMeasure(baseline: ReadRun, run: ReadRun, measure: Measure, pairB
   if (!before) return { failures: [] };
   if (!after) return { failures: [missing(`${name} has a rate in the baseline and none in this run.`, name)] };
   if (before.series !== after.series) {
-    const why = "the evaluator, its threshold, the judge model or the check's rule differs";
+    const why = "the evaluator, its threshold, the judge model, the check's rule or the unit differs";
     return { failures: [missing(`${name} is in another series than the baseline's: ${why}.`, name)] };
   }
   const [a, b] = [tallyCases(baseline.trials, measure), tallyCases(run.trials, measure)];
