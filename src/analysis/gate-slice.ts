@@ -5,7 +5,7 @@ import { listOpenAlerts, listSingleRunAlerts } from "../alerts/open-alerts.ts";
 import type { Alert, Summary } from "../model/results.ts";
 import { checkWhere } from "../results/slices/narrow.ts";
 import { readSliceRuns } from "../results/slices/read.ts";
-import type { Where } from "../results/where.ts";
+import { describeWhere, type Where } from "../results/where.ts";
 import type { Store } from "../storage/store.ts";
 
 const OWN_KINDS: Alert["kind"][] = ["regression", "check_regression", "floor", "safety"];
@@ -43,5 +43,7 @@ export async function narrowGateRuns(
       .get(cause?.dimension ?? "")
       ?.some((value) => [value, where.hashes?.get(value) ?? value].includes(cause!.value));
   const alerts = [...own.filter(isOwn), ...stored.filter((alert) => !isOwn(alert) || (isAbout(alert) && isNew(alert)))];
-  return runs.map(({ summary }) => (summary === newest.summary ? { ...summary, alerts } : summary));
+  const isAbsent = newest.summary.status === "empty" && summaries.at(-1)!.status !== "empty";
+  const notes = isAbsent ? [`None of its traffic has ${describeWhere(where)}.`] : newest.summary.notes;
+  return runs.map(({ summary }) => (summary === newest.summary ? { ...summary, alerts, notes } : summary));
 }

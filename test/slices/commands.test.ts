@@ -152,6 +152,9 @@ test("compare, gate and export narrow to a slice, and compare has latency, token
   expect([await gate("tenant=acme", "model=small"), await gate("tenant=hooli"), await gate("tenat=acme")]).toEqual([
     0, 1, 2,
   ]);
+  expect((await spotcheck("gate", "--where", "tenant=hooli")).stdout).toMatch(
+    /Only this slice counts: `tenant=hooli`.*None of its traffic has tenant=hooli/s,
+  );
 
   expect((await spotcheck("export", "--where", "tenant=acme", "--where", "version=2")).lines).toHaveLength(20);
   expect((await spotcheck("export", "--traces", traces, "--where", "tenant=acme")).lines).toHaveLength(40);

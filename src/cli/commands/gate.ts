@@ -23,7 +23,7 @@ export function addGateCommand(program: Command, terminal: Terminal): void {
     .option("--json", "print one line of JSON instead of Markdown")
     .action(async ({ out, json, ...options }: Flags<GateOptions>) => {
       const result = await openSpotcheck(terminal, out).gate(options);
-      terminal.print(json ? JSON.stringify(result) : formatGate(result));
+      terminal.print(json ? JSON.stringify(result) : formatGate(result, options.where));
       if (!result.passed) terminal.fail();
     });
 }
@@ -72,10 +72,15 @@ function formatCheck(check: GateCheck): string[][] {
   ];
 }
 
-function formatGate({ passed, checks }: GateResult): string {
+function formatGate({ passed, checks }: GateResult, where: GateOptions["where"] = []): string {
+  const slice = [where].flat().map(toCodeSpan).join(", ");
   const body =
     checks.length > 0 ? checks.flatMap(formatCheck) : [["There are no results, and no agent is configured."]];
-  return [[`## Spotcheck gate: ${passed ? "passed" : "failed"}`], ...body]
+  return [
+    [`## Spotcheck gate: ${passed ? "passed" : "failed"}`],
+    slice ? [`Only this slice counts: ${slice}.`] : [],
+    ...body,
+  ]
     .filter((lines) => lines.length > 0)
     .map((lines) => lines.join("\n"))
     .join("\n\n");
