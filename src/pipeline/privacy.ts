@@ -28,9 +28,12 @@ export const privacyDocument = defineDocument(privacySchema);
 
 export const newPrivacy = (): Privacy => ({ format: 1, key: randomBytes(32).toString("hex"), erased: [] });
 
+/** One for the process, so that the hashes of a command that stores nothing agree with each other. */
+const THROWAWAY = newPrivacy();
+
 /** Where there is none yet, the key is a throwaway, so call `updatePrivacy` before any hash is stored. */
 export const readPrivacy = async (state: Store): Promise<Privacy> =>
-  (await readDocument(state, PRIVACY_KEY, privacyDocument))?.value ?? newPrivacy();
+  (await readDocument(state, PRIVACY_KEY, privacyDocument))?.value ?? THROWAWAY;
 
 /** Stores a key if there is none, and marks the hashes that `erase` gives as erased. */
 export async function updatePrivacy(state: Store, erase: (privacy: Privacy) => string[] = () => []): Promise<Privacy> {

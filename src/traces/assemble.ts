@@ -110,7 +110,9 @@ export function assembleRequest({ trace: distinct, agents, promoted }: AgentTrac
     responseId:
       findFirstId(owned.outermost.toReversed(), RESPONSE_ID) ?? findFirstId(owned.spans.toReversed(), RESPONSE_ID),
     startedAt: first.startedAt,
-    latencyMs: agents.reduce((end, { endedAt }) => Math.max(end, endedAt), first.endedAt) - first.startedAt,
+    // A chat transcript has one time for its start and its end.
+    latencyMs:
+      agents.reduce((end, { endedAt }) => Math.max(end, endedAt), first.endedAt) - first.startedAt || undefined,
     usage,
     cost,
     dimensions: readDimensions({ version, toolCalls: activity.calls }, owned, trace, rules.dimensions),

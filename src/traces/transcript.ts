@@ -133,7 +133,7 @@ export function joinTurns(given: Interaction[], conversationId: string | undefin
     conversationId,
     userIds: joinUserIds(turns),
     startedAt: first.startedAt,
-    latencyMs: sumBy(turns, ({ latencyMs = 0 }) => latencyMs),
+    latencyMs: sumBy(turns, ({ latencyMs = 0 }) => latencyMs) || undefined,
     ...addUpUsage(turns),
     dimensions: mergeDimensions(turns),
     itemCount: turns.reduce((most, { itemCount }) => Math.max(most, itemCount), 1),

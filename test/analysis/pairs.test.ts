@@ -106,3 +106,27 @@ test("whole conversations pair by task, a crashed one included", async () => {
   });
   expect(row.pairs).toEqual({ better: 1, worse: 1, same: 1, unpaired: 0 });
 });
+
+test("with redact, a request still pairs after the instructions have gained personal data", async () => {
+  const { spotcheck, save } = await cliWithSuites({ redact: true });
+  for (const [version, system] of Object.entries({ 1: "Be brief.", 2: "Escalate to help@example.com." })) {
+    const texts = { system, user: "Write to ann@example.com", assistant: "OUTCOME_pass" };
+    const messages = Object.entries(texts).map(([role, content]) => ({ role, content }));
+    await spotcheck("run", "--all", "--traces", save(JSON.stringify({ agent: "support", version, messages })));
+  }
+  const [{ evaluators, performance }] = (
+    await spotcheck("compare", "support:1", "support:2", "--pair-by", "input", "--json")
+  ).json;
+  expect(evaluators[0].pairs).toMatchObject({ same: 1, unpaired: 0 });
+  // A transcript records no duration.
+  expect(performance).toEqual({ a: {}, b: {} });
+});
+
+test("with redact, an export from traces finds a personal value before any key is stored", async () => {
+  const { spotcheck, file } = await cliWithSuites({ redact: true, dimensions: { tenant: "app.tenant" } });
+  const traces = file(1, [
+    { task: 1, does: "pass", tenant: "ann@example.com" },
+    { task: 2, does: "pass" },
+  ]);
+  expect((await spotcheck("export", "--traces", traces, "--where", "tenant=ann@example.com")).lines).toHaveLength(1);
+});
