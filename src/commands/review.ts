@@ -115,7 +115,10 @@ export async function review(context: Context, given: ReviewOptions): Promise<Re
   const subject = { agent, evaluator, criteria: findCriteria(context, agent, evaluator, unit) };
   const draw = await drawReview(results, runs, { ...options, ...subject, unit }, context.now());
   const format = findFormat(options.file)!;
-  const lines = format === "html" ? [renderReviewPage(subject, draw.picks)] : formatReview(format, subject, draw.picks);
+  const lines =
+    format === "html"
+      ? [renderReviewPage({ ...subject, unit }, draw.picks)]
+      : formatReview(format, subject, draw.picks);
   await saveFile(options.file, lines);
   return { ...subject, path: resolve(options.file), ...draw, problems };
 }

@@ -1,12 +1,15 @@
 // The stored documents of people's verdicts: an agent's labels, and the draws that were made for review.
 import * as z from "zod";
 import { defineDocument } from "./document.ts";
-import { openObject } from "./open-schemas.ts";
+import { openEnum, openObject } from "./open-schemas.ts";
+import { UNITS } from "./results.ts";
 
 const labelSchema = openObject({
   /** The pick's `itemKey`. */
   traceId: z.string(),
   evaluator: z.string(),
+  /** That of the pick's run. Absent for a turn. */
+  unit: openEnum(UNITS).optional(),
   label: z.enum(["pass", "fail"]),
   at: z.iso.datetime(),
   /** Whether it answers a review's draw. A label that someone volunteered does not. */
@@ -22,6 +25,7 @@ export const labelsDocument = defineDocument(
 
 const reviewSchema = openObject({
   evaluator: z.string(),
+  unit: openEnum(UNITS).optional(),
   at: z.iso.datetime(),
   /** The runs whose scored picks could be drawn, and a period in which all their windows start. */
   runs: z.array(z.string()),

@@ -1,6 +1,5 @@
 // The append-only store of people's labels, and of the reviews that drew picks for them.
 import type { Label, Review } from "../model/labels.ts";
-import type { Summary } from "../model/results.ts";
 import type { Store } from "../storage/store.ts";
 import { compareText } from "../util/collections.ts";
 import { shorten } from "../util/text.ts";
@@ -16,7 +15,7 @@ export const readReviews = async (results: Store, agent: string): Promise<Review
   (await reviewFiles.read(results, agent))?.reviews ?? [];
 
 /** A conversation goes by the id of its first turn, so its labels and reviews carry the `unit` of its run. */
-export type Question = Pick<Label, "evaluator"> & Pick<Summary, "unit">;
+export type Question = Pick<Label, "evaluator" | "unit">;
 
 export const isAbout =
   ({ evaluator, unit }: Question) =>

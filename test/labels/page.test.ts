@@ -1,6 +1,5 @@
-import { readFileSync, writeFileSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
-import { renderReviewPage } from "../../src/report/review-page.ts";
 import { readLabels } from "../../src/results/labels.ts";
 import { CHROMIUM, findViolations, startBrowser } from "../report/browser.ts";
 import { say } from "../support/builders.ts";
@@ -16,8 +15,8 @@ describe.skipIf(!CHROMIUM)("the page to label in", () => {
   });
   afterAll(() => browser.close());
 
-  async function openReview(items, options) {
-    const cli = await cliWithReviews([aRun({ items })]);
+  async function openReview(items, options, unit) {
+    const cli = await cliWithReviews([aRun({ items, unit })]);
     const file = cli.newPath("html");
     const { json } = await cli.spotcheck("review", "--file", file, "--json");
     return { ...cli, file, picks: json[0].picks, ...(await browser.openFile(file, options)) };
@@ -51,9 +50,8 @@ describe.skipIf(!CHROMIUM)("the page to label in", () => {
     ["conversation", "whole conversation"],
   ])("with the unit %s, asks for a label of what the judge judged", async ([unit, expected]) => {
     const messages = ["user", "assistant", "user", "assistant"].map((role) => say(role, "Hello."));
-    const file = (await cliWithReviews([])).newPath("html");
-    writeFileSync(file, renderReviewPage({ agent: "a", evaluator: "e", unit }, [{ traceId: "1", messages }]));
-    expect(await (await browser.openFile(file)).page.locator("main").innerText()).toContain(expected);
+    const { page } = await openReview(someItems(1, 0, { messages }), {}, unit);
+    expect(await page.locator("main").innerText()).toContain(expected);
   });
 
   test("shows users' text as text, and fits a phone", async () => {

@@ -39,7 +39,7 @@ const indexTargets = (targets: Target[]): Targets => groupBy(targets, ({ traceId
 async function readDrawnTargets(results: Store, rows: LabelRow[]): Promise<Targets> {
   const ids = new Set(rows.map(({ traceId }) => normalizeId(traceId)));
   const draws = (await reviewFiles.readAll(results)).flatMap(({ agent, reviews }) =>
-    reviews.map((review: Review & Question) => {
+    reviews.map((review) => {
       const { evaluator, unit } = review;
       const all = reviews.filter(isAbout(review)).flatMap(({ picks }) => picks);
       const targets = review.picks.map((traceId): Target => ({ agent, traceId, evaluator, unit, review }));
@@ -91,7 +91,7 @@ function explainMismatch(row: LabelRow, matches: Target[], ofTrace: Target[]): s
   return `the trace ${quote(row.traceId)} is not a judged pick${row.agent && ` of ${quote(row.agent)}`}.${hint}`;
 }
 
-export type MatchedLabel = Omit<Label, "at"> & Question & { agent: string };
+export type MatchedLabel = Omit<Label, "at"> & { agent: string };
 
 export async function matchLabels(
   results: Store,
