@@ -50,7 +50,9 @@ export async function tickOfApp(tool: TrafficTool, traffic: Map<string, Exchange
     const started = performance.now();
     await host.fireTimer();
     const tickSeconds = (performance.now() - started) / 1000;
-    const deliveries = await host.drainQueues();
+    const deliveries = [];
+    // In parts, because the host takes a long queue for an endless one.
+    for (let more; (more = await host.drainQueues({ limit: 1000 })).length > 0;) deliveries.push(...more);
     const allSeconds = (performance.now() - started) / 1000;
     const summaries: Summary[] = [];
     for await (const one of readSummaries(blobStores({ connectionString }, undefined).results, "runs/"))
