@@ -3,6 +3,7 @@
 import type { AgentMatch, TurnRules } from "../config/agent.ts";
 import { type Interaction, makeRequestKey } from "../model/interaction.ts";
 import { compareText, groupBy } from "../util/collections.ts";
+import { MINUTE, SECOND } from "../util/time.ts";
 import { type AgentTrace, findAgentSpans } from "./agent-spans.ts";
 import { assembleRequest } from "./assemble.ts";
 import { findIds, joinUserIds } from "./ids.ts";
@@ -21,12 +22,16 @@ interface Invocation extends AgentTrace {
   interaction: Interaction;
 }
 
+/** An export may lack durations, and then does not say when a span ended. */
+const endedBefore = ({ startedAt, endedAt }: Span, next: Span): boolean =>
+  startedAt < endedAt && endedAt < next.startedAt;
+
 function findInvocations({ trace, agents, promoted }: AgentTrace, rules: TurnRules): Invocation[] {
   const own = new Set(agents);
   const heads = new Map<Span, Span | undefined>();
-  walkDown<Span | undefined>(trace, (span, above) =>
-    heads.set(span, above ?? (own.has(span) ? span : undefined)).get(span),
-  );
+  // An app that never leaves a span's context makes each request the child of one that has already ended.
+  const isHead = (span: Span, above?: Span): boolean => own.has(span) && (!above || endedBefore(above, span));
+  walkDown<Span | undefined>(trace, (span, above) => heads.set(span, isHead(span, above) ? span : above).get(span));
   let latest: Span | undefined;
   const groups = groupBy(trace, (span) => (heads.get(span) === span ? (latest = span) : (heads.get(span) ?? latest)));
   groups.delete(undefined);
@@ -38,16 +43,26 @@ function findInvocations({ trace, agents, promoted }: AgentTrace, rules: TurnRul
   });
 }
 
+/** A program retries soon, and later it is the user who asks again. Under one parent span it may wait out a rate limit. */
+const isSoonAfter = (last: Span, next: Span): boolean =>
+  next.startedAt - last.endedAt <= (next.parentId && next.parentId === last.parentId ? 2 * MINUTE : 30 * SECOND);
+
 /** Whether `next` is a retry, a second record or the rest of the request of `last`, such as after a tool approval. */
 function continues(
-  { head, interaction: last }: Invocation,
+  { head, trace, interaction: last }: Invocation,
   { head: nextHead, interaction: next }: Invocation,
 ): boolean {
-  if (nextHead.startedAt < head.endedAt) return true;
+  // A service's clock may put its span after the end of its client's.
+  const isInside = trace.some(({ spanId }) => spanId === nextHead.parentId);
+  if (isInside && next.answer && next.answer === last.answer) return true;
+  if (last.conversationId && next.conversationId && last.conversationId !== next.conversationId) return false;
+  // Two records of one request agree on how it ended.
+  if (nextHead.startedAt < head.endedAt) return last.failed === next.failed;
   // Nothing shows that an unread request which failed was retried, and a crash must not be hidden.
   if (!last.userText && next.userText) return !last.failed && !last.answer;
-  if (last.failed || !last.answer) return true;
-  if (!next.userText) return !(next.failed || next.damage || next.withheld);
+  if (last.failed || (!last.userText && last.response.length === 0)) return isSoonAfter(head, nextHead);
+  if (!next.userText) return !last.answer || !(next.failed || next.damage || next.withheld);
+  if (!last.answer && isSoonAfter(head, nextHead)) return true;
   const getFirstStep = ({ response }: Interaction): string => JSON.stringify(response[0]?.parts[0]);
   return next.response.length > last.response.length && getFirstStep(next) === getFirstStep(last);
 }

@@ -9,6 +9,9 @@ import { agentSpan, ANSWER, answeredSpan, aSpan, call, chatSpan, QUESTION, SUPPO
 
 const OTHER = [text("user", "Cancel it.")];
 const [SECOND, THIRD] = [2, 3].map((n) => ({ n, from: n * 1000 }));
+const LATER = { n: 2, from: MINUTE };
+const crashed = (rest = {}) => agentSpan({ input: [QUESTION], failed: true, ...rest });
+const inConversation = (id) => ({ attributes: { "gen_ai.conversation.id": id } });
 
 test.each([
   ["two questions", [answeredSpan(), answeredSpan({ ...SECOND, input: OTHER })], [false, false]],
@@ -26,6 +29,35 @@ test.each([
     [agentSpan({ input: [QUESTION], output: [TRACKING[0]] }), answeredSpan({ ...SECOND, input: [TRACKING[1]] })],
     [false],
   ],
+  [
+    "a crash with no content during another request",
+    [answeredSpan(), agentSpan({ n: 2, from: 5, to: 50, failed: true })],
+    [true, false],
+  ],
+  ["a crash, and the same question at once", [crashed({ to: 99 }), answeredSpan({ n: 2, from: 5 })], [true, false]],
+  ["a crash, and the same question a minute later", [crashed(), answeredSpan(LATER)], [true, false]],
+  ["a retry after a rate limit", [crashed({ parent: 9 }), answeredSpan({ ...LATER, parent: 9 })], [false]],
+  [
+    "a crash, and the same question in another conversation",
+    [crashed(inConversation("a")), answeredSpan({ ...SECOND, ...inConversation("b") })],
+    [true, false],
+  ],
+  ["no answer, and the same question later", [agentSpan({ input: [QUESTION] }), answeredSpan(LATER)], [false, false]],
+  ["a crash and a later request, with no content", [agentSpan({ failed: true }), agentSpan(LATER)], [true, false]],
+  [
+    "a slow approval",
+    [
+      agentSpan({ input: [QUESTION], output: [TRACKING[0]] }),
+      answeredSpan({ ...LATER, input: [QUESTION, ...TRACKING] }),
+    ],
+    [false],
+  ],
+  [
+    "requests that are each the child of the one before",
+    [answeredSpan(), crashed({ ...SECOND, parent: 1, input: OTHER }), answeredSpan({ ...THIRD, parent: 2 })],
+    [false, true, false],
+  ],
+  ["a service's span on a clock that is ahead", [answeredSpan(), answeredSpan({ ...SECOND, parent: 1 })], [false]],
   ["a client's span over a service's", [answeredSpan(), answeredSpan({ n: 2, parent: 1, input: OTHER })], [false]],
 ])("%s are told apart or joined", (_, spans, failed) => {
   const requests = assembleRequests(spans, SUPPORT).map(({ interaction }) => interaction);
