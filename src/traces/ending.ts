@@ -11,9 +11,9 @@ import type { ToolActivity } from "./tool-calls.ts";
 /** The tools through which Pydantic AI, Google ADK, smolagents, LiteLLM and Semantic Kernel take a run's output. */
 const OUTPUT_TOOL =
   /^(final_result(_\w+)?|set_model_response|finish_task|final_answer|json_tool_call|Handoff-complete_task)$/;
-/** An output tool may be named after the user's schema. Pydantic AI, LangChain and Strands then reply like this. */
+/** An output tool may be named after the user's schema. Pydantic AI, LangChain, Strands and Claude's SDK reply like this. */
 const OUTPUT_ACCEPTED =
-  /^(Final result processed\.|Returning structured response: |Successfully validated \S+ structured output)/;
+  /^(Final result processed\.|Returning structured response: |Successfully validated \S+ structured output|Structured output provided successfully)/;
 const OUTPUT_REJECTED = /^Output tool not used|Fix the errors and try again\.$/;
 /** With these, Google ADK and Strands wait for a person, or leave a loop. */
 const STOP_TOOL = /^(adk_request_(confirmation|credential|input)|get_user_choice|exit_loop|handoff_to_user)$/;

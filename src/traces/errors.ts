@@ -8,6 +8,9 @@ const CONTROL_FLOW = Object.values({
   agentFramework: ["MiddlewareTermination", "UserInputRequiredException", "WorkflowInterrupted"],
   strands: ["InterruptException"],
   googleAdk: ["NodeInterruptedError"],
+  llamaIndex: ["WaitingForEvent"],
+  crewAi: ["HumanFeedbackPending"],
+  agno: ["StopAgentRun"],
 }).flat();
 /** Python raises these when a stream is closed. They are no crash, but neither do they excuse a missing answer. */
 const STREAM_ENDS = ["GeneratorExit", "StopIteration", "StopAsyncIteration"];

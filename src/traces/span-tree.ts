@@ -1,6 +1,7 @@
 // Turns the spans of one trace into a tree, and finds which of them belong to an agent.
 import { compareText, groupBy } from "../util/collections.ts";
 import { memoize } from "../util/memoize.ts";
+import { MERGED_TOOLS } from "./formats/google-adk.ts";
 import { type Exchange, readExchange } from "./formats/index.ts";
 import { getAgentIdentity, getAgentName, isAgentSpan, isJudgeSpan, OPERATION } from "./match.ts";
 import { getIngestionTime, getText, mergeAttributes, pickLongest, serializeEvent, type Span } from "./span.ts";
@@ -110,6 +111,7 @@ const byEnd = (a: Span, b: Span): number => a.endedAt - b.endedAt;
 const NON_CHAT_OPERATION = /^(embeddings|create_agent|retrieval)$/;
 
 function isToolSpan({ name, attributes }: Span): boolean {
+  if (attributes.get("gen_ai.tool.name") === MERGED_TOOLS) return false;
   const operation = getText(attributes, OPERATION);
   return operation
     ? operation === "execute_tool"

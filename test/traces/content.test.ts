@@ -77,6 +77,7 @@ describe("content blocks", () => {
     [{ type: "hosted_file", file_id: "f" }, "[file]"],
     [{ document: { format: "pdf", source: { bytes: "<replaced>" } } }, "[file]"],
     [{ inlineData: { mimeType: "audio/wav" } }, "[audio]"],
+    [{ type: "text", text: { value: "Hello", annotations: [] } }, "Hello"],
     [{ guardContent: { text: { text: "Hello" } } }, "Hello"],
   ])("%j is %s", (block, userText) => expect(read({ input: [blocks("user", block)] }).userText).toBe(userText));
 
@@ -95,6 +96,21 @@ describe("content blocks", () => {
       "Agent Framework": [
         { type: "mcp_server_tool_call", call_id: "c1", tool_name: "track", arguments: input },
         { type: "mcp_server_tool_result", call_id: "c1", output: "left" },
+      ],
+      "Agent Framework's functions": [
+        { type: "function_call", call_id: "c1", name: "track", arguments: input },
+        { type: "function_result", call_id: "c1", result: "left" },
+      ],
+      "Vercel's model messages": [
+        { type: "tool-call", toolCallId: "c1", toolName: "track", input },
+        { type: "tool-result", toolCallId: "c1", output: { type: "text", value: "left" } },
+      ],
+      "Vercel's stored chats": [
+        { type: "tool-track", toolCallId: "c1", state: "output-available", input, output: "left" },
+      ],
+      "the convention": [
+        { type: "tool_call", id: "c1", name: "track", arguments: input },
+        { type: "tool_call_response", id: "c1", response: [{ type: "text", content: "left" }] },
       ],
       "a stream": [
         { type: "tool_call", id: "c1", name: "track", arguments: '{"par' },
@@ -125,11 +141,45 @@ describe("content blocks", () => {
 
   test("a refusal is an answer", () => {
     expect(read({ output: [{ role: "assistant", content: null, refusal: "No." }] }).answer).toBe("No.");
+    expect(read({ output: [{ role: "assistant", content: "", refusal: "No." }] }).answer).toBe("No.");
+  });
+
+  test("Vercel's errors are failed calls", () => {
+    const output = [
+      TRACKING[0],
+      result("c1", { type: "error-text", value: "down" }),
+      blocks("assistant", { type: "dynamic-tool", toolName: "ping", toolCallId: "c2", state: "output-error" }),
+      ANSWER,
+    ];
+    expect(read({ output }).toolCalls).toMatchObject([
+      { name: "track", outcome: "failed" },
+      { name: "ping", outcome: "failed" },
+    ]);
+  });
+
+  test("a call of a free-text tool is well formed, and roles are read in each spelling", () => {
+    const output = [
+      { role: "assistant", tool_calls: [{ id: "c1", type: "custom", custom: { name: "sql", input: "select 1" } }] },
+      { role: "ipython", content: "1" },
+      ANSWER,
+    ];
+    const input = [{ role: { value: "system" }, content: "Be brief." }, QUESTION];
+    expect(read({ input, output })).toMatchObject({
+      query: [{ role: "system" }, { role: "user" }],
+      toolCalls: [{ name: "sql", arguments: "select 1", result: "1" }],
+      answer: SAID,
+      damage: undefined,
+    });
   });
 });
 
 describe("chunks", () => {
-  test.each([[["Yes", ",", " ", "it le", "ft."]], [["周", "一到", "。"]]])("are joined: %j", (chunks) => {
+  test.each([
+    [["Yes", ",", " ", "it le", "ft."]],
+    [["周", "一到", "。"]],
+    [["44", "71"]],
+    [["It left our northern depot on Mon", "day morning and should rea", "ch you by the weekend."]],
+  ])("are joined: %j", (chunks) => {
     for (const output of [[blocks("assistant", ...chunks)], chunks.map((chunk) => text("assistant", chunk))]) {
       expect(read({ output })).toMatchObject({ answer: chunks.join(""), obstacle: "not_parts_form" });
     }
@@ -150,6 +200,10 @@ describe("a placeholder", () => {
     "__REDACTED__",
     "<elided>",
     "<replaced>",
+    "REDACTED",
+    "redacted-by-litellm",
+    "<shop.Parcel object at 0x7f3a2c1b9d50>",
+    "<async_generator object Agent.run at 0x7f3a2c1b9d50>",
   ])("is no content: %s", (hidden) => {
     const output = [call("c1", "track", hidden), result("c1", hidden), ANSWER];
     for (const one of [read({ output }), read({}, toolSpan({ args: hidden, gave: hidden }))]) {
@@ -187,6 +241,32 @@ test("the request is not what a framework says in the user's name", () => {
   expect(read({ input: [QUESTION, ANSWER, text("user", "For context: I moved.")] }).userText).toBe(
     "For context: I moved.",
   );
+});
+
+test.each([
+  [["Transferred to depot, adopt the persona immediately."]],
+  [["User did not respond. Continue assisting autonomously."]],
+  [["Continue processing previous requests as instructed. Exit or provide a summary if no more outputs are needed."]],
+  [["For context:"]],
+  [["Artifact label.pdf is:", { file_data: {} }]],
+  [["```tool_output\n7\n```"]],
+  [["This is file 1c8566:", { type: "binary", media_type: "image/png" }]],
+])("the request is not the notice %j", (parts) => {
+  const interaction = read({ input: [QUESTION, ...TRACKING, blocks("user", ...parts)] });
+  expect(interaction).toMatchObject({ userText: ASKED, toolCalls: [{ name: "track" }] });
+});
+
+describe("Google ADK's tool spans", () => {
+  test("include one for parallel calls together, which is no call", () => {
+    const merged = toolSpan({ n: 8, id: "event", tool: "(merged tools)", args: "N/A" });
+    expect(read({}, toolSpan({ gave: "left" }), merged).toolCalls).toMatchObject([{ name: "track" }]);
+  });
+
+  test("hold empty objects where content capture is off", () => {
+    const attributes = { "gcp.vertex.agent.tool_call_args": "{}", "gcp.vertex.agent.tool_response": "{}" };
+    const span = toolSpan({ attributes: { ...attributes, "gen_ai.tool.call.arguments": undefined } });
+    expect(read({}, span).toolCalls).toEqual([{ name: "track", arguments: null, outcome: "succeeded" }]);
+  });
 });
 
 describe("a span past the SDK's limit of attributes", () => {

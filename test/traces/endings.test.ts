@@ -24,6 +24,9 @@ describe("an exception", () => {
     errorType("langgraph.errors.GraphInterrupt"),
     errorType("<class 'pydantic_ai.exceptions.ApprovalRequired'>"),
     errorType("GeneratorExit"),
+    errorType("workflows.runtime.types.results.WaitingForEvent"),
+    errorType("HumanFeedbackPending"),
+    errorType("agno.exceptions.StopAgentRun"),
     { failed: true, exceptions: ["agent_framework._middleware.MiddlewareTermination"] },
     { failed: true, statusMessage: "CallDeferred: later" },
     { failed: true, statusMessage: "(Interrupt(value='Go ahead?', id='1'),)" },
@@ -77,6 +80,14 @@ describe("a pause without text", () => {
       "an interrupt": [asked([REFUND], errorType("GraphInterrupt"))],
       "a deferred tool": [asked([REFUND]), toolSpan({ tool: "refund", ...errorType("ApprovalRequired") })],
       "an approval request": [asked([{ role: "assistant", parts: [request] }])],
+      "a stored chat's approval": [
+        asked([
+          {
+            role: "assistant",
+            parts: [{ type: "tool-refund", toolCallId: "c1", state: "approval-requested", input: { order: 8 } }],
+          },
+        ]),
+      ],
       "ADK's confirmation": [asked([REFUND, call("c2", "adk_request_confirmation", {})])],
     }),
   )("is judged, with the call that waits: %s", (_, spans) => {
@@ -95,6 +106,7 @@ describe("an output tool", () => {
     ["set_model_response", "Response set successfully.", {}],
     ["Parcel", "Returning structured response: due='Monday'", {}],
     ["Parcel", [{ text: "Successfully validated Parcel structured output" }], {}],
+    ["StructuredOutput", "Structured output provided successfully", {}],
     ["reply", undefined, { outputTools: ["reply"] }],
   ])("gives its arguments as the answer: %s", (name, reply, rules) => {
     expect(outcome(asked(output(name, reply)), rules)).toBe('{"due":"Monday"}');

@@ -6,6 +6,9 @@ import { type ContentGap, decodeJson, type Format, missingContent, readContent, 
 const REQUEST = "gcp.vertex.agent.llm_request";
 const RESPONSE = "gcp.vertex.agent.llm_response";
 
+/** The tool name of the span that ADK adds after parallel calls, each of which has its own span too. */
+export const MERGED_TOOLS = "(merged tools)";
+
 function readPayload(span: Span, key: string): Record<string, unknown> | ContentGap {
   const attribute = span.attributes.get(key);
   if (!attribute) return {};
@@ -31,8 +34,10 @@ export const googleAdk: Format = {
     const request = readPayload(span, REQUEST);
     return typeof request !== "string" && isRecord(request.config) ? readToolList(request.config.tools) : undefined;
   },
-  readToolCall: ({ attributes }) => ({
-    arguments: attributes.get("gcp.vertex.agent.tool_call_args"),
-    result: attributes.get("gcp.vertex.agent.tool_response"),
-  }),
+  readToolCall({ attributes }) {
+    const args = attributes.get("gcp.vertex.agent.tool_call_args");
+    const result = attributes.get("gcp.vertex.agent.tool_response");
+    // With content capture off, ADK writes this for both.
+    return args === "{}" && result === "{}" ? { arguments: undefined, result: undefined } : { arguments: args, result };
+  },
 };

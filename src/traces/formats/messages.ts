@@ -13,6 +13,7 @@ const ROLES = new Map<string, Role>([
   ["human", "user"],
   ["tool", "tool"],
   ["function", "tool"],
+  ["ipython", "tool"],
 ]);
 
 export function joinText(parts: Part[]): string {
@@ -23,12 +24,14 @@ export function joinText(parts: Part[]): string {
 
 export const isText = (part: Part): part is Extract<Part, { type: "text" }> => part.type === "text";
 
-/** Any other role, such as `model` or an agent's name, is the assistant's. */
-const readRole = (raw: unknown, defaultRole: Role): Role =>
-  typeof raw === "string" && raw ? (ROLES.get(raw.toLowerCase()) ?? "assistant") : defaultRole;
+/** Any other role, such as `model` or an agent's name, is the assistant's. Agent Framework wraps a role in `value`. */
+export function readRole(raw: unknown, defaultRole: Role): Role {
+  const name = isRecord(raw) ? raw.value : raw;
+  return typeof name === "string" && name ? (ROLES.get(name.toLowerCase()) ?? "assistant") : defaultRole;
+}
 
 /** Takes a message out of a choice, a streamed chunk, Gemini's candidate or one of LangChain's forms. */
-function unwrapMessage(item: unknown): Raw {
+export function unwrapMessage(item: unknown): Raw {
   if (!isRecord(item)) return { content: item };
   if (item.role !== undefined) return isRecord(item.message) ? item.message : item;
   const inner = item.message ?? item.delta ?? item.kwargs ?? item.data;
@@ -81,6 +84,7 @@ function readParts(raw: Raw, role: Role, findings: Findings): Part[] {
     // The answer may be structured output that was not turned into text, or speech.
     if (isRecord(body) && !isItem && isStructuredOutput(body)) addParts([toText(body)], parts, findings);
     else if (isRecord(raw.audio)) addParts([raw.audio.transcript ?? "[audio]"], parts, findings);
+    else addParts([raw.refusal], parts, findings);
   }
   const calls = raw.tool_calls ?? (raw.function_call && !isItem && [raw.function_call]);
   return calls ? parts.concat(joinCallChunks(toArray(calls), findings).filter(isRecord).map(readToolCall)) : parts;
@@ -110,6 +114,7 @@ export function groupIntoMessages(parts: Part[], speaker: Role): Message[] {
 const isMidSentence = (before: string, after: string): boolean =>
   before.endsWith(" ") ||
   after.startsWith(" ") ||
+  (/\d/.test(before.at(-1)!) && /^\d+(?!\d|[.)] )/.test(after)) ||
   (/[\p{L}\p{N},'’"{，、]/u.test(before.at(-1)!) && /^[\p{Ll}\p{Lo}.,;:!?'’"}，。、！？]/u.test(after));
 
 /** Joins each run of text parts that are the chunks of a stream, or the pieces between citations. */
@@ -128,7 +133,7 @@ function joinTextChunks(parts: Part[], findings: Findings): Part[] {
   });
 }
 
-/** A thread's earlier answers are listed like chunks, but are more than a few tokens each. */
+/** A thread's earlier answers are listed like chunks, but are more than a few tokens each, and seldom meet in mid-sentence. */
 const MAX_MEAN_CHUNK_CHARS = 16;
 
 /** Some emitters write each chunk as a message of its own. */
@@ -136,15 +141,32 @@ function joinMessageChunks(messages: Message[], findings: Findings): Message[] {
   const start = messages.findLastIndex(({ role, parts }) => role !== "assistant" || !parts.every(isText)) + 1;
   if (messages.length - start < 2) return messages;
   const chunks = messages.slice(start).flatMap(({ parts }) => parts);
-  if (joinText(chunks).length > chunks.length * MAX_MEAN_CHUNK_CHARS) return messages;
+  const texts = chunks.filter(isText).map(({ text }) => text);
+  const breaks = texts.filter((text, i) => i > 0 && isMidSentence(texts[i - 1]!, text)).length;
+  const areShort = joinText(chunks).length <= chunks.length * MAX_MEAN_CHUNK_CHARS;
+  if (!areShort && breaks <= texts.length / 2) return messages;
   const parts = joinTextChunks(chunks, findings);
   return parts.length === 1 ? [...messages.slice(0, start), { role: "assistant", parts }] : messages;
 }
 
 /** Google ADK tells an agent what other agents did, in the user's name. */
 const OTHER_AGENTS = /^For context:(?: below is a transcript of what another agent did.{0,1000})?\s(?=\[.{1,200}\] )/;
-/** Semantic Kernel announces each agent that spoke in the same way. */
-const TRANSFER_NOTICE = /^Transferred to [\w-]+$/;
+/** What else frameworks add in the user's name: notices, prompts to go on, and output that a tool result cannot hold. */
+const NOTICE = new RegExp(
+  `^(${Object.values({
+    semanticKernel: [String.raw`Transferred to [\w-]+(, adopt the persona immediately\.)?$`],
+    agentFramework: [String.raw`User did not respond\. Continue assisting autonomously\.$`],
+    googleAdk: [
+      "For context:$",
+      String.raw`Continue processing previous requests as instructed\.`,
+      String.raw`Artifact \S.{0,200} is:(\n|$)`,
+      "```tool_output\n",
+    ],
+    pydanticAi: [String.raw`This is file \S+:\n\[(image|audio|video|file)\]`],
+  })
+    .flat()
+    .join("|")})`,
+);
 /** Pydantic AI and Strands ask the model, in the user's name, to answer again in the right form. */
 const RETRY_PROMPT =
   /\nFix the errors and try again\.$|^Your previous response failed the application's validation \(|^You must format the previous response as structured output\.$/;
@@ -157,7 +179,7 @@ function relabelFrameworkMessages(messages: Message[], findings: Findings): Mess
   for (const message of messages) {
     const text = asked && message.role === "user" ? joinText(message.parts) : "";
     asked ||= message.role === "user";
-    if (OTHER_AGENTS.test(text) || TRANSFER_NOTICE.test(text)) {
+    if (OTHER_AGENTS.test(text) || NOTICE.test(text)) {
       kept.push({ role: "system", parts: [{ type: "text", text: text.replace(OTHER_AGENTS, "For context: ") }] });
       findings.repaired = true;
     } else if (text && RETRY_PROMPT.test(text)) {

@@ -8,7 +8,7 @@ export type Raw = Record<string, unknown>;
 
 const TEXT = new Set(["", "text", "input_text", "output_text", "refusal", "json", "text_delta", "text-delta"]);
 const CALL = /^function$|(^|_)tool[_-](call|use)$|_call$/;
-const RESULT = /(^|_)tool[_-]result$|_call_(response|output)$|^tool-error$/;
+const RESULT = /(^|_)tool[_-]result$|^function_result$|_call_(response|output)$|^tool-error$/;
 const MEDIA =
   /^(?:input_|output_|hosted_)?(blob|binary|data|uri|file|media|document|image|audio|video)(?:[_-](url|file|data))?$/;
 /** Gemini's and Bedrock's blocks have no `type`: the key says what they are. */
@@ -21,6 +21,7 @@ const PLACEHOLDER = new RegExp(
     String.raw`readacted|\*{3,}|\[object Object\]|\[Scrubbed due to .*\]|<fully masked .*>|<truncated due to .*>`,
     String.raw`[<[]+(non-|not |un)serializable\b.*[>\]]|non-serializable \w+|\[\w+ could not be serialized.*\]`,
     String.raw`Unable to serialize: .*|<failed to serialize.*>`,
+    String.raw`redacted(-by-litellm)?|<[\w.<>]+ object( [\w.<>]+)? at 0x[\da-f]+>`,
   ].join("|")})$`,
   "i",
 );
@@ -49,7 +50,7 @@ const getCallId = (raw: Raw): string | undefined =>
 
 /** A tool that the provider hosts has no name but its type, such as `web_search_call`. */
 export function readToolCall(raw: Raw): Part {
-  const call = isRecord(raw.function) ? raw.function : raw;
+  const call = isRecord(raw.function) ? raw.function : isRecord(raw.custom) ? raw.custom : raw;
   const id = getCallId(raw);
   const args = call.arguments ?? call.args ?? call.input ?? call.server_tool_call ?? call.action;
   const name = call.name ?? call.toolName ?? call.tool_name;
@@ -67,6 +68,7 @@ function readResultBlock(block: unknown): string | undefined {
   const keys = Object.keys(block).filter((key) => key !== "type");
   if (keys.length === 1 && TEXT.has(toText(block.type))) {
     if (typeof block.text === "string") return block.text;
+    if (block.type === "text" && typeof block.content === "string") return block.content;
     if ("json" in block) return toText(block.json);
   }
   const holdsBytes = [block, block.image, block.document].some((one) => isRecord(one) && (one.source ?? one.data));
@@ -91,11 +93,17 @@ export function readResultValue(value: unknown): unknown {
   return isEscaped ? unescapeLetters(value) : value;
 }
 
+/** From version 5 on, the Vercel AI SDK wraps a result as `{type, value}`. */
+const isResultWrapper = (value: unknown): value is Raw =>
+  isRecord(value) && "value" in value && /^((error-)?(text|json)|content)$/.test(toText(value.type));
+
 /** The `result` is undefined if the emitter wrote a placeholder. */
 export function readToolResult(raw: Raw): Part {
   const id = getCallId(raw);
+  const wrapper = [raw.output, raw.response].find(isResultWrapper);
   const result = readResultValue(
-    raw.response ??
+    wrapper?.value ??
+      raw.response ??
       raw.result ??
       raw.tool_result ??
       raw.output ??
@@ -105,7 +113,11 @@ export function readToolResult(raw: Raw): Part {
       raw.error ??
       null,
   );
-  const failed = raw.is_error === true || raw.status === "error" || raw.type === "tool-error";
+  const failed =
+    raw.is_error === true ||
+    raw.status === "error" ||
+    raw.type === "tool-error" ||
+    toText(wrapper?.type).startsWith("error");
   return { type: "tool_result", ...(id && { id }), result: failed ? { error: result ?? "error" } : result };
 }
 
@@ -150,10 +162,21 @@ function addUntyped(raw: Raw, parts: Part[], findings: Findings): void {
   else addParts([readMedia(raw) ?? toText(raw.json)], parts, findings);
 }
 
+/** A chat that the Vercel AI SDK stored has one part, `tool-NAME`, for a call and what came of it. */
+function addUiTool(raw: Raw, parts: Part[], findings: Findings): void {
+  const { type, toolCallId, state, output, errorText } = raw;
+  const call = readToolCall({ toolName: toText(type).replace(/^tool-/, ""), ...raw });
+  parts.push(call);
+  if (state === "approval-requested") findings.pending = call;
+  if (state === "output-available") parts.push(readToolResult({ toolCallId, result: output }));
+  if (state === "output-error") parts.push(readToolResult({ toolCallId, result: errorText, is_error: true }));
+}
+
 function addBlock(raw: Raw, parts: Part[], findings: Findings): void {
   const type = toText(raw.type);
   if (TEXT.has(type)) {
-    const text = toText(raw.content ?? raw.text ?? raw.refusal);
+    // OpenAI's Assistants API wraps text in `value`.
+    const text = toText(raw.content ?? (isRecord(raw.text) ? (raw.text.value ?? raw.text) : raw.text) ?? raw.refusal);
     return text ? addText(text, parts, findings) : addUntyped(raw, parts, findings);
   }
   // Foundry's Python instrumentor wraps the provider's own item in `content`.
@@ -168,7 +191,8 @@ function addBlock(raw: Raw, parts: Part[], findings: Findings): void {
     if (result) parts.push(readToolResult({ id: getCallId(item), result }));
   } else if (/(approval|consent)[_-]request$/.test(type)) {
     findings.pending = readToolCall(isRecord(raw.function_call) ? raw.function_call : item);
-  } else if (/^(guard|citations)Content$/.test(type)) addUntyped({ [type]: raw.content }, parts, findings);
+  } else if (raw.toolCallId && raw.state) addUiTool(raw, parts, findings);
+  else if (/^(guard|citations)Content$/.test(type)) addUntyped({ [type]: raw.content }, parts, findings);
   else addText(readMedia(raw) ?? "", parts, findings);
 }
 

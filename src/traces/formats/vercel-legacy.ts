@@ -1,29 +1,17 @@
 // The Vercel AI SDK's own telemetry: `experimental_telemetry` up to version 6, and `LegacyOpenTelemetry` after it.
-import { isRecord } from "../../util/collections.ts";
-import { type Attributes, getText, toArray, toText } from "../span.ts";
+import { type Attributes, getText, toArray } from "../span.ts";
 import { type Convention, toRecord, TRUNCATED_JSON } from "./convention.ts";
 import { decodeJson, looksTruncated } from "./format.ts";
-
-/** From version 5 on, a result is wrapped as `{type, value}`. */
-function unwrapResult(part: unknown): unknown {
-  if (!isRecord(part) || !isRecord(part.output) || !("value" in part.output)) return part;
-  return { ...part, output: part.output.value, is_error: toText(part.output.type).startsWith("error") };
-}
-
-const unwrapResults = (message: unknown): unknown =>
-  isRecord(message) && Array.isArray(message.content)
-    ? { ...message, content: message.content.map(unwrapResult) }
-    : message;
 
 /** Reads a list of messages, or a generation's `{system, prompt}` or `{system, messages}`. */
 function readPrompt(attribute: unknown): unknown {
   const decoded = decodeJson(attribute);
   if (decoded.gap) return attribute;
-  if (Array.isArray(decoded.value)) return decoded.value.map(unwrapResults);
+  if (Array.isArray(decoded.value)) return decoded.value;
   const { system, prompt, messages = prompt } = toRecord(decoded.value);
   const instructions = typeof system === "string" ? [{ role: "system", content: system }] : [system ?? []].flat();
   const rest = typeof messages === "string" ? [{ role: "user", content: messages }] : toArray(messages);
-  return [...instructions, ...rest.map(unwrapResults)];
+  return [...instructions, ...rest];
 }
 
 /** Before version 3.4 the keys began with `ai.result`. */
