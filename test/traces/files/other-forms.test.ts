@@ -10,6 +10,7 @@ import {
   QUESTION,
   resourceRows,
   SOME_SPANS,
+  T0,
   TRACK_TOOL,
 } from "../spans.ts";
 import { openContents, scanContents, scanFiles } from "./opened.ts";
@@ -60,6 +61,28 @@ const SPAN_FORMS = {
     events: events(span),
     resource: { attributes: { "service.name": "shop" } },
   }),
+  "a span of Jaeger's storage": (span) => ({ ...jaegerSpan(span), process: { serviceName: "shop" } }),
+  "a span with a timestamp and a duration": (span) => ({
+    ...SPAN_FORMS["a flat span"](span),
+    start_time: undefined,
+    end_time: undefined,
+    timestamp: iso(span.startedAt),
+    duration_ms: span.endedAt - span.startedAt,
+  }),
+  "a span with nested attributes": (span) => {
+    const attributes = {};
+    for (const [key, value] of span.attributes) {
+      const path = key.split(".");
+      path.slice(0, -1).reduce((outer, part) => (outer[part] ??= {}), attributes)[path.at(-1)] = value;
+    }
+    return { ...SPAN_FORMS["a flat span"](span), attributes };
+  },
+  "a row of ClickHouse with events": (span) => ({
+    ...SPAN_FORMS.ClickHouse(span),
+    "Events.Timestamp": span.events.map(({ at }) => iso(at)),
+    "Events.Name": span.events.map(({ name }) => name),
+    "Events.Attributes": span.events.map(bag),
+  }),
   Zipkin: (span) => ({
     traceId: span.traceId,
     id: span.spanId,
@@ -102,6 +125,14 @@ test.each(Object.entries(SPAN_FORMS))("%s reads as OTLP does", async (name, writ
   }
 });
 
+test.each([{ otel_status_code: "ERROR" }, { "status.code": 2 }, { status: "failed" }, { error: true }])(
+  "a listed span with %j has crashed",
+  async (status) => {
+    const span = { ...SPAN_FORMS["a flat span"](answeredSpan()), status: undefined, ...status };
+    expect((await scanContents(jsonLines([span]))).pool).toMatchObject([{ failed: true }]);
+  },
+);
+
 describe("conversations with no spans", () => {
   const call = { id: "c1", type: "function", function: { name: "track", arguments: '{"parcel":7}' } };
   const CHAT = {
@@ -123,6 +154,28 @@ describe("conversations with no spans", () => {
     const { json } = await cli.spotcheck("sample", "--traces", traces, "--agent", "shop", "--json");
     expect(json).toMatchObject([{ agent: "shop", funnel: { found: 3, duplicates: 1, distinct: 2 } }]);
     expect(json[0].picks.map(({ answer }) => answer).sort()).toEqual(["It left on Monday.", "Until six."]);
+  });
+
+  const [asked, reply] = [CHAT.messages.slice(0, -1), CHAT.messages.at(-1)];
+  test.each(
+    Object.entries({
+      "the reply as text": { messages: asked, response: reply.content },
+      "the reply as a message": { messages: asked, response: reply },
+      "the reply as choices": { messages: asked, choices: [{ index: 0, message: reply }] },
+      "a request and a response": { request: { messages: asked }, response: { choices: [{ message: reply }] } },
+      "LangChain's messages": {
+        messages: CHAT.messages.map(({ role, ...data }) => ({
+          type: { user: "human", assistant: "ai" }[role] ?? role,
+          data,
+        })),
+      },
+      "a trace id and tags": { ...CHAT, trace_id: "t1", tags: ["prod"] },
+    }),
+  )("are read with %s, and a time in seconds", async (_, row) => {
+    const files = await openContents(jsonLines([{ ...row, timestamp: T0 / 1000 }]));
+    expect((await scanFiles(files, { match: { name: "transcripts" } })).pool).toMatchObject([
+      { userText: "Where is parcel 7?", answer: reply.content, toolCalls: [{ result: "left Monday" }], startedAt: T0 },
+    ]);
   });
 
   test.each(["eval", "chat"])("read back from the %s export as they went in", async (format) => {

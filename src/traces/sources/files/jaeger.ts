@@ -38,9 +38,14 @@ function toOtlpSpan(span: Raw, processes: Raw): Raw {
   };
 }
 
-export function readJaegerTrace({ spans, processes }: Raw, sink: RecordSink): boolean {
-  if (!toArray(spans).some((span) => isRecord(span) && "spanID" in span && "operationName" in span)) return false;
-  for (const span of toArray(spans)) {
+const isJaegerSpan = (span: unknown): boolean => isRecord(span) && "spanID" in span && "operationName" in span;
+
+/** Jaeger's own storage keeps each span apart, with its `process`. */
+export function readJaegerTrace(value: Raw, sink: RecordSink): boolean {
+  const { processes } = value;
+  const spans = isJaegerSpan(value) ? [value] : toArray(value.spans);
+  if (!spans.some(isJaegerSpan)) return false;
+  for (const span of spans) {
     sink.take(readSpanObject(isRecord(span) ? toOtlpSpan(span, isRecord(processes) ? processes : {}) : span));
   }
   return true;

@@ -2,11 +2,13 @@
 // what `spotcheck export` writes. Each becomes a trace of one agent span.
 import { isRecord } from "../../../util/collections.ts";
 import { digest } from "../../../util/digest.ts";
-import { parseTime } from "../../../util/time.ts";
+import { isValidTime } from "../../../util/time.ts";
 import { toRowAttribute } from "../../dimensions.ts";
+import { readRole, unwrapMessage } from "../../formats/messages.ts";
 import { AGENT_NAME, INVOKE_AGENT, OPERATION } from "../../match.ts";
 import { isTooDeep, MAX_FILE_NESTING, toArray, toText } from "../../span.ts";
 import { TOO_DEEP, unreadable } from "../records.ts";
+import { toNanoseconds } from "./span-list.ts";
 import type { RecordSink } from "./trace-index.ts";
 
 type Raw = Record<string, unknown>;
@@ -14,7 +16,8 @@ type Raw = Record<string, unknown>;
 /** The time of a conversation that gives none. It is fixed, so that the same file is always the same run. */
 const NO_TIME = Date.UTC(2000, 0);
 
-const getRole = (message: unknown): string => (isRecord(message) ? toText(message.role) : "");
+const hasRole = (message: unknown): boolean => !!unwrapMessage(message).role;
+const getRole = (message: unknown): string => readRole(unwrapMessage(message).role, "assistant");
 
 /** An evaluation row has a result's id on its message, where the readers look for it on the part. */
 function moveCallId(message: unknown): unknown {
@@ -31,14 +34,18 @@ function readColumn(column: unknown, role: string): unknown[] | undefined {
   return Array.isArray(column) ? column.map(moveCallId) : undefined;
 }
 
-function splitTurn({ messages, query, response }: Raw): (unknown[] | undefined)[] {
-  if (!Array.isArray(messages) || !messages.some(getRole))
+function splitTurn({ messages, query, response, choices, completion }: Raw): unknown[] {
+  if (!Array.isArray(messages) || !messages.some(hasRole))
     return [readColumn(query, "user"), readColumn(response, "assistant")];
-  const end = 1 + messages.findLastIndex((message) => /^(user|human)$/i.test(getRole(message)));
+  // A log of model calls has the reply beside the messages, as text or as the provider returned it.
+  const reply = getRole(messages.at(-1)) === "assistant" ? undefined : (response ?? choices ?? completion);
+  if (reply) return [messages, readColumn(reply, "assistant") ?? reply];
+  const end = 1 + messages.findLastIndex((message) => getRole(message) === "user");
   return [messages.slice(0, end), messages.slice(end)];
 }
 
-export function readTranscript(row: Raw, sink: RecordSink): boolean {
+export function readTranscript(value: Raw, sink: RecordSink): boolean {
+  const row = isRecord(value.request) && value.request.messages ? { ...value.request, ...value } : value;
   const [input, output] = splitTurn(row);
   if (!input || !output) return false;
   if (isTooDeep(row, MAX_FILE_NESTING)) {
@@ -49,7 +56,8 @@ export function readTranscript(row: Raw, sink: RecordSink): boolean {
   const { place, agent } = sink.nextTranscript();
   const ownId = digest([place, input, output], 32);
   const traceId = toText(row.row_key ?? row.trace_id ?? row.id) || ownId;
-  const startedAt = Math.floor(parseTime(row.timestamp ?? row.created_at) ?? NO_TIME);
+  const time = Math.round(toNanoseconds(row.timestamp ?? row.created_at) / 1e3) / 1e3;
+  const startedAt = isValidTime(time) ? Math.floor(time) : NO_TIME;
   const tools = toArray(row.tools ?? row.tool_definitions ?? row.functions);
   const attributes = new Map<string, unknown>([
     [OPERATION, INVOKE_AGENT],
