@@ -8,7 +8,7 @@ import { type Interaction, interactionKey, listTraceIds } from "../model/interac
 import type { Item } from "../model/results.ts";
 import { parseDocument, updateDocument } from "../storage/documents.ts";
 import type { Store } from "../storage/store.ts";
-import type { TraceScope } from "../traces/sources/source.ts";
+import type { ConversationScope } from "../traces/sources/conversations.ts";
 import { isRecord } from "../util/collections.ts";
 import { ServiceError } from "../util/errors.ts";
 import { replaceLoneSurrogates } from "../util/text.ts";
@@ -41,27 +41,30 @@ export const planKeyForContent = (key: string): string =>
 export interface WindowRead {
   agent: Agent;
   window: Window;
+  lastTurnsFrom?: ConversationScope["lastTurnsFrom"];
   signal?: AbortSignal;
   /** Reads the other requests of the traces too. */
   wholeTraces?: boolean;
 }
 
-export const traceScope = (agent: Agent, window: Window): TraceScope => ({
+export const traceScope = ({ agent, window, lastTurnsFrom }: WindowRead): ConversationScope => ({
   match: agent.match,
   rules: agent,
   window,
   horizonMs: agent.horizonHours * HOUR,
+  lastTurnsFrom,
 });
 
 async function readPicks(
   job: Job,
-  { agent, window, signal, wholeTraces }: WindowRead,
+  read: WindowRead,
   keys: string[],
   take: (pick: PreparedPick, original: Interaction) => void,
 ): Promise<void> {
   if (keys.length === 0) return;
+  const { agent, signal, wholeTraces } = read;
   const wanted = new Set(keys);
-  const scope = { ...traceScope(agent, window), signal };
+  const scope = { ...traceScope(read), signal };
   const prepare = await loadPreparer(agent, await readPrivacy(job.state));
   await job.traceSource(agent).read(scope, keys.flatMap(listTraceIds), (interaction) => {
     if (wholeTraces || wanted.has(interactionKey(interaction))) take(prepare(interaction), interaction);
@@ -129,7 +132,8 @@ async function loadPart(job: Job, plan: Plan, part: number, keys: string[]): Pro
     throw new ServiceError("setup", `Run ${plan.run} needs the traces that it was planned from: repeat its command.`);
   }
   const interactions: Interaction[] = [];
-  const read = { agent: plan.agent, window: plan.window, signal: AbortSignal.timeout(REREAD_DEADLINE_MS) };
+  const { agent, window, lastTurnsFrom } = plan;
+  const read = { agent, window, lastTurnsFrom, signal: AbortSignal.timeout(REREAD_DEADLINE_MS) };
   await readPicks(job, read, keys, ({ interaction }) => interactions.push(interaction));
   await storePart(job, plan, part, interactions);
   return interactions;

@@ -5,7 +5,7 @@ import { defineDocument } from "../model/document.ts";
 import { readDocument, updateDocument } from "../storage/documents.ts";
 import { keySegment, type Store } from "../storage/store.ts";
 import type { EarlierRead } from "../traces/sources/source.ts";
-import { HOUR, mergeRanges, overlaps, type Window } from "../util/time.ts";
+import { HOUR, mergeRanges, MINUTE, overlaps, type Window } from "../util/time.ts";
 import { type GridPeriod, newestWindow, uncovered, windowSchema, windowsOver } from "./windows.ts";
 
 const cursorSchema = z.object({
@@ -14,8 +14,8 @@ const cursorSchema = z.object({
   at: z.number(),
   /** Planned windows beyond a gap: after an outage the present window goes first. */
   ahead: z.array(windowSchema),
-  /** When recent windows were read, to tell which spans came too late. */
-  reads: z.array(windowSchema.extend({ readAt: z.number() })),
+  /** When recent windows were read, to tell which spans came too late, and with what idle time if by conversation. */
+  reads: z.array(windowSchema.extend({ readAt: z.number(), idleMs: z.number().optional() })),
 });
 const cursorDocument = defineDocument(cursorSchema);
 export type Cursor = z.infer<typeof cursorSchema>;
@@ -54,18 +54,36 @@ export function dueWindows(cursor: Cursor, history: GridPeriod[], agent: Agent, 
   return [...due.values()];
 }
 
-function withPlanned(cursor: Cursor, window: Window, readAt: number | null, horizonMs: number): Cursor {
+const getIdleMs = ({ unit, idleMinutes }: Agent): number | undefined =>
+  unit === "conversation" ? Math.round(idleMinutes * MINUTE) : undefined;
+
+function withPlanned(cursor: Cursor, agent: Agent, window: Window, readAt: number | null): Cursor {
   const [behind, ...ahead] = mergeRanges([{ from: -Infinity, to: cursor.at }, ...cursor.ahead, window]);
   const at = behind?.to ?? cursor.at;
-  const reads = readAt === null ? cursor.reads : [...cursor.reads, { ...window, readAt }];
-  return { format: 1, at, ahead, reads: reads.filter((read) => read.to > at - horizonMs) };
+  const reads = readAt === null ? cursor.reads : [...cursor.reads, { ...window, readAt, idleMs: getIdleMs(agent) }];
+  const keptMs = Math.max(agent.horizonHours * HOUR, getIdleMs(agent) ?? 0);
+  return { format: 1, at, ahead, reads: reads.filter((read) => read.to > at - keptMs) };
 }
 
-/** Call it only once the window's plan, or its summary, is stored. */
+/** Call it only once the window's plan, or its summary, is stored, and with the settings in that plan. */
 export async function markPlanned(state: Store, agent: Agent, window: Window, readAt: number | null): Promise<void> {
   await updateDocument(state, cursorKey(agent), cursorDocument, (cursor) =>
-    cursor && isUnplanned(cursor, window) ? withPlanned(cursor, window, readAt, agent.horizonHours * HOUR) : undefined,
+    cursor && isUnplanned(cursor, window) ? withPlanned(cursor, agent, window, readAt) : undefined,
   );
+}
+
+/**
+ * A window takes the conversations whose last turn lies in it, shifted back by the idle time. After a change of
+ * `idleMinutes` or `unit` that would overlap the earlier windows or leave a gap, so this gives where they left off.
+ */
+export function findLastTurnsFrom({ reads }: Cursor, agent: Agent, window: Window): number | undefined {
+  const usual = window.from - (getIdleMs(agent) ?? 0);
+  const earlier = reads.filter(({ to }) => to <= window.from);
+  const reached = Math.max(
+    earlier.some(({ to }) => to === window.from) ? -Infinity : usual,
+    ...earlier.map(({ to, idleMs = 0 }) => to - idleMs),
+  );
+  return reached === usual ? undefined : reached;
 }
 
 /** The reads before which a span of this window would have had to arrive. Those made before it began are one range. */
@@ -76,6 +94,6 @@ export function readsBefore(cursor: Cursor, agent: Agent, window: Window): Earli
   const long = mergeRanges(reads.filter(({ readAt }) => readAt < window.from));
   return [
     ...long.map((range) => ({ ...range, readAt: window.from - 1 })),
-    ...reads.filter(({ readAt }) => readAt >= window.from),
+    ...reads.filter(({ readAt }) => readAt >= window.from).map(({ from, to, readAt }) => ({ from, to, readAt })),
   ];
 }

@@ -25,7 +25,7 @@ export async function readFeedback(job: Job, { agent, window }: WindowRead): Pro
   const source = job.traceSource(agent);
   if (!agent.readFeedback || !source.readFeedback) return { notes: [] };
   try {
-    const request = { ...traceScope(agent, window), names: agent.feedbackNames ?? [] };
+    const request = { ...traceScope({ agent, window }), names: agent.feedbackNames ?? [] };
     const found = await source.readFeedback({ ...request, signal: AbortSignal.timeout(DEADLINE_MS) });
     const joined = joinFeedback(found, request);
     const leftOut = (count: number, why: string) => (count > 0 ? [`Left out ${count} ratings ${why}.`] : []);

@@ -46,6 +46,8 @@ const planSchema = z.object({
   kind: summarySchema.shape.kind,
   agent: agentSchema,
   window: windowSchema,
+  /** After a change of `idleMinutes`, the picks are found again only from here. */
+  lastTurnsFrom: z.number().optional(),
   /** The digest of the trace files that it was planned from. */
   files: z.string().optional(),
   /** The stored run whose picks it judges again. Those picks come with the results that need no judge. */

@@ -10,10 +10,10 @@ import { readSummary } from "../results/repository.ts";
 import type { Coefficients } from "../sampling/risk-model.ts";
 import type { EarlierRead } from "../traces/sources/source.ts";
 import { ServiceError } from "../util/errors.ts";
-import { DAY, type Window } from "../util/time.ts";
+import { DAY, isoTime, type Window } from "../util/time.ts";
 import { charge, type Grant } from "./budget.ts";
 import { contentLoader, measurePicks, storeContent } from "./content.ts";
-import { markPlanned, readCursor, readsBefore } from "./cursor.ts";
+import { findLastTurnsFrom, markPlanned, readCursor, readsBefore } from "./cursor.ts";
 import { addFeedbackToPlan, applyFeedback, type FeedbackRead, findOpinion, readFeedback } from "./feedback.ts";
 import type { Job } from "./job.ts";
 import { needsVerdict, type Plan, planKey, poolSchema, StoredPlan, withoutText } from "./plan.ts";
@@ -33,6 +33,8 @@ export interface Task {
   window: Window;
   kind: Summary["kind"];
   run: string;
+  /** Where the timer's earlier windows left off, after a change of `idleMinutes` or `unit`. */
+  lastTurnsFrom?: number;
   listed?: IdList;
   /** Judge the whole pool whatever `maxTraces` says, or nothing if the daily cap has no room for it. */
   all?: boolean;
@@ -72,6 +74,14 @@ function capNotes(agent: Agent, wanted: number, granted: number): string[] {
   return granted > 0
     ? [`${cap} left room for ${granted} of ${wanted} picks.`]
     : [`${cap} left no room for ${wanted} picks, so nothing was judged. Raise it, or judge this on another day.`];
+}
+
+function listChangeNotes({ agent, lastTurnsFrom }: Task): string[] {
+  if (lastTurnsFrom === undefined) return [];
+  const time = isoTime(lastTurnsFrom);
+  return agent.unit === "conversation"
+    ? [`idleMinutes or unit has changed, so this window takes conversations whose last turn is from ${time} on.`]
+    : [`unit has changed. Of conversations that went on after ${time}, the turns before this window are in no window.`];
 }
 
 async function sampleWithin(
@@ -135,6 +145,7 @@ async function draftPlan(job: Job, task: Task, options: DraftOptions): Promise<D
     kind,
     agent,
     window,
+    lastTurnsFrom: task.lastTurnsFrom,
     files: job.files,
     rejudgeOf: task.rejudge?.of.run,
     plannedAt: readAt,
@@ -157,7 +168,12 @@ async function draftPlan(job: Job, task: Task, options: DraftOptions): Promise<D
     ...empty,
     readAt: sample.pool ? readAt : null,
     skipped: wanted > 0 && grant.traces === 0,
-    notes: [...sample.notes, ...capNotes(agent, wanted, grant.traces), ...(hasJudge(agent) ? [] : [NO_JUDGE])],
+    notes: [
+      ...sample.notes,
+      ...listChangeNotes(task),
+      ...capNotes(agent, wanted, grant.traces),
+      ...(hasJudge(agent) ? [] : [NO_JUDGE]),
+    ],
     pool: sample.pool,
     picks: sample.picks,
     features: kind !== "adhoc" && agent.stratify && hasJudge(agent) ? collectFeatures(sample) : undefined,
@@ -202,7 +218,7 @@ export async function planWindow(job: Job, task: Task): Promise<Planned> {
   const replace = existing !== undefined && mayReplace(existing.value, task, job.files);
   if (open?.plan.publishedAt !== undefined && replace) await open.remove();
   else if (open ?? (existing && !replace)) {
-    if (kind === "live") await markPlanned(job.state, agent, window, open?.plan.readAt ?? null);
+    if (kind === "live") await markPlanned(job.state, open?.plan.agent ?? agent, window, open?.plan.readAt ?? null);
     if (open) return { stored: open };
     if (existing) return { summary: existing.value };
   }
@@ -211,7 +227,8 @@ export async function planWindow(job: Job, task: Task): Promise<Planned> {
   if (kind !== "adhoc") await recordWindow(job.state, agent, window);
   const cursor = kind === "live" ? await readCursor(job.state, agent) : undefined;
   const replaces = existing?.version ?? null;
-  const { plan, interactions, drawn, feedback } = await draftPlan(job, task, {
+  const placed = { ...task, lastTurnsFrom: cursor && findLastTurnsFrom(cursor, agent, window) };
+  const { plan, interactions, drawn, feedback } = await draftPlan(job, placed, {
     replaces,
     earlierReads: cursor ? readsBefore(cursor, agent, window) : [],
     memory: kind === "adhoc" ? [] : await recentPicks(job.state, agent),
@@ -224,7 +241,7 @@ export async function planWindow(job: Job, task: Task): Promise<Planned> {
     throw new ServiceError("transient", plan.notes.join(" "));
   }
   const stored = await StoredPlan.create(job.state, feedback ? await applyFeedback(job, plan, feedback) : plan);
-  if (kind === "live") await markPlanned(job.state, agent, window, stored.plan.readAt);
+  if (kind === "live") await markPlanned(job.state, stored.plan.agent, window, stored.plan.readAt);
   if (stored.plan.id !== plan.id) return { stored };
   await storeContent(job, plan, interactions);
   if (kind !== "adhoc" && plan.grant)

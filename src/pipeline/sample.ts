@@ -41,11 +41,12 @@ const TURNS_ONLY = 'unit is "conversation", but the program\'s own trace source 
 
 export async function readPool(
   job: Job,
-  { agent, window, signal }: WindowRead,
+  read: WindowRead,
   earlierReads: EarlierRead[],
   isDisliked?: (interaction: Interaction) => boolean,
   onKey?: (key: string) => void,
 ): Promise<PoolRead> {
+  const { agent, signal } = read;
   const checker = createChecker(agent);
   const pool = createPool(checker);
   const slicer = createSlicer(checker, [...BUILT_IN_DIMENSIONS, ...Object.keys(agent.dimensions ?? {})]);
@@ -53,7 +54,7 @@ export async function readPool(
   const step = `Reading the traces of ${agent.name}`;
   let taken = 0;
   job.progress?.(step);
-  const request = { ...traceScope(agent, window), maxPool: agent.maxPool, earlierReads, signal };
+  const request = { ...traceScope(read), maxPool: agent.maxPool, earlierReads, signal };
   const scan = await job.traceSource(agent).scan(request, (interaction) => {
     if (agent.unit === "conversation" && !interaction.traceIds) throw new ServiceError("setup", TURNS_ONLY);
     slicer.add(redact(interaction), pool.add(interaction, isDisliked?.(interaction)));
@@ -114,10 +115,11 @@ function pickedCounts(picks: Pick[]): Funnel["picked"] {
 /** Draws from a pool, which holds no content, and reads the picks again in full. */
 export async function takeSample(
   job: Job,
-  { agent, window, signal }: WindowRead,
+  read: WindowRead,
   { pool, checker, slicer, traffic, notes }: PoolRead,
   { budget, memory, models }: { budget: number; memory: string[]; models: Coefficients[] },
 ): Promise<Sample> {
+  const { agent, window } = read;
   job.progress?.(`Sampling ${agent.name}`);
   const seed = JSON.stringify([agent.seed, agent.name, window.from, window.to]);
   const drawn = drawWithFeedback(
@@ -127,7 +129,7 @@ export async function takeSample(
   );
   const byId = new Map(drawn.map((pick) => [interactionKey(pick), pick]));
   const items = new Map<string, Item>();
-  const content = await measurePicks(job, { agent, window, signal }, [...byId.keys()], (interaction, original) => {
+  const content = await measurePicks(job, read, [...byId.keys()], (interaction, original) => {
     const pick = byId.get(interactionKey(interaction));
     // The clone keeps a signal, which is a substring, from holding the whole request in memory.
     if (pick)

@@ -12,7 +12,12 @@ export const CUT_PERIOD_MS = 6 * HOUR;
 /** A conversation with more traces or turns than this is `too_large`. */
 export const MAX_TURNS = 500;
 
-type Scope = TraceScope & { signal?: AbortSignal };
+export interface ConversationScope extends TraceScope {
+  /** Where the earlier windows left off, if that is not `idleMinutes` before this one because the setting has changed. */
+  lastTurnsFrom?: number;
+}
+
+type Scope = ConversationScope & { signal?: AbortSignal };
 
 export interface ConversationSelection extends Scope {
   idleMs: number;
@@ -72,12 +77,13 @@ export function findEnds(times: number[], idleMs: number): number[] {
 function select(scope: Scope, limit: number, traceIds?: string[]): ConversationSelection {
   const { window, horizonMs, rules } = scope;
   const idleMs = Math.round(rules!.idleMinutes! * MINUTE);
+  const { lastTurnsFrom = window.from - idleMs } = scope;
   // Between two ends lie two periods at most, and a turn before them shows that the conversation was already going on.
-  const since = window.from - Math.max(horizonMs, 2 * (CUT_PERIOD_MS + idleMs));
+  const since = window.from - Math.max(horizonMs, 2 * (CUT_PERIOD_MS + Math.max(idleMs, window.from - lastTurnsFrom)));
   return {
     ...scope,
     idleMs,
-    lastTurnIn: { from: window.from - idleMs, to: window.to - idleMs },
+    lastTurnIn: { from: lastTurnsFrom, to: window.to - idleMs },
     since,
     limit,
     traceIds,
