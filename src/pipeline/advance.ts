@@ -20,7 +20,7 @@ import { ServiceError } from "../util/errors.ts";
 import { shorten } from "../util/text.ts";
 import { DAY, HOUR, MINUTE, startOfDay } from "../util/time.ts";
 import { charge, chargeTokens } from "./budget.ts";
-import { type ContentLoader, contentLoader, removeContent } from "./content.ts";
+import { type ContentLoader, contentLoader, eraseFromPlan, removeContent } from "./content.ts";
 import { markPlanned } from "./cursor.ts";
 import type { Job } from "./job.ts";
 import {
@@ -33,8 +33,10 @@ import {
   withoutText,
   withTightenedSettings,
 } from "./plan.ts";
+import { createEraser, readPrivacy } from "./privacy.ts";
 import { followUp, writeResults } from "./publish.ts";
 import { learnVerdicts } from "./risk-models.ts";
+import { memoryKey } from "./sample.ts";
 import { queueScores } from "./scores.ts";
 
 /** With the calls that are still in flight by then, a step ends within half of a function's ten minutes. */
@@ -178,11 +180,24 @@ async function watchUnconfirmed(job: Job, stored: StoredPlan, age: number, conte
   if (age > UNCONFIRMED_MS) await stored.remove();
 }
 
+/**
+ * `erase` finds nothing of a window that is still being read. It records its ids before it searches, and this reads them
+ * after the plan is stored, so one of the two sees the other.
+ */
+async function applyErasures({ state }: Job, stored: StoredPlan): Promise<void> {
+  const eraser = createEraser(await readPrivacy(state));
+  const { agent, kind, picks } = stored.plan;
+  if (!picks.some((pick) => !pick.erased && eraser.matches(pick))) return;
+  if (kind !== "adhoc") await state.remove(memoryKey(agent.name));
+  await eraseFromPlan(state, stored, eraser, false);
+}
+
 async function step(job: Job, stored: StoredPlan, options: AdvanceOptions): Promise<Advanced> {
   if (withTightenedSettings(stored.plan, job.agents) !== stored.plan) {
     await stored.change((plan) => withTightenedSettings(plan, job.agents));
     if (!stored.plan.agent.storeContent) await removeContent(job, stored.plan);
   }
+  await applyErasures(job, stored);
   const { agent, window, kind, readAt, replaces } = stored.plan;
   const content = contentLoader(job, stored.plan, options.interactions);
   if (kind === "live") await markPlanned(job.state, agent, window, readAt);

@@ -260,6 +260,25 @@ describe("erasing a run in progress", () => {
     expect([stored(rig).includes("quokka"), stored(rig).includes("wombat")]).toEqual([false, true]);
   });
 
+  test.for(["plans/", "content/"])("also holds when it comes just before %s is first written", async (prefix) => {
+    const rig = await jobRig({ agent: { mode: "inline" } });
+    rig.addTraces(1, { userText: "I am quokka", conversationId: "c-1" });
+    rig.addTraces(1, { userText: "I am wombat", conversationId: "c-2" });
+    const { write } = rig.job.state;
+    rig.job.state.write = async (key, ...rest) => {
+      if (key.startsWith(prefix)) {
+        rig.job.state.write = write;
+        await erase(rig, { conversation: ["c-1"] });
+      }
+      return write(key, ...rest);
+    };
+    await tick(rig.job);
+    const sent = JSON.stringify(rig.foundry.requests.map(({ body }) => body));
+    expect([sent.includes("quokka"), sent.includes("wombat")]).toEqual([false, true]);
+    expect([stored(rig).includes("quokka"), stored(rig).includes("wombat")]).toEqual([false, true]);
+    expect(rig.stateKeys("memory/")).toEqual([]);
+  });
+
   test("also holds when it comes while the results are being written", async () => {
     const rig = await rigWithRun();
     const writeStream = rig.job.results.writeStream;
