@@ -42,7 +42,8 @@ const CONTENT_TABLE: Record<TraceSurvey["contentTable"], string> = {
   unavailable: "genAIContent is absent, or this identity may not read it.",
 };
 
-const countTraces = (count: number): string => `${count.toLocaleString("en")} ${count === 1 ? "trace" : "traces"}`;
+const countTraces = (count: number, noun = "trace"): string =>
+  `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 const describePeriod = ({ window }: CheckContext): string => `in the last ${(window.to - window.from) / HOUR} h`;
 
 function logsOptions({ credential, settings }: CheckContext, resourceId: string): LogsOptions {
@@ -150,12 +151,19 @@ async function checkAgent(context: CheckContext, agent: Agent, resourceId: strin
     report({ check: "agent", subject, status: "failed", message: [...scan.notes, advice].join(" "), commands });
     return [];
   }
+  const noun = agent.unit === "conversation" ? "conversation" : "trace";
   const usable = tried.filter((interaction) => !brokenReason(interaction));
-  const message = [`${usable.length} of the ${countTraces(tried.length)} tried can be judged.`, ...scan.notes].join(
-    " ",
-  );
+  const message = [
+    `${usable.length} of the ${countTraces(tried.length, noun)} tried can be judged.`,
+    ...scan.notes,
+  ].join(" ");
   const status = withheld || usable.length === 0 ? "failed" : scan.notes.length > 0 ? "warning" : "ok";
-  report({ check: "agent", subject, status: "ok", message: `${countTraces(scan.found)} ${describePeriod(context)}.` });
+  report({
+    check: "agent",
+    subject,
+    status: "ok",
+    message: `${countTraces(scan.found, noun)} ${describePeriod(context)}.`,
+  });
   report({ check: "content", subject, status, message, commands });
   return usable.map((interaction) => ({ agent, interaction }));
 }

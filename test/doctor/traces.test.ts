@@ -34,6 +34,14 @@ test("with only Application Insights set, it prints the agents as a ready settin
   expect(code).toBe(0);
 });
 
+test("an agent that is judged by conversation has its conversations counted, by that name", async () => {
+  const attributes = { "gen_ai.conversation.id": "c-1" };
+  const { doctor } = await doctorWithServices({ spans: [1, 2].map((n) => recentSpan({ n, attributes })) });
+  const { find } = await doctor({ SPOTCHECK_DEFAULTS: '{"unit":"conversation"}' });
+  expect(find("agent").message).toBe("1 conversation in the last 24 h.");
+  expect(find("content").message).toBe("1 of the 1 conversation tried can be judged.");
+});
+
 test("a bad setting is a failed check, and the agents are still listed", async () => {
   const { doctor, foundry } = await doctorWithServices();
   const report = await doctor({ SPOTCHECK_AGENTS: '[{"name":"support","maxTrace":3}]' }, "--judge-one");
