@@ -41,9 +41,10 @@ function buildItems(plan: Plan, outcomes: JudgeDone[]): Item[] {
       const { outcome, score, reason, kind, cause } = verdicts.get(name) ?? {
         outcome: "missing",
         score: null,
-        cause: pick.erased ? ERASED : UNREAD,
+        cause: UNREAD,
       };
-      return [name, { outcome, score, reason, kind, cause }];
+      // A judge that had planned its work by then only knows that no result came.
+      return [name, { outcome, score, reason, kind, cause: pick.erased && outcome === "missing" ? ERASED : cause }];
     });
     return { ...judged[0]?.seen, ...pick, ...judged[0]?.delivery, results: Object.fromEntries(results) };
   };

@@ -5,6 +5,7 @@ import { describe, expect, onTestFinished, test } from "vitest";
 import { parseSettings } from "../../src/config/settings.ts";
 import { createSpotcheck } from "../../src/index.ts";
 import { tick } from "../../src/pipeline/tick.ts";
+import { MINUTE } from "../../src/util/time.ts";
 import { traceId } from "../support/builders.ts";
 import { startChat, verdictText } from "../stand-ins/chat.ts";
 import { cliWithServices, runCli } from "../support/cli.ts";
@@ -277,6 +278,16 @@ describe("erasing a run in progress", () => {
     expect([sent.includes("quokka"), sent.includes("wombat")]).toEqual([false, true]);
     expect([stored(rig).includes("quokka"), stored(rig).includes("wombat")]).toEqual([false, true]);
     expect(rig.stateKeys("memory/")).toEqual([]);
+  });
+
+  test("that a fault holds gives the erasure, and not the judge, as the cause of the missing verdict", async () => {
+    const rig = await jobRig({ foundry: { missingRole: true } });
+    rig.addTraces(2);
+    await expect(tick(rig.job)).rejects.toThrow(/role/);
+    await erase(rig, { traceId: [traceId(1)] });
+    rig.foundry.options.missingRole = false;
+    await rig.tickAndDrain(rig.job.now() + 15 * MINUTE);
+    expect((await rig.summaries())[0].notes).toEqual([expect.stringMatching(/1 missing.*Its text was erased/)]);
   });
 
   test("also holds when it comes while the results are being written", async () => {
