@@ -265,7 +265,7 @@ describe("erasing a run in progress", () => {
     const rig = await jobRig({ agent: { mode: "inline" } });
     rig.addTraces(1, { userText: "I am quokka", conversationId: "c-1" });
     rig.addTraces(1, { userText: "I am wombat", conversationId: "c-2" });
-    const { write } = rig.job.state;
+    const write = rig.job.state.write.bind(rig.job.state);
     rig.job.state.write = async (key, ...rest) => {
       if (key.startsWith(prefix)) {
         rig.job.state.write = write;
