@@ -61,8 +61,9 @@ function continues(
   // Nothing shows that an unread request which failed was retried, and a crash must not be hidden.
   if (!last.userText && next.userText) return !last.failed && !last.answer;
   if (last.failed || (!last.userText && last.response.length === 0)) return isSoonAfter(head, nextHead);
-  if (!next.userText) return !last.answer || !(next.failed || next.damage || next.withheld);
-  if (!last.answer && isSoonAfter(head, nextHead)) return true;
+  // A run that has not answered may wait for a person for any length of time.
+  if (!last.answer) return true;
+  if (!next.userText) return !(next.failed || next.damage || next.withheld);
   const getFirstStep = ({ response }: Interaction): string => JSON.stringify(response[0]?.parts[0]);
   return next.response.length > last.response.length && getFirstStep(next) === getFirstStep(last);
 }

@@ -42,7 +42,7 @@ test.each([
     [crashed(inConversation("a")), answeredSpan({ ...SECOND, ...inConversation("b") })],
     [true, false],
   ],
-  ["no answer, and the same question later", [agentSpan({ input: [QUESTION] }), answeredSpan(LATER)], [false, false]],
+  ["no answer yet, and the same question later", [agentSpan({ input: [QUESTION] }), answeredSpan(LATER)], [false]],
   ["a crash and a later request, with no content", [agentSpan({ failed: true }), agentSpan(LATER)], [true, false]],
   [
     "a slow approval",
