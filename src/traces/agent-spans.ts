@@ -29,6 +29,7 @@ const STANDARD_ATTRIBUTES: Record<keyof Translation, string> = {
   toolArguments: "gen_ai.tool.call.arguments",
   toolResult: "gen_ai.tool.call.result",
   conversationId: "gen_ai.conversation.id",
+  errorType: "error.type",
 };
 
 /** A span's own attributes win, because some emitters write two conventions. */

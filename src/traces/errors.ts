@@ -15,6 +15,9 @@ const CONTROL_FLOW = Object.values({
 /** Python raises these when a stream is closed. They are no crash, but neither do they excuse a missing answer. */
 const STREAM_ENDS = ["GeneratorExit", "StopIteration", "StopAsyncIteration"];
 
+/** These say nothing. Microsoft's LangChain tracer gives every error the second, and the real one in the status message. */
+const VAGUE_TYPES = ["_OTHER", "Exception"];
+
 /** LangGraph's exceptions print only their payload, which is all that a status message then holds. */
 const PRINTED_PAYLOAD = /^[([]?(Interrupt\(value=|Command\((graph|update|goto)=)/;
 
@@ -38,14 +41,16 @@ const NO_ERROR: SpanError = {};
 /** An error is harmless only if every type that the span names is, so that an interrupt never hides a crash. */
 export function readError(span: Span, harmlessErrors: string[] = []): SpanError {
   const type = getText(span.attributes, "error.type");
-  if (!type && !span.failed) return NO_ERROR;
+  const failed = !!type || span.failed;
+  // OpenInference records some harmless exceptions and still sets the status OK.
+  if (!failed && !span.exceptions) return NO_ERROR;
   const { exceptions = [], statusMessage = "" } = span;
-  const types = type && type !== "_OTHER" ? [type, ...exceptions] : exceptions;
+  const types = type && !VAGUE_TYPES.includes(type) ? [type, ...exceptions] : exceptions;
   const payload = PRINTED_PAYLOAD.exec(statusMessage)?.[1];
   const causes =
     types.length > 0 ? types : [payload ? (payload[0] === "I" ? "GraphInterrupt" : "ParentCommand") : statusMessage];
   const harmless = [...CONTROL_FLOW, ...harmlessErrors, ...STREAM_ENDS];
   const names = causes.map((cause) => harmless.find((name) => isNamed(cause, name)));
-  if (names.includes(undefined)) return { failure: type ?? "error" };
+  if (names.includes(undefined)) return failed ? { failure: type ?? "error" } : NO_ERROR;
   return { stoppedBy: names.find((name) => !STREAM_ENDS.includes(name!)) };
 }

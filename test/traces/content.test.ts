@@ -60,6 +60,8 @@ describe("Python's print of a value", () => {
 test.each([
   [{ version: 1, messages: [QUESTION] }, { messages: [ANSWER] }],
   [{ model: "m", input: [{ role: "user", content: ASKED }] }, { choices: [{ message: { content: SAID } }] }],
+  [{ instructions: "Be brief.", input: ASKED }, { output: { message: { content: [{ text: SAID }] } } }],
+  [{ messages: JSON.stringify([QUESTION]) }, { data: { messages: [ANSWER] } }],
   [{ contents: [blocks("user", { text: ASKED })] }, { candidates: [{ content: blocks("model", { text: SAID }) }] }],
   [
     [[{ lc: 1, id: ["messages", "HumanMessage"], kwargs: { content: ASKED } }]],
@@ -142,6 +144,11 @@ describe("content blocks", () => {
   test("a refusal is an answer", () => {
     expect(read({ output: [{ role: "assistant", content: null, refusal: "No." }] }).answer).toBe("No.");
     expect(read({ output: [{ role: "assistant", content: "", refusal: "No." }] }).answer).toBe("No.");
+  });
+
+  test("Strands' tool status marks a failed call", () => {
+    const span = toolSpan({ gave: "No such parcel", attributes: { "gen_ai.tool.status": "error" } });
+    expect(read({}, span).toolCalls).toMatchObject([{ result: "No such parcel", outcome: "failed" }]);
   });
 
   test("Vercel's errors are failed calls", () => {

@@ -5,8 +5,23 @@ import { describe, expect, onTestFinished, test } from "vitest";
 import { assemble } from "../../src/traces/assemble.ts";
 import { brokenReason } from "../../src/traces/broken.ts";
 import { openTraceFiles } from "../../src/traces/sources/files/file-source.ts";
+import { readSpanObject } from "../../src/traces/sources/files/otlp.ts";
 import { anAgentSpan, keyValues, scanSource, startLogsSource } from "./logs/support.ts";
-import { agentSpan, ANSWER, answeredSpan, aSpan, call, QUESTION, result, SUPPORT, text, toolSpan } from "./spans.ts";
+import {
+  agentSpan,
+  anEvent,
+  ANSWER,
+  answeredSpan,
+  aSpan,
+  call,
+  chatSpan,
+  otlpSpan,
+  QUESTION,
+  result,
+  SUPPORT,
+  text,
+  toolSpan,
+} from "./spans.ts";
 
 const SAID = ANSWER.parts[0].content;
 const asked = (output, rest = {}) => agentSpan({ input: [QUESTION], output, ...rest });
@@ -29,6 +44,8 @@ describe("an exception", () => {
     errorType("agno.exceptions.StopAgentRun"),
     { failed: true, exceptions: ["agent_framework._middleware.MiddlewareTermination"] },
     { failed: true, statusMessage: "CallDeferred: later" },
+    { ...errorType("Exception"), statusMessage: "GraphInterrupt((Interrupt(value='Go ahead?'),))" },
+    { exceptions: ["ValueError"] },
     { failed: true, statusMessage: "(Interrupt(value='Go ahead?', id='1'),)" },
   ])("that is control flow is no crash: %j", (error) => {
     expect(outcome(answeredSpan(error))).toBe(SAID);
@@ -36,6 +53,7 @@ describe("an exception", () => {
 
   test.each([
     errorType("KeyboardInterrupt"),
+    errorType("Exception"),
     errorType("GraphInterruptFailure"),
     errorType("asyncio.CancelledError"),
     { ...errorType("GraphInterrupt"), exceptions: ["ValueError"] },
@@ -78,6 +96,17 @@ describe("a pause without text", () => {
   test.each(
     Object.entries({
       "an interrupt": [asked([REFUND], errorType("GraphInterrupt"))],
+      "an interrupt under the status OK": [
+        asked([REFUND]),
+        readSpanObject({
+          ...otlpSpan(aSpan({ n: 2, parent: 1, from: 5 })),
+          events: [{ name: "exception", attributes: keyValues({ "exception.type": "GraphInterrupt" }) }],
+        }).span,
+      ],
+      "Strands' interrupt": [
+        agentSpan({ events: [anEvent("gen_ai.choice", 9, { message: "", finish_reason: "interrupt" })] }),
+        chatSpan({ input: [QUESTION], output: [REFUND] }),
+      ],
       "a deferred tool": [asked([REFUND]), toolSpan({ tool: "refund", ...errorType("ApprovalRequired") })],
       "an approval request": [asked([{ role: "assistant", parts: [request] }])],
       "a stored chat's approval": [
@@ -150,5 +179,33 @@ describe("a hand-off", () => {
     expect(outcome([router, receiver({ failed: true })])).toBe("no_answer");
     expect(outcome([router, receiver({ output: '[{"role":"assis' })])).toBe("truncated");
     expect(outcome([router, agentSpan({ agent: "depot", n: 2, from: 60 })])).toBe("no_content");
+  });
+});
+
+describe("a span of another convention", () => {
+  const named = (attributes) => aSpan({ attributes: { "gen_ai.agent.name": "support", ...attributes } });
+  const chain = (output) =>
+    named({ "openinference.span.kind": "CHAIN", "input.value": "When?", "output.value": output });
+
+  test("answers with what it returned, if it made no model call", () => {
+    expect(outcome(chain({ due: "Monday" }))).toBe('{"due":"Monday"}');
+    expect(outcome(chain({ type: "ai", data: { content: SAID } }))).toBe(SAID);
+    expect(outcome(chain({}))).toBe("no_answer");
+  });
+
+  test("answers with the provider's response of its model call", () => {
+    const attributes = { "openinference.span.kind": "LLM", "output.value": { choices: [{ message: ANSWER }] } };
+    expect(outcome([chain(undefined), aSpan({ n: 2, parent: 1, attributes })])).toBe(SAID);
+  });
+
+  test("does not take a method's object for the request", () => {
+    const input = { args: ["<shop.Bot object at 0x7f3a2c1b9d50>", "When?"] };
+    const span = named({ "traceloop.span.kind": "agent", "traceloop.entity.input": input });
+    expect(assemble([span], SUPPORT).userText).toBe("When?");
+  });
+
+  test("has crashed if Vercel's stream ended in an error", () => {
+    const stream = { "ai.operationId": "ai.streamText", "ai.prompt": { prompt: "When?" }, "ai.response.text": "On Mo" };
+    expect(outcome(named({ ...stream, "ai.response.finishReason": "error" }))).toBe("agent_error");
   });
 });

@@ -15,6 +15,8 @@ export interface Translation {
   toolArguments?: unknown;
   toolResult?: unknown;
   conversationId?: unknown;
+  /** Set if the span failed although its status does not say so. */
+  errorType?: string;
 }
 
 export interface Convention {

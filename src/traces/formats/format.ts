@@ -1,7 +1,7 @@
 // What a format is, and the helpers with which formats read attributes that may be truncated, redacted or moved.
 import type { Message, Part, ToolDefinition } from "../../model/interaction.ts";
 import { isRecord } from "../../util/collections.ts";
-import { isTooDeep, MAX_ATTRIBUTE_CHARS, MAX_NESTING, type Span, toArray, toText } from "../span.ts";
+import { isTooDeep, MAX_ATTRIBUTE_CHARS, MAX_NESTING, parseJson, type Span, toArray, toText } from "../span.ts";
 import { isText, readMessages } from "./messages.ts";
 import { type Findings, isPlaceholder, parsePrinted } from "./parts.ts";
 import { parseJsonOrPython } from "./python.ts";
@@ -71,12 +71,23 @@ export function unwrapJson(item: unknown): unknown {
 const MESSAGE_KEYS = ["role", "parts", "content", "message", "kwargs"];
 const ENVELOPE_KEYS = ["messages", "choices", "candidates", "contents", "output", "input"];
 
+/** An envelope may hold another, such as Bedrock's `output`, the messages as JSON text, or the one text of a request. */
+function openInner(inner: unknown): unknown[] | undefined {
+  if (typeof inner !== "string") return isRecord(inner) ? openEnvelope(inner) : undefined;
+  const parsed = inner.startsWith("[{") ? parseJson(inner) : undefined;
+  return Array.isArray(parsed) && !isTooDeep(parsed) ? toArray(parsed) : [inner];
+}
+
 /** Lists the messages of a single message, or of an envelope such as a whole request or response. */
 function openEnvelope(value: Record<string, unknown>): unknown[] | undefined {
-  const system = value.system ? [{ role: "system", content: value.system }] : [];
-  const list = value.role ? undefined : ENVELOPE_KEYS.map((key) => value[key]).find(Array.isArray);
+  const instructions = value.system ?? value.instructions;
+  const system = instructions ? [{ role: "system", content: instructions }] : [];
+  const inners = value.role ? [] : ENVELOPE_KEYS.map((key) => value[key]);
+  const list = inners.find(Array.isArray);
   if (list) return [...system, ...toArray(list)];
-  return MESSAGE_KEYS.some((key) => key in value) ? [value] : undefined;
+  if (MESSAGE_KEYS.some((key) => key in value)) return [value];
+  const nested = [...inners, isRecord(value.data) && value.data].map(openInner).find(Boolean);
+  return nested && [...system, ...nested];
 }
 
 /** The commonest content is the speaker's one text in the convention's form, which needs none of the repairs. */

@@ -127,7 +127,8 @@ export function readToolSpan(span: Span, harmlessErrors?: string[]): ToolExecuti
     name: getText(attributes, "gen_ai.tool.name") ?? span.name.replace(/^execute_tool /, ""),
     arguments: tooDeep ? null : readArguments(args),
     result: tooDeep ? undefined : readSpanResult(result),
-    error: failure,
+    // Strands leaves the span's own status OK if a tool returns an error.
+    error: failure ?? (!stoppedBy && attributes.get("gen_ai.tool.status") === "error" ? "error" : undefined),
     stoppedBy: stoppedBy ?? getText(attributes, "pydantic_ai.tool.deferral.name"),
     truncated:
       tooDeep || looksTruncated(args) || looksTruncated(result) || (!!span.attributesTruncated && result === undefined),

@@ -201,6 +201,8 @@ export function readMessages(list: unknown[], defaultRole: Role, findings: Findi
     const role = readRole(raw.role, defaultRole);
     let parts = readParts(raw, role, findings);
     if (role === "assistant") parts = moveAnswerLast(joinTextChunks(parts, findings), raw.finish_reason);
+    // Strands ends a run that waits for a person like this, and does not say on which call.
+    if (raw.finish_reason === "interrupt") findings.pending ??= readToolCall({});
     if (role === "system") parts = parts.filter((part) => !isText(part) || !isPlaceholder(part.text));
     for (const message of groupIntoMessages(parts, role === "tool" ? "assistant" : role)) messages.push(message);
   }

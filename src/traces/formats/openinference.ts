@@ -51,13 +51,24 @@ function readValue(value: unknown, role: "user" | "assistant"): unknown {
   return typeof text === "string" && text ? [{ role, content: text }] : undefined;
 }
 
+/** With no model call to go by, whatever a chain returned is its answer: a message, or structured output. */
+function readReturned(value: unknown): unknown {
+  const fields = toRecord(value);
+  const message = fromLangChain(fields);
+  if (toRecord(message).role) return [message];
+  return Object.keys(fields).length > 0 ? [{ role: "assistant", content: toText(value) }] : undefined;
+}
+
 function translateModelCall(span: Span): Translation {
   const { attributes } = span;
   const tools = unflatten("llm.tools", attributes).map((tool) => tool["tool.json_schema"]);
   return {
     operation: "chat",
     input: readMessageList("llm.input_messages", span) ?? readValue(attributes.get("input.value"), "user"),
-    output: readMessageList("llm.output_messages", span) ?? readValue(attributes.get("output.value"), "assistant"),
+    output:
+      readMessageList("llm.output_messages", span) ??
+      readValue(attributes.get("output.value"), "assistant") ??
+      toRecord(attributes.get("output.value")).choices,
     toolDefinitions: tools.length > 0 ? tools : undefined,
     conversationId: attributes.get("session.id"),
   };
@@ -85,8 +96,9 @@ export const openInference: Convention = {
     // Model calls under these are not part of the conversation.
     return /^(RETRIEVER|RERANKER|EMBEDDING|GUARDRAIL|EVALUATOR)$/.test(kind) ? { operation: "retrieval" } : undefined;
   },
-  translateAgent({ attributes }) {
-    const output = readValue(attributes.get("output.value"), "assistant");
+  translateAgent({ attributes }, hasModelCalls) {
+    const returned = attributes.get("output.value");
+    const output = readValue(returned, "assistant") ?? (hasModelCalls ? undefined : readReturned(returned));
     // A graph's final state holds the whole thread, where its input has only the new message.
     const isThread = toArray(output).some((message) => /^(human|user)$/.test(toText(toRecord(message).role)));
     return {

@@ -2,6 +2,7 @@
 import { getText, parseJson, toArray, toText } from "../span.ts";
 import { type Convention, toRecord, TRUNCATED_JSON } from "./convention.ts";
 import { looksTruncated } from "./format.ts";
+import { isPlaceholder } from "./parts.ts";
 
 const [NAME, INPUT, OUTPUT] = ["traceloop.entity.name", "traceloop.entity.input", "traceloop.entity.output"];
 
@@ -10,6 +11,9 @@ function unquote(value: unknown): unknown {
   const parsed = typeof value === "string" && value.startsWith('"') ? parseJson(value) : undefined;
   return parsed ?? value;
 }
+
+/** A method's first argument is the print of its object. */
+const isRequest = (argument: unknown): boolean => typeof argument === "string" && !isPlaceholder(argument);
 
 export const openLlmetry: Convention = {
   kindAttribute: "traceloop.span.kind",
@@ -33,7 +37,7 @@ export const openLlmetry: Convention = {
     if (hasModelCalls) return { conversationId };
     const [input, output] = [attributes.get(INPUT), attributes.get(OUTPUT)];
     const { args, kwargs } = toRecord(input);
-    const request = [...toArray(args), ...Object.values(toRecord(kwargs))].find((one) => typeof one === "string");
+    const request = [...toArray(args), ...Object.values(toRecord(kwargs))].find(isRequest);
     return {
       input: looksTruncated(input) ? TRUNCATED_JSON : request && [{ role: "user", content: request }],
       output: looksTruncated(output) ? TRUNCATED_JSON : [{ role: "assistant", content: toText(unquote(output)) }],

@@ -49,8 +49,11 @@ export const vercelLegacy: Convention = {
   },
   translateAgent({ attributes }) {
     // A generation lists the calls of its last step or of all its steps, so they count only if it ended on them.
-    const endedOnCalls = getResponse(attributes, "finishReason") === "tool-calls";
+    const finishReason = getResponse(attributes, "finishReason");
+    const endedOnCalls = finishReason === "tool-calls";
     return {
+      // A stream that breaks throws nothing. The convention's `error` is no such sign: emitters use it as a default.
+      errorType: finishReason === "error" ? "error" : undefined,
       input: readPrompt(attributes.get("ai.prompt")),
       output: readResponse(attributes, endedOnCalls ? getResponse(attributes, "toolCalls") : undefined),
       conversationId:

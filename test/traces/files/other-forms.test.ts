@@ -133,6 +133,11 @@ test.each([{ otel_status_code: "ERROR" }, { "status.code": 2 }, { status: "faile
   },
 );
 
+test("lines with Python's NaN are read", async () => {
+  const lines = jsonLines(SOME_SPANS.map(SPAN_FORMS["a flat span"]));
+  await expectSameAsOtlp(lines.replaceAll('"parent_span_id":null', '"parent_span_id": NaN'), SOME_SPANS);
+});
+
 describe("conversations with no spans", () => {
   const call = { id: "c1", type: "function", function: { name: "track", arguments: '{"parcel":7}' } };
   const CHAT = {

@@ -9,6 +9,7 @@ import {
 } from "@streamparser/json";
 import { isRecord } from "../../../util/collections.ts";
 import { UsageError } from "../../../util/errors.ts";
+import { parsePython } from "../../formats/python.ts";
 import { MAX_FILE_NESTING, MAX_RECORD_CHARS, parseJson, toText } from "../../span.ts";
 import { unreadable } from "../records.ts";
 import { checkHeader, toCells } from "../rows.ts";
@@ -60,6 +61,10 @@ export function readJsonValue(value: unknown, sink: RecordSink, wrappers = MAX_W
 /** Matches an id written as a bare number, which `JSON.parse` would round. It cannot match inside a string. */
 const BARE_ID = /(Id"|_id")(\s*:\s*)(\d{16,})(?=\s*[,}])/g;
 
+/** Python's `json.dumps` writes NaN and Infinity, which JSON does not have. They are read as null. */
+export const parseLine = (line: string): unknown =>
+  parseJson(line) ?? (/[:,[] ?-?(NaN|Infinity)[,\]}]/.test(line) ? parsePython(line) : undefined);
+
 /**
  * Returns whether any line was in a known form. A broken line, such as an unfinished last one, is counted and skipped.
  */
@@ -72,7 +77,7 @@ export async function readJsonLines(text: AsyncIterable<string>, sink: RecordSin
     if (line.length > MAX_RECORD_CHARS) return sink.take(unreadable("a line longer than 64 Mi characters"));
     const trimmed = line.trim();
     if (trimmed === "") return;
-    const value = parseJson(trimmed.replace(BARE_ID, '$1$2"$3"'));
+    const value = parseLine(trimmed.replace(BARE_ID, '$1$2"$3"'));
     if (value === undefined) sink.take(unreadable("a line that is not JSON"));
     else if (readJsonValue(value, sink) || /^\[\s*\]$/.test(trimmed)) known = true;
     else sink.take(unreadable(UNKNOWN_RECORD));

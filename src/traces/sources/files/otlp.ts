@@ -62,6 +62,8 @@ function readEvents(raw: unknown, spanStart: number): SpanEvent[] {
   });
 }
 
+const isException = (event: unknown): boolean => isRecord(event) && event.name === "exception";
+
 function readFailure({ status, events }: Raw, span: Span): void {
   const message = isRecord(status) && toText(status.message ?? status.description);
   const exceptions = listObjects(events).flatMap(
@@ -105,7 +107,7 @@ export function readSpanObject(raw: unknown, resource?: unknown): ReadResult {
     events: readEvents(raw.events, start),
     resource: readResource(resource ?? raw.resource),
   };
-  if (span.failed) readFailure(raw, span);
+  if (span.failed || toArray(raw.events).some(isException)) readFailure(raw, span);
   if (Number(raw.droppedAttributesCount ?? raw.dropped_attributes_count) > 0) span.attributesDropped = true;
   if (Number(raw.droppedEventsCount ?? raw.dropped_events_count) > 0) span.eventsDropped = true;
   return { kind: "span", traceId, span };

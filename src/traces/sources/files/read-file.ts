@@ -3,9 +3,9 @@ import { createReadStream } from "node:fs";
 import { pipeline, Readable } from "node:stream";
 import { createGunzip } from "node:zlib";
 import { errorMessage, UsageError } from "../../../util/errors.ts";
-import { MAX_RECORD_CHARS, parseJson } from "../../span.ts";
+import { MAX_RECORD_CHARS } from "../../span.ts";
 import { findCsvLayout, readCsv } from "./csv.ts";
-import { readJsonDocument, readJsonLines } from "./json.ts";
+import { parseLine, readJsonDocument, readJsonLines } from "./json.ts";
 import type { RecordSink } from "./trace-index.ts";
 
 const CHUNK_BYTES = 256 * 1024;
@@ -94,7 +94,7 @@ function isJsonLines(head: string): boolean {
   const standsAlone = (at: number): boolean => at === 0 || !/^[,\]}]/.test(lines[at + 1] ?? "");
   return lines
     .slice(0, LINES_TRIED)
-    .some((line, at) => /^[{[]/.test(line) && standsAlone(at) && parseJson(line) !== undefined);
+    .some((line, at) => /^[{[]/.test(line) && standsAlone(at) && parseLine(line) !== undefined);
 }
 
 async function readKnownForm(text: AsyncIterable<string>, sink: RecordSink): Promise<boolean> {
