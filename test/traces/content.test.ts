@@ -263,6 +263,13 @@ test.each([
   expect(interaction).toMatchObject({ userText: ASKED, toolCalls: [{ name: "track" }] });
 });
 
+test("reminders beside a tool result are no request, unless the user wrote between them", () => {
+  const reminder = "<system-reminder>\nThe list of tasks is empty.\n</system-reminder>\n";
+  const withLast = (last) => read({ input: [QUESTION, ...TRACKING, text("user", last)] });
+  expect(withLast(reminder + reminder)).toMatchObject({ userText: ASKED, toolCalls: [{ name: "track" }] });
+  expect(withLast(`${reminder}Cancel it.${reminder}`).userText).toContain("Cancel it.");
+});
+
 describe("Google ADK's tool spans", () => {
   test("include one for parallel calls together, which is no call", () => {
     const merged = toolSpan({ n: 8, id: "event", tool: "(merged tools)", args: "N/A" });

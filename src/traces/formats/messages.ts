@@ -171,6 +171,11 @@ const NOTICE = new RegExp(
 const RETRY_PROMPT =
   /\nFix the errors and try again\.$|^Your previous response failed the application's validation \(|^You must format the previous response as structured output\.$/;
 
+/** Claude's Agent SDK puts these beside a tool's result. A message that has other text too is still a request. */
+const isReminder = (text: string): boolean =>
+  text.startsWith("<system-reminder>") &&
+  text.split("</system-reminder>").every((piece) => /^\s*(<system-reminder>|$)/.test(piece));
+
 /** Keeps what a framework says in the user's name from being taken for the request. */
 function relabelFrameworkMessages(messages: Message[], findings: Findings): Message[] {
   if (messages.length < 2) return messages;
@@ -179,7 +184,7 @@ function relabelFrameworkMessages(messages: Message[], findings: Findings): Mess
   for (const message of messages) {
     const text = asked && message.role === "user" ? joinText(message.parts) : "";
     asked ||= message.role === "user";
-    if (OTHER_AGENTS.test(text) || NOTICE.test(text)) {
+    if (OTHER_AGENTS.test(text) || NOTICE.test(text) || isReminder(text)) {
       kept.push({ role: "system", parts: [{ type: "text", text: text.replace(OTHER_AGENTS, "For context: ") }] });
       findings.repaired = true;
     } else if (text && RETRY_PROMPT.test(text)) {
