@@ -64,7 +64,13 @@ export async function backfill(
       await callbacks.onResult?.(result);
       count();
     }
-    const results = await runTasks(job, tasks, { onResult }, isLong ? finishInBatches : undefined);
+    // The range may hold a window that the timer has begun.
+    const results = await runTasks(
+      { ...job, leavesNotices: true },
+      tasks,
+      { onResult },
+      isLong ? finishInBatches : undefined,
+    );
     isLong = false;
     await updateReport(job);
     return results.map(({ summary }) => summary);

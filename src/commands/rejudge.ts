@@ -149,7 +149,7 @@ async function readPeriod(context: Context, { results }: Job, agent: Agent, peri
   if (withoutText > 0) {
     const message =
       `${withoutText} of ${sumBy(all, ({ picks }) => picks.length)} picks cannot be judged again, because their conversations ` +
-      "were not stored: storeContent was off, or Foundry read the traces itself. `run --trace-ids` judges traces that still exist.";
+      "were not stored: storeContent was off, Foundry read the traces itself, or they were erased. `run --trace-ids` judges traces that still exist.";
     context.note({ code: "no_conversations", agent: agent.name, message });
   }
   return { runs: all.filter(({ withText }) => withText.size > 0), known };

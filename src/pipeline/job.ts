@@ -25,6 +25,8 @@ export interface Job extends Stores {
   files?: string;
   judges: Judges;
   webhook?: Webhook;
+  /** Live incidents' notices stay waiting for the timer, which has the deployment's webhook and log. */
+  leavesNotices?: boolean;
   writeScores?: ScoreWriter;
   now: () => number;
   log: Log;

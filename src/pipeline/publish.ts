@@ -211,6 +211,7 @@ async function announce(job: Job, { summary, items, features = {} }: PublishedRu
   }
   const message = [`Run ${run} of ${agent}: ${status}.`, ...(status === "failed" ? summary.notes : [])].join(" ");
   job.log(status === "failed" ? "error" : "info", { event: "run_done", agent, run, kind, status, tokens, message });
+  if (kind === "live" && job.leavesNotices) return;
   if (kind === "live")
     return notifyIncidents({ state: job.state, agent, log: job.log, webhook: job.webhook, now: job.now() });
   for (const { kind: alert, evaluator, message } of alerts) {

@@ -1,8 +1,10 @@
 import { expect, test } from "vitest";
 import * as z from "zod";
+import { createSpotcheck } from "../../src/index.ts";
 import { defineDocument } from "../../src/model/document.ts";
 import { backfillTasks, finishInBatches } from "../../src/pipeline/backfill.ts";
 import { finishTasks } from "../../src/pipeline/run-tasks.ts";
+import { tick } from "../../src/pipeline/tick.ts";
 import { deferUpdates, readDocument, updateDocument } from "../../src/storage/documents.ts";
 import { HOUR } from "../../src/util/time.ts";
 import { memoryStore } from "../stand-ins/memory-store.ts";
@@ -35,6 +37,24 @@ test("storing shared documents in batches gives what storing them each time give
   const expected = await backfill([finishTasks]);
   expect(await backfill([finishInBatches])).toEqual(expected);
   expect(await backfill([finishInBatches, 10], [finishInBatches, 27], [finishInBatches])).toEqual(expected);
+});
+
+test("a backfill that finishes the timer's open window leaves its alert for the timer to announce", async () => {
+  const rig = await jobRig({ agent: { floor: 0.9 }, foundry: { verdict: () => "failed" } });
+  const posted = [];
+  rig.job.webhook = async ({ kind }) => void posted.push(kind);
+  rig.addTraces(20);
+  await tick(rig.job);
+
+  const { state, results, now, traceSource, judges } = rig.job;
+  const env = { SPOTCHECK_AGENTS: "support" };
+  const spotcheck = createSpotcheck({ env, stores: { state, results }, now, traceSource, judges });
+  const summaries = await spotcheck.backfill({ from: "2026-12-01T09:00Z", to: "2026-12-01T10:00Z" });
+  expect(summaries).toMatchObject([{ kind: "live", alerts: [{ kind: "floor" }] }]);
+
+  await rig.tickAndDrain();
+  expect(posted).toEqual(["floor"]);
+  expect(rig.logs.filter(({ event }) => event === "alert")).toHaveLength(1);
 });
 
 test("deferred changes are made again on top of another writer's", async () => {
