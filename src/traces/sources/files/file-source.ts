@@ -31,7 +31,7 @@ export interface TraceFileOptions {
 }
 
 const MEBI = 1024 * 1024;
-const MAX_IN_MEMORY = 128 * MEBI;
+const MAX_IN_MEMORY = 64 * MEBI;
 /** This is the threshold for gzip and pipes, whose size is unknown until they are read. */
 const MIN_IN_MEMORY = 8 * MEBI;
 
