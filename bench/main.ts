@@ -29,7 +29,7 @@ const BENCHMARKS = [
   "logs", // the queries and bytes of a window at 1, 10 and 100 times maxPool
   "memory", // the peak memory of a large pool, from a file and from the Logs API
   "large", // the peak memory of 100 picks with a 1.3 MB tool result each, in both stores; reads no data
-  "faults", // 10,000 simulated histories of the job under faults; about 40 minutes
+  "faults", // 10,000 simulated histories of the job under faults; about 90 minutes
 ];
 
 const [dataDir, ...names] = process.argv.slice(2);
