@@ -52,7 +52,7 @@ export async function doctor(
 
 /** Runs every check that the earlier ones make possible, and returns the agents seen in the traces. */
 async function runChecks(
-  { env, credential, now, progress }: Context,
+  { env, credential, now, progress, stores }: Context,
   options: z.output<typeof doctorOptions>,
   report: CheckContext["report"],
 ): Promise<SeenAgent[]> {
@@ -83,7 +83,7 @@ async function runChecks(
       hasJudge(agent) &&
       [...evaluatorsByJudge(agent).keys()].every((judge) => reachable.includes(judgeEndpoint(judge, agent) ?? ""));
     const usable = candidates.filter(({ agent }) => valid && answers(agent));
-    report(await checkJudge(context, usable));
+    report(await checkJudge(context, usable, stores));
   }
   return seen;
 }

@@ -12,8 +12,10 @@ import { UNSUPPORTED_REGION } from "../judges/foundry/diagnosis.ts";
 import { routeSubject } from "../judges/foundry/run-inputs.ts";
 import { createJudges } from "../judges/judges.ts";
 import type { Judged } from "../model/verdict.ts";
+import { createEraser, readPrivacy, withHashedIds } from "../pipeline/privacy.ts";
 import { judgeOnce } from "../pipeline/run-tasks.ts";
 import { folderStores } from "../storage/folder-store.ts";
+import type { Stores } from "../storage/store.ts";
 import { groupBy } from "../util/collections.ts";
 import { type ErrorCode, ServiceError } from "../util/errors.ts";
 import { suggestion } from "../util/suggest.ts";
@@ -126,11 +128,35 @@ async function judgeCandidate(context: CheckContext, { agent, interaction }: Can
   }
 }
 
+/** Someone who may only read the results can still try the judge, and is warned. */
+async function leaveOutErased(
+  { report }: CheckContext,
+  candidates: Candidate[],
+  stores: () => Stores,
+): Promise<Candidate[]> {
+  if (candidates.length === 0) return [];
+  const privacy = await readPrivacy(stores().state).catch(asFailure);
+  if (privacy instanceof Error) {
+    const message = `What was erased cannot be read, so the trace that is judged may be an erased one. ${privacy.message}`;
+    report({ check: "erased", status: "warning", message });
+    return candidates;
+  }
+  const { matches } = createEraser(privacy);
+  return candidates.filter(({ interaction }) => !matches(withHashedIds(privacy, interaction)));
+}
+
 /** The only check that costs money. A trace that is judged and scores badly passes it. */
-export async function checkJudge(context: CheckContext, candidates: Candidate[]): Promise<Finding> {
-  const trial = chooseTrial(candidates, context.now());
+export async function checkJudge(
+  context: CheckContext,
+  candidates: Candidate[],
+  stores: () => Stores,
+): Promise<Finding> {
+  const trial = chooseTrial(await leaveOutErased(context, candidates, stores), context.now());
   if (!trial) {
-    const message = "Nothing was judged: that takes valid settings, a trace with content and a judge that answers.";
+    const message =
+      candidates.length > 0
+        ? "Nothing was judged: each trace that was tried has been erased. Try a longer --hours."
+        : "Nothing was judged: that takes valid settings, a trace with content and a judge that answers.";
     return { check: "judge", status: "failed", message };
   }
   const { agent, interaction, sentAs } = trial;

@@ -20,6 +20,7 @@ export interface Finding {
     | "queues"
     | "scores"
     | "last_tick"
+    | "erased"
     | "judge";
   /** The resource or agent, where a check runs for each. */
   subject?: string;

@@ -46,6 +46,12 @@ export interface Interaction {
   agentId?: string;
   version?: string;
   conversationId?: string;
+  /**
+   * The other conversations that it is part of, such as that of the agent that called this one. A pick carries
+   * `otherConversationHashes` in their place, by which `erase` finds it.
+   */
+  otherConversationIds?: string[];
+  otherConversationHashes?: string[];
   responseId?: string;
   /**
    * The end user's ids: one who signs in has an anonymous id too. A pick carries `userHashes` in their place, so that no

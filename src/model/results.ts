@@ -280,6 +280,12 @@ export const itemSchema = openObject({
     .array(z.string())
     .optional()
     .describe("Keyed hashes of the end user's ids, by which `erase --user` finds the item"),
+  otherConversationHashes: z
+    .array(z.string())
+    .optional()
+    .describe(
+      "Keyed hashes of its callers' conversation and session ids, by which `erase --conversation` finds it too",
+    ),
   erased: z.boolean().optional().describe("Its text and the judge's reasons were removed by `erase`"),
   userText: z.string().optional(),
   answer: z.string().optional(),

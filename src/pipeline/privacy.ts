@@ -60,7 +60,9 @@ export interface PreparedPick {
   chars: number;
 }
 
-type Identified = Pick<Item, "key" | "traceIds" | "conversationId" | "userHashes"> & { traceId?: string | null };
+type Identified = Pick<Item, "key" | "traceIds" | "conversationId" | "otherConversationHashes" | "userHashes"> & {
+  traceId?: string | null;
+};
 
 /** Recognises the subjects that were erased. `item` and `interaction` give such a one without its text, and no other. */
 export function createEraser(privacy: Privacy) {
@@ -70,12 +72,14 @@ export function createEraser(privacy: Privacy) {
     key,
     traceIds = [traceId ?? ""],
     conversationId = "",
+    otherConversationHashes = [],
     userHashes = [],
   }: Identified): boolean =>
     erased.size > 0 &&
     [
       ...traceIds.concat(key ?? []).map((id) => hashId(privacy, "trace", id)),
       hashId(privacy, "conversation", conversationId),
+      ...otherConversationHashes,
       ...userHashes,
     ].some((hash) => erased.has(hash));
   // The id of a conversation may be the user's phone number or address.
@@ -108,6 +112,18 @@ export function createEraser(privacy: Privacy) {
   };
 }
 export type Eraser = ReturnType<typeof createEraser>;
+
+/** Replaces the ids that are stored only so that `erase` can find the pick. */
+export function withHashedIds(
+  privacy: Privacy,
+  { userIds, otherConversationIds: others, ...rest }: Interaction,
+): Interaction {
+  return {
+    ...rest,
+    ...(userIds && { userHashes: userIds.map((id) => hashId(privacy, "user", id)) }),
+    ...(others && { otherConversationHashes: others.map((id) => hashId(privacy, "conversation", id)) }),
+  };
+}
 
 async function loadRedaction({ redact }: Agent) {
   if (!redact) return undefined;
@@ -164,8 +180,7 @@ export async function loadPreparer(agent: Agent, privacy: Privacy): Promise<(ori
   }
 
   return (interaction) => {
-    const { userIds, turns: _turns, ...rest } = redactDimensions(interaction);
-    const original = userIds ? { ...rest, userHashes: userIds.map((id) => hashId(privacy, "user", id)) } : rest;
+    const { turns: _turns, ...original } = withHashedIds(privacy, redactDimensions(interaction));
     const json = replaceLoneSurrogates(JSON.stringify(redact(eraser.interaction(original) ?? original)));
     return { interaction: JSON.parse(json) as Interaction, chars: json.length };
   };

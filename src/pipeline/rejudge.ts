@@ -50,8 +50,8 @@ export const storedTraceSource = (results: Store, runs: StoredRun[]): TraceSourc
       for await (const item of streamItems(results, summary)) {
         if (!hasConversation(item) || !wanted.delete(itemKey(item))) continue;
         // By these ids `erase` finds the copy that the open plan keeps.
-        const { conversationId, userHashes } = item;
-        take({ ...toInteraction({ summary, item }), conversationId, userHashes });
+        const { conversationId, otherConversationHashes, userHashes } = item;
+        take({ ...toInteraction({ summary, item }), conversationId, otherConversationHashes, userHashes });
       }
     }
   },

@@ -24,6 +24,7 @@ export const itemMetadata = (interaction: Interaction, checker: Checker, origina
   spanId:
     (interaction.traceIds?.[0] ?? interaction.traceId) === interaction.traceId ? interaction.spanIds[0] : undefined,
   userHashes: interaction.userHashes,
+  otherConversationHashes: interaction.otherConversationHashes,
   erased: interaction.erased,
   startedAt: isoTime(interaction.startedAt),
   checks: checker.run(original).outcomes,

@@ -1,4 +1,5 @@
 // The attributes that name a span's conversation and its end user. sources/logs/conversations.ts reads the same in KQL.
+import { walkDown } from "./span-tree.ts";
 import { getText, MAX_ID_CHARS, type Span } from "./span.ts";
 
 const CONVERSATION_ID = ["gen_ai.conversation.id", "azure.ai.agentserver.conversation_id"];
@@ -55,3 +56,27 @@ export function findIds(own: Span[], others: Span[]): { conversationId?: string;
     userIds: listOnce(USER_ID.flatMap((key) => findFirstId(own, [key]) ?? findFirstId(others, [key]) ?? [])),
   };
 }
+
+const MAX_CALLERS = 10;
+
+/**
+ * Gives, by span id, the conversation and session ids on each span and on the spans above it. Of spans with one name only
+ * the nearest counts, because an app that never leaves a span's context makes each request the child of the one before.
+ */
+export function findEnclosingConversations(trace: Span[]): Map<string, string[]> {
+  const bySpan = new Map<string, string[]>();
+  walkDown<{ name: string; ids: string[] }[]>(trace, (span, above = []) => {
+    const ids = CONVERSATION_MARKS.flatMap((key) => findFirstId([span], [key]) ?? []);
+    const callers = above.filter(({ name }) => name !== span.name).slice(-MAX_CALLERS);
+    if (ids.length > 0) callers.push({ name: span.name, ids });
+    bySpan.set(
+      span.spanId,
+      callers.flatMap((caller) => caller.ids),
+    );
+    return callers;
+  });
+  return bySpan;
+}
+
+export const listOtherIds = (ids: (string | undefined)[], own: string | undefined): string[] | undefined =>
+  listOnce(ids.flatMap((id) => (id === undefined || id === own ? [] : id)));

@@ -6,7 +6,7 @@ import { compareText, groupBy } from "../util/collections.ts";
 import { MINUTE, SECOND } from "../util/time.ts";
 import { type AgentTrace, findAgentSpans } from "./agent-spans.ts";
 import { assembleRequest } from "./assemble.ts";
-import { findIds, joinUserIds } from "./ids.ts";
+import { findEnclosingConversations, findIds, joinUserIds, listOtherIds } from "./ids.ts";
 import { dedupeSpans, walkDown } from "./span-tree.ts";
 import { getIngestionTime, type Span } from "./span.ts";
 
@@ -96,13 +96,8 @@ function joinInvocations(invocations: Invocation[], rules: TurnRules): Interacti
   return assembleRequest({ trace: join("trace"), agents: join("agents"), promoted: first.promoted }, rules);
 }
 
-/**
- * Builds an interaction for each of the agent's requests from the spans of one trace, which may be unordered, repeated
- * or incomplete. Keys go by the order of ingestion, so that a span which arrives later cannot change them.
- */
-export function assembleRequests(spans: Span[], match: AgentMatch, rules: TurnRules = {}): AgentRequest[] {
-  const found = findAgentSpans(spans, match);
-  if (found.agents.length === 0) return [];
+/** Keys go by the order of ingestion, so that a span which arrives later cannot change them. */
+function splitIntoRequests(found: AgentTrace, rules: TurnRules): AgentRequest[] {
   const requests = found.agents.length > 1 ? groupByRequest(findInvocations(found, rules)) : [];
   if (requests.length < 2) {
     return [
@@ -127,4 +122,21 @@ export function assembleRequests(spans: Span[], match: AgentMatch, rules: TurnRu
       },
       ingestedAt: getIngestionTime(first),
     }));
+}
+
+/** Builds an interaction for each of the agent's requests from the spans of one trace, which may be unordered, repeated or incomplete. */
+export function assembleRequests(spans: Span[], match: AgentMatch, rules: TurnRules = {}): AgentRequest[] {
+  const found = findAgentSpans(spans, match);
+  if (found.agents.length === 0) return [];
+  const requests = splitIntoRequests(found, rules);
+  if (found.trace.length === 1 && requests[0]!.interaction.conversationId === undefined) return requests;
+  const enclosing = findEnclosingConversations(found.trace);
+  for (const { interaction } of requests) {
+    const others = listOtherIds(
+      interaction.spanIds.flatMap((id) => enclosing.get(id) ?? []),
+      interaction.conversationId,
+    );
+    if (others) interaction.otherConversationIds = others;
+  }
+  return requests;
 }

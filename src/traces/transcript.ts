@@ -4,7 +4,7 @@ import type { Dimensions } from "../model/dimensions.ts";
 import type { Interaction, Message } from "../model/interaction.ts";
 import { sumBy } from "../util/collections.ts";
 import { joinText } from "./formats/messages.ts";
-import { joinUserIds } from "./ids.ts";
+import { joinUserIds, listOtherIds } from "./ids.ts";
 import { MAX_INTERACTION_BYTES } from "./span.ts";
 
 /** A user's message and all that follows it until the next. Only the first of a list may have no user's message. */
@@ -131,6 +131,10 @@ export function joinTurns(given: Interaction[], conversationId: string | undefin
     agentId: last.agentId,
     version: turns.findLast(({ version }) => version !== undefined)?.version,
     conversationId,
+    otherConversationIds: listOtherIds(
+      turns.flatMap((turn) => [turn.conversationId, ...(turn.otherConversationIds ?? [])]),
+      conversationId,
+    ),
     userIds: joinUserIds(turns),
     startedAt: first.startedAt,
     latencyMs: sumBy(turns, ({ latencyMs = 0 }) => latencyMs) || undefined,

@@ -160,6 +160,73 @@ test.for(["guest-7", "member-7"])(
   },
 );
 
+describe("erasing a conversation reaches an agent that was called in it and has a conversation id of its own", () => {
+  const spanId = (n) => String(n).padStart(16, "0");
+  const inConversation = (id) => ({ "gen_ai.conversation.id": id });
+  const sharedTrace = traceId(1);
+  const askedBy = ["quokka", "wombat"];
+  const called = (person, i, rest) =>
+    anAgentSpan({ n: i + 1, ask: `I am ${person}`, attributes: inConversation(`thread-${i}`), ...rest });
+  const routed = (place) =>
+    askedBy.flatMap((person, i) => [
+      anAgentSpan({
+        n: i + 1,
+        agent: "router",
+        spanId: spanId(10 + i),
+        attributes: inConversation(`${person}-chat`),
+        ...place(i),
+      }),
+      called(person, i, { ...place(i), spanId: spanId(20 + i), parentSpanId: spanId(10 + i) }),
+    ]);
+  const main = (person, i) => ({
+    attributes: { ...inConversation(`thread-${i}`), "microsoft.gen_ai.main_agent.conversation_id": `${person}-chat` },
+  });
+
+  test.for([
+    ["under its caller's span", routed(() => ({})), {}],
+    ["judged by conversation", routed(() => ({})), { unit: "conversation" }],
+    ["that names its caller's", askedBy.map((person, i) => called(person, i, main(person, i))), {}],
+    [
+      "in one trace, where each request is the child of the one before",
+      routed((i) => ({ traceId: sharedTrace, parentSpanId: i > 0 ? spanId(10) : undefined })),
+      {},
+    ],
+  ])("%s", async ([, spans, keys]) => {
+    const cli = await setUp("chat", keys, spans);
+    await cli.runAll([["backfill", ...RANGE]]);
+    expect(cli.stored()).toContain("I am quokka");
+    expect(cli.stored()).not.toContain("quokka-chat");
+    await cli.runAll([["erase", "--conversation", "quokka-chat"]]);
+    cli.forgetRequests();
+    await cli.runAll([["run", "--traces", cli.traces, "--agent", "support"]]);
+    for (const seen of [cli.sent(), cli.stored()]) {
+      expect([seen.includes("quokka"), seen.includes("I am wombat")]).toEqual([false, true]);
+    }
+  });
+});
+
+test("doctor --judge-one sends no erased trace to the judge", async () => {
+  const cli = await setUp("chat", {});
+  await cli.runAll([["erase", "--user", "quokka"]]);
+  expect((await cli.spotcheck("doctor", "--judge-one")).stdout).toContain("Judged the trace");
+  expect([cli.sent().includes("quokka"), cli.sent().includes("wombat@")]).toEqual([false, true]);
+
+  cli.forgetRequests();
+  await cli.runAll([["erase", "--conversation", "wombat@example.com/0", "--trace-id", traceId(5)]]);
+  expect((await cli.spotcheck("doctor", "--judge-one")).stdout).toContain("each trace that was tried has been erased");
+  expect(cli.sent()).not.toMatch(/quokka|wombat/);
+});
+
+test("doctor --judge-one says so if it cannot read what was erased", async () => {
+  const cli = await setUp("chat", {});
+  await cli.state.write("privacy/erased.json", "{");
+  const [{ checks }] = (await cli.spotcheck("doctor", "--judge-one", "--json")).json;
+  expect(checks.slice(-2)).toMatchObject([
+    { check: "erased", status: "warning", message: expect.stringContaining("privacy/erased.json") },
+    { check: "judge", status: "ok" },
+  ]);
+});
+
 test("erase takes the id that a dataset gave its row", async () => {
   const cli = await setUp("chat", {});
   const rows = cli.file(

@@ -11,10 +11,11 @@ export function addDoctorCommand(program: Command, terminal: Terminal): void {
     .description("try each setting, role and table, and say how to fix what fails")
     .option("--hours <n>", "how far back to look for traces (default: 24)", parseIfNumeric)
     .option("--judge-one", "also have one trace judged, which is paid for and proves the project's own access")
+    .option("--out <dir>", "with --judge-one, leave out what was erased in this folder instead of in Blob Storage")
     .option("--json", "print one line of JSON")
-    .action(async ({ json, ...options }: Flags<DoctorOptions>) => {
+    .action(async ({ json, out, ...options }: Flags<DoctorOptions>) => {
       const onFinding = json ? undefined : (finding: Finding) => terminal.print(formatFinding(finding));
-      const report = await openSpotcheck(terminal).doctor(options, { onFinding });
+      const report = await openSpotcheck(terminal, out).doctor(options, { onFinding });
       terminal.print(json ? JSON.stringify(report) : formatConclusion(report));
       if (!report.passed) terminal.fail();
     });
