@@ -70,7 +70,7 @@ async function runChecks(
 
   const to = now();
   const window = { from: to - Math.round(options.hours * HOUR), to };
-  const context = { settings, credential, caller, window, now, progress, report };
+  const context = { settings, credential, caller, window, now, progress, stores, report };
   const { seen = [], candidates = [] } = caller ? await checkTraces(context, agentsNamed) : {};
   const reachable = [...(await checkProjects(context)), ...(await checkChatJudge(context))];
   await checkBlobs(context, agentsNamed ? settings.agents.map(({ name }) => name) : [], DEFAULT_FOLDER);
@@ -83,7 +83,7 @@ async function runChecks(
       hasJudge(agent) &&
       [...evaluatorsByJudge(agent).keys()].every((judge) => reachable.includes(judgeEndpoint(judge, agent) ?? ""));
     const usable = candidates.filter(({ agent }) => valid && answers(agent));
-    report(await checkJudge(context, usable, stores));
+    report(await checkJudge(context, usable));
   }
   return seen;
 }

@@ -15,7 +15,6 @@ import type { Judged } from "../model/verdict.ts";
 import { createEraser, readPrivacy, withHashedIds } from "../pipeline/privacy.ts";
 import { judgeOnce } from "../pipeline/run-tasks.ts";
 import { folderStores } from "../storage/folder-store.ts";
-import type { Stores } from "../storage/store.ts";
 import { groupBy } from "../util/collections.ts";
 import { type ErrorCode, ServiceError } from "../util/errors.ts";
 import { suggestion } from "../util/suggest.ts";
@@ -129,11 +128,7 @@ async function judgeCandidate(context: CheckContext, { agent, interaction }: Can
 }
 
 /** Someone who may only read the results can still try the judge, and is warned. */
-async function leaveOutErased(
-  { report }: CheckContext,
-  candidates: Candidate[],
-  stores: () => Stores,
-): Promise<Candidate[]> {
+async function leaveOutErased({ report, stores }: CheckContext, candidates: Candidate[]): Promise<Candidate[]> {
   if (candidates.length === 0) return [];
   const privacy = await readPrivacy(stores().state).catch(asFailure);
   if (privacy instanceof Error) {
@@ -146,12 +141,8 @@ async function leaveOutErased(
 }
 
 /** The only check that costs money. A trace that is judged and scores badly passes it. */
-export async function checkJudge(
-  context: CheckContext,
-  candidates: Candidate[],
-  stores: () => Stores,
-): Promise<Finding> {
-  const trial = chooseTrial(await leaveOutErased(context, candidates, stores), context.now());
+export async function checkJudge(context: CheckContext, candidates: Candidate[]): Promise<Finding> {
+  const trial = chooseTrial(await leaveOutErased(context, candidates), context.now());
   if (!trial) {
     const message =
       candidates.length > 0

@@ -1,5 +1,6 @@
 import type { TokenCredential } from "@azure/identity";
 import type { Settings } from "../config/settings.ts";
+import type { Stores } from "../storage/store.ts";
 import { FormatError, ServiceError, UsageError } from "../util/errors.ts";
 import type { Progress } from "../util/log.ts";
 import type { Window } from "../util/time.ts";
@@ -46,6 +47,7 @@ export interface CheckContext {
   window: Window;
   now: () => number;
   progress: Progress;
+  stores: () => Stores;
   report: (finding: Finding) => void;
 }
 

@@ -42,7 +42,7 @@ export const joinUserIds = (parts: { userIds?: string[] }[]): string[] | undefin
 
 const ID_KEYS = new Set([...CONVERSATION_MARKS, ...USER_ID]);
 
-function hasId({ attributes }: Span): boolean {
+export function hasId({ attributes }: Span): boolean {
   for (const key of attributes.keys()) if (ID_KEYS.has(key)) return true;
   return false;
 }
@@ -57,6 +57,7 @@ export function findIds(own: Span[], others: Span[]): { conversationId?: string;
   };
 }
 
+/** Without a limit, the work on a deep chain of spans would grow with the square of its length. */
 const MAX_CALLERS = 10;
 
 /**

@@ -6,7 +6,7 @@ import { compareText, groupBy } from "../util/collections.ts";
 import { MINUTE, SECOND } from "../util/time.ts";
 import { type AgentTrace, findAgentSpans } from "./agent-spans.ts";
 import { assembleRequest } from "./assemble.ts";
-import { findEnclosingConversations, findIds, joinUserIds, listOtherIds } from "./ids.ts";
+import { findEnclosingConversations, findIds, hasId, joinUserIds, listOtherIds } from "./ids.ts";
 import { dedupeSpans, walkDown } from "./span-tree.ts";
 import { getIngestionTime, type Span } from "./span.ts";
 
@@ -129,7 +129,7 @@ export function assembleRequests(spans: Span[], match: AgentMatch, rules: TurnRu
   const found = findAgentSpans(spans, match);
   if (found.agents.length === 0) return [];
   const requests = splitIntoRequests(found, rules);
-  if (found.trace.length === 1 && requests[0]!.interaction.conversationId === undefined) return requests;
+  if (!found.trace.some(hasId)) return requests;
   const enclosing = findEnclosingConversations(found.trace);
   for (const { interaction } of requests) {
     const others = listOtherIds(

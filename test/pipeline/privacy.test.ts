@@ -11,6 +11,7 @@ import { startChat, verdictText } from "../stand-ins/chat.ts";
 import { cliWithServices, runCli } from "../support/cli.ts";
 import { jobRig } from "../support/job-rig.ts";
 import { anAgentSpan } from "../traces/logs/support.ts";
+import { spanId } from "../traces/spans.ts";
 
 const CARD = 4111111111111111;
 const PERSONAL = /4111 ?1111|quokka|wombat|203\.0\.113|ORD-7|555.?0147|hunter22/i;
@@ -161,7 +162,6 @@ test.for(["guest-7", "member-7"])(
 );
 
 describe("erasing a conversation reaches an agent that was called in it and has a conversation id of its own", () => {
-  const spanId = (n) => String(n).padStart(16, "0");
   const inConversation = (id) => ({ "gen_ai.conversation.id": id });
   const sharedTrace = traceId(1);
   const askedBy = ["quokka", "wombat"];
