@@ -4,9 +4,10 @@ import { cpSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writ
 import { tmpdir } from "node:os";
 import { dirname, join, sep } from "node:path";
 import { json } from "node:stream/consumers";
+import { startChat } from "../stand-ins/chat.ts";
 import { startFoundry } from "../stand-ins/foundry.ts";
 import { sendJson, serve } from "../stand-ins/loopback.ts";
-import { createFunctions, openFolder, openTraces, runCommand } from "./product.ts";
+import { openFolder, openLibrary, openTraces, runCommand } from "./product.ts";
 
 export const MINUTE = 60_000;
 export const HOUR = 60 * MINUTE;
@@ -16,6 +17,10 @@ export const HOUR = 60 * MINUTE;
  * same in every test run. Requests for it are sent to the stand-in's port; `fetch` itself refuses port 9.
  */
 const ENDPOINT = "http://127.0.0.1:9/api/projects/test";
+/** The chat judge's address is part of plans too. */
+export const CHAT_URL = "http://127.0.0.1:9/v1";
+
+const HANDLERS = { polls: "poll", windows: "window", poisonedPolls: "pollPoison" };
 
 export const traceId = (n) => `b${n.toString(16).padStart(31, "0")}`;
 
@@ -54,8 +59,10 @@ export async function startDeployment() {
   mkdirSync(out);
   const now = () => deployment.now;
   const foundry = await startFoundry({ ...JUDGE, now });
+  const chat = await startChat();
   const realFetch = globalThis.fetch;
-  globalThis.fetch = (url, init) => realFetch(new Request(url).url.replace(ENDPOINT, foundry.endpoint), init);
+  globalThis.fetch = (url, init) =>
+    realFetch(new Request(url).url.replace(ENDPOINT, foundry.endpoint).replace(CHAT_URL, chat.url), init);
   const webhook = await serve(async (request, response) => {
     const notice = await json(request);
     if (!deployment.webhookIsDown) deployment.notices.push(notice);
@@ -86,12 +93,13 @@ export async function startDeployment() {
     checkAlive(`queues/${queue}`);
     deployment.messages.push({ queue, body: JSON.parse(JSON.stringify(body)) });
   }
-  async function functions() {
+  async function library() {
     const { results, state } = deployment.stores;
     const stores = { results: mortal(results, ""), state: mortal(state, "state/") };
     if (!("traces.jsonl" in deployment.files)) deployment.addFile("traces.jsonl", '{"resourceSpans":[]}\n');
     source ??= await openTraces(join(folder, "traces.jsonl"));
-    return createFunctions({ env: env(), stores, source, send, now });
+    const log = (_level, entry) => deployment.logged.push(entry);
+    return openLibrary({ env: env(), stores, source, send, now, log });
   }
 
   const deployment = {
@@ -105,8 +113,12 @@ export async function startDeployment() {
     /** A command that stopped before its end, and that its user will repeat. */
     unfinishedCommand: undefined,
     webhookIsDown: false,
+    webhookUrl: webhook.url,
     notices: [],
+    logged: [],
     foundry,
+    chat,
+    library,
     out,
     stores: openFolder(out),
 
@@ -114,8 +126,9 @@ export async function startDeployment() {
       deployment.files[name] = text;
       writeFile(join(folder, name), text);
     },
-    tick: async () => (await functions()).tick(),
-    deliver: async ({ queue, body }) => (await functions())[queue](body),
+    pathOf: (name) => join(folder, name),
+    tick: async () => (await library()).handlers.tick(),
+    deliver: async ({ queue, body }) => (await library()).handlers[HANDLERS[queue]](body),
     /** Delivers the waiting messages, then those that they cause, with the clock standing still. */
     async deliverAll(rounds = 6) {
       for (let round = 0; round < rounds; round++) {
@@ -157,7 +170,7 @@ export async function startDeployment() {
     },
     async close() {
       globalThis.fetch = realFetch;
-      await Promise.all([foundry.close(), webhook.close(), source?.close()]);
+      await Promise.all([foundry.close(), chat.close(), webhook.close(), source?.close()]);
       rmSync(folder, { recursive: true });
     },
   };
@@ -171,24 +184,31 @@ const hideWording = (value) => (Array.isArray(value) ? value.map(hideWording) : 
 /** What is compared after the work is finished. Rollups and alert state show in summaries and notices. */
 const OUTCOME_PATHS = /^(runs|status|rollups\/history|state\/(plans|content|cursors|cuts|spending|evals))\//;
 
-/**
- * Lets a restored deployment carry on for 18 hours with every service healthy. Returns the documents that changed
- * (null for a removed one), every run at Foundry, and the notices sent, with new random ids replaced by their rank.
- */
-export async function finishWork(deployment) {
-  const { foundry, unfinishedCommand, now: start } = deployment;
-  const before = deployment.documents();
-  const known = JSON.stringify([before, foundry.evals, foundry.runs]);
+/** Lets a restored deployment carry on for 18 hours with every service healthy. Returns its command's exit code. */
+export async function carryOn(deployment) {
+  const { unfinishedCommand, now: start } = deployment;
   await deployment.deliverAll();
   deployment.now = start + 10 * MINUTE;
   await deployment.deliverAll();
   const exitCode = unfinishedCommand && (await deployment.run(...unfinishedCommand)).code;
-  for (const hours of [2, 9, 18]) {
+  // Without an agent there is no timer, as the functions refuse to start.
+  for (const hours of deployment.agent ? [2, 9, 18] : []) {
     deployment.now = start + hours * HOUR;
     await deployment.tick();
     await deployment.deliverAll();
   }
+  return exitCode;
+}
 
+/**
+ * Carries on, and returns the documents that changed (null for a removed one), every run at Foundry, and the notices
+ * sent, with new random ids replaced by their rank.
+ */
+export async function finishWork(deployment) {
+  const { foundry } = deployment;
+  const before = deployment.documents();
+  const known = JSON.stringify([before, foundry.evals, foundry.runs]);
+  const exitCode = await carryOn(deployment);
   const after = deployment.documents();
   const changed = Object.keys({ ...before, ...after })
     .filter((path) => OUTCOME_PATHS.test(path) && JSON.stringify(before[path]) !== JSON.stringify(after[path]))

@@ -67,12 +67,8 @@ const listStoredKeys = (documents) =>
     ]),
   );
 
-const SAVED = readdirSync(FIXTURES)
-  .filter((fixture) => fixture.endsWith("-states"))
-  .flatMap((fixture) => readdirSync(join(FIXTURES, fixture)).map((scenario) => [fixture, scenario]));
-
-describe.for(SAVED)("%s, %s", ([fixture, scenario]) => {
-  const folder = join(FIXTURES, fixture, scenario);
+describe.for(readdirSync(join(FIXTURES, "format-1-states")))("format-1-states, %s", (scenario) => {
+  const folder = join(FIXTURES, "format-1-states", scenario);
 
   async function restored() {
     const deployment = await emptyDeployment();

@@ -1,9 +1,7 @@
 // The only file in this folder that imports from src/. When code moves, change it here and leave the rest alone.
 import { backfillDocument, liveDocument } from "../../src/alerts/state.ts";
 import { runProgram } from "../../src/cli/program.ts";
-import { createContext } from "../../src/commands/context.ts";
-import { createJob } from "../../src/commands/job.ts";
-import { parseSettings } from "../../src/config/settings.ts";
+import { createSpotcheck } from "../../src/index.ts";
 import { foundryStateDocument } from "../../src/judges/foundry/checkpoint.ts";
 import { evalsDocument, projectDocument } from "../../src/judges/foundry/evals.ts";
 import { itemDocument, statusDocument, summaryDocument } from "../../src/model/results.ts";
@@ -12,9 +10,7 @@ import { contentDocument } from "../../src/pipeline/content.ts";
 import { readCursor } from "../../src/pipeline/cursor.ts";
 import { pollMessageDocument, windowMessageDocument } from "../../src/pipeline/job.ts";
 import { planDocument } from "../../src/pipeline/plan.ts";
-import { handlePoisonedPoll, handlePoll } from "../../src/pipeline/poll.ts";
 import { recentPicks } from "../../src/pipeline/sample.ts";
-import { handleWindow, tick } from "../../src/pipeline/tick.ts";
 import { readGridHistory } from "../../src/pipeline/windows.ts";
 import { adhocDocument, dayDocument, historyDocument, viewDocument } from "../../src/results/rollups/schema.ts";
 import { checkDocument } from "../../src/storage/documents.ts";
@@ -26,22 +22,10 @@ export const openFolder = folderStores;
 /** A trace source on a file, to stand in for Application Insights. Close it when done. */
 export const openTraces = (path) => openTraceFiles([path]);
 
-/** The deployed functions, wired as in Azure but for the trace source, the queues and the clock. */
-export function createFunctions({ env, stores, source, send, now }) {
-  const job = {
-    ...createJob(createContext({ env, stores }), parseSettings(env), []),
-    traceSource: () => source,
-    polls: { send: (body) => send("polls", body) },
-    windows: { send: (body) => send("windows", body) },
-    now,
-    log() {},
-  };
-  return {
-    tick: () => tick(job),
-    polls: (body) => handlePoll(job, body),
-    windows: (body) => handleWindow(job, body),
-    poisonedPolls: (body) => handlePoisonedPoll(job, body),
-  };
+/** The library. Its handlers are the deployed functions, but for the trace source, the queues and the clock. */
+export function openLibrary({ source, send, ...options }) {
+  const queues = { polls: { send: (body) => send("polls", body) }, windows: { send: (body) => send("windows", body) } };
+  return createSpotcheck({ ...options, queues, traceSource: () => source });
 }
 
 export async function runCommand(args, { env, now }) {

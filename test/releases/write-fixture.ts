@@ -1,13 +1,13 @@
 // Saves every scenario as this release stores it, with what this release makes of it afterwards.
-// Run it once for each release that changes what is stored: npx tsx test/releases/write-fixture.ts format-2-states
+// Run it once for each release that changes what is stored: npx tsx test/releases/write-fixture.ts format-3
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { startTokenServer } from "../stand-ins/token.ts";
-import { finishWork, startDeployment, writeFile } from "./deployment.ts";
-import { SCENARIOS } from "./scenarios.ts";
+import { startDeployment, writeFile } from "./deployment.ts";
+import { finishAndListPayments, SCENARIOS } from "./format-2-scenarios.ts";
 
 const name = process.argv[2];
-if (!name?.endsWith("-states")) throw new Error("Give the fixture a name that ends in -states.");
+if (!name) throw new Error("Give the fixture a name, such as format-3.");
 const fixture = join("test/fixtures", name);
 if (existsSync(fixture)) throw new Error(`${fixture} exists, and a release's fixture is never written again.`);
 
@@ -24,7 +24,7 @@ for (const [scenario, play] of Object.entries(SCENARIOS)) {
 
   const restored = await startDeployment();
   restored.restore(folder);
-  writeFile(join(folder, "finished.json"), `${JSON.stringify(await finishWork(restored))}\n`);
+  writeFile(join(folder, "finished.json"), `${JSON.stringify(await finishAndListPayments(restored))}\n`);
   await restored.close();
 }
 await tokens.close();
