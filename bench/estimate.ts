@@ -6,18 +6,30 @@ import { poolOf } from "./exchanges.ts";
 import { type Conditions, simulateWindow, computeTrueRates } from "./judged-windows.ts";
 import { type Exchange, loadCorpus, loadTrafficTool, mean, printTable, range, type TrafficTool } from "./support.ts";
 
-const WINDOWS = 10_000;
+const WINDOWS = Number(process.env.BENCH_DRAWS ?? 10_000);
 const POOLS = 10_000;
 const CORPUS_WINDOWS = 2000;
 export const CORPORA = ["utterances/banking77", "utterances/clinc150", "utterances/hint3_curekart"];
 const RATES = [0.5, 0.9, 0.99];
 const BUDGETS = [50, 100];
 
-const PLAIN = { traces: 1000, heavy: false, thinning: 1, itemCounts: [1], missing: 0, skipped: 0, crashed: 0 };
+const PLAIN = {
+  traces: 1000,
+  heavy: false,
+  thinning: 1,
+  itemCounts: [1],
+  missing: 0,
+  skipped: 0,
+  crashed: 0,
+  noise: 0,
+};
 const HARD = { heavy: true, thinning: 20, itemCounts: [1, 1, 4, 10], missing: 0.1, skipped: 0.7, crashed: 0.05 };
 const CASES: Record<string, Partial<Conditions>> = {
   plain: {},
   "heavy duplicates": { heavy: true },
+  "heavy, judge errs 3%": { heavy: true, noise: 0.03 },
+  "heavy, judge errs 10%": { heavy: true, noise: 0.1 },
+  "heavy, judge errs 25%": { heavy: true, noise: 0.25 },
   "thinned, itemCount": { thinning: HARD.thinning, itemCounts: HARD.itemCounts },
   "10% missing": { missing: HARD.missing },
   "70% skipped": { skipped: HARD.skipped },

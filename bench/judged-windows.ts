@@ -18,7 +18,11 @@ export interface Conditions {
   missing: number;
   skipped: number;
   crashed: number;
+  /** How often the judge gives the opposite verdict. */
+  noise: number;
 }
+
+const OPPOSITE: Partial<Record<Outcome, Outcome>> = { passed: "failed", failed: "passed" };
 
 interface Case extends Unit {
   odd: boolean;
@@ -53,7 +57,8 @@ function deriveFailureModel(conditions: Conditions) {
 
 export function computeTrueRates(conditions: Conditions) {
   const applies = (1 - conditions.crashed) * deriveFailureModel(conditions).applies;
-  return { passRate: conditions.rate, successRate: (conditions.rate * applies) / (applies + conditions.crashed) };
+  const passRate = conditions.rate + conditions.noise * (1 - 2 * conditions.rate);
+  return { passRate, successRate: (passRate * applies) / (applies + conditions.crashed) };
 }
 
 function simulatePool(conditions: Conditions, next: () => number): { cases: Case[]; faultItems: number } {
@@ -97,12 +102,13 @@ function simulatePool(conditions: Conditions, next: () => number): { cases: Case
 export function simulateWindow(conditions: Conditions, next: () => number): { picks: JudgedPick[]; traffic: Traffic } {
   const { budget, thinning, traces } = conditions;
   const { cases, faultItems } = simulatePool(conditions, next);
+  const judge = (outcome: Outcome): Outcome =>
+    conditions.noise > 0 && outcome !== "skipped" && next() < conditions.noise ? OPPOSITE[outcome]! : outcome;
   const makePick = (place: number, pickedAs: JudgedPick["pickedAs"], items: number, certain = false): JudgedPick => ({
     pickedAs,
     certain,
     weight: items * thinning,
-    duplicates: cases[place]!.copies - 1,
-    outcome: next() < conditions.missing ? "missing" : cases[place]!.outcome,
+    outcome: next() < conditions.missing ? "missing" : judge(cases[place]!.outcome),
   });
   const faultTraffic = faultItems * thinning;
   const all = sumBy(cases, (one) => one.items) * thinning + faultTraffic;

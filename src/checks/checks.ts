@@ -1,6 +1,6 @@
 // The built-in checks of tool calls.
 import type { Interaction, ToolCall, ToolDefinition } from "../model/interaction.ts";
-import type { CheckOutcome, CheckResults } from "../model/results.ts";
+import { type CheckOutcome, type CheckResults, CHECKS } from "../model/results.ts";
 import { groupBy, isRecord, mapValues } from "../util/collections.ts";
 import { digest } from "../util/digest.ts";
 import { fitsSchema } from "./tool-schema.ts";
@@ -50,4 +50,21 @@ export function runChecks({ toolCalls, toolDefinitions, turns }: Interaction): C
     ),
     no_tool_loop: checkNoLoop(toolCalls),
   };
+}
+
+/** For each check that the interaction failed, the tools whose own calls passed it or were not checked. */
+export function listBlamelessTools(
+  interaction: Interaction,
+  outcomes: CheckResults,
+): Map<string, string[]> | undefined {
+  const failed = CHECKS.filter((check) => outcomes[check] === "failed");
+  if (failed.length === 0) return undefined;
+  const keepTool = (one: Interaction, tool: string): Interaction => ({
+    ...one,
+    toolCalls: one.toolCalls.filter(({ name }) => name === tool),
+    turns: one.turns?.map((turn) => keepTool(turn, tool)),
+  });
+  const tools = [...new Set(interaction.toolCalls.map(({ name }) => name))].sort();
+  const byTool = new Map(tools.map((tool) => [tool, runChecks(keepTool(interaction, tool))]));
+  return new Map(failed.map((check) => [check, tools.filter((tool) => byTool.get(tool)![check] !== "failed")]));
 }

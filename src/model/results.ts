@@ -18,6 +18,9 @@ export type BrokenReason = (typeof BROKEN_REASONS)[number];
 /** The reasons for which the agent is to blame, and not its telemetry. `successRate` counts them as failures. */
 export const AGENT_FAULTS: readonly BrokenReason[] = ["agent_error", "no_answer", "malformed_tool_call"];
 
+/** The reasons that strike long traces. Those may be the failing ones, so intervals allow for any outcome of theirs. */
+export const TOO_LONG: readonly BrokenReason[] = ["truncated", "too_large"];
+
 /** The checks of tool calls. Their failures, and no other check's, steer the diverse picks. */
 export const CHECKS = ["tool_arguments_valid", "tools_succeeded", "no_tool_loop"] as const;
 export type CheckName = (typeof CHECKS)[number];
@@ -55,6 +58,9 @@ const rateSchema = openObject({
   high: z.number(),
   effectiveSize: z.number().describe("The size of a simple random sample that would be as precise"),
   traffic: z.number().describe("The traffic that the rate represents, which is its weight when windows are pooled"),
+  unjudged: openObject({ traffic: z.number(), share: z.number() })
+    .optional()
+    .describe("Traffic whose content kept it from getting a verdict. The interval holds however it would have scored"),
 });
 export type Rate = z.infer<typeof rateSchema>;
 
@@ -62,6 +68,7 @@ const estimatesSchema = openObject({
   coverage: z.number().nullable().describe("The share of all traffic that passRate represents"),
   passRate: rateSchema.nullable().describe("Over judgeable traffic to which the evaluator applies"),
   successRate: rateSchema.nullable().describe("As passRate, with the agent's broken traces counted as failures"),
+  unjudgedTraffic: z.number().optional().describe("As a rate's unjudged traffic, where there is no rate"),
   varianceRatio: z
     .number()
     .optional()
@@ -128,9 +135,17 @@ const sliceTrafficSchema = openObject({
   traffic: z.number(),
   brokenTraffic: z.number(),
   faultTraffic: z.number(),
+  tooLongTraffic: z.number().optional(),
   interactions: count,
   checks: z
-    .record(z.string(), checkCountSchema.extend({ errored: count.optional(), passRate: rateSchema.nullable() }))
+    .record(
+      z.string(),
+      checkCountSchema.extend({
+        errored: count.optional(),
+        failedInOtherTools: count.optional().describe("In a tool's slice: the failures in which its own calls passed"),
+        passRate: rateSchema.nullable(),
+      }),
+    )
     .describe("The checks that applied to any of it"),
   ...performanceSchema.shape,
 });
@@ -176,6 +191,7 @@ export const versionTrafficSchema = openObject({
   traffic: z.number(),
   brokenTraffic: z.number(),
   faultTraffic: z.number().describe("The part of brokenTraffic that successRate counts as failures"),
+  tooLongTraffic: z.number().optional().describe("The part of brokenTraffic that is truncated or too large"),
   interactions: count.optional().describe("How many interactions of the pool these figures are based on"),
   checkScores: checkScoresSchema.optional(),
 });
@@ -236,6 +252,7 @@ export const resultSchema = openObject({
   reason: z.string().optional().describe("The judge's explanation; absent with storeContent off"),
   kind: z.string().optional().describe("The sort of failure, in the chat judge's words; absent with storeContent off"),
   cause: z.string().optional().describe("Why it is errored or missing; never users' text"),
+  serviceFault: z.boolean().optional().describe("It is errored for a cause that has nothing to do with its content"),
 });
 export type Result = z.infer<typeof resultSchema>;
 

@@ -47,11 +47,12 @@ const NO_ESTIMATES: Estimates = { coverage: null, passRate: null, successRate: n
 export function estimateRates(evaluator: string, items: Item[], versions: VersionTraffic[] | null): Estimates {
   if (!versions) return NO_ESTIMATES;
   const independent = estimate(
-    items.map((item) => ({ ...item, outcome: item.results?.[evaluator]?.outcome ?? "missing" })),
+    items.map((item) => ({ ...item, outcome: "missing", ...item.results?.[evaluator] })),
     {
       traffic: sumBy(versions, (one) => one.traffic),
       brokenTraffic: sumBy(versions, (one) => one.brokenTraffic),
       faultTraffic: sumBy(versions, (one) => one.faultTraffic),
+      tooLongTraffic: sumBy(versions, (one) => one.tooLongTraffic ?? 0),
       interactions: sumBy(versions, (one) => one.interactions ?? one.traffic),
     },
   );

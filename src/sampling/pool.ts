@@ -5,6 +5,7 @@ import { addOutcomes, type CheckSums, createCheckSums, scoreChecks } from "../ch
 import { type Interaction, interactionKey, type Message, type Part } from "../model/interaction.ts";
 import {
   AGENT_FAULTS,
+  TOO_LONG,
   type BrokenReason,
   type CheckCounts,
   type CheckResults,
@@ -78,6 +79,7 @@ export function createPool(checker: Checker = createChecker()): Pool {
       traffic: 0,
       brokenTraffic: 0,
       faultTraffic: 0,
+      tooLongTraffic: 0,
       interactions: 0,
       sums: createCheckSums(checker),
     };
@@ -88,6 +90,7 @@ export function createPool(checker: Checker = createChecker()): Pool {
   function addBroken({ traceId, itemCount }: Interaction, reason: BrokenReason, tally: VersionTraffic): void {
     tally.brokenTraffic += itemCount;
     if (AGENT_FAULTS.includes(reason)) tally.faultTraffic += itemCount;
+    if (TOO_LONG.includes(reason)) tally.tooLongTraffic = (tally.tooLongTraffic ?? 0) + itemCount;
     broken[reason] = (broken[reason] ?? 0) + 1;
     const examples = [...new Set(brokenExamples[reason]).add(copyString(traceId))];
     brokenExamples[reason] = examples.sort(compareText).slice(0, EXAMPLES_PER_REASON);
@@ -171,6 +174,7 @@ export function createPool(checker: Checker = createChecker()): Pool {
           traffic: scaled(tally.traffic),
           brokenTraffic: scaled(tally.brokenTraffic),
           faultTraffic: scaled(tally.faultTraffic),
+          tooLongTraffic: scaled(tally.tooLongTraffic),
           checkScores: scoreChecks(checker, [sums], scale),
         })),
         units: sortByIdHash([...units.values()]),

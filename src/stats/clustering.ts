@@ -3,7 +3,7 @@
 // need conversation ids; `estimateDispersion` in history.ts sees it without them, as extra variance between windows.
 import type { Estimates, Item, Rate, Summary } from "../model/results.ts";
 import { groupBy, mapValues, sumBy } from "../util/collections.ts";
-import { isScored, rateWithInterval } from "./rate.ts";
+import { allowForUnjudged, isScored, rateWithInterval } from "./rate.ts";
 
 /** The weighted, scored turns of one evaluator, by conversation. A turn with no conversation id stands alone. */
 function groupScoredTurns(items: Item[], evaluator: string) {
@@ -49,7 +49,7 @@ function measureDesignEffect(items: Item[], evaluator: string): number {
 
 /** Divides a rate's effective size by a design effect, which widens its interval. */
 export const shrinkSample = (rate: Rate, designEffect: number): Rate =>
-  rateWithInterval(rate.estimate, rate.effectiveSize / designEffect, rate.traffic);
+  allowForUnjudged(rateWithInterval(rate.estimate, rate.effectiveSize / designEffect, rate.traffic), rate.unjudged);
 
 /**
  * Widens an evaluator's intervals by the design effect of its picks, and records that effect, so that estimates are

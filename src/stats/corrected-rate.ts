@@ -2,7 +2,7 @@
 // (PPI++; Angelopoulos, Duchi and Zrnic). The labelled picks are a weighted sample of the judged ones.
 import type { Rate } from "../model/results.ts";
 import { sumBy } from "../util/collections.ts";
-import { rateWithInterval } from "./rate.ts";
+import { allowForUnjudged, rateWithInterval } from "./rate.ts";
 
 export interface LabelledPick {
   /** The traffic that the pick stands for. */
@@ -70,7 +70,7 @@ export function correctRate(
   const leverageToHalve = (1 / (4 * effectiveSize) - 1 / judged.effectiveSize) / unexplained;
   const growth = leverageToHalve > 0 ? 1 / (1 + size * (leverageToHalve - leverage)) : 4;
   return {
-    rate: rateWithInterval(estimate, effectiveSize, judged.traffic),
+    rate: allowForUnjudged(rateWithInterval(estimate, effectiveSize, judged.traffic), judged.unjudged),
     judgeWeight,
     labelsToHalve: Math.ceil((growth - 1) * labelled.length),
     needsMorePicks: leverageToHalve <= 0,

@@ -3,7 +3,16 @@
 // point.
 import type { Estimates, Item, Outcome, Rate } from "../model/results.ts";
 import { groupBy, sumBy } from "../util/collections.ts";
-import { type Bounds, intervalBounds, isScored, rateWithInterval, sizeOfWidth, wilsonBounds, Z } from "./rate.ts";
+import {
+  allowForUnjudged,
+  type Bounds,
+  intervalBounds,
+  isScored,
+  rateWithInterval,
+  sizeOfWidth,
+  wilsonBounds,
+  Z,
+} from "./rate.ts";
 
 /** Traffic whose outcome was observed in one way. */
 export interface Stratum {
@@ -79,26 +88,25 @@ export function stratifiedRate(evidence: Evidence, traffic: number): Rate {
   };
 }
 
-export interface JudgedPick extends Pick<
-  Item,
-  "pickedAs" | "weight" | "certain" | "duplicates" | "stratum" | "conversationId"
-> {
+export interface JudgedPick extends Pick<Item, "pickedAs" | "weight" | "certain" | "stratum" | "conversationId"> {
   outcome: Outcome;
+  serviceFault?: boolean;
 }
 
 export interface Traffic {
   traffic: number;
   brokenTraffic: number;
   faultTraffic: number;
+  tooLongTraffic?: number;
   /** How many interactions were read to learn the above. Without it, each unit of traffic is taken to be one. */
   interactions?: number;
 }
 
 interface WeightedPick {
   weight: number;
-  /** How often this outcome was observed: a pick that represents its duplicates counts once for each. */
-  copies: number;
   outcome: Outcome;
+  /** Its own content may be why it has no verdict. */
+  isUnjudged: boolean;
 }
 
 /** Below this share of the traffic, a remainder is rounding. */
@@ -115,10 +123,9 @@ function splitPicks(
 ): { counted: WeightedPick[]; drawn: WeightedPick[]; rest: number } {
   const counted: WeightedPick[] = [];
   const drawn: WeightedPick[] = [];
-  for (const { pickedAs, certain, weight, duplicates = 0, outcome } of picks) {
-    if (!weight) continue;
-    if (pickedAs === "random" && !certain) drawn.push({ weight, outcome, copies: 1 });
-    else counted.push({ weight, outcome, copies: duplicates + 1 });
+  for (const { pickedAs, certain, weight, outcome, serviceFault } of picks) {
+    const isUnjudged = outcome === "errored" && !serviceFault;
+    if (weight) (pickedAs === "random" && !certain ? drawn : counted).push({ weight, outcome, isUnjudged });
   }
   const remainder = judgeable - sumWeights(counted);
   const rest = remainder > judgeable * ROUNDING ? remainder : sumWeights(drawn);
@@ -127,13 +134,12 @@ function splitPicks(
   return { counted, drawn: drawn.map((pick) => ({ ...pick, weight: pick.weight * scale })), rest };
 }
 
+/** A pick is one observation however many duplicates share its verdict, because the judge can be wrong about it. */
 const toStratum = (picks: WeightedPick[]): Stratum =>
   mergeStrata(
-    picks.filter(hasScore).map(({ weight, copies, outcome }) => ({
-      traffic: weight,
-      passedTraffic: outcome === "passed" ? weight : 0,
-      size: copies,
-    })),
+    picks
+      .filter(hasScore)
+      .map(({ weight, outcome }) => ({ traffic: weight, passedTraffic: outcome === "passed" ? weight : 0, size: 1 })),
   );
 
 const scaleStratum = (stratum: Stratum, factor: number): Stratum => ({
@@ -142,10 +148,12 @@ const scaleStratum = (stratum: Stratum, factor: number): Stratum => ({
   size: stratum.size,
 });
 
-/** Lists traffic with no verdict, leaving out the uncertainty that the smaller sample size already reflects. */
+/** Lists the traffic that the service left without a verdict, where the smaller sample size does not reflect that. */
 function listUnobservedTraffic(counted: WeightedPick[], drawn: WeightedPick[], rest: number): number[] {
-  const lost = counted.filter((pick) => !hasScore(pick) && !isSkipped(pick));
-  const blocks = lost.map((pick) => pick.weight * (1 - 1 / pick.copies));
+  const scored = counted.filter(hasScore);
+  const usual = sumWeights(scored) / Math.max(1, scored.length);
+  const lost = counted.filter((pick) => !hasScore(pick) && !isSkipped(pick) && !pick.isUnjudged);
+  const blocks = lost.map(({ weight }) => Math.max(0, weight - usual));
   if (drawn.some(hasScore)) return blocks;
   return [...blocks, rest / (1 + drawn.filter(isSkipped).length)];
 }
@@ -172,8 +180,27 @@ function measureDrawRatio(picks: JudgedPick[]): number | undefined {
   return 1 - explained / (sumBy(scored, (pick) => residual(pick) ** 2) + PRIOR_SQUARES);
 }
 
-/** The rates of one evaluator over a window's traffic, or over one version's part of it. */
+/** The rates of one evaluator over a window's traffic, or over one version's or one slice's part of it. */
 export function estimate(picks: JudgedPick[], window: Traffic): Estimates {
+  const estimates = estimateJudged(picks, window);
+  const { traffic, brokenTraffic, faultTraffic, tooLongTraffic = 0 } = window;
+  const { counted, drawn } = splitPicks(picks, traffic - brokenTraffic);
+  const all = [...counted, ...drawn];
+  const unjudged = tooLongTraffic + sumWeights(all.filter((pick) => pick.isUnjudged));
+  if (unjudged === 0) return estimates;
+  const rest = sumWeights(all.filter((pick) => !pick.isUnjudged && !isSkipped(pick)));
+  const widen = (rate: Rate | null, known: number) =>
+    rate && allowForUnjudged(rate, { traffic: unjudged, share: unjudged / (unjudged + known) });
+  return {
+    ...estimates,
+    passRate: widen(estimates.passRate, rest),
+    successRate: widen(estimates.successRate, rest + faultTraffic),
+    ...(!estimates.passRate && { unjudgedTraffic: unjudged }),
+  };
+}
+
+/** Takes the traffic that has no verdict to be like the rest. */
+function estimateJudged(picks: JudgedPick[], window: Traffic): Estimates {
   const { traffic, brokenTraffic, faultTraffic, interactions = traffic } = window;
   if (traffic <= 0) return { coverage: null, passRate: null, successRate: null };
   const judgeable = traffic - brokenTraffic > traffic * ROUNDING ? traffic - brokenTraffic : 0;
@@ -208,8 +235,6 @@ export function estimate(picks: JudgedPick[], window: Traffic): Estimates {
     return { counted: countedStratum, drawn: drawnStratum, shareVariance: byTraffic + byScoring, unseen };
   };
   const own = toStratum(counted);
-  // Duplicates share one verdict and a judge can be wrong, so the size never exceeds the number of verdicts.
-  own.size = Math.min(own.size, scored.length);
   const others = toStratum(drawn);
   const unordered = { ...others };
   const ratio = measureDrawRatio(picks);

@@ -55,10 +55,23 @@ export const rateWithInterval = (estimate: number, effectiveSize: number, traffi
   traffic,
 });
 
-/** Pools the rates of several windows, weighted by traffic. The result can be pooled again. */
-export function poolRates(rates: Rate[]): Rate | null {
+/** Widens a rate's interval, so that it holds whether all of the unjudged traffic would have failed or passed. */
+export function allowForUnjudged(rate: Rate, unjudged: Rate["unjudged"]): Rate {
+  if (!unjudged?.share) return rate;
+  const { share } = unjudged;
+  return { ...rate, low: rate.low * (1 - share), high: rate.high * (1 - share) + share, unjudged };
+}
+
+/** The upper end of the interval if all of the unjudged traffic had failed. */
+export const highAtWorst = ({ high, unjudged }: Rate): number => high - (unjudged?.share ?? 0);
+
+/**
+ * Pools the rates of several windows, weighted by traffic. The result can be pooled again. `unjudgedTraffic` is that of
+ * the windows that have no rate.
+ */
+export function poolRates(rates: Rate[], unjudgedTraffic = 0): Rate | null {
   const parts = rates.filter((rate) => rate.traffic > 0 && rate.effectiveSize > 0);
-  if (parts.length < 2) return parts[0] ?? null;
+  if (parts.length === 0 || (parts.length === 1 && unjudgedTraffic === 0)) return parts[0] ?? null;
   const traffic = sumBy(parts, (part) => part.traffic);
   const estimate = sumBy(parts, (part) => part.traffic * part.estimate) / traffic;
   const leverage = (part: Rate) => (part.traffic / traffic) ** 2 / part.effectiveSize;
@@ -67,5 +80,9 @@ export function poolRates(rates: Rate[]): Rate | null {
   const sizeAtCommonRate = 1 / sumBy(parts, leverage);
   const variance = sumBy(parts, (part) => leverage(part) * part.estimate * (1 - part.estimate));
   const sizeAtObservedRates = variance > 0 && estimate < 1 ? (estimate * (1 - estimate)) / variance : Infinity;
-  return rateWithInterval(estimate, Math.min(sizeAtCommonRate, sizeAtObservedRates), traffic);
+  const pooled = rateWithInterval(estimate, Math.min(sizeAtCommonRate, sizeAtObservedRates), traffic);
+
+  const unjudged = unjudgedTraffic + sumBy(parts, (part) => part.unjudged?.traffic ?? 0);
+  const all = sumBy(parts, (part) => (part.unjudged ? part.unjudged.traffic / part.unjudged.share : part.traffic));
+  return allowForUnjudged(pooled, { traffic: unjudged, share: unjudged / (all + unjudgedTraffic) });
 }

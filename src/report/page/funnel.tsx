@@ -1,7 +1,7 @@
 // Accounts for every trace, in rows that add up, and for what judging them cost.
 import type { Tally } from "../../results/rollups/schema.ts";
 import { sumBy } from "../../util/collections.ts";
-import { compact, count, money, plural } from "./format.ts";
+import { compact, count, money, percent, plural } from "./format.ts";
 import { Bar, Copyable, Scope, Section } from "./parts.tsx";
 import { hasEvaluator, type Place, type View } from "./place.ts";
 
@@ -90,6 +90,13 @@ function describeCost({ tokens, runs, scores }: Tally): string {
     : "Judging took 0 tokens.";
 }
 
+function describeAgentCost({ cost, readTraffic }: Tally): string {
+  if (!cost) return "";
+  const share = cost.traffic / readTraffic;
+  const scope = share < 0.995 ? `, for the ${percent(share)} of the traffic that has a price` : "";
+  return ` The agent’s own calls cost ${money(cost.total)} at your prices${scope}.`;
+}
+
 export function Funnel({ view, tally, place }: { view: View; tally: Tally; place: Place }) {
   const { found } = tally.funnel;
   const rows = found === undefined ? [] : listRows(view, tally, place).filter((row) => row.isTotal ?? row.traces !== 0);
@@ -120,7 +127,7 @@ export function Funnel({ view, tally, place }: { view: View; tally: Tally; place
       </ol>
       <p class="hint cost">
         {describeCost(tally)}
-        {tally.cost && ` The agent’s own calls cost ${money(tally.cost.total)}, at your prices.`}
+        {describeAgentCost(tally)}
       </p>
     </Section>
   );

@@ -138,7 +138,7 @@ const MEASURES: Record<Measure["kind"], MeasureStyle> = {
   cost: {
     title: "The agent’s cost",
     unit: "mean, at your prices",
-    describe: (mean, total) => `${money(mean)} each; ${money(total)} in all`,
+    describe: (mean, total) => `${money(mean)} each; ${money(total)} for all that has a price`,
     format: money,
   },
 };

@@ -2,11 +2,13 @@
 import * as z from "zod";
 import { performanceSchema } from "../../model/dimensions.ts";
 import { defineDocument } from "../../model/document.ts";
+import { feedbackSchema } from "../../model/feedback.ts";
 import { openObject } from "../../model/open-schemas.ts";
 import { itemSchema, summarySchema } from "../../model/results.ts";
 
 // Names that users choose are stored as values in lists and never as keys. Times are Unix milliseconds.
 const span = { from: z.number(), to: z.number() };
+const NO_FEEDBACK = { toPositive: 0, toNegative: 0, positiveRate: null, disliked: [] };
 const counts = z.record(z.string(), z.number());
 const { passRate, successRate } = summarySchema.shape.evaluators.valueType.shape;
 
@@ -36,7 +38,7 @@ const sliceShape = {
   checkScores: z.array(scoreSchema).optional(),
   ...performanceSchema.shape,
   /** End users' ratings. A summary does not divide them by version. */
-  feedback: openObject({ positive: z.number(), negative: z.number() }).optional(),
+  feedback: z.preprocess((old) => old && { ...NO_FEEDBACK, ...old }, feedbackSchema.optional()),
 };
 const versionSliceSchema = openObject({ version: z.string().nullable(), ...sliceShape });
 export type VersionSlice = z.infer<typeof versionSliceSchema>;

@@ -6,6 +6,7 @@ import { poolPerformance } from "../../stats/performance.ts";
 import { poolRates } from "../../stats/rate.ts";
 import { compareText, groupBy, sumBy } from "../../util/collections.ts";
 import type { Window } from "../../util/time.ts";
+import { poolFeedback } from "../feedback.ts";
 import { getOwn } from "../slices/narrow.ts";
 import type { Score, Slice, Tally, VersionSlice } from "./schema.ts";
 
@@ -95,7 +96,7 @@ export function tallyRun(summary: Summary, items: Item[]): Tally {
     ),
     checkScores: buildCheckScores(getCheckScores(summary), span, traffic),
     ...poolPerformance([summary]),
-    ...poolFeedback([summary]),
+    feedback: summary.feedback,
     versions: keepBusiest(sliceByVersion(summary, items, span)),
   };
 }
@@ -122,15 +123,6 @@ export function poolScores(scores: Score[]): Score[] {
   }));
 }
 
-function poolFeedback(parts: Pick<Slice, "feedback">[]): Pick<Slice, "feedback"> {
-  const all = parts.flatMap(({ feedback }) => feedback ?? []);
-  const feedback = {
-    positive: sumBy(all, ({ positive }) => positive),
-    negative: sumBy(all, ({ negative }) => negative),
-  };
-  return all.length > 0 ? { feedback } : {};
-}
-
 export const poolSlices = (slices: Slice[]): Slice => ({
   ...mergeSpans(slices),
   readTraffic: sumBy(slices, (slice) => slice.readTraffic),
@@ -138,7 +130,7 @@ export const poolSlices = (slices: Slice[]): Slice => ({
   scores: poolScores(slices.flatMap((slice) => slice.scores)),
   checkScores: poolScores(slices.flatMap((slice) => slice.checkScores ?? [])),
   ...poolPerformance(slices),
-  ...poolFeedback(slices),
+  feedback: poolFeedback(slices.map((slice) => slice.feedback)),
 });
 
 function addCounts(records: Record<string, number>[]): Record<string, number> {

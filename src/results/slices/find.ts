@@ -52,6 +52,8 @@ interface Tally {
   /** The weight of the picks that were drawn at random. */
   drawn: number;
   traffic: number;
+  /** In a tool's slice: the share of a check's failures that were other tools' alone. */
+  failures: { all: number; ofOtherTools: number };
   picks: { conversation: unknown; weight: number; passed: number }[];
 }
 
@@ -61,6 +63,7 @@ const createTally = (): Tally => ({
   skipped: 0,
   drawn: 0,
   traffic: 0,
+  failures: { all: 0, ofOtherTools: 0 },
   picks: [],
 });
 
@@ -99,7 +102,10 @@ function tallyDimension(runs: Run[], metric: Metric, dimension: string) {
     if (metric.isCheck && slices) {
       addCheckRate(whole, getCheckScores(summary)[metric.name]?.passRate);
       for (const [value, { checks }] of Object.entries(slices)) {
-        addCheckRate(get(value), getOwn(checks, metric.name)?.passRate);
+        const { passRate, failed = 0, failedInOtherTools = 0 } = getOwn(checks, metric.name) ?? {};
+        addCheckRate(get(value), passRate);
+        get(value).failures.all += failed;
+        get(value).failures.ofOtherTools += failedInOtherTools;
       }
       continue;
     }
@@ -129,6 +135,7 @@ function subtract(whole: Tally, part: Tally): Tally {
     skipped: Math.max(0, whole.skipped - part.skipped),
     drawn: whole.drawn - part.drawn,
     traffic: Math.max(0, whole.traffic - part.traffic),
+    failures: whole.failures,
     picks: whole.picks,
   };
 }
@@ -227,6 +234,8 @@ export function findSlices(metrics: { metric: Metric; runs: Run[] }[]): SliceFin
     return [...byValue].flatMap(([value, tally]): SliceFinding[] => {
       // A crash often keeps a value from being recorded, so the lack of one is a symptom and no cause.
       if (value === OTHER_VALUES || value === NO_VALUE) return [];
+      // A tool that is merely called beside the failing one is no cause either.
+      if (tally.failures.ofOtherTools > 0.8 * tally.failures.all) return [];
       const [own, rest] = toSides(tally, whole, wholeEffect);
       const evidence = Math.max(measureEvidence(own.scored, rest.scored), measureEvidence(own.intact, rest.intact));
       if (evidence < threshold) return [];

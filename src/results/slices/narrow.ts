@@ -128,11 +128,13 @@ export function narrowRun({ summary, items: all }: Run, given: Where): Run & { e
     estimated ||= !own;
     const picks = items.filter((item) => (item.version ?? null) === version);
     own ??= [estimateVersion(summary, whole, conditions, picks)];
-    const add = (key: "traffic" | "brokenTraffic" | "faultTraffic" | "interactions") => sumBy(own, (one) => one[key]);
+    const add = (key: "traffic" | "brokenTraffic" | "faultTraffic" | "tooLongTraffic" | "interactions") =>
+      sumBy(own, (one) => one[key] ?? 0);
     const counts = {
       traffic: add("traffic"),
       brokenTraffic: add("brokenTraffic"),
       faultTraffic: add("faultTraffic"),
+      tooLongTraffic: add("tooLongTraffic"),
       interactions: add("interactions"),
     };
     const checkScores = poolChecks(

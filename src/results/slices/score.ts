@@ -6,7 +6,8 @@ import { mapValues, sumBy } from "../../util/collections.ts";
 import { estimateRates } from "../items.ts";
 import { listValues } from "../where.ts";
 
-export const roundRate = (rate: Rate | null): Rate | null => rate && (mapValues(rate, roundFigure) as Rate);
+export const roundRate = (rate: Rate | null): Rate | null =>
+  rate && (mapValues<unknown, unknown>(rate, (one) => (typeof one === "number" ? roundFigure(one) : one)) as Rate);
 
 /** The share of a pick's weight that each of its values has. */
 export function listShares(item: Item, name: string): [value: string, share: number][] {
@@ -20,11 +21,7 @@ export const narrowItems = (items: Item[], name: string, isWanted: (value: strin
     const share = sumBy(listShares(item, name), ([value, own]) => (isWanted(value) ? own : 0));
     if (share === 0) return [];
     if (share >= 1) return item;
-    return {
-      ...item,
-      weight: item.weight && item.weight * share,
-      duplicates: Math.floor((item.duplicates ?? 0) * share),
-    };
+    return { ...item, weight: item.weight && item.weight * share };
   });
 
 export function scoreSlices(

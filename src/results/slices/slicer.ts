@@ -1,11 +1,18 @@
 // Counts a pool by the values of each dimension. Which values are the busiest is known only at the end, so it keeps a
 // few numbers for each interaction until then, and the result does not depend on their order.
 import type { CheckedInteraction, Checker } from "../../checks/checker.ts";
+import { listBlamelessTools } from "../../checks/checks.ts";
 import { addOutcomes, createCheckSums, scoreChecks } from "../../checks/scores.ts";
 import type { Agent } from "../../config/agent.ts";
 import { type Dimensions, NO_VALUE, OTHER_VALUES, type Performance, type Shares } from "../../model/dimensions.ts";
 import { type Interaction, interactionKey } from "../../model/interaction.ts";
-import { AGENT_FAULTS, type BrokenReason, type SliceSummary, type SliceTraffic } from "../../model/results.ts";
+import {
+  AGENT_FAULTS,
+  type BrokenReason,
+  type SliceSummary,
+  type SliceTraffic,
+  TOO_LONG,
+} from "../../model/results.ts";
 import type { Placement, Unit } from "../../sampling/pool.ts";
 import { createPerformanceMeter, type Measurement, roundFigure } from "../../stats/performance.ts";
 import { compareText, mapValues, sumBy } from "../../util/collections.ts";
@@ -36,6 +43,8 @@ const addTo = (traffic: Map<string, number>, value: string, amount: number) =>
 interface Outcome {
   checked: CheckedInteraction;
   reason: BrokenReason | undefined;
+  /** By failed check, the tools that were called and are not to blame. */
+  blameless: Map<string, string[]> | undefined;
 }
 
 interface Row extends Measurement {
@@ -102,32 +111,43 @@ export function createSlicer(checker: Checker, names: string[]) {
     return groups.get(json) ?? groups.set(json, { json, traffic: 0, slices: undefined }).get(json)!;
   }
 
-  function findOutcome(checked: CheckedInteraction, reason: BrokenReason | undefined): Outcome {
-    let key = `${reason} ${checked.errored.join()} `;
+  function findOutcome(outcome: Outcome): Outcome {
+    const { checked, reason, blameless = [] } = outcome;
+    let key = `${reason} ${checked.errored.join()} ${JSON.stringify([...blameless])} `;
     for (const { name } of checker.checks) key += checked.outcomes[name]![0];
-    return outcomes.get(key) ?? outcomes.set(key, { checked, reason }).get(key)!;
+    return outcomes.get(key) ?? outcomes.set(key, outcome).get(key)!;
   }
 
-  function measure(own: Row[], scale: number): SliceTraffic {
+  /** `tool` is the slice's value, if it is a slice of that dimension. */
+  function measure(own: Row[], scale: number, tool?: string): SliceTraffic {
     const [sums, meter] = [createCheckSums(checker), createPerformanceMeter()];
-    let [traffic, broken, faults] = [0, 0, 0];
+    let [traffic, broken, faults, tooLong] = [0, 0, 0, 0];
     for (const row of own) {
       const { checked, reason } = row.outcome;
       traffic += row.weight;
       if (reason) broken += row.weight;
       if (reason && AGENT_FAULTS.includes(reason)) faults += row.weight;
+      if (reason && TOO_LONG.includes(reason)) tooLong += row.weight;
       addOutcomes(sums, checked, row.weight, row.conversation);
       meter.add(row);
     }
     const checks = Object.entries(scoreChecks(checker, [sums], scale)).flatMap(([name, score]) => {
       const { passed, failed, errored, passRate } = score;
-      const counts = { passed, failed, skipped: own.length - passed - failed, ...(errored > 0 && { errored }) };
+      const others = tool ? own.filter(({ outcome }) => outcome.blameless?.get(name)?.includes(tool)).length : 0;
+      const counts = {
+        passed,
+        failed,
+        skipped: own.length - passed - failed,
+        ...(errored > 0 && { errored }),
+        ...(others > 0 && { failedInOtherTools: others }),
+      };
       return passRate || errored > 0 ? [[name, { ...counts, passRate: roundRate(passRate) }] as const] : [];
     });
     return {
       traffic: traffic * scale,
       brokenTraffic: broken * scale,
       faultTraffic: faults * scale,
+      ...(tooLong > 0 && { tooLongTraffic: tooLong * scale }),
       interactions: own.length,
       checks: Object.fromEntries(checks),
       ...meter.read(scale),
@@ -164,15 +184,18 @@ export function createSlicer(checker: Checker, names: string[]) {
   }
 
   return {
-    add({ version, dimensions, itemCount, latencyMs, usage, cost }: Interaction, placement: Placement): void {
+    add(interaction: Interaction, placement: Placement): void {
+      const { version, dimensions, itemCount, latencyMs, usage, cost } = interaction;
       const { checked, reason, conversation, unit } = placement;
       // Most interactions are like the one before, and comparing costs less than building a key.
       const last = rows.at(-1);
       const values = dimensions ?? { version };
       const group = last && isSame(values, lastValues) ? last.group : findGroup(values);
       lastValues = values;
-      const isAsLast = last && reason === last.outcome.reason && isSameCheck(checked, last.outcome.checked);
-      const outcome = isAsLast ? last.outcome : findOutcome(checked, reason);
+      const blameless = listBlamelessTools(interaction, checked.outcomes);
+      const isAsLast =
+        last && !blameless && reason === last.outcome.reason && isSameCheck(checked, last.outcome.checked);
+      const outcome = isAsLast ? last.outcome : findOutcome({ checked, reason, blameless });
       rows.push({
         group,
         outcome,
@@ -193,7 +216,7 @@ export function createSlicer(checker: Checker, names: string[]) {
       const hasVersions = divide(rows, "version").length > 1;
       const dimensions = names.map((name) => {
         const slices = divide(rows, name).map(([value, own]): [string, SliceSummary] => {
-          const slice = { ...measureSlice(own), evaluators: {} };
+          const slice = { ...(name === "tool" ? measure(own, scale, value) : measureSlice(own)), evaluators: {} };
           if (!hasVersions || name === "version") return [value, slice];
           const versions = mapValues(Object.fromEntries(divide(own, "version", MAX_VERSIONS)), measureSlice);
           return [value, { ...slice, versions }];
