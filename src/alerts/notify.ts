@@ -48,14 +48,28 @@ const escapeForChat = (text: string): string =>
     .replace(/[@\]]/g, `$&${ZERO_WIDTH_SPACE}`)
     .replace(/\p{Cc}+/gu, " ");
 
+/** The hosts of Teams Workflows: those of Logic Apps, and of Power Platform in each cloud. */
+const TEAMS_WORKFLOW_HOST =
+  /\.(logic\.azure\.(com|us|cn)|api\.([a-z]+\.)?powerplatform\.(com|microsoft\.us|partner\.microsoftonline\.cn))$/;
+
+/** Teams Workflows answers 202 to any JSON, but posts only cards. A `TextRun` is never read as Markdown. */
+function toAdaptiveCard(text: string) {
+  const body = [{ type: "RichTextBlock", inlines: [{ type: "TextRun", text }] }];
+  const content = { type: "AdaptiveCard", version: "1.2", body };
+  return { type: "message", attachments: [{ contentType: "application/vnd.microsoft.card.adaptive", content }] };
+}
+
 /** Posts each notice as JSON. The URL is a secret, so no error quotes it or keeps a cause that might. */
 export function createWebhook(url: string, deadlineMs = 10 * SECOND): Webhook {
   return async (notice) => {
+    const text = `Spotcheck, ${notice.agent}: ${notice.message}`;
+    // The notice's own fields stay beside the card, because a user's flow on the same hosts may read them.
+    const card = TEAMS_WORKFLOW_HOST.test(new URL(url).hostname) && toAdaptiveCard(text);
     const signal = AbortSignal.timeout(deadlineMs);
     const response = await fetch(url, {
       method: "POST",
       headers: { "content-type": "application/json" },
-      body: JSON.stringify({ text: escapeForChat(`Spotcheck, ${notice.agent}: ${notice.message}`), ...notice }),
+      body: JSON.stringify({ text: escapeForChat(text), ...notice, ...card }),
       redirect: "manual",
       signal,
     }).catch(() => {

@@ -92,6 +92,8 @@ function buildName(agent: Agent, input: AdhocInput, counts: (key: keyof Agent) =
   const checks = prepareChecks(agent)?.map(({ name, series }) => [name, series]);
   const settings = (Object.keys(AFFECTS_RESULT) as (keyof Agent)[]).flatMap((key) => {
     const value = counts(key) ? { ...agent, evaluators, checks }[key] : defaults[key];
+    // Stored names hold the default that this setting had when they were made.
+    if (key === "traceSourceType" && value === defaults[key]) return [[key, "azure_ai_trace_data_source_preview"]];
     return RELEASED_KEYS.has(key) || digest([value]) !== digest([defaults[key]]) ? [[key, value]] : [];
   });
   return `adhoc-${digest([Object.fromEntries(settings), [input.files, input.scope]])}`;

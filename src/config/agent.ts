@@ -74,8 +74,8 @@ export const agentSchema = z.object({
   /** The most rows or ids in one Foundry run. */
   rowsPerRun: z.number().default(100),
   runDeadlineHours: z.number().default(6),
-  /** The type name of the `smart-filter` data source, which Microsoft is renaming. */
-  traceSourceType: z.string().default("azure_ai_trace_data_source_preview"),
+  /** The type name of the `smart-filter` data source, for a project that knows it by another. */
+  traceSourceType: z.string().default("azure_ai_trace_data_source"),
   /** The lowest acceptable `successRate`: one for every evaluator, or by the name of an evaluator or check. */
   floor: z.union([z.number(), z.record(z.string(), z.number())]).optional(),
 });

@@ -11,6 +11,8 @@ export interface BuiltIn {
   scale?: { min: number; max: number; threshold: number };
   lowerIsBetter?: boolean;
   requiredParameter?: string;
+  /** Only the chat judge still runs it. */
+  retiredByFoundry?: boolean;
 }
 
 const TURN = ["query", "response"] as const;
@@ -28,7 +30,7 @@ export const BUILT_INS: ReadonlyMap<string, BuiltIn> = new Map(
     fluency: { kind: "quality", inputs: ["response"], ...ONE_TO_FIVE },
     relevance: { kind: "quality", inputs: TURN, ...ONE_TO_FIVE },
     groundedness: { kind: "quality", inputs: TURN_AND_TOOLS, ...ONE_TO_FIVE },
-    quality_grader: { kind: "quality", inputs: TURN, ...YES_OR_NO },
+    quality_grader: { kind: "quality", inputs: TURN, ...YES_OR_NO, retiredByFoundry: true },
     regex_match: { kind: "quality", inputs: ["response"], usesJudge: false, requiredParameter: "patterns" },
 
     intent_resolution: { kind: "agent", inputs: TURN_AND_TOOLS, ...ONE_TO_FIVE },

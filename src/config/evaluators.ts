@@ -117,6 +117,9 @@ function* evaluatorProblems(agent: Agent): Generator<string> {
   if (onFoundry.length > 0 && agent.maxTokensPerDay !== undefined) {
     yield `maxTokensPerDay cannot hold for ${agent.name}: Foundry reports tokens only after a run. Use maxTracesPerDay, or the chat judge.`;
   }
+  for (const { name } of onFoundry.filter((setting) => findBuiltIn(setting)?.retiredByFoundry)) {
+    yield `Foundry has retired the evaluator behind ${name}. Give it "judge": "chat", or use task_completion or relevance.`;
+  }
   const unjudged = onFoundry.filter((setting) => needsJudge(setting) && !evaluatorModel(setting, agent));
   if (unjudged.length > 0) {
     yield (

@@ -94,7 +94,7 @@ describe("run on Application Insights", () => {
     ["inline", "jsonl"],
     ["responses", "azure_ai_responses"],
     ["agent-filter", "azure_ai_traces"],
-    ["smart-filter", "azure_ai_trace_data_source_preview"],
+    ["smart-filter", "azure_ai_trace_data_source"],
   ])("--mode %s sends %s", async ([mode, type]) => {
     const cli = await cliWithServices({ spans: withResponseIds(2), foundry: { traces: [traceId(1), traceId(2)] } });
     cli.env.AGENT_ID = "support:1";
@@ -153,4 +153,16 @@ test.for([
   const ended = await cli.spotcheck(...args.map((arg) => (arg === "TRACES" ? cli.traces : arg)));
   expect(ended).toMatchObject({ code: 2, stdout: "", stderr: expect.stringMatching(message) });
   expect([...cli.foundry.requests, ...cli.logs.requests]).toEqual([]);
+});
+
+test.for([
+  "quality_grader",
+  { name: "good", evaluator: "builtin.quality_grader" },
+  { type: "azure_ai_evaluator", name: "good", evaluator_name: "builtin.quality_grader" },
+])("%j, which Foundry has retired, is refused before any call", async (evaluator) => {
+  const cli = await cliWithServices({ spans: agentSpans(2) });
+  cli.env.SPOTCHECK_DEFAULTS = JSON.stringify({ evaluators: ["coherence", evaluator] });
+  const { code, stderr } = await cli.spotcheck("run", "--traces", cli.traces);
+  expect([code, stderr]).toEqual([2, expect.stringMatching(/retired.*"judge": "chat"/)]);
+  expect(cli.foundry.evals).toEqual([]);
 });

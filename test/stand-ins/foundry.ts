@@ -38,7 +38,7 @@ const DEFAULTS = {
   /** Refuses the parameter `model` at "eval" or "run" creation, or with a "failed run". */
   demandsDeploymentName: undefined,
   missingRole: false,
-  traceSourceType: "azure_ai_trace_data_source_preview",
+  traceSourceType: "azure_ai_trace_data_source",
   listLagMs: 0,
   pageSize: 100,
   shuffles: false,

@@ -42,7 +42,7 @@ export const anAgent = (overrides = {}) => ({
   storeContent: true,
   rowsPerRun: 100,
   runDeadlineHours: 6,
-  traceSourceType: "azure_ai_trace_data_source_preview",
+  traceSourceType: "azure_ai_trace_data_source",
   ...overrides,
 });
 

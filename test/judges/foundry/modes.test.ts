@@ -7,9 +7,9 @@ import { DAY, HOUR, MINUTE } from "../../../src/util/time.ts";
 import { anAgent, anInteraction, traceId } from "../../support/builders.ts";
 import { agentWith, catchFailure, NOW, setUp, toSubject, subjects, WINDOW, WITH_A_TOOL } from "./harness.ts";
 
-const EVERY_BUILT_IN = [...BUILT_INS.keys()].map((name) =>
-  name === "regex_match" ? { name, parameters: { patterns: ["way"] } } : name,
-);
+const EVERY_BUILT_IN = [...BUILT_INS]
+  .filter(([, one]) => !one.retiredByFoundry)
+  .map(([name]) => (name === "regex_match" ? { name, parameters: { patterns: ["way"] } } : name));
 const TOOL_EVALUATORS = [...BUILT_INS].filter(([, { kind }]) => kind === "tool").map(([name]) => name);
 const outcomes = ({ verdicts }) => Object.values(verdicts).map(({ outcome }) => outcome);
 
@@ -92,7 +92,7 @@ test.each([
   [{ id: "support:3" }, { agent_name: "support", agent_version: "3" }],
   [{ id: "asst_9f" }, { agent_id: "asst_9f" }],
 ])("smart-filter finds the agent %j, pads the end and takes another type name", async (match, filter) => {
-  const traceSourceType = "azure_ai_trace_data_source";
+  const traceSourceType = "azure_ai_trace_data_source_preview";
   const { foundry, start } = await setUp({ traceSourceType });
   await start(anAgent({ mode: "smart-filter", match, traceSourceType }), []);
   expect(foundry.runs[0].data_source.trace_source).toEqual({
@@ -106,7 +106,7 @@ test.each([
 });
 
 test("a renamed data source is refused with the setting that fixes it", async () => {
-  const { start } = await setUp({ traceSourceType: "azure_ai_trace_data_source" });
+  const { start } = await setUp({ traceSourceType: "azure_ai_trace_data_source_preview" });
   const failure = await catchFailure(start(anAgent({ mode: "smart-filter" }), []));
   expect(failure).toMatchObject({ kind: "permanent", message: expect.stringContaining("traceSourceType") });
 });

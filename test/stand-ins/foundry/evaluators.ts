@@ -13,7 +13,6 @@ const TABLE = [
   ["groundedness intent_resolution", "q r", "td", RATED],
   ["task_completion", "q r", "td", BINARY],
   ["task_adherence", "q r", "td", { ...BINARY, threshold: 0 }],
-  ["quality_grader", "q r", "", BINARY],
   ["deflection_rate", "r", "", { ...BINARY, best: 0, worst: 1, threshold: 0 }],
   ["tool_call_accuracy", "q td", "tc r", { ...RATED, withoutCalls: "skipped" }],
   ["tool_selection", "q td", "tc r", { ...BINARY, withoutCalls: "skipped" }],

@@ -44,7 +44,7 @@ test.for([
   ["inline", "jsonl"],
   ["responses", "azure_ai_responses"],
   ["agent-filter", "azure_ai_traces"],
-  ["smart-filter", "azure_ai_trace_data_source_preview"],
+  ["smart-filter", "azure_ai_trace_data_source"],
 ])("mode %s sends %s and stores every verdict", async ([mode, type]) => {
   const traces = Array.from({ length: 12 }, (_, i) => traceId(i + 1));
   const cloud = await aCloud({ defaults: { mode }, env: { SPOTCHECK_AGENTS: "support:1" }, foundry: { traces } });
