@@ -122,7 +122,7 @@ export const hasOpenIncident = (ledger: Ledger): boolean => ledger.incidents.som
 
 export const unwrapAlerts = (alerts: OpenAlert[]): Alert[] => alerts.map(({ alert }) => alert);
 
-export const ALERTS_PREFIX = "alerts/";
+const ALERTS_PREFIX = "alerts/";
 export const liveKey = (agent: string): string => `${ALERTS_PREFIX}${keySegment(agent)}/live.json`;
 export const backfillKey = (agent: string): string => `${ALERTS_PREFIX}${keySegment(agent)}/backfill.json`;
 

@@ -2,7 +2,7 @@ import type * as z from "zod";
 import type { Agent } from "../config/agent.ts";
 import { hasJudge } from "../config/evaluators.ts";
 import type { Summary } from "../model/results.ts";
-import { backfillTasks, finishInBatches } from "../pipeline/backfill.ts";
+import { backfillTasks } from "../pipeline/backfill.ts";
 import { spareToday } from "../pipeline/budget.ts";
 import type { Job } from "../pipeline/job.ts";
 import type { Task } from "../pipeline/planning.ts";
@@ -65,12 +65,7 @@ export async function backfill(
       count();
     }
     // The range may hold a window that the timer has begun.
-    const results = await runTasks(
-      { ...job, leavesNotices: true },
-      tasks,
-      { onResult },
-      isLong ? finishInBatches : undefined,
-    );
+    const results = await runTasks({ ...job, leavesNotices: true }, tasks, { onResult });
     isLong = false;
     await updateReport(job);
     return results.map(({ summary }) => summary);

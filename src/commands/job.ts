@@ -135,14 +135,9 @@ export function toFailedResult(task: Task, error: unknown, now: number): RunResu
 }
 
 /** Runs each task to its end. One that fails does not stop the others. */
-export async function runTasks(
-  job: Job,
-  tasks: Task[],
-  { onResult }: RunCallbacks,
-  finish = finishTasks,
-): Promise<RunResult[]> {
+export async function runTasks(job: Job, tasks: Task[], { onResult }: RunCallbacks): Promise<RunResult[]> {
   const results: RunResult[] = [];
-  for await (const { task, ...outcome } of finish(job, tasks)) {
+  for await (const { task, ...outcome } of finishTasks(job, tasks)) {
     const result =
       "error" in outcome
         ? toFailedResult(task, outcome.error, job.now())

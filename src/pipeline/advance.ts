@@ -1,5 +1,4 @@
 // The second half of a window's way: step the plan's judges until they are done, publish, and remove the plan.
-import { raiseAlerts } from "../alerts/raise.ts";
 import { evaluatorsByJudge } from "../config/evaluators.ts";
 import {
   type Batch,
@@ -223,14 +222,7 @@ async function step(job: Job, stored: StoredPlan, options: AdvanceOptions): Prom
     const { features } = stored.plan;
     const run = { summary, features, items: await readItems(job.results, summary, abridgeItem) };
     await learnVerdicts(job, summary, run.items, features);
-    // A backfill defers its updates of the alert state, and may have died before it stored them.
-    if (summary === existing?.value && summary.kind === "backfill")
-      await raiseAlerts(job.state, agent, summary, run.items);
-    if (job.defer) {
-      job.defer(run, () => retire(job, stored, summary));
-      return { done: true, summary };
-    }
-    await followUp(job, [run]);
+    await followUp(job, run);
   }
   await retire(job, stored, summary);
   return { done: true, summary };

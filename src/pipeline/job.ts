@@ -3,19 +3,11 @@ import type { Webhook } from "../alerts/notify.ts";
 import type { Agent } from "../config/agent.ts";
 import type { Judges } from "../judges/judges.ts";
 import { defineDocument } from "../model/document.ts";
-import type { Item, Summary } from "../model/results.ts";
 import type { ScoreWriter } from "../results/scores/ingestion.ts";
 import type { Queue, Stores } from "../storage/store.ts";
 import type { TraceSource } from "../traces/sources/source.ts";
 import type { Log, Progress } from "../util/log.ts";
 import { windowSchema } from "./windows.ts";
-
-export interface PublishedRun {
-  summary: Summary;
-  items: Item[];
-  /** What the risk models learnt from, by pick. */
-  features: Record<string, string> | undefined;
-}
 
 /** The settings and the ports that the pipeline works with. */
 export interface Job extends Stores {
@@ -31,8 +23,6 @@ export interface Job extends Stores {
   now: () => number;
   log: Log;
   progress?: Progress;
-  /** A caller with many windows takes over the last steps of each, to do them for several at once. */
-  defer?: (run: PublishedRun, retire: () => Promise<void>) => void;
 }
 
 /** In Azure, work waits on queues. The command line waits for it instead. */

@@ -17,7 +17,7 @@ import { groupBy, sumBy } from "../util/collections.ts";
 import { ServiceError } from "../util/errors.ts";
 import { isoTime } from "../util/time.ts";
 import type { ContentLoader } from "./content.ts";
-import type { Job, PublishedRun } from "./job.ts";
+import type { Job } from "./job.ts";
 import type { Plan } from "./plan.ts";
 import { createEraser, readPrivacy } from "./privacy.ts";
 import { riskModelsKey } from "./risk-models.ts";
@@ -181,20 +181,18 @@ export function writeResults(job: Job, plan: Plan, outcomes: JudgeDone[], conten
   });
 }
 
-/** All that follows from stored summaries. It may be repeated, so a worker that dies here loses nothing. */
-export async function followUp(job: Job, runs: PublishedRun[]): Promise<void> {
-  const scheduled = runs.map(({ summary }) => summary).filter(({ kind }) => kind !== "adhoc");
-  for (const own of groupBy(scheduled, ({ agent }) => agent).values())
-    await updateLatest(
-      job.results,
-      own.reduce((a, b) => (a.window.to > b.window.to ? a : b)),
-    );
-  await recordInRollups(job.results, runs);
-  for (const run of runs) await announce(job, run);
+interface PublishedRun {
+  summary: Summary;
+  items: Item[];
+  /** What the risk models learnt from, by pick. */
+  features: Record<string, string> | undefined;
 }
 
-async function announce(job: Job, { summary, items, features = {} }: PublishedRun): Promise<void> {
+/** Updates all that follows from a stored summary. It may be repeated, so a worker that dies here loses nothing. */
+export async function followUp(job: Job, { summary, items, features = {} }: PublishedRun): Promise<void> {
   const { agent, run, kind, status, tokens, alerts } = summary;
+  if (kind !== "adhoc") await updateLatest(job.results, summary);
+  await recordInRollups(job.results, [{ summary, items }]);
   // Read after the writes, while `erase` records its ids before it searches. So one of the two sees the other.
   const eraser = createEraser(await readPrivacy(job.state));
   // This step or an earlier try of it may have learnt from a pick after `erase` removed the models.

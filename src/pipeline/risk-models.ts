@@ -38,8 +38,7 @@ const modelsSchema = z.object({
 type StoredModels = z.infer<typeof modelsSchema>;
 export const riskModelsDocument = defineDocument(modelsSchema);
 
-export const MODELS_PREFIX = "models/";
-export const riskModelsKey = (agent: string): string => `${MODELS_PREFIX}${keySegment(agent)}.json`;
+export const riskModelsKey = (agent: string): string => `models/${keySegment(agent)}.json`;
 
 /** The models that are ready to stratify the agent's draw. A damaged document gives none. */
 export async function readRiskModels(state: Store, agent: Agent): Promise<Coefficients[]> {

@@ -2,7 +2,6 @@ import * as z from "zod";
 import type { DocumentKind } from "../model/document.ts";
 import { isRecord } from "../util/collections.ts";
 import { FormatError, ServiceError } from "../util/errors.ts";
-import { lazyAdapter } from "../util/lazily.ts";
 import type { Store } from "./store.ts";
 
 const MAX_CONFLICTS = 100;
@@ -57,25 +56,11 @@ export interface Versioned<T> {
   version: string;
 }
 
-type Change = (current: unknown) => unknown;
-
-/** A document as it is in memory, the version that this began from, and the changes since. */
-interface Held {
-  kind: DocumentKind<unknown>;
-  value: unknown;
-  version: string | null;
-  changes: Change[];
-}
-
-const deferrals = new WeakMap<Store, { prefixes: string[]; held: Map<string, Held> }>();
-
 export async function readDocument<T>(
   store: Store,
   key: string,
   kind: DocumentKind<T>,
 ): Promise<Versioned<T> | undefined> {
-  const held = deferrals.get(store)?.held.get(key);
-  if (held?.value !== undefined) return { value: held.value as T, version: held.version ?? "" };
   const stored = await store.read(key);
   return stored && { value: parseDocument(key, stored.text, kind), version: stored.version };
 }
@@ -90,23 +75,6 @@ export async function updateDocument<T>(
   kind: DocumentKind<T>,
   change: (current: T | undefined) => T | undefined,
 ): Promise<T | undefined> {
-  const deferral = deferrals.get(store);
-  if (deferral?.prefixes.some((prefix) => key.startsWith(prefix))) {
-    const stored = await readDocument(store, key, kind);
-    const held = deferral.held.get(key) ?? {
-      kind,
-      value: stored?.value,
-      version: stored?.version ?? null,
-      changes: [],
-    };
-    const next = change(held.value as T | undefined);
-    if (next !== undefined) {
-      held.value = next;
-      held.changes.push(change as Change);
-      deferral.held.set(key, held);
-    }
-    return held.value as T | undefined;
-  }
   for (let conflicts = 0; conflicts < MAX_CONFLICTS; conflicts++) {
     const current = await readDocument(store, key, kind);
     const next = change(current?.value);
@@ -114,34 +82,4 @@ export async function updateDocument<T>(
     if (await store.write(key, JSON.stringify(next), current?.version ?? null)) return next;
   }
   throw new ServiceError("transient", `${key} kept changing while it was being updated.`);
-}
-
-/**
- * Gives a view of the store in which `updateDocument` changes the documents under these prefixes only in memory, until
- * `flush`. If someone else has written one meanwhile, the changes are made again on top of theirs.
- */
-export function deferUpdates(store: Store, prefixes: string[]): { store: Store; flush(): Promise<void> } {
-  const methods = {
-    read: true,
-    write: true,
-    version: true,
-    readStream: true,
-    writeStream: true,
-    remove: true,
-    list: true,
-  } as const;
-  const view = lazyAdapter<Store>(methods, async () => store);
-  const held = new Map<string, Held>();
-  deferrals.set(view, { prefixes, held });
-  async function flush(): Promise<void> {
-    for (const [key, { kind, value, version, changes }] of held) {
-      if (!(await store.write(key, JSON.stringify(value), version))) {
-        await updateDocument(store, key, kind, (current) =>
-          changes.reduce((last, change) => change(last) ?? last, current),
-        );
-      }
-      held.delete(key);
-    }
-  }
-  return { store: view, flush };
 }

@@ -1,24 +1,20 @@
 import { expect, test } from "vitest";
-import * as z from "zod";
 import { createSpotcheck } from "../../src/index.ts";
-import { defineDocument } from "../../src/model/document.ts";
-import { backfillTasks, finishInBatches } from "../../src/pipeline/backfill.ts";
+import { backfillTasks } from "../../src/pipeline/backfill.ts";
 import { finishTasks } from "../../src/pipeline/run-tasks.ts";
 import { tick } from "../../src/pipeline/tick.ts";
-import { deferUpdates, readDocument, updateDocument } from "../../src/storage/documents.ts";
 import { HOUR } from "../../src/util/time.ts";
-import { memoryStore } from "../stand-ins/memory-store.ts";
 import { at, jobRig } from "../support/job-rig.ts";
 
 const RANGE = { from: at("10:00") - 30 * HOUR, to: at("10:00") };
 
-/** Backfills 30 windows, and gives the shared documents. Each of `attempts` is a flow, and when it is abandoned. */
+/** Backfills 30 windows, and gives the shared documents. Each attempt is abandoned after that many windows. */
 async function backfill(...attempts) {
   const rig = await jobRig({ foundry: { verdict: ({ traceId }) => !traceId.endsWith("1") } });
   rig.addTraces(2, { from: RANGE.from, hours: 30 });
-  for (const [finish, stopAfter] of attempts) {
+  for (const stopAfter of attempts) {
     let done = 0;
-    for await (const { error } of finish(rig.job, await backfillTasks(rig.job, rig.job.agents[0], RANGE, false))) {
+    for await (const { error } of finishTasks(rig.job, await backfillTasks(rig.job, rig.job.agents[0], RANGE, false))) {
       expect(error).toBeUndefined();
       if (++done === stopAfter) break;
     }
@@ -33,10 +29,8 @@ async function backfill(...attempts) {
   };
 }
 
-test("storing shared documents in batches gives what storing them each time gives, also after a kill", async () => {
-  const expected = await backfill([finishTasks]);
-  expect(await backfill([finishInBatches])).toEqual(expected);
-  expect(await backfill([finishInBatches, 10], [finishInBatches, 27], [finishInBatches])).toEqual(expected);
+test("a backfill that is stopped and repeated leaves the same shared documents as one that is not", async () => {
+  expect(await backfill(10, 27, Infinity)).toEqual(await backfill(Infinity));
 });
 
 test("a backfill that finishes the timer's open window leaves its alert for the timer to announce", async () => {
@@ -55,19 +49,4 @@ test("a backfill that finishes the timer's open window leaves its alert for the 
   await rig.tickAndDrain();
   expect(posted).toEqual(["floor"]);
   expect(rig.logs.filter(({ event }) => event === "alert")).toHaveLength(1);
-});
-
-test("deferred changes are made again on top of another writer's", async () => {
-  const kind = defineDocument(z.object({ format: z.literal(1), words: z.array(z.string()) }));
-  const add = (store, word) =>
-    updateDocument(store, "a/b.json", kind, (old) => ({ format: 1, words: [...(old?.words ?? []), word] }));
-  const read = async (store) => (await readDocument(store, "a/b.json", kind))?.value.words;
-  const store = memoryStore();
-  const deferred = deferUpdates(store, ["a/"]);
-  await add(deferred.store, "one");
-  await add(store, "other");
-  await add(deferred.store, "two");
-  expect([await read(deferred.store), await read(store)]).toEqual([["one", "two"], ["other"]]);
-  await deferred.flush();
-  expect(await read(store)).toEqual(["other", "one", "two"]);
 });
