@@ -4,6 +4,7 @@ import type { Interaction } from "../model/interaction.ts";
 import { brokenReason } from "../traces/broken.ts";
 import { emptyWindowNote } from "../traces/notes.ts";
 import type { LogsOptions } from "../traces/sources/logs/client.ts";
+import { NEEDS_PRIVILEGED_READER } from "../traces/sources/logs/fetch.ts";
 import { logsSource, surveyTraces, type TraceSurvey } from "../traces/sources/logs/logs-source.ts";
 import { groupBy, sumBy } from "../util/collections.ts";
 import { ServiceError } from "../util/errors.ts";
@@ -40,6 +41,7 @@ const CONTENT_TABLE: Record<TraceSurvey["contentTable"], string> = {
   readable: "genAIContent has rows that this identity can read.",
   empty: "genAIContent gives no rows: it is unused, or protected.",
   unavailable: "genAIContent is absent, or this identity may not read it.",
+  wrong_plan: "genAIContent is on the Basic or Auxiliary plan, which cannot be queried.",
 };
 
 const countTraces = (count: number, noun = "trace"): string =>
@@ -145,7 +147,9 @@ async function checkAgent(context: CheckContext, agent: Agent, resourceId: strin
     return [];
   }
   const withheld = tried.some((one) => one.withheld === "pointer");
-  const commands = withheld ? [grantOnTraces(caller, PRIVILEGED_READER, resourceId)] : [];
+  const commands = scan.notes.includes(NEEDS_PRIVILEGED_READER)
+    ? [grantOnTraces(caller, PRIVILEGED_READER, resourceId)]
+    : [];
   if (scan.found === 0) {
     const advice = "Check its name or match in SPOTCHECK_AGENTS; for a quiet agent, try a longer --hours.";
     report({ check: "agent", subject, status: "failed", message: [...scan.notes, advice].join(" "), commands });

@@ -7,7 +7,7 @@ import { storeVolunteeredLabels, type VolunteeredLabel } from "../results/labels
 import { type Annotation, type JoinedFeedback, joinFeedback } from "../traces/feedback.ts";
 import { CUT_PERIOD_MS } from "../traces/sources/conversations.ts";
 import { errorMessage, ServiceError } from "../util/errors.ts";
-import { MINUTE, SECOND } from "../util/time.ts";
+import { HOUR, MINUTE, SECOND } from "../util/time.ts";
 import { traceScope, type WindowRead } from "./content.ts";
 import type { Job } from "./job.ts";
 import type { Plan } from "./plan.ts";
@@ -20,13 +20,22 @@ export interface FeedbackRead {
   notes: string[];
 }
 
-/** A window goes on without its feedback if that cannot be read, and says so. */
-export async function readFeedback(job: Job, { agent, window }: WindowRead): Promise<FeedbackRead> {
+/**
+ * A window's feedback is read only once, so a failure that may pass postpones the window. After any other failure, or
+ * once a live window has waited for an hour, the window goes on without its feedback and says so.
+ */
+export async function readFeedback(
+  job: Job,
+  { agent, window, kind }: WindowRead & Pick<Plan, "kind">,
+): Promise<FeedbackRead> {
   const source = job.traceSource(agent);
   if (!agent.readFeedback || !source.readFeedback) return { notes: [] };
   try {
     const request = { ...traceScope({ agent, window }), names: agent.feedbackNames ?? [] };
-    const found = await source.readFeedback({ ...request, signal: AbortSignal.timeout(DEADLINE_MS) });
+    const found = await source.readFeedback({
+      ...request,
+      signal: kind === "live" ? AbortSignal.timeout(DEADLINE_MS) : undefined,
+    });
     const joined = joinFeedback(found, request);
     const leftOut = (count: number, why: string) => (count > 0 ? [`Left out ${count} ratings ${why}.`] : []);
     const notes = [
@@ -35,6 +44,11 @@ export async function readFeedback(job: Job, { agent, window }: WindowRead): Pro
     ];
     return { joined, notes };
   } catch (error) {
+    const isOverdue = kind === "live" && job.now() > window.to + agent.settleMinutes * MINUTE + HOUR;
+    if (error instanceof ServiceError && error.kind === "transient" && !isOverdue) {
+      const message = `The window's feedback could not be read. ${error.message} To go without, set readFeedback to false.`;
+      throw new ServiceError("transient", message, { retryAfterMs: error.retryAfterMs });
+    }
     return { notes: [`This window's feedback could not be read, and is not counted. ${errorMessage(error)}`] };
   }
 }

@@ -87,7 +87,8 @@ export function assemble(spans: Span[], match: AgentMatch, rules: TurnRules = {}
 export function assembleRequest({ trace: distinct, agents, promoted }: AgentTrace, rules: TurnRules): Interaction {
   const first = agents[0]!;
   const tooManySpans = distinct.length > MAX_SPANS_PER_TRACE;
-  const trace = tooManySpans ? [first] : distinct;
+  // How the request ended is still read, from its first and last agent spans.
+  const trace = tooManySpans ? [...new Set([first, agents.at(-1)!])] : distinct;
 
   const turn = readTurn(new Set(agents), trace, rules);
   const { owned, conversation, activity, toolDefinitions, steps, answer, gap } = turn;

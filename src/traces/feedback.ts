@@ -3,7 +3,7 @@ import { EVALUATION, SCORE_ID } from "../model/evaluation-event.ts";
 import type { FeedbackCounts } from "../model/feedback.ts";
 import { compareText, groupBy, isRecord } from "../util/collections.ts";
 import { DAY, type Window } from "../util/time.ts";
-import { type Attributes, getText, MAX_ID_CHARS, parseJson } from "./span.ts";
+import { type Attributes, CONTENT_ID, getText, MAX_ID_CHARS, parseJson } from "./span.ts";
 
 /** The signs that a person gave a score. The JavaScript exporter drops the first two, so the third is looked for too. */
 export const HUMAN_SIGNS = {
@@ -21,6 +21,8 @@ export interface EvaluationEvent {
   source?: "end_user" | "builder";
   /** Absent if neither its label nor its score says. */
   positive?: boolean;
+  /** Its score, if the event gives no label, type or bounds by which to read it. */
+  bareScore?: number;
   /** The explanation of a `builder`. An end user's comment is never kept. */
   note?: string;
   at: number;
@@ -31,21 +33,30 @@ const FIVE_POINT_THRESHOLD = 3;
 /** Longer than what a label keeps, so that this cut does not hide a number from redaction. */
 const MAX_NOTE_CHARS = 8192;
 
-function isPositive(attributes: Attributes, internal: Attributes): boolean | undefined {
+function readOpinion(attributes: Attributes, internal: Attributes): Pick<EvaluationEvent, "positive" | "bareScore"> {
   const label = getText(attributes, EVALUATION.label)?.trim().toLowerCase();
-  if (label === "pass" || label === "fail") return label === "pass";
+  if (label === "pass" || label === "fail") return { positive: label === "pass" };
   const getProperty = (name: string) => getText(internal, `gen_ai.evaluation.${name}`);
   const value = Number.parseFloat(getText(attributes, EVALUATION.value) ?? "");
-  if (Number.isNaN(value)) return undefined;
-  // With no type and no bounds, a 1 is taken for a thumb up and not for one star.
+  if (Number.isNaN(value)) return {};
+  // With no type and no bounds, a 1 is a thumb up, unless `joinFeedback` finds that the other scores are stars.
   const usual = getProperty("type") === "ordinal" || value > 1 ? FIVE_POINT_THRESHOLD : 0.5;
   const middle = (Number(getProperty("min_value") ?? 0) + Number(getProperty("max_value"))) / 2;
   const threshold = Number(getProperty("threshold") ?? (Number.isNaN(middle) ? usual : middle));
-  if (Number.isNaN(threshold)) return undefined;
+  if (Number.isNaN(threshold)) return {};
   const lowerIsBetter = getProperty("desirable_direction") === "decrease";
-  if (getProperty("type") === "boolean") return value > 0 !== lowerIsBetter;
-  return lowerIsBetter ? value <= threshold : value >= threshold;
+  if (getProperty("type") === "boolean") return { positive: value > 0 !== lowerIsBetter };
+  const isBare = !lowerIsBetter && !["type", "threshold", "max_value"].some(getProperty);
+  return { positive: lowerIsBetter ? value <= threshold : value >= threshold, bareScore: isBare ? value : undefined };
 }
+
+/** Ingestion may move an explanation to the content table, and leave a pointer that names the table or the row. */
+function readNote(attributes: Attributes): string {
+  const [note = "", contentId] = [getText(attributes, EVALUATION.explanation), getText(attributes, CONTENT_ID)];
+  return /GenAIContent/i.test(note) || (contentId && note.includes(contentId)) ? "" : note.slice(0, MAX_NOTE_CHARS);
+}
+
+const readTraceId = (text: string): string => (/^0*$/.test(text) ? "" : text);
 
 /** Returns undefined for a score that Spotcheck wrote. */
 export function readEvaluationEvent(
@@ -61,15 +72,33 @@ export function readEvaluationEvent(
   const isHuman = source === "end_user" || getText(attributes, HUMAN_SIGNS.actor) === "human";
   const getId = (key: string): string => getText(attributes, key)?.trim().slice(0, MAX_ID_CHARS) ?? "";
   return {
-    traceId: /^0*$/.test(traceId) ? "" : traceId,
+    traceId: readTraceId(traceId),
     responseId: getId(EVALUATION.responseId),
     name: getId(EVALUATION.name),
     source: source === "builder" ? "builder" : isHuman ? "end_user" : undefined,
-    positive: isPositive(attributes, internal),
-    note: source === "builder" ? getText(attributes, EVALUATION.explanation)?.slice(0, MAX_NOTE_CHARS) : undefined,
+    ...readOpinion(attributes, internal),
+    note: source === "builder" ? readNote(attributes) : undefined,
     at: Math.floor(at),
     ingestedAt: Math.floor(ingestedAt),
   };
+}
+
+/** An event's explanation, as a row of the content table holds it. */
+export interface Explanation {
+  traceId: string;
+  at: number;
+  text: string;
+}
+
+/** Gives each annotation the content table's copy of its note, which has the same trace and time. */
+export function restoreNotes(events: EvaluationEvent[], explanations: Explanation[]): EvaluationEvent[] {
+  const getKey = ({ traceId, at }: Omit<Explanation, "text">): string => `${readTraceId(traceId)} ${Math.floor(at)}`;
+  const byEvent = groupBy(explanations, getKey);
+  return events.map((event) => {
+    const copies = [...new Set(byEvent.get(getKey(event))?.map(({ text }) => text.slice(0, MAX_NOTE_CHARS)))];
+    if (event.note === undefined || copies.length === 0 || copies.includes(event.note)) return event;
+    return { ...event, note: copies.sort().join("\n") };
+  });
 }
 
 /** `names` are the evaluation names that count as end users' feedback without any sign. */
@@ -108,6 +137,7 @@ export interface RatedTrace {
 
 interface Rating extends RatedTrace {
   name: string;
+  responseId: string;
   positive: boolean;
   at: number;
   /** The time that decides its window: when both the event and its trace had been ingested. */
@@ -145,25 +175,40 @@ export function joinFeedback(found: FoundFeedback, { window, horizonMs }: Scope)
     unreadable: 0,
     unjoined: 0,
   };
+  const findTrace = (event: EvaluationEvent) => event.traceId || (found.traceByResponse.get(event.responseId) ?? "");
+  // Under a name that has a bare score of 3 or more, a bare 1 is one star and no thumb up.
+  const starNames = new Set(
+    found.events
+      .filter((event) => (event.bareScore ?? 0) >= FIVE_POINT_THRESHOLD && found.traceStarts.has(findTrace(event)))
+      .map(({ name }) => name),
+  );
   const ratings: Rating[] = [];
-  for (const { source, name, positive, note, at, ingestedAt, ...ids } of found.events) {
-    const traceId = ids.traceId || (found.traceByResponse.get(ids.responseId) ?? "");
+  for (const event of found.events) {
+    const { source, name, responseId, bareScore, note, at, ingestedAt } = event;
+    const traceId = findTrace(event);
+    const positive = bareScore === 1 && starNames.has(name) ? false : event.positive;
     if (!traceId && contains(window, ingestedAt)) joined.unjoined++;
     const began = found.traceStarts.get(traceId);
     if (began === undefined) continue;
     const arrivedAt = Math.max(began, ingestedAt);
     const isNew = contains(window, arrivedAt);
     if (positive === undefined) joined.unreadable += Number(isNew);
-    else if (source === "builder")
-      joined.annotations.push({ traceId, began, name, positive, at, arrivedAt, note, isNew });
-    // Beyond the horizon, its earlier ratings were not read, so a repeat would count again.
-    else if (began >= window.from - horizonMs) ratings.push({ traceId, began, name, positive, at, arrivedAt });
+    else {
+      const rating = { traceId, began, name, responseId, positive, at, arrivedAt };
+      if (source === "builder") joined.annotations.push({ ...rating, note, isNew });
+      // Beyond the horizon, its earlier ratings were not read, so a repeat would count again.
+      else if (began >= window.from - horizonMs) ratings.push(rating);
+    }
   }
   // Of two ratings at one instant the negative comes last, so that the order of the rows never matters.
   ratings.sort((a, b) => a.at - b.at || Number(b.positive) - Number(a.positive) || compareText(a.traceId, b.traceId));
 
   for (const [traceId, onTrace] of groupBy(ratings, (rating) => rating.traceId)) {
-    const histories = [...groupBy(onTrace, (rating) => rating.name).values()];
+    // Turns that share a trace are rated apart by their response ids. A rating without one is of the first that was rated.
+    const firstResponse = onTrace.find(({ responseId }) => responseId)?.responseId ?? "";
+    const histories = [
+      ...groupBy(onTrace, ({ name, responseId }) => `${name} ${responseId || firstResponse}`).values(),
+    ];
     const listLatest = (before: number) =>
       histories.map((history) => history.findLast(({ arrivedAt }) => arrivedAt < before)?.positive);
     const [atStart, atEnd] = [listLatest(window.from), listLatest(window.to)];

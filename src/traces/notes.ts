@@ -62,8 +62,7 @@ export function unreadableNotes(counts: ReadonlyMap<string, number>): string[] {
 
 const ADVICE = {
   pointer:
-    "hold other text in place of their messages, and the GenAI content table gave no rows for them. If that text " +
-    "is a pointer and the table is protected, grant Privileged Monitoring Data Reader on the Application Insights resource. " +
+    "hold other text in place of their messages, and the GenAI content table gave no rows for them. " +
     "With files, export that table too.",
   redacted: "hold placeholders in place of their messages. The emitter or a scrubber withholds the text.",
   no_request: "have messages, but no user message that can be read.",

@@ -122,3 +122,6 @@ export function mergeAttributes(copies: Attributes[]): Attributes {
 
 export const serializeEvent = ({ name, at, attributes }: SpanEvent): string =>
   JSON.stringify([name, at, [...attributes].map(([key, value]) => `${key}=${toText(value)}`).sort()]);
+
+/** This attribute marks a row whose content was copied or moved to the GenAI content table. */
+export const CONTENT_ID = "_MS.GenAIContentId";

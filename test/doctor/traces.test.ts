@@ -119,3 +119,12 @@ test("an agent that records no messages is told how to turn them on", async () =
     message: expect.stringContaining("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"),
   });
 });
+
+test("content in a table on the Basic plan asks for the Analytics plan, and for no role", async () => {
+  const { doctor } = await doctorWithServices({ content: "pointer", logs: { basicTables: ["genAIContent"] } });
+  const report = await doctor();
+  expect(report.failed).toEqual(["content"]);
+  expect(report.find("content").message).toMatch(/AppGenAIContent.*Analytics plan/);
+  expect(report.find("content_table").message).toContain("Basic");
+  expect(report.stdout).not.toContain("Privileged");
+});

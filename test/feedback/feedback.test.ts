@@ -304,3 +304,61 @@ test.each([{ readFeedback: false }, { mode: "agent-filter" }])("feedbackShare is
   const env = { SPOTCHECK_AGENTS: "support", SPOTCHECK_DEFAULTS: JSON.stringify({ feedbackShare: 0.2, ...keys }) };
   expect(() => parseSettings(env)).toThrow(/feedbackShare/);
 });
+
+test.for(["Log Analytics", "files"])(
+  "a note that was moved to the content table is found there, in %s",
+  async (from) => {
+    const pointer = (n) => ({ [COMMENT]: `See ${n}-id`, "_MS.GenAIContentId": `${n}-id` });
+    const rows = [1, 2]
+      .map((n) => rate(n, "fail", 5, { ...BUILDER, ...pointer(n) }))
+      .concat(rate(1, "fail", 6, pointer(3)));
+    const copies = [
+      { timestamp: rows[0].timestamp, operation_Id: traceId(1), evaluationExplanation: "It names no date." },
+      { timestamp: rows[2].timestamp, operation_Id: traceId(1), evaluationExplanation: "A user's comment" },
+    ];
+    const cli = await setUp(agentSpans(2), rows);
+    cli.logs.addRows("genAIContent", copies);
+    const exported = toLines(copies.map((copy) => ({ ...copy, timestamp: isoTime(copy.timestamp) })));
+    const files = [cli.traces, cli.file("ratings.jsonl", toLogs(rows)), cli.file("content.jsonl", exported)];
+    await cli.judgeHour(0, ...(from === "files" ? files.flatMap((file) => ["--traces", file]) : []));
+
+    const notes = (await readLabels(cli.results, "support")).map((label) => [label.traceId, label.note]);
+    expect(Object.fromEntries(notes)).toEqual({ [traceId(1)]: "It names no date.", [traceId(2)]: undefined });
+    expect(cli.readAllStored()).not.toContain("A user's comment");
+  },
+);
+
+test("a bare 1 is one star among scores of 3 or more, and a thumb up among other thumbs", async () => {
+  const score = (n, name, value) =>
+    rate(n, undefined, 5, { "gen_ai.evaluation.name": name, "gen_ai.evaluation.score.value": value });
+  const cli = await setUp(agentSpans(3), [
+    score(1, "stars", "1"),
+    score(2, "stars", "1"),
+    score(3, "stars", "5"),
+    score(1, "thumbs", "1"),
+  ]);
+  expect((await cli.judgeHour(0)).feedback).toMatchObject({ positive: 2, negative: 2 });
+});
+
+test("turns that share a trace are rated apart by their response ids", async () => {
+  const rows = [
+    rate(1, "fail", 5, { "gen_ai.response.id": "resp_1" }),
+    rate(1, "fail", 6),
+    rate(1, "pass", 7, { "gen_ai.response.id": "resp_2" }),
+  ];
+  const cli = await setUp(agentSpans(1), rows);
+  expect((await cli.judgeHour(0)).feedback).toMatchObject({ positive: 1, negative: 1 });
+});
+
+test.for([
+  [15, { negative: 1 }],
+  [75, undefined],
+])("a window whose feedback fails %i minutes after its end is later stored with %j", async ([minutes, feedback]) => {
+  const cli = await setUp(agentSpans(2), [rate(1, "fail")], { lookbackHours: 2 });
+  cli.clock.at = TEN + 2 * HOUR + minutes * MINUTE;
+  cli.logs.fail("partial", { times: 1, when: ({ query }) => query.includes("customEvents") });
+  const first = await cli.spotcheck("run", "--json");
+  const [summary] = first.code === 0 ? first.json : await cli.run("run");
+  expect(summary.status).toBe("completed");
+  expect(summary.feedback && { negative: summary.feedback.negative }).toEqual(feedback);
+});

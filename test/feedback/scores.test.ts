@@ -82,6 +82,50 @@ test("run writes each verdict under its trace and span, and the rates, once; the
   });
 });
 
+test("the workbook shows each verdict's own reason where ingestion has moved it to the content table", async () => {
+  const [cli, service] = await Promise.all([
+    cliWithServices({ spans: agentSpans(1), foundry: { verdict: () => "failed" } }),
+    startIngestion(),
+  ]);
+  const SPOTCHECK_DEFAULTS = '{"evaluators": ["coherence", "fluency"]}';
+  Object.assign(cli.env, service.env, { SPOTCHECK_DEFAULTS });
+  await cli.spotcheck("run", "--traces", cli.traces);
+
+  const events = service.customEvents;
+  const moved = events.map((row) => ({
+    ...row,
+    evaluationExplanation: `On ${row.customDimensions["gen_ai.evaluation.name"]}`,
+  }));
+  for (const { customDimensions } of events) customDimensions[REASON] = "A pointer";
+  const { query } = JSON.parse(readFileSync("infra/workbook.json", "utf8")).items.at(-1).content;
+  const { rows } = runKusto(query, {
+    customEvents: { schema: SCHEMAS.customEvents, rows: events },
+    genAIContent: { schema: "(timestamp:datetime, operation_Id:string, evaluationExplanation:string)", rows: moved },
+  });
+  expect(rows.map(({ evaluator, reason }) => `${evaluator}: ${reason}`).sort()).toEqual([
+    "coherence: On coherence",
+    "fluency: On fluency",
+  ]);
+});
+
+test.for([
+  { answer: () => ({ status: 402 }) },
+  { refuse: (index) => index === 0 && 402 },
+  { refuse: (index) => index === 0 && 439 },
+])("a spent quota is named as the cause, and its scores are sent once it has reset (%#)", async (options) => {
+  const rig = await rigWithScores(options);
+  await rig.tickAndDrain();
+  const warnings = rig.logs.filter(({ event }) => event === "scores_unsent").map(({ message }) => message);
+  expect(new Set(warnings)).toEqual(new Set([expect.stringMatching(/^(?!.*CONNECTION_STRING).*daily cap/)]));
+
+  Object.assign(rig.service.options, { answer: undefined, refuse: undefined });
+  await sendScores(rig.job);
+  expect(rig.stateKeys("scores/")).toEqual([]);
+  expect(listIds([...rig.service.customEvents, ...rig.service.customMetrics])).toHaveLength(
+    rig.service.requests[0].body.length,
+  );
+});
+
 test("the queue function writes the scores as its run ends", async () => {
   const rig = await rigWithScores();
   await rig.tickAndDrain();

@@ -21,6 +21,7 @@ const WORKSPACE_NAMES = {
   requests: "AppRequests",
   dependencies: "AppDependencies",
   traces: "AppTraces",
+  exceptions: "AppExceptions",
   customEvents: "AppEvents",
 };
 
@@ -62,7 +63,8 @@ function buildContentTable(rows, { contentTable, renameContentColumn: rename }) 
     get rows() {
       if (contentTable === "refused") throw new KustoError("Failed to resolve table expression named 'genAIContent'");
       const renamed = (row) => ({ ...row, ...Object.fromEntries(texts.map((name) => [rename(name), row[name]])) });
-      return contentTable === "protected" ? [] : rows.map(renamed);
+      // Nothing confirms that this table has an ingestion time, so here it has none.
+      return contentTable === "protected" ? [] : rows.map((row) => ({ ...renamed(row), [INGESTED_AT]: undefined }));
     },
   };
   return { genAIContent: table };
@@ -105,13 +107,15 @@ export async function startLogsApi(options = {}) {
   const [requests, faults, cache] = [[], [], new Map()];
   let running = 0;
 
-  function evaluate({ query, timespan }, headers, fault) {
-    if (settings.basicTables.some((table) => query.includes(`${String(table)} | `))) return BASIC_TABLE;
+  function evaluate(seen, fault) {
+    const { query, timespan, headers } = seen;
+    if (settings.basicTables.some((table) => new RegExp(`\\b${String(table)}\\s+\\| `).test(query))) return BASIC_TABLE;
     const key = JSON.stringify([query, timespan]);
     const cacheable = headers["cache-control"] !== "no-store";
     const age = performance.now() - cache.get(key)?.at;
     if (cacheable && age < 2 * MINUTE) return { ...cache.get(key), headers: { age: Math.floor(age / SECOND) } };
     const result = runKusto(query, buildTables(stored, settings, timespan), { now: settings.now?.() });
+    seen.scans = result.scans;
     const permissions = headers.prefer?.includes("include-permissions") ? buildPermissions(settings) : undefined;
     const answer = buildResult(result, { ...settings, permissions, error: PARTIAL_ERRORS[fault] });
     if (cacheable) cache.set(key, { ...answer, at: performance.now() });
@@ -139,7 +143,7 @@ export async function startLogsApi(options = {}) {
     if (fault === "drop") response.destroy();
     if (fault === "hang" || fault === "drop") return once(response, "close").then(() => undefined);
     if (fault?.delayMs) await sleep(fault.delayMs);
-    if (!fault?.status) return evaluate(body, request.headers, fault);
+    if (!fault?.status) return evaluate(seen, fault);
     const headers = fault.retryAfter === undefined ? {} : { "retry-after": fault.retryAfter };
     return { status: fault.status, body: "", ...STATUS_ANSWERS[fault.status], headers };
   }
@@ -171,7 +175,7 @@ export async function startLogsApi(options = {}) {
       NODE_EXTRA_CA_CERTS: join(folder, "certificate.pem"),
     },
     settings,
-    /** Each has `query`, `timespan`, `headers`, `status`, the `bytes` of its answer, and how many were `running`. */
+    /** Each has `query`, `timespan`, `headers`, `status`, its `scans` of each table, the `bytes` of its answer, and how many were `running`. */
     requests,
     usage: () => ({
       queries: requests.length,

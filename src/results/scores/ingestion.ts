@@ -5,6 +5,7 @@ import type { TokenCredential } from "@azure/identity";
 import * as z from "zod";
 import { isSafeUrl } from "../../config/agent.ts";
 import type { ScoresTarget } from "../../config/scores.ts";
+import { SCORE_ID } from "../../model/evaluation-event.ts";
 import { ServiceError } from "../../util/errors.ts";
 import { parseRetryAfter } from "../../util/retry.ts";
 import { replaceLoneSurrogates } from "../../util/text.ts";
@@ -26,7 +27,11 @@ const DEADLINE_MS = 10 * SECOND;
 const MAX_ATTEMPTS = 3;
 const FIRST_WAIT_MS = 250;
 const MAX_HOPS = 4;
-const TRANSIENT = new Set([408, 429, 439, 500, 502, 503, 504]);
+const TRANSIENT = new Set([408, 429, 500, 502, 503, 504]);
+const QUOTA_SPENT = new Set([402, 439]);
+const NOT_ALLOWED = new Set([401, 403]);
+const mayBeTakenLater = (status: number): boolean =>
+  [TRANSIENT, QUOTA_SPENT, NOT_ALLOWED].some((set) => set.has(status));
 const MONITOR_HOST = /\.(applicationinsights\.(azure\.(com|us|cn)|us)|monitor\.azure\.(com|us|cn)|visualstudio\.com)$/;
 
 const answerSchema = z.object({ errors: z.array(z.object({ index: z.number(), statusCode: z.number() })) });
@@ -34,10 +39,13 @@ const answerSchema = z.object({ errors: z.array(z.object({ index: z.number(), st
 function toEnvelope({ name, value, traceId, spanId, properties }: Score, time: number, iKey: string) {
   const type = value === undefined ? "Event" : "Metric";
   const body = value === undefined ? { name, measurements: {} } : { metrics: [{ name, value, count: 1 }] };
+  // Ingestion may move an explanation to the content table, where the workbook finds it by its trace and time. So each
+  // verdict of a trace gets a millisecond of its own.
+  const offsetMs = traceId ? Number.parseInt(properties[SCORE_ID].slice(0, 6), 16) % SECOND : 0;
   return {
     ver: 1,
     name: `Microsoft.ApplicationInsights.${type}`,
-    time: isoTime(time),
+    time: isoTime(time + offsetMs),
     sampleRate: 100,
     iKey,
     tags: { "ai.cloud.role": "spotcheck", "ai.operation.id": traceId, "ai.operation.parentId": spanId },
@@ -48,8 +56,13 @@ function toEnvelope({ name, value, traceId, spanId, properties }: Score, time: n
 /** The service's own message is left out, because it may quote the key or a judge's reason. */
 function toServiceError(status: number, headers: Headers): ServiceError {
   const refused = `Application Insights did not take the scores (HTTP ${status}).`;
-  if (TRANSIENT.has(status)) return new ServiceError("transient", refused, { retryAfterMs: parseRetryAfter(headers) });
-  if (status === 401 || status === 403) {
+  const retryAfterMs = parseRetryAfter(headers);
+  if (TRANSIENT.has(status)) return new ServiceError("transient", refused, { retryAfterMs });
+  if (QUOTA_SPENT.has(status)) {
+    const advice = "The resource or its workspace has reached its daily cap. Raise it, or wait until it resets.";
+    return new ServiceError("setup", `${refused} ${advice}`, { code: "quota_spent", retryAfterMs });
+  }
+  if (NOT_ALLOWED.has(status)) {
     const advice = "Give this identity the role Monitoring Metrics Publisher on that resource.";
     return new ServiceError("setup", `${refused} ${advice}`, { code: "needs_metrics_publisher" });
   }
@@ -75,7 +88,7 @@ export function createScoreWriter(
       const next = [307, 308].includes(response.status) && new URL(response.headers.get("location") ?? "", url);
       if (hops === MAX_HOPS) return response;
       if (next && mayFollow(next)) url = next;
-      else if ([401, 403].includes(response.status) && !token) needsToken = true;
+      else if (NOT_ALLOWED.has(response.status) && !token) needsToken = true;
       else return response;
       await response.body?.cancel();
     }
@@ -90,7 +103,7 @@ export function createScoreWriter(
       if (status === 200) return { unsent: [], rejected: 0 };
       if (status !== 206) throw toServiceError(status, headers);
       const { errors } = answerSchema.parse(JSON.parse(text));
-      const again = errors.filter(({ statusCode }) => TRANSIENT.has(statusCode));
+      const again = errors.filter(({ statusCode }) => mayBeTakenLater(statusCode));
       return {
         unsent: again.flatMap(({ index }) => scores[index] ?? []),
         error: again[0] && toServiceError(again[0].statusCode, headers),

@@ -1,8 +1,10 @@
 // Serves whole conversations in place of turns. A source lists those that end in a window, by the rule of `findEnds`,
 // which logs/conversations.ts repeats in KQL. Their turns are then read and joined here, one conversation at a time.
 import type { Interaction } from "../../model/interaction.ts";
+import { AGENT_FAULTS } from "../../model/results.ts";
 import { compareText, groupBy } from "../../util/collections.ts";
 import { HOUR, MINUTE, type Window } from "../../util/time.ts";
+import { brokenReason } from "../broken.ts";
 import type { AgentRequest } from "../requests.ts";
 import { joinTurns } from "../transcript.ts";
 import { createPoolCounter, type ScanRequest, type ScanResult, type TraceScope, type TraceSource } from "./source.ts";
@@ -11,6 +13,8 @@ import { createPoolCounter, type ScanRequest, type ScanResult, type TraceScope, 
 export const CUT_PERIOD_MS = 6 * HOUR;
 /** A conversation with more traces or turns than this is `too_large`. */
 export const MAX_TURNS = 500;
+/** Such a conversation is still searched for a crash, in this many of its latest traces. */
+export const MAX_TRACES_READ = 10_000;
 
 export interface ConversationScope extends TraceScope {
   /** Where the earlier windows left off, if that is not `idleMinutes` before this one because the setting has changed. */
@@ -40,7 +44,7 @@ export interface ListedConversation {
   after: number;
   last: number;
   itemCount: number;
-  /** At most `MAX_TURNS` + 1. */
+  /** The latest `MAX_TRACES_READ` at most, in any order. */
   traceIds: string[];
 }
 
@@ -93,27 +97,6 @@ function select(scope: Scope, limit: number, traceIds?: string[]): ConversationS
 const getMark = ({ key }: ListedConversation): string | undefined =>
   key.startsWith(KEY_PREFIX.marked) ? key.slice(KEY_PREFIX.marked.length) : undefined;
 
-function createOversized(listed: ListedConversation, { match }: Scope): Interaction {
-  const traceIds = listed.traceIds.toSorted(compareText);
-  return {
-    traceId: traceIds[0]!,
-    traceIds,
-    spanIds: [],
-    agentName: match.name ?? match.id ?? "",
-    conversationId: getMark(listed),
-    startedAt: listed.last,
-    itemCount: listed.itemCount,
-    query: [],
-    response: [],
-    userText: "",
-    answer: "",
-    toolCalls: [],
-    toolDefinitions: [],
-    failed: false,
-    damage: "too_large",
-  };
-}
-
 interface Turn extends AgentRequest {
   conversationId: string | undefined;
 }
@@ -131,14 +114,41 @@ function selectTurns(listed: ListedConversation, requests: AgentRequest[]): Turn
   });
 }
 
-function joinConversations(listed: ListedConversation, turns: Turn[], scope: Scope): Interaction[] {
-  turns.sort((a, b) => a.ingestedAt - b.ingestedAt || compareText(a.interaction.traceId, b.interaction.traceId));
-  return [...groupBy(turns, (turn) => turn.conversationId ?? turn).values()].map((own) => {
-    const interactions = own.map(({ interaction }) => interaction);
-    // The turns stay, so that a crash among them still counts as one.
-    if (own.length > MAX_TURNS) return { ...createOversized(listed, scope), turns: interactions };
-    return joinTurns(interactions, own[0]!.conversationId);
-  });
+const byIngestion = (a: Turn, b: Turn): number =>
+  a.ingestedAt - b.ingestedAt || compareText(a.interaction.traceId, b.interaction.traceId);
+
+/** Keeps what is needed of a conversation that is too large to judge: one turn with each fault of the agent, and the last. */
+function abridgeTurns(turns: Turn[]): Turn[] {
+  turns.sort(byIngestion);
+  const faults = AGENT_FAULTS.map((fault) => turns.findLast(({ interaction }) => brokenReason(interaction) === fault));
+  return turns.filter((turn) => faults.includes(turn) || turn === turns.at(-1));
+}
+
+function joinOversized(turns: Turn[], traceIds: string[]): Interaction {
+  const kept = abridgeTurns(turns).map(({ interaction }) => interaction);
+  const faulty = kept.filter((turn) => AGENT_FAULTS.includes(brokenReason(turn)!));
+  // Only turns with a fault stay in `turns`, so that no check passes the conversation on its last turn alone.
+  const content = { query: [], response: [], userText: "", answer: "", toolCalls: [], turns: faulty[0] && faulty };
+  const totals = { latencyMs: undefined, usage: undefined, cost: undefined };
+  return {
+    ...joinTurns(kept, turns[0]!.conversationId),
+    ...content,
+    ...totals,
+    traceIds: traceIds.toSorted(compareText),
+    damage: "too_large",
+  };
+}
+
+function joinConversations({ traceIds }: ListedConversation, turns: Turn[]): Interaction[] {
+  if (traceIds.length > MAX_TURNS && turns.length > 0) return [joinOversized(turns, traceIds)];
+  return [...groupBy(turns.sort(byIngestion), (turn) => turn.conversationId ?? turn).values()].map((own) =>
+    own.length > MAX_TURNS
+      ? joinOversized(own, traceIds)
+      : joinTurns(
+          own.map(({ interaction }) => interaction),
+          own[0]!.conversationId,
+        ),
+  );
 }
 
 /** Passes `take` what each listed conversation turns out to be: one subject, or none or several if its traces are shared. */
@@ -151,15 +161,15 @@ async function readConversations(
   const unread = new Map<string, { listed: ListedConversation; turns: Turn[]; waiting: number }>();
   for (const listed of pool) {
     const open = { listed, turns: [], waiting: listed.traceIds.length };
-    if (open.waiting > MAX_TURNS) take(listed, [createOversized(listed, selection)]);
-    else for (const traceId of listed.traceIds) unread.set(traceId, open);
+    for (const traceId of listed.traceIds) unread.set(traceId, open);
   }
   function add(traceId: string, requests: AgentRequest[]): void {
     const open = unread.get(traceId);
     if (!open) return;
     unread.delete(traceId);
     open.turns.push(...selectTurns(open.listed, requests));
-    if (--open.waiting === 0) take(open.listed, joinConversations(open.listed, open.turns, selection));
+    if (open.listed.traceIds.length > MAX_TURNS) open.turns = abridgeTurns(open.turns);
+    if (--open.waiting === 0) take(open.listed, joinConversations(open.listed, open.turns));
   }
   const { match, rules, window, since, signal } = selection;
   const notes = await reader.readTraces(

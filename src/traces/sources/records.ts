@@ -1,8 +1,16 @@
 // A span's data can arrive in several records: the span itself, its message events, and rows of the GenAI content
 // table. Every source parses its input into these records, and `joinRecords` puts them together.
 import { compareText, groupBy } from "../../util/collections.ts";
-import { type EvaluationEvent, readEvaluationEvent } from "../feedback.ts";
-import { type Attributes, mergeAttributes, serializeEvent, type Span, type SpanEvent, toText } from "../span.ts";
+import { type EvaluationEvent, type Explanation, readEvaluationEvent } from "../feedback.ts";
+import {
+  type Attributes,
+  CONTENT_ID,
+  mergeAttributes,
+  serializeEvent,
+  type Span,
+  type SpanEvent,
+  toText,
+} from "../span.ts";
 
 export type EventRecord = { kind: "event"; traceId: string; spanId: string; event: SpanEvent };
 export type ContentRecord = {
@@ -22,7 +30,10 @@ export type TraceRecord =
 
 /** The `reason` is shown in the note "Left out 3 unreadable records: …", so it must never hold users' text. */
 export type ReadResult =
-  TraceRecord | { kind: "evaluation"; event: EvaluationEvent } | { kind: "unreadable"; reason: string };
+  | TraceRecord
+  | { kind: "evaluation"; event: EvaluationEvent }
+  | { kind: "explanation"; explanation: Explanation }
+  | { kind: "unreadable"; reason: string };
 
 export type UnreadableCounts = Map<string, number>;
 
@@ -48,9 +59,6 @@ export function countUnreadable(counts: UnreadableCounts, reason: string, count 
 /** Other events and log lines say nothing about the conversation. */
 export const isMessageEvent = (name: string): boolean =>
   name.startsWith("gen_ai.") && !name.startsWith("gen_ai.evaluation");
-
-/** This attribute marks a span whose content was copied or moved to the GenAI content table. */
-const CONTENT_ID = "_MS.GenAIContentId";
 
 const USUAL_ORDER = ["system.message", "user.message", "assistant.message", "tool.message", "choice"];
 

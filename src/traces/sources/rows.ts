@@ -36,6 +36,7 @@ const COLUMN_NAMES = {
   eventTime: ["eventTime"],
   exceptionType: ["ExceptionType"],
   ingestedAt: ["spanIngestedAt"],
+  explanation: ["EvaluationExplanation"],
   "service.name": ["cloud_RoleName", "AppRoleName"],
   "service.version": ["application_Version", "AppVersion"],
   "service.instance.id": ["cloud_RoleInstance", "AppRoleInstance"],
@@ -94,7 +95,7 @@ export function toCells(row: Record<string, unknown>): Cells {
 export function checkHeader(header: string[]): void {
   const columns = header.map((name) => findColumn(name));
   if (!columns.includes("traceId")) throw new UsageError("it has no operation_Id or OperationId column");
-  if (CONTENT_COLUMNS.some((column) => columns.includes(column))) return;
+  if ([...CONTENT_COLUMNS, "explanation" as const].some((column) => columns.includes(column))) return;
   if (!columns.includes("time")) throw new UsageError("it has no timestamp or TimeGenerated column");
   if (!columns.includes("attributes")) throw new UsageError("it has no customDimensions or Properties column");
   const zone = /\[(?!UTC\]).*/i.exec(header[columns.indexOf("time")] ?? "")?.[0];
@@ -208,12 +209,16 @@ export function readCells(cells: Cells): ReadResult | undefined {
   if (OTHER_TABLE.test(table)) return undefined;
   if (isTooDeep(cells)) return unreadable(TOO_DEEP);
   const traceId = readId(cells.traceId);
+  const content = readContentCells(cells);
+  if (cells.explanation !== undefined && content.size === 0) {
+    const explanation = { traceId, at: parseTime(cells.time) ?? 0, text: toText(cells.explanation) };
+    return { kind: "explanation", explanation };
+  }
   const isEvent = EVENT_TABLE.test(table) || (cells.message !== undefined && (cells.id ?? cells.spanId) === undefined);
   if (isEvent) return traceId ? readEvent(cells, traceId) : undefined;
   if (!traceId) return unreadable("no trace id");
   if (SPREADSHEET_NUMBER.test(traceId)) return unreadable("a spreadsheet turned the trace id into a number");
 
-  const content = readContentCells(cells);
   if (CONTENT_TABLE_NAME.test(table) || (content.size > 0 && cells.name === undefined)) {
     // `Id` is the content's own id in a workspace, but the span's in a resource query.
     return { kind: "content", traceId, spanId: readId(cells.spanId ?? cells.id), contentId: readId(cells.id), content };
@@ -231,7 +236,7 @@ export function spansFromRows(rows: Record<string, unknown>[]): { spans: Span[];
   for (const row of rows) {
     const result = readCells(toCells(row));
     if (result?.kind === "unreadable") countUnreadable(counts, result.reason);
-    else if (result && result.kind !== "evaluation") records.push(result);
+    else if (result && "traceId" in result) records.push(result);
   }
   return { spans: joinRecords(records), unreadable: counts };
 }

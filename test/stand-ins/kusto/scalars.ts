@@ -46,6 +46,11 @@ function call(node, scope) {
     const value = compileScalar(nodes[0], scope);
     return (row) => value(row[NEIGHBOURS][name] ?? {});
   }
+  if (name === "row_number" && nodes.length === 2) {
+    const [first, restarts] = nodes.map((one) => compileScalar(one, scope));
+    let last;
+    return (row) => (last = last === undefined || restarts(row) ? first(row) : last + 1);
+  }
   if (name === "column_ifexists") {
     const found = scope.columns.find((one) => one.name === nodes[0].LiteralValue);
     return found ? column(found.name, found.type) : compileScalar(nodes[1], scope);

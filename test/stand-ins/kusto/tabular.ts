@@ -41,6 +41,8 @@ function compileAggregate(node, scope) {
     const findExtreme = (rows) => rows.reduce((a, b) => (sign * compare(value(b), value(a)) < 0 ? b : a));
     return values.map((column) => (rows) => column(findExtreme(rows)));
   }
+  if (name === "make_set_if" && more.length === 2)
+    return [(rows) => AGGREGATES.make_set(rows.filter(more[0]).map(value)).slice(0, more[1]({})).reverse()];
   if (name === "make_set" && more.length === 1)
     return [(rows) => AGGREGATES.make_set(rows.map(value)).slice(0, more[0]({}))];
   const [plain, condition] = /^(min|max)if$/.test(name) ? [name.slice(0, 3), more.pop()] : [name];

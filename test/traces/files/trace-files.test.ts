@@ -107,7 +107,7 @@ test("files without an agent span say so", async () => {
 
 test.each([
   ["Content capture seems to be off", {}],
-  ["Privileged Monitoring Data Reader", { input: "see AppGenAIContent", output: "see AppGenAIContent" }],
+  ["export that table too", { input: "see AppGenAIContent", output: "see AppGenAIContent" }],
   ["8,192 characters", { input: '[{"role":"user","pa' }],
 ])("a broken window explains itself: %s", async (advice, content) => {
   const { notes } = await scanFiles(await openContents(otlpLines([agentSpan(content)])));

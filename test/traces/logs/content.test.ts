@@ -15,6 +15,7 @@ import {
 } from "./support.ts";
 
 const ROLE = "Privileged Monitoring Data Reader";
+const NO_ROWS = [expect.stringContaining("gave no rows"), expect.stringContaining(ROLE)];
 const listReasons = ({ pool }) => pool.map(brokenReason);
 const WHOLE = { userText: "Where is order 1?", answer: "On its way." };
 
@@ -46,7 +47,7 @@ describe("the GenAI content table", () => {
     async (contentTable) => {
       const window = await scanWith({ contentTable }, { content: "pointer" });
       expect(listReasons(window)).toEqual(["no_content"]);
-      expect(window.notes).toEqual([expect.stringContaining(ROLE)]);
+      expect(window.notes).toEqual(NO_ROWS);
     },
   );
 
@@ -120,7 +121,7 @@ describe("content of any size", () => {
     api.addSpans(agentSpans(2));
     const window = await scan();
     expect(listReasons(window)).toEqual(["no_content", "no_content"]);
-    expect(window.notes[0]).toContain("2 of the listed traces");
+    expect(window.notes[1]).toContain("2 of the listed traces");
   });
 });
 
@@ -144,7 +145,7 @@ describe("a survey for the doctor", () => {
 
   it.each([
     ["readable", agentSpans(1), { content: "visible", contentTable: "readable" }],
-    ["protected", agentSpans(1), { content: "pointer", contentTable: "empty", notes: [expect.stringContaining(ROLE)] }],
+    ["protected", agentSpans(1), { content: "pointer", contentTable: "empty", notes: NO_ROWS }],
     ["readable", agentSpans(1, { attributes: NO_MESSAGES }), { content: "missing", contentTable: "empty" }],
     ["readable", [], { content: "unknown", agents: [], recentTraceId: undefined }],
   ])("says whether content can be seen (%#)", async (contentTable, spans, expected) => {

@@ -60,7 +60,13 @@ describe("a table on the Basic plan", () => {
 
   it("is not taken for the traces table if it is the content table", async () => {
     const { scan } = await logsWithTraces(3, { basicTables: ["genAIContent"] });
-    expect(await scan()).toMatchObject({ found: 3, notes: [expect.not.stringContaining("AppTraces")] });
+    expect(await scan()).toMatchObject({
+      found: 3,
+      notes: [
+        expect.stringContaining("gave no rows"),
+        expect.stringMatching(/^The table AppGenAIContent.*Analytics plan/),
+      ],
+    });
   });
 
   it("is named as the cause, and no role, if it holds the spans", async () => {

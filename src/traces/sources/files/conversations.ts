@@ -9,7 +9,7 @@ import {
   type ConversationSelection,
   findEnds,
   KEY_PREFIX,
-  MAX_TURNS,
+  MAX_TRACES_READ,
 } from "../conversations.ts";
 import { thin } from "../source.ts";
 import type { TraceIndex } from "./trace-index.ts";
@@ -75,7 +75,7 @@ export function createConversationLister(
         after,
         last,
         itemCount,
-        traceIds: [...new Set(own.map(({ traceId }) => traceId))].slice(0, MAX_TURNS + 1),
+        traceIds: [...new Set(own.map(({ traceId }) => traceId).reverse())].slice(0, MAX_TRACES_READ).reverse(),
       };
     });
     return {

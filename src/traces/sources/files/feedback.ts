@@ -1,6 +1,6 @@
 // Serves the feedback in trace files as Log Analytics would, treating an event's time as its ingestion time.
 import { RESPONSE_ID } from "../../assemble.ts";
-import { findEarliestStart, type FoundFeedback, isFromPerson } from "../../feedback.ts";
+import { findEarliestStart, type FoundFeedback, isFromPerson, restoreNotes } from "../../feedback.ts";
 import { identityMatches, matchesAgent } from "../../match.ts";
 import { getText } from "../../span.ts";
 import type { FeedbackRequest } from "../source.ts";
@@ -50,6 +50,6 @@ export function createFeedbackReader(index: TraceIndex): (request: FeedbackReque
         own.reduce((first, { endedAt }) => Math.min(first, endedAt), Infinity),
       );
     }
-    return { events, traceStarts, traceByResponse };
+    return { events: restoreNotes(events, index.explanations), traceStarts, traceByResponse };
   };
 }

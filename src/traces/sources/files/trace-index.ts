@@ -2,7 +2,7 @@
 import { basename } from "node:path";
 import { findMainRange } from "../../../util/stray-times.ts";
 import { describeWindow, type Window } from "../../../util/time.ts";
-import type { EvaluationEvent } from "../../feedback.ts";
+import type { EvaluationEvent, Explanation } from "../../feedback.ts";
 import { type FoundAgent, identifyAgent } from "../../match.ts";
 import { unreadableNotes } from "../../notes.ts";
 import { type Attributes, isTooDeep, MAX_FILE_NESTING, MAX_ID_CHARS, type Span } from "../../span.ts";
@@ -75,6 +75,7 @@ export class TraceIndex {
   readonly unreadable: UnreadableCounts = new Map();
   readonly spanEnds: number[] = [];
   readonly evaluations: EvaluationEvent[] = [];
+  readonly explanations: Explanation[] = [];
   readonly #buffer: SpillBuffer;
   #firstSkipped: FilePosition | undefined;
 
@@ -91,6 +92,7 @@ export class TraceIndex {
     if (!result) return;
     if (result.kind === "unreadable") return this.#skip(result.reason, position);
     if (result.kind === "evaluation") return void this.evaluations.push(result.event);
+    if (result.kind === "explanation") return void this.explanations.push(result.explanation);
     if (isTooDeepToBuffer(result)) return this.#skip(TOO_DEEP, position);
     const { traceId } = result;
     if (traceId.length > MAX_ID_CHARS || (result.kind === "span" && result.span.spanId.length > MAX_ID_CHARS)) {

@@ -243,11 +243,11 @@ export async function runWithRetries<T>(attempt: (signal: AbortSignal) => Promis
 export type RunQuery = (kql: string | ((withEvents: boolean) => string)) => Promise<QueryResult>;
 
 const SPAN_TABLE = /^(app)?(requests|dependencies)$/i;
-const EVENT_TABLE = /^(app)?traces$/i;
+const EVENT_TABLE = /^(app)?(traces|exceptions)$/i;
 
 const EVENTS_DENIED =
-  "This identity may not read the traces table, so messages that an agent logs as events are missing. " +
-  "Give it the role Log Analytics Reader on the Application Insights resource.";
+  "This identity may not read the traces table or the exceptions table, so messages that an agent logs as events are " +
+  "missing, and a pause may count as a crash. Give it the role Log Analytics Reader on the Application Insights resource.";
 
 const EVENTS_ON_WRONG_PLAN =
   "The table AppTraces or AppExceptions is on the Basic or Auxiliary plan, which cannot be queried, so messages that an agent logs " +

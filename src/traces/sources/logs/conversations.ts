@@ -10,7 +10,7 @@ import {
   type ConversationSelection,
   CUT_PERIOD_MS,
   KEY_PREFIX,
-  MAX_TURNS,
+  MAX_TRACES_READ,
 } from "../conversations.ts";
 import { partialResultError, type RunQuery } from "./client.ts";
 import { attribute, datetime, genAiSpansKql, ingestedIn, quote, quoteList, SPAN_TABLES, unionOperands } from "./kql.ts";
@@ -27,20 +27,22 @@ function turnsKql({ match, window, since }: ConversationSelection): string {
     `${table} | ${ingestedIn({ from: since, to: window.to })} | project operation_Id, timestamp, tier = "2", mark = coalesce(${MARK})`;
   return `let genAiSpans = ${genAiSpansKql(match, since)};
 let lowest = genAiSpans | summarize spanRank = min(spanRank) by operation_Id;
-let own = genAiSpans | where matched and ingested < ${datetime(window.to)};
+let own = materialize(genAiSpans
+  | where matched and ingested < ${datetime(window.to)}
+  | project operation_Id, id, timestamp, ingested, itemCount, spanRank, mark = coalesce(${MARK}, ${TRUNCATED_MARK}));
 let marks = union${unionOperands([
-    `own | project operation_Id, timestamp, tier = "1", mark = coalesce(${MARK}, ${TRUNCATED_MARK})`,
+    'own | project operation_Id, timestamp, tier = "1", mark',
     ...SPAN_TABLES.map(anySpan),
   ])}
   | where mark != "" and strlen(mark) <= ${MAX_ID_CHARS}
   | summarize ordered = min(strcat(tier, tostring(timestamp), " ", mark)) by operation_Id
   | project operation_Id, mark = substring(ordered, indexof(ordered, " ") + 1);
-let turns = own
+let turns = materialize(own
   | summarize ingested = min(ingested), itemCount = max(itemCount) by operation_Id, id, spanRank
   | join kind=inner lowest on operation_Id, spanRank
   | join kind=leftouter marks on operation_Id
   | project operation_Id, ingested, itemCount, conversation = iff(isempty(mark),
-      strcat(${quote(KEY_PREFIX.unmarked)}, operation_Id), strcat(${quote(KEY_PREFIX.marked)}, mark));`;
+      strcat(${quote(KEY_PREFIX.unmarked)}, operation_Id), strcat(${quote(KEY_PREFIX.marked)}, mark)));`;
 }
 
 /** Returns one row of totals, with an empty `conversation`, and one row for each conversation of the page. */
@@ -50,7 +52,7 @@ function conversationsKql(selection: ConversationSelection, size: number, afterH
   const wanted = traceIds
     ? `\nlet wanted = turns | where operation_Id in (${quoteList(traceIds)}) | project conversation;`
     : "";
-  // In a period in which it did not begin, a conversation's last turn is an end, whether or not it goes on.
+  // A long conversation is split every six hours: in a period in which it did not begin, its last turn counts as an end.
   return `${turnsKql(selection)}${wanted}
 let ended = turns${traceIds ? " | where conversation in (wanted)" : ""}
   | sort by conversation asc, ingested asc
@@ -61,11 +63,14 @@ let ended = turns${traceIds ? " | where conversation in (wanted)" : ""}
   | summarize lastEnd = max(iff(beginnings == 0 and lastTurn < ${to}, lastTurn, lastEnd)),
       earlierEnd = max(iff(beginnings == 0 and lastTurn < ${from}, lastTurn, earlierEnd)) by conversation
   | where lastEnd >= ${from};
-let listed = ended
+let listed = materialize(ended
   | join kind=inner turns on conversation
   | where ingested <= lastEnd and (isnull(earlierEnd) or ingested > earlierEnd)
-  | summarize lastEnd = max(lastEnd), earlierEnd = max(earlierEnd), weight = max(iff(itemCount > 1, tolong(itemCount), 1)),
-      traceIds = make_set(operation_Id, ${MAX_TURNS + 1}) by conversation;
+  | summarize ingested = max(ingested), itemCount = max(itemCount) by conversation, lastEnd, earlierEnd, operation_Id
+  | sort by conversation asc, ingested desc, operation_Id desc
+  | extend place = row_number(1, prev(conversation) != conversation)
+  | summarize weight = max(iff(itemCount > 1, tolong(itemCount), 1)),
+      traceIds = make_set_if(operation_Id, place <= ${MAX_TRACES_READ}, ${MAX_TRACES_READ}) by conversation, lastEnd, earlierEnd);
 let totals = listed
   | summarize found = count(), traffic = sum(weight),
       resumed = countif(isnotnull(earlierEnd) and conversation startswith_cs ${quote(KEY_PREFIX.marked)});

@@ -10,13 +10,16 @@ import {
   HUMAN_SIGNS,
   isFromPerson,
   readEvaluationEvent,
+  restoreNotes,
 } from "../../feedback.ts";
+import { CONTENT_ID } from "../../span.ts";
 import { CUSTOM_EVENT_TABLE } from "../rows.ts";
 import type { FeedbackRequest } from "../source.ts";
-import { createQueryRunner, type LogsClient, missingRoleError } from "./client.ts";
+import { createQueryRunner, type LogsClient, missingRoleError, RejectedQueryError } from "./client.ts";
 import {
   anyOf,
   attribute,
+  CONTENT_TABLE,
   genAiSpansKql,
   ingestedIn,
   ingestedSince,
@@ -37,6 +40,7 @@ const KEYS = [
   EVALUATION.internal,
   HUMAN_SIGNS.source,
   HUMAN_SIGNS.actor,
+  CONTENT_ID,
 ];
 
 function eventsKql(range: Window, names: string[]): string {
@@ -61,6 +65,15 @@ const fetchKql = (events: string): string => `${events}
     note = iff(${IS_ANNOTATION}, ${attribute(EVALUATION.explanation)}, "")
   | take ${MAX_EVENTS + 1}`;
 
+/** The content table's copies of the annotations' explanations. It holds end users' comments too, which stay there. */
+const explanationsKql = (events: string): string => `${events}
+  | where ${IS_ANNOTATION}
+  | distinct operation_Id, timestamp
+  | join kind=inner (${CONTENT_TABLE}
+    | project operation_Id, timestamp, text = tostring(column_ifexists("evaluationExplanation", ""))
+    | where text != "") on operation_Id, timestamp
+  | project traceId = operation_Id, timestamp, text`;
+
 /**
  * Returns a row with `began` for each of the agent's rated traces. With `byResponse`, which reads the attributes of every
  * span, it adds one with `responseId` for each response that was rated without its trace id.
@@ -78,12 +91,12 @@ function tracesKql(events: string, { match }: FeedbackRequest, since: number, by
       (key) => `${table} | ${ingestedSince(since)} | project operation_Id, responseId = ${attribute(key)}`,
     ),
   );
-  return `let events = ${events}
-  | project operation_Id, responseId = ${attribute(EVALUATION.responseId)};
+  return `let events = materialize(${events}
+  | project operation_Id, responseId = ${attribute(EVALUATION.responseId)});
 let responseIds = events | where responseId != "" and operation_Id in ("", "${"0".repeat(32)}") | project responseId;
-let responses = union${unionOperands(responses)}
+let responses = materialize(union${unionOperands(responses)}
   | where responseId in (responseIds)
-  | summarize operation_Id = min(operation_Id) by responseId;
+  | summarize operation_Id = min(operation_Id) by responseId);
 let rated = union events, responses | distinct operation_Id;
 let starts = ${starts};
 union starts, responses`;
@@ -91,6 +104,7 @@ union starts, responses`;
 
 const Text = z.string().catch("");
 const EventRow = z.looseObject({ timestamp: z.coerce.date(), ingested: z.coerce.date(), operation_Id: Text });
+const ExplanationRow = z.object({ traceId: Text, timestamp: z.coerce.date(), text: Text });
 const TraceRow = z.object({ operation_Id: Text, responseId: Text, began: z.coerce.date().nullish() });
 
 export function createFeedbackReader(client: LogsClient): (request: FeedbackRequest) => Promise<FoundFeedback> {
@@ -99,10 +113,7 @@ export function createFeedbackReader(client: LogsClient): (request: FeedbackRequ
     const range = { from: window.from - horizonMs, to: window.to + horizonMs };
     async function query<T>(kql: string, Row: z.ZodType<T>, from: number): Promise<T[]> {
       const { runQuery } = createQueryRunner(client, { ...range, from }, signal);
-      const { rows, partial, deniedTables } = await runQuery(kql).catch((error: unknown) => {
-        if (!(error instanceof ServiceError && error.code === "wrong_table_plan")) throw error;
-        throw new ServiceError("setup", "Put the table AppEvents on the Analytics plan, or set readFeedback to false.");
-      });
+      const { rows, partial, deniedTables } = await runQuery(kql);
       if (deniedTables.some((table) => CUSTOM_EVENT_TABLE.test(table)))
         throw missingRoleError("the table AppEvents", client.resourceId);
       if (partial) throw new ServiceError("transient", "Log Analytics gave only a partial result.");
@@ -110,7 +121,10 @@ export function createFeedbackReader(client: LogsClient): (request: FeedbackRequ
     }
 
     const selected = eventsKql(range, names);
-    const rows = await query(fetchKql(selected), EventRow, range.from);
+    const rows = await query(fetchKql(selected), EventRow, range.from).catch((error: unknown) => {
+      if (!(error instanceof ServiceError && error.code === "wrong_table_plan")) throw error;
+      throw new ServiceError("setup", "Put the table AppEvents on the Analytics plan, or set readFeedback to false.");
+    });
     if (rows.length > MAX_EVENTS) {
       throw new ServiceError("setup", `Over ${MAX_EVENTS} ratings lie within horizonHours of this window. Lower it.`);
     }
@@ -125,6 +139,17 @@ export function createFeedbackReader(client: LogsClient): (request: FeedbackRequ
       .filter((event) => isFromPerson(event, names));
     const found: FoundFeedback = { events, traceStarts: new Map(), traceByResponse: new Map() };
     if (events.length === 0) return found;
+    if (rows.some(({ note }) => note)) {
+      // A resource may have no content table, or one that cannot be queried. The events' own notes then stay.
+      const copies = await query(explanationsKql(selected), ExplanationRow, range.from).catch((error: unknown) => {
+        if (!(error instanceof RejectedQueryError)) throw error;
+        return [];
+      });
+      found.events = restoreNotes(
+        events,
+        copies.map(({ timestamp, ...copy }) => ({ ...copy, at: +timestamp })),
+      );
+    }
     const since = findEarliestStart(events, request);
     const byResponse = events.some(({ traceId, responseId }) => !traceId && responseId);
     for (const row of await query(tracesKql(selected, request, since, byResponse), TraceRow, since)) {

@@ -11,7 +11,7 @@ import { countUnreadable, type UnreadableCounts } from "../records.ts";
 import { spansFromRows } from "../rows.ts";
 import { partialResultError, type QueryResult, RejectedQueryError, type RunQuery } from "./client.ts";
 import { CONTENT_TABLE } from "./kql.ts";
-import { contentKql, listingKql, type ListingPage, spansKql, type TraceSelection } from "./queries.ts";
+import { contentKql, lastSpansKql, listingKql, type ListingPage, spansKql, type TraceSelection } from "./queries.ts";
 
 /** A page of this many traces is about 15 MB. */
 const MAX_PAGE_SIZE = 100_000;
@@ -146,28 +146,43 @@ function emptyInteraction(trace: ListedTrace, match: AgentMatch): Interaction {
 
 const getTraceIds = (traces: ListedTrace[]): string[] => traces.map((trace) => trace.operation_Id);
 
+export const NEEDS_PRIVILEGED_READER =
+  "If the GenAI content table is protected, grant Privileged Monitoring Data Reader on the Application Insights resource.";
+const CONTENT_ON_WRONG_PLAN =
+  "The table AppGenAIContent is on the Basic or Auxiliary plan, which cannot be queried. Put it on the Analytics plan.";
+
 /** Passes `take` the requests of each listed trace, holding one batch at a time. Returns notes on any problems. */
 export async function fetchInteractions(
   runQuery: RunQuery,
   { traces, contentMeasured }: Listing,
-  { match, rules, since, window }: TraceSelection & { rules?: TurnRules },
+  selection: TraceSelection & { rules?: TurnRules },
   take: (trace: ListedTrace, requests: AgentRequest[]) => void,
 ): Promise<string[]> {
+  const { match, rules, since, window } = selection;
   const unreadable: UnreadableCounts = new Map();
-  let contentRefused = false;
+  let contentRefusal: RejectedQueryError | undefined;
+  let sawPointer = false;
   let vanished = 0;
 
   const takeEmpty = (trace: ListedTrace, more?: Partial<Interaction>): void =>
     take(trace, [{ interaction: { ...emptyInteraction(trace, match), ...more }, ingestedAt: window.from }]);
-  const takeTooLarge = (trace: ListedTrace): void => takeEmpty(trace, { damage: "too_large" });
+
+  /** An agent that loops until it crashes leaves just such a trace, so how it ended is still read. */
+  async function takeTooLarge(trace: ListedTrace): Promise<void> {
+    const { rows, partial } = await runQuery((withEvents) => lastSpansKql(selection, trace.operation_Id, withEvents));
+    if (partial === "other") throw partialResultError(`the trace ${trace.operation_Id}`);
+    const requests = assembleRequests(spansFromRows(rows).spans, match, rules).map(({ interaction }) => interaction);
+    const { failed = false, agentId, version } = requests.find((one) => one.failed) ?? requests.at(-1) ?? {};
+    takeEmpty(trace, { damage: "too_large", failed, ...(version && { agentId, version, dimensions: { version } }) });
+  }
 
   /** A rejected content query is not an error here. Spans that point to the table are later reported as such. */
   async function queryContent(batch: ListedTrace[]): Promise<QueryResult | undefined> {
     const wanted = contentMeasured ? batch.filter((trace) => trace.contentRows > 0) : batch;
-    if (contentRefused || wanted.length === 0) return undefined;
-    return runQuery(contentKql(getTraceIds(wanted), since)).catch((error: unknown) => {
+    if (contentRefusal || wanted.length === 0) return undefined;
+    return runQuery(contentKql(getTraceIds(wanted))).catch((error: unknown) => {
       if (contentMeasured || !(error instanceof RejectedQueryError)) throw error;
-      contentRefused = true;
+      contentRefusal = error;
       return undefined;
     });
   }
@@ -185,6 +200,7 @@ export async function fetchInteractions(
       const read = spansFromRows(rowsByTrace.get(trace.operation_Id) ?? []);
       for (const [reason, count] of read.unreadable) countUnreadable(unreadable, reason, count);
       const requests = assembleRequests(read.spans, match, rules);
+      sawPointer ||= requests.some(({ interaction }) => interaction.withheld === "pointer");
       if (requests.length > 0 || !trace.found) take(trace, requests);
       else {
         vanished++;
@@ -207,13 +223,14 @@ export async function fetchInteractions(
     const mayBeLarge =
       estimateChars(trace) > SURELY_FITS_CHARS || !contentMeasured || trace.contentRows > trace.contentChars;
     if (partial !== "too_large" || !mayBeLarge) throw partialResultError(`the trace ${trace.operation_Id}`);
-    takeTooLarge(trace);
+    await takeTooLarge(trace);
   }
 
-  traces.filter(isOversized).forEach(takeTooLarge);
+  for (const trace of traces.filter(isOversized)) await takeTooLarge(trace);
   const ordinary = traces.filter((trace) => !isOversized(trace));
   for (const batch of batchBySize(ordinary, contentMeasured)) await fetchBatch(batch);
 
   const missingContent = `${vanished} of the listed traces came back without a readable span of the agent, and count as no_content.`;
-  return [...unreadableNotes(unreadable), ...(vanished > 0 ? [missingContent] : [])];
+  const remedy = contentRefusal?.code === "wrong_table_plan" ? CONTENT_ON_WRONG_PLAN : NEEDS_PRIVILEGED_READER;
+  return [...unreadableNotes(unreadable), ...(vanished > 0 ? [missingContent] : []), ...(sawPointer ? [remedy] : [])];
 }

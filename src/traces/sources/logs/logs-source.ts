@@ -21,7 +21,7 @@ import {
 import { listConversations } from "./conversations.ts";
 import { createFeedbackReader } from "./feedback.ts";
 import { batchIds, fetchInteractions, listTraces } from "./fetch.ts";
-import { contentCountKql, surveyKql } from "./queries.ts";
+import { CONTENT_COUNT_KQL, surveyKql } from "./queries.ts";
 
 export type { LogsOptions };
 
@@ -76,7 +76,7 @@ export function logsSource(options: LogsOptions): Required<TraceSource> {
       const { found, traffic, lateSpans } = pool.correct(listing, listing.active);
       const explained =
         found === 0 ? explainEmptyWindow(match, await queryWindowContents(runQuery, window)) : pool.notes();
-      return { found, traffic, lateSpans, notes: [...fetchNotes, ...explained, ...notes] };
+      return { found, traffic, lateSpans, notes: [...explained, ...fetchNotes, ...notes] };
     },
 
     async read(scope, wanted, take) {
@@ -145,19 +145,19 @@ export interface TraceSurvey extends WindowContents {
   /** What a few of the window's traces hold: messages, only pointers to them, neither, or `unknown` with no traces. */
   content: "visible" | "pointer" | "missing" | "unknown";
   /** A protected table looks `empty`. An absent and an unreadable one cannot always be told apart. */
-  contentTable: "readable" | "empty" | "unavailable";
+  contentTable: "readable" | "empty" | "unavailable" | "wrong_plan";
   /** What is wrong with the sampled traces, and how to fix it. */
   notes: string[];
 }
 
-async function contentTableState(runQuery: RunQuery, window: Window): Promise<TraceSurvey["contentTable"]> {
+async function contentTableState(runQuery: RunQuery): Promise<TraceSurvey["contentTable"]> {
   try {
-    const { rows, partial, deniedTables } = await runQuery(contentCountKql(window));
+    const { rows, partial, deniedTables } = await runQuery(CONTENT_COUNT_KQL);
     if (partial) throw partialResultError("the GenAI content table");
     if (deniedTables.some((table) => /genaicontent$/i.test(table))) return "unavailable";
     return Number(rows[0]?.contentRows) > 0 ? "readable" : "empty";
   } catch (error) {
-    if (error instanceof RejectedQueryError) return "unavailable";
+    if (error instanceof RejectedQueryError) return error.code === "wrong_table_plan" ? "wrong_plan" : "unavailable";
     throw error;
   }
 }
@@ -177,15 +177,12 @@ export async function surveyTraces(options: LogsOptions, window: Window, signal?
   const sampled: Interaction[] = [];
   if (seen.agents.length > 0) {
     const selection = { match: {}, window, since: window.from, limit: SURVEY_TRACES, earlierReads: [] };
-    await fetchInteractions(
-      runQuery,
-      await listTraces(runQuery, selection),
-      selection,
-      eachInteraction((one) => sampled.push(one)),
-    );
+    const take = eachInteraction((one) => sampled.push(one));
+    for (const note of await fetchInteractions(runQuery, await listTraces(runQuery, selection), selection, take))
+      notes.add(note);
   }
   const pool = createPoolNotes();
   for (const interaction of sampled) pool.add(interaction);
-  const contentTable = await contentTableState(runQuery, window);
+  const contentTable = await contentTableState(runQuery);
   return { ...seen, content: contentState(sampled), contentTable, notes: [...pool.notes(), ...notes] };
 }

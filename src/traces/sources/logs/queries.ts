@@ -1,4 +1,6 @@
 // The text of every query that we send. No real engine has checked this KQL, so it uses only common operators.
+// The engine may run a `let` again for each use, so one that scans a table and is used twice is materialised. That cache
+// is limited to 5 GB, so such a `let` keeps only a few short columns, and never a span's attributes.
 import type { AgentMatch } from "../../../config/agent.ts";
 import { groupBy } from "../../../util/collections.ts";
 import { mergeRanges, type Window } from "../../../util/time.ts";
@@ -66,7 +68,7 @@ function sizesKql(since: number, measuresContent: boolean, withEvents: boolean):
   return `union${measuresContent ? " isfuzzy=true" : ""}${unionOperands([
     ...SPAN_TABLES.map((table) => `${from(table)} | project operation_Id, customDimensions, copies = 0, copied = 0`),
     ...(withEvents ? [`${from("traces")} | ${MESSAGE_EVENT} | project operation_Id, customDimensions, message`] : []),
-    ...(measuresContent ? [`${from(CONTENT_TABLE)} | project operation_Id, copies = 1, copied = ${length}`] : []),
+    ...(measuresContent ? [`${CONTENT_TABLE} | project operation_Id, copies = 1, copied = ${length}`] : []),
   ])}
   | where operation_Id in (poolIds)
   | summarize rowCount = count(), chars = sum(strlen(tostring(customDimensions))${withEvents ? " + strlen(message)" : ""}),
@@ -86,7 +88,7 @@ export function listingKql(
   const lateCounts = late.conditions.map((isLate, i) => `, late${i} = countif(isOwn and ${isLate})`).join("");
   const lateSums = late.conditions.map((_, i) => `, late${i} = sum(late${i})`).join("");
   // Spans that came after the window count for the rank, because an agent's span arrives after those under it.
-  return `let interactions = ${genAiSpansKql(match, since, traceIds)}
+  return `let interactions = materialize(${genAiSpansKql(match, since, traceIds)}
   | summarize ingested = min(ingested), timestamp = min(timestamp), itemCount = max(itemCount),
       spanRank = min(spanRank), matches = countif(matched) by operation_Id, id
   | extend arrived = ingested < ${datetime(window.to)}
@@ -96,7 +98,9 @@ export function listingKql(
   | summarize arg_min(spanRank, began, lastIngested, startedAt, weight)${lateSums} by operation_Id
   | where isnotnull(began)
   | extend found = iff(began >= ${datetime(window.from)}, 1, 0), lateSpans = ${late.total}
-  | extend traffic = found * iff(weight > 1, tolong(weight), 1), isActive = lastIngested >= ${datetime(window.from)};
+  | extend traffic = found * iff(weight > 1, tolong(weight), 1), isActive = lastIngested >= ${datetime(window.from)}
+  | where isActive or lateSpans > 0
+  | project operation_Id, startedAt, found, traffic, lateSpans, isActive);
 let totals = interactions
   | summarize found = sum(found), traffic = sum(traffic), lateSpans = sum(lateSpans), active = countif(isActive);
 let pool = interactions
@@ -112,37 +116,62 @@ let listed = union pool, sizes
 union totals, listed`;
 }
 
-/** Fetches every span, message event and type of exception of these traces, however late it arrived. */
-export function spansKql(traceIds: string[], since: number, withEvents = true): string {
+/** Selects the spans and the types of exceptions of the traces in `ids`, however late they arrived. */
+function rowsKql(since: number) {
   const from = (table: string): string => `${table} | where operation_Id in (ids) | ${ingestedSince(since)}`;
-  // The SDK cuts a datetime to milliseconds, which most events of a span share.
-  const events = `${from("traces")} | ${MESSAGE_EVENT} | project timestamp, eventTime = tostring(timestamp), operation_Id, operation_ParentId, message, customDimensions`;
-  const exceptions = `${from("exceptions")} | summarize timestamp = min(timestamp) by operation_Id, operation_ParentId, exceptionType = type`;
-  return `let ids = dynamic([${quoteList(traceIds)}]);
-union${unionOperands([
-    ...SPAN_TABLES.map(
+  return {
+    spans: SPAN_TABLES.map(
       (table) =>
         `${from(table)} | project ${SPAN_COLUMNS}, ${RESOURCE_COLUMN_LIST}, ${MOVED_COLUMN_LIST}, customDimensions, spanIngestedAt = ingestion_time()`,
     ),
-    ...(withEvents ? [events, exceptions] : []),
+    // The SDK cuts a datetime to milliseconds, which most events of a span share.
+    events: `${from("traces")} | ${MESSAGE_EVENT} | project timestamp, eventTime = tostring(timestamp), operation_Id, operation_ParentId, message, customDimensions`,
+    exceptions: `${from("exceptions")} | summarize timestamp = min(timestamp) by operation_Id, operation_ParentId, exceptionType = type`,
+  };
+}
+
+/** Fetches every span, message event and type of exception of these traces. */
+export function spansKql(traceIds: string[], since: number, withEvents = true): string {
+  const { spans, events, exceptions } = rowsKql(since);
+  return `let ids = dynamic([${quoteList(traceIds)}]);
+union${unionOperands([...spans, ...(withEvents ? [events, exceptions] : [])])}`;
+}
+
+const LAST_SPANS = 20;
+
+/** Of a trace that is too large to read, fetches what shows a crash: the agent's last spans and their parents. */
+export function lastSpansKql({ match, since }: TraceSelection, traceId: string, withEvents: boolean): string {
+  const { spans, exceptions } = rowsKql(since);
+  return `let ids = dynamic([${quote(traceId)}]);
+let lastSpans = materialize(${genAiSpansKql(match, since, [traceId])}
+  | where matched
+  | sort by spanRank asc, ingested desc, timestamp desc
+  | take ${LAST_SPANS}
+  | project id, operation_ParentId);
+let spanIds = union (lastSpans | project id), (lastSpans | project id = operation_ParentId);
+union${unionOperands([
+    ...spans.map((rows) => `${rows} | where id in (spanIds)`),
+    ...(withEvents ? [`${exceptions} | where operation_ParentId in (spanIds)`] : []),
   ])}`;
 }
 
-/** Fetches all columns of the content table, because their names are unconfirmed. */
-export const contentKql = (traceIds: string[], since: number): string =>
-  `${CONTENT_TABLE} | where operation_Id in (${quoteList(traceIds)}) | ${ingestedSince(since)}`;
+/**
+ * Fetches all columns of the content table, because their names are unconfirmed. So is its `ingestion_time()`, which if
+ * null would drop every row. No query filters this table by it, and the request's timespan bounds the scan.
+ */
+export const contentKql = (traceIds: string[]): string =>
+  `${CONTENT_TABLE} | where operation_Id in (${quoteList(traceIds)})`;
 
-export const contentCountKql = (window: Window): string =>
-  `${CONTENT_TABLE} | ${ingestedIn(window)} | summarize contentRows = count()`;
+export const CONTENT_COUNT_KQL = `${CONTENT_TABLE} | summarize contentRows = count()`;
 
 /**
  * Returns rows that count all `spans`, a row for each of the busiest agents, and one with the `latestTrace`. Of a trace
  * with no agent name of its own, only one service is listed.
  */
 export const surveyKql = (window: Window, maxAgents: number): string =>
-  `let ranked = ${genAiSpansKql({}, window.from)}
+  `let ranked = materialize(${genAiSpansKql({}, window.from)}
   | where spanRank < ${NO_RANK}
-  | project operation_Id, ingested, spanRank, service, agentId, agentName, spanName = iff(${IS_UNNAMED}, name, "");
+  | project operation_Id, ingested, spanRank, service, agentId, agentName, spanName = iff(${IS_UNNAMED}, name, ""));
 let lowest = ranked
   | summarize arg_min(spanRank, ingested, service, agentId, agentName, spanName) by operation_Id
   | where spanRank > ${RANK.invokeAgent};
