@@ -18,6 +18,7 @@ const BENCHMARKS = [
   "slices", // whether explain finds a failing tenant, and names none by chance; BENCH_DRAWS shortens it
   "report", // the size of the report, what a refresh reads, and how failures are grouped
   "throughput", // the chat judge's time for 200 calls, against the ideal
+  "saving", // the chat judge's CPU time for 1,000 picks, against that for 100; BENCH_CLI names another build to run too
   "agreement", // a real chat model's agreement with people; it pays the endpoint in SPOTCHECK_JUDGE_URL
   "labels", // bias and intervals of the rate that people's labels correct; BENCH_DRAWS shortens it
   "redaction", // personal data removed, beside Presidio, for which BENCH_PYTHON names the Python

@@ -4,8 +4,9 @@ import type { Agent } from "../config/agent.ts";
 import type { Interaction } from "../model/interaction.ts";
 import type { Summary } from "../model/results.ts";
 import type { Checkpoint, Judged } from "../model/verdict.ts";
+import { ServiceError } from "../util/errors.ts";
 import type { Log } from "../util/log.ts";
-import type { Window } from "../util/time.ts";
+import { HOUR, type Window } from "../util/time.ts";
 
 /** Something to be judged. */
 export interface Subject {
@@ -54,16 +55,26 @@ export interface Batch {
   /**
    * Takes traces from the daily cap, all or none, and gives the start of the UTC day for which that holds.
    * `prepaid` work is covered by the plan's own grant until midnight, and then taken from the new day's cap. Asking
-   * again under one key costs nothing.
+   * again under one key costs nothing. Where an outage has delayed the batch, it throws `waitForCap` instead of refusing.
    */
   charge(request: { key: string; traces: number; prepaid: boolean }): Promise<number | undefined>;
-  /** Sets how much of `maxTokensPerDay` is taken under a key. `later` means that others may yet give some back. */
-  chargeTokens(request: TokenCharge): Promise<"granted" | "later" | "refused">;
+  /**
+   * Sets how much of `maxTokensPerDay` is taken under a key. `later` means that others may soon give some back.
+   * `postponed` takes the place of `refused` where an outage has delayed the batch: the judge then throws `waitForCap`.
+   */
+  chargeTokens(request: TokenCharge): Promise<"granted" | "later" | "postponed" | "refused">;
   /** The ids of the service's runs that the window's stored summary rests on, if it has one. */
   publishedRuns(): Promise<string[]>;
   now: () => number;
   log: Log;
 }
+
+/** Keeps a batch that an outage delayed until the day's new windows leave room for it under a cap. */
+export const waitForCap = (cap: string): ServiceError =>
+  new ServiceError("transient", `An outage of the judge delayed this window, and it now waits for room under ${cap}.`, {
+    code: "waiting_for_cap",
+    retryAfterMs: HOUR,
+  });
 
 /** The stored checkpoint. Any number of workers may step one batch at once, and any of them may die at any point. */
 export interface CheckpointStore {
@@ -97,7 +108,7 @@ export interface JudgeWaiting {
   progress?: { done: number; total: number };
   /** When to come back. Without it, the judge waits for its service and is polled with backoff. */
   waitMs?: number;
-  /** Some work has not begun, and cannot before this time. */
+  /** Some work cannot begin before this time. Such a step does not show that the service is working. */
   blockedUntil?: number;
 }
 

@@ -31,6 +31,8 @@ export type ErrorCode =
   | "unsupported_region"
   | "incomplete_results"
   | "outdated_eval"
+  | "judge_unavailable"
+  | "waiting_for_cap"
   // The chat judge
   | "wrong_judge"
   | "wrong_key"
@@ -38,6 +40,8 @@ export type ErrorCode =
   | "quota_spent"
   | "content_filter"
   | "too_long"
+  | "throttled_long_prompt"
+  | "server_error"
   | "cut_off";
 
 interface ServiceErrorOptions extends ErrorOptions {

@@ -86,19 +86,3 @@ export function readVerdict(content: string, prompt: Prompt, complete = true): V
   const failure = decided.outcome === "failed" && typeof kind === "string" && shorten(kind.trim(), MAX_KIND_LENGTH);
   return { ...decided, ...(typeof reason === "string" && reason && { reason }), ...(failure && { kind: failure }) };
 }
-
-/** No model's context is smaller, so a lower count is not that of a prompt which was cut to fit. */
-const SMALLEST_CONTEXT = 500;
-/** Scripts that are written without spaces count a word for every four characters. */
-const WORD = /[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Thai}]{1,4}|[\p{L}\p{N}]+/gu;
-
-/**
- * Ollama cuts a prompt that is too long and answers as if it had not. The sign is its count of the prompt's tokens:
- * well under one for each word, or just the size of a context, which is a power of two.
- */
-export function wasPromptCut({ system, user }: Prompt, promptTokens: number): boolean {
-  if (promptTokens < SMALLEST_CONTEXT) return false;
-  const text = system + user;
-  const fillsContext = [promptTokens, promptTokens + 1].some((n) => n >= 2048 && Number.isInteger(Math.log2(n)));
-  return promptTokens < (fillsContext ? Buffer.byteLength(text) / 2 : 0.8 * (text.match(WORD)?.length ?? 0));
-}

@@ -13,7 +13,9 @@ import { parseRetryAfter } from "../../util/retry.ts";
 import { asText } from "../../util/text.ts";
 import { MINUTE, SECOND } from "../../util/time.ts";
 import { bearerTokenProvider, createOpenAiClient, describeNetworkFailure } from "../openai.ts";
-import type { Prompt } from "./prompt.ts";
+import { findFilteredCategories } from "./content-filter.ts";
+import { type Prompt, promptBytes } from "./prompt.ts";
+import { createTruncationDetector } from "./truncation.ts";
 
 /** Slow enough for a local model, and short enough that a queue function still ends well within its timeout. */
 const CALL_DEADLINE_MS = 2 * MINUTE;
@@ -21,18 +23,28 @@ const SETUP_FAULT_MS = MINUTE;
 
 const AZURE_HOST = /\.(openai|services\.ai|cognitiveservices)\.azure\.com$/;
 
+export const isAzureOpenAi = (url: string): boolean =>
+  url.startsWith("https:") && AZURE_HOST.test(new URL(url).hostname);
+
 export interface Completion {
   content: string;
   /** The model reached its limit of tokens. */
   cutOff: boolean;
   /** Why the endpoint answered without giving a verdict. */
   declined?: "content_filter" | "refusal";
+  /** The categories, by the endpoint's names, for which its content filter blocked the prompt or the answer. */
+  filtered?: string[];
+  /** The server dropped a part of the prompt and answered on the rest. */
+  truncated?: boolean;
   promptTokens?: number;
   tokens?: number;
 }
 
 export interface ChatApi {
-  /** One paid call. A `permanent` failure concerns this prompt alone; an `indeterminate` one may have been billed. */
+  /**
+   * Asks the model, for at most a token for each byte of the prompt plus `maxTokens`. A failure is a `ServiceError`.
+   * Only an `indeterminate` one may have been billed.
+   */
   complete(prompt: Prompt, maxTokens: number, now: () => number): Promise<Completion>;
 }
 
@@ -50,6 +62,8 @@ const capabilitiesSchema = z.object({
   temperature: z.boolean().default(true),
   // Ollama ignores the newer name in silence, while a model that wants it says so. So the older one is tried first.
   tokenLimit: z.enum(["max_tokens", "max_completion_tokens"]).default("max_tokens"),
+  /** The endpoint has answered a prompt of about this many bytes, so its rate limit has room for one. */
+  longestPrompt: z.number().default(0),
 });
 type Capabilities = z.infer<typeof capabilitiesSchema>;
 export const capabilitiesDocument = defineDocument(capabilitiesSchema);
@@ -72,6 +86,7 @@ const completionSchema = z.object({
       z.object({
         finish_reason: lenient(z.string()),
         error: z.unknown().optional(),
+        content_filter_results: z.unknown().optional(),
         message: lenient(z.object({ content: lenient(z.string()), refusal: lenient(z.string()) })),
       }),
     ),
@@ -88,6 +103,8 @@ const fetchWithWrappedErrors: typeof fetch = async (input, init) => {
   return new Response(JSON.stringify({ error }), response);
 };
 
+/** OpenAI answers 429 to a request that is larger than a minute's whole allowance of tokens, however long one waits. */
+const OVER_RATE_LIMIT = /^Request too large|: Request too large for/;
 const TOO_LONG =
   /context[_ ](length|size|window)|maximum context|prompt is too long|too many tokens|token count.*exceeds/i;
 const FILTERED = /content_filter|content_policy|content management policy|ResponsibleAIPolicy|moderation/i;
@@ -96,26 +113,27 @@ const OBJECTION =
   "unsupported|not support|unknown|unrecogni[sz]ed|invalid|not allowed|unavailable|deprecated|must be|has no";
 
 /** What to ask for in place of the field that the error objects to, if it objects to one. */
-function adapt(tried: Capabilities, { param, message }: EndpointError): Capabilities | undefined {
+function adapt(tried: Capabilities, { param, message }: EndpointError): Partial<Capabilities> | undefined {
   // The field's name alone is not enough, since the message may quote the conversation.
   const objectsTo = (field: string): boolean =>
     new RegExp(`^(${field})`).test(param ?? "") ||
     new RegExp(`(${OBJECTION}).{0,40}(${field})|(${field}).{0,60}(${OBJECTION})`, "i").test(message);
-  if (tried.temperature && objectsTo("temperature")) return { ...tried, temperature: false };
+  if (tried.temperature && objectsTo("temperature")) return { temperature: false };
   if (
     tried.tokenLimit === "max_tokens" &&
     objectsTo("max_tokens") &&
     /max_completion_tokens|unsupported/i.test(message)
   ) {
-    return { ...tried, tokenLimit: "max_completion_tokens" };
+    return { tokenLimit: "max_completion_tokens" };
   }
   if (tried.responseFormat === "text" || !objectsTo("response_format|json_schema|json_object")) return undefined;
-  return { ...tried, responseFormat: tried.responseFormat === "json_schema" ? "json_object" : "text" };
+  return { responseFormat: tried.responseFormat === "json_schema" ? "json_object" : "text" };
 }
 
 /** The endpoint answered with an error. */
 export class ChatRejection extends ServiceError {
   body: EndpointError = { message: "" };
+  filtered: string[] = [];
 }
 
 function classify(status: number, error: EndpointError, usesIdentity: boolean): [FailureKind, string, ErrorCode?] {
@@ -125,6 +143,8 @@ function classify(status: number, error: EndpointError, usesIdentity: boolean): 
   if (status === 402 || codes.includes("insufficient_quota") || error.message.startsWith("Your credit balance is")) {
     return ["setup", "its quota or credit is spent, and waiting will not help: add some", "quota_spent"];
   }
+  if (OVER_RATE_LIMIT.test(error.message))
+    return ["permanent", "the conversation is too long for the model's limit of tokens a minute", "too_long"];
   if (status === 429) return ["transient", "it is at its rate limit"];
   if (status !== 401 && FILTERED.test(all))
     return ["permanent", "its content filter blocked the conversation", "content_filter"];
@@ -152,24 +172,29 @@ function classify(status: number, error: EndpointError, usesIdentity: boolean): 
       "wrong_judge",
     ];
   }
-  return status >= 500 || status === 408 || status === 409
-    ? ["indeterminate", "it had an error of its own"]
+  // The model behind a gateway that timed out may have finished, and been billed.
+  if (status === 408 || status === 504) return ["indeterminate", "it timed out"];
+  return status >= 500 || status === 409
+    ? ["transient", "it had an error of its own", "server_error"]
     : ["permanent", "it refused the request"];
 }
 
 function connect({ url, key, credential, deadlineMs = CALL_DEADLINE_MS }: ChatEndpoint) {
   const openAi = createOpenAiClient(url, fetchWithWrappedErrors);
-  const { hostname, protocol } = new URL(url);
-  const isAzure = protocol === "https:" && AZURE_HOST.test(hostname);
+  const isAzure = isAzureOpenAi(url);
   const getToken = isAzure && !key ? bearerTokenProvider(credential, "the chat judge") : undefined;
   const fail = (kind: FailureKind, why: string, code?: ErrorCode) =>
     new ServiceError(kind, `The chat judge failed: ${why}.`, { code });
 
+  /** Without `headers`, the error came in the body of a 200, after generation had begun. */
   function reject(status: number, given: unknown, headers?: Headers): ChatRejection {
     const body = errorSchema.parse(given);
     const [kind, why, code] = classify(status, body, getToken !== undefined);
     const options = { code, retryAfterMs: parseRetryAfter(headers) };
-    return Object.assign(new ChatRejection(kind, `The chat judge answered HTTP ${status}: ${why}.`, options), { body });
+    const mayBeBilled = code === "server_error" && !headers;
+    const message = `The chat judge answered HTTP ${status}: ${why}.`;
+    const rejection = new ChatRejection(mayBeBilled ? "indeterminate" : kind, message, options);
+    return Object.assign(rejection, { body, filtered: findFilteredCategories(given) });
   }
 
   async function send(method: "get" | "post", path: string, body?: unknown): Promise<unknown> {
@@ -204,6 +229,7 @@ function connect({ url, key, credential, deadlineMs = CALL_DEADLINE_MS }: ChatEn
           : choice?.message?.refusal
             ? "refusal"
             : undefined,
+      filtered: findFilteredCategories(choice?.content_filter_results),
       promptTokens,
       tokens: total ?? (promptTokens && promptTokens + completionTokens),
     };
@@ -226,21 +252,37 @@ const buildBody = (model: string, { system, user, schema }: Prompt, maxTokens: n
   }),
 });
 
+/** The record of the longest prompt is rounded up by this factor, so that it is seldom written. */
+const LONGEST_PROMPT_MARGIN = 1.1;
+
+/** A wrong setting, a rate limit or a refused connection would meet any other call in the same way. */
+const affectsAllCalls = ({ kind, code }: ServiceError): boolean =>
+  kind === "setup" || (kind === "transient" && code !== "server_error");
+
 export function chatApi(endpoint: ChatEndpoint, state: Store): ChatApi {
   const { post } = connect(endpoint);
   const key = `judges/${digest([endpoint.url, endpoint.model])}.json`;
+  const truncation = createTruncationDetector();
   let capabilities: Capabilities | undefined;
-  let hasAnswered = false;
+  let isReachable = false;
+  /** Until then, the calls of every window fail at once with this error. */
   let pause: { error: ServiceError; until: number } | undefined;
   let firstCalls: Promise<unknown> = Promise.resolve();
 
-  /** For how long other calls, of any window, fail at once instead of meeting the same fault. */
-  function pauseAfter({ kind, retryAfterMs }: ServiceError): number {
-    if (kind === "setup") return SETUP_FAULT_MS;
-    return kind === "permanent" ? 0 : (retryAfterMs ?? (hasAnswered ? 0 : SECOND));
+  async function learn(changes: Partial<Capabilities>): Promise<void> {
+    capabilities = capabilitiesSchema.parse({ ...capabilities, ...changes });
+    // If this write fails, a later process learns the same again. That is better than losing a paid answer.
+    await state.write(key, JSON.stringify(capabilities)).catch(() => {});
   }
 
-  async function complete(prompt: Prompt, maxTokens: number, now: () => number): Promise<Completion> {
+  function recordFailure(error: ServiceError, now: number): void {
+    isReachable ||= !affectsAllCalls(error);
+    if (error.kind === "permanent") return;
+    const until = now + (error.kind === "setup" ? SETUP_FAULT_MS : (error.retryAfterMs ?? (isReachable ? 0 : SECOND)));
+    if (until > (pause?.until ?? 0)) pause = { error, until };
+  }
+
+  async function ask(prompt: Prompt, maxTokens: number, now: () => number): Promise<Completion> {
     if (pause && now() < pause.until) {
       const { error, until } = pause;
       throw error.kind === "setup"
@@ -248,30 +290,49 @@ export function chatApi(endpoint: ChatEndpoint, state: Store): ChatApi {
         : new ServiceError("transient", error.message, { retryAfterMs: until - now() });
     }
     capabilities ??= (await readDocument(state, key, capabilitiesDocument))?.value ?? capabilitiesSchema.parse({});
-    const tried = capabilities;
+    const [tried, bytes] = [capabilities, promptBytes(prompt)];
     try {
       const completion = await post(buildBody(endpoint.model, prompt, maxTokens, tried));
-      hasAnswered = true;
+      isReachable = true;
+      if (bytes > capabilities.longestPrompt) await learn({ longestPrompt: Math.ceil(bytes * LONGEST_PROMPT_MARGIN) });
       return completion;
     } catch (error) {
       if (!(error instanceof ServiceError)) throw error;
-      const adapted =
-        error instanceof ChatRejection && !error.code && error.kind !== "transient" && adapt(tried, error.body);
-      if (!adapted) {
-        const until = now() + pauseAfter(error);
-        if (until > (pause?.until ?? 0)) pause = { error, until };
-        throw error;
+      const rejection = error instanceof ChatRejection ? error : undefined;
+      if (rejection?.code === "content_filter")
+        return { content: "", cutOff: false, declined: "content_filter", filtered: rejection.filtered, tokens: 0 };
+      const isThrottled = rejection?.kind === "transient" && !rejection.code;
+      const mayObject = rejection && !isThrottled && (rejection.code ?? "server_error") === "server_error";
+      const adapted = mayObject && adapt(tried, rejection.body);
+      if (adapted) {
+        await learn(adapted);
+        return ask(prompt, maxTokens, now);
       }
-      capabilities = adapted;
-      await state.write(key, JSON.stringify(adapted));
-      return complete(prompt, maxTokens, now);
+      recordFailure(error, now());
+      // Azure words a request that exceeds the deployment's whole quota like any other 429.
+      if (!isThrottled || bytes <= capabilities.longestPrompt) throw error;
+      const { message, retryAfterMs } = error;
+      throw new ServiceError("transient", message, { code: "throttled_long_prompt", retryAfterMs });
     }
   }
 
+  async function complete(prompt: Prompt, maxTokens: number, now: () => number): Promise<Completion> {
+    const completion = await ask(prompt, maxTokens, now);
+    const { promptTokens = 0 } = completion;
+    let { tokens } = completion;
+    const outputTokensLeft = Math.max(1, maxTokens - ((tokens ?? promptTokens) - promptTokens));
+    const truncated = await truncation.check(prompt, promptTokens, async (longer) => {
+      const second = await ask(longer, outputTokensLeft, now).catch(() => undefined);
+      tokens &&= tokens + (second?.tokens ?? 0);
+      return second?.promptTokens;
+    });
+    return { ...completion, tokens, truncated };
+  }
+
   return {
-    // Calls go one at a time until one is answered, so that a wrong key or a refused field is met once, not by all.
+    // The first calls go one at a time, so that only one of them meets a wrong key or a field that is refused.
     async complete(...call) {
-      const first = firstCalls.then(() => (hasAnswered ? undefined : complete(...call)));
+      const first = firstCalls.then(() => (isReachable ? undefined : complete(...call)));
       firstCalls = first.catch(() => {});
       return (await first) ?? complete(...call);
     },

@@ -112,7 +112,9 @@ const answerSchema = (decision: Decision) => ({
   additionalProperties: false,
 });
 
-function describeRecord({ query, response, toolDefinitions, traceIds }: Interaction, showsTools: boolean): string {
+type Exchange = Pick<Interaction, "query" | "response" | "toolDefinitions" | "traceIds">;
+
+function describeRecord({ query, response, toolDefinitions, traceIds }: Exchange, showsTools: boolean): string {
   // The code depends on the text, so no text can hold it and close its own section.
   const code = digest([query, response, toolDefinitions], 8);
   const tag = (name: string, body: string): string => (body ? `<${name} ${code}>\n${body}\n</${name} ${code}>\n` : "");
@@ -137,7 +139,7 @@ function describeRecord({ query, response, toolDefinitions, traceIds }: Interact
   return record.join("").replaceAll("<|", "< |");
 }
 
-export function buildPrompt(setting: EvaluatorSetting, interaction: Interaction): Prompt {
+export function buildPrompt(setting: EvaluatorSetting, interaction: Exchange): Prompt {
   const unit = interaction.traceIds ? "conversation" : "turn";
   const { task, decision, showsTools } = describeTask(setting, unit);
   return {
@@ -147,3 +149,14 @@ export function buildPrompt(setting: EvaluatorSetting, interaction: Interaction)
     schema: answerSchema(decision),
   };
 }
+
+const GREETING: Exchange = {
+  query: [{ role: "user", parts: [{ type: "text", text: "Hello." }] }],
+  response: [{ role: "assistant", parts: [{ type: "text", text: "Hello. How can I help?" }] }],
+  toolDefinitions: [],
+};
+
+/** The same request as for a pick, on a harmless exchange. An endpoint that fails on this is failing on everything. */
+export const buildTestPrompt = (setting: EvaluatorSetting): Prompt => buildPrompt(setting, GREETING);
+
+export const promptBytes = ({ system, user }: Prompt): number => Buffer.byteLength(system + user);

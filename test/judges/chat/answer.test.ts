@@ -2,7 +2,7 @@ import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { evaluatorSettingSchema } from "../../../src/config/evaluator-schema.ts";
 import { CHAT_PROMPT_VERSION } from "../../../src/config/evaluators.ts";
-import { readVerdict, wasPromptCut } from "../../../src/judges/chat/answer.ts";
+import { readVerdict } from "../../../src/judges/chat/answer.ts";
 import { CRITERIA } from "../../../src/judges/chat/criteria.ts";
 import { buildPrompt } from "../../../src/judges/chat/prompt.ts";
 import { digest } from "../../../src/util/digest.ts";
@@ -104,24 +104,6 @@ test("labels and scores are held to the user's own", () => {
     undefined,
   ]);
   expect(read(scores, { score: 3.5 }).score).toBe(3.5);
-});
-
-test("a prompt counts as cut when the server read far fewer tokens than it has words, or just a context's worth", () => {
-  const prompt = promptFor("word ".repeat(5000));
-  expect([0, 2000, 4095, 4096, 5400, 9000].map((tokens) => wasPromptCut(prompt, tokens))).toEqual([
-    false,
-    true,
-    true,
-    true,
-    false,
-    false,
-  ]);
-});
-
-test("a cut is also seen in text that has no spaces, or few characters to a token", () => {
-  const chinese = promptFor("我的包裹星期五能不能送到这个地址".repeat(600));
-  expect([1500, 4096, 5000].map((tokens) => wasPromptCut(chinese, tokens))).toEqual([true, true, false]);
-  expect(wasPromptCut(promptFor('{"id":1234567890},'.repeat(550)), 4096)).toBe(true);
 });
 
 describe("the prompt", () => {

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { DEFAULT_EVALUATORS } from "../../../src/config/evaluator-schema.ts";
 import { listModels } from "../../../src/judges/chat/client.ts";
@@ -10,30 +11,10 @@ import { lazyCredential } from "../../../src/util/credential.ts";
 import { DAY, HOUR, SECOND } from "../../../src/util/time.ts";
 import { startChat, verdictText } from "../../stand-ins/chat.ts";
 import { audienceOf } from "../../stand-ins/token.ts";
-import { at, jobRig } from "../../support/job-rig.ts";
+import { say } from "../../support/builders.ts";
+import { at } from "../../support/job-rig.ts";
+import { chatRig, failing } from "./rig.ts";
 
-/** The timer and the queue with a chat judge, and `traces` distinct traces in the window that is due. */
-async function chatRig(traces, { agent = {}, chat: options = {}, fields = {}, key } = {}) {
-  const chat = await startChat(options);
-  onTestFinished(() => chat.close());
-  const rig = await jobRig({ agent: { judge: "chat", judgeUrl: chat.url, chatModel: "judge", ...agent } });
-  /** As after a restart of the app: nothing is remembered but what was stored. */
-  const restart = (judgeKey) => {
-    const credential = lazyCredential(process.env);
-    rig.job.judges = createJudges({ credential, state: rig.job.state, judgeKey: { url: chat.url, key: judgeKey } });
-  };
-  restart(key);
-  rig.addTraces(traces, fields);
-  async function finish(time?) {
-    await rig.tickAndDrain(time);
-    const summary = (await rig.summaries()).at(-1);
-    return { summary, scores: summary?.evaluators.intent_resolution, items: summary && (await rig.itemsOf(summary)) };
-  }
-  const stored = () => JSON.stringify([[...rig.job.state.documents], [...rig.job.results.documents], rig.logs]);
-  return { ...rig, chat, restart, finish, stored };
-}
-
-const failing = (status, error, headers?) => ({ status, body: { error }, headers });
 const problem = async ({ job }) => JSON.parse((await job.state.read((await job.state.list("plans/"))[0])).text).problem;
 
 describe("a window", () => {
@@ -93,6 +74,24 @@ describe("a window", () => {
     rig.chat.options.answer = () => (rig.setClock(rig.job.now() + 14 * SECOND), verdictText("pass"));
     const messages = await rig.tickAndDrain();
     expect([messages.map(({ delayMs }) => delayMs), rig.chat.requests.length]).toEqual([[0, 0, 0], 12]);
+  });
+
+  test.for([10, 400])("of %i calls repeats a bounded number of them after a kill", async (calls) => {
+    const rig = await chatRig(calls, { agent: { maxTraces: calls, maxTracesPerDay: 100_000, judgeConcurrency: 2 } });
+    await tick(rig.job);
+    // What a kill would lose is what the endpoint has been asked and the stored plan lacks.
+    const unsaved = [];
+    const [plan] = rig.stateKeys("plans/");
+    rig.chat.options.answer = ({ count }) => {
+      unsaved.push(count - (rig.job.state.documents.get(plan).text.split('"outcome"').length - 1));
+      return verdictText("pass");
+    };
+    const write = rig.job.state.write.bind(rig.job.state);
+    let saves = 0;
+    rig.job.state.write = async (key, ...rest) => (key === plan && ++saves && (await sleep(20)), write(key, ...rest));
+    expect((await rig.finish()).scores.passed).toBe(calls);
+    expect(Math.max(...unsaved)).toBeLessThanOrEqual(2 * 2 + 0.04 * calls);
+    expect(saves).toBeLessThan(60);
   });
 
   test("is judged once though its message is delivered to two workers at once", async () => {
@@ -168,7 +167,10 @@ describe("an endpoint", () => {
     [failing(400, { code: "context_length_exceeded", message: "max_tokens plus order 2" }), /too long/, 1],
     [failing(500, { type: "exceed_context_size_error", message: "order 2" }), /too long/, 1],
     [{ status: 400, body: { message: "The maximum context length is 8" } }, /too long/, 1],
-    [{ content: verdictText("pass"), promptTokens: 512 }, /too long.*cut the prompt/, 1],
+    [{ content: verdictText("pass"), promptTokens: 512 }, /too long.*cut the prompt/, 2],
+    [failing(429, { code: "rate_limit_exceeded", message: "Request too large for order 2" }), /too long/, 1],
+    [failing(429, { message: "Token rate limit: order 2" }, { "retry-after": "60" }), /exceed its quota/, 4],
+    [failing(400, { message: "order 2" }), /HTTP 400/, 3],
     [{ refusal: "No: order 2" }, /refused/, 1],
     ["It is good.", /no clear verdict/, 1],
     [{ content: "", finish: "length" }, /limit of tokens/, 2],
@@ -176,10 +178,13 @@ describe("an endpoint", () => {
     [{ status: 200, body: { error: { code: 502, message: "order 2" } } }, /HTTP 502/, 3],
   ])("that answers %j for one pick errors that one alone", async ([bad, cause, calls]) => {
     const answer = ({ user }) => (user.includes("order 2?") ? bad : verdictText("pass"));
-    const rig = await chatRig(6, { chat: { answer }, fields: { answer: "So it goes. ".repeat(300) } });
+    const rig = await chatRig(6, { agent: { judgeConcurrency: 1 }, chat: { answer } });
+    rig.traffic[1].interaction.response = [say("assistant", "So it goes. ".repeat(300))];
     const { summary, scores } = await rig.finish();
     expect(scores).toMatchObject({ passed: 5, failed: 0, errored: 1, cause: expect.stringMatching(cause) });
-    expect([summary.status, rig.chat.requests.length]).toEqual(["partial", 5 + calls]);
+    const forPicks = rig.chat.requests.filter(({ user }) => user.includes("order"));
+    expect([summary.status, forPicks.length]).toEqual(["partial", 5 + calls]);
+    expect(rig.chat.requests.length - forPicks.length, "test prompts").toBeLessThan(calls);
     expect(JSON.stringify(summary)).not.toContain("order 2");
   });
 
@@ -239,6 +244,17 @@ describe("the daily caps", () => {
     expect((await rig.finish(at("11:15"))).summary).toMatchObject({ status: "skipped", tokens: 0 });
     rig.addTraces(5, { from: at("10:00") + DAY });
     expect((await rig.finish(at("11:15") + DAY)).scores.passed).toBe(5);
+  });
+
+  test.for([
+    ["the whole cap", 300_000],
+    ["what is left of it", 195_000],
+  ])("a pick that is longer than %s is errored, and the others are judged", async ([_what, bytes]) => {
+    const rig = await chatRig(20, { agent: { maxTokensPerDay: 200_000 } });
+    rig.traffic[3].interaction.response = [say("assistant", "So it goes. ".repeat(bytes / 12))];
+    await chargeTokens(rig.job, rig.job.agents[0], { key: "other", day: at("00:00"), tokens: 5000, final: true });
+    const { scores } = await rig.finish();
+    expect(scores).toMatchObject({ passed: 19, errored: 1, missing: 0, cause: expect.stringContaining("too long") });
   });
 
   test("maxTokensPerDay is not reached by what another window has only reserved", async () => {

@@ -130,7 +130,7 @@ function* noDoubleBill(world, { name, maxTracesPerDay }, summaries) {
 function* noRepeatedChatCalls(world, { name, judgeConcurrency, maxTracesPerDay, maxTokensPerDay = Infinity }) {
   const calls = world.chatCalls.filter(({ agent }) => agent === name);
   const answered = groupBy(
-    calls.filter(({ lost }) => !lost),
+    calls.filter(({ lost, answer }) => answer && !lost),
     ({ asked }) => asked,
   );
   // Of two answered calls for one verdict, one was wasted, by a worker that was killed, paused or could not save.
@@ -144,7 +144,8 @@ function* noRepeatedChatCalls(world, { name, judgeConcurrency, maxTracesPerDay, 
       yield `${own.length} chat calls were paid for again`;
   }
   for (const [day, ofDay] of groupBy(calls, ({ sentAt }) => utcDate(sentAt))) {
-    if (new Set(ofDay.map(({ answer }) => answer)).size > maxTracesPerDay) yield `the cap was passed on ${String(day)}`;
+    if (new Set(ofDay.flatMap(({ answer }) => answer ?? [])).size > maxTracesPerDay)
+      yield `the cap was passed on ${String(day)}`;
     if (sumBy(ofDay, ({ tokens }) => tokens) > maxTokensPerDay) yield `the cap on tokens was passed on ${String(day)}`;
   }
   for (const _call of calls) world.count("chat calls");

@@ -105,7 +105,8 @@ export function workerJob(world, onDeath) {
           throw new ServiceError("setup", "The key is wrong.");
         const fault = faultOccurs("serviceFault") && dice.oneOf("429", "lost");
         if (fault === "429") throw transient("429", 40 * SECOND);
-        const [answer] = /Answer \d+/.exec(user);
+        // The judge's test prompt is of no pick.
+        const [answer] = /Answer \d+/.exec(user) ?? [];
         world.chatCalls.push({ agent, answer, asked: system + answer, worker, sentAt, lost: fault, tokens: 1000 });
         if (fault) throw new ServiceError("indeterminate", "No answer.");
         const content = verdictText(dice.chance(0.8) ? "pass" : "fail", `It says ${PRIVATE}.`, PRIVATE);
