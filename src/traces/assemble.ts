@@ -1,9 +1,8 @@
-// Assembles one agent's interaction from the spans of a trace. `assemble` is the entry point. It finds the agent's
-// spans (span-tree.ts), reads their messages (formats/), merges them into a turn (conversation.ts) and joins its tool
-// calls.
-import type { AgentMatch, TurnRules } from "../config/agent.ts";
+// Assembles one request's interaction from the spans of a trace. It finds the agent's spans (span-tree.ts), reads their
+// messages (formats/), merges them into a turn (conversation.ts) and joins its tool calls.
+import type { TurnRules } from "../config/agent.ts";
 import type { InlineReason, Interaction, Message, Part, ToolDefinition } from "../model/interaction.ts";
-import { type AgentTrace, findAgentSpans } from "./agent-spans.ts";
+import type { AgentTrace } from "./agent-spans.ts";
 import { type Conversation, getClosingText, getUserText, mergeLevels } from "./conversation.ts";
 import { readDimensions } from "./dimensions.ts";
 import { findEnding } from "./ending.ts";
@@ -75,12 +74,6 @@ function mergeToolDefinitions(all: ToolDefinition[][]): ToolDefinition[] {
 function findDamage(gap: ContentGap | undefined, activity: ToolActivity): Interaction["damage"] {
   if (gap === "too_large" || gap === "truncated") return gap;
   return activity.truncated ? "truncated" : activity.malformed ? "malformed_tool_call" : undefined;
-}
-
-/** Reads all the agent's spans in a trace as one request. Returns undefined if it has none there. */
-export function assemble(spans: Span[], match: AgentMatch, rules: TurnRules = {}): Interaction | undefined {
-  const found = findAgentSpans(spans, match);
-  return found.agents.length > 0 ? assembleRequest(found, rules) : undefined;
 }
 
 /** Builds the interaction of one request, which has at least one agent span. */

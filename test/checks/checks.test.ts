@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { runChecks } from "../../src/checks/checks.ts";
-import { assemble } from "../../src/traces/assemble.ts";
+import { assemble } from "../traces/assemble.ts";
 import { anInteraction } from "../support/builders.ts";
 import { ANSWER, answeredSpan, call, result, SUPPORT, TRACK_TOOL } from "../traces/spans.ts";
 

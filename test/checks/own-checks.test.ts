@@ -4,7 +4,7 @@ import { describe, expect, test } from "vitest";
 import { createChecker, prepareChecks } from "../../src/checks/checker.ts";
 import { parseSettings } from "../../src/config/settings.ts";
 import { createPool } from "../../src/sampling/pool.ts";
-import { assemble } from "../../src/traces/assemble.ts";
+import { assemble } from "../traces/assemble.ts";
 import { anInteraction } from "../support/builders.ts";
 import { scratchFolder } from "../support/scratch.ts";
 import { answeredSpan, chatSpan, SUPPORT } from "../traces/spans.ts";

@@ -1,5 +1,6 @@
 import { describe, expect, test } from "vitest";
-import { assemble } from "../../src/traces/assemble.ts";
+import { assembleRequests } from "../../src/traces/requests.ts";
+import { assemble } from "./assemble.ts";
 import { brokenReason } from "../../src/traces/broken.ts";
 import { MAX_SPANS_PER_TRACE } from "../../src/traces/span.ts";
 import { say } from "../support/builders.ts";
@@ -247,13 +248,16 @@ describe("the turn", () => {
     ]);
   });
 
-  test("of two requests in one trace, the last is read, without the first one's tools", () => {
+  test("of two requests in one trace, the second has none of the first one's tools", () => {
     const spans = [
       answeredSpan({ input: [text("user", "Hello")], to: 50 }),
       toolSpan({}),
       answeredSpan({ n: 2, from: 100 }),
     ];
-    expect(read(...spans)).toMatchObject({ userText: ASKED, answer: SAID, toolCalls: [], obstacle: "earlier_turns" });
+    expect(assembleRequests(spans, SUPPORT).map(({ interaction }) => interaction)).toMatchObject([
+      { userText: "Hello", toolCalls: [{ name: "track" }] },
+      { userText: ASKED, answer: SAID, toolCalls: [], obstacle: "shared_trace" },
+    ]);
   });
 
   test("media become placeholders", () => {

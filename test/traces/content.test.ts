@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { assemble } from "../../src/traces/assemble.ts";
+import { assemble } from "./assemble.ts";
 import { brokenReason } from "../../src/traces/broken.ts";
 import { parsePython } from "../../src/traces/formats/python.ts";
 import { readSpanObject } from "../../src/traces/sources/files/otlp.ts";

@@ -2,7 +2,7 @@ import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { assemble } from "../../src/traces/assemble.ts";
+import { assemble } from "./assemble.ts";
 import { brokenReason } from "../../src/traces/broken.ts";
 import { openTraceFiles } from "../../src/traces/sources/files/file-source.ts";
 import { readSpanObject } from "../../src/traces/sources/files/otlp.ts";

@@ -3,7 +3,7 @@ import { expect, test } from "vitest";
 import { runChecks } from "../../src/checks/checks.ts";
 import { itemSchema } from "../../src/model/results.ts";
 import { createPool } from "../../src/sampling/pool.ts";
-import { assemble } from "../../src/traces/assemble.ts";
+import { assembleRequests } from "../../src/traces/requests.ts";
 import { brokenReason } from "../../src/traces/broken.ts";
 import { spansFromRows } from "../../src/traces/sources/rows.ts";
 import { sumBy } from "../../src/util/collections.ts";
@@ -112,18 +112,17 @@ test("any spans give a well-formed interaction, the same in any order and with r
   const cases = arbitrarySpans(1).chain((spans) => fc.tuple(fc.constant(spans), reordered(spans)));
   fc.assert(
     fc.property(cases, ([spans, again]) => {
-      const interaction = assemble(spans, SUPPORT);
-      expect(assemble(again, SUPPORT)).toEqual(interaction);
+      const read = (some) => assembleRequests(some, SUPPORT).map(({ interaction }) => interaction);
+      expect(read(again)).toEqual(read(spans));
       const rows = resourceRows(spans);
-      expect(assemble(spansFromRows(rows.toReversed()).spans, SUPPORT)).toEqual(
-        assemble(spansFromRows(rows).spans, SUPPORT),
-      );
-      if (!interaction) return;
-      const stored = JSON.parse(
-        JSON.stringify({ messages: [...interaction.query, ...interaction.response], checks: runChecks(interaction) }),
-      );
-      expect(itemSchema.pick({ messages: true, checks: true }).parse(stored)).toEqual(stored);
-      expect(brokenReason(interaction) ?? (interaction.userText && interaction.answer)).toBeTruthy();
+      expect(read(spansFromRows(rows.toReversed()).spans)).toEqual(read(spansFromRows(rows).spans));
+      for (const interaction of read(spans)) {
+        const stored = JSON.parse(
+          JSON.stringify({ messages: [...interaction.query, ...interaction.response], checks: runChecks(interaction) }),
+        );
+        expect(itemSchema.pick({ messages: true, checks: true }).parse(stored)).toEqual(stored);
+        expect(brokenReason(interaction) ?? (interaction.userText && interaction.answer)).toBeTruthy();
+      }
     }),
     { seed, numRuns: 300 },
   );
