@@ -48,7 +48,7 @@ export const getSpanOrResourceText = ({ attributes, resource }: Span, key: strin
 
 const MEBI = 1024 * 1024;
 
-/** The limit for one line of JSON lines, or one CSV row. */
+/** The limit for one line of JSON lines, or one record of a JSON document. */
 export const MAX_RECORD_CHARS = 64 * MEBI;
 /** The limit for one content attribute. Exporters send at most 4 MiB. */
 export const MAX_ATTRIBUTE_CHARS = 16 * MEBI;

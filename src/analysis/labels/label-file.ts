@@ -1,8 +1,8 @@
 // Reads a file of labels: CSV as any spreadsheet saves it, JSON lines, or a JSON array.
-import { CsvError, parse } from "csv-parse/sync";
 import type { Label } from "../../model/labels.ts";
 import { parseJson } from "../../traces/span.ts";
 import { isRecord } from "../../util/collections.ts";
+import { readCsv } from "../../util/csv.ts";
 import { asText, shorten } from "../../util/text.ts";
 
 export interface LabelRow {
@@ -21,8 +21,6 @@ export interface LabelFile {
   problems: string[];
 }
 
-const DELIMITERS = [",", ";", "\t", "|"];
-const MAX_LINES_BEFORE_HEADER = 50;
 const REQUIRED = ["traceId", "evaluator", "label"] as const;
 const COLUMNS = [...REQUIRED, "agent", "note"] as const;
 type Cells = Partial<Record<(typeof COLUMNS)[number], unknown>>;
@@ -74,49 +72,25 @@ function readJson(text: string, file: LabelFile): void {
   }
 }
 
-const isHeader = (cells: string[]): boolean => REQUIRED.every((column) => cells.map(findColumn).includes(column));
-
-function readCsv(text: string, file: LabelFile): void {
-  const lines = text.split(/(?<=\n|\r(?!\n))/, MAX_LINES_BEFORE_HEADER);
-  const findDelimiter = (line: string) => DELIMITERS.find((delimiter) => isHeader(line.split(delimiter, 1000)));
-  const above = lines.findIndex(findDelimiter);
-  if (above < 0) {
+async function readTable(text: string, file: LabelFile): Promise<void> {
+  const hasHeader = await readCsv(text, [text], {
+    isHeader: (cells) => REQUIRED.every((column) => cells.map(findColumn).includes(column)),
+    onHeader(names, { row }) {
+      const twice = COLUMNS.find((column) => names.filter((name) => findColumn(name) === column).length > 1);
+      if (twice) file.problems.push(`Row ${row}: two columns are named ${twice}. Keep one.`);
+    },
+    onRow: (cells, { row }) => addRow(file, `Row ${row}`, cells),
+    onFault: (_, { row }) =>
+      file.problems.push(`Row ${row}: it is cut short, or a quotation mark in it is never closed.`),
+  });
+  if (!hasHeader)
     file.problems.push(`No row names the columns ${REQUIRED.join(", ")}. The file must be UTF-8 CSV or JSON lines.`);
-    return;
-  }
-  let header: string[] = [];
-  let row = above;
-  try {
-    parse(text.slice(lines.slice(0, above).join("").length), {
-      delimiter: findDelimiter(lines[above]!),
-      record_delimiter: ["\r\n", "\n", "\r"],
-      relax_column_count: true,
-      relax_quotes: true,
-      ltrim: true,
-      on_record(cells: string[]) {
-        const place = `Row ${++row}`;
-        // Files that were joined each bring their header.
-        if (header.length === 0 || isHeader(cells)) {
-          header = cells;
-          const twice = COLUMNS.find((column) => cells.filter((name) => findColumn(name) === column).length > 1);
-          if (twice) file.problems.push(`${place}: two columns are named ${twice}. Keep one.`);
-        } else
-          addRow(
-            file,
-            place,
-            [...header.entries()].map(([index, name]) => [name, cells[index]]),
-          );
-        return null;
-      },
-    });
-  } catch (error) {
-    if (!(error instanceof CsvError)) throw error;
-    file.problems.push(`Row ${row + 1}: it is cut short, or a quotation mark in it is never closed.`);
-  }
 }
 
-export function parseLabelFile(text: string): LabelFile {
+export async function parseLabelFile(saved: string): Promise<LabelFile> {
   const file: LabelFile = { rows: [], problems: [] };
-  (/^\s*[{[]/.test(text) ? readJson : readCsv)(text.replace(/^\uFEFF/, ""), file);
+  const text = saved.replace(/^\uFEFF/, "");
+  if (/^\s*[{[]/.test(text)) readJson(text, file);
+  else await readTable(text, file);
   return file;
 }

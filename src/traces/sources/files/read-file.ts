@@ -2,9 +2,10 @@
 import { createReadStream } from "node:fs";
 import { pipeline, Readable } from "node:stream";
 import { createGunzip } from "node:zlib";
+import { readCsv } from "../../../util/csv.ts";
 import { errorMessage, UsageError } from "../../../util/errors.ts";
 import { MAX_RECORD_CHARS } from "../../span.ts";
-import { findCsvLayout, readCsv } from "./csv.ts";
+import { createRowReader } from "./csv.ts";
 import { parseLine, readJsonDocument, readJsonLines } from "./json.ts";
 import type { RecordSink } from "./trace-index.ts";
 
@@ -101,8 +102,7 @@ async function readKnownForm(text: AsyncIterable<string>, sink: RecordSink): Pro
   const { head: chunks, all } = await peekLines(text);
   const head = chunks.join("");
   const isJson = /^\s*[{[]/.test(head);
-  const layout = isJson ? undefined : findCsvLayout(head);
-  if (layout) return readCsv(all, layout, sink).then(() => true);
+  if (!isJson && (await readCsv(head, all, createRowReader(sink)))) return true;
   if (isJsonLines(head)) return readJsonLines(all, sink);
   if (isJson) return readJsonDocument(all, sink);
   if (/^[{[]\r?$/m.test(head)) throw new UsageError("other text stands before its JSON. Remove that text");
