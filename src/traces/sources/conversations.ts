@@ -40,9 +40,9 @@ export const KEY_PREFIX = { marked: "id ", unmarked: "trace " };
 
 export interface ListedConversation {
   key: string;
-  /** Its turns are those ingested after `after`, which is its end in an earlier window if it had one, up to `last`. */
-  after: number;
-  last: number;
+  /** Its turns are those ingested after its end in an earlier window, if it had one, and up to its last end. */
+  earlierEnd: number;
+  lastEnd: number;
   itemCount: number;
   /** The latest `MAX_TRACES_READ` at most, in any order. */
   traceIds: string[];
@@ -107,7 +107,7 @@ function selectTurns(listed: ListedConversation, requests: AgentRequest[]): Turn
   return requests.flatMap(({ interaction, ingestedAt }) => {
     const { conversationId: own, spanIds } = interaction;
     // A trace that could not be read has no spans and no time, and must still spoil its conversation.
-    const isInside = spanIds.length === 0 || (ingestedAt > listed.after && ingestedAt <= listed.last);
+    const isInside = spanIds.length === 0 || (ingestedAt > listed.earlierEnd && ingestedAt <= listed.lastEnd);
     return isInside
       ? { interaction, ingestedAt, conversationId: requests.length > 1 ? (own ?? mark) : (mark ?? own) }
       : [];

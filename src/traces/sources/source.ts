@@ -61,16 +61,16 @@ export interface TraceSource {
   readFeedback?(request: FeedbackRequest): Promise<FoundFeedback>;
 }
 
-/** Keeps the traces whose ids have the smallest SHA-256, as `hash_sha256` does in the Logs query. */
-export function thin<T extends { traceId: string }>(traces: T[], maxPool: number): T[] {
-  return traces
-    .map((trace) => ({ trace, hash: createHash("sha256").update(trace.traceId).digest("hex") }))
+/** Keeps the values whose keys have the smallest SHA-256, as `hash_sha256` does in the Logs query. */
+export function thin<T>(values: T[], limit: number, getKey: (value: T) => string): T[] {
+  return values
+    .map((value) => ({ value, hash: createHash("sha256").update(getKey(value)).digest("hex") }))
     .sort((a, b) => compareText(a.hash, b.hash))
-    .slice(0, maxPool)
-    .map(({ trace }) => trace);
+    .slice(0, limit)
+    .map(({ value }) => value);
 }
 
-const hashKey = ({ interaction }: AgentRequest) => ({ traceId: interactionKey(interaction), interaction });
+const getRequestKey = ({ interaction }: AgentRequest): string => interactionKey(interaction);
 
 /** What the first count of a window took a trace for, or all of them together. */
 export type FirstCount = Omit<ScanResult, "notes" | "resumed">;
@@ -96,7 +96,7 @@ export function createPoolCounter({ window, maxPool }: ScanRequest, take: (inter
         // The spans of a new request are not late.
         if (here.length > 0) extra.lateSpans -= counted.lateSpans;
       }
-      for (const { interaction } of here.length > maxPool - taken ? thin(here.map(hashKey), maxPool - taken) : here) {
+      for (const { interaction } of here.length > maxPool - taken ? thin(here, maxPool - taken, getRequestKey) : here) {
         taken++;
         poolNotes.add(interaction);
         take(interaction);

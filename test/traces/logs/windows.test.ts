@@ -113,7 +113,7 @@ describe("a window of the Logs API", () => {
       api.addSpans(spans);
       const window = await scan({ maxPool: 20 });
       expect(window).toMatchObject({ found: count, traffic: count });
-      expect(listIds(window)).toEqual(byTrace(thin(spans, 20)).map((span) => span.traceId));
+      expect(listIds(window)).toEqual(byTrace(thin(spans, 20, (span) => span.traceId)).map((span) => span.traceId));
       costs.push(api.usage());
     }
     expect(costs.map(({ queries }) => queries)).toEqual([2, 2]);

@@ -65,27 +65,20 @@ export function createConversationLister(
         all.map(({ endedAt }) => endedAt).filter((time) => time >= since),
         idleMs,
       );
-      const last = ends.findLast((time) => time < lastTurnIn.to) ?? -Infinity;
-      if (last < lastTurnIn.from) return [];
-      const after = ends.findLast((time) => time < lastTurnIn.from) ?? -Infinity;
-      const own = all.filter(({ endedAt }) => endedAt >= since && endedAt > after && endedAt <= last);
+      const lastEnd = ends.findLast((time) => time < lastTurnIn.to) ?? -Infinity;
+      if (lastEnd < lastTurnIn.from) return [];
+      const earlierEnd = ends.findLast((time) => time < lastTurnIn.from) ?? -Infinity;
+      const own = all.filter(({ endedAt }) => endedAt >= since && endedAt > earlierEnd && endedAt <= lastEnd);
       const itemCount = own.reduce((most, one) => Math.max(most, one.itemCount), 1);
-      return {
-        key,
-        after,
-        last,
-        itemCount,
-        traceIds: [...new Set(own.map(({ traceId }) => traceId).reverse())].slice(0, MAX_TRACES_READ).reverse(),
-      };
+      const latestFirst = [...new Set(own.map(({ traceId }) => traceId).reverse())];
+      return { key, earlierEnd, lastEnd, itemCount, traceIds: latestFirst.slice(0, MAX_TRACES_READ).reverse() };
     });
     return {
       found: listed.length,
       traffic: sumBy(listed, ({ itemCount }) => itemCount),
-      resumed: listed.filter(({ key, after }) => after > -Infinity && key.startsWith(KEY_PREFIX.marked)).length,
-      pool: thin(
-        listed.map((one) => ({ traceId: one.key, one })),
-        limit,
-      ).map(({ one }) => one),
+      resumed: listed.filter(({ key, earlierEnd }) => earlierEnd > -Infinity && key.startsWith(KEY_PREFIX.marked))
+        .length,
+      pool: thin(listed, limit, ({ key }) => key),
     };
   };
 }

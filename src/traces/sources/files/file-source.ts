@@ -166,19 +166,19 @@ export function createFileSource(index: TraceIndex, progress?: Progress): TraceS
     readFeedback: createFeedbackReader(index),
 
     async scan(request, take) {
-      const found: { traceId: string; trace: IndexedTrace; count: FirstCount }[] = [];
+      const found: { trace: IndexedTrace; count: FirstCount }[] = [];
       const total = { found: 0, traffic: 0, lateSpans: 0 };
       let mostRequests = 0;
       for (const trace of index.traces.values()) {
         const count = countTrace(index, trace, request);
         if (!count) continue;
-        found.push({ traceId: trace.traceId, trace, count });
+        found.push({ trace, count });
         total.found += count.found;
         total.traffic += count.traffic;
         mostRequests += trace.agentSpans.length;
       }
       const pool = createPoolCounter(request, take);
-      const kept = mostRequests > request.maxPool ? thin(found, request.maxPool) : found;
+      const kept = mostRequests > request.maxPool ? thin(found, request.maxPool, ({ trace }) => trace.traceId) : found;
       let at = 0;
       await assembleEach(
         kept.map(({ trace }) => trace),

@@ -190,33 +190,10 @@ interface Limits {
   signal: AbortSignal | undefined;
 }
 
-/** Queues one attempt. Its deadline starts when it leaves the queue, and `onElapsed` is told how long it ran. */
-async function runQueued<T>(
-  attempt: (signal: AbortSignal) => Promise<T>,
-  { deadlineMs, signal }: Limits,
-  onElapsed: (ms: number) => void,
-): Promise<T> {
-  const stop = new AbortController();
-  const abort = (): void => stop.abort();
-  let started: number | undefined;
-  let timer: NodeJS.Timeout | undefined;
-  signal?.throwIfAborted();
-  signal?.addEventListener("abort", abort);
-  try {
-    const start = (): Promise<T> => {
-      started = performance.now();
-      timer = setTimeout(abort, deadlineMs);
-      return attempt(stop.signal);
-    };
-    return await queue.add(start, { signal: stop.signal });
-  } finally {
-    clearTimeout(timer);
-    signal?.removeEventListener("abort", abort);
-    if (started !== undefined) onElapsed(performance.now() - started);
-  }
-}
-
-/** This is the only layer that retries. A query waits for its retry outside the queue, so that it blocks no other. */
+/**
+ * This is the only layer that retries. A query waits for its retry outside the queue, so that it blocks no other. Its
+ * time in the queue does not count against its deadline.
+ */
 export async function runWithRetries<T>(attempt: (signal: AbortSignal) => Promise<T>, limits: Limits): Promise<T> {
   const { signal } = limits;
   let leftMs = limits.deadlineMs;
@@ -224,17 +201,19 @@ export async function runWithRetries<T>(attempt: (signal: AbortSignal) => Promis
     new ServiceError("transient", "Log Analytics did not answer before the deadline.", { retryAfterMs });
 
   for (let attempts = 1; ; attempts++) {
+    const request = new AbortController();
+    let started = 0;
     try {
-      return await runQueued(attempt, { deadlineMs: leftMs, signal }, (ms) => (leftMs -= ms));
+      const start = () => ((started = performance.now()), attempt(request.signal));
+      return await queue.add(start, { signal, timeout: leftMs });
     } catch (error) {
-      // An attempt always fails with a ServiceError, so any other error means that the queue aborted it.
+      request.abort();
+      // An attempt always fails with a ServiceError, so any other error means that the queue gave it up.
       if (!(error instanceof ServiceError)) throw deadlineError();
       const waitMs = error.retryAfterMs ?? FIRST_WAIT_MS * 2 ** (attempts - 1) * (0.5 + Math.random());
-      if (error.kind !== "transient" || attempts === MAX_ATTEMPTS || waitMs >= leftMs) throw error;
-      leftMs -= waitMs;
-      await sleep(waitMs, undefined, { signal }).catch(() => {
-        throw deadlineError(error.retryAfterMs);
-      });
+      leftMs -= performance.now() - started + waitMs;
+      if (error.kind !== "transient" || attempts === MAX_ATTEMPTS || leftMs <= 0) throw error;
+      await sleep(waitMs, undefined, { signal }).catch(() => Promise.reject(deadlineError(error.retryAfterMs)));
     }
   }
 }

@@ -1,8 +1,6 @@
 // Has Log Analytics find the conversations that end in a window, count them and thin them. The query follows the rules
 // of ../conversations.ts and ../files/conversations.ts, so change them together.
 import * as z from "zod";
-import { compareText } from "../../../util/collections.ts";
-import { ServiceError } from "../../../util/errors.ts";
 import { CONVERSATION_MARKS } from "../../ids.ts";
 import { MAX_ID_CHARS } from "../../span.ts";
 import {
@@ -12,8 +10,9 @@ import {
   KEY_PREFIX,
   MAX_TRACES_READ,
 } from "../conversations.ts";
-import { partialResultError, type RunQuery } from "./client.ts";
+import type { RunQuery } from "./client.ts";
 import { attribute, datetime, genAiSpansKql, ingestedIn, quote, quoteList, SPAN_TABLES, unionOperands } from "./kql.ts";
+import { readPages } from "./pages.ts";
 
 const MARK = [...CONVERSATION_MARKS.map(attribute), "session_Id"].join(", ");
 /** Attributes that were truncated are plain text. Quotes inside values are escaped, so only a real key matches. */
@@ -45,7 +44,7 @@ let turns = materialize(own
       strcat(${quote(KEY_PREFIX.unmarked)}, operation_Id), strcat(${quote(KEY_PREFIX.marked)}, mark)));`;
 }
 
-/** Returns one row of totals, with an empty `conversation`, and one row for each conversation of the page. */
+/** Returns one row of totals, with an empty `key`, and one row for each conversation of the page. */
 function conversationsKql(selection: ConversationSelection, size: number, afterHash: string | undefined): string {
   const { idleMs, lastTurnIn, traceIds } = selection;
   const [from, to, idle] = [datetime(lastTurnIn.from), datetime(lastTurnIn.to), `${idleMs}ms`];
@@ -76,58 +75,38 @@ let totals = listed
       resumed = countif(isnotnull(earlierEnd) and conversation startswith_cs ${quote(KEY_PREFIX.marked)});
 let pool = listed
   | extend digest = hash_sha256(conversation)${afterHash ? ` | where strcmp(digest, ${quote(afterHash)}) > 0` : ""}
-  | top ${size} by digest asc;
+  | top ${size} by digest asc
+  | project key = conversation, digest, lastEnd, earlierEnd, itemCount = weight, traceIds;
 union totals, pool`;
 }
 
 /** A page of this many conversations, of twenty traces each, is about 20 MB. */
 const MAX_PAGE_SIZE = 25_000;
-const WHAT = "the list of a window's conversations";
 
 const Totals = z.object({ found: z.coerce.number(), traffic: z.coerce.number().catch(0), resumed: z.coerce.number() });
 const Time = z.coerce.date().transform(Number);
 const ListedRow = z.object({
-  conversation: z.string(),
+  key: z.string(),
   digest: z.string().min(1),
   lastEnd: Time,
   // The SDK reads a null as 1970, which is before every turn too.
   earlierEnd: Time,
-  weight: z.coerce.number(),
+  itemCount: z.coerce.number(),
   traceIds: z.array(z.string()).min(1),
 });
 
-/** That takes one query, unless the result is partial. */
 export async function listConversations(
   runQuery: RunQuery,
   selection: ConversationSelection,
 ): Promise<ConversationListing> {
-  let size = Math.min(selection.limit, MAX_PAGE_SIZE);
-  let listed: z.infer<typeof ListedRow>[] = [];
-  for (;;) {
-    const { rows, partial } = await runQuery(conversationsKql(selection, size, listed.at(-1)?.digest));
-    if (partial) {
-      if (size === 1) throw partialResultError(WHAT);
-      size = Math.ceil(size / 4);
-      continue;
-    }
-    const totals = Totals.safeParse(rows.find((row) => !row.conversation)).data;
-    const page = ListedRow.array().safeParse(rows.filter((row) => row.conversation)).data;
-    if (!totals || !page) throw new ServiceError("transient", `Log Analytics returned unexpected columns for ${WHAT}.`);
-    listed = listed.concat(page.sort((a, b) => compareText(a.digest, b.digest)));
-    const missing = Math.min(totals.found, selection.limit) - listed.length;
-    if (missing <= 0) {
-      const pool = listed.map(
-        ({ conversation: key, earlierEnd: after, lastEnd: last, weight: itemCount, traceIds }) => ({
-          key,
-          after,
-          last,
-          itemCount,
-          traceIds,
-        }),
-      );
-      return { ...totals, pool };
-    }
-    if (page.length === 0) throw partialResultError(WHAT);
-    size = Math.min(size, missing);
-  }
+  const { totals, pool } = await readPages({
+    what: "the list of a window's conversations",
+    key: "key",
+    Totals,
+    Row: ListedRow,
+    count: ({ found }) => Math.min(found, selection.limit),
+    firstPageSize: Math.min(selection.limit, MAX_PAGE_SIZE),
+    queryPage: (size, afterHash) => runQuery(conversationsKql(selection, size, afterHash)),
+  });
+  return { ...totals, pool };
 }

@@ -3,15 +3,15 @@
 import * as z from "zod";
 import type { AgentMatch, TurnRules } from "../../../config/agent.ts";
 import type { Interaction } from "../../../model/interaction.ts";
-import { compareText, groupBy } from "../../../util/collections.ts";
-import { ServiceError } from "../../../util/errors.ts";
+import { groupBy } from "../../../util/collections.ts";
 import { unreadableNotes } from "../../notes.ts";
 import { type AgentRequest, assembleRequests } from "../../requests.ts";
 import { countUnreadable, type UnreadableCounts } from "../records.ts";
 import { spansFromRows } from "../rows.ts";
 import { partialResultError, type QueryResult, RejectedQueryError, type RunQuery } from "./client.ts";
 import { CONTENT_TABLE } from "./kql.ts";
-import { contentKql, lastSpansKql, listingKql, type ListingPage, spansKql, type TraceSelection } from "./queries.ts";
+import { readPages } from "./pages.ts";
+import { contentKql, lastSpansKql, listingKql, spansKql, type TraceSelection } from "./queries.ts";
 
 /** A page of this many traces is about 15 MB. */
 const MAX_PAGE_SIZE = 100_000;
@@ -41,47 +41,29 @@ export interface Listing extends z.infer<typeof Totals> {
   contentMeasured: boolean;
 }
 
-function parsePage(rows: Record<string, unknown>[]): Omit<Listing, "contentMeasured"> {
-  const totals = Totals.safeParse(rows.find((row) => !row.operation_Id));
-  const traces = ListedTrace.array().safeParse(rows.filter((row) => row.operation_Id && row.digest));
-  if (!totals.success || !traces.success) {
-    throw new ServiceError("transient", "Log Analytics returned unexpected columns for the list of a window's traces.");
-  }
-  return { ...totals.data, traces: traces.data.sort((a, b) => compareText(a.digest, b.digest)) };
-}
-
-/**
- * Returns a smaller query to try after a partial result. It drops the content table first, as we know least about it.
- */
-function shrinkPage(page: ListingPage, tooLarge: boolean): ListingPage {
-  if (page.measuresContent && !tooLarge) return { ...page, measuresContent: false };
-  if (page.size === 1) throw partialResultError("the list of a window's traces");
-  return { ...page, size: Math.ceil(page.size / 4) };
-}
-
-/** Counts the selection and lists its pool. That takes one query, unless the result is partial. */
+/** Counts the selection and lists its pool. */
 export async function listTraces(runQuery: RunQuery, selection: TraceSelection): Promise<Listing> {
-  let page: ListingPage = {
-    size: Math.min(selection.limit, MAX_PAGE_SIZE),
-    afterHash: undefined,
-    measuresContent: true,
-  };
-  let traces: ListedTrace[] = [];
-  for (;;) {
+  let measuresContent = true;
+  /** After a refusal or a failure in part, it asks again without the content table, as we know least about that. */
+  async function queryPage(size: number, afterHash: string | undefined): Promise<QueryResult> {
+    const page = { size, afterHash, measuresContent };
     const result = await runQuery((withEvents) => listingKql(selection, page, withEvents)).catch((error: unknown) => {
-      if (!(error instanceof RejectedQueryError && page.measuresContent)) throw error;
+      if (!(error instanceof RejectedQueryError && measuresContent)) throw error;
     });
-    if (!result || result.partial) {
-      page = shrinkPage(page, result?.partial === "too_large");
-      continue;
-    }
-    const listed = parsePage(result.rows);
-    traces = traces.concat(listed.traces);
-    const missing = Math.min(listed.active, selection.limit) - traces.length;
-    if (missing <= 0) return { ...listed, traces, contentMeasured: page.measuresContent };
-    if (listed.traces.length === 0) throw partialResultError("the list of a window's traces");
-    page = { ...page, size: Math.min(page.size, missing), afterHash: traces.at(-1)?.digest };
+    if (result && (result.partial !== "other" || !measuresContent)) return result;
+    measuresContent = false;
+    return queryPage(size, afterHash);
   }
+  const { totals, pool } = await readPages({
+    what: "the list of a window's traces",
+    key: "operation_Id",
+    Totals,
+    Row: ListedTrace,
+    count: ({ active }) => Math.min(active, selection.limit),
+    firstPageSize: Math.min(selection.limit, MAX_PAGE_SIZE),
+    queryPage,
+  });
+  return { ...totals, traces: pool, contentMeasured: measuresContent };
 }
 
 /**
