@@ -6,7 +6,7 @@ import type { Agent } from "../config/agent.ts";
 import type { JudgeName } from "../config/evaluator-schema.ts";
 import { evaluatorModel, evaluatorsByJudge } from "../config/evaluators.ts";
 import type { Settings } from "../config/settings.ts";
-import { ChatRejection, listModels } from "../judges/chat/client.ts";
+import { ChatRejection, isAzureOpenAi, listModels } from "../judges/chat/client.ts";
 import { checkProject, findUnavailable } from "../judges/foundry/api.ts";
 import { UNSUPPORTED_REGION } from "../judges/foundry/diagnosis.ts";
 import { routeSubject } from "../judges/foundry/run-inputs.ts";
@@ -40,11 +40,18 @@ function describeFailure(context: CheckContext, agent: Agent, error: Error) {
 const agentsJudgedBy = ({ agents }: Settings, judge: JudgeName): Agent[] =>
   agents.filter((agent) => evaluatorsByJudge(agent).has(judge));
 
+/** A deployment's filter cannot be read with the judge's own access, so this is advice and not a finding. */
+const AZURE_FILTER_ADVICE =
+  "By default, Azure OpenAI's content filter blocks conversations with serious harm. They then get no score, except " +
+  "a failure of the matching safety evaluator, whoever wrote the words. If you have not yet done so, give the judge's " +
+  "deployment a filter that is set to annotate only.";
+
 /** Lists the endpoint's models, which is free. Returns its URL if it answers. */
 export async function checkChatJudge({ settings, credential, report, progress }: CheckContext): Promise<string[]> {
   const agents = agentsJudgedBy(settings, "chat");
   const url = agents[0]?.judgeUrl;
   if (!url) return [];
+  if (isAzureOpenAi(url)) report({ check: "content_filter", status: "warning", message: AZURE_FILTER_ADVICE });
   progress("Asking the chat judge");
   const about = { check: "chat_judge", subject: new URL(url).host } as const;
   const listed = await listModels({ url, model: "", key: settings.judgeKey?.key, credential }).catch(asFailure);

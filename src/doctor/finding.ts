@@ -17,6 +17,7 @@ export interface Finding {
     | "project"
     | "evaluator"
     | "chat_judge"
+    | "content_filter"
     | "storage"
     | "queues"
     | "scores"

@@ -7,7 +7,7 @@ import { defineDocument } from "../model/document.ts";
 import { readDocument, updateDocument } from "../storage/documents.ts";
 import { keySegment } from "../storage/store.ts";
 import { sumBy } from "../util/collections.ts";
-import { DAY, MINUTE, startOfDay, type Window } from "../util/time.ts";
+import { DAY, HOUR, MINUTE, startOfDay, type Window } from "../util/time.ts";
 import { type Cursor, readCursor, unplanned } from "./cursor.ts";
 import type { Job } from "./job.ts";
 import { gridFloor, newestWindow, settleMs, uncovered, windowLength, windowSchema } from "./windows.ts";
@@ -56,7 +56,7 @@ export function liveAllowance(spending: Spending, window: Window): number {
   const { agent } = spending;
   const toCome = liveWindowsToCome(spending, [window]);
   const least = minimumTraces(agent.mode);
-  const perWindow = agent.maxTracesPerDay / Math.max(1, DAY / windowLength(agent));
+  const perWindow = agent.maxTracesPerDay / windowsPerDay(agent);
   // A cap too small for every window is spent at an even pace, not all in the morning.
   if (perWindow < least && remaining(spending) - Math.floor(perWindow * toCome) < least) return 0;
   return Math.min(remaining(spending), Math.max(least, Math.ceil(remaining(spending) / (toCome + 1))));
@@ -66,7 +66,19 @@ export function liveAllowance(spending: Spending, window: Window): number {
 export const spareAllowance = (spending: Spending): number =>
   Math.max(0, remaining(spending) - spending.agent.maxTraces * liveWindowsToCome(spending, []));
 
-/** One of the windows that an outage left: they share the spare evenly. */
+const windowsPerDay = (agent: Agent): number => Math.max(1, DAY / windowLength(agent));
+
+/** What a plan may use that an outage of the judge has delayed. */
+function backlogAllowance(spending: Spending, delayedSince: number): number {
+  const { agent, now } = spending;
+  if (now < startOfDay(delayedSince) + 2 * DAY) return spareAllowance(spending);
+  // Under a tight cap nothing is ever spare. So from its third UTC day, the plan may halve the new windows' samples.
+  const usual = Math.min(agent.maxTraces, agent.maxTracesPerDay / windowsPerDay(agent));
+  const kept = Math.max(minimumTraces(agent.mode), Math.ceil(usual / 2));
+  return Math.max(0, remaining(spending) - kept * liveWindowsToCome(spending, []));
+}
+
+/** One of the windows that were not planned while the job was down: they share the spare evenly. */
 export function catchUpAllowance(spending: Spending): number {
   const { agent, now, cursor } = spending;
   const waiting = cursor ? countWindows(agent, unplanned(cursor, liveRange(agent, now).from)) : 0;
@@ -101,6 +113,16 @@ export interface ChargeRequest {
   scheduled: boolean;
   /** Judging that was under way at midnight goes on ahead of the new day's windows, within the cap itself. */
   carriedOver?: boolean;
+  /** When the plan was made, if an outage of the judge has delayed it. The day's new windows then come first. */
+  delayedSince?: number;
+}
+
+function findAllowance(spending: Spending, request: ChargeRequest, isLive: boolean): number {
+  const { wanted, least, window, scheduled, carriedOver, delayedSince } = request;
+  if (delayedSince !== undefined) return backlogAllowance(spending, delayedSince);
+  if (carriedOver) return remaining(spending);
+  if (isLive) return liveAllowance(spending, window);
+  return scheduled && least < wanted ? catchUpAllowance(spending) : spareAllowance(spending);
 }
 
 export interface Grant {
@@ -111,7 +133,7 @@ export interface Grant {
 
 /** Takes traces from the day's cap, by one conditional write. */
 export async function charge(job: Job, agent: Agent, request: ChargeRequest): Promise<Grant> {
-  const { key, wanted, least, window, scheduled, carriedOver } = request;
+  const { key, wanted, least, window, scheduled } = request;
   const cursor = await readCursor(job.state, agent);
   const stored = await updateDocument(job.state, ledgerKey(agent), ledgerDocument, (current) => {
     const now = job.now();
@@ -119,13 +141,7 @@ export async function charge(job: Job, agent: Agent, request: ChargeRequest): Pr
     if (ledger.charges.some((earlier) => earlier.key === key)) return undefined;
     const spending: Spending = { agent, now, cursor, charges: ledger.charges };
     const live = scheduled && isLiveToday(agent, window, now);
-    const canShrink = least < wanted;
-    const allowed = live
-      ? liveAllowance(spending, window)
-      : scheduled && canShrink
-        ? catchUpAllowance(spending)
-        : spareAllowance(spending);
-    const traces = Math.min(wanted, carriedOver ? remaining(spending) : allowed);
+    const traces = Math.min(wanted, findAllowance(spending, request, live));
     if (traces < least) return undefined;
     return { ...ledger, charges: [...ledger.charges, { key, traces, ...(live && { live: window }) }] };
   });
@@ -136,18 +152,33 @@ export async function charge(job: Job, agent: Agent, request: ChargeRequest): Pr
 /** After this long, a reservation counts as used: its worker may have died with calls in flight. */
 const RESERVATION_MS = MINUTE;
 
-export async function chargeTokens(job: Job, agent: Agent, request: TokenCharge): ReturnType<Batch["chargeTokens"]> {
-  const { key, day, tokens, final } = request;
-  const cap = agent.maxTokensPerDay;
-  if (cap === undefined) return "granted";
-  let answer: "granted" | "later" | "refused" = "later";
+type TokenRequest = TokenCharge & Partial<Pick<ChargeRequest, "window" | "delayedSince">>;
+
+/** The share of the cap on tokens that a delayed plan of an earlier day must leave for today's windows. */
+async function findLiveTokenShare(job: Job, agent: Agent, { window, delayedSince }: TokenRequest): Promise<number> {
+  const now = job.now();
+  if (delayedSince === undefined || !window || isLiveToday(agent, window, now)) return 0;
+  const cursor = await readCursor(job.state, agent);
+  if (!cursor) return 0;
+  // For its first hour, a window that has its plan may not have been judged yet.
+  const beingJudged = now < newestWindow(agent, now).to + settleMs(agent) + HOUR ? 1 : 0;
+  const windows = liveWindowsToCome({ agent, now, cursor, charges: [] }, []) + beingJudged;
+  return Math.min(1, windows / windowsPerDay(agent));
+}
+
+export async function chargeTokens(job: Job, agent: Agent, request: TokenRequest): ReturnType<Batch["chargeTokens"]> {
+  const { key, day, tokens, final, delayedSince } = request;
+  if (agent.maxTokensPerDay === undefined) return "granted";
+  const cap = agent.maxTokensPerDay * (1 - (await findLiveTokenShare(job, agent, request)));
+  const refusal = delayedSince === undefined ? "refused" : "postponed";
+  let answer: "granted" | "later" | typeof refusal = "later";
   await updateDocument(job.state, ledgerKey(agent), ledgerDocument, (current) => {
     const now = job.now();
     const ledger = todaysLedger(current, now);
     const { [key]: before, ...others } = ledger.tokens ?? {};
     const fits = tokens <= (before?.tokens ?? 0) || tokens + sumBy(Object.values(others), (one) => one.tokens) <= cap;
     const mayFitLater = Object.values(others).some(({ reservedUntil = 0 }) => now < reservedUntil);
-    answer = ledger.day > day ? "later" : fits ? "granted" : mayFitLater ? "later" : "refused";
+    answer = ledger.day > day ? "later" : fits ? "granted" : mayFitLater ? "later" : refusal;
     if (answer !== "granted" || (tokens === 0 && !before)) return undefined;
     return {
       ...ledger,

@@ -19,11 +19,16 @@ import { loadPreparer, newPrivacy } from "./privacy.ts";
 const IN_FLIGHT = 16;
 const FIRST_DELAY_MS = SECOND / 4;
 const LONGEST_DELAY_MS = 15 * SECOND;
-const MAX_FAULTS_IN_A_ROW = 6;
+/** A command waits out a fault for at least this many tries and this long, and for at most `MAX_TRIES`. */
+const PATIENCE = { tries: 6, ms: 30 * SECOND };
+const MAX_TRIES = 12;
 const LONGEST_PAUSE_MS = 2 * MINUTE;
 const TRIAL_DEADLINE_HOURS = 0.2;
 
-type Clock = Pick<Job, "now" | "progress">;
+interface Waiter extends Pick<Job, "now" | "progress"> {
+  /** One window has met a fault that did not pass, so the command's other windows do not wait for theirs. */
+  hasGivenUp?: boolean;
+}
 
 /** One step runs at a time, so that `judgeConcurrency` holds for the whole command. */
 type TakeTurn = (step: () => Promise<Advanced>) => Promise<Advanced>;
@@ -31,32 +36,35 @@ type TakeTurn = (step: () => Promise<Advanced>) => Promise<Advanced>;
 export type Finished = { task: Task; summary: Summary; reused: boolean } | { task: Task; error: unknown };
 
 /** Waits for as long as the service asked, or leaves a longer wait to a later command. */
-async function pause({ now, progress }: Clock, waiting: Waiting, backoff: number) {
+async function pause(waiter: Waiter, waiting: Waiting, backoff: number) {
+  const { now, progress } = waiter;
   const { fault, waitMs = 0, blockedUntil = 0 } = waiting;
   const until = Math.max(now() + waitMs, blockedUntil);
   if (until > now() + LONGEST_PAUSE_MS) {
     const cause = fault ?? "The judge has asked for a pause.";
     throw new ServiceError("transient", `${cause} Repeat the command after ${isoTime(until)} to go on.`);
   }
+  if (fault && waiter.hasGivenUp) throw new ServiceError("transient", `${fault} Repeat the command to go on.`);
   if (fault) progress?.(`${fault} It will be tried again`);
   await sleep(nextDelayMs(waiting, backoff));
 }
 
 /** Steps at once, then with backoff. Gives up after several transient faults in a row. */
 async function stepUntilDone<Done extends { done: true }>(
-  clock: Clock,
+  waiter: Waiter,
   label: string,
   step: () => Promise<Waiting | Done>,
 ): Promise<Done> {
-  for (let polls = 0, faults = 0; ; polls++) {
+  for (let polls = 0, faults = 0, failingSince = 0; ; polls++) {
     const result = await step();
     if (result.done) return result;
     const { fault, blockedUntil, status, progress } = result;
-    if (fault) faults++;
-    else if (blockedUntil === undefined) faults = 0;
-    if (faults >= MAX_FAULTS_IN_A_ROW) throw new ServiceError("transient", `${fault} Repeat the command to go on.`);
-    if (status) clock.progress?.(`${label}: ${status}`, progress?.done, progress?.total);
-    await pause(clock, result, backoffMs(polls, FIRST_DELAY_MS, LONGEST_DELAY_MS));
+    if (fault && faults++ === 0) failingSince = waiter.now();
+    if (!fault && blockedUntil === undefined) faults = 0;
+    const hasLasted = faults >= PATIENCE.tries && waiter.now() >= failingSince + PATIENCE.ms;
+    if (hasLasted || faults >= MAX_TRIES) waiter.hasGivenUp = true;
+    if (status) waiter.progress?.(`${label}: ${status}`, progress?.done, progress?.total);
+    await pause(waiter, result, backoffMs(polls, FIRST_DELAY_MS, LONGEST_DELAY_MS));
   }
 }
 
@@ -64,7 +72,7 @@ async function stepUntilDone<Done extends { done: true }>(
  * Plans a task and sets its judges to work. They are polled in the background, so that the waits of many windows
  * overlap. Gives the function that waits for them and then publishes.
  */
-async function start(job: Job, task: Task, takeTurn: TakeTurn): Promise<() => Promise<Finished>> {
+async function start(job: Job, task: Task, takeTurn: TakeTurn, waiter: Waiter): Promise<() => Promise<Finished>> {
   const toFailure = (error: unknown): Finished => ({ task, error });
   try {
     const planned = await planWindow(job, task);
@@ -77,15 +85,15 @@ async function start(job: Job, task: Task, takeTurn: TakeTurn): Promise<() => Pr
       return polled.done || polled.judged ? { done: true } : polled;
     }
     async function publish(): Promise<Finished> {
-      const { summary } = await stepUntilDone(job, label, step);
+      const { summary } = await stepUntilDone(waiter, label, step);
       if (summary) return { task, summary, reused: false };
       throw new ServiceError("transient", `The plan of run ${task.run} was removed before it had a result.`);
     }
 
     const first = await step({ interactions, startOnly: true });
     if (first.done || first.judged) return () => publish().catch(toFailure);
-    if (first.fault) await pause(job, first, 0);
-    const failure = stepUntilDone(job, label, poll).then(() => undefined, toFailure);
+    if (first.fault) await pause(waiter, first, 0);
+    const failure = stepUntilDone(waiter, label, poll).then(() => undefined, toFailure);
     return async () => (await failure) ?? publish().catch(toFailure);
   } catch (error) {
     return async () => toFailure(error);
@@ -96,11 +104,12 @@ async function start(job: Job, task: Task, takeTurn: TakeTurn): Promise<() => Pr
 export async function* finishTasks(job: Job, tasks: Task[]): AsyncGenerator<Finished> {
   const inFlight: (() => Promise<Finished>)[] = [];
   const queue = pLimit(1);
+  const waiter = { now: job.now, progress: job.progress };
   let isOver = false;
   const takeTurn: TakeTurn = (step) => queue(() => (isOver ? Promise.reject(new Error("The command ended.")) : step()));
   try {
     for (const task of tasks) {
-      inFlight.push(await start(job, task, takeTurn));
+      inFlight.push(await start(job, task, takeTurn, waiter));
       const oldest = inFlight.length >= IN_FLIGHT && inFlight.shift();
       if (oldest) yield await oldest();
     }
@@ -117,7 +126,7 @@ export async function* finishTasks(job: Job, tasks: Task[]): AsyncGenerator<Fini
 export async function judgeOnce(
   judge: Judge,
   { agent, window, interaction }: { agent: Agent; window: Window; interaction: Interaction },
-  clock: Clock,
+  { now, progress }: Waiter,
 ): Promise<{ verdicts: Judged["verdicts"]; tokens: number }> {
   const checkpoint = {
     current: undefined as Checkpoint | undefined,
@@ -145,14 +154,21 @@ export async function judgeOnce(
     maxTraces: 1,
     until: Infinity,
     load: async (subjects) => subjects.map((subject) => ({ ...subject, interaction: prepared })),
-    charge: async ({ prepaid }) => (prepaid || wasOutdated() ? startOfDay(clock.now()) : undefined),
+    charge: async ({ prepaid }) => (prepaid || wasOutdated() ? startOfDay(now()) : undefined),
     chargeTokens: async () => "granted",
     publishedRuns: async () => [],
-    now: clock.now,
+    now,
     log() {},
   };
-  const { judged, tokens } = await stepUntilDone<JudgeDone>(clock, agent.name, () =>
-    judge.step(batch, checkpoint).catch(waitAfter),
+  // A judge that would hold the batch for hours has its verdicts by then, and they name the cause.
+  const endOrWait = (error: unknown) =>
+    checkpoint.current?.heldUntil === undefined
+      ? waitAfter(error)
+      : { done: true as const, judged: checkpoint.current.judged, tokens: 0 };
+  const { judged, tokens } = await stepUntilDone<Pick<JudgeDone, "done" | "judged" | "tokens">>(
+    { now, progress },
+    agent.name,
+    () => judge.step(batch, checkpoint).catch(endOrWait),
   );
   return { verdicts: judged[0]?.verdicts ?? {}, tokens };
 }

@@ -1,4 +1,4 @@
-import { expect, onTestFinished, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { startChat } from "../stand-ins/chat.ts";
 import { doctorWithServices, signInAsApp } from "./support.ts";
 
@@ -50,8 +50,8 @@ test("a judge model that is not deployed fails with the command that lists those
   expect(commands).toEqual([expect.stringContaining("az cognitiveservices account deployment list")]);
 });
 
-test("an evaluator that errs is named", async () => {
-  const { doctor } = await doctorWithServices({ foundry: { verdict: () => "errored" } });
+test.each(["errored", "throttled"])("an evaluator that is %s is named", async (verdict) => {
+  const { doctor } = await doctorWithServices({ foundry: { verdict: () => verdict } });
   const { status, message } = (await doctor({}, "--judge-one")).find("judge");
   expect([status, message]).toEqual(["failed", expect.stringContaining("intent_resolution is errored")]);
 });
@@ -90,6 +90,22 @@ test("a chat judge is tried without a Foundry project: its key for free, and its
   expect([report.failed, report.find("judge").message]).toEqual([
     [],
     expect.stringContaining("intent_resolution passed"),
+  ]);
+});
+
+test("a chat judge on Azure OpenAI, and no other, is advised to have a filter that only annotates", async () => {
+  const chat = await startChat();
+  const { doctor } = await doctorWithServices();
+  const env = { ...chat.env, AZURE_AI_PROJECT_ENDPOINT: "", SPOTCHECK_JUDGE_KEY: "k" };
+  expect((await doctor(env)).find("content_filter")).toBeUndefined();
+
+  const [azure, realFetch] = ["https://shop.openai.azure.com/openai/v1", fetch];
+  vi.stubGlobal("fetch", (url, init) => realFetch(String(url).replace(azure, chat.url), init));
+  onTestFinished(() => (vi.unstubAllGlobals(), chat.close()));
+  const report = await doctor({ ...env, SPOTCHECK_JUDGE_URL: azure });
+  expect([report.passed, report.find("content_filter").message]).toEqual([
+    true,
+    expect.stringContaining("annotate only"),
   ]);
 });
 

@@ -11,7 +11,7 @@ async function firstBreak(pattern, without, judge?) {
   return "nothing was caught";
 }
 
-describe("days of traffic under kills, pauses, lost answers and lost messages", () => {
+describe("days of traffic under kills, pauses, judges' outages, lost answers and lost messages", () => {
   test.for([0, 25, 50, 75, 100, 125, 150, 175])("leave no gap and no double bill, from seed %i", async (first) => {
     let paidRuns = 0;
     for (let seed = first; seed < first + SEEDS_PER_TEST; seed++) {
@@ -40,6 +40,14 @@ describe("days of traffic under kills, pauses, lost answers and lost messages", 
 describe("the simulation can fail", () => {
   test("without the conditional write, it sees chat calls paid for again", async () => {
     expect(await firstBreak(/chat calls/, "conditional write", "chat")).toMatch(/paid for again/);
+  });
+
+  test("where the test prompt misses an outage, it sees picks blamed for it", async () => {
+    expect(await firstBreak(/blamed/, "test prompt", "chat")).toMatch(/blamed for an outage/);
+  });
+
+  test("where a run's first row is not read, it sees a paid verdict lost", async () => {
+    expect(await firstBreak(/and lost/, "first row")).toMatch(/paid for and lost/);
   });
 
   test("without the run look-up, it sees a run started twice", async () => {

@@ -13,7 +13,7 @@ const PROJECT = "/api/projects/test";
 const DEFAULTS = {
   /**
    * `({ traceId, responseId, item, evaluator, run })` gives "passed", "failed", a boolean, "skipped", "errored" (a
-   * transient cause), "rejected" (a permanent one), "unscored", "absent", a result's own fields, or a list of these for
+   * transient cause), "throttled" (the judge model's rate limit), "rejected" (a permanent one), "unscored", "absent", a result's own fields, or a list of these for
    * several metrics. For an inline row, `traceId` is its `row_key`.
    */
   verdict: () => "passed",

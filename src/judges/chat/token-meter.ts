@@ -88,7 +88,7 @@ export class TokenMeter {
   async #isTooLong(call: MeteredCall, most: number, answer: "later" | "postponed" | "refused"): Promise<boolean> {
     const { maxTokensPerDay = Infinity } = this.#batch.agent;
     const overhead = most - call.promptBytes;
-    // A delayed batch can count on no more than half of a day's cap.
+    // A delayed batch shares each day with new windows, so it would wait in vain for more than half of the cap.
     const limit = answer === "postponed" ? maxTokensPerDay / 2 : maxTokensPerDay;
     if (most > limit) return 2 * overhead < limit;
     return answer === "refused" && (await this.#charge(overhead + (await call.measureMedianBytes()))) === "granted";

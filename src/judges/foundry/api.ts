@@ -107,7 +107,9 @@ function parseRunFailure({ error, data_source }: Run): Failure {
   const diagnosis = diagnose(error);
   if (diagnosis) {
     const more = diagnosis.recognised ? "" : ": the run's page in the Foundry portal has the message";
-    return { kind: FAILURE_KINDS[diagnosis.category], cause: diagnosis.cause + more, code: diagnosis.code };
+    const kind = FAILURE_KINDS[diagnosis.category];
+    const code = diagnosis.code ?? (kind === "transient" ? "judge_unavailable" : undefined);
+    return { kind, cause: diagnosis.cause + more, code };
   }
   return data_source?.type?.includes("trace")
     ? {
@@ -115,7 +117,7 @@ function parseRunFailure({ error, data_source }: Run): Failure {
         code: "no_traces",
         cause: "the run failed without a message, as it does when Foundry finds no traces",
       }
-    : { kind: "transient", cause: "the run failed without a message" };
+    : { kind: "transient", code: "judge_unavailable", cause: "the run failed without a message" };
 }
 
 /** Goes by `status` alone: a healthy new run has an `error` too, an object of nulls. */

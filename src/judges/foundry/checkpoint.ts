@@ -84,7 +84,9 @@ export const isSettled = ({ outcome }: Verdict): boolean => outcome !== "missing
  */
 export function mergeVerdicts(earlier: Judged[], input: RunInput, end: RunEnd, returned: Judged[]): Judged[] {
   const { cause = "Foundry returned no result for it.", code, retry } = end;
-  const missing: Verdict = { outcome: "missing", score: null, cause, code, retry };
+  // A run that was refused for its size or its words leaves out picks because of what they hold.
+  const outcome = code === "too_long" || code === "content_filter" ? "errored" : "missing";
+  const absent: Verdict = { outcome, score: null, cause, code, retry };
   const merged = new Map(earlier.map((one) => [one.key, one]));
   const byKey = new Map(returned.map((one) => [one.key, one]));
   const rows: RunRow[] = input.rows.length > 0 ? input.rows : returned;
@@ -96,7 +98,7 @@ export function mergeVerdicts(earlier: Judged[], input: RunInput, end: RunEnd, r
     for (const evaluator of input.evaluators) {
       const old = verdicts.get(evaluator);
       if (old && isSettled(old)) continue;
-      verdicts.set(evaluator, given.get(evaluator) ?? (old?.outcome === "errored" ? old : missing));
+      verdicts.set(evaluator, given.get(evaluator) ?? (old?.outcome === "errored" ? old : absent));
     }
     merged.set(key, {
       key,

@@ -6,7 +6,7 @@ import { type ErrorCode, type FailureKind, ServiceError } from "../../util/error
 import { parseRetryAfter } from "../../util/retry.ts";
 import { SECOND } from "../../util/time.ts";
 import { bearerTokenProvider, createOpenAiClient, describeNetworkFailure } from "../openai.ts";
-import { type Category, diagnose, NEEDS_ROLE } from "./diagnosis.ts";
+import { type Category, diagnose, type Diagnosis, NEEDS_ROLE } from "./diagnosis.ts";
 
 // Foundry's answers are in preview: a field that is absent, null, empty or of another type reads as undefined.
 export const maybe = <Value>(schema: z.ZodType<Value>) => schema.optional().catch(undefined);
@@ -43,15 +43,17 @@ const unansweredKind = ({ paid }: CallPurpose): FailureKind => (paid ? "indeterm
 
 function classifyStatus(
   status: number,
-  category: Category | undefined,
+  diagnosis: Diagnosis | undefined,
   purpose: CallPurpose,
 ): [FailureKind, ErrorCode?] {
   if (status === 429) return ["transient"];
   if (status >= 500 || status === 408 || status === 409) return [unansweredKind(purpose)];
-  if (category === "setup") return ["setup"];
+  if (diagnosis?.category === "setup") return ["setup"];
   if (status === 401 || status === 403) return ["setup", "needs_foundry_user"];
   if (status === 404 || status < 400) return ["setup", "wrong_project"];
-  return ["permanent"];
+  if (status === 413) return ["permanent", "too_long"];
+  // A spend limit, for one, refuses every request and finds no fault in any.
+  return diagnosis?.blamesRequest ? ["permanent"] : ["permanent", "judge_unavailable"];
 }
 
 function toRejection(status: number, headers: Headers, body: unknown, purpose: CallPurpose): Rejection {
@@ -59,12 +61,13 @@ function toRejection(status: number, headers: Headers, body: unknown, purpose: C
   // Foundry's own errors are JSON. Any other page comes from a gateway, and says nothing about the eval or its runs.
   const fromGateway =
     purpose.underEval && [400, 404].includes(status) && !headers.get("content-type")?.includes("json");
-  const [kind, code] = fromGateway ? (["transient"] as const) : classifyStatus(status, diagnosis?.category, purpose);
+  const [kind, code] = fromGateway ? (["transient"] as const) : classifyStatus(status, diagnosis, purpose);
   const requestId = headers.get("apim-request-id");
   const facts = [
     `HTTP ${status}${fromGateway ? " from a gateway" : ""}`,
     diagnosis?.cause,
-    code && (code === "wrong_project" ? CHECK_ENDPOINT : NEEDS_ROLE),
+    code === "wrong_project" && CHECK_ENDPOINT,
+    code === "needs_foundry_user" && NEEDS_ROLE,
     purpose.quotable && diagnosis?.quote && `it said ${JSON.stringify(diagnosis.quote.slice(0, MAX_QUOTE))}`,
     requestId && `request ${requestId}`,
   ];

@@ -53,13 +53,26 @@ const KNOWN: [RegExp, Category, words: string, ErrorCode?][] = [
   ],
   [/deployment_name/, "judge_parameter", "the service wants the judge model as deployment_name", "outdated_eval"],
   [/MissingRequiredDataMapping/, "permanent", "an evaluator reads an input that is not mapped: check its inputs"],
-  [/content[_ ]filter|content management policy/i, "permanent", "the judge model's content filter blocked the row"],
-  [/context[_ ]length|context window/i, "permanent", "the row is too long for the judge model"],
+  [
+    /content[_ ]filter|content management policy/i,
+    "permanent",
+    "the judge model's content filter blocked the row: set that filter to annotate only",
+    "content_filter",
+  ],
+  // This comes before the rate limit, because OpenAI answers 429 to a request that no wait would make room for.
+  [
+    /context[_ ]length|context window|Request too large/i,
+    "permanent",
+    "the row is too long for the judge model",
+    "too_long",
+  ],
   [
     /Error code: 429|rate[_ ]?limit|too ?many ?requests|quota/i,
     "transient",
     "the judge model hit its rate limit or quota",
+    "judge_unavailable",
   ],
+  [/Error code: 5\d\d|Connection error/, "transient", "the judge model had an error of its own", "judge_unavailable"],
   [/timed out|timeout/i, "transient", "the judge timed out"],
   [
     /Transcript does not have any user message/i,
@@ -76,7 +89,7 @@ const KNOWN: [RegExp, Category, words: string, ErrorCode?][] = [
   ],
 ];
 
-const PERMANENT_CODES = /UserError|EvalValidationFailed|ArgumentInvalid/;
+const INVALID_REQUEST = /EvalValidationFailed|ArgumentInvalid/;
 
 /** An identifier such as `UserError`, or capitals such as `INVALID VALUE`: never a sentence. */
 const CODE = /^(?:\w[\w.]{0,63}|[A-Z][A-Z ]{0,31})$/;
@@ -100,6 +113,8 @@ export interface Diagnosis {
   serviceCodes: string[];
   /** False where `category` is only a guess from the codes. */
   recognised: boolean;
+  /** It names something in the request as its cause, so the same request can never succeed. */
+  blamesRequest: boolean;
   /** Codes and our own words: safe to store and log. */
   cause: string;
   /** The service's own words, which may hold users' text. */
@@ -117,10 +132,11 @@ export function diagnose(error: unknown): Diagnosis | undefined {
   const [, category, words, code] = KNOWN.find(([pattern]) => pattern.test(all)) ?? [];
   const safeCodes = [...new Set(codes.filter((code) => CODE.test(code)))].slice(0, 5).join(", ");
   return {
-    category: category ?? (PERMANENT_CODES.test(all) ? "permanent" : "transient"),
+    category: category ?? (INVALID_REQUEST.test(all) || all.includes("UserError") ? "permanent" : "transient"),
     code,
     serviceCodes: codes,
     recognised: category !== undefined,
+    blamesRequest: category === undefined ? INVALID_REQUEST.test(all) : category !== "transient",
     cause: [safeCodes, words].filter(Boolean).join(": ") || "an error without a code",
     quote: [...new Set(messages)].join(" "),
   };

@@ -1,9 +1,10 @@
 // Judges a batch through Foundry's evals API: split it into runs, start each (start-run.ts), poll it (poll-run.ts), and
-// send what came back without a verdict once more.
+// send what came back without a verdict once more. During an outage it is sent again and again, hours apart.
 import { findBuiltIn } from "../../config/evaluators.ts";
 import { judgeSamples } from "../../config/modes.ts";
 import type { Judged, Verdict } from "../../model/verdict.ts";
-import { groupBy, sumBy } from "../../util/collections.ts";
+import { isScored } from "../../stats/rate.ts";
+import { groupBy, mapValues, sumBy } from "../../util/collections.ts";
 import { ServiceError } from "../../util/errors.ts";
 import { MINUTE } from "../../util/time.ts";
 import type { Batch, Judge, JudgeDone, JudgeWaiting, Subject } from "../judge.ts";
@@ -11,12 +12,13 @@ import type { FoundryApi } from "./api.ts";
 import { type FoundryProgress, isSettled, type PaidRun, toCheckpoint } from "./checkpoint.ts";
 import { builtInName, listTextColumns } from "./definition.ts";
 import { UNSUPPORTED_REGION } from "./diagnosis.ts";
-import { isUnreachable, pollRun } from "./poll-run.ts";
+import { pollRun } from "./poll-run.ts";
 import { type Routed, routeSubject, type RunInput, splitIntoRuns, type SplitOptions } from "./run-inputs.ts";
 import {
   endWithoutResults,
   findPaidRun,
   readProgress,
+  replacementDelayMs,
   type RunContext,
   updateProgress,
   updateRun,
@@ -32,12 +34,10 @@ async function advanceRun(context: RunContext, run: PaidRun): Promise<void> {
     await (run.started ? pollRun(context, run, run.started) : startRun(context, run));
   } catch (error) {
     if (!(error instanceof ServiceError && error.kind === "permanent")) throw error;
-    if (run.started && !(await isUnreachable(context, run))) return;
-    if (run.started) await context.api.cancel(run.started).catch(() => {});
+    // A run that is paid for is asked about again, whatever Foundry says now.
+    if (run.started || error.code === "judge_unavailable") throw new ServiceError("transient", error.message);
     const end = endWithoutResults("failed", error.message, error.code);
-    await updateRun(context, run.name, (now) =>
-      now.end || now.started?.runId !== run.started?.runId ? undefined : { end },
-    );
+    await updateRun(context, run.name, (now) => (now.end || now.started ? undefined : { end }));
   }
 }
 
@@ -91,18 +91,18 @@ async function planRuns(context: RunContext): Promise<void> {
   await checkpoint.update((stored) => (stored ? undefined : first));
 }
 
-/** Ids that came back missing, and rows that errored for a transient cause, go once more. */
-async function secondTryInputs(context: RunContext): Promise<RunInput[]> {
+/** The runs that would ask again for the lacking verdicts that `isWanted` selects. They go inline where they can. */
+async function planAnotherTry(context: RunContext, isWanted: (verdict: Lack) => boolean): Promise<RunInput[]> {
   const { batch } = context;
   const { runs, judged } = readProgress(context);
-  const last = runs.at(-1);
-  if (last && judgeSamples(batch.agent.mode) && judged.length === 0) return last.end?.retry ? [last.batch] : [];
+  const last = runs.findLast(({ end }) => end?.status !== "capped");
+  if (last?.end && judgeSamples(batch.agent.mode) && judged.length === 0) return isWanted(last.end) ? [last.batch] : [];
 
   const refused = await markUnavailable(context, judged);
   const known = new Set(batch.subjects.map(({ key }) => key));
   const wanting = judged.flatMap(({ key, seen, verdicts }) => {
     const evaluators = Object.entries(verdicts).flatMap(([name, one]) =>
-      !isSettled(one) && one.retry && !refused.includes(name) ? name : [],
+      !isSettled(one) && isWanted(one) && !refused.includes(name) ? name : [],
     );
     return evaluators.length > 0 && (known.has(key) || seen?.traceId) ? { key, evaluators } : [];
   });
@@ -115,32 +115,80 @@ async function secondTryInputs(context: RunContext): Promise<RunInput[]> {
   return inputs;
 }
 
+/** What a verdict, or a whole run, says of why it has no score. */
+type Lack = Pick<Verdict, "retry" | "code" | "cause">;
+
+const isOutage = ({ code }: Lack): boolean => code === "judge_unavailable" || code === "needs_foundry_user";
+
+/** An outage has taken most of an evaluator's verdicts. A few such errors may be due to their rows, and hold nothing. */
+function findOutage({ agent }: Batch, { runs, judged }: FoundryProgress): Lack | undefined {
+  if (judged.length === 0) return [runs.findLast(({ end }) => end?.status !== "capped")?.end ?? {}].find(isOutage);
+  return agent.evaluators.flatMap(({ name }) => {
+    const asked = judged.flatMap(({ verdicts }) => verdicts[name] ?? []).filter(({ outcome }) => outcome !== "skipped");
+    const lost = asked.filter(isOutage);
+    return 2 * lost.length > asked.length ? lost : [];
+  })[0];
+}
+
+/** Plans runs for what an outage has taken, and throws, so that the pipeline holds the window until they are due. */
+async function holdDuringOutage(context: RunContext): Promise<void> {
+  const { batch } = context;
+  const progress = readProgress(context);
+  const outage = findOutage(batch, progress);
+  const inputs = outage ? await planAnotherTry(context, isOutage) : [];
+  if (!outage || !inputs[0]) return;
+  // The second try followed the first at once, so it does not lengthen the wait.
+  const retryAfterMs = replacementDelayMs(progress.runs.slice(2), inputs[0]);
+  await updateProgress(context, ({ runs }) =>
+    runs.length === progress.runs.length
+      ? { runs: withNewRuns(batch, runs, inputs), heldUntil: batch.now() + retryAfterMs }
+      : undefined,
+  );
+  throw new ServiceError("transient", `Foundry's runs give no verdicts: ${outage.cause}.`, { retryAfterMs });
+}
+
 const openRuns = (context: RunContext): PaidRun[] => readProgress(context).runs.filter((run) => !run.end);
 
 async function advanceRuns(context: RunContext): Promise<void> {
   const { batch } = context;
   const until = batch.now() + STEP_MS;
+  // A failure ends the step. So the runs that are paid for come first, and those that were refused most often last.
+  const rank = ({ started, posts }: PaidRun) => (started ? -1 : posts);
   const advanceOpenRuns = async (): Promise<void> => {
-    for (const { name } of openRuns(context)) {
+    for (const { name } of openRuns(context).sort((a, b) => rank(a) - rank(b))) {
       const run = findPaidRun(context, name);
       if (run && !run.end && batch.now() < until) await advanceRun(context, run);
     }
   };
   await advanceOpenRuns();
-  if (openRuns(context).length > 0 || readProgress(context).retried) return;
-  const inputs = await secondTryInputs(context);
-  await updateProgress(context, ({ runs, retried }) =>
-    retried ? undefined : { retried: true, runs: withNewRuns(batch, runs, inputs) },
-  );
-  await advanceOpenRuns();
+  if (openRuns(context).length === 0 && !readProgress(context).retried) {
+    const inputs = await planAnotherTry(context, ({ retry }) => retry === true);
+    await updateProgress(context, ({ runs, retried }) =>
+      retried ? undefined : { retried: true, runs: withNewRuns(batch, runs, inputs) },
+    );
+    await advanceOpenRuns();
+  }
+  if (openRuns(context).length === 0) await holdDuringOutage(context);
 }
 
+/** The fault that ends the plan may block these calls too, so their failures are ignored. */
 async function giveUp(context: RunContext, cause: string): Promise<void> {
+  for (const run of openRuns(context)) if (run.started) await pollRun(context, run, run.started).catch(() => {});
   for (const { name, started } of openRuns(context)) {
-    // The fault that ends the plan may be the very one that blocks this call.
     if (started) await context.api.cancel(started).catch(() => {});
     await updateRun(context, name, (run) => (run.end ? undefined : { end: endWithoutResults("failed", cause) }));
   }
+}
+
+/** A row that has had its tries and failed for no known fault, while others were scored, may itself be the cause. */
+function endRetries(judged: Judged[]): Judged[] {
+  const scored = new Set(
+    judged.flatMap(({ verdicts }) => Object.keys(verdicts).filter((name) => isScored(verdicts[name]?.outcome))),
+  );
+  return judged.map((one) => ({
+    ...one,
+    verdicts: mapValues(one.verdicts, (verdict, name) => (scored.has(name) ? { ...verdict, retry: false } : verdict)),
+  }));
 }
 
 function describeProgress(batch: Batch, progress: FoundryProgress): JudgeWaiting | JudgeDone {
@@ -158,7 +206,7 @@ function describeProgress(batch: Batch, progress: FoundryProgress): JudgeWaiting
   const foundNothing = judged.length === 0 && ends.some(({ noTraces }) => noTraces);
   return {
     done: true,
-    judged: addUnavailable(batch, progress),
+    judged: endRetries(addUnavailable(batch, progress)),
     tokens: sumBy(ends, ({ tokens }) => tokens),
     notes: [
       ...duplicates.map(duplicateNote),

@@ -9,6 +9,7 @@ import {
   findPaidRun,
   LIST_LAG_MS,
   readProgress,
+  replacementDelayMs,
   type RunContext,
   updateProgress,
   updateRun,
@@ -22,7 +23,7 @@ const NO_ITEMS = "Foundry completed the run with no items: it found no traces, o
 const SHORT_LIST = "Foundry kept listing fewer results than its run counts. The others were not paid for again.";
 
 /** Notes that a started run could not be reached, and says whether that has lasted long enough to give the run up. */
-export async function isUnreachable(context: RunContext, { name }: PaidRun): Promise<boolean> {
+async function isUnreachable(context: RunContext, { name }: PaidRun): Promise<boolean> {
   const { now } = context.batch;
   await updateRun(context, name, (run) => (run.troubleSince === undefined ? { troubleSince: now() } : undefined));
   return now() >= (findPaidRun(context, name)?.troubleSince ?? Infinity) + LIST_LAG_MS;
@@ -63,16 +64,15 @@ async function cancelOverdue(context: RunContext, run: PaidRun, ref: RunRef, sta
   await updateRun(context, run.name, (now) => (now.end ? undefined : { end }));
 }
 
-/** Each run that fails for a missing role doubles the wait before its replacement, so a week brings eight at most. */
+/** Plans a run in place of one that failed for a set-up fault, which the timer starts once someone may have fixed it. */
 function replaceLater(context: RunContext, failed: PaidRun, end: RunEnd): Promise<boolean> {
   return updateProgress(context, ({ runs, judged }) => {
     const index = runs.findIndex(({ name }) => name === failed.name);
     if (runs[index]?.end) return undefined;
-    const failures = runs.filter((run) => run.end && run.batch.rows[0]?.key === failed.batch.rows[0]?.key).length;
     return {
       runs: withNewRuns(context.batch, runs.with(index, { ...failed, end }), [failed.batch]),
       judged: mergeVerdicts(judged, failed.batch, end, []),
-      heldUntil: context.batch.now() + 2 ** failures * HOUR,
+      heldUntil: context.batch.now() + replacementDelayMs(runs, failed.batch),
     };
   });
 }

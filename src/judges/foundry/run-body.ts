@@ -51,10 +51,8 @@ function inline(request: RunRequest) {
     const row = judgedRow(key, interaction, textColumns);
     const bytes = rowBytes(row);
     if (bytes <= FOUNDRY_LIMITS.bytesPerRow) return row;
-    throw new ServiceError(
-      "permanent",
-      `The row of ${key} has ${bytes} bytes; Foundry takes ${FOUNDRY_LIMITS.bytesPerRow}.`,
-    );
+    const message = `The row of ${key} has ${bytes} bytes; Foundry takes ${FOUNDRY_LIMITS.bytesPerRow}.`;
+    throw new ServiceError("permanent", message, { code: "too_long" });
   });
   return { type: "jsonl", source: fileContent(rows) };
 }

@@ -1,7 +1,7 @@
 // Reads and changes the paid runs in a checkpoint. Each change is one conditional write.
 import type { Judged } from "../../model/verdict.ts";
 import type { ErrorCode } from "../../util/errors.ts";
-import { SECOND } from "../../util/time.ts";
+import { HOUR, SECOND } from "../../util/time.ts";
 import { type Batch, BatchGoneError, type CheckpointStore } from "../judge.ts";
 import type { FoundryApi } from "./api.ts";
 import {
@@ -72,6 +72,14 @@ export function withNewRuns({ id, maxTraces }: Batch, runs: PaidRun[], inputs: R
     notBefore: 0,
   }));
   return [...runs, ...added];
+}
+
+const LONGEST_REPLACEMENT_DELAY_MS = 12 * HOUR;
+
+/** Each run counts against the daily cap, so every one that has ended on these rows doubles the wait for the next. */
+export function replacementDelayMs(runs: PaidRun[], { rows }: RunInput): number {
+  const holdsRows = ({ batch }: PaidRun) => rows.length === 0 || batch.rows.some(({ key }) => key === rows[0]?.key);
+  return Math.min(LONGEST_REPLACEMENT_DELAY_MS, 2 ** runs.filter((run) => run.end && holdsRows(run)).length * HOUR);
 }
 
 export const endWithoutResults = (status: RunEnd["status"], cause: string, code?: ErrorCode): RunEnd => ({

@@ -214,7 +214,7 @@ describe("a run", () => {
     ],
     [{ code: "UserError", message: "The deployment 'judge' does not exist" }, "setup", "judgeModel", "no_deployment"],
     [{ code: "EvalValidationFailed", details: [{ code: "ResourceNotFound" }] }, "permanent", "ResourceNotFound"],
-    [{ code: "SystemError", message: "Lost a worker" }, "transient", "SystemError"],
+    [{ code: "SystemError", message: "Lost a worker" }, "transient", "SystemError", "judge_unavailable"],
   ])("that failed with %j is a %s failure", async (error, kind, cause, code) => {
     const { failure } = await pollOnce({ failsRun: () => error });
     expect(failure).toEqual({ kind, code, cause: expect.stringContaining(cause) });

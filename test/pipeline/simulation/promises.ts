@@ -4,7 +4,8 @@ import { OUTCOMES } from "../../../src/model/results.ts";
 import { summaryPrefix, summaryWindow } from "../../../src/results/repository.ts";
 import { groupBy, sumBy } from "../../../src/util/collections.ts";
 import { DAY, utcDate } from "../../../src/util/time.ts";
-import { PRIVATE } from "./scenario.ts";
+import { traceId } from "../../support/builders.ts";
+import { OUTAGE, PRIVATE } from "./scenario.ts";
 import { lateIn, tracesIn } from "./services.ts";
 
 const storedUnder = (store, pattern) =>
@@ -118,7 +119,7 @@ function* noDoubleBill(world, { name, maxTracesPerDay }, summaries) {
     const scored = tries.filter(({ run, key, evaluator }) =>
       /passed|failed/.test(run.judged.find((one) => one.key === key)?.verdicts[evaluator].outcome),
     );
-    if (scored.length > 1 || tries.filter(({ run }) => run.failure?.kind !== "setup").length > 2)
+    if (scored.length > 1 || tries.filter(({ run }) => run.failure?.kind !== "setup" && !run.metOutage).length > 2)
       yield `${String(what)} was paid for again`;
   }
   for (const [day, ofDay] of groupBy(runs, (run) => utcDate(run.sentAt))) {
@@ -151,6 +152,46 @@ function* noRepeatedChatCalls(world, { name, judgeConcurrency, maxTracesPerDay, 
   for (const _call of calls) world.count("chat calls");
 }
 
+/** Each verdict that a judge gave reaches the results, and no pick is blamed for an outage. */
+function* nothingPaidForIsLost(world, { name, judge }, summaries) {
+  const items = summaries.flatMap((summary) =>
+    world.results.documents
+      .get(`${summaryPrefix(summary)}items.jsonl`)
+      .text.split("\n")
+      .flatMap((line) => (line ? JSON.parse(line) : [])),
+  );
+  const results = new Map(items.map((item) => [item.traceId, Object.entries(item.results)]));
+  const listScored = (key) => (results.get(key) ?? []).filter(([, { outcome }]) => /passed|failed/.test(outcome));
+
+  const used = new Set(summaries.flatMap(({ foundryRuns }) => foundryRuns.map(({ runId }) => runId)));
+  for (const run of world.foundry.runs.filter(({ id }) => used.has(id))) {
+    // A plan that is given up while Foundry fails can neither read its runs nor cancel them.
+    const isGivenUp = summaries.some(
+      ({ notes, foundryRuns }) =>
+        /poison|Given up/.test(notes.join()) && foundryRuns.some(({ runId }) => runId === run.id),
+    );
+    if (isGivenUp || (run.cancelledAt ?? Infinity) <= run.endsAt) continue;
+    for (const { key, verdicts } of run.judged) {
+      for (const [evaluator, { outcome }] of Object.entries(verdicts)) {
+        const isStored = listScored(key).some(([one]) => one === evaluator);
+        if (outcome !== "errored" && !isStored) yield `${evaluator} of ${key} was paid for and lost`;
+      }
+    }
+  }
+  const answered = world.chatCalls.filter(
+    (call) => call.agent === name && call.answer && !call.lost && !call.worker.disturbed,
+  );
+  for (const [answer, calls] of groupBy(answered, (call) => call.answer)) {
+    const key = traceId(Number(String(answer).split(" ")[1]));
+    if (listScored(key).length < new Set(calls.map(({ asked }) => asked)).size) yield `${key} was paid for and lost`;
+  }
+  for (const [key, own] of results) {
+    const isBlamed = ([, { outcome, cause, serviceFault }]) =>
+      outcome === "errored" && cause === OUTAGE && !serviceFault;
+    if (judge && own.some(isBlamed)) yield `${String(key)} was blamed for an outage`;
+  }
+}
+
 function* nothingIsLeft(world, { name }, summaries) {
   for (const key of world.state.documents.keys()) if (/^(plans|content)\//.test(key)) yield `${key} is left over`;
   const [latest] = storedUnder(world.results, new RegExp(`^latest/${name}`));
@@ -160,7 +201,15 @@ function* nothingIsLeft(world, { name }, summaries) {
 export function listViolations(world) {
   return world.agents.flatMap((agent) => {
     const summaries = readAgentSummaries(world, agent.name);
-    const checks = [noGap, lateSpansAreTold, everyPickEnds, noDoubleBill, noRepeatedChatCalls, nothingIsLeft];
+    const checks = [
+      noGap,
+      lateSpansAreTold,
+      everyPickEnds,
+      noDoubleBill,
+      noRepeatedChatCalls,
+      nothingPaidForIsLost,
+      nothingIsLeft,
+    ];
     return checks.flatMap((check) => [...check(world, agent, summaries)]);
   });
 }

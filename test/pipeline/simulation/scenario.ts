@@ -4,6 +4,7 @@ import { anAgent, anInteraction } from "../../support/builders.ts";
 
 export const START = Date.parse("2026-12-01T00:00:00Z");
 export const PRIVATE = "zebrafish";
+export const OUTAGE = "The judge is down.";
 
 export function createDice(seed) {
   let state = createHash("sha1").update(String(seed)).digest().readUInt32LE() || 1;
@@ -77,8 +78,13 @@ export function buildScenario(dice, judge) {
 
   const severity = dice.oneOf(0.2, 1, 1, 3);
   const roleMissingFrom = dice.chance(0.15) ? START + dice.upTo(DAY) : Infinity;
+  const judgeFault = dice.chance(0.3) && dice.oneOf("400", "429", "503", "rows");
+  const judgeDownFrom = START + dice.upTo(DAY);
+  const judgeDownTo = judgeDownFrom + dice.oneOf(MINUTE, 2 * HOUR, 20 * HOUR);
   return {
     end,
+    /** How the judge fails every call at that time, if it does. With "rows", Foundry's runs complete with errors. */
+    judgeOutage: (at) => at >= judgeDownFrom && at < judgeDownTo && judgeFault,
     agents,
     ticks,
     traffic: new Map(agents.map((agent, i) => [agent.name, buildTraffic(dice, agent, 1000 * i + 1, end)])),

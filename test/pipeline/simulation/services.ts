@@ -1,6 +1,7 @@
 // The trace source and the judge as their ports describe them, with no faults of delivery: worker.ts adds those.
 import { compareText } from "../../../src/util/collections.ts";
 import { MINUTE, SECOND } from "../../../src/util/time.ts";
+import { OUTAGE } from "./scenario.ts";
 
 const within = ({ from, to }, at) => at >= from && at < to;
 
@@ -30,11 +31,13 @@ export function simulatedSource(traffic, now) {
   };
 }
 
-export function simulatedFoundry(dice, now) {
+export function simulatedFoundry(dice, now, judgeOutage) {
   const runs = [];
   const findRun = ({ runId }) => runs.find(({ id }) => id === runId);
 
   function verdict(agent) {
+    if (judgeOutage(now()))
+      return { outcome: "errored", score: null, cause: OUTAGE, code: "judge_unavailable", retry: true };
     if (dice.chance(0.04)) return { outcome: "errored", score: null, cause: "FAILED_EXECUTION", retry: true };
     return {
       outcome: dice.chance(0.8) ? "passed" : "failed",
@@ -70,6 +73,7 @@ export function simulatedFoundry(dice, now) {
         endsAt,
         failure,
         judged,
+        metOutage: Boolean(judgeOutage(now())),
       });
       return runs.at(-1).id;
     },

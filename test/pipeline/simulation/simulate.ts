@@ -25,11 +25,12 @@ function createWorld(seed, without, judge) {
   const dice = createDice(seed);
   const scenario = buildScenario(dice, judge);
   const clock = timeline(START);
-  const foundry = simulatedFoundry(dice, clock.now);
+  const foundry = simulatedFoundry(dice, clock.now, scenario.judgeOutage);
   const world = {
     dice,
     scenario,
     clock,
+    without,
     foundry: without === "look-up" ? { ...foundry, find: () => [] } : foundry,
     agents: scenario.agents,
     sources: new Map([...scenario.traffic].map(([name, traffic]) => [name, simulatedSource(traffic, clock.now)])),

@@ -4,9 +4,18 @@ import { ServiceError } from "../../../src/util/errors.ts";
 import { HOUR, MINUTE, SECOND } from "../../../src/util/time.ts";
 import { joinPieces } from "../../stand-ins/memory-store.ts";
 import { verdictText } from "../../stand-ins/chat.ts";
-import { PRIVATE } from "./scenario.ts";
+import { OUTAGE, PRIVATE } from "./scenario.ts";
 
 const transient = (what, retryAfterMs?) => new ServiceError("transient", what, { retryAfterMs });
+
+const THROTTLED = ["transient", { retryAfterMs: 10 * MINUTE }];
+const FOUNDRY_OUTAGES = { 400: ["permanent", { code: "judge_unavailable" }], 429: THROTTLED, 503: ["transient"] };
+const CHAT_OUTAGES = {
+  400: ["permanent"],
+  429: THROTTLED,
+  503: ["transient", { code: "server_error" }],
+  rows: ["indeterminate"],
+};
 
 /**
  * The job as one worker sees it. Every call takes time, and before or after it takes effect the worker may be killed
@@ -81,10 +90,18 @@ export function workerJob(world, onDeath) {
         return method(...args);
       });
 
+  /** Throws what the judge's client would during an outage. */
+  function meetOutage(errors) {
+    const error = errors[scenario.judgeOutage(clock.now())];
+    if (error && count("calls in a judge's outage")) throw new ServiceError(error[0], OUTAGE, error[1]);
+  }
+  const onFoundry = (method) => onService((...args) => (meetOutage(FOUNDRY_OUTAGES), method(...args)));
+
   function start(request) {
     const frozenMs = faultOccurs("frozenPost") ? dice.oneOf(40 * SECOND, 3 * MINUTE, 4 * HOUR) : 0;
     if (frozenMs > 0) world.frozen.add(request.name);
     const effect = () => {
+      meetOutage({ ...FOUNDRY_OUTAGES, 503: ["indeterminate"] });
       if (world.injectsFaults() && scenario.roleIsMissing(clock.now()))
         throw new ServiceError("setup", "A role is missing.");
       const fault =
@@ -101,6 +118,7 @@ export function workerJob(world, onDeath) {
     complete({ system, user }) {
       const sentAt = clock.now();
       return call(() => {
+        if (world.without !== "test prompt" || user.includes(PRIVATE)) meetOutage(CHAT_OUTAGES);
         if (world.injectsFaults() && scenario.roleIsMissing(clock.now()))
           throw new ServiceError("setup", "The key is wrong.");
         const fault = faultOccurs("serviceFault") && dice.oneOf("429", "lost");
@@ -115,12 +133,13 @@ export function workerJob(world, onDeath) {
     },
   });
 
-  const { define, find, poll, collect, cancel } = world.foundry;
+  const { define, find, poll, cancel } = world.foundry;
+  const collect = (run) => world.foundry.collect(run).slice(world.without === "first row" ? 1 : 0);
   const api = {
     start,
     listUnavailable: async () => [],
     ...Object.fromEntries(
-      Object.entries({ define, find, poll, collect, cancel }).map(([name, method]) => [name, onService(method)]),
+      Object.entries({ define, find, poll, collect, cancel }).map(([name, method]) => [name, onFoundry(method)]),
     ),
   };
   return {

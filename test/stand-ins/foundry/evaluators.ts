@@ -52,6 +52,8 @@ function fieldsOf(outcome, { best = 1, worst = 0 }) {
     case "skipped":
       return { ...UNSCORED, status: "skipped", label: "not_applicable", reason: "Not applicable: nothing to judge." };
     case "errored":
+      return failure("The request to the model timed out.");
+    case "throttled":
       return failure("Error code: 429 - the deployment is over its rate limit");
     case "rejected":
       return failure("(UserError) Tool definitions are required.");
