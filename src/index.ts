@@ -1,5 +1,6 @@
 // The library, which docs/library.md describes. The command line and the functions both go through it.
 import { type Context, createContext, type SpotcheckOptions } from "./commands/context.ts";
+import { withOwnJudges } from "./judges/own-judges.ts";
 import type { Item, Summary } from "./model/results.ts";
 import { readItems } from "./results/repository.ts";
 
@@ -32,11 +33,15 @@ export type Spotcheck = ReturnType<typeof createSpotcheck>;
 
 /** Reads no setting and calls no service until a method needs it. No method prints or exits. */
 export function createSpotcheck(options: SpotcheckOptions = {}) {
-  const context = createContext(options);
+  const { env = process.env, judges = {} } = options;
+  const context = createContext({ ...options, env: withOwnJudges(env, judges) });
 
   /** A method's module is loaded at its first call, so that start-up does not grow with the number of commands. */
-  function method<Args extends unknown[], Result>(load: () => Promise<(context: Context, ...args: Args) => Result>) {
-    return async (...args: Args): Promise<Awaited<Result>> => await (await load())(context, ...args);
+  function method<Args extends unknown[], Result>(
+    load: () => Promise<(context: Context, ...args: Args) => Result>,
+    given = context,
+  ) {
+    return async (...args: Args): Promise<Awaited<Result>> => await (await load())(given, ...args);
   }
 
   return {
@@ -53,7 +58,8 @@ export function createSpotcheck(options: SpotcheckOptions = {}) {
     label: method(async () => (await import("./commands/label.ts")).label),
     calibrate: method(async () => (await import("./commands/calibrate.ts")).calibrate),
     erase: method(async () => (await import("./commands/erase.ts")).erase),
-    doctor: method(async () => (await import("./commands/doctor.ts")).doctor),
+    // The doctor checks only the services that the program's own settings name.
+    doctor: method(async () => (await import("./commands/doctor.ts")).doctor, { ...context, env }),
 
     /** What the timer and the queue functions call, under the functions' names. */
     handlers: {

@@ -7,14 +7,8 @@ import type { CheckContext } from "./finding.ts";
 const TEST_EVENT = "spotcheck.doctor";
 
 /** Writes one event that is not a score, because only a write shows whether the key and the role hold. */
-export async function checkScores({
-  settings,
-  credential,
-  caller,
-  now,
-  progress,
-  report,
-}: CheckContext): Promise<void> {
+export async function checkScores(context: CheckContext): Promise<void> {
+  const { settings, credential, caller, now, progress, report } = context;
   if (!settings.scores) return;
   progress("Writing a test event");
   const write = createScoreWriter(settings.scores, credential);

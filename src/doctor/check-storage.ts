@@ -1,8 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { QueueServiceClient } from "@azure/storage-queue";
 import type { StorageAccount } from "../config/settings.ts";
-import { readStatus } from "../results/repository.ts";
-import { statuses } from "../results/repository.ts";
+import { readStatus, statuses } from "../results/repository.ts";
 import { blobStores, CLIENT_OPTIONS, deadline, storageError } from "../storage/azure.ts";
 import { RUNS_QUEUE, type Store, type Stores, WINDOWS_QUEUE } from "../storage/store.ts";
 import { ServiceError } from "../util/errors.ts";
@@ -68,10 +67,8 @@ async function checkLastTick(results: Store, subject: string): Promise<Finding> 
 }
 
 export async function checkBlobs(context: CheckContext, agentNames: string[], defaultFolder: string): Promise<void> {
-  const {
-    settings: { storage },
-    report,
-  } = context;
+  const { report } = context;
+  const { storage } = context.settings;
   if (!storage) {
     const message = `SPOTCHECK_STORAGE is not set, so results go to the folder ${defaultFolder}.`;
     return report({ check: "storage", status: "skipped", message });

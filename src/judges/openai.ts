@@ -1,12 +1,16 @@
-// What both judges need of the `openai` client: one that takes nothing from the environment, and a token for Azure.
+// What both judges share: an `openai` client that ignores the environment, a token for Azure, and the reading of answers.
 import { once } from "node:events";
 import type { TokenCredential } from "@azure/identity";
 import OpenAI from "openai";
+import type * as z from "zod";
 import { isRecord } from "../util/collections.ts";
 import { errorMessage, type FailureKind, ServiceError } from "../util/errors.ts";
+import { OWN_JUDGE_URL } from "./own-judges.ts";
 
 /** The client would take its address, keys, headers and logging of bodies from OPENAI_* variables. */
 export function createOpenAiClient(baseURL: string, fetch?: typeof globalThis.fetch): OpenAI {
+  if (baseURL.startsWith(OWN_JUDGE_URL))
+    throw new ServiceError("setup", "This run belongs to a program that brings its own judge. Run that program again.");
   // No option turns this variable off, and it is read only here, synchronously.
   const customHeaders = process.env.OPENAI_CUSTOM_HEADERS;
   delete process.env.OPENAI_CUSTOM_HEADERS;
@@ -27,6 +31,9 @@ export function createOpenAiClient(baseURL: string, fetch?: typeof globalThis.fe
     if (customHeaders !== undefined) process.env.OPENAI_CUSTOM_HEADERS = customHeaders;
   }
 }
+
+/** A field of a service's answer that is absent, null or of another type reads as `undefined`. */
+export const maybe = <Value>(schema: z.ZodType<Value>) => schema.optional().catch(undefined);
 
 const SCOPE = "https://ai.azure.com/.default";
 

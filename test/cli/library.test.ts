@@ -74,6 +74,30 @@ test("an agent that has no summary to show its error makes run throw, after the 
   expect(await cli.spotcheck("run")).toMatchObject({ code: 1, stderr: expect.stringContaining("billing: cursors/") });
 });
 
+test.for(["chat", "foundry"])(
+  "a judge passed as %s needs no setting, and is no service to the doctor",
+  async (name) => {
+    const cli = await cliWithServices({ spans: agentSpans(3) });
+    const verdicts = { relevance: { outcome: "passed", score: 1 } };
+    const step = async ({ subjects }) => {
+      return { done: true, judged: subjects.map(({ key }) => ({ key, verdicts })), tokens: 0, notes: [], runs: [] };
+    };
+    const env = { SPOTCHECK_DEFAULTS: '{"evaluators": ["relevance"]}' };
+    const spotcheck = createSpotcheck({ env, out: cli.out, judges: { [name]: { step } } });
+    expect(await spotcheck.run({ traces: [cli.traces] })).toMatchObject([{ evaluators: { relevance: { passed: 3 } } }]);
+    expect((await spotcheck.doctor()).checks.map(({ check }) => check).join()).not.toMatch(/chat_judge|project/);
+  },
+);
+
+test("a plan that a program's own judge left is not sent anywhere by the built-in judge", async () => {
+  const cli = await cliWithServices({ spans: agentSpans(3) });
+  const env = { ...cli.env, AGENT_ID: "support", AZURE_AI_PROJECT_ENDPOINT: "" };
+  const step = () => Promise.reject(new Error("Stopped."));
+  await createSpotcheck({ env, out: cli.out, now: cli.now, judges: { chat: { step } } }).run();
+  const [summary] = await createSpotcheck({ env, out: cli.out, now: cli.now }).run();
+  expect(summary.notes.join()).toContain("brings its own judge");
+});
+
 test("the handlers run on the caller's ports, without the settings of the services that those replace", async () => {
   const cli = await cliWithServices({ spans: agentSpans(3) });
   const files = await openTraceFiles([cli.traces]);

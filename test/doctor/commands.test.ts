@@ -1,7 +1,7 @@
 import { execFileSync } from "node:child_process";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { formatCommand, grantOnFoundry, grantOnStorage, grantOnTraces, grantProject } from "../../src/doctor/az.ts";
+import { grantOnFoundry, grantOnStorage, grantOnTraces, grantProject, quoteForShell } from "../../src/doctor/az.ts";
 
 const ENDPOINT = "https://shop.services.ai.azure.com/api/projects/main";
 const RESOURCE = "/subscriptions/s/resourceGroups/shop (old)/providers/Microsoft.Insights/components/it's $HOME";
@@ -14,7 +14,7 @@ describe.skipIf(process.platform === "win32")("in a shell", () => {
   test("any text stays one argument, unchanged", () => {
     const unit = fc.constantFrom(..." '\"$`\\!;&|<>()[]{}*?~#=\n%aé-".split(""));
     const words = fc.sample(fc.string({ unit }), { seed: 1, numRuns: 1000 });
-    expect(asRun(formatCommand(["az", ...words]))).toBe(words.map((word) => `[${word}]`).join(""));
+    expect(asRun(["az", ...words].map(quoteForShell).join(" "))).toBe(words.map((word) => `[${word}]`).join(""));
   });
 
   test("a grant names the caller, the role and the resource", () => {

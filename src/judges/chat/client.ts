@@ -12,7 +12,7 @@ import { type ErrorCode, type FailureKind, ServiceError } from "../../util/error
 import { parseRetryAfter } from "../../util/retry.ts";
 import { asText } from "../../util/text.ts";
 import { MINUTE, SECOND } from "../../util/time.ts";
-import { bearerTokenProvider, createOpenAiClient, describeNetworkFailure } from "../openai.ts";
+import { bearerTokenProvider, createOpenAiClient, describeNetworkFailure, maybe } from "../openai.ts";
 import { findFilteredCategories } from "./content-filter.ts";
 import { type Prompt, promptBytes } from "./prompt.ts";
 import { createTruncationDetector } from "./truncation.ts";
@@ -68,30 +68,29 @@ const capabilitiesSchema = z.object({
 type Capabilities = z.infer<typeof capabilitiesSchema>;
 export const capabilitiesDocument = defineDocument(capabilitiesSchema);
 
-const lenient = <T>(schema: z.ZodType<T>) => schema.optional().catch(undefined);
 const errorSchema = z
   .object({
     message: z.string().catch(""),
     code: z.unknown().optional(),
-    type: lenient(z.string()),
-    param: lenient(z.string()),
+    type: maybe(z.string()),
+    param: maybe(z.string()),
   })
   .catch(({ value }) => ({ message: typeof value === "string" ? value : "" }));
 type EndpointError = z.infer<typeof errorSchema>;
 
 const completionSchema = z.object({
   error: z.unknown().optional(),
-  choices: lenient(
+  choices: maybe(
     z.array(
       z.object({
-        finish_reason: lenient(z.string()),
+        finish_reason: maybe(z.string()),
         error: z.unknown().optional(),
         content_filter_results: z.unknown().optional(),
-        message: lenient(z.object({ content: lenient(z.string()), refusal: lenient(z.string()) })),
+        message: maybe(z.object({ content: maybe(z.string()), refusal: maybe(z.string()) })),
       }),
     ),
   ),
-  usage: lenient(z.object({ prompt_tokens: z.int(), completion_tokens: z.int(), total_tokens: z.int() }).partial()),
+  usage: maybe(z.object({ prompt_tokens: z.int(), completion_tokens: z.int(), total_tokens: z.int() }).partial()),
 });
 
 /** The client keeps only a top-level `error`. Gemini puts its error in an array, and some servers use no wrapper. */

@@ -1,5 +1,4 @@
 // The calls of Foundry's evals API that the judge needs. The SDK's and the service's shapes stop here.
-import { setTimeout as sleep } from "node:timers/promises";
 import * as z from "zod";
 import type { Agent } from "../../config/agent.ts";
 import { findBuiltIn } from "../../config/evaluators.ts";
@@ -8,12 +7,11 @@ import type { Store } from "../../storage/store.ts";
 import { sumBy } from "../../util/collections.ts";
 import { type ErrorCode, ServiceError } from "../../util/errors.ts";
 import { SECOND } from "../../util/time.ts";
+import { maybe } from "../openai.ts";
 import {
-  CALL_DEADLINE_MS,
   type FoundryClient,
   foundryClient,
   isNotFound,
-  maybe,
   maybeText,
   maybeWord,
   type Project,
@@ -22,7 +20,7 @@ import {
 } from "./client.ts";
 import { builtInName } from "./definition.ts";
 import { type Category, diagnose } from "./diagnosis.ts";
-import { evalCache, evalDefinitions } from "./evals.ts";
+import { evalCache, evalDefinitions, listEvals } from "./evals.ts";
 import { joinOutputItems, type OutputItem, outputItemSchema, wantsDeploymentName } from "./output-items.ts";
 import { buildRunBody, type RunRequest } from "./run-body.ts";
 import type { RunInput } from "./run-inputs.ts";
@@ -57,7 +55,7 @@ export interface FoundryApi {
   /** The runs of this name made at or after `since`, oldest first. The list may lag by seconds. */
   find(evalId: string, name: string, since: number): Promise<string[]>;
   poll(run: RunRef): Promise<RunState>;
-  /** The run's subjects that came back, joined by id; where Foundry samples, all that it chose. With fewer than `rows` rows, it fails with the code `incomplete_results`. */
+  /** The verdicts of a completed run. If Foundry lists fewer than `rows`, it fails with the code `incomplete_results`. */
   collect(run: RunRef, agent: Agent, batch: RunInput, rows?: number): Promise<Judged[]>;
   /** Cancelling a run that has ended or is gone does nothing. It throws if the run goes on. */
   cancel(run: RunRef): Promise<void>;
@@ -129,7 +127,7 @@ export function parseRunState(run: Run): RunState {
 }
 
 /** Someone deleted the run on purpose, so it is not paid for again. */
-export const DELETED_RUN: RunState = {
+const DELETED_RUN: RunState = {
   status: "failed",
   tokens: 0,
   reportUrl: null,
@@ -172,39 +170,23 @@ async function findRuns(client: FoundryClient, evalId: string, name: string, sin
   return ours.sort((a, b) => createdAt(a) - createdAt(b) || 0).map(({ id }) => id);
 }
 
-/** A throttled page is waited for only this long. A longer wait is left to the next poll. */
-const LONGEST_PAGE_WAIT_MS = 5 * SECOND;
 const MAX_UNFINISHED_READS = 50;
 
-/** Keeps its place in a list that fails midway. The place is in memory alone, because the items hold users' text. */
+/**
+ * Keeps its place in a list that fails midway, so that a rate limit cannot keep a long list from ever being read. The
+ * place is in memory alone, because the items hold users' text.
+ */
 function outputItemReader(client: FoundryClient) {
-  const unfinished = new Map<string, OutputItem[]>();
+  const unfinished = new Map<string, Map<string, OutputItem>>();
   return async (run: RunRef): Promise<OutputItem[]> => {
     const list = { doing: "list a run's results", path: [...runPath(run), "output_items"], answer: outputItemSchema };
-    const items = new Map(unfinished.get(run.runId)?.map((item) => [item.id, item]));
+    const items = unfinished.get(run.runId) ?? new Map<string, OutputItem>();
+    unfinished.set(run.runId, items);
+    if (unfinished.size > MAX_UNFINISHED_READS) unfinished.delete(unfinished.keys().next().value!);
+    for await (const page of client.pages({ ...list, query: { limit: ITEMS_PER_PAGE } }, [...items.keys()].at(-1)))
+      for (const item of page.elements) items.set(item.id, item);
     unfinished.delete(run.runId);
-    const giveUpAt = performance.now() + CALL_DEADLINE_MS;
-    for (;;) {
-      const before = items.size;
-      try {
-        for await (const { elements } of client.pages(
-          { ...list, query: { limit: ITEMS_PER_PAGE } },
-          [...items.keys()].at(-1),
-        ))
-          for (const item of elements) items.set(item.id, item);
-        return [...items.values()];
-      } catch (error) {
-        if (!(error instanceof ServiceError && error.kind === "transient")) throw error;
-        const waitMs = error.retryAfterMs ?? SECOND;
-        if (items.size > before && waitMs <= LONGEST_PAGE_WAIT_MS && performance.now() < giveUpAt) {
-          await sleep(waitMs);
-          continue;
-        }
-        unfinished.set(run.runId, [...items.values()]);
-        if (unfinished.size > MAX_UNFINISHED_READS) unfinished.delete(unfinished.keys().next().value!);
-        throw error;
-      }
-    }
+    return [...items.values()];
   };
 }
 
@@ -292,14 +274,7 @@ export function foundryApi({ state, ...project }: Project & { state: Store }): F
 
 /** Lists one eval, which is free. Throws a `ServiceError` that says how to fix the endpoint, token or role. */
 export async function checkProject(project: Project): Promise<void> {
-  const answer = z.object({ data: z.array(z.unknown()) });
-  await foundryClient(project).get({
-    doing: "list evals",
-    quotable: true,
-    path: ["evals"],
-    query: { limit: 1 },
-    answer,
-  });
+  await listEvals(foundryClient(project), 1);
 }
 
 /** What the safety service calls the ability behind an evaluator. The other safety evaluators need "content harm". */

@@ -56,17 +56,11 @@ export const foundryStateDocument = defineDocument(stateSchema);
 
 export type FoundryProgress = Omit<z.infer<typeof stateSchema>, "format"> & Pick<Checkpoint, "judged" | "heldUntil">;
 
-export function toCheckpoint({
-  judged,
-  heldUntil,
-  runs,
-  retried,
-  duplicates,
-  unavailable,
-}: FoundryProgress): Checkpoint {
+export function toCheckpoint({ judged, heldUntil, ...progress }: FoundryProgress): Checkpoint {
+  const { runs } = progress;
   const unconfirmed = runs.some((run) => run.unanswered.length > 0);
   const hasResults = ({ started, end }: PaidRun) => started && (!end || (end.status === "completed" && !end.noTraces));
-  const state = { format: 1, runs, retried, duplicates, unavailable };
+  const state = { format: 1, ...progress };
   return { judged, state, committed: unconfirmed || runs.some(hasResults), unconfirmed, heldUntil };
 }
 

@@ -5,17 +5,15 @@ import * as z from "zod";
 import { type ErrorCode, type FailureKind, ServiceError } from "../../util/errors.ts";
 import { parseRetryAfter } from "../../util/retry.ts";
 import { SECOND } from "../../util/time.ts";
-import { bearerTokenProvider, createOpenAiClient, describeNetworkFailure } from "../openai.ts";
+import { bearerTokenProvider, createOpenAiClient, describeNetworkFailure, maybe } from "../openai.ts";
 import { type Category, diagnose, type Diagnosis, NEEDS_ROLE } from "./diagnosis.ts";
 
-// Foundry's answers are in preview: a field that is absent, null, empty or of another type reads as undefined.
-export const maybe = <Value>(schema: z.ZodType<Value>) => schema.optional().catch(undefined);
 export const maybeText = maybe(z.string().min(1));
 export const maybeWord = maybe(z.string().toLowerCase());
 
 export const withId = z.object({ id: z.union([z.string().min(1), z.number().transform(String)]) });
 
-export interface CallPurpose {
+interface CallPurpose {
   /** Ends the sentence "Foundry could not …". */
   doing: string;
   /** The call starts paid work, so a failure that leaves its fate open is `indeterminate`. */
@@ -72,15 +70,9 @@ function toRejection(status: number, headers: Headers, body: unknown, purpose: C
     requestId && `request ${requestId}`,
   ];
   const message = `Foundry could not ${purpose.doing}: ${facts.filter(Boolean).join("; ")}.`;
-  const rejection = new Rejection(kind, message, {
-    code: code ?? diagnosis?.code,
-    retryAfterMs: parseRetryAfter(headers),
-  });
-  return Object.assign(rejection, {
-    status,
-    category: diagnosis?.category,
-    serviceCodes: diagnosis?.serviceCodes ?? [],
-  });
+  const options = { code: code ?? diagnosis?.code, retryAfterMs: parseRetryAfter(headers) };
+  const { category, serviceCodes = [] } = diagnosis ?? {};
+  return Object.assign(new Rejection(kind, message, options), { status, category, serviceCodes });
 }
 
 export function toServiceError(error: unknown, purpose: CallPurpose, timedOut: boolean): ServiceError {
@@ -116,30 +108,23 @@ interface Call<Answer> extends CallPurpose {
   signal?: AbortSignal;
 }
 
-export interface Page<Element> {
-  elements: Element[];
-  last: boolean;
-}
-
 /** The only use of the `openai` client for Foundry. Its plain `get` and `post` outlive the deprecated `evals` methods. */
 export function foundryClient({ endpoint, credential, deadlineMs = CALL_DEADLINE_MS }: Project) {
-  const openAi = createOpenAiClient(`${endpoint.replace(/\/+$/, "")}/openai/v1`);
+  const root = endpoint.replace(/\/+$/, "");
+  const openAi = createOpenAiClient(`${root}/openai/v1`);
   const getToken = bearerTokenProvider(credential, "Foundry");
   const deadline = () => AbortSignal.timeout(deadlineMs);
 
   async function send<Answer>(method: "get" | "post" | "delete", call: Call<Answer>): Promise<Answer> {
     const { query, body, signal = deadline() } = call;
     const headers = { authorization: `Bearer ${await getToken(signal)}` };
-    const path = `${call.outsideOpenAi ? endpoint.replace(/\/+$/, "") : ""}/${call.path.map(encodeURIComponent).join("/")}`;
+    const path = `${call.outsideOpenAi ? root : ""}/${call.path.map(encodeURIComponent).join("/")}`;
     try {
       // A signal, as the client's own timeout ends once the headers have come.
       return call.answer.parse(await openAi[method]<unknown>(path, { query, body, headers, signal }));
     } catch (error) {
-      throw toServiceError(
-        error,
-        { ...call, underEval: call.path[0] === "evals" && call.path.length > 1 },
-        signal.aborted,
-      );
+      const underEval = call.path[0] === "evals" && call.path.length > 1;
+      throw toServiceError(error, { ...call, underEval }, signal.aborted);
     }
   }
 
@@ -147,7 +132,7 @@ export function foundryClient({ endpoint, credential, deadlineMs = CALL_DEADLINE
   async function* pages<Element extends { id: string }>(
     call: Call<Element>,
     after?: string,
-  ): AsyncGenerator<Page<Element>> {
+  ): AsyncGenerator<{ elements: Element[]; last: boolean }> {
     const answer = z.object({ data: z.array(call.answer), has_more: z.boolean().nullish() });
     const giveUpAt = performance.now() + DEADLINES_PER_LIST * deadlineMs;
     const seen = new Set<string>();

@@ -78,32 +78,26 @@ export function evalCache(state: Store, endpoint: string) {
   };
 }
 
-export type EvalCache = ReturnType<typeof evalCache>;
-
 const RECENT_EVALS = 100;
 const MAX_AGENT_NAME = 60;
 
-const evalListSchema = z.object({ data: z.array(withId.extend({ name: maybeText })) });
+/** The project's newest evals. */
+export function listEvals(client: FoundryClient, limit: number) {
+  const answer = z.object({ data: z.array(withId.extend({ name: maybeText })) });
+  return client.get({ doing: "list evals", quotable: true, path: ["evals"], query: { order: "desc", limit }, answer });
+}
 
 const rejectsJudgeParameter = (error: unknown): boolean =>
   error instanceof Rejection && error.kind === "permanent" && error.category === "judge_parameter";
 
 /** Eval definitions cannot be edited, so each is known by its digest, made once and reused. */
-export function evalDefinitions(client: FoundryClient, cache: EvalCache) {
+export function evalDefinitions(client: FoundryClient, cache: ReturnType<typeof evalCache>) {
   const pending = new Map<string, Promise<string>>();
 
   /** Adopts the eval of an earlier try whose answer was lost. */
   async function findRecent(name: string): Promise<string | undefined> {
-    const query = { order: "desc", limit: RECENT_EVALS };
     try {
-      const list = await client.get({
-        doing: "list evals",
-        quotable: true,
-        path: ["evals"],
-        query,
-        answer: evalListSchema,
-      });
-      return list.data.find((entry) => entry.name === name)?.id;
+      return (await listEvals(client, RECENT_EVALS)).data.find((entry) => entry.name === name)?.id;
     } catch (error) {
       // A duplicate eval costs nothing, and if the project is at fault, creating one will say so.
       if (isNotFound(error) || (error instanceof Rejection && error.kind === "permanent")) return undefined;

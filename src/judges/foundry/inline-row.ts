@@ -143,7 +143,7 @@ const TEXT_COLUMNS = {
 };
 export type TextColumn = keyof typeof TEXT_COLUMNS;
 
-export type ConversationRow = Pick<InlineRow, "row_key" | "tool_definitions"> & { messages: RowMessage[] };
+type ConversationRow = Pick<InlineRow, "row_key" | "tool_definitions"> & { messages: RowMessage[] };
 
 /** The row that Foundry is sent. The exports keep `inlineRow`, which is the conversation as it was. */
 export function judgedRow(

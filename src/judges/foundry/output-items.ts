@@ -7,7 +7,8 @@ import { judgeSamples } from "../../config/modes.ts";
 import type { Outcome } from "../../model/results.ts";
 import type { Judged, Verdict } from "../../model/verdict.ts";
 import { groupBy, isRecord } from "../../util/collections.ts";
-import { maybe, maybeText, maybeWord, withId } from "./client.ts";
+import { maybe } from "../openai.ts";
+import { maybeText, maybeWord, withId } from "./client.ts";
 import { runEvaluators } from "./definition.ts";
 import { type Category, diagnose } from "./diagnosis.ts";
 import type { RunInput, RunRow } from "./run-inputs.ts";
@@ -27,7 +28,7 @@ export const resultSchema = z.object({
 type RawResult = z.infer<typeof resultSchema>;
 
 /** A verdict, with what is needed to decide on another try. */
-export interface ParsedResult extends Omit<Verdict, "retry"> {
+interface ParsedResult extends Omit<Verdict, "retry"> {
   category?: Category;
 }
 
@@ -38,18 +39,12 @@ const NO_VERDICT: ParsedResult = {
   category: "transient",
 };
 
-export function parseError(error: unknown): ParsedResult | undefined {
+function parseError(error: unknown): ParsedResult | undefined {
   const diagnosis = diagnose(error);
-  if (diagnosis?.category === "inapplicable") return { outcome: "skipped", score: null };
-  return (
-    diagnosis && {
-      outcome: "errored",
-      score: null,
-      cause: diagnosis.cause,
-      category: diagnosis.category,
-      ...(diagnosis.code && { code: diagnosis.code }),
-    }
-  );
+  if (!diagnosis) return undefined;
+  const { cause, category, code } = diagnosis;
+  if (category === "inapplicable") return { outcome: "skipped", score: null };
+  return { outcome: "errored", score: null, cause, category, code };
 }
 
 const isSkipped = ({ status, label, reason = "" }: RawResult): boolean =>
@@ -69,7 +64,7 @@ function parseResult(result: RawResult): ParsedResult | undefined {
 }
 
 /** One criterion's results on one row. Beside a metric with a verdict, those without one are only detail. */
-export function parseResults(results: RawResult[]): ParsedResult[] {
+function parseResults(results: RawResult[]): ParsedResult[] {
   const parsed = results.flatMap((result) => parseResult(result) ?? []);
   return parsed.length === 0 && results.length > 0 ? [NO_VERDICT] : parsed;
 }
@@ -77,7 +72,7 @@ export function parseResults(results: RawResult[]): ParsedResult[] {
 /** One failure settles it; a pass needs every row that applies to have passed. */
 const PRECEDENCE: Outcome[] = ["failed", "errored", "passed", "skipped"];
 
-export function worstResult(parsed: ParsedResult[], lowerIsBetter = false): ParsedResult | undefined {
+function worstResult(parsed: ParsedResult[], lowerIsBetter = false): ParsedResult | undefined {
   const rank = ({ outcome }: ParsedResult) => PRECEDENCE.indexOf(outcome);
   const goodness = ({ score }: ParsedResult) => (score === null ? Number.MAX_VALUE : lowerIsBetter ? -score : score);
   return parsed.toSorted((a, b) => rank(a) - rank(b) || goodness(a) - goodness(b))[0];

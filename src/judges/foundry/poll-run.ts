@@ -36,17 +36,9 @@ function describeEnd({ status, tokens, reportUrl, failure }: RunState, returned:
     return { status, ...usage, retry: true, ...empty };
   }
   if (status === "canceled") return { ...endWithoutResults(status, "The run was cancelled in Foundry."), ...usage };
-  const end = endWithoutResults(
-    "failed",
-    failure?.cause ?? "The run failed, and Foundry did not say why.",
-    failure?.code,
-  );
-  return {
-    ...end,
-    ...usage,
-    retry: end.retry || failure?.kind !== "permanent",
-    noTraces: failure?.kind === "no_traces",
-  };
+  const { kind, cause = "The run failed, and Foundry did not say why.", code } = failure ?? {};
+  const end = endWithoutResults("failed", cause, code);
+  return { ...end, ...usage, retry: end.retry || kind !== "permanent", noTraces: kind === "no_traces" };
 }
 
 async function cancelOverdue(context: RunContext, run: PaidRun, ref: RunRef, state: RunState): Promise<void> {
@@ -81,12 +73,7 @@ const staysShort = ({ shortReads = 0 }: PaidRun): boolean => shortReads >= MAX_S
 const SHORT_END = { cause: SHORT_LIST, code: "incomplete_results", retry: false, noTraces: false } as const;
 
 /** Gives `undefined` if the list was short, and is to be read again. In the end it takes what there is. */
-async function collect(
-  context: RunContext,
-  run: PaidRun,
-  ref: RunRef,
-  { rows }: RunState,
-): Promise<Judged[] | undefined> {
+async function collect(context: RunContext, run: PaidRun, ref: RunRef, rows?: number): Promise<Judged[] | undefined> {
   try {
     return await context.api.collect(ref, context.batch.agent, run.batch, staysShort(run) ? 0 : rows);
   } catch (error) {
@@ -96,11 +83,7 @@ async function collect(
   }
 }
 
-export async function pollRun(
-  context: RunContext,
-  run: PaidRun,
-  started: NonNullable<PaidRun["started"]>,
-): Promise<void> {
+export async function pollRun(context: RunContext, run: PaidRun, started: RunRef & { at: number }): Promise<void> {
   const { api, batch } = context;
   const state = await api.poll(started);
   if (state.absent && !(await isUnreachable(context, run))) return;
@@ -110,7 +93,7 @@ export async function pollRun(
     if (run.troubleSince !== undefined) await updateRun(context, run.name, () => ({ troubleSince: undefined }));
     return;
   }
-  const returned = state.status === "completed" ? await collect(context, run, started, state) : [];
+  const returned = state.status === "completed" ? await collect(context, run, started, state.rows) : [];
   if (!returned) return;
   const end = { ...describeEnd(state, returned), ...(staysShort(run) && SHORT_END) };
   // Subjects that Spotcheck has read get their second try inline, for which Foundry needs no access to the traces.
