@@ -2,10 +2,8 @@ import { app, type InvocationContext } from "@azure/functions";
 import { timerSchedule } from "../src/config/environment.ts";
 import { createSpotcheck } from "../src/index.ts";
 import { RUNS_QUEUE, WINDOWS_QUEUE } from "../src/storage/store.ts";
-import { limitHeapGrowth } from "../src/util/heap.ts";
 import { type Log, logLine } from "../src/util/log.ts";
 
-limitHeapGrowth();
 const { handlers } = createSpotcheck({ env: process.env });
 
 function logTo(context: InvocationContext): Log {

@@ -1,6 +1,5 @@
 import { readLocalSettings } from "../config/environment.ts";
 import { isRecord } from "../util/collections.ts";
-import { limitHeapGrowth } from "../util/heap.ts";
 import { reportError, runProgram } from "./program.ts";
 import { openTerminal } from "./terminal.ts";
 
@@ -14,7 +13,6 @@ process.stdout.on("error", (error) => {
   outputError = true;
 });
 
-limitHeapGrowth();
 const terminal = openTerminal();
 try {
   // The Azure SDKs read process.env too, so the file is copied into it. A variable that is already set wins.
