@@ -1,20 +1,14 @@
-const MOST_CHARS = 2_000_000;
-const MOST_ENTRIES = 500;
+import { LRUCache } from "lru-cache";
 
-/** Remembers the results of a pure function of text, and starts afresh when it holds too much. */
+/** Remembers the results of a pure function of text, for the latest 500 texts or two million characters. */
 export function memoize<T>(compute: (text: string) => T): (text: string) => T {
-  const known = new Map<string, { result: T }>();
-  let chars = 0;
-  return (text) => {
-    const hit = known.get(text);
-    if (hit) return hit.result;
-    if (chars > MOST_CHARS || known.size >= MOST_ENTRIES) {
-      known.clear();
-      chars = 0;
-    }
-    const result = compute(text);
-    known.set(text, { result });
-    chars += text.length;
-    return result;
-  };
+  // A result is wrapped, because the cache cannot hold `undefined`.
+  const memoMethod = (text: string) => ({ result: compute(text) });
+  const cache = new LRUCache({
+    max: 500,
+    maxSize: 2_000_000,
+    sizeCalculation: (_, text) => text.length + 1,
+    memoMethod,
+  });
+  return (text) => cache.memo(text).result;
 }
