@@ -1,10 +1,11 @@
 // Names the slice that best explains a drop, by comparing the runs since the change with those before it.
-import { getCheckScores } from "../checks/scores.ts";
 import type { Alert, Cause, Item, SliceFinding, Summary } from "../model/results.ts";
-import { readRuns, summaryWindow } from "../results/repository.ts";
-import { findSlices, hasMetric, measureSlice, type Metric } from "../results/slices/find.ts";
-import { getOwn, type Run } from "../results/slices/narrow.ts";
-import { readSliceRuns } from "../results/slices/read.ts";
+import { findMeasure, type MeasureName } from "../results/measure.ts";
+import { dropText } from "../results/items.ts";
+import { listSeries, openRuns, readResults } from "../results/query.ts";
+import { summaryWindow } from "../results/repository.ts";
+import { type Run, toRun } from "../results/run.ts";
+import { findSlices, measureSlice } from "../results/slices/find.ts";
 import { singleLookDifference } from "../stats/difference.ts";
 import type { Store } from "../storage/store.ts";
 import { percent, shorten } from "../util/text.ts";
@@ -19,10 +20,10 @@ const MOST_TRAFFIC = 0.8;
 const MIN_EXPLAINED = 1 / 3;
 
 /** Splits the drop into what the slice's own rate did, beyond what the rest did too, and what its share did. */
-function assess(finding: SliceFinding, metric: Metric, before: Run[], after: Run[], standsOut: boolean) {
+function assess(finding: SliceFinding, measure: MeasureName, before: Run[], after: Run[], standsOut: boolean) {
   const { dimension, value } = finding;
   const [then, now] = [before, after].map((runs) => {
-    const { inside, outside } = measureSlice(runs, metric, dimension, value);
+    const { inside, outside } = measureSlice(runs, measure, dimension, value);
     const share = inside ? inside.traffic / (inside.traffic + (outside?.traffic ?? 0)) : 0;
     return { inside, outside, share, rate: share * (inside?.estimate ?? 0) + (1 - share) * (outside?.estimate ?? 0) };
   });
@@ -56,24 +57,24 @@ function assess(finding: SliceFinding, metric: Metric, before: Run[], after: Run
  * A release is the suspect before any data is seen, so the newest version needs only a plain test against the others.
  * One that allows for all slices would often leave the first alert of a bad release without its cause.
  */
-function findWorseVersion(metric: Metric, before: Run[], after: Run[]): SliceFinding[] {
+function findWorseVersion(measure: MeasureName, before: Run[], after: Run[]): SliceFinding[] {
   const runs = [...before, ...after];
   const value = [
     ...new Set(runs.flatMap(({ summary }) => summary.versions.flatMap(({ version }) => version ?? []))),
   ].at(-1);
   if (value === undefined) return [];
-  const { inside, outside } = measureSlice(runs, metric, "version", value);
+  const { inside, outside } = measureSlice(runs, measure, "version", value);
   if (!inside || !outside || singleLookDifference(outside, inside).high >= 0) return [];
-  const check = metric.isCheck && { check: true };
-  return [{ evaluator: metric.name, ...check, dimension: "version", value, inside, outside, shareOfFailures: 0 }];
+  const check = measure.source === "check" && { check: true };
+  return [{ evaluator: measure.name, ...check, dimension: "version", value, inside, outside, shareOfFailures: 0 }];
 }
 
-export function findCause(metric: Metric, before: Run[], after: Run[]): Cause | undefined {
+export function findCause(measure: MeasureName, before: Run[], after: Run[]): Cause | undefined {
   // A version that took all the traffic at once has no rest to differ from, except in the runs before it.
-  const since = findSlices([{ metric, runs: after }]);
-  const overall = findSlices([{ metric, runs: [...before, ...after] }]);
-  const candidates = [...since, ...overall, ...findWorseVersion(metric, before, after)].flatMap((one) =>
-    assess(one, metric, before, after, since.includes(one)),
+  const since = findSlices([{ ...measure, runs: after }]);
+  const overall = findSlices([{ ...measure, runs: [...before, ...after] }]);
+  const candidates = [...since, ...overall, ...findWorseVersion(measure, before, after)].flatMap((one) =>
+    assess(one, measure, before, after, since.includes(one)),
   );
   const isNewVersion = ({ dimension, change }: Cause) => Number(dimension === "version" && change !== "drop");
   return candidates.sort((a, b) => isNewVersion(b.cause) - isNewVersion(a.cause) || b.explained - a.explained)[0]
@@ -109,25 +110,31 @@ const hasSeveralValues = (summaries: Summary[]): boolean => {
 /** The run that raises the alert is not stored yet, so it is passed in. */
 export function createCauseFinder(results: Store, summary: Summary, items: Item[]): CauseFinder {
   const { from, to } = summaryWindow(summary);
+  const current = toRun(summary, items);
   return async ({ kind, evaluator: name = "" }, changedAt) => {
-    const isCheck = kind === "check_regression";
-    const series = getOwn<{ series: string }>(isCheck ? getCheckScores(summary) : summary.evaluators, name)?.series;
-    if (series === undefined) return undefined;
-    const metric = { name, series, isCheck };
+    const measure = findMeasure(current.measures, {
+      name,
+      source: kind === "check_regression" ? "check" : "evaluator",
+    });
+    if (!measure) return undefined;
     const reach = Math.max(7 * DAY, MAX_RUNS * (to - from));
     const period = { from: changedAt - reach, to: Math.min(changedAt + reach, Math.max(from, changedAt + 1)) };
-    const stored = (await readRuns(results, summary.agent, period, () => {})).filter(
-      (run) => run.kind !== "adhoc" && run.run !== summary.run && run.traffic && hasMetric(run, metric),
+    const { runs: all } = await readResults(results, { agent: summary.agent, purpose: "monitoring", ...period });
+    const series = listSeries(all.filter((run) => run.summary.run !== summary.run && run.summary.traffic)).flat();
+    const same = findMeasure(
+      series.filter((one) => one.series === measure.series),
+      measure,
     );
+    const stored = (same?.runs ?? []).map((run) => run.summary);
     const isBefore = (run: Summary) => summaryWindow(run).from < changedAt;
     const chosen = [
       ...stored.filter(isBefore).slice(-MAX_RUNS),
       ...stored.filter((run) => !isBefore(run)).slice(0, MAX_RUNS),
     ];
     if (!hasSeveralValues([...chosen, summary])) return undefined;
-    const runs = [...(await readSliceRuns(results, chosen, undefined, [])), { summary, items }];
+    const runs = [...(await openRuns(results, chosen, { picks: dropText }, [])), current];
     return findCause(
-      metric,
+      measure,
       runs.filter((run) => isBefore(run.summary)),
       runs.filter((run) => !isBefore(run.summary)),
     );

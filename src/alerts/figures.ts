@@ -1,38 +1,34 @@
 // Reduces a run to the few numbers that the alerts need. They are stored in the alert state, so they hold no user text.
 import * as z from "zod";
-import { getCheckScores } from "../checks/scores.ts";
 import type { Agent } from "../config/agent.ts";
-import { sampleSchema } from "../stats/rate.ts";
-import { openObject } from "../model/open-schemas.ts";
-import type { EvaluatorSummary, Item, Summary } from "../model/results.ts";
-import type { Sample } from "../stats/rate.ts";
+import { openEnum, openObject } from "../model/open-schemas.ts";
+import type { Item, Summary } from "../model/results.ts";
+import { findMeasure, type MeasureName, type RunMeasure, SOURCES } from "../results/measure.ts";
+import type { Run } from "../results/run.ts";
 import { measureWorstCaseSize } from "../stats/clustering.ts";
-import { sumBy } from "../util/collections.ts";
+import { type Sample, sampleSchema } from "../stats/rate.ts";
+import { getOwn, sumBy } from "../util/collections.ts";
 
 export const MAX_TRACE_IDS = 5;
 const MAX_CAUSE_LENGTH = 400;
 
-const evaluatorFiguresSchema = openObject({
+const measureFiguresSchema = openObject({
+  source: openEnum(SOURCES),
   name: z.string(),
   series: z.string(),
+  /** The picks that a judge scored, and those that it left without a verdict. */
   scored: z.number(),
   unscored: z.number(),
+  /** The share of the traffic that the second stand for. */
+  unscoredShare: z.number(),
   /** Its size is that of a draw without strata. The monitor adds what they gain, from `varianceRatio`. */
-  success: sampleSchema.optional(),
+  sample: sampleSchema.optional(),
   varianceRatio: z.number().optional(),
   floor: z.number().optional(),
   cause: z.string().optional(),
   unsafe: openObject({ count: z.number(), traceIds: z.array(z.string()) }).optional(),
 });
-export type EvaluatorFigures = z.infer<typeof evaluatorFiguresSchema>;
-
-const checkFiguresSchema = openObject({
-  name: z.string(),
-  series: z.string(),
-  sample: sampleSchema.optional(),
-  floor: z.number().optional(),
-});
-export type CheckFigures = z.infer<typeof checkFiguresSchema>;
+export type MeasureFigures = z.infer<typeof measureFiguresSchema>;
 
 export const figuresSchema = openObject({
   run: z.string(),
@@ -46,49 +42,42 @@ export const figuresSchema = openObject({
   unit: z.string().optional(),
   /** Why the run as a whole failed. */
   failure: z.string().optional(),
-  evaluators: z.array(evaluatorFiguresSchema),
-  /** Absent where no check ran, and in what the first release stored. */
-  checks: z.array(checkFiguresSchema).optional(),
+  measures: z.array(measureFiguresSchema),
   /** Marks a backfilled window among live ones. It extends the baselines and is not tested itself. */
   baselineOnly: z.boolean().optional(),
 });
 export type WindowFigures = z.infer<typeof figuresSchema>;
 
-export function findFloor(floor: Agent["floor"], evaluator: string): number | undefined {
-  if (typeof floor !== "object") return floor;
-  return Object.hasOwn(floor, evaluator) ? floor[evaluator] : undefined;
+/** One floor for all holds for evaluators only. An evaluator that has a built-in check's name keeps that name's floor. */
+export function findFloor(
+  floor: Agent["floor"],
+  { source, name }: MeasureName,
+  all: MeasureName[],
+): number | undefined {
+  if (source === "evaluator") return typeof floor === "object" ? getOwn(floor, name) : floor;
+  const isOwnName = source === "check" && !findMeasure(all, { source: "evaluator", name });
+  return isOwnName && typeof floor === "object" ? getOwn(floor, name) : undefined;
 }
 
-/** Only a floor that names a check holds for it. An evaluator that has a built-in check's name keeps its floor. */
-export const findCheckFloor = (floor: Agent["floor"], check: string, { evaluators }: Summary): number | undefined =>
-  typeof floor === "object" && !Object.hasOwn(evaluators, check) ? findFloor(floor, check) : undefined;
+function extractMeasureFigures(measure: RunMeasure, picks: Item[]): MeasureFigures {
+  const { source, name, series, passed, failed, lost, unscoredShare, rate, varianceRatio, cause } = measure;
+  const sample = rate && rate.effectiveSize > 0 ? { rate: rate.estimate, size: rate.effectiveSize } : undefined;
+  if (source !== "evaluator") return { source, name, series, scored: 0, unscored: 0, unscoredShare: 0, sample };
 
-function extractCheckFigures(summary: Summary, floor: Agent["floor"]): CheckFigures[] | undefined {
-  if (!summary.checks) return undefined;
-  return Object.entries(getCheckScores(summary)).map(([name, { series, passRate }]) => ({
-    name,
-    series,
-    sample: passRate ? { rate: passRate.estimate, size: passRate.effectiveSize } : undefined,
-    floor: findCheckFloor(floor, name, summary),
-  }));
-}
-
-const getOutcome = (item: Item, evaluator: string): string | undefined => item.results?.[evaluator]?.outcome;
-
-function extractEvaluatorFigures(name: string, summary: EvaluatorSummary, items: Item[]): EvaluatorFigures {
-  const { series, passed, failed, errored, missing, successRate, varianceRatio, cause } = summary;
-  const figures: EvaluatorFigures = { name, series, scored: passed + failed, unscored: errored + missing };
+  const figures: MeasureFigures = { source, name, series, scored: passed + failed, unscored: lost, unscoredShare };
   // If every verdict is missing, the success rate would reflect only the broken traces.
-  if (successRate && successRate.effectiveSize > 0 && (figures.scored > 0 || figures.unscored === 0)) {
+  if (sample && unscoredShare < 1) {
     // Where the picks are at hand, the worst case replaces the summary's correction, which is noisy in one window.
-    const independent = successRate.effectiveSize * (items.length > 0 ? (summary.designEffect ?? 1) : 1);
-    const size = Math.min(independent * (varianceRatio ?? 1), measureWorstCaseSize(items, name));
-    figures.success = { rate: successRate.estimate, size };
+    const independent = sample.size * (picks.length > 0 ? (measure.designEffect ?? 1) : 1);
+    figures.sample = {
+      ...sample,
+      size: Math.min(independent * (varianceRatio ?? 1), measureWorstCaseSize(picks, name)),
+    };
     if (varianceRatio !== undefined) figures.varianceRatio = varianceRatio;
   }
   if (cause) figures.cause = cause.slice(0, MAX_CAUSE_LENGTH);
-  if (summary.safety && failed > 0) {
-    const traceIds = items.flatMap((item) => (getOutcome(item, name) === "failed" && item.traceId) || []);
+  if (measure.safety && failed > 0) {
+    const traceIds = picks.flatMap((pick) => (pick.results?.[name]?.outcome === "failed" && pick.traceId) || []);
     figures.unsafe = { count: failed, traceIds: traceIds.slice(0, MAX_TRACE_IDS) };
   }
   return figures;
@@ -100,7 +89,7 @@ function measureIntactShare({ funnel }: Summary): Sample | undefined {
   return { rate: 1 - sumBy(Object.values(funnel.broken), (count) => count) / size, size };
 }
 
-export function extractFigures(summary: Summary, items: Item[], floor: Agent["floor"]): WindowFigures {
+export function extractFigures({ summary, measures, picks }: Run, floor: Agent["floor"]): WindowFigures {
   const { status, funnel, notes } = summary;
   const wasRead = funnel !== null || (status !== "failed" && status !== "skipped");
   return {
@@ -111,10 +100,9 @@ export function extractFigures(summary: Summary, items: Item[], floor: Agent["fl
     intact: measureIntactShare(summary),
     unit: summary.unit,
     failure: status === "failed" ? (notes.join(" ") || "The run failed.").slice(0, MAX_CAUSE_LENGTH) : undefined,
-    evaluators: Object.entries(summary.evaluators).map(([name, evaluator]) => ({
-      ...extractEvaluatorFigures(name, evaluator, items),
-      floor: findFloor(floor, name),
-    })),
-    checks: extractCheckFigures(summary, floor),
+    // Those who rate are too few and too selective for an alert.
+    measures: measures
+      .filter(({ source }) => source !== "feedback")
+      .map((one) => ({ ...extractMeasureFigures(one, picks), floor: findFloor(floor, one, measures) })),
   };
 }

@@ -2,18 +2,12 @@
 // from which a monitor is replayed. To add a detector, give it a key in `monitorSchema`, advance it in `observe`, and
 // report it in open-alerts.ts.
 import * as z from "zod";
-import { openObject } from "../model/open-schemas.ts";
+import { openEnum, openObject } from "../model/open-schemas.ts";
+import { findMeasure, ofSource, SOURCES } from "../results/measure.ts";
 import { poolBlocks } from "../stats/history.ts";
-import { unscoredShare } from "../stats/rate.ts";
 import { compareText } from "../util/collections.ts";
 import { DAY } from "../util/time.ts";
-import {
-  type CheckFigures,
-  type EvaluatorFigures,
-  type WindowFigures,
-  figuresSchema,
-  MAX_TRACE_IDS,
-} from "./figures.ts";
+import { type MeasureFigures, type WindowFigures, figuresSchema, MAX_TRACE_IDS } from "./figures.ts";
 import {
   UNTRUSTED_UNSCORED_SHARE,
   NEW_SCORING_DETECTOR,
@@ -53,6 +47,7 @@ const safetySchema = openObject({
 type SafetyIncident = z.infer<typeof safetySchema>;
 
 const seriesDetectorsSchema = openObject({
+  source: openEnum(SOURCES),
   name: z.string(),
   series: z.string(),
   drop: dropDetectorSchema,
@@ -64,13 +59,9 @@ const seriesDetectorsSchema = openObject({
 });
 export type SeriesDetectors = z.infer<typeof seriesDetectorsSchema>;
 
-const checkDetectorsSchema = seriesDetectorsSchema.pick({ name: true, series: true, drop: true, floor: true });
-export type CheckDetectors = z.infer<typeof checkDetectorsSchema>;
-
 /** The state of one agent's detectors. `intact` follows the share that is not broken, of turns or of `unit`. */
 export const monitorSchema = openObject({
-  evaluators: z.array(seriesDetectorsSchema),
-  checks: z.array(checkDetectorsSchema).optional(),
+  measures: z.array(seriesDetectorsSchema),
   intact: dropDetectorSchema,
   unit: figuresSchema.shape.unit,
   silence: silenceDetectorSchema.optional(),
@@ -78,10 +69,10 @@ export const monitorSchema = openObject({
 });
 export type Monitor = z.infer<typeof monitorSchema>;
 
-export const NEW_MONITOR: Monitor = { evaluators: [], intact: NEW_DROP_DETECTOR };
+export const NEW_MONITOR: Monitor = { measures: [], intact: NEW_DROP_DETECTOR };
 
-function updateVarianceRatio(usual: number | undefined, { success, varianceRatio }: EvaluatorFigures) {
-  if (!success || (usual ?? varianceRatio) === undefined) return usual;
+function updateVarianceRatio(usual: number | undefined, { sample, varianceRatio }: MeasureFigures) {
+  if (!sample || (usual ?? varianceRatio) === undefined) return usual;
   return Math.max(
     MIN_VARIANCE_RATIO,
     (usual ?? 1) + ((varianceRatio ?? 1) - (usual ?? 1)) / VARIANCE_RATIO_MEMORY_WINDOWS,
@@ -90,15 +81,18 @@ function updateVarianceRatio(usual: number | undefined, { success, varianceRatio
 
 /** If many picks went unscored they are taken to have passed, so that the rate can show only a drop. */
 function toObservation(
-  figures: EvaluatorFigures,
+  figures: MeasureFigures,
   usualRatio: number | undefined,
   poorlyCovered: boolean,
 ): Observation | undefined {
-  if (!figures.success) return undefined;
+  if (!figures.sample) return undefined;
+  if (figures.source === "check") {
+    return { sample: figures.sample, trusted: true, thresholdScale: CHECK_THRESHOLD_SCALE, wanders: true };
+  }
   // A test asks how much a healthy window varies. This window's own ratio is noisy, and rises with the drop itself.
   const gain = figures.varianceRatio === undefined ? 1 : 1 / (usualRatio ?? 1);
-  const sample = { ...figures.success, size: figures.success.size * gain };
-  const share = unscoredShare(figures);
+  const sample = { ...figures.sample, size: figures.sample.size * gain };
+  const share = figures.unscoredShare;
   if (!poorlyCovered && share < UNTRUSTED_UNSCORED_SHARE) return { sample, gain, trusted: true };
   return { sample: { ...sample, rate: sample.rate * (1 - share) + share }, gain, trusted: false };
 }
@@ -113,7 +107,7 @@ function updateDrop(detector: DropDetector, window: WindowFigures, observation: 
   return detectDrop(detector, window, { ...observation, sample: { ...observation.sample, rate } });
 }
 
-function updateSafety(open: SafetyIncident | undefined, window: WindowFigures, { unsafe, scored }: EvaluatorFigures) {
+function updateSafety(open: SafetyIncident | undefined, window: WindowFigures, { unsafe, scored }: MeasureFigures) {
   if (!unsafe) return open && scored > 0 && window.to - open.last >= DAY ? undefined : open;
   return {
     since: open?.since ?? window.from,
@@ -126,13 +120,14 @@ function updateSafety(open: SafetyIncident | undefined, window: WindowFigures, {
 function updateSeries(
   previous: SeriesDetectors | undefined,
   window: WindowFigures,
-  figures: EvaluatorFigures,
+  figures: MeasureFigures,
 ): SeriesDetectors {
-  const { name, series } = figures;
+  const { source, name, series } = figures;
   const detector: SeriesDetectors =
     previous?.series === series
       ? previous
       : {
+          source,
           name,
           series,
           drop: NEW_DROP_DETECTOR,
@@ -150,6 +145,7 @@ function updateSeries(
   const scoring = detectUnscored(detector.scoring, window, figures);
   const observation = toObservation(figures, varianceRatio, scoring.poorSince !== undefined);
   return {
+    source,
     name,
     series,
     drop: updateDrop(detector.drop, window, observation),
@@ -160,44 +156,20 @@ function updateSeries(
   };
 }
 
-function updateCheck(
-  previous: CheckDetectors | undefined,
-  window: WindowFigures,
-  figures: CheckFigures,
-): CheckDetectors {
-  const { name, series, sample } = figures;
-  const { drop, floor } =
-    previous?.series === series ? previous : { drop: NEW_DROP_DETECTOR, floor: NEW_FLOOR_DETECTOR };
-  const observation = sample && { sample, trusted: true, thresholdScale: CHECK_THRESHOLD_SCALE, wanders: true };
-  return {
-    name,
-    series,
-    drop: updateDrop(drop, window, observation),
-    floor: window.baselineOnly ? floor : detectFloorBreach(floor, window, figures.floor, observation),
-  };
-}
-
-/** Advances the detectors of each evaluator, or of each check, and drops those of one that the window no longer has. */
-function updateEach<Detectors extends CheckDetectors, Figures extends Pick<CheckFigures, "name" | "series">>(
-  detectors: Detectors[],
-  window: WindowFigures,
-  all: Figures[],
-  update: (previous: Detectors | undefined, window: WindowFigures, figures: Figures) => Detectors,
-): Detectors[] {
-  const findDetectors = (name: string) => detectors.find((detector) => detector.name === name);
+/** Advances the detectors of one source's measures, and drops those of a measure that the window no longer has. */
+function updateSource(detectors: SeriesDetectors[], window: WindowFigures, all: MeasureFigures[]): SeriesDetectors[] {
+  const update = (figures: MeasureFigures) => updateSeries(findMeasure(detectors, figures), window, figures);
   if (all.length === 0) return detectors;
-  if (!window.baselineOnly) return all.map((figures) => update(findDetectors(figures.name), window, figures));
+  if (!window.baselineOnly) return all.map(update);
   // A backfill with other settings never replaces the series that is being monitored.
-  const extended = all
-    .filter(({ name, series }) => (findDetectors(name)?.series ?? series) === series)
-    .map((figures) => update(findDetectors(figures.name), window, figures));
-  return [...extended, ...detectors.filter((detector) => !extended.some(({ name }) => name === detector.name))];
+  const extended = all.filter((one) => (findMeasure(detectors, one) ?? one).series === one.series).map(update);
+  return [...extended, ...detectors.filter((detector) => !findMeasure(extended, detector))];
 }
 
 function updateFailure({ failure }: Monitor, window: WindowFigures): Monitor["failure"] {
   if (window.baselineOnly) return failure;
   // If picks went unscored, each evaluator's scoring detector has a more specific cause.
-  if (window.failure && !window.evaluators.some(({ unscored }) => unscored > 0)) {
+  if (window.failure && !window.measures.some(({ unscored }) => unscored > 0)) {
     return { since: failure?.since ?? window.from, cause: window.failure };
   }
   return window.empty === false && !window.failure ? undefined : failure;
@@ -214,8 +186,9 @@ function updateIntact({ intact, unit }: Monitor, window: WindowFigures): Pick<Mo
 export function observe(monitor: Monitor, window: WindowFigures): Monitor {
   const { empty, baselineOnly } = window;
   return {
-    evaluators: updateEach(monitor.evaluators, window, window.evaluators, updateSeries),
-    checks: updateEach(monitor.checks ?? [], window, window.checks ?? [], updateCheck),
+    measures: SOURCES.flatMap((source) =>
+      updateSource(ofSource(monitor.measures, source), window, ofSource(window.measures, source)),
+    ),
     ...updateIntact(monitor, window),
     silence: empty === undefined ? monitor.silence : detectSilence(monitor.silence, window, empty, !baselineOnly),
     failure: updateFailure(monitor, window),

@@ -1,26 +1,24 @@
 // Turns the state of the detectors, or a single run, into alerts with their messages.
-import { getCheckScores } from "../checks/scores.ts";
 import type { Agent } from "../config/agent.ts";
-import type { Alert, Item, Summary } from "../model/results.ts";
+import type { Alert } from "../model/results.ts";
+import { findMeasure, type MeasureName } from "../results/measure.ts";
+import type { Run } from "../results/run.ts";
 import { poolBlocks } from "../stats/history.ts";
-import { unscoredShare } from "../stats/rate.ts";
 import { percent } from "../util/text.ts";
 import { isoTime } from "../util/time.ts";
 import { extractFigures } from "./figures.ts";
-import type { CheckDetectors, Monitor, SeriesDetectors } from "./monitor.ts";
+import type { Monitor, SeriesDetectors } from "./monitor.ts";
 import { UNTRUSTED_UNSCORED_SHARE } from "./outage-detectors.ts";
 import type { DropDetector } from "./rate-detectors.ts";
 
-export const floorAlert = (evaluator: string, rate: number, floor: number): Alert => ({
-  kind: "floor",
-  evaluator,
-  floor,
-  message: `The success rate of ${evaluator} is ${percent(rate)}, significantly under its floor of ${percent(floor)}.`,
-});
+const nameRate = ({ source, name }: MeasureName): string =>
+  source === "check" ? `The pass rate of the check ${name}` : `The success rate of ${name}`;
 
-const checkFloorAlert = (check: string, rate: number, floor: number): Alert => ({
-  ...floorAlert(check, rate, floor),
-  message: `The pass rate of the check ${check} is ${percent(rate)}, significantly under its floor of ${percent(floor)}.`,
+const floorAlert = (measure: MeasureName, rate: number, floor: number): Alert => ({
+  kind: "floor",
+  evaluator: measure.name,
+  floor,
+  message: `${nameRate(measure)} is ${percent(rate)}, significantly under its floor of ${percent(floor)}.`,
 });
 
 export const safetyAlert = (evaluator: string, count: number, traceIds: string[]): Alert => ({
@@ -70,33 +68,26 @@ const describeDrop = ({ past, incident }: DropDetector) =>
     after: poolBlocks(incident.blocks).rate,
   };
 
-function* seriesAlerts({ name, series, drop, floor, safety }: SeriesDetectors): Generator<OpenAlert> {
+function* seriesAlerts(detectors: SeriesDetectors): Generator<OpenAlert> {
+  const { source, name, series, drop, floor, safety } = detectors;
   const change = describeDrop(drop);
   if (change) {
-    const message = `The success rate of ${name} fell from ${percent(change.before)} to about ${percent(change.after)}.`;
-    const open = toOpenAlert({ kind: "regression", evaluator: name, message }, change.since, name, series);
-    yield { ...open, changedAt: change.changedAt };
+    const kind = source === "check" ? "check_regression" : "regression";
+    const message = `${nameRate(detectors)} fell from ${percent(change.before)} to about ${percent(change.after)}.`;
+    yield {
+      ...toOpenAlert({ kind, evaluator: name, message }, change.since, name, series),
+      changedAt: change.changedAt,
+    };
   }
   const breach = floor.incident;
-  if (breach) yield toOpenAlert(floorAlert(name, breach.rate, breach.floor), breach.since, name, series);
+  if (breach) yield toOpenAlert(floorAlert(detectors, breach.rate, breach.floor), breach.since, name, series);
   if (safety) yield toOpenAlert(safetyAlert(name, safety.count, safety.traceIds), safety.since, name);
 }
 
-function* checkAlerts({ name, series, drop, floor }: CheckDetectors): Generator<OpenAlert> {
-  const change = describeDrop(drop);
-  if (change) {
-    const message = `The pass rate of the check ${name} fell from ${percent(change.before)} to about ${percent(change.after)}.`;
-    const open = toOpenAlert({ kind: "check_regression", evaluator: name, message }, change.since, name, series);
-    yield { ...open, changedAt: change.changedAt };
-  }
-  const breach = floor.incident;
-  if (breach) yield toOpenAlert(checkFloorAlert(name, breach.rate, breach.floor), breach.since, name, series);
-}
-
-function* judgingAlerts({ evaluators, failure }: Monitor): Generator<OpenAlert> {
+function* judgingAlerts({ measures, failure }: Monitor): Generator<OpenAlert> {
   const broken: (JudgingProblem & { since: number })[] = failure ? [failure] : [];
   const poor: typeof broken = [];
-  for (const { name, scoring } of evaluators) {
+  for (const { name, scoring } of measures) {
     const { cause, brokenSince, poorSince } = scoring;
     if (brokenSince !== undefined) broken.push({ name, cause, since: brokenSince });
     if (poorSince !== undefined) poor.push({ name, cause, since: poorSince });
@@ -119,27 +110,23 @@ function* trafficAlerts({ intact, silence }: Monitor): Generator<OpenAlert> {
 }
 
 export const listOpenAlerts = (monitor: Monitor): OpenAlert[] => [
-  ...monitor.evaluators.flatMap((detector) => [...seriesAlerts(detector)]),
-  ...(monitor.checks ?? []).flatMap((detector) => [...checkAlerts(detector)]),
+  ...monitor.measures.flatMap((detectors) => [...seriesAlerts(detectors)]),
   ...judgingAlerts(monitor),
   ...trafficAlerts(monitor),
 ];
 
 /** Lists what one run shows without any history. It is tested only once, so its 95% interval decides on a floor. */
-export function listSingleRunAlerts(summary: Summary, items: Item[], floors: Agent["floor"]): Alert[] {
-  const { evaluators, checks = [], failure } = extractFigures(summary, items, floors);
+export function listSingleRunAlerts(run: Run, floors: Agent["floor"]): Alert[] {
+  const { measures, failure } = extractFigures(run, floors);
   const alerts: Alert[] = [];
-  for (const { name, floor, success, unsafe } of evaluators) {
-    const rate = success && summary.evaluators[name]?.successRate;
-    if (rate && floor !== undefined && rate.high < floor) alerts.push(floorAlert(name, rate.estimate, floor));
+  for (const figures of measures) {
+    const { name, floor, sample, unsafe } = figures;
+    const rate = sample && findMeasure(run.measures, figures)!.rate;
+    if (rate && floor !== undefined && rate.high < floor) alerts.push(floorAlert(figures, rate.estimate, floor));
     if (unsafe) alerts.push(safetyAlert(name, unsafe.count, unsafe.traceIds));
   }
-  for (const { name, floor } of checks) {
-    const rate = getCheckScores(summary)[name]?.passRate;
-    if (rate && floor !== undefined && rate.high < floor) alerts.push(checkFloorAlert(name, rate.estimate, floor));
-  }
-  const broken = evaluators.filter((figures) => unscoredShare(figures) === 1);
-  const poor = evaluators.filter((figures) => figures.scored > 0 && unscoredShare(figures) >= UNTRUSTED_UNSCORED_SHARE);
+  const broken = measures.filter(({ unscoredShare }) => unscoredShare === 1);
+  const poor = measures.filter(({ scored, unscoredShare }) => scored > 0 && unscoredShare >= UNTRUSTED_UNSCORED_SHARE);
   if (broken.length > 0 || failure) alerts.push(judgingAlert("judging_broken", [...broken, { cause: failure }]));
   if (poor.length > 0) alerts.push(judgingAlert("poor_coverage", poor));
   return alerts;

@@ -2,7 +2,7 @@
 import * as z from "zod";
 import { openObject } from "../model/open-schemas.ts";
 import { DAY, type Window } from "../util/time.ts";
-import type { EvaluatorFigures } from "./figures.ts";
+import type { MeasureFigures } from "./figures.ts";
 
 /** Fewer unscored picks could be one difficult trace of a low-traffic agent. */
 const BROKEN_AFTER_PICKS = 3;
@@ -30,7 +30,7 @@ export type ScoringDetector = z.infer<typeof scoringDetectorSchema>;
 
 export const NEW_SCORING_DETECTOR: ScoringDetector = { unanswered: 0, doubt: 0 };
 
-export function detectUnscored(detector: ScoringDetector, window: Window, figures: EvaluatorFigures): ScoringDetector {
+export function detectUnscored(detector: ScoringDetector, window: Window, figures: MeasureFigures): ScoringDetector {
   const { scored, unscored } = figures;
   if (scored + unscored === 0) return detector;
   const cause = figures.cause ?? detector.cause;

@@ -1,13 +1,14 @@
 // The entry point of the alerts: adds a finished run to the agent's stored alert state.
 import type { Agent } from "../config/agent.ts";
 import type { Alert, Cause, Item, Summary } from "../model/results.ts";
+import { findMeasure } from "../results/measure.ts";
+import { toRun } from "../results/run.ts";
 import { readDocument, updateDocument } from "../storage/documents.ts";
 import type { Store } from "../storage/store.ts";
 import { DAY } from "../util/time.ts";
 import { type CauseFinder, withCause } from "./cause.ts";
 import { type WindowFigures, extractFigures } from "./figures.ts";
 import {
-  type CheckDetectors,
   type Monitor,
   replayUntil,
   NEW_MONITOR,
@@ -116,7 +117,7 @@ async function raiseBackfilled(state: Store, agent: string, window: WindowFigure
     const track = addWindows(chosen ?? NEW_TRACK, [...before, window]);
     monitor = replayUntil(track, window);
     const others = tracks.filter((other) => other !== chosen);
-    return { ...stored, format: 1, tracks: [foldOldWindows(track), ...others].slice(0, BACKFILL_TRACKS) };
+    return { ...stored, format: 2, tracks: [foldOldWindows(track), ...others].slice(0, BACKFILL_TRACKS) };
   });
   return monitor;
 }
@@ -125,17 +126,12 @@ const needsBaseline = ({ track, ledger }: LiveState): boolean =>
   !hasOpenIncident(ledger) && track.windows.filter((window) => !window.baselineOnly).length < OWN_BASELINE_WINDOWS;
 
 /** Removes the rates that were in an incident, since they must not enter a baseline. */
-function asBaseline(window: WindowFigures, { evaluators, checks = [], intact }: Monitor): WindowFigures {
-  const regressed = (name: string, detectors: CheckDetectors[]) =>
-    detectors.some((detector) => detector.name === name && detector.drop.incident);
-  return {
-    ...window,
-    baselineOnly: true,
-    intact: intact.incident ? undefined : window.intact,
-    evaluators: window.evaluators.filter(({ name }) => !regressed(name, evaluators)),
-    checks: window.checks?.filter(({ name }) => !regressed(name, checks)),
-  };
-}
+const asBaseline = (window: WindowFigures, { measures, intact }: Monitor): WindowFigures => ({
+  ...window,
+  baselineOnly: true,
+  intact: intact.incident ? undefined : window.intact,
+  measures: window.measures.filter((one) => !findMeasure(measures, one)?.drop.incident),
+});
 
 /**
  * Records a finished run, and returns the incidents that are open as of its window. Runs may come in any order, at the
@@ -148,8 +144,9 @@ export async function raiseAlerts(
   items: Item[],
   findCause?: CauseFinder,
 ): Promise<Alert[]> {
-  if (summary.kind === "adhoc") return listSingleRunAlerts(summary, items, agent.floor);
-  const window = extractFigures(summary, items, agent.floor);
+  const run = toRun(summary, items);
+  if (summary.purpose !== "monitoring") return listSingleRunAlerts(run, agent.floor);
+  const window = extractFigures(run, agent.floor);
   const key = liveKey(agent.name);
   const explainer = createExplainer(findCause);
   if (summary.kind === "live" && summary.status !== "skipped") {

@@ -4,9 +4,11 @@ import * as z from "zod";
 import { defineDocument } from "../model/document.ts";
 import { openEnum, openObject } from "../model/open-schemas.ts";
 import { type Alert, ALERT_KINDS, alertSchema } from "../model/results.ts";
+import { ofSource } from "../results/measure.ts";
 import { keySegment } from "../storage/store.ts";
 import { digest } from "../util/digest.ts";
 import type { WindowFigures } from "./figures.ts";
+import { joinMeasures } from "./migrate.ts";
 import { type Monitor, NEW_TRACK, observe, type Track, trackSchema } from "./monitor.ts";
 import { listOpenAlerts, type OpenAlert } from "./open-alerts.ts";
 import { hasBecomeBaseline } from "./rate-detectors.ts";
@@ -54,8 +56,8 @@ export interface Episode extends OpenAlert {
 function classifyEnding({ key, since, alert }: OpenAlert, window: WindowFigures, before: Monitor): Ending {
   if (alert.kind === "broken_traces" && window.unit !== before.unit) return "settings_changed";
   if (["regression", "check_regression", "floor", "safety"].includes(alert.kind)) {
-    const evaluators = alert.kind === "check_regression" ? [] : window.evaluators;
-    const now = [...evaluators, ...(window.checks ?? [])].find(({ name }) => name === alert.evaluator);
+    const candidates = alert.kind === "check_regression" ? ofSource(window.measures, "check") : window.measures;
+    const now = candidates.find(({ name }) => name === alert.evaluator);
     if (!now || (alert.kind !== "safety" && !key.endsWith(`${JSON.stringify(now.series)}]`))) return "settings_changed";
     if (alert.kind === "floor" && now.floor !== alert.floor) return "settings_changed";
   }
@@ -128,18 +130,18 @@ export const backfillKey = (agent: string): string => `${ALERTS_PREFIX}${keySegm
 
 /** The live state is one document, so that an incident and its notice are stored by the same write. */
 export const liveSchema = openObject({
-  format: z.literal(1),
+  format: z.literal(2),
   track: trackSchema,
   ledger: ledgerSchema,
   /** The lease of the worker that is sending the waiting notices. */
   claim: openObject({ by: z.string(), until: z.number() }).optional(),
 });
-export const liveDocument = defineDocument(liveSchema);
+export const liveDocument = defineDocument(liveSchema, [joinMeasures]);
 export type LiveState = z.infer<typeof liveSchema>;
 
-export const NEW_LIVE_STATE: LiveState = { format: 1, track: NEW_TRACK, ledger: NEW_LEDGER };
+export const NEW_LIVE_STATE: LiveState = { format: 2, track: NEW_TRACK, ledger: NEW_LEDGER };
 
 /** One track for each period that was recently backfilled, the most recently used first. */
-export const backfillSchema = openObject({ format: z.literal(1), tracks: z.array(trackSchema) });
-export const backfillDocument = defineDocument(backfillSchema);
+export const backfillSchema = openObject({ format: z.literal(2), tracks: z.array(trackSchema) });
+export const backfillDocument = defineDocument(backfillSchema, [joinMeasures]);
 export type BackfillState = z.infer<typeof backfillSchema>;

@@ -1,8 +1,30 @@
-// What the gate says of one agent's run, as `gate --json` prints it.
+// What the gate is asked, and what it says of one agent's run, as `gate --json` prints it.
 import type { Alert, Rate, Summary } from "../model/results.ts";
+import type { Agent } from "../config/agent.ts";
+import type { Where } from "../results/where.ts";
 import type { Difference } from "../stats/difference.ts";
 import type { EvaluatorComparison, Pairs } from "./compare.ts";
 import type { Case } from "./release/cases.ts";
+
+export interface Rules {
+  now: number;
+  maxAgeMs?: number | undefined;
+  floor?: Agent["floor"];
+  /** A floor is held against the rate itself, and not its interval. */
+  exact?: boolean | undefined;
+  /** Only this slice counts. */
+  where?: Where | undefined;
+  /** Kinds of alert that fail the gate besides the usual ones. */
+  failOn?: Alert["kind"][] | undefined;
+  /** Checks that fail the gate with a regression, or in a suite with any failure. */
+  failOnChecks?: string[] | undefined;
+  hasBaseline?: boolean;
+  pairBy?: string | undefined;
+  /** Only monitoring (`live`), or only suites (`adhoc`). */
+  kind?: "live" | "adhoc" | undefined;
+  /** The series of today's settings. */
+  currentSeries?: string[];
+}
 
 export type Failure = Alert | { kind: "stale" | "missing" | "check" | "baseline"; message: string; evaluator?: string };
 

@@ -1,80 +1,69 @@
-// Finds the stored runs that the gate decides on. What it cannot read is passed on, so that no gate passes for that.
-import type { EvaluatorSummary, Summary } from "../model/results.ts";
-import { pickIdentity } from "../results/items.ts";
+// Finds the stored runs that the gate decides on. A run that may decide it and cannot be read fails it as missing.
+import type { Summary } from "../model/results.ts";
+import { type Measure, ofSource } from "../results/measure.ts";
+import { dropText } from "../results/items.ts";
+import { checkWhere, newestFirst, openRuns, readResults } from "../results/query.ts";
 import {
   adhocRollups,
   type Damage,
   findLatest,
-  findRun,
   latestSummaries,
   listAgents,
-  readItems,
-  readRuns,
+  readAdhocRuns,
   requestedRuns,
   skipUnreadable,
   statuses,
+  summaryWindow,
+  withCurrentRates,
 } from "../results/repository.ts";
-import { abridgeItem } from "../results/rollups/examples.ts";
-import { correctForClustering } from "../stats/clustering.ts";
+import { type Run, toRun } from "../results/run.ts";
 import type { Store } from "../storage/store.ts";
-import { compareText } from "../util/collections.ts";
-import { DAY, HOUR } from "../util/time.ts";
+import { DAY, overlaps } from "../util/time.ts";
+import type { GateCheck, Rules } from "./gate-check.ts";
+import { checkRuns, DEFAULT_MAX_AGE } from "./gate.ts";
+import { isWhole, withListedRates } from "./release/floors.ts";
 
-export const DEFAULT_MAX_AGE = 6 * HOUR;
 /** How far back a floor that was set after the runs is tested. */
 const FLOOR_LOOKBACK = 7 * DAY;
 
 /** The newest of what is stored about one agent. */
 export interface Current {
   latest?: Summary;
-  adhoc?: Summary;
-  /** Older adhoc runs, newest first. */
-  earlierAdhoc?: Summary[];
+  /** Newest first. One that a repeated command reused counts as finished at the time of that command. */
+  suites?: Summary[];
   /** When `run` was last asked for a run, if that run has no result. */
   unfinished?: { run: string; at: string };
   /** What went wrong in the last tick. */
   problem?: string | null;
-  /** Runs that could not be read, and that may be newer than `latest` or `adhoc`. */
+  /** Runs that could not be read, and that may be newer than the others. */
   damage?: Damage[];
 }
 
 async function readCurrent(results: Store, agent: string): Promise<Current> {
-  const [stored, status, rollup] = await Promise.all([
-    skipUnreadable(latestSummaries.read(results, agent), []),
-    skipUnreadable(statuses.read(results, agent), []),
-    adhocRollups.read(results, agent).catch(() => null),
-  ]);
   const damage: Damage[] = [];
-  const onDamage = (one: Damage): void => void damage.push(one);
-  const latest = stored ?? (await findLatest(results, agent, (one) => !one.adhoc && onDamage(one)));
-  // A store with scheduled runs may hold a year of them, so its rollup is read. A CI folder is small enough to scan.
-  const runs =
-    latest && rollup !== null
-      ? (rollup?.runs.map((run) => run.summary) ?? [])
-      : await readRuns(results, agent, {}, (one) => one.adhoc && onDamage(one));
-  const own = runs.filter(({ kind, rejudgeOf }) => kind === "adhoc" && rejudgeOf === undefined);
-  return { latest, ...(await orderAdhocRuns(results, agent, own, onDamage)), problem: status?.problem, damage };
-}
-
-/** A run that a repeated command reused counts as finished at the time of that command. */
-async function orderAdhocRuns(results: Store, agent: string, stored: Summary[], onDamage: (damage: Damage) => void) {
+  const keep = (purpose: Summary["purpose"]) => (one: Damage) => one.purpose === purpose && damage.push(one);
+  const stored = await skipUnreadable(latestSummaries.read(results, agent), []);
+  const latest = stored
+    ? await withCurrentRates(results, stored)
+    : await findLatest(results, agent, keep("monitoring"));
   const unread: string[] = [];
   const requests = (await skipUnreadable(requestedRuns.read(results, agent), unread))?.runs ?? [];
-  const runs = new Map(stored.map((summary) => [summary.run, summary]));
-  for (const { run, at } of requests.toReversed()) {
-    const summary = runs.get(run) ?? (await skipUnreadable(findRun(results, agent, run), unread));
-    // Of runs with the same time, the one that was set last counts as the newest.
-    runs.delete(run);
-    if (summary) runs.set(run, { ...summary, finishedAt: at > summary.finishedAt ? at : summary.finishedAt });
-  }
-  for (const message of unread) onDamage({ message, adhoc: true, rejudge: false });
-  const [adhoc, ...earlierAdhoc] = [...runs.values()].sort((a, b) => compareText(a.finishedAt, b.finishedAt)).reverse();
+  damage.push(...unread.map((message): Damage => ({ message, purpose: "suite" })));
+  const findRequest = ({ run }: Summary) => requests.find((request) => request.run === run);
+  const mayBeNewest = (one: Damage) =>
+    !latest || requests.some(({ run, at }) => run === one.run && at >= latest.finishedAt);
+  const suites = (await readAdhocRuns(results, agent, (one) => mayBeNewest(one) && keep("suite")(one)))
+    .filter(({ purpose }) => purpose === "suite")
+    .map((summary) => ({ ...summary, finishedAt: [summary.finishedAt, findRequest(summary)?.at ?? ""].sort()[1]! }))
+    .sort((a, b) => Number(b.run === requests[0]?.run) - Number(a.run === requests[0]?.run))
+    .sort((a, b) => Date.parse(b.finishedAt) - Date.parse(a.finishedAt));
   const [last] = requests;
-  const isOpen = last && !runs.has(last.run) && unread.length === 0 && last.at >= (adhoc?.finishedAt ?? "");
-  return { adhoc, earlierAdhoc, unfinished: isOpen ? last : undefined };
+  const isOpen = last && !suites.some(({ run }) => run === last.run) && last.at >= (suites[0]?.finishedAt ?? "");
+  const problem = (await skipUnreadable(statuses.read(results, agent), []))?.problem;
+  return { latest, suites, unfinished: isOpen && damage.length === 0 ? last : undefined, problem, damage };
 }
 
-/** Takes the agents that have a status, a latest run or an adhoc run, and those in `named`. */
+/** Takes the agents that have a status, a window or a suite, and those in `named`. */
 export async function currentResults(results: Store, named: string[], now: number): Promise<Map<string, Current>> {
   const listings = [latestSummaries, statuses, adhocRollups, requestedRuns].map((folder) => folder.listAgents(results));
   const [scheduled = [], ...others] = await Promise.all(listings);
@@ -82,52 +71,120 @@ export async function currentResults(results: Store, named: string[], now: numbe
   const agents = new Map<string, Current>();
   for (const agent of new Set(names)) {
     const current = await readCurrent(results, agent);
-    const { latest, adhoc, problem, damage, unfinished } = current;
+    const { latest, suites, problem, damage, unfinished } = current;
     // A request outlives its run's retention, so an old one must not keep an agent in the gate for good.
     const isAwaited = unfinished && now - Date.parse(unfinished.at) <= DEFAULT_MAX_AGE;
-    if (latest || adhoc || isAwaited || problem !== undefined || damage?.length) agents.set(agent, current);
+    if (latest || suites?.length || isAwaited || problem !== undefined || damage?.length) agents.set(agent, current);
   }
   return agents;
 }
 
-/** Gives the newest rates the correction for turns that fail together, which the first release did not store. */
-export async function correctNewestRates(results: Store, runs: Summary[]): Promise<Summary[]> {
-  const newest = runs.findLast(({ evaluators }) => Object.values(evaluators).some(({ successRate }) => successRate));
-  // Only a summary of the first release has no check scores. If its items are lost, its narrower interval stands.
-  const items = newest && !newest.checkScores && (await skipUnreadable(readItems(results, newest, abridgeItem), []));
-  return items ? runs.map((run) => (run === newest ? correctForClustering(run, items) : run)) : runs;
+function failAsMissing(check: GateCheck, messages: string[]): GateCheck {
+  const failures = [...check.failures, ...messages.map((message) => ({ kind: "missing" as const, message }))];
+  return { ...check, passed: failures.length === 0, failures };
 }
 
-/** The live and backfilled runs of the week that ends with `latest`, oldest first. */
-export async function readLastWeek(results: Store, latest: Summary, onDamage: (damage: Damage) => void) {
-  const to = Date.parse(latest.window.from);
-  const week = { from: to - FLOOR_LOOKBACK, to };
-  const earlier = await readRuns(results, latest.agent, week, (one) => !one.adhoc && onDamage(one));
-  return [...earlier.filter(({ kind }) => kind !== "adhoc"), latest];
+const nothingChecked = (agent: string): GateCheck => {
+  return { agent, passed: true, run: null, failures: [], warnings: [], scores: [], checkScores: [] };
+};
+
+/** A suite has no history, so without a floor, a baseline or a named check even 0% would pass. */
+function requireCriterion(check: GateCheck, run: Run, rules: Rules, besideMonitoring: boolean): GateCheck {
+  const { floor = {}, hasBaseline, failOnChecks = [], failOn = [] } = rules;
+  const isHeld =
+    typeof floor === "number" || Object.keys(floor).length + failOnChecks.length + failOn.length > 0 || hasBaseline;
+  const matters = isWhole(run) || (check.scores.length > 0 && !besideMonitoring);
+  if (isHeld || !matters || !check.passed || run.summary.purpose === "monitoring") return check;
+  return failAsMissing(check, [
+    "Nothing says how good this suite must be, so it cannot pass. Add --floor or --baseline.",
+  ]);
+}
+
+/** A run that is named is the one that is meant, however old it is. */
+export async function gateRun(results: Store, summary: Summary, rules: Rules): Promise<GateCheck> {
+  const unread: string[] = [];
+  const [run] = await openRuns(results, [summary], rules, unread);
+  if (!run) return failAsMissing(nothingChecked(summary.agent), unread);
+  checkWhere(rules.where, [run]);
+  return requireCriterion(checkRuns([run], { ...rules, maxAgeMs: rules.maxAgeMs ?? Infinity }), run, rules, false);
 }
 
 /**
- * Trying other evaluators on the same traces must not hide what an earlier run found. Returns the newest run, and those
- * of the earlier ones that share a pick with it and have a series that no newer one has. Where the settings give
- * `currentSeries`, only those count.
+ * Trying other evaluators on the same traces must not hide what an earlier suite found. So beside the newest, those are
+ * checked that have a series which no newer one has. Where the settings name series, only those count.
  */
-export async function addRunsOnSameTraces(
-  results: Store,
-  newest: Summary,
-  earlier: Summary[],
-  currentSeries: string[],
-): Promise<Summary[]> {
-  const readPicks = (run: Summary) => readItems(results, run, pickIdentity);
-  const runs = [newest];
-  for (const run of earlier) {
+function keepOwnSeries([newest, ...earlier]: Run[], { currentSeries = [] }: Rules): Run[] {
+  const runs = newest ? [newest] : [];
+  for (const run of earlier.filter(({ holds }) => holds.some((one) => newest!.holds.includes(one)))) {
     // A list of ids has no rate, so it cannot replace a sample.
-    const newer = runs.filter(({ funnel }) => funnel || !run.funnel);
-    const isReplaced = ([name, { series }]: [string, EvaluatorSummary]) =>
-      (currentSeries.length > 0 && !currentSeries.includes(series)) ||
-      newer.some(({ evaluators }) => evaluators[name]?.series === series);
-    if (Object.entries(run.evaluators).every(isReplaced)) continue;
-    const picks = new Set(await readPicks(newest));
-    if ((await readPicks(run)).some((pick) => picks.has(pick))) runs.push(run);
+    const newer = runs
+      .filter(({ summary }) => summary.funnel || !run.summary.funnel)
+      .flatMap(({ measures }) => measures);
+    const isOwn = ({ series }: Measure) =>
+      (currentSeries.length === 0 || currentSeries.includes(series)) && !newer.some((one) => one.series === series);
+    if (ofSource(run.measures, "evaluator").some(isOwn)) runs.push(run);
   }
   return runs;
+}
+
+/** A run is not failed for lacking a rate that another run on the same traffic has. */
+function narrowFloor(floor: Rules["floor"], run: Run, others: Run[]): Rules["floor"] {
+  const rates = (one: Run, name?: string) =>
+    ofSource(withListedRates(one).measures, "evaluator").some(
+      (measure) => measure.rate && measure.name === (name ?? measure.name),
+    );
+  const isOwn = (name?: string) =>
+    (run.summary.funnel && (!name || Object.hasOwn(run.summary.evaluators, name))) ||
+    rates(run, name) ||
+    !others.some((other) => rates(other, name));
+  if (typeof floor !== "object") return isOwn() ? floor : undefined;
+  return Object.fromEntries(Object.entries(floor).filter(([name]) => isOwn(name)));
+}
+
+/** Without a `kind`, a suite counts if it is the newest result, and it never hides what monitoring shows. */
+export async function gateAgent(results: Store, agent: string, current: Current, rules: Rules): Promise<GateCheck[]> {
+  const { latest, suites = [], problem, damage = [], unfinished } = current;
+  const checks: GateCheck[] = [];
+  const unread = damage.flatMap(({ purpose, message }) =>
+    rules.kind === (purpose === "suite" ? "live" : "adhoc") ? [] : message,
+  );
+
+  let week: Run[] = [];
+  if (latest && rules.kind !== "adhoc") {
+    const to = summaryWindow(latest).from;
+    const earlier = await readResults(results, {
+      agent,
+      from: to - FLOOR_LOOKBACK,
+      to,
+      purpose: "monitoring",
+      where: rules.where,
+    });
+    // Without a floor or a slice, the earlier windows decide nothing.
+    if ((rules.floor ?? rules.where) !== undefined) unread.push(...earlier.problems);
+    week = [...earlier.runs, ...(await openRuns(results, [latest], rules, unread))].sort((a, b) => newestFirst(b, a));
+    checkWhere(rules.where, week);
+    checks.push(checkRuns(week.length > 0 ? week : [toRun(latest)], rules));
+  }
+
+  const counts = (at: string) => (rules.kind ? rules.kind === "adhoc" : !latest || at >= latest.finishedAt);
+  const isFresh = (at: string) => rules.now - Date.parse(at) <= (rules.maxAgeMs ?? DEFAULT_MAX_AGE);
+  if (unfinished && counts(unfinished.at) && isFresh(unfinished.at)) {
+    const advice = unfinished.run ? `Repeat its command to finish ${unfinished.run}.` : "Its files had no agent.";
+    unread.push(`The last \`run\` left no result. ${advice}`);
+  }
+  const counted = suites.filter(({ finishedAt }, index) => counts(finishedAt) && (index === 0 || isFresh(finishedAt)));
+  const opened = await openRuns(results, counted, { where: rules.where, picks: dropText }, unread);
+  const runs = keepOwnSeries(opened, rules);
+  checkWhere(rules.where, runs.slice(0, 1));
+  const others = [
+    ...runs,
+    ...week.filter(({ summary }) => runs[0] && overlaps(summaryWindow(summary), summaryWindow(runs[0].summary))),
+  ];
+  for (const run of runs) {
+    const check = checkRuns([run], { ...rules, floor: narrowFloor(rules.floor, run, others) });
+    checks.push(requireCriterion(check, run, rules, week.length > 0));
+  }
+  if (checks.length === 0) unread.unshift(`There are no results.${problem ? ` The last tick said: ${problem}` : ""}`);
+  const [first = nothingChecked(agent), ...rest] = checks;
+  return [failAsMissing(first, [...new Set(unread)]), ...rest];
 }

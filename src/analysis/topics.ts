@@ -3,8 +3,7 @@
 import { UndirectedGraph } from "graphology";
 import louvain from "graphology-communities-louvain";
 import type { Item } from "../model/results.ts";
-import { itemKey } from "../results/items.ts";
-import { listFailedNames } from "../results/rollups/examples.ts";
+import { itemKey, listFailedNames } from "../results/items.ts";
 import { findWords, fold } from "../sampling/words.ts";
 import { compareText, groupBy, mapValues, sumBy } from "../util/collections.ts";
 

@@ -1,7 +1,7 @@
-// Turns the outcomes of checks into pass rates with intervals, and reads those rates from a summary.
-import { BUILT_IN_SERIES, type CheckScore, type CheckScores, type Summary } from "../model/results.ts";
+// Turns the outcomes of checks into pass rates with intervals.
+import { type CheckScore, type CheckScores } from "../model/results.ts";
 import { rateWithInterval } from "../stats/rate.ts";
-import { mapValues, sumBy } from "../util/collections.ts";
+import { sumBy } from "../util/collections.ts";
 import type { CheckedInteraction, Checker } from "./checker.ts";
 
 /** The running sums of one check over some traffic. `squares` and `cubes` are of the conversations' weights. */
@@ -73,17 +73,3 @@ export function scoreChecks({ checks }: Checker, parts: CheckSums[], scale: numb
   });
   return Object.fromEntries(scores);
 }
-
-/** The first release stored only counts, which then stand for a simple random sample. */
-export function scoreCounts(passed: number, failed: number): CheckScore {
-  const size = passed + failed;
-  const passRate = size > 0 ? rateWithInterval(passed / size, size, size) : null;
-  return { series: BUILT_IN_SERIES, passed, failed, errored: 0, passRate };
-}
-
-export const getCheckScores = ({ checkScores, checks }: Summary): CheckScores =>
-  checkScores ?? mapValues({ ...checks }, ({ passed, failed }) => scoreCounts(passed, failed));
-
-/** In a summary of the first release, the counts are known to be a version's own only if it was the only one. */
-export const getVersionCheckScores = (summary: Summary, version: Summary["versions"][number]): CheckScores =>
-  version.checkScores ?? (summary.versions.length === 1 ? getCheckScores(summary) : {});

@@ -1,8 +1,9 @@
 // How a long backfill prints its results: one table of days, and each alert and note once.
-import { getCheckScores } from "../checks/scores.ts";
 import type { RunResult } from "../commands/job.ts";
 import type { Summary } from "../model/results.ts";
-import { poolRates } from "../stats/rate.ts";
+import { findMeasure, ofSource } from "../results/measure.ts";
+import { selectMeasures } from "../results/query.ts";
+import { toRun } from "../results/run.ts";
 import { groupBy, sumBy } from "../util/collections.ts";
 import { percent } from "../util/text.ts";
 import { formatColumns, formatCounts, formatInteger } from "./print-runs.ts";
@@ -10,23 +11,16 @@ import { sanitize, type Terminal } from "./terminal.ts";
 
 const REMARKS_SHOWN = 10;
 
-/** The evaluators' success rates, or without a judge the checks' pass rates. */
-const listRates = (summary: Summary, isJudged: boolean) =>
-  isJudged
-    ? Object.entries(summary.evaluators).flatMap(([name, { successRate: rate }]) => (rate ? { name, rate } : []))
-    : Object.entries(getCheckScores(summary)).flatMap(([name, { passRate: rate }]) => (rate ? { name, rate } : []));
-
 function formatDays(summaries: Summary[]): string {
-  const isJudged = summaries.some((summary) => listRates(summary, true).length > 0);
-  const findRates = (runs: Summary[]) =>
-    groupBy(
-      runs.flatMap((run) => listRates(run, isJudged)),
-      ({ name }) => name,
-    );
-  const names = [...findRates(summaries).keys()];
+  const listRates = (runs: Summary[]) => selectMeasures(runs.map((run) => toRun(run))).filter(({ rate }) => rate);
+  const all = [...groupBy(summaries, ({ agent }) => agent).values()].flatMap(listRates);
+  const isJudged = all.some(({ source }) => source === "evaluator");
+  const source = isJudged ? "evaluator" : "check";
+  const names = [...new Set(ofSource(all, source).map(({ name }) => name))];
+
   function formatRow(agent: string, day: string, runs: Summary[]): string[] {
-    const rates = findRates(runs);
-    const pooled = names.map((name) => poolRates(rates.get(name)?.map(({ rate }) => rate) ?? []));
+    const rates = listRates(runs);
+    const pooled = names.map((name) => findMeasure(rates, { source, name })?.rate);
     const found = sumBy(runs, ({ funnel }) => funnel?.found ?? 0);
     const picked = sumBy(runs, ({ funnel }) => sumBy(Object.values(funnel?.picked ?? {}), Number));
     const counts = [runs.length, found, picked].map(formatInteger);

@@ -1,9 +1,9 @@
 import * as z from "zod";
-import { calibrateAgent, type Calibration } from "../analysis/labels/calibrate.ts";
-import { requireEvaluator, resolveAgents } from "../analysis/labels/judged-runs.ts";
+import { calibrateAgent, type Calibration, requireEvaluator } from "../analysis/labels/calibrate.ts";
+import { resolveAgents } from "../results/query.ts";
 import { UsageError } from "../util/errors.ts";
 import type { Context } from "./context.ts";
-import { checkPeriod, listOf, parseOptions, periodOptions, text } from "./options.ts";
+import { checkPeriod, listCurrentSeries, listOf, parseOptions, periodOptions, text } from "./options.ts";
 
 const calibrateOptions = z.object({
   ...periodOptions,
@@ -23,7 +23,7 @@ export async function calibrate(context: Context, given: CalibrateOptions = {}):
   context.progress("Reading results");
   const all: Calibration[] = [];
   for (const agent of await resolveAgents(results, options.agent)) {
-    all.push(...(await calibrateAgent(results, agent, options)));
+    all.push(...(await calibrateAgent(results, agent, options, listCurrentSeries(context.env, agent))));
   }
   if (all.length === 0) throw new UsageError("There are no judged picks in this range.");
   const known = [...new Set(all.map(({ evaluator }) => evaluator))];

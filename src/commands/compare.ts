@@ -1,12 +1,10 @@
 import * as z from "zod";
-import { comparePerformance } from "../analysis/compare-performance.ts";
-import { compareSides, type Comparison, readSides } from "../analysis/compare.ts";
-import { describeEvaluators } from "../config/evaluators.ts";
-import { correctComparison } from "../analysis/labels/corrected-comparison.ts";
-import { pairComparison } from "../analysis/release/pairs.ts";
+import { buildComparison, compareSides, type Comparison, readSides, type Side } from "../analysis/compare.ts";
+import { correctRows } from "../analysis/labels/corrected-comparison.ts";
+import { pairRows } from "../analysis/release/pairs.ts";
 import { UsageError } from "../util/errors.ts";
 import type { Context } from "./context.ts";
-import { checkPeriod, loadSettings, pairOptions, parseOptions, periodOptions, whereOptions } from "./options.ts";
+import { checkPeriod, listCurrentSeries, pairOptions, parseOptions, periodOptions, whereOptions } from "./options.ts";
 import { resolveWhere } from "./where.ts";
 
 const compareOptions = z.object({ ...periodOptions, ...whereOptions, ...pairOptions });
@@ -23,23 +21,13 @@ export async function compare(context: Context, a: string, b: string, given: Com
   context.progress("Reading results");
   const { results } = context.stores();
   const where = await resolveWhere(context, period.where);
-  const sides = await readSides(results, a, b, { ...period, where, pairBy }, (agent) =>
-    listCurrentSeries(context, agent),
-  );
-  const comparison = { ...compareSides(...sides), performance: comparePerformance(...sides) };
+  const query = { ...period, where, paired: pairBy !== undefined };
+  const [first, second] = await readSides(results, [a, b], query, (agent) => listCurrentSeries(context.env, agent));
+  const sides: [Side, Side] = [first!, second!];
+  const notes: string[] = [];
+  const plain = compareSides(...sides);
   // Labels were drawn from all the picks, so they do not correct a slice.
-  const corrected = where ? comparison : await correctComparison(results, comparison, sides);
-  return pairBy === undefined ? corrected : pairComparison(results, corrected, sides, { pairBy, where });
-}
-
-/** Comparing needs no settings, so an agent that they do not describe simply has no current series. */
-function listCurrentSeries({ env }: Context, agent: string): string[] {
-  try {
-    return loadSettings(env, { agent: [agent] })
-      .agents.flatMap(describeEvaluators)
-      .map(({ series }) => series);
-  } catch (error) {
-    if (error instanceof UsageError) return [];
-    throw error;
-  }
+  const rows = where ? plain : await correctRows(results, plain, sides, notes);
+  if (pairBy === undefined) return buildComparison(...sides, rows, notes);
+  return { ...buildComparison(...sides, await pairRows(results, rows, pairBy), notes), pairBy };
 }

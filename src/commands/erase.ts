@@ -10,8 +10,8 @@ import { memoryKey } from "../pipeline/sample.ts";
 import { renewFindings } from "../pipeline/views.ts";
 import { refreshReport } from "../report/report.ts";
 import { listViewedAgents } from "../report/views.ts";
-import { eraseFromItems, eraseFromLabels, eraseFromRollup } from "../results/erase.ts";
-import { listExampleRollups, listRunKeys, readSummaryAt, REPORT_KEY, viewRollups } from "../results/repository.ts";
+import { eraseFromItems, eraseFromLabels } from "../results/erase.ts";
+import { listRunKeys, readSummaryAt, REPORT_KEY, upgradeRollups, viewRollups } from "../results/repository.ts";
 import { RESULTS_CONTAINER } from "../storage/store.ts";
 import { compareText } from "../util/collections.ts";
 import { FormatError, ServiceError, UsageError } from "../util/errors.ts";
@@ -119,9 +119,7 @@ export async function erase(context: Context, given: EraseOptions = {}): Promise
       if (summary) await deleteInFoundry(summary);
     });
   }
-  for (const key of await listExampleRollups(results)) {
-    await attempt(async () => (await eraseFromRollup(results, key, ids, dryRun)) && result.places.push(key));
-  }
+  if (!dryRun) await attempt(() => upgradeRollups(results));
   await attempt(async () => result.places.push(...(await eraseFromLabels(results, ids, dryRun))));
   // A topic's title cannot be traced back to its picks, so the views are made again from what is left.
   for (const key of await results.list(viewRollups.prefix)) {
@@ -138,7 +136,7 @@ export async function erase(context: Context, given: EraseOptions = {}): Promise
     result.places.push(`state/${key}`);
   }
   if ((await results.version(REPORT_KEY)) !== undefined) {
-    if (!dryRun) await refreshReport(results, context.now());
+    if (!dryRun) await refreshReport(results, context.now(), { anew: true });
     if (result.places.length > 0) result.places.push(REPORT_KEY);
   }
 

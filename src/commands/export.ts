@@ -1,9 +1,9 @@
 import * as z from "zod";
-import { buildDataset, type Omission, storedSources } from "../analysis/export/dataset.ts";
+import { buildDataset, type Omission, readSources, type RunSource } from "../analysis/export/dataset.ts";
 import { EXPORT_FORMATS } from "../analysis/export/formats.ts";
-import type { RunSource } from "../analysis/export/trials.ts";
-import { BUILT_IN_CHECKS, OUTCOMES } from "../model/results.ts";
-import { checkWhere } from "../results/slices/narrow.ts";
+import { BUILT_IN_CHECKS, OUTCOMES, PURPOSES } from "../model/results.ts";
+import { checkWhere, resolveAgents } from "../results/query.ts";
+import { compareText } from "../util/collections.ts";
 import { FormatError, UsageError } from "../util/errors.ts";
 import { suggestion } from "../util/suggest.ts";
 import type { Context } from "./context.ts";
@@ -11,6 +11,7 @@ import { withJob } from "./job.ts";
 import {
   checkPeriod,
   flag,
+  listCurrentSeries,
   listOf,
   oneOf,
   parseOptions,
@@ -68,10 +69,7 @@ export async function exportDataset(context: Context, given: ExportOptions = {})
     ? sampleTraces(context, options)
     : findStoredRuns(context, options, unread));
   checkEvaluators(options.evaluator ?? [], sources);
-  checkWhere(
-    options.where,
-    sources.map(({ summary }) => summary),
-  );
+  checkWhere(options.where, sources);
   const dataset = await buildDataset(sources, options, (done) =>
     context.progress("Reading runs", done, sources.length),
   );
@@ -104,12 +102,28 @@ function sampleTraces(context: Context, options: Options): Promise<RunSource[]> 
   });
 }
 
-function findStoredRuns(context: Context, options: Options, problems: string[]): Promise<RunSource[]> {
+async function findStoredRuns(context: Context, options: Options, problems: string[]): Promise<RunSource[]> {
   if ((options.maxTraces ?? options.randomShare ?? options.maxPool ?? options.mode) !== undefined) {
     throw new UsageError("Sampling options need --traces or --live. To take fewer stored picks, use --limit.");
   }
   checkPeriod(options);
-  return storedSources(context.stores().results, options.agent, options, problems);
+  const { results } = context.stores();
+  const sources: RunSource[] = [];
+  for (const agent of await resolveAgents(results, options.agent)) {
+    const choice = { named: options.evaluator, currentSeries: listCurrentSeries(context.env, agent) };
+    sources.push(...(await readSources(results, agent, { ...options, ...choice }, problems)));
+  }
+  const absent = options.run?.find((name) => !sources.some(({ summary }) => summary.run === name));
+  if (absent !== undefined)
+    throw new UsageError([`--run is "${absent}", but no such run was found.`, ...problems].join("\n"));
+  // A trace is exported from the first run that holds it, so runs that give weights come before lists of ids.
+  const rank = ({ isTrial, summary }: RunSource) => (isTrial ? PURPOSES.length : PURPOSES.indexOf(summary.purpose));
+  return sources.sort(
+    (a, b) =>
+      rank(a) - rank(b) ||
+      Number(!a.summary.funnel) - Number(!b.summary.funnel) ||
+      compareText(b.summary.finishedAt, a.summary.finishedAt),
+  );
 }
 
 function checkEvaluators(names: string[], sources: RunSource[]): void {

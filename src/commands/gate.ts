@@ -1,7 +1,6 @@
 import * as z from "zod";
 import type { GateCheck } from "../analysis/gate-check.ts";
-import { currentResults } from "../analysis/gate-runs.ts";
-import { gateAgent, gateRun } from "../analysis/gate.ts";
+import { currentResults, gateAgent, gateRun } from "../analysis/gate-runs.ts";
 import { addBaseline, chooseBaseline, findNamedRuns } from "../analysis/release/named-runs.ts";
 import type { Agent } from "../config/agent.ts";
 import { listCheckNames } from "../config/check-schema.ts";
@@ -57,7 +56,7 @@ async function findAgents(context: Context, wanted: string[] | undefined) {
   return loadSettings(context.env, { agent: wanted }, stored).agents.map((agent) => {
     const current = all.get(agent.name) ?? {};
     // CI may read the results of a deployment without having its settings, so the stored checks count too.
-    const storedChecks = Object.keys({ ...current.latest?.checks, ...current.adhoc?.checks });
+    const storedChecks = Object.keys({ ...current.latest?.checks, ...current.suites?.[0]?.checks });
     return { agent, current, checkNames: [...listCheckNames(agent), ...storedChecks] };
   });
 }
@@ -97,11 +96,12 @@ export async function gate(context: Context, given: GateOptions = {}): Promise<G
     const { floor = keepOwnFloors(agent) } = options;
     const failOn = ALERT_KINDS.filter((one) => named.includes(one));
     const failOnChecks = named.filter((one) => checkNames.includes(one));
-    const series = describeEvaluators(agent).map((one) => one.series);
-    const rules = { now: context.now(), series, maxAgeMs, floor, exact, kind, where, failOn, failOnChecks, pairBy };
+    const currentSeries = describeEvaluators(agent).map((one) => one.series);
     const run = runs?.get(agent.name);
-    const own = run ? [await gateRun(results, run, rules)] : await gateAgent(results, agent.name, current, rules);
     const baseline = baselines && (run ? chooseBaseline(baselines, run) : baselines.get(agent.name));
+    const given = { maxAgeMs, floor, exact, kind, where, failOn, failOnChecks, pairBy };
+    const rules = { ...given, now: context.now(), currentSeries, hasBaseline: baseline !== undefined };
+    const own = run ? [await gateRun(results, run, rules)] : await gateAgent(results, agent.name, current, rules);
     checks.push(...(baseline ? await addBaseline(results, own, baseline, rules) : own));
   }
   return { format: 1, passed: checks.length > 0 && checks.every((check) => check.passed), checks };

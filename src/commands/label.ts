@@ -1,6 +1,6 @@
 import { readFile } from "node:fs/promises";
 import * as z from "zod";
-import { resolveAgents } from "../analysis/labels/judged-runs.ts";
+import { resolveAgents } from "../results/query.ts";
 import { type LabelFile, parseLabelFile } from "../analysis/labels/label-file.ts";
 import { type MatchedLabel, matchLabels } from "../analysis/labels/match-labels.ts";
 import { type LabelCounts, readLabels, storeLabels } from "../results/labels.ts";

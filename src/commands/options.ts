@@ -1,6 +1,7 @@
 // Validates the options of commands, for library callers and for the command line alike.
 import * as z from "zod";
 import { type Agent, type AgentEntry, sharedKeysSchema } from "../config/agent.ts";
+import { describeEvaluators } from "../config/evaluators.ts";
 import { Problems } from "../config/problems.ts";
 import { type ParseOptions, parseSettings, type Settings } from "../config/settings.ts";
 import { BUILT_IN_DIMENSIONS, DIMENSION_NAME } from "../model/dimensions.ts";
@@ -147,3 +148,15 @@ export function loadSettings(env: Environment, options: TraceOptions, fallbackAg
 /** The settings of an agent that has stored results: its own, else those of the first agent that is set, else the defaults. */
 export const findAgent = (env: Environment, name: string): Agent | undefined =>
   parseSettings(env).agents.find((agent) => agent.name === name) ?? loadSettings(env, {}, [{ name }]).agents[0];
+
+/** Reading results needs no settings, so an agent that they do not describe simply has no current series. */
+export function listCurrentSeries(env: Environment, agent: string): string[] {
+  try {
+    return loadSettings(env, { agent: [agent] })
+      .agents.flatMap(describeEvaluators)
+      .map(({ series }) => series);
+  } catch (error) {
+    if (error instanceof UsageError) return [];
+    throw error;
+  }
+}

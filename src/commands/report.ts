@@ -3,8 +3,8 @@ import * as z from "zod";
 import type { Agent } from "../config/agent.ts";
 import { parseSettings } from "../config/settings.ts";
 import { renewFindings } from "../pipeline/views.ts";
-import { listViewedAgents } from "../report/views.ts";
-import { readReport, writeReport } from "../report/report.ts";
+import { allocatePageBytes, listViewedAgents } from "../report/views.ts";
+import { refreshReport } from "../report/report.ts";
 import { hasRollups, REPORT_KEY } from "../results/repository.ts";
 import { rebuildRollups } from "../results/rollups/record.ts";
 import { RESULTS_CONTAINER } from "../storage/store.ts";
@@ -49,13 +49,13 @@ export async function report(context: Context, given: ReportOptions = {}): Promi
   const unreadRuns = rebuild ? await rebuildRollups(results, context.progress) : [];
   const place = { results, state, agents: listConfigured(context), progress: context.progress };
   await renewFindings(place, await listViewedAgents(results), "always");
-  const content = await readReport(results, context.now());
-  if (content.agents.length + content.adhoc.length + content.problems.length === 0) {
+  const { scheduled, adhoc } = await allocatePageBytes(results);
+  if (scheduled.size + adhoc.length === 0) {
     const where = folder ?? `the container ${RESULTS_CONTAINER}`;
     const advice = `There are no results in ${where}. Run \`spotcheck run\` first, or name a folder with --out.`;
     throw new UsageError([...unreadRuns.map((problem) => `Left out: ${problem}`), advice].join("\n"));
   }
-  const html = await writeReport(results, content);
+  const { html, report: content } = await refreshReport(results, context.now(), { anew: true });
   if (options.file !== undefined) await saveFile(options.file, [html]);
   const path = options.file === undefined ? folder && resolve(folder, REPORT_KEY) : resolve(options.file);
   return { path: path ?? null, html, problems: [...unreadRuns, ...content.problems] };

@@ -1,14 +1,7 @@
 import { access } from "node:fs/promises";
 import { dirname, extname, resolve } from "node:path";
 import * as z from "zod";
-import {
-  findNewestUnit,
-  listScoredEvaluators,
-  readJudgedRuns,
-  readPeriod,
-  requireEvaluator,
-  resolveAgents,
-} from "../analysis/labels/judged-runs.ts";
+import { requireEvaluator } from "../analysis/labels/calibrate.ts";
 import { drawReview, formatReview, type ReviewDraw } from "../analysis/labels/review.ts";
 import { withoutPrefix } from "../config/built-in-evaluators.ts";
 import type { EvaluatorSetting } from "../config/evaluator-schema.ts";
@@ -16,12 +9,14 @@ import { foundryName, isBuiltIn } from "../config/evaluators.ts";
 import { CONVERSATION_CRITERIA, CRITERIA } from "../judges/chat/criteria.ts";
 import type { Summary } from "../model/results.ts";
 import { renderReviewPage } from "../report/review-page.ts";
+import { dropText } from "../results/items.ts";
+import { readResults, resolveAgents, selectRuns, selectSeries } from "../results/query.ts";
 import { labelFiles } from "../results/repository.ts";
 import type { Store } from "../storage/store.ts";
 import { UsageError } from "../util/errors.ts";
 import type { Context } from "./context.ts";
 import { readLabelFile } from "./label.ts";
-import { checkPeriod, flag, loadSettings, parseOptions, periodOptions, text } from "./options.ts";
+import { checkPeriod, flag, listCurrentSeries, loadSettings, parseOptions, periodOptions, text } from "./options.ts";
 import { saveFile } from "./save.ts";
 
 const MAX_COUNT = 10_000;
@@ -104,14 +99,23 @@ export async function review(context: Context, given: ReviewOptions): Promise<Re
   context.progress("Reading results");
   const named = options.agent === undefined ? undefined : [options.agent];
   const agent = chooseOnly("--agent", await resolveAgents(results, named));
-  const problems: string[] = [];
-  const runs = await readJudgedRuns(results, await readPeriod(results, agent, options, problems), problems);
-
-  const evaluators = listScoredEvaluators(runs.map(({ summary }) => summary));
+  const query = { from: options.from, to: options.to, agent, lastWeekByDefault: true, picks: dropText };
+  const { runs: all, problems } = await readResults(results, query);
+  const choice = {
+    named: options.evaluator === undefined ? [] : [options.evaluator],
+    currentSeries: listCurrentSeries(context.env, agent),
+  };
+  const judged = selectSeries(all, choice).filter(
+    ([one]) => one!.source === "evaluator" && one!.passed + one!.failed > 0,
+  );
+  const evaluators = judged.map(([one]) => one!.name).sort();
   const evaluator = options.evaluator ?? chooseOnly("--evaluator", evaluators);
   requireEvaluator(evaluator, evaluators);
 
-  const unit = findNewestUnit(runs, evaluator);
+  // A label is about the conversation and not about the judge, so the picks of every series of one unit can be drawn.
+  const candidates = judged.find(([one]) => one!.name === evaluator)!.flatMap((one) => one.runs);
+  const { unit } = candidates[0]!.summary;
+  const runs = selectRuns(candidates.filter(({ summary }) => summary.unit === unit));
   const subject = { agent, evaluator, criteria: findCriteria(context, agent, evaluator, unit) };
   const draw = await drawReview(results, runs, { ...options, ...subject, unit }, context.now());
   const format = findFormat(options.file)!;

@@ -39,6 +39,16 @@ export type Mode = (typeof MODES)[number];
 export const OUTCOMES = ["passed", "failed", "errored", "skipped", "missing"] as const;
 export type Outcome = (typeof OUTCOMES)[number];
 
+/**
+ * Why a run was made, in the order in which runs count: a window of production's traffic, traces that someone chose,
+ * or stored picks that were judged again to try an evaluator.
+ */
+export const PURPOSES = ["monitoring", "suite", "trial"] as const;
+export type Purpose = (typeof PURPOSES)[number];
+
+export const findPurpose = ({ kind, rejudgeOf }: { kind: string; rejudgeOf?: string | undefined }): Purpose =>
+  kind !== "adhoc" ? "monitoring" : rejudgeOf === undefined ? "suite" : "trial";
+
 export const ALERT_KINDS = [
   "regression",
   "floor",
@@ -52,7 +62,7 @@ export const ALERT_KINDS = [
 
 const count = z.int().nonnegative();
 
-const rateSchema = openObject({
+export const rateSchema = openObject({
   estimate: z.number(),
   low: z.number().describe("The lower end of the 95% interval"),
   high: z.number(),
@@ -212,6 +222,7 @@ export const summarySchema = openObject({
   agent: z.string(),
   run: z.string(),
   kind: z.enum(["live", "backfill", "adhoc"]),
+  purpose: z.enum(PURPOSES).optional().describe("Decides which runs count; absent from what earlier releases stored"),
   mode: openEnum(MODES),
   unit: openEnum(UNITS).optional().describe("What is counted and judged; absent for turns"),
   window: openObject({ from: z.iso.datetime(), to: z.iso.datetime() }),
@@ -243,8 +254,7 @@ export const summarySchema = openObject({
   ),
   alerts: z.array(alertSchema),
 });
-export const summaryDocument = defineDocument(summarySchema);
-export type Summary = z.infer<typeof summarySchema>;
+export type Summary = z.infer<typeof summarySchema> & { purpose: Purpose };
 
 export const resultSchema = openObject({
   outcome: z.enum(OUTCOMES),

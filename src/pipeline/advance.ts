@@ -11,9 +11,8 @@ import {
 import type { Interaction } from "../model/interaction.ts";
 import type { Summary } from "../model/results.ts";
 import { type Checkpoint, MAX_REASON_CHARS } from "../model/verdict.ts";
-import { itemKey } from "../results/items.ts";
+import { dropText, itemKey } from "../results/items.ts";
 import { readItems, readSummary } from "../results/repository.ts";
-import { abridgeItem } from "../results/rollups/examples.ts";
 import { groupBy, mapValues } from "../util/collections.ts";
 import { ServiceError } from "../util/errors.ts";
 import { shorten } from "../util/text.ts";
@@ -220,7 +219,7 @@ async function step(job: Job, stored: StoredPlan, options: AdvanceOptions): Prom
   }
   if (summary) {
     const { features } = stored.plan;
-    const run = { summary, features, items: await readItems(job.results, summary, abridgeItem) };
+    const run = { summary, features, items: await readItems(job.results, summary, dropText) };
     await learnVerdicts(job, summary, run.items, features);
     await followUp(job, run);
   }

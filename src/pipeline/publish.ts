@@ -5,16 +5,16 @@ import { raiseAlerts } from "../alerts/raise.ts";
 import { describeEvaluators, hasJudge } from "../config/evaluators.ts";
 import { judgeSamples } from "../config/modes.ts";
 import type { JudgeDone } from "../judges/judge.ts";
-import type { Item, Result, Summary } from "../model/results.ts";
-import type { Judged } from "../model/verdict.ts";
-import { eraseFromItems, eraseFromRollup } from "../results/erase.ts";
+import { findPurpose, type Item, type Result, type Summary } from "../model/results.ts";
+import type { Judged, Verdict } from "../model/verdict.ts";
+import { eraseFromItems } from "../results/erase.ts";
 import { poolFeedback, summarizeFeedback } from "../results/feedback.ts";
 import { itemKey, scoreItems, withConversation } from "../results/items.ts";
-import { exampleRollupKey, itemsKey, updateLatest, viewRollups, writeRun } from "../results/repository.ts";
+import { itemsKey, REPORT_KEY, updateLatest, viewRollups, writeRun } from "../results/repository.ts";
 import { recordInRollups } from "../results/rollups/record.ts";
 import { scoreSlices } from "../results/slices/score.ts";
 import { groupBy, sumBy } from "../util/collections.ts";
-import { ServiceError } from "../util/errors.ts";
+import { type ErrorCode, ServiceError } from "../util/errors.ts";
 import { isoTime } from "../util/time.ts";
 import type { ContentLoader } from "./content.ts";
 import type { Job } from "./job.ts";
@@ -25,6 +25,12 @@ import { riskModelsKey } from "./risk-models.ts";
 const UNREAD = "The trace could not be read again after it was picked.";
 
 const ERASED = "Its text was erased before it was judged.";
+
+/** These causes, and any that has no code, may lie in the pick's own content. */
+const CONTENT_FAULTS: (ErrorCode | undefined)[] = [undefined, "content_filter", "too_long", "cut_off"];
+
+const isServiceFault = ({ outcome, retry, code, serviceFault }: Omit<Verdict, "score">): true | undefined =>
+  (outcome === "errored" && (serviceFault || retry || !CONTENT_FAULTS.includes(code))) || undefined;
 
 /** Each pick with exactly one outcome for each evaluator. Where the judge samples, what it judged are the picks. */
 function buildItems(plan: Plan, outcomes: JudgeDone[]): Item[] {
@@ -38,13 +44,17 @@ function buildItems(plan: Plan, outcomes: JudgeDone[]): Item[] {
       [pick.results ?? {}, ...judged.map((one) => one.verdicts)].flatMap((one) => Object.entries(one)),
     );
     const results = plan.agent.evaluators.map(({ name }): [string, Result] => {
-      const { outcome, score, reason, kind, cause } = verdicts.get(name) ?? {
+      const { outcome, score, reason, kind, cause, ...rest }: Verdict = verdicts.get(name) ?? {
         outcome: "missing",
         score: null,
         cause: UNREAD,
       };
       // A judge that had planned its work by then only knows that no result came.
-      return [name, { outcome, score, reason, kind, cause: pick.erased && outcome === "missing" ? ERASED : cause }];
+      const why = {
+        cause: pick.erased && outcome === "missing" ? ERASED : cause,
+        serviceFault: isServiceFault({ outcome, ...rest }),
+      };
+      return [name, { outcome, score, reason, kind, ...why }];
     });
     return { ...judged[0]?.seen, ...pick, ...judged[0]?.delivery, results: Object.fromEntries(results) };
   };
@@ -91,7 +101,7 @@ function judgingNotes(outcomes: JudgeDone[], evaluators: Summary["evaluators"], 
 
 /** What can be said of a run that has read and judged nothing. */
 export function emptySummary(
-  { agent, run, kind, window }: Pick<Plan, "agent" | "run" | "kind" | "window">,
+  { agent, run, kind, window, rejudgeOf }: Pick<Plan, "agent" | "run" | "kind" | "window" | "rejudgeOf">,
   now: number,
 ): Summary {
   return {
@@ -99,6 +109,7 @@ export function emptySummary(
     agent: agent.name,
     run,
     kind,
+    purpose: findPurpose({ kind, rejudgeOf }),
     mode: agent.mode,
     ...(agent.unit === "conversation" && { unit: agent.unit }),
     window: { from: isoTime(window.from), to: isoTime(window.to) },
@@ -191,7 +202,7 @@ interface PublishedRun {
 /** Updates all that follows from a stored summary. It may be repeated, so a worker that dies here loses nothing. */
 export async function followUp(job: Job, { summary, items, features = {} }: PublishedRun): Promise<void> {
   const { agent, run, kind, status, tokens, alerts } = summary;
-  if (kind !== "adhoc") await updateLatest(job.results, summary);
+  if (summary.purpose === "monitoring") await updateLatest(job.results, summary);
   await recordInRollups(job.results, [{ summary, items }]);
   // Read after the writes, while `erase` records its ids before it searches. So one of the two sees the other.
   const eraser = createEraser(await readPrivacy(job.state));
@@ -199,12 +210,8 @@ export async function followUp(job: Job, { summary, items, features = {} }: Publ
   if (items.some((item) => Object.hasOwn(features, itemKey(item)) && eraser.matches(item)))
     await job.state.remove(riskModelsKey(agent));
   if (items.some((item) => !item.erased && eraser.matches(item))) {
-    const erased = await eraseFromItems(job.results, itemsKey(summary), eraser.item);
-    await eraseFromRollup(
-      job.results,
-      exampleRollupKey(summary),
-      new Set(erased.flatMap(({ traceId }) => traceId ?? [])),
-    );
+    await eraseFromItems(job.results, itemsKey(summary), eraser.item);
+    await job.results.remove(REPORT_KEY);
     await job.results.remove(viewRollups.key(agent));
   }
   const message = [`Run ${run} of ${agent}: ${status}.`, ...(status === "failed" ? summary.notes : [])].join(" ");

@@ -2,7 +2,7 @@
 import pLimit from "p-limit";
 import { notifyIncidents } from "../alerts/notify.ts";
 import type { Agent } from "../config/agent.ts";
-import { refreshReport } from "../report/report.ts";
+import { REFRESH_BYTES, refreshReport } from "../report/report.ts";
 import { writeStatus } from "../results/repository.ts";
 import { checkDocument } from "../storage/documents.ts";
 import { errorMessage, ServiceError } from "../util/errors.ts";
@@ -159,7 +159,7 @@ export async function tick(job: QueuedJob): Promise<void> {
     }, agent.name);
   });
   await attempt(async () => {
-    const due = await refreshReport(job.results, job.now());
+    const { due } = await refreshReport(job.results, job.now(), { maxBytes: REFRESH_BYTES });
     for (const agent of job.agents.filter(({ name }) => due.includes(name))) {
       await job.windows.send({ ...windowMessage(agent), findings: true }, 0);
     }

@@ -1,7 +1,7 @@
 // Works out the findings in an agent's part of the report, with no word of an erased subject in them.
 import type { Item } from "../model/results.ts";
 import { type Finder, renewStoredView } from "../report/stored-view.ts";
-import { shareRoom } from "../report/views.ts";
+import { allocatePageBytes } from "../report/views.ts";
 import { viewRollups } from "../results/repository.ts";
 import { FormatError, ServiceError } from "../util/errors.ts";
 import type { Job } from "./job.ts";
@@ -11,7 +11,7 @@ type Place = Pick<Job, "results" | "state" | "agents" | "files" | "progress">;
 
 export async function renewFindings(place: Place, names: string[], when: Finder["when"]): Promise<void> {
   const { results, state, agents, files, progress } = place;
-  const { room } = await shareRoom(results);
+  const { room } = await allocatePageBytes(results);
   // The module is loaded late because it holds all of the analysis.
   const load = () => import("../report/findings.ts");
   for (const [done, agent] of names.entries()) {

@@ -1,44 +1,35 @@
 // Works out topics, slices, version changes and calibration with the commands' own code, and chooses their examples.
-import pLimit from "p-limit";
-import { compareSides, type Comparison, readSides } from "../analysis/compare.ts";
-import { calibrateAgent } from "../analysis/labels/calibrate.ts";
-import { correctComparison } from "../analysis/labels/corrected-comparison.ts";
+import { compareSides, type Row, type Side, toSide } from "../analysis/compare.ts";
 import { explainRuns } from "../analysis/explain.ts";
-import { type FailureTopic, toTopicPick } from "../analysis/topics.ts";
+import { calibrateAgent } from "../analysis/labels/calibrate.ts";
+import { correctRows } from "../analysis/labels/corrected-comparison.ts";
+import type { FailureTopic } from "../analysis/topics.ts";
 import type { Alert, Item, Summary } from "../model/results.ts";
-import { itemsKey, labelFiles, readItems, readRuns, skipUnreadable, summaryWindow } from "../results/repository.ts";
-import { listFailedNames, LONG, toExample } from "../results/rollups/examples.ts";
-import type { Run } from "../results/slices/narrow.ts";
-import { dropText } from "../results/slices/read.ts";
-import { correctForClustering } from "../stats/clustering.ts";
+import { abridgeItem, itemKey, listFailedNames } from "../results/items.ts";
+import { openRuns, readResults } from "../results/query.ts";
+import { itemsKey, labelFiles, skipUnreadable, summaryWindow } from "../results/repository.ts";
+import type { Run } from "../results/run.ts";
 import type { Store } from "../storage/store.ts";
 import { groupBy, sumBy } from "../util/collections.ts";
-import { UsageError } from "../util/errors.ts";
 import { shorten } from "../util/text.ts";
 import type { Window } from "../util/time.ts";
 import {
   type CalibrationView,
-  type ExampleView,
   type FailurePart,
   type Findings,
   isInSlice,
-  measureBytes,
   takeFitting,
   type VersionChange,
 } from "./model.ts";
-import { shortenNotes } from "./views.ts";
+import { referTo, shortenNotes } from "./views.ts";
 
-const CONCURRENT_READS = 8;
 const TOPICS_PER_EVALUATOR = 12;
 const EXAMPLES_PER_TOPIC = 6;
 const MAX_SLICES = 24;
 const MAX_EXAMPLES = 300;
 const MAX_VERSIONS = 16;
-const MAX_TRACE_IDS = 20;
 const COMPARED_VERSIONS = 4;
 const TITLE_CHARS = 80;
-/** An example is kept at its full length if it takes no more than this share of the room. */
-const LONG_EXAMPLE_SHARE = 0.1;
 /** Topics and kinds each get this share of the room. */
 const TOPICS_SHARE = 0.1;
 
@@ -53,23 +44,8 @@ interface Options {
 interface StoredPick {
   item: Item;
   summary: Summary;
-  /** Its place in the run's items. */
-  line: number;
   version: string | null;
   failed: string[];
-}
-
-const abridge = (item: Item): Item => ({ ...dropText(item), userText: toTopicPick(item).text });
-
-async function readPicks(results: Store, summaries: Summary[], { clean }: Options, problems: string[]): Promise<Run[]> {
-  const runs = await pLimit(CONCURRENT_READS).map(summaries, async (summary) => {
-    const items = await skipUnreadable(
-      readItems(results, summary, (item) => abridge(clean(item))),
-      problems,
-    );
-    return items ? [{ summary, items }] : [];
-  });
-  return runs.flat();
 }
 
 /** The first of each list, then the second of each, and so on. */
@@ -82,29 +58,6 @@ const interleave = <T>(lists: Iterable<T[]>): T[] =>
 /** One of each version comes first, so that every filter finds an example. */
 const chooseExamples = (picks: StoredPick[]): StoredPick[] =>
   interleave(groupBy(picks, ({ version }) => version).values()).slice(0, EXAMPLES_PER_TOPIC);
-
-/** Reads the wanted picks again, this time with their conversations. */
-async function readExamples(results: Store, wanted: StoredPick[], { room, clean }: Options) {
-  const examples = new Map<StoredPick, ExampleView>();
-  await pLimit(CONCURRENT_READS).map([...groupBy(wanted, ({ summary }) => summary)], ([summary, picks]) => {
-    const byLine = new Map(picks.map((pick) => [pick.line, pick]));
-    let line = 0;
-    function keep(item: Item): void {
-      const pick = byLine.get(line++);
-      if (!pick) return;
-      const long = toExample(summary, clean(item), LONG);
-      const example = measureBytes(long) <= room * LONG_EXAMPLE_SHARE ? long : toExample(summary, clean(item));
-      const { key, dimensions, traceIds, feedback } = pick.item;
-      // The clone keeps a shortened text, which is a substring, from holding the whole text in memory.
-      examples.set(
-        pick,
-        structuredClone({ ...example, key, dimensions, feedback, traceIds: traceIds?.slice(0, MAX_TRACE_IDS) }),
-      );
-    }
-    return skipUnreadable(readItems(results, summary, keep), []);
-  });
-  return examples;
-}
 
 /** The versions beyond the busiest go into one part, so that a version for each commit cannot fill the page. */
 function splitByVersion(picks: StoredPick[], weighted: boolean): FailurePart[] {
@@ -119,15 +72,9 @@ function splitByVersion(picks: StoredPick[], weighted: boolean): FailurePart[] {
   return rest.length > 0 ? [...parts, toPart("(other)", rest)] : parts;
 }
 
-async function findFailures(results: Store, runs: Run[], options: Options) {
-  const picks = runs.flatMap(({ summary, items }) =>
-    items.map((item, line): StoredPick => ({
-      item,
-      summary,
-      line,
-      version: item.version ?? null,
-      failed: listFailedNames(item),
-    })),
+function findFailures(runs: Run[], options: Options) {
+  const picks = runs.flatMap(({ summary, picks: own }) =>
+    own.map((item): StoredPick => ({ item, summary, version: item.version ?? null, failed: listFailedNames(item) })),
   );
   const weighted = picks.some(({ item }) => item.weight !== null);
   const failed = picks.filter((pick) => pick.failed.length > 0).reverse();
@@ -135,7 +82,7 @@ async function findFailures(results: Store, runs: Run[], options: Options) {
   let number = 0;
   const numbered = runs.map((run) => ({
     ...run,
-    items: run.items.map((item) => ({ ...item, traceId: String(number++) })),
+    picks: run.picks.map((item) => ({ ...item, key: itemKey(item), traceId: String(number++) })),
   }));
   const found = explainRuns(runs[0]!.summary.agent, numbered);
   const listMembers = ({ traceIds }: FailureTopic) => traceIds.map((id) => picks[Number(id)]!);
@@ -169,13 +116,12 @@ async function findFailures(results: Store, runs: Run[], options: Options) {
     ]),
   ]);
   const wanted = [...new Set([...first, ...failed])].slice(0, MAX_EXAMPLES);
-  const examples = await readExamples(results, wanted, options);
 
   const withExamples = (some: typeof topics) =>
     takeFitting(
       some.map(({ chosen, ...topic }) => ({
         ...topic,
-        examples: chosen.map(({ item, summary }) => item.key ?? toExample(summary, item).id),
+        examples: chosen.map(({ item }) => itemKey(item)),
       })),
       options.room * TOPICS_SHARE,
     );
@@ -189,22 +135,29 @@ async function findFailures(results: Store, runs: Run[], options: Options) {
     topics: withExamples(topics),
     kinds: withExamples(kinds),
     slices,
-    examples: takeFitting(
-      wanted.flatMap((pick) => examples.get(pick) ?? []),
-      options.room,
-    ),
+    examples: wanted.map(({ summary, item }) => referTo(summary, item)),
     oldestKey: itemsKey(oldest),
   };
 }
 
 /** Compares each of the newest versions with the one that appeared before it, newest first. */
-async function findChanges(runs: Summary[], compare: (a: string, b: string) => Promise<Comparison> | Comparison) {
-  const versions = [...new Set(runs.flatMap((run) => run.versions.flatMap(({ version }) => version ?? [])))];
+async function findChanges(runs: Run[], correct: (rows: Row[], sides: [Side, Side]) => Promise<Row[]> | Row[]) {
+  const { agent } = runs[0]!.summary;
+  const versions = [...new Set(runs.flatMap(({ parts }) => parts.flatMap(({ version }) => version ?? [])))];
   const changes: VersionChange[] = [];
   for (let index = versions.length - 1; index > Math.max(0, versions.length - COMPARED_VERSIONS); index--) {
     const [before, after] = [versions[index - 1]!, versions[index]!];
-    const { evaluators, checks } = await compare(before, after);
-    for (const { evaluator, a, b, difference, verdict, correctedDifference, note } of [...evaluators, ...checks]) {
+    const [first, second] = [
+      { agent, version: before },
+      { agent, version: after },
+    ];
+    const sides: [Side, Side] = [toSide(first, second, runs), toSide(second, first, runs)];
+    const rows = (await correct(compareSides(...sides), sides)).sort(
+      (x, y) => Number(x.source !== "evaluator") - Number(y.source !== "evaluator"),
+    );
+    for (const { evaluator, a, b, difference, verdict, correctedDifference, note } of rows.map(
+      ({ result }) => result,
+    )) {
       if (!a || !b || !difference) continue;
       changes.push({
         evaluator,
@@ -225,11 +178,15 @@ async function findCalibrations(
   agent: string,
   range: Window,
   problems: string[],
+  shown: Run[],
 ): Promise<CalibrationView[]> {
   if ((await results.version(labelFiles.key(agent))) === undefined) return [];
   const all = (await skipUnreadable(calibrateAgent(results, agent, range), problems)) ?? [];
+  // Only the series on the page are graded there, and never one that a trial tried.
+  const isShown = ({ evaluator, series }: (typeof all)[number]) =>
+    shown.some(({ summary }) => summary.evaluators[evaluator]?.series === series);
   return all
-    .filter(({ labelled }) => labelled > 0)
+    .filter((one) => one.labelled > 0 && isShown(one))
     .map(({ evaluator, labelled, agreement, kappa, passRate, correctedRate, trust, notes }) => ({
       evaluator,
       labelled,
@@ -249,38 +206,28 @@ export async function findInWeek(
   week: Window,
   options: Options,
 ): Promise<Findings | undefined> {
-  const problems: string[] = [];
-  const all = await readRuns(results, agent, week, ({ message }) => problems.push(message));
-  const summaries = all.filter(({ kind }) => kind !== "adhoc");
-  const runs = await readPicks(results, summaries, options, problems);
+  const picks = (item: Item) => abridgeItem(options.clean(item));
+  const { runs, problems } = await readResults(results, { agent, ...week, purpose: "monitoring", picks });
   if (runs.length === 0) return undefined;
-  const failures = await findFailures(results, runs, options);
-  const changes = await findChanges(summaries, async (a, b) => {
-    const sides = await readSides(results, `${agent}:${a}`, `${agent}:${b}`, week);
-    return correctComparison(results, compareSides(...sides), sides);
-  }).catch((error: unknown) => {
-    // Another agent's name can read as this one's with a version.
-    if (!(error instanceof UsageError)) throw error;
-    return [];
-  });
-  const calibrations = await findCalibrations(results, agent, week, problems);
-  return { ...week, ...failures, changes, calibrations, problems: shortenNotes(problems) };
+  const changes = await findChanges(runs, (rows, sides) => correctRows(results, rows, sides, []));
+  const calibrations = await findCalibrations(results, agent, week, problems, runs);
+  return { ...week, ...findFailures(runs, options), changes, calibrations, problems: shortenNotes(problems) };
 }
 
 export async function findInRun(results: Store, summary: Summary, options: Options): Promise<Findings | undefined> {
-  const { agent } = summary;
   const window = summaryWindow(summary);
   const problems: string[] = [];
-  const [run] = await readPicks(results, [summary], options, problems);
-  if (!run) return undefined;
-  const failures = await findFailures(results, [run], options);
-  const summaries = [correctForClustering(summary, run.items)];
-  const changes = await findChanges(summaries, (a, b) =>
-    compareSides({ agent, version: a, summaries }, { agent, version: b, summaries }),
-  );
+  const runs = await openRuns(results, [summary], { picks: (item) => abridgeItem(options.clean(item)) }, problems);
+  if (runs.length === 0) return undefined;
   // Labels are graded over a range, so they are shown only if that range's rate is this run's own.
-  const calibrations = (await findCalibrations(results, agent, window, problems)).filter(
+  const calibrations = (await findCalibrations(results, summary.agent, window, problems, runs)).filter(
     ({ evaluator, passRate }) => passRate && passRate.estimate === summary.evaluators[evaluator]?.passRate?.estimate,
   );
-  return { ...window, ...failures, changes, calibrations, problems };
+  return {
+    ...window,
+    ...findFailures(runs, options),
+    changes: await findChanges(runs, (rows) => rows),
+    calibrations,
+    problems,
+  };
 }

@@ -1,7 +1,8 @@
 // What the page is given. Every statistic is worked out before this point: the browser only chooses and draws.
 import type { Dimensions } from "../model/dimensions.ts";
-import type { Alert, Rate, SliceFinding, Summary } from "../model/results.ts";
-import type { Example, Score, Tally } from "../results/rollups/schema.ts";
+import type { Alert, Item, Rate, SliceFinding, Summary } from "../model/results.ts";
+import type { Measure } from "../results/measure.ts";
+import type { Tally } from "../results/rollups/schema.ts";
 
 /** Times are minutes before the end of the trend, to keep thousands of points small. */
 export type Point = [
@@ -26,7 +27,7 @@ export interface Line {
 }
 
 /** A figure that is counted and not estimated. What `value` and `second` are depends on the kind. */
-export interface Measure {
+export interface Figure {
   kind: "broken" | "latency" | "tokens" | "cost" | "feedback";
   points: [from: number, to: number, value: number, second: number][];
   /** The same for the whole period. */
@@ -39,7 +40,7 @@ export interface Trend {
   lines: Line[];
   /** The free checks' lines. Their counts are of traces and not of picks. */
   checks: Line[];
-  measures: Measure[];
+  figures: Figure[];
 }
 
 /** A period of an agent's history. The tally holds only each evaluator's most recent series. */
@@ -88,7 +89,38 @@ export interface CalibrationView {
   notes: string[];
 }
 
-export interface ExampleView extends Example {
+/** One entry of a shortened conversation. In a `gap`, the text is the number of entries left out. */
+export interface TranscriptEntry {
+  kind: "system" | "user" | "assistant" | "call" | "result" | "gap";
+  tool?: string;
+  /** The result of a tool call that ended in an error. */
+  failed?: boolean;
+  cut?: boolean;
+  text: string;
+}
+
+/** Finds a stored pick. `from` is the start of its run's window, and `revision` changes if the run is stored again. */
+export interface PickReference {
+  run: string;
+  from: number;
+  revision: number;
+  key: string;
+}
+
+/** A pick, shortened for reading. */
+export interface Example extends Pick<Item, "pickedAs" | "weight" | "why" | "reportUrl"> {
+  run: string;
+  /** The trace id, or else the response id. */
+  id: string;
+  /** By this, the next page finds it in this one. */
+  reference?: string;
+  at: number;
+  version: string | null;
+  request: string;
+  steps: TranscriptEntry[];
+  /** The evaluators and free checks that it failed. */
+  failed: string[];
+  verdicts: { name: string; outcome: string; score: number | null; reason?: string }[];
   /** Tells a request from an earlier one in the same trace. */
   key?: string;
   dimensions?: Dimensions;
@@ -97,7 +129,7 @@ export interface ExampleView extends Example {
   feedback?: string;
 }
 
-export const exampleKey = ({ key, id }: ExampleView): string => key ?? id;
+export const exampleKey = ({ key, id }: Example): string => key ?? id;
 
 /** What takes every pick of a range to work out, and so is not made again for each run. */
 export interface Findings {
@@ -114,7 +146,7 @@ export interface Findings {
   changes: VersionChange[];
   calibrations: CalibrationView[];
   /** The most wanted first. */
-  examples: ExampleView[];
+  examples: PickReference[];
   /** The runs that could not be read. */
   problems: string[];
   /** The items that were written first. Once retention has deleted them, these findings must go too. */
@@ -127,11 +159,23 @@ export interface Details {
   resourceId?: string;
   brokenExamples: Summary["brokenExamples"];
   findings?: Findings;
-  /** Short examples of the failures that the findings do not cover. */
-  recent: Example[];
-  /** Picks that need not have failed. */
+  /** The picks to show, each list with the most wanted first. */
+  wanted: {
+    found: PickReference[];
+    /** The failures that are newer than the findings. */
+    recent: PickReference[];
+    /** Picks that need not have failed. */
+    sample: PickReference[];
+  };
+}
+
+export interface Examples {
+  failures: Example[];
   sample: Example[];
 }
+
+/** On the page, the examples take the place of the references to them. */
+export type Shown<T extends Details> = Omit<T, "wanted"> & { examples: Examples };
 
 export interface History extends Details {
   /** These all end where the agent's newest window does, however long ago that is. */
@@ -140,7 +184,7 @@ export interface History extends Details {
 
 export type AgentState = "alerting" | "failing" | "stale" | "low" | "skipped" | "quiet" | "waiting" | "ok";
 
-export interface AgentView extends History {
+export interface AgentView extends Shown<History> {
   name: string;
   state: AgentState;
   problems: string[];
@@ -149,15 +193,18 @@ export interface AgentView extends History {
   lastRun?: Pick<Summary, "finishedAt" | "window" | "mode">;
 }
 
-export interface AdhocView
+export interface AdhocRun
   extends Details, Pick<Summary, "run" | "status" | "finishedAt" | "mode" | "alerts" | "notes"> {
   name: string;
   tally: Tally;
 }
 
+export type AdhocView = Shown<AdhocRun>;
+
 /** An agent can be steadily bad and raise no alert. A success rate that is surely under this is pointed out. */
 export const LOW_RATE = 0.8;
-export const isLow = ({ successRate }: Score): boolean => successRate !== null && successRate.high < LOW_RATE;
+export const isLow = ({ source, rate }: Measure): boolean =>
+  source === "evaluator" && rate !== null && rate.high < LOW_RATE;
 
 export interface Report {
   madeAt: number;

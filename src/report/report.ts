@@ -5,13 +5,14 @@ import { REPORT_KEY, skipUnreadable, statuses, viewRollups } from "../results/re
 import type { Store } from "../storage/store.ts";
 import { compareText } from "../util/collections.ts";
 import { HOUR } from "../util/time.ts";
-import { type AgentState, type History, isLow, type Report } from "./model.ts";
+import { createExampleLoader } from "./examples.ts";
+import { type AgentState, type Details, type History, isLow, measureBytes, type Report, type Shown } from "./model.ts";
 import { renewStoredView } from "./stored-view.ts";
-import { fitDetails, shareRoom, shortenAlert, shortenNotes } from "./views.ts";
+import { allocatePageBytes, shortenAlert, shortenNotes } from "./views.ts";
 
 const AGENTS_AT_ONCE = 4;
 const BY_URGENCY: AgentState[] = ["alerting", "failing", "stale", "low", "skipped", "quiet", "waiting", "ok"];
-const NO_HISTORY: History = { brokenExamples: {}, recent: [], sample: [] };
+const NO_HISTORY: History = { brokenExamples: {}, wanted: { found: [], recent: [], sample: [] } };
 
 function classifyAgent(
   latest: Summary | undefined,
@@ -26,13 +27,21 @@ function classifyAgent(
   const [from, to] = [Date.parse(latest.window.from), Date.parse(latest.window.to)];
   // The next window has to pass, settle and be judged before anything is late.
   if (now - to > 2 * (to - from) + 2 * HOUR) return "stale";
-  if (past && [...past.day.scores, ...past.week.tally.scores].some(isLow)) return "low";
+  if (past && [...past.day.measures, ...past.week.tally.measures].some(isLow)) return "low";
   return latest.status === "skipped" ? "skipped" : latest.status === "empty" ? "quiet" : "ok";
 }
 
 /** Also stores each view that was behind its rollups, and lists the agents whose findings are due. */
-async function assemble(results: Store, now: number): Promise<{ report: Report; due: string[] }> {
-  const [{ scheduled, adhoc, room }, viewed] = await Promise.all([shareRoom(results), viewRollups.listFiles(results)]);
+async function assemble(results: Store, now: number, loadExamples: ReturnType<typeof createExampleLoader>) {
+  async function show<T extends Details>(name: string, view: T, bytes: number): Promise<Shown<T>> {
+    const { wanted: _wanted, ...rest } = { ...view, findings: view.findings && { ...view.findings, examples: [] } };
+    return { ...rest, examples: await loadExamples(name, view, bytes - measureBytes(rest)) } as Shown<T>;
+  }
+
+  const [{ scheduled, adhoc, room }, viewed] = await Promise.all([
+    allocatePageBytes(results),
+    viewRollups.listFiles(results),
+  ]);
   const report: Report = { madeAt: now, agents: [], adhoc: [], problems: [] };
   const { problems } = report;
   const due: string[] = [];
@@ -43,7 +52,7 @@ async function assemble(results: Store, now: number): Promise<{ report: Report; 
     ]);
     const resourceId = view?.resourceId;
     const runs = view?.adhoc?.runs ?? [];
-    report.adhoc.push(...runs.map((run) => fitDetails({ ...run, resourceId }, room.adhoc / runs.length)));
+    for (const run of runs) report.adhoc.push(await show(run.name, { ...run, resourceId }, room.adhoc / runs.length));
     const name = (view?.scheduled ? view : (latest ?? status))?.agent;
     if (name === undefined) return;
     if (isDue) due.push(name);
@@ -59,7 +68,7 @@ async function assemble(results: Store, now: number): Promise<{ report: Report; 
       unit: latest?.unit,
       resourceId,
     };
-    report.agents.push(fitDetails(agent, room.scheduled));
+    report.agents.push(await show(name, agent, room.scheduled));
   });
   report.problems.sort(compareText);
   report.agents.sort(
@@ -69,23 +78,46 @@ async function assemble(results: Store, now: number): Promise<{ report: Report; 
   return { report, due };
 }
 
-export const readReport = async (results: Store, now: number): Promise<Report> => (await assemble(results, now)).report;
+/** The data of a stored page. One of another release, or a damaged one, has none that can be used. */
+function parsePage(html: string): Report | undefined {
+  const json = /<script type="application\/json" id="report">([^<]*)/.exec(html)?.[1];
+  try {
+    return JSON.parse(json ?? "") as Report;
+  } catch {
+    return undefined;
+  }
+}
 
-/** Stores the page and returns its HTML. */
-export async function writeReport(results: Store, report: Report): Promise<string> {
-  // The module is loaded late because it holds the page's whole script.
-  const { renderPage } = await import("./document.ts");
-  const page = renderPage(report);
-  await results.write(REPORT_KEY, page);
-  return page;
+/** What a tick may read for examples. With the old page and the views, that is under 15 MB for 20 agents. */
+export const REFRESH_BYTES = 5_000_000;
+
+export interface Refresh {
+  /** The most bytes of items to read for new examples. */
+  maxBytes?: number;
+  /** Takes no example from the page that it replaces, as after an erasure. */
+  anew?: boolean;
 }
 
 /**
  * Writes the page, for which it reads three documents of each agent whose view is current, however long its past. It
- * works out no findings, and returns the agents whose findings are due.
+ * works out no findings, and `due` names the agents whose findings should be.
  */
-export async function refreshReport(results: Store, now: number): Promise<string[]> {
-  const { report, due } = await assemble(results, now);
-  await writeReport(results, report);
-  return due;
+export async function refreshReport(
+  results: Store,
+  now: number,
+  options: Refresh = {},
+): Promise<{ report: Report; html: string; due: string[] }> {
+  const old = await results.read(REPORT_KEY);
+  const previous = old && !options.anew ? parsePage(old.text) : undefined;
+  const { report, due } = await assemble(
+    results,
+    now,
+    createExampleLoader(results, previous, options.maxBytes ?? Infinity),
+  );
+  // The module is loaded late because it holds the page's whole script.
+  const html = (await import("./document.ts")).renderPage(report);
+  // The write is conditional, so that text which `erase` has removed meanwhile does not come back.
+  const isWritten = await results.write(REPORT_KEY, html, old?.version ?? null);
+  if (!isWritten && options.maxBytes === undefined) return refreshReport(results, now, options);
+  return { report, html, due };
 }

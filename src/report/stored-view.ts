@@ -2,21 +2,23 @@
 // agent's rollups and runs. Its figures follow the rollups at once. Its findings take every pick of a week to work out,
 // so they are renewed only by a caller that has the time.
 import type { Summary } from "../model/results.ts";
+import { openRuns } from "../results/query.ts";
 import {
   adhocRollups,
   historyRollups,
   labelFiles,
   latestSummaries,
+  readSummary,
   skipUnreadable,
   viewRollups,
 } from "../results/repository.ts";
 import type { Store } from "../storage/store.ts";
 import { HOUR, type Window } from "../util/time.ts";
-import type { AdhocView, Findings, History } from "./model.ts";
+import type { AdhocRun, Findings, History } from "./model.ts";
 import { buildAdhocView, buildHistory, type Room } from "./views.ts";
 
 /** Raise this when the types in model.ts change, so that stored views are made again. */
-const LAYOUT = 1;
+const LAYOUT = 2;
 const FINDINGS_LIFE_MS = 6 * HOUR;
 
 /** Each `source` is the version of the rollup that the part was made from. */
@@ -26,7 +28,7 @@ export interface StoredView {
   layout: number;
   resourceId?: string | undefined;
   scheduled?: Scheduled | undefined;
-  adhoc?: { source: string; runs: AdhocView[] } | undefined;
+  adhoc?: { source: string; runs: AdhocRun[] } | undefined;
 }
 
 interface Scheduled {
@@ -54,7 +56,7 @@ interface Work {
 }
 
 /** A young agent's findings are renewed sooner, as each run adds much to them. */
-const isOutgrown = (findings: Window | undefined, week: Window): boolean =>
+const areFindingsStale = (findings: Window | undefined, week: Window): boolean =>
   !findings || week.to - findings.to >= Math.min(FINDINGS_LIFE_MS, (week.to - week.from) / 4);
 
 async function renewScheduled(work: Work, old: StoredView | undefined, latest: Summary | undefined) {
@@ -68,7 +70,7 @@ async function renewScheduled(work: Work, old: StoredView | undefined, latest: S
   const known = old?.scheduled;
   let found = known?.found;
   const isDue = (week: Window | undefined, findings: Window | undefined): boolean =>
-    week !== undefined && (found?.basis !== basis || (found.source !== source && isOutgrown(findings, week)));
+    week !== undefined && (found?.basis !== basis || (found.source !== source && areFindingsStale(findings, week)));
   const wantsFindings = (week: Window | undefined): boolean =>
     finder !== undefined &&
     (finder.when === "always" ||
@@ -91,7 +93,7 @@ async function renewScheduled(work: Work, old: StoredView | undefined, latest: S
   // Without a source, each refresh reads the rollups again, and so names those that are damaged.
   const part = isCurrent ? known : { source: problems.length > 0 ? "" : source, found, history };
   const week = history.past?.week.tally;
-  const hasTraces = week !== undefined && (week.traffic > 0 || week.scores.some(({ failed }) => failed > 0));
+  const hasTraces = week !== undefined && (week.traffic > 0 || week.measures.some(({ failed }) => failed > 0));
   return { agent, part, isDue: hasTraces && isDue(week, history.findings) };
 }
 
@@ -106,13 +108,15 @@ async function renewAdhoc({ results, file, room, problems, finder }: Work, old: 
   const stored = await skipUnreadable(adhocRollups.readFile(results, file), problems);
   if (!stored) return undefined;
   const share = room.adhoc / stored.runs.length;
-  const runs: AdhocView[] = [];
-  for (const entry of stored.runs) {
-    const { summary } = entry;
-    const same = known?.runs.find(({ run, finishedAt }) => run === summary.run && finishedAt === summary.finishedAt);
-    runs.push(
-      buildAdhocView(entry, same?.findings ?? (findsMore ? await finder.inRun(summary, share) : undefined), share),
-    );
+  const runs: AdhocRun[] = [];
+  for (const { run, from } of stored.runs) {
+    const summary = (await skipUnreadable(readSummary(results, stored.agent, from, run), problems))?.value;
+    const same = known?.runs.find((one) => one.run === run && one.finishedAt === summary?.finishedAt);
+    if (same && (same.findings || !findsMore)) runs.push(same);
+    else if (summary) {
+      const [opened] = await openRuns(results, [summary], {}, problems);
+      if (opened) runs.push(buildAdhocView(opened, findsMore ? await finder.inRun(summary, share) : undefined));
+    }
   }
   return { agent: stored.agent, part: { source, runs } };
 }

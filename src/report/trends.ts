@@ -1,9 +1,10 @@
 // Pools tallies into the points of the report's charts.
-import type { Score, Slice, Tally } from "../results/rollups/schema.ts";
-import { poolScores, poolSlices, poolTallies, withCheckScores } from "../results/rollups/tally.ts";
+import { keepNewestSeries, type Measure, ofSource, poolMeasures } from "../results/measure.ts";
+import type { Slice, Tally } from "../results/rollups/schema.ts";
+import { poolSlices, poolTallies } from "../results/rollups/tally.ts";
 import { groupBy, sumBy } from "../util/collections.ts";
 import { DAY, HOUR, MINUTE } from "../util/time.ts";
-import type { Line, Measure, Period, Point, Trend } from "./model.ts";
+import type { Figure, Line, Period, Point, Trend } from "./model.ts";
 
 const STEPS_MS = [HOUR, 2 * HOUR, 3 * HOUR, 4 * HOUR, 6 * HOUR, 12 * HOUR, DAY, 2 * DAY, 3 * DAY, 7 * DAY, 14 * DAY];
 /** At this effective size the interval around 90% is about six points each way, which the eye can follow. */
@@ -26,7 +27,7 @@ function listSteps(parts: { from: number; to: number }[], maxPoints: number): nu
   return steps.length > 0 ? steps : [Math.max(longest, STEPS_MS.at(-1)!)];
 }
 
-function chooseStep(scores: Score[], maxPoints: number): number {
+function chooseStep(scores: Measure[], maxPoints: number): number {
   const size = sumBy(scores, (score) => score.passRate?.effectiveSize ?? score.passed + score.failed);
   const steps = listSteps(scores, maxPoints);
   const points = (step: number) => groupByStep(scores, step).length;
@@ -34,16 +35,15 @@ function chooseStep(scores: Score[], maxPoints: number): number {
   return allowed.find((step) => size / points(step) >= READABLE_SIZE) ?? allowed.at(-1)!;
 }
 
-function toPoint({ from, to, passed, failed, passRate, successRate }: Score, segment: number, end: number): Point {
+function toPoint({ from, to, passed, failed, rate }: Measure, segment: number, end: number): Point {
   const counts = [minutesBefore(end, from), minutesBefore(end, to), segment, passed, failed] as const;
-  const rate = successRate ?? passRate;
   return rate ? [...counts, roundRate(rate.estimate), roundRate(rate.low), roundRate(rate.high)] : [...counts];
 }
 
-function buildLine(evaluator: string, scores: Score[], end: number, maxPoints: number): Line {
+function buildLine(evaluator: string, scores: Measure[], end: number, maxPoints: number): Line {
   const stepMs = chooseStep(scores, maxPoints);
   const pooled = groupByStep(scores, stepMs)
-    .flatMap(poolScores)
+    .flatMap(poolMeasures)
     .sort((a, b) => a.from - b.from)
     .slice(-2 * maxPoints);
   const seriesChanges: number[] = [];
@@ -58,41 +58,41 @@ function buildLine(evaluator: string, scores: Score[], end: number, maxPoints: n
 }
 
 /** Each gives a point's two numbers, or nothing if the traces do not record them. */
-const MEASURES: Record<Measure["kind"], (slice: Slice) => [value: number, second: number] | undefined> = {
+const FIGURES: Record<Figure["kind"], (slice: Slice) => [value: number, second: number] | undefined> = {
   broken: ({ brokenTraffic, readTraffic }) =>
     readTraffic > 0 ? [brokenTraffic / readTraffic, readTraffic] : undefined,
-  feedback: ({ feedback }) => {
-    const all = feedback ? feedback.positive + feedback.negative : 0;
-    return feedback && all > 0 ? [feedback.negative / all, all] : undefined;
+  feedback: ({ measures }) => {
+    const [{ passed = 0, failed = 0 } = {}] = ofSource(measures, "feedback");
+    const all = passed + failed;
+    return all > 0 ? [Math.min(1, Math.max(0, failed / all)), all] : undefined;
   },
   latency: ({ latencyMs }) => latencyMs && [latencyMs.p50, latencyMs.p95],
   tokens: ({ usage }) => usage && [Math.round(usage.inputTokens + usage.outputTokens), Math.round(usage.outputTokens)],
   cost: ({ cost }) => cost && [cost.mean, cost.total],
 };
 
-function buildMeasures(all: Slice[], end: number, maxPoints: number): Measure[] {
-  // Rates are slow to pool, and no measure needs them.
-  const slices = all.map((slice) => ({ ...slice, scores: [], checkScores: [] }));
+function buildFigures(all: Slice[], end: number, maxPoints: number): Figure[] {
+  // Rates are slow to pool, and only feedback needs one.
+  const slices = all.map((slice) => ({ ...slice, measures: ofSource(slice.measures, "feedback") }));
   const pooled = groupByStep(slices, listSteps(slices, maxPoints)[0]!).map((parts) => poolSlices(parts));
   const whole = poolSlices(slices);
-  return Object.entries(MEASURES).flatMap(([kind, measure]) => {
-    const points = pooled.flatMap((slice): Measure["points"] => {
+  return Object.entries(FIGURES).flatMap(([kind, measure]) => {
+    const points = pooled.flatMap((slice): Figure["points"] => {
       const values = measure(slice);
       return values ? [[minutesBefore(end, slice.from), minutesBefore(end, slice.to), ...values]] : [];
     });
     const overall = measure(whole);
-    return overall ? { kind: kind as Measure["kind"], points, overall } : [];
+    return overall ? { kind: kind as Figure["kind"], points, overall } : [];
   });
 }
 
 function buildTrend(slices: Slice[], end: number, maxPoints: number): Trend {
-  const scores = slices
-    .flatMap((slice) => slice.scores)
-    .filter((score) => score.successRate ?? score.passed + score.failed > 0);
-  const checks = slices.flatMap((slice) => slice.checkScores ?? []);
-  const buildLines = (all: Score[]) =>
-    [...groupBy(all, (score) => score.evaluator)].map(([name, own]) => buildLine(name, own, end, maxPoints));
-  return { lines: buildLines(scores), checks: buildLines(checks), measures: buildMeasures(slices, end, maxPoints) };
+  const all = slices
+    .flatMap((slice) => slice.measures)
+    .filter((one) => one.rate ?? one.unjudgedTraffic ?? one.passed + one.failed > 0);
+  const buildLines = (source: Measure["source"]) =>
+    [...groupBy(ofSource(all, source), ({ name }) => name)].map(([name, own]) => buildLine(name, own, end, maxPoints));
+  return { lines: buildLines("evaluator"), checks: buildLines("check"), figures: buildFigures(slices, end, maxPoints) };
 }
 
 /** Finds where a version first appears, or leads again after an absence. Concurrent versions are marked once. */
@@ -113,9 +113,6 @@ function versionChanges(tallies: Tally[]): Period["versionChanges"] {
   return changes.sort((a, b) => a.at - b.at);
 }
 
-const newestSeries = (scores: Score[]): Score[] =>
-  [...groupBy(scores, (score) => score.evaluator).values()].map((all) => all.reduce((a, b) => (b.to > a.to ? b : a)));
-
 /** Pools the tallies, and keeps the most recent series of each evaluator and check alone. */
 export function poolCurrentSeries(tallies: Tally[]): Tally {
   const tally = poolTallies(tallies);
@@ -123,15 +120,13 @@ export function poolCurrentSeries(tallies: Tally[]): Tally {
     ...slice,
     // The page pools nothing, so it needs no histogram.
     latencyMs: slice.latencyMs && { ...slice.latencyMs, histogram: "" },
-    scores: newestSeries(slice.scores),
-    checkScores: newestSeries(slice.checkScores ?? []),
+    measures: keepNewestSeries(slice.measures),
   });
   return { ...keepNewest(tally), versions: tally.versions.map(keepNewest) };
 }
 
 /** Takes one or more tallies, oldest first. */
-export function buildPeriod(stored: Tally[], maxPoints: number): Period {
-  const tallies = stored.map(withCheckScores);
+export function buildPeriod(tallies: Tally[], maxPoints: number): Period {
   const tally = poolCurrentSeries(tallies);
   const slices = tallies.flatMap(({ versions }) => versions);
   const versionTrends = tally.versions.map(({ version }) => {

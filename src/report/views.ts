@@ -1,5 +1,6 @@
 // Makes an agent's part of the report from its rollups, within a byte budget.
-import type { Alert, Summary } from "../model/results.ts";
+import type { Alert, Item, Summary } from "../model/results.ts";
+import { dropText, itemKey, listFailedNames } from "../results/items.ts";
 import {
   adhocRollups,
   historyRollups,
@@ -9,18 +10,20 @@ import {
   skipUnreadable,
   statuses,
 } from "../results/repository.ts";
-import { abridgeItem, toExample } from "../results/rollups/examples.ts";
-import { SAMPLE_SIZE } from "../results/rollups/record.ts";
-import type { Adhoc, Example, Tally } from "../results/rollups/schema.ts";
+import { getRevision } from "../results/rollups/record.ts";
+import type { Tally } from "../results/rollups/schema.ts";
+import { tallyRun } from "../results/rollups/tally.ts";
+import type { Run } from "../results/run.ts";
 import type { Store } from "../storage/store.ts";
 import { groupBy } from "../util/collections.ts";
 import { shorten } from "../util/text.ts";
 import { DAY, type Window } from "../util/time.ts";
-import { type AdhocView, type Details, type Findings, type History, measureBytes, takeFitting } from "./model.ts";
+import { type AdhocRun, type Findings, type History, measureBytes, type PickReference } from "./model.ts";
 import { buildPeriod, poolCurrentSeries } from "./trends.ts";
 
 const WEEK = 7 * DAY;
 const MESSAGE_CHARS = 600;
+const SAMPLE_SIZE = 100;
 const MAX_NOTES = 8;
 const MAX_TRACE_IDS = 3;
 /** Trends are drawn with fewer points until they take no more than this share of an agent's room. */
@@ -38,7 +41,7 @@ const ADHOC_SHARE = 0.5;
 export type Room = Record<"scheduled" | "adhoc", number>;
 
 /** Lists the files of the agents on the page, and shares the page among them. */
-export async function shareRoom(results: Store) {
+export async function allocatePageBytes(results: Store) {
   const listings = [historyRollups, latestSummaries, statuses].map((folder) => folder.listFiles(results));
   const scheduled = new Set((await Promise.all(listings)).flat());
   const adhoc = await adhocRollups.listFiles(results);
@@ -79,17 +82,12 @@ function listNewestBrokenIds(runs: Pick<Summary, "brokenExamples">[]): Summary["
   );
 }
 
-/** Drops examples until the view fits. Each list gets at least its share of the room, and what the others leave. */
-export function fitDetails<T extends Details>(view: T, bytes: number): T {
-  const { findings } = view;
-  const lists = { found: findings?.examples ?? [], recent: view.recent, sample: view.sample };
-  const room = bytes - (measureBytes(view) - measureBytes(lists));
-  const reserved = measureBytes([takeFitting(lists.recent, room / 8), takeFitting(lists.sample, room / 3)]);
-  const examples = takeFitting(lists.found, room - reserved);
-  const recent = takeFitting(lists.recent, (room - measureBytes(examples)) / (lists.sample.length > 0 ? 3 : 1));
-  const sample = takeFitting(lists.sample, room - measureBytes([examples, recent]));
-  return { ...view, findings: findings && { ...findings, examples }, recent, sample };
-}
+export const referTo = (summary: Summary, item: Item): PickReference => ({
+  run: summary.run,
+  from: Date.parse(summary.window.from),
+  revision: getRevision(summary),
+  key: itemKey(item),
+});
 
 function buildTrends(hours: Tally[], days: Tally[], bytes: number): History["past"] {
   if (hours.length === 0) return undefined;
@@ -104,10 +102,10 @@ function buildTrends(hours: Tally[], days: Tally[], bytes: number): History["pas
 }
 
 /** With no judge there are no verdicts to show, so the newest sample takes their place. */
-async function readSample(results: Store, latest: Summary | undefined, problems: string[]): Promise<Example[]> {
+async function readSample(results: Store, latest: Summary | undefined, problems: string[]): Promise<PickReference[]> {
   if (latest?.status !== "completed" || Object.keys(latest.evaluators).length > 0) return [];
-  const picks = (await skipUnreadable(readItems(results, latest, abridgeItem), problems)) ?? [];
-  return picks.slice(0, SAMPLE_SIZE).map((item) => toExample(latest, item));
+  const picks = (await skipUnreadable(readItems(results, latest, dropText), problems)) ?? [];
+  return picks.slice(0, SAMPLE_SIZE).map((item) => referTo(latest, item));
 }
 
 export interface HistoryOptions {
@@ -136,33 +134,34 @@ export async function buildHistory(results: Store, file: string, options: Histor
     room * TRENDS_SHARE,
   );
   const findings = past && (await find({ from: past.week.tally.from, to: past.week.tally.to }));
-  const newer = new Set(week.filter(({ tally }) => tally.from >= (findings?.to ?? 0)).map(({ run }) => run));
+  const newer = new Map(week.filter(({ tally }) => tally.from >= (findings?.to ?? 0)).map((one) => [one.run, one]));
   const recent = days
     .flatMap((day) => day?.failures ?? [])
     .filter(({ run }) => newer.has(run))
-    .sort((a, b) => b.at - a.at);
-  const sample = await readSample(results, latest, problems);
-  const history: History = { past, brokenExamples: listNewestBrokenIds(week), findings, recent, sample };
-  return { agent: stored.agent, history: fitDetails(history, room) };
+    .sort((a, b) => b.at - a.at)
+    .map(({ run, id: key }) => ({ run, from: newer.get(run)!.tally.from, revision: newer.get(run)!.revision, key }));
+  const wanted = { found: findings?.examples ?? [], recent, sample: await readSample(results, latest, problems) };
+  const history: History = { past, brokenExamples: listNewestBrokenIds(week), findings, wanted };
+  return { agent: stored.agent, history };
 }
 
-export function buildAdhocView(entry: Adhoc["runs"][number], findings: Findings | undefined, room: number): AdhocView {
-  const { summary, tally, failures, sample } = entry;
-  const { agent: name, run, status, finishedAt, mode } = summary;
-  const view = {
+export function buildAdhocView(stored: Run, findings: Findings | undefined): AdhocRun {
+  const { summary, picks } = stored;
+  const { agent: name, run, status, finishedAt, mode, unit } = summary;
+  const refer = (some: Item[]) => some.slice(0, SAMPLE_SIZE).map((item) => referTo(summary, item));
+  const failures = findings ? [] : picks.filter((pick) => listFailedNames(pick).length > 0);
+  return {
     name,
     run,
     status,
     finishedAt,
     mode,
+    unit,
+    findings,
     alerts: summary.alerts.map(shortenAlert),
     notes: shortenNotes(summary.notes),
-    unit: summary.unit,
-    tally: poolCurrentSeries([tally]),
+    tally: poolCurrentSeries([tallyRun(stored)]),
     brokenExamples: listNewestBrokenIds([summary]),
-    findings,
-    recent: findings ? [] : failures,
-    sample,
+    wanted: { found: findings?.examples ?? [], recent: refer(failures), sample: refer(picks) },
   };
-  return fitDetails(view, room);
 }

@@ -77,7 +77,9 @@ export async function findEarlierPicks(
   const mayHoldOne = (run: Summary): boolean => {
     const { from, to } = summaryWindow(run);
     return (
-      run.kind !== "adhoc" && to <= window.from && earlier.some(({ began }) => began < to && began + delayMs >= from)
+      run.purpose === "monitoring" &&
+      to <= window.from &&
+      earlier.some(({ began }) => began < to && began + delayMs >= from)
     );
   };
   const found: Item[] = [];

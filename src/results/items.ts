@@ -7,7 +7,10 @@ import { correctEstimates } from "../stats/clustering.ts";
 import { estimate } from "../stats/estimate.ts";
 import { isScored } from "../stats/rate.ts";
 import { groupBy, sumBy } from "../util/collections.ts";
+import { shorten } from "../util/text.ts";
 import { isoTime } from "../util/time.ts";
+
+const REQUEST_CHARS = 300;
 
 /** The key that joins a verdict to its item: its interaction's key, or the response id if there is no trace. */
 export const itemKey = (item: Item): string => item.key ?? item.traceId ?? item.responseId ?? "";
@@ -106,3 +109,21 @@ export function scoreItems(
     })),
   };
 }
+
+/** A pick without its conversation. A week of those fits in memory. */
+export function dropText(item: Item): Item {
+  const { messages: _messages, toolDefinitions: _tools, answer: _answer, userText: _request, ...rest } = item;
+  return rest;
+}
+
+/** The evaluators and free checks that a pick failed. */
+export const listFailedNames = (item: Pick<Item, "results" | "checks">): string[] => [
+  ...Object.entries(item.results ?? {}).flatMap(([name, result]) => (result.outcome === "failed" ? [name] : [])),
+  ...Object.entries(item.checks ?? {}).flatMap(([name, outcome]) => (outcome === "failed" ? [name] : [])),
+];
+
+/** A pick with only the start of its request. The clone keeps that substring from holding the whole text in memory. */
+export const abridgeItem = (item: Item): Item => ({
+  ...dropText(item),
+  userText: item.userText && structuredClone(shorten(item.userText, REQUEST_CHARS)),
+});

@@ -10,20 +10,23 @@ import {
   itemDocument,
   requestedRunsDocument,
   statusDocument,
+  type Purpose,
   type Summary,
-  summaryDocument,
 } from "../model/results.ts";
 import { checkDocument, parseDocument, readDocument, readLines, updateDocument } from "../storage/documents.ts";
 import { keySegment, type Store } from "../storage/store.ts";
 import { groupBy, sumBy } from "../util/collections.ts";
 import { FormatError, isDamaged } from "../util/errors.ts";
-import { findMainRange, STRAY_GAP_MS } from "../util/stray-times.ts";
 import { isoTime, utcDate, type Window } from "../util/time.ts";
+import { summaryDocument, updateRates } from "./convert.ts";
+import { dropText } from "./items.ts";
 import { adhocDocument, type Day, dayDocument, historyDocument, viewDocument } from "./rollups/schema.ts";
 
 export const REPORT_KEY = "report/index.html";
 const RUNS_PREFIX = "runs/";
 const ROLLUPS_PREFIX = "rollups/";
+const DAYS_PREFIX = `${ROLLUPS_PREFIX}days/`;
+const INDEX_PREFIX = `${ROLLUPS_PREFIX}index/`;
 const CONCURRENT_CALLS = 16;
 
 type RunAddress = Pick<Summary, "agent" | "window" | "run">;
@@ -39,8 +42,8 @@ const dayPrefix = (agent: string, at: number): string => `${agentPrefix(agent)}d
 const runPrefix = (agent: string, from: number, run: string): string => `${dayPrefix(agent, from)}${run}/`;
 export const summaryPrefix = (summary: RunAddress): string =>
   runPrefix(summary.agent, summaryWindow(summary).from, summary.run);
-export const dayKey = (agent: string, date: string): string =>
-  `${ROLLUPS_PREFIX}days/${keySegment(agent)}/${date}.json`;
+export const dayKey = (agent: string, date: string): string => `${DAYS_PREFIX}${keySegment(agent)}/${date}.json`;
+export const indexKey = (agent: string, part: string): string => `${INDEX_PREFIX}${keySegment(agent)}/${part}.json`;
 
 /** What `keySegment` can give. A file or folder with any other name is not ours, and is ignored. */
 const SEGMENT = String.raw`[\w%~-][\w.%~-]*`;
@@ -51,7 +54,8 @@ const SUMMARY_KEY = new RegExp(
 
 function parseSummaryKey(key: string) {
   const [, agent = "", date = "", run = ""] = SUMMARY_KEY.exec(key) ?? [];
-  return { agent, date, adhoc: run.startsWith("adhoc-"), rejudge: run.startsWith(REJUDGE_PREFIX) };
+  const purpose: Purpose = run.startsWith(REJUDGE_PREFIX) ? "trial" : run.startsWith("adhoc-") ? "suite" : "monitoring";
+  return { agent, date, run, purpose };
 }
 
 /** Begins the name of each run of `rejudge`. */
@@ -127,8 +131,9 @@ function addRunRemedy(error: unknown): never {
 /** A run whose summary cannot be read. */
 export interface Damage {
   message: string;
-  adhoc: boolean;
-  rejudge: boolean;
+  run?: string;
+  /** As far as the run's name tells. */
+  purpose: Purpose;
 }
 /** With this callback, a reader leaves such a run out. Without it, the reader throws. */
 type OnDamage = (damage: Damage) => unknown;
@@ -139,18 +144,21 @@ export const readSummary = (results: Store, agent: string, from: number, run: st
 export const hasSummary = async (results: Store, agent: string, from: number, run: string): Promise<boolean> =>
   (await results.version(`${runPrefix(agent, from, run)}summary.json`)) !== undefined;
 
+export const withCurrentRates = (results: Store, summary: Summary): Promise<Summary> =>
+  updateRates(summary, () => skipUnreadable(readItems(results, summary, dropText), []));
+
 /** A summary counts only under its own key, so that a copied folder is not a second run. */
 export async function readSummaryAt(results: Store, key: string, onDamage?: OnDamage): Promise<Summary | undefined> {
   try {
     const summary = (await readDocument(results, key, summaryDocument).catch(addRunRemedy))?.value;
     const own = summary ? `${summaryPrefix(summary)}summary.json` : key;
-    if (isSameKey(own, key)) return summary;
+    if (isSameKey(own, key)) return summary && (await withCurrentRates(results, summary));
     if (await results.version(own)) return undefined;
     throw new FormatError(`${key} is not where its run belongs. Move its folder to ${summaryPrefix(summary!)}.`);
   } catch (error) {
     if (!onDamage || !(error instanceof FormatError)) throw error;
-    const { adhoc, rejudge } = parseSummaryKey(key);
-    onDamage({ message: error.message, adhoc, rejudge });
+    const { run, purpose } = parseSummaryKey(key);
+    onDamage({ message: error.message, run, purpose });
     return undefined;
   }
 }
@@ -201,17 +209,6 @@ export const listRunKeys = async (results: Store): Promise<{ items: string; summ
     .filter((key) => key.endsWith("/items.jsonl"))
     .map((items) => ({ items, summary: items.replace(/items\.jsonl$/, "summary.json") }));
 
-/** The key of the rollup that holds a run's examples. */
-export const exampleRollupKey = (summary: Summary): string =>
-  summary.kind === "adhoc"
-    ? adhocRollups.key(summary.agent)
-    : dayKey(summary.agent, utcDate(summaryWindow(summary).from));
-
-export const listExampleRollups = async (results: Store): Promise<string[]> =>
-  (await results.list(ROLLUPS_PREFIX)).filter(
-    (key) => ![historyRollups, viewRollups].some(({ prefix }) => key.startsWith(prefix)),
-  );
-
 /** Lists the keys for `readSummaryAt`, in one group for each agent and date. */
 export async function listSummaryKeysByDay(results: Store, agent?: string): Promise<string[][]> {
   const keys = await listSummaryKeys(results, agent === undefined ? RUNS_PREFIX : agentPrefix(agent));
@@ -233,7 +230,9 @@ export const readDay = async (results: Store, agent: string, at: number, onDamag
   readSummariesAt(results, await listSummaryKeys(results, dayPrefix(agent, at)), onDamage);
 
 export async function readAdhocRuns(results: Store, agent: string, onDamage?: OnDamage): Promise<Summary[]> {
-  const keys = (await listSummaryKeys(results, agentPrefix(agent))).filter((key) => parseSummaryKey(key).adhoc);
+  const keys = (await listSummaryKeys(results, agentPrefix(agent))).filter(
+    (key) => parseSummaryKey(key).purpose !== "monitoring",
+  );
   return readSummariesAt(results, keys, onDamage);
 }
 
@@ -242,39 +241,18 @@ export interface Period {
   to?: number | undefined;
 }
 
-/** One span from a wrong clock can stretch an adhoc window back to 1970. Such a run starts where its picks do. */
-async function findStart(results: Store, summary: Summary): Promise<number> {
-  const { from, to } = summaryWindow(summary);
-  if (to - from <= STRAY_GAP_MS) return from;
-  const times = await skipUnreadable(
-    readItems(results, summary, ({ startedAt = "" }) => Date.parse(startedAt)),
-    [],
-  );
-  const first = findMainRange(times?.filter(Number.isFinite) ?? [])?.from ?? from;
-  return first - from > STRAY_GAP_MS ? first : from;
-}
-
 /** Reads the agent's runs that start in the period, oldest first. */
 export async function readRuns(results: Store, agent: string, period: Period, onDamage?: OnDamage): Promise<Summary[]> {
   const { from = -Infinity, to = Infinity } = period;
-  const isEarlier = (key: string) => from > 0 && parseSummaryKey(key).date < utcDate(from);
-  const isLater = (key: string) => to < Infinity && parseSummaryKey(key).date > utcDate(to);
-  const keys = (await listSummaryKeys(results, agentPrefix(agent))).filter((key) => !isLater(key));
-  const mayBeStretched = keys.filter((key) => isEarlier(key) && parseSummaryKey(key).adhoc);
-  const found = [
-    ...(await readSummariesAt(results, mayBeStretched, () => {})),
-    ...(await readSummariesAt(
-      results,
-      keys.filter((key) => !isEarlier(key)),
-      onDamage,
-    )),
-  ];
-  const runs: { summary: Summary; start: number }[] = [];
-  for (const summary of found) runs.push({ summary, start: await findStart(results, summary) });
-  return runs
-    .filter(({ start }) => start >= from && start < to)
-    .sort((a, b) => a.start - b.start)
-    .map(({ summary }) => summary);
+  const [first, last] = [from > 0 ? utcDate(from) : "", to < Infinity ? utcDate(to) : "9"];
+  const keys = (await listSummaryKeys(results, agentPrefix(agent))).filter((key) => {
+    const { date } = parseSummaryKey(key);
+    return first <= date && date <= last;
+  });
+  const findStart = (summary: Summary): number => summaryWindow(summary).from;
+  return (await readSummariesAt(results, keys, onDamage))
+    .filter((summary) => findStart(summary) >= from && findStart(summary) < to)
+    .sort((a, b) => findStart(a) - findStart(b));
 }
 
 /** Finds a run by its name alone, which takes a listing of all the agent's runs. */
@@ -333,7 +311,7 @@ const isNewer = (a: Summary, b: Summary): boolean =>
 /** Derives what `latest/` holds from the runs, reading the newest days only. */
 export async function findLatest(results: Store, agent: string, onDamage: OnDamage): Promise<Summary | undefined> {
   for (const keys of (await listSummaryKeysByDay(results, agent)).reverse()) {
-    const runs = (await readSummariesAt(results, keys, onDamage)).filter(({ kind }) => kind !== "adhoc");
+    const runs = (await readSummariesAt(results, keys, onDamage)).filter(({ purpose }) => purpose === "monitoring");
     if (runs.length > 0) return runs.reduce((a, b) => (isNewer(b, a) ? b : a));
   }
   return undefined;
@@ -398,7 +376,9 @@ export const updateDayRollup = (results: Store, agent: string, date: string, cha
   updateDocument(results, dayKey(agent, date), dayDocument, change);
 
 export const hasRollups = async (results: Store): Promise<boolean> =>
-  (await results.list(ROLLUPS_PREFIX)).some((key) => !key.startsWith(viewRollups.prefix));
+  (await results.list(ROLLUPS_PREFIX)).some(
+    (key) => !key.startsWith(viewRollups.prefix) && !key.startsWith(INDEX_PREFIX),
+  );
 
 /** Deletes those of the agent's rollups that a run of this date goes into, if they are damaged. */
 export async function removeDamagedRollups(results: Store, agent: string, date: string) {
@@ -407,6 +387,20 @@ export async function removeDamagedRollups(results: Store, agent: string, date: 
     history: await removeIfDamaged(results, historyRollups.key(agent), historyDocument),
     adhoc: await removeIfDamaged(results, adhocRollups.key(agent), adhocDocument),
   };
+}
+
+/** Rollups of format 1 held excerpts of conversations. This stores them as they are read today, with none. */
+export async function upgradeRollups(results: Store): Promise<void> {
+  for (const [prefix, kind] of [
+    [DAYS_PREFIX, dayDocument],
+    [adhocRollups.prefix, adhocDocument],
+  ] as const) {
+    for (const key of await results.list(prefix)) {
+      const stored = await results.read(key);
+      if (stored?.text.startsWith('{"format":1,'))
+        await updateDocument<unknown>(results, key, kind, (current) => current);
+    }
+  }
 }
 
 /** Deletes all rollups, damaged ones included. If a newer release wrote any, it throws and deletes nothing. */

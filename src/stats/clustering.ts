@@ -1,8 +1,8 @@
 // Turns of one conversation tend to pass or fail together, so a sample of turns is less precise than its size
 // suggests. A summary's rates allow for that effect as the verdicts show it, and alerts assume the worst case. Both
 // need conversation ids; `estimateDispersion` in history.ts sees it without them, as extra variance between windows.
-import type { Estimates, Item, Rate, Summary } from "../model/results.ts";
-import { groupBy, mapValues, sumBy } from "../util/collections.ts";
+import type { Estimates, Item, Rate } from "../model/results.ts";
+import { groupBy, sumBy } from "../util/collections.ts";
 import { allowForUnjudged, isScored, rateWithInterval } from "./rate.ts";
 
 /** The weighted, scored turns of one evaluator, by conversation. A turn with no conversation id stands alone. */
@@ -51,12 +51,8 @@ function measureDesignEffect(items: Item[], evaluator: string): number {
 export const shrinkSample = (rate: Rate, designEffect: number): Rate =>
   allowForUnjudged(rateWithInterval(rate.estimate, rate.effectiveSize / designEffect, rate.traffic), rate.unjudged);
 
-/**
- * Widens an evaluator's intervals by the design effect of its picks, and records that effect, so that estimates are
- * never corrected twice.
- */
+/** Widens an evaluator's intervals by the design effect of its picks, and records that effect. */
 export function correctEstimates<T extends Estimates>(estimates: T, items: Item[], evaluator: string): T {
-  if (estimates.designEffect !== undefined) return estimates;
   const designEffect = measureDesignEffect(items, evaluator);
   if (designEffect === 1) return estimates;
   const correct = (rate: Rate | null) => rate && shrinkSample(rate, designEffect);
@@ -67,16 +63,3 @@ export function correctEstimates<T extends Estimates>(estimates: T, items: Item[
     designEffect,
   };
 }
-
-const correctRates = <T extends Estimates>(evaluators: Record<string, T>, items: Item[]): Record<string, T> =>
-  mapValues(evaluators, (estimates, name) => correctEstimates(estimates, items, name));
-
-/** Corrects a summary of the first release, whose rates took turns to be independent. A later one stays as it is. */
-export const correctForClustering = (summary: Summary, items: Item[]): Summary => ({
-  ...summary,
-  evaluators: correctRates(summary.evaluators, items),
-  versions: summary.versions.map((part) => {
-    const own = items.filter(({ version }) => (version ?? null) === part.version);
-    return { ...part, evaluators: correctRates(part.evaluators, own) };
-  }),
-});

@@ -32,3 +32,17 @@ export function pairedDifference(differences: number[]): Difference {
   }
   return { estimate, low: findBound(-1), high: findBound(1) };
 }
+
+/** A task's two pass rates, each from at least `trials` independent trials. */
+export interface RepeatedTask {
+  before: number;
+  after: number;
+  trials: number;
+}
+
+/** McNemar's test with its continuity correction, one-sided at 2.5%, on the trials of each task paired at random. */
+export function didTrialsFall(tasks: RepeatedTask[]): boolean {
+  const worse = sumBy(tasks, ({ before, after, trials }) => trials * before * (1 - after));
+  const better = sumBy(tasks, ({ before, after, trials }) => trials * after * (1 - before));
+  return worse - better - 1 > Z * Math.sqrt(worse + better);
+}

@@ -19,9 +19,6 @@ export type Sample = z.infer<typeof sampleSchema>;
 
 export const isScored = (outcome: Outcome | undefined): boolean => outcome === "passed" || outcome === "failed";
 
-export const unscoredShare = ({ scored, unscored }: { scored: number; unscored: number }): number =>
-  unscored === 0 ? 0 : unscored / (scored + unscored);
-
 export function wilsonBounds(rate: number, size: number): Bounds {
   const centre = rate * size + Z ** 2 / 2;
   const margin = Z * Math.sqrt(size * rate * (1 - rate) + Z ** 2 / 4);

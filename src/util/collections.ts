@@ -24,3 +24,7 @@ export const isRecord = (value: unknown): value is Record<string, unknown> =>
 
 export const mapValues = <T, U>(record: Record<string, T>, change: (value: T, key: string) => U): Record<string, U> =>
   Object.fromEntries(Object.entries(record).map(([key, value]) => [key, change(value, key)]));
+
+/** Reads a key that a user chose, which may be one that every object inherits, such as `constructor`. */
+export const getOwn = <T>(record: Record<string, T> | undefined, key: string): T | undefined =>
+  record && Object.hasOwn(record, key) ? record[key] : undefined;

@@ -39,9 +39,10 @@ function* alertsByHour(seed, scenario, hours) {
   let monitor = NEW_MONITOR;
   for (let hour = 0; hour < hours; hour++) {
     offset = kept * offset + Math.sqrt(1 - kept ** 2) * wander * drawNormal(random);
-    const checks = [{ name: "a", series: "one", sample: drawSample(random, rate(hour) + offset, scenario) }];
+    const sample = drawSample(random, rate(hour) + offset, scenario);
+    const measures = [{ source: "check", name: "a", series: "one", scored: 0, unscored: 0, unscoredShare: 0, sample }];
     const from = START + hour * HOUR;
-    monitor = observe(monitor, { run: `${hour}`, from, to: from + HOUR, evaluators: [], checks });
+    monitor = observe(monitor, { run: `${hour}`, from, to: from + HOUR, measures });
     yield { hour, open: listOpenAlerts(monitor).filter(({ alert }) => alert.kind === "check_regression") };
   }
 }

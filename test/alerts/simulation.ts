@@ -1,4 +1,5 @@
 // Agents whose true rates are known, seen through the real estimator. The benchmark runs these at length.
+import { toRun } from "../../src/results/run.ts";
 import { extractFigures } from "../../src/alerts/figures.ts";
 import { NEW_MONITOR, observe } from "../../src/alerts/monitor.ts";
 import { listOpenAlerts } from "../../src/alerts/open-alerts.ts";
@@ -91,6 +92,10 @@ export function simulatedAgent(seed, scenario) {
     const summary = {
       run: `${hour}`,
       kind: "live",
+      purpose: "monitoring",
+      traffic: found,
+      versions: [],
+      brokenExamples: {},
       status: found === 0 ? "empty" : "completed",
       window: { from: isoTime(START + hour * HOUR), to: isoTime(START + (hour + 1) * HOUR) },
       funnel: {
@@ -112,7 +117,7 @@ export function* alertsByHour(seed, scenario, hours) {
   let monitor = NEW_MONITOR;
   for (let hour = 0; hour < hours; hour++) {
     const { summary, items } = windowAt(hour);
-    monitor = observe(monitor, extractFigures(summary, items, scenario.floor));
+    monitor = observe(monitor, extractFigures(toRun(summary, items), scenario.floor));
     yield { hour, open: listOpenAlerts(monitor).filter(({ alert }) => alert.kind === (scenario.kind ?? "regression")) };
   }
 }

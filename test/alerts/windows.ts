@@ -1,5 +1,6 @@
 import { notifyIncidents } from "../../src/alerts/notify.ts";
 import { raiseAlerts } from "../../src/alerts/raise.ts";
+import { convertSummary } from "../../src/results/convert.ts";
 import { scoreItems } from "../../src/results/items.ts";
 import { HOUR, isoTime } from "../../src/util/time.ts";
 import { memoryStore } from "../stand-ins/memory-store.ts";
@@ -42,7 +43,7 @@ export function aRun(hour, options = {}) {
   const summary = {
     format: 1,
     agent: "support",
-    run: `run-${String(hour).padStart(5, "0")}`,
+    run: `${rest.kind === "adhoc" ? "adhoc" : "run"}-${String(hour).padStart(5, "0")}`,
     kind: "live",
     mode: "inline",
     window: { from: isoTime(timeOf(hour)), to: isoTime(timeOf(hour + length)) },
@@ -70,7 +71,7 @@ export function aRun(hour, options = {}) {
     alerts: [],
     ...rest,
   };
-  return { summary, items };
+  return { summary: convertSummary(summary), items };
 }
 
 /** An agent whose runs are finished as the job does it: raise, then notify. */

@@ -25,7 +25,6 @@ const listCases = (cases) => cases.map((one) => one.case).sort();
 test("55% after 74% fails against its baseline with no floor, and the other way round passes", async () => {
   const { judge, gate, unpaired, baseline, env, out } = await withBaseline(tasks({ pass: 74, fail: 26 }));
   const second = await judge(2, tasks({ pass: 55, fail: 45 }));
-  expect((await gate()).code).toBe(0);
   const { code, kinds, row } = await unpaired();
   expect([code, kinds, row.newlyFailing.length]).toEqual([1, ["baseline"], 19]);
   const { passed, checks } = await createSpotcheck({ env, out }).gate({
@@ -164,7 +163,7 @@ describe("the gate is not fooled by", () => {
     expect(await gate()).toMatchObject({ code: 1, said: expect.stringContaining("left no result") });
     configure();
     await judge(2, tasks({ fail: 2 }));
-    expect((await gate()).code).toBe(0);
+    expect((await gate("--floor", "0")).code).toBe(0);
   });
 });
 
@@ -186,10 +185,13 @@ test.for([
   [{ pass: 16, garble: 4 }, ["missing"]],
   [{ pass: 16, cut: 4 }, ["missing"]],
   [{ pass: 18, garble: 2 }, []],
-])("%j passes a floor of 0.85, and with --exact fails as %j", async ([counts, kinds]) => {
+])("a whole suite with %j is held to a floor of 0.85 exactly, and fails as %j", async ([counts, kinds]) => {
   const { judge, gate } = await cliWithSuites();
   await judge(1, tasks(counts));
-  expect([(await gate("--floor", "0.85")).code, (await gate("--floor", "0.85", "--exact")).kinds]).toEqual([0, kinds]);
+  expect([(await gate("--floor", "0.85")).kinds, (await gate("--floor", "0.85", "--exact")).kinds]).toEqual([
+    kinds,
+    kinds,
+  ]);
 });
 
 test.for([
@@ -207,24 +209,28 @@ test.for([
   );
   await spotcheck("run", "--traces", traces, "--trace-ids", ids);
   expect((await gate("--floor", "0.5")).kinds).toEqual(kinds);
-  expect(await spotcheck("gate")).toMatchObject({ code: 0, stdout: expect.stringContaining(shown) });
+  expect((await spotcheck("gate")).stdout).toContain(shown);
 });
 
-test("a gate that passes a rate under its floor says so", async () => {
+test("a gate that passes a sample's rate under its floor says so, and fails it with --exact", async () => {
   const { judge, spotcheck } = await cliWithSuites();
-  await judge(1, tasks({ pass: 14, fail: 6 }));
-  expect((await spotcheck("gate", "--floor", "0.85")).stdout).toContain("`relevance` is under its floor");
-  expect((await spotcheck("gate", "--floor", "0.7")).stdout).not.toContain("under its floor");
+  await judge(1, tasks({ pass: 15, fail: 6 }), ["--max-traces", "20"]);
+  expect(await spotcheck("gate", "--floor", "0.85")).toMatchObject({
+    code: 0,
+    stdout: expect.stringContaining("`relevance` is under its floor"),
+  });
+  expect((await spotcheck("gate", "--floor", "0.85", "--exact")).code).toBe(1);
+  expect((await spotcheck("gate", "--floor", "0.6")).stdout).not.toContain("under its floor");
 });
 
 test("an agent whose only run left no result fails the gate while that is recent, and is then forgotten", async () => {
   const { judge, spotcheck, clock, out } = await cliWithSuites();
   await recordRequest(folderStores(out).results, "gone", "adhoc-0", clock.at);
   await judge(1, tasks({ pass: 2 }));
-  expect((await spotcheck("gate")).code).toBe(1);
+  expect((await spotcheck("gate", "--floor", "0.5")).code).toBe(1);
   clock.at += DAY;
   await judge(1, tasks({ pass: 2 }));
-  expect((await spotcheck("gate")).code).toBe(0);
+  expect((await spotcheck("gate", "--floor", "0.5")).code).toBe(0);
 });
 
 test("--where holds one slice to the same slice of the baseline, with its own crashes", async () => {
@@ -278,6 +284,6 @@ test("a summary, the gate and compare give one interval for turns that fail toge
     const rate = rateWithInterval(0.6, 30, 30);
     Object.assign(evaluators.relevance, { passRate: rate, successRate: rate, designEffect: undefined });
   }
-  writeFileSync(path, JSON.stringify({ ...summary, checkScores: undefined }));
+  writeFileSync(path, JSON.stringify({ ...summary, checkScores: undefined, purpose: undefined }));
   await expectOneInterval();
 });

@@ -2,10 +2,9 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { readReport } from "../../src/report/report.ts";
 import { DAY, HOUR, isoTime } from "../../src/util/time.ts";
 import { cliWithResults } from "../support/cli.ts";
-import { aRun } from "../support/stored-runs.ts";
+import { readReport, aRun } from "../support/stored-runs.ts";
 import { answeredSpan, otlpLines, T0, text } from "../traces/spans.ts";
 
 const START = T0 - 10 * HOUR;
@@ -80,7 +79,10 @@ test("a changed rule starts a new trend", async () => {
   expect((await shop.backfill(2, 3)).flatMap(({ alerts }) => alerts)).toEqual([]);
   expect((await shop.spotcheck("compare", "support:1", "support:2", "--json")).json[0].checks[0].difference).toBeNull();
   const { tally, trends } = (await readReport(shop.results, shop.clock.at)).agents[0].past.week;
-  expect([tally.checkScores[0].passRate.estimate, trends[0].checks[0].seriesChanges]).toEqual([0, [START + 2 * DAY]]);
+  expect([
+    tally.measures.find(({ source }) => source === "check").rate.estimate,
+    trends[0].checks[0].seriesChanges,
+  ]).toEqual([0, [START + 2 * DAY]]);
 });
 
 test("an adhoc run follows its module, and a named check fails the gate by failing or by erroring", async () => {

@@ -68,7 +68,8 @@ test.for([3, 0])("items that end after %i whole lines are noticed, and cost only
   const told = expect.stringMatching(`items.jsonl has ${lines} of its 10 picks. Restore it`);
   expect(await spotcheck("export")).toMatchObject({ code: 1, lines: { length: 30 }, stderr: told });
   expect(await spotcheck("report", "--rebuild")).toMatchObject({ code: 1, stderr: told });
-  expect(await compare()).toMatchObject({ notes: [told], evaluators: [{ a: { runs: 2 } }] });
+  expect((await spotcheck("explain", "--json")).json[0]).toMatchObject({ notes: [told], runs: 3 });
+  expect(await compare()).toMatchObject({ evaluators: [{ a: { runs: 2 } }] });
 });
 
 test("a damaged adhoc summary stops nothing that does not depend on it", async () => {
@@ -91,7 +92,7 @@ test("a gate fails, for that agent alone, if a run that might decide it cannot b
   const other = aRun({ agent: "billing", kind: "adhoc", run: "adhoc-b" });
   const { spotcheck, path } = await withRuns([ADHOC, aRun({ kind: "adhoc", run: "adhoc-older" }), other]);
   writeFileSync(path(ADHOC, "summary.json"), "");
-  expect((await spotcheck("gate", "--json")).json[0].checks).toMatchObject([
+  expect((await spotcheck("gate", "--json", "--floor", "0.5")).json[0].checks).toMatchObject([
     { agent: "billing", passed: true },
     { agent: "support", passed: false, failures: [{ kind: "missing", message: expect.stringContaining("adhoc-a") }] },
   ]);

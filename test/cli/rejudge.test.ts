@@ -197,7 +197,7 @@ test("the gate does not pass on earlier files after a run on an empty one", asyn
   expect((await spotcheck("run", "--traces", file("empty.jsonl", ""))).code).toBe(0);
   expect(await spotcheck("gate")).toMatchObject({ code: 1, stdout: expect.stringContaining("Its files had no agent") });
   await spotcheck("run", "--traces", traces);
-  expect((await spotcheck("gate")).code).toBe(0);
+  expect((await spotcheck("gate", "--floor", "0.1")).code).toBe(0);
 });
 
 test("a run in today's series takes no comparison away while only one side has it", async () => {

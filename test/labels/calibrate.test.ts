@@ -178,11 +178,10 @@ describe("two series", () => {
     await label(await review(200));
     await storeRuns(results, [again([traceId(130), traceId(131)])]);
     const result = await calibrate();
-    expect(result).toMatchObject({ series: "b", labelled: 198, agreement: 193 / 198 });
-    expect(listCodes(result)).toEqual(["examples"]);
-    expect(result.otherSeries).toMatchObject([
-      { series: "a", labelled: 200, shared: { other: { labelled: 198, agreement: 160 / 198 }, fixed: 33, broken: 0 } },
-    ]);
+    expect(result).toMatchObject({ series: "a", labelled: 200 });
+    const shared = { current: { labelled: 198, agreement: 160 / 198 }, fixed: 0, broken: 33 };
+    expect(result.otherSeries).toMatchObject([{ series: "b", labelled: 198, agreement: 193 / 198, shared }]);
+    expect(listCodes(result.otherSeries[0])).toEqual(["examples"]);
   });
 
   test("leave the monitored one first while no label grades the trial", async () => {
@@ -209,7 +208,7 @@ describe("where the same traces were judged as turns and then as conversations",
     const ofTurns = await review(120);
     await label(ofTurns, passUpTo(100));
     await storeRuns(results, [conversations]);
-    expect(await calibrate()).toMatchObject({ series: "a", agreement: 1, otherSeries: [] });
+    expect(await calibrate()).toMatchObject({ series: "b", labelled: 0, otherSeries: [{ series: "a", agreement: 1 }] });
 
     const ofConversations = await review(120);
     expect(ofConversations).toHaveLength(60);

@@ -37,12 +37,15 @@ test("after rejudge, two prompts are graded on the same labels, less the picks t
   setRubric("Be STRICT.", [{ id: first }, { traceId: second }, JSON.stringify({ id: third })]);
   await spotcheck("rejudge", ...PERIOD);
   const [result] = (await spotcheck("calibrate", "--json")).json;
-  expect(result).toMatchObject({
-    adhoc: true,
-    labelled: 9,
-    agreement: 1,
-    correctedRate: { estimate: expect.closeTo(8 / 12, 9) },
-    otherSeries: [{ labelled: 12, agreement: 8 / 12, shared: { other: { labelled: 9 }, fixed: 1, broken: 0 } }],
-  });
-  expect(listCodes(result)).toEqual(["examples"]);
+  expect(result).toMatchObject({ adhoc: false, labelled: 12, agreement: 8 / 12 });
+  expect(result.otherSeries).toMatchObject([
+    {
+      adhoc: true,
+      labelled: 9,
+      agreement: 1,
+      correctedRate: { estimate: expect.closeTo(8 / 12, 9) },
+      shared: { other: { labelled: 9 }, fixed: 0, broken: 1 },
+    },
+  ]);
+  expect(listCodes(result.otherSeries[0])).toEqual(["examples"]);
 });

@@ -39,7 +39,7 @@ const nameOf = (n) => `agent-${String(n).padStart(2, "0")}`;
 
 /**
  * Rolls up one agent's hourly runs and makes its view, then copies those under the other agents' names. To save
- * time and memory, only that agent has day rollups, and runs for the last `storedHours`.
+ * time and memory, only that agent has day rollups, and runs are stored for the last `storedHours`.
  */
 export async function storeCrowd(results, { agents, days, storedHours = 4 }) {
   const template = aRun({ agent: nameOf(0), items: Array.from({ length: PICKS }, (_, n) => worstItem(n)), broken: 3 });
@@ -68,8 +68,11 @@ export async function storeCrowd(results, { agents, days, storedHours = 4 }) {
   }
   for (let hour = days * 24 - storedHours; hour < days * 24; hour++) {
     const { summary, items } = runAt(hour);
-    await results.write(`${summaryPrefix(summary)}items.jsonl`, serializeItems(items));
-    await results.write(`${summaryPrefix(summary)}summary.json`, JSON.stringify(summary));
+    const lines = serializeItems(items);
+    for (const agent of [nameOf(0), ...others]) {
+      await results.write(`${summaryPrefix({ ...summary, agent })}items.jsonl`, lines);
+      await results.write(`${summaryPrefix({ ...summary, agent })}summary.json`, JSON.stringify({ ...summary, agent }));
+    }
   }
   await renewFindings({ results, state: memoryStore(), agents: [] }, [nameOf(0)], "always");
   const view = await viewRollups.read(results, nameOf(0));

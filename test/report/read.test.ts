@@ -1,9 +1,10 @@
 import { expect, test } from "vitest";
-import { readReport, refreshReport } from "../../src/report/report.ts";
+import { REFRESH_BYTES, refreshReport } from "../../src/report/report.ts";
+import { ofSource } from "../../src/results/measure.ts";
 import { REPORT_KEY } from "../../src/results/repository.ts";
 import { DAY, HOUR, isoTime } from "../../src/util/time.ts";
 import { memoryStore } from "../stand-ins/memory-store.ts";
-import { aRun, aSkippedRun, someItems, START, storeRuns } from "../support/stored-runs.ts";
+import { readReport, aRun, aSkippedRun, someItems, START, storeRuns } from "../support/stored-runs.ts";
 import { counting, storeCrowd } from "./crowd.ts";
 
 const buildReport = async (runs, now = START + 2 * HOUR) => readReport(await storeRuns(memoryStore(), runs), now);
@@ -18,7 +19,7 @@ test("windows are pooled by their traffic, and the day and week end at the newes
     aRun({ hour: 200, items: someItems(10, 0, { weight: 30 }) }),
   ];
   const { past, state } = await buildAgentView(runs, START + 60 * DAY);
-  const rates = [past.day, past.week.tally, past.quarter.tally].map((tally) => tally.scores[0].passRate.estimate);
+  const rates = [past.day, past.week.tally, past.quarter.tally].map((tally) => tally.measures[0].passRate.estimate);
   expect(rates).toEqual([350 / 400, 370 / 500, 370 / 600].map((rate) => expect.closeTo(rate, 6)));
   expect(state).toBe("stale");
 });
@@ -27,7 +28,9 @@ test("no rate and no line crosses a series", async () => {
   const { past } = await buildAgentView(
     hourly(10, (hour) => (hour < 7 ? { items: someItems(10, 0) } : { series: "b", items: someItems(5, 5) })),
   );
-  expect(past.week.tally.scores).toMatchObject([{ series: "b", passRate: { estimate: expect.closeTo(0.5) } }]);
+  expect(ofSource(past.week.tally.measures, "evaluator")).toMatchObject([
+    { series: "b", passRate: { estimate: expect.closeTo(0.5) } },
+  ]);
   for (const { trends } of [past.week, past.quarter]) {
     const [{ points, seriesChanges }] = trends[0].lines;
     expect(seriesChanges).toEqual([START + 7 * HOUR]);
@@ -107,7 +110,7 @@ test("feedback, latency, tokens and cost are pooled into trends", async () => {
     aRun({ hour: 1, ...given(21, 9, 1024) }),
     aRun({ hour: 2 }),
   ]);
-  const measures = Object.fromEntries(past.week.trends[0].measures.map((one) => [one.kind, one]));
+  const measures = Object.fromEntries(past.week.trends[0].figures.map((one) => [one.kind, one]));
   expect(measures).toMatchObject({
     feedback: {
       points: [
@@ -130,17 +133,23 @@ test("a damaged document is named, and costs no other agent its report", async (
   expect(agents.map(({ past }) => past?.day.runs)).toEqual([undefined, 1]);
 });
 
-test("a refresh of 20 agents' costliest runs reads under 15 MB and no run, and the page stays under 5 MB", async () => {
+test("a refresh of 20 agents' costliest runs reads under 15 MB, and no run once it has their examples, and the page stays under 5 MB", async () => {
   const results = memoryStore();
   const { end } = await storeCrowd(results, { agents: 20, days: 9 });
-  const { counted, seen } = counting(results);
-  expect(await refreshReport(counted, end)).toEqual([]);
-  expect(seen.bytesRead).toBeLessThan(15_000_000);
-  expect(seen.reads.filter((key) => !/^(rollups\/views|latest|status)\//.test(key))).toEqual([]);
+  async function refresh() {
+    const { counted, seen } = counting(results);
+    expect((await refreshReport(counted, end, { maxBytes: REFRESH_BYTES })).due).toEqual([]);
+    expect(seen.bytesRead).toBeLessThan(15_000_000);
+    return seen;
+  }
+  expect((await refresh()).reads.filter((key) => key.startsWith("runs/"))).not.toEqual([]);
+  await refreshReport(results, end);
+  const seen = await refresh();
+  expect(seen.reads.filter((key) => !/^(report|rollups\/views|latest|status)\//.test(key))).toEqual([]);
   expect(seen.writes).toBe(1);
   const { text } = await results.read(REPORT_KEY);
   expect(Buffer.byteLength(text)).toBeLessThan(5_000_000);
   const { agents } = JSON.parse(/id="report">(.*?)<\/script>/s.exec(text)[1]);
   expect(agents.map(({ past }) => past.quarter.tally.runs)).toEqual(Array(20).fill(216));
-  expect(Math.min(...agents.map(({ findings }) => findings.examples.length))).toBeGreaterThanOrEqual(4);
+  expect(Math.min(...agents.map(({ examples }) => examples.failures.length))).toBeGreaterThanOrEqual(4);
 });

@@ -2,14 +2,14 @@
 import { cpSync, readFileSync } from "node:fs";
 import { expect, onTestFinished, test } from "vitest";
 import { renewFindings } from "../../src/pipeline/views.ts";
-import { readReport, refreshReport } from "../../src/report/report.ts";
+import { refreshReport } from "../../src/report/report.ts";
 import { itemsKey, REPORT_KEY, viewRollups } from "../../src/results/repository.ts";
 import { DAY, HOUR } from "../../src/util/time.ts";
 import { MINUTE, startDeployment } from "../releases/deployment.ts";
 import { memoryStore, memoryStores } from "../stand-ins/memory-store.ts";
 import { traceId } from "../support/builders.ts";
 import { cliWithResults } from "../support/cli.ts";
-import { anItem, aRun, FAILED, someItems, START, storeRuns } from "../support/stored-runs.ts";
+import { readReport, anItem, aRun, FAILED, someItems, START, storeRuns } from "../support/stored-runs.ts";
 import { findAll } from "./browser.ts";
 import { counting } from "./crowd.ts";
 
@@ -35,25 +35,28 @@ test("figures follow each run, and findings are due after six hours of results, 
   const { results } = stores;
   const renew = () => renewFindings({ ...stores, agents: [] }, ["support"], "due");
   await storeRuns(results, [runAt(0), runAt(47)]);
-  expect(await refreshReport(results, START)).toEqual(["support"]);
+  expect((await refreshReport(results, START)).due).toEqual(["support"]);
   await renew();
+  await refreshReport(results, START);
 
   await storeRuns(results, [runAt(52)]);
   const { counted, seen } = counting(results);
   await renewFindings({ ...stores, results: counted, agents: [] }, ["support"], "due");
-  expect(await refreshReport(counted, START)).toEqual([]);
-  expect(seen.reads.filter((key) => key.startsWith("runs/"))).toEqual([]);
+  expect((await refreshReport(counted, START)).due).toEqual([]);
+  const runsRead = () => seen.reads.filter((key) => key.startsWith("runs/") && !key.includes("T040000Z"));
+  expect(runsRead()).toEqual([]);
   expect(await readAgent(results)).toMatchObject({
     past: { week: { tally: { runs: 3 } } },
     findings: { to: START + 48 * HOUR },
-    recent: [{ id: traceId(522) }],
+    examples: { failures: [{}, {}, { id: traceId(522) }] },
   });
 
   for (const run of [runAt(53), runAt(54, { alerts: [{ kind: "floor", message: "Low." }] })]) {
     await storeRuns(results, [run]);
-    expect(await refreshReport(results, START)).toEqual(["support"]);
+    expect((await refreshReport(results, START)).due).toEqual(["support"]);
     await renew();
-    expect(await readAgent(results)).toMatchObject({ findings: { to: Date.parse(run.summary.window.to) }, recent: [] });
+    expect(await readAgent(results)).toMatchObject({ findings: { to: Date.parse(run.summary.window.to) } });
+    expect((await viewRollups.read(results, "support")).scheduled.history.wanted.recent).toEqual([]);
   }
 });
 
@@ -71,14 +74,17 @@ test("on what the first release stored, a tick shows figures and examples, and l
 
   await deployment.tick();
   const before = await readPage();
-  expect(before.past.week.tally.scores[0].passRate.estimate).toBeLessThan(1);
-  expect([before.findings, before.recent[0].request]).toEqual([undefined, expect.stringContaining("A question")]);
+  expect(before.past.week.tally.measures[0].passRate.estimate).toBeLessThan(1);
+  expect([before.findings, before.examples.failures[0].request]).toEqual([
+    undefined,
+    expect.stringContaining("A question"),
+  ]);
   expect(deployment.messages).toContainEqual({ queue: "windows", body: expect.objectContaining({ findings: true }) });
 
   await deployment.deliverAll();
   await deployment.tick();
-  const { findings } = await readPage();
-  expect(findings.topics[0].examples).toContain(findings.examples[0].id);
+  const { findings, examples } = await readPage();
+  expect(findings.topics[0].examples).toContain(examples.failures[0].id);
   expect(deployment.messages).toEqual([]);
 });
 
@@ -115,7 +121,7 @@ test("once retention has deleted a run, the next refresh drops its words, even f
   expect(await results.version(itemsKey(old.summary))).toBeUndefined();
   await refreshReport(results, START + 90 * DAY);
   expect(await listHolders(results, /zebra/i)).toEqual([]);
-  expect((await readAgent(results)).recent).toHaveLength(1);
+  expect((await readAgent(results)).examples.failures).toHaveLength(1);
 });
 
 test("a view goes with its agent's rollups, and one that is damaged is made again", async () => {

@@ -1,17 +1,14 @@
 // What a later release may store within format 1 must pass through every reader unchanged.
 import { expect, test } from "vitest";
 import { liveKey } from "../../src/alerts/state.ts";
-import { compareSides, readSides } from "../../src/analysis/compare.ts";
-import { buildDataset, storedSources } from "../../src/analysis/export/dataset.ts";
-import { currentResults } from "../../src/analysis/gate-runs.ts";
-import { gateAgent } from "../../src/analysis/gate.ts";
-import { readReport } from "../../src/report/report.ts";
+import { currentResults, gateAgent } from "../../src/analysis/gate-runs.ts";
+import { createSpotcheck } from "../../src/index.ts";
 import { historyRollups, readItems, readRuns } from "../../src/results/repository.ts";
 import { rebuildRollups } from "../../src/results/rollups/record.ts";
 import { HOUR } from "../../src/util/time.ts";
 import { GOOD, monitoredAgent } from "../alerts/windows.ts";
 import { memoryStore } from "../stand-ins/memory-store.ts";
-import { aRun, someItems, START, storeRuns } from "../support/stored-runs.ts";
+import { readReport, aRun, someItems, START, storeRuns } from "../support/stored-runs.ts";
 
 const NOW = START + 2 * HOUR;
 const ALERT = { kind: "too_slow", message: "It is slow.", later: { tenant: "acme" } };
@@ -37,14 +34,14 @@ test("a summary and its items are read whole", async () => {
 test("the report keeps the names, before and after a rebuild", async () => {
   const results = await storeRuns(memoryStore(), [laterRun(), laterRun({ kind: "adhoc", run: "trial" })]);
   const report = await readReport(results, NOW);
-  const tally = { broken: { erased: 2 }, picked: { flagged: 10 }, checksFailed: { quick: 100 } };
+  const tally = { broken: { erased: 2 }, picked: { flagged: 10 }, measures: [{}, { name: "quick", failed: 100 }] };
   const view = { alerts: [ALERT], brokenExamples: { erased: ["abc"] } };
   expect(report).toMatchObject({
     problems: [],
     agents: [{ ...view, lastRun: { mode: "chat" }, past: { day: tally } }],
     adhoc: [{ ...view, status: "paused", tally }],
   });
-  expect(report.adhoc[0].sample[0]).toMatchObject({ pickedAs: "flagged", failed: ["quick"] });
+  expect(report.adhoc[0].examples.failures[0]).toMatchObject({ pickedAs: "flagged", failed: ["quick"] });
   expect(await rebuildRollups(results, () => {})).toEqual([]);
   expect(await readReport(results, NOW)).toEqual(report);
 });
@@ -63,10 +60,11 @@ test("gate warns of the alert, compare uses the rates, and export gives the chec
     { run: { status: "paused" }, warnings: [ALERT] },
   ]);
 
-  const { evaluators } = compareSides(...(await readSides(results, "support", "billing", {})));
+  const spotcheck = createSpotcheck({ env: {}, stores: { results, state: memoryStore() } });
+  const { evaluators } = await spotcheck.compare("support", "billing");
   expect(evaluators[0].a.successRate.estimate).toBeCloseTo(0.9);
 
-  const dataset = await buildDataset(await storedSources(results, ["support"], {}), { format: "csv" }, () => {});
+  const dataset = await spotcheck.export({ agent: ["support"], format: "csv" });
   const lines = [];
   for await (const line of dataset.lines) lines.push(line);
   expect(lines[0]).toMatch(/"no_tool_loop","relevance_outcome","relevance_score","relevance_reason","quick"\s*$/);

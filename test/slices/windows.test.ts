@@ -3,7 +3,9 @@ import { createCauseFinder, findCause } from "../../src/alerts/cause.ts";
 import { notifyIncidents } from "../../src/alerts/notify.ts";
 import { raiseAlerts } from "../../src/alerts/raise.ts";
 import { explainRuns } from "../../src/analysis/explain.ts";
-import { narrowGateRuns } from "../../src/analysis/gate-slice.ts";
+import { listGateAlerts } from "../../src/analysis/gate-alerts.ts";
+import { openRuns } from "../../src/results/query.ts";
+import { toRun } from "../../src/results/run.ts";
 import { historyRollups, serializeItems, summaryPrefix } from "../../src/results/repository.ts";
 import { seededNumbers } from "../../src/sampling/random.ts";
 import { createPerformanceMeter, poolPerformance } from "../../src/stats/performance.ts";
@@ -76,8 +78,8 @@ test("a release that costs 13 points is nearly always named after six windows, a
           { size: 40 },
         ),
       );
-      const [[name, { series }]] = Object.entries(runs[0].summary.evaluators);
-      return findCause({ name, series, isCheck: false }, runs.slice(0, 12), runs.slice(12));
+      const all = runs.map(({ summary, items }) => toRun(summary, items));
+      return findCause({ source: "evaluator", name: "relevance" }, all.slice(0, 12), all.slice(12));
     }).filter((cause) => cause?.dimension === "version").length;
   expect(countNamed(() => ({ version: "2", rate: 0.75 }))).toBeGreaterThanOrEqual(19);
   expect(countNamed((draw) => ({ version: draw < 0.5 ? "2" : "1", rate: 0.75 }))).toBeLessThanOrEqual(1);
@@ -91,17 +93,20 @@ test("a drop in every slice has no cause, though a version was being rolled out"
 
 test("the gate sees a regression only in the slice that has it", async () => {
   const { results, summaries } = await monitor(twoTenants(0.5, 0.95), twoTenants(0.5, 0.05));
-  const listKinds = async (tenant) =>
-    (await narrowGateRuns(results, summaries, new Map([["tenant", [tenant]]]), []))
-      .at(-1)
-      .alerts.map(({ kind }) => kind);
+  async function listKinds(tenant) {
+    const runs = await openRuns(results, summaries, { where: new Map([["tenant", [tenant]]]) }, []);
+    return listGateAlerts(runs, runs.at(-1), undefined).map(({ kind }) => kind);
+  }
   expect(await listKinds("globex")).toEqual(["regression", "check_regression"]);
   expect(await listKinds("acme")).toEqual([]);
 }, 60_000);
 
 test("one long conversation that went wrong does not name its tenant", () => {
   const describe = (conversationId) => (_, n) => (n < 8 ? { tenant: "globex", rate: 0, conversationId } : {});
-  const explain = (id) => explainRuns("support", [aWindow(0, describe(id), { budget: 80 })]).slices;
+  function explain(id) {
+    const { summary, items } = aWindow(0, describe(id), { budget: 80 });
+    return explainRuns("support", [toRun(summary, items)]).slices;
+  }
   expect(explain(undefined)).toMatchObject([{ value: "globex" }]);
   expect(explain("one")).toEqual([]);
 });

@@ -1,4 +1,6 @@
 // Runs as the job stores them, for tests of what reads them.
+import { refreshReport } from "../../src/report/report.ts";
+import { convertSummary } from "../../src/results/convert.ts";
 import { scoreItems } from "../../src/results/items.ts";
 import { latestKey, serializeItems, summaryPrefix } from "../../src/results/repository.ts";
 import { recordInRollups } from "../../src/results/rollups/record.ts";
@@ -80,7 +82,7 @@ export function aRun({ agent = "support", hour = 0, items = someItems(9, 1), bro
     alerts: [],
     ...rest,
   };
-  return { summary, items };
+  return { summary: convertSummary(summary), items };
 }
 
 export const aSkippedRun = (overrides) =>
@@ -96,3 +98,5 @@ export async function storeRuns(results, runs) {
   }
   return results;
 }
+
+export const readReport = async (results, now) => (await refreshReport(results, now)).report;

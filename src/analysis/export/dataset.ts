@@ -1,13 +1,14 @@
 // Chooses which stored picks go into an exported dataset, and streams its lines.
 import { type Interaction, interactionKey } from "../../model/interaction.ts";
-import { CHECKS, type Item, type Outcome } from "../../model/results.ts";
-import { listAgents, type Period, readItems, readRuns, skipUnreadable } from "../../results/repository.ts";
+import { CHECKS, type Item, type Outcome, type Summary } from "../../model/results.ts";
+import { pickIdentity } from "../../results/items.ts";
+import { type Choice, listCountedPicks, readResults, selectRuns, selectSeries } from "../../results/query.ts";
+import { type Period, readItems, skipUnreadable } from "../../results/repository.ts";
 import { matchesWhere, type Where } from "../../results/where.ts";
 import { drawSample } from "../../sampling/draw.ts";
 import { contentFingerprint, createPool, type Pool } from "../../sampling/pool.ts";
 import type { Store } from "../../storage/store.ts";
-import { FormatError, UsageError } from "../../util/errors.ts";
-import { suggestion } from "../../util/suggest.ts";
+import { FormatError } from "../../util/errors.ts";
 import {
   chatExample,
   type CsvColumns,
@@ -19,7 +20,14 @@ import {
   hasText,
   toInteraction,
 } from "./formats.ts";
-import { resolveTrials, type RunSource } from "./trials.ts";
+
+/** A run whose items can be read more than once, so that no more than one run's text is held at a time. */
+export interface RunSource {
+  summary: Summary;
+  items: () => Promise<Item[]>;
+  /** Its verdicts do not count, as those of other runs do. */
+  isTrial?: boolean;
+}
 
 export interface ExportFilter {
   format: Format;
@@ -93,7 +101,7 @@ export async function buildDataset(
     for (const [line, item] of (await source.items()).entries()) {
       const entry = { summary: source.summary, item };
       const interaction = toInteraction(entry);
-      const omission = source.isTrial?.(item) ? "trial" : findOmission(entry, interaction);
+      const omission = source.isTrial ? "trial" : findOmission(entry, interaction);
       if (omission) omitted.set(omission, (omitted.get(omission) ?? 0) + 1);
       else {
         if (choice.limit) pool.add({ ...interaction, traceId: String(candidates.length), key: undefined });
@@ -134,32 +142,39 @@ function selectDiverse(
   return candidates.filter((_, place) => chosen.has(place));
 }
 
-/** The stored runs of these agents, or of all. A run that cannot be read has no picks, and is added to `problems`. */
-export async function storedSources(
+/**
+ * An agent's stored runs. A dataset holds picks and no rate, so it takes the windows of every
+ * series. A run that cannot be read has no picks, and is added to `problems`.
+ */
+export async function readSources(
   results: Store,
-  agents: string[] | undefined,
-  filter: Period & { run?: string[]; evaluator?: string[] },
-  problems: string[] = [],
+  agent: string,
+  { from, to, run: names, ...choice }: Period & Choice & { run?: string[] },
+  problems: string[],
 ): Promise<RunSource[]> {
-  const known = await listAgents(results);
-  if (known.length === 0) {
-    throw new UsageError("There are no stored results. Name their folder with --out, or export from --traces.");
-  }
-  const unknown = agents?.find((agent) => !known.includes(agent));
-  if (unknown !== undefined) {
-    throw new UsageError(`--agent is "${unknown}".${suggestion(unknown, known)} With results: ${known.join(", ")}.`);
-  }
-  const byAgent = [];
-  for (const agent of new Set(agents ?? known)) {
-    byAgent.push(await readRuns(results, agent, filter, ({ message }) => problems.push(message)));
-  }
-  const runs = byAgent.flat().filter(({ run }) => filter.run?.includes(run) ?? true);
-  const absent = filter.run?.find((name) => !runs.some(({ run }) => run === name));
-  if (absent !== undefined)
-    throw new UsageError([`--run is "${absent}", but no such run was found.`, ...problems].join("\n"));
-  const sources = runs.map((summary) => ({
-    summary,
-    items: async () => (await skipUnreadable(readItems(results, summary), problems)) ?? [],
+  const stored = await readResults(results, { agent, from, to });
+  problems.push(...stored.problems);
+  const runs = stored.runs.filter(({ summary }) => names?.includes(summary.run) ?? true);
+  const series = selectSeries(runs, choice).filter(([first]) => first!.source === "evaluator");
+  const selections = series.flatMap((own) => (own[0]!.purpose === "monitoring" || names ? own : own[0]!));
+  const judged = new Set(selections.flatMap((one) => one.runs));
+  const hasVerdicts = ({ measures }: (typeof runs)[number]) => measures.some(({ source }) => source === "evaluator");
+  // A run that no judge saw counts for its checks. So does any window, and any run that was asked for by name.
+  const others = names
+    ? runs
+    : selectRuns(runs).filter((run) => !hasVerdicts(run) || run.summary.purpose === "monitoring");
+  const counted = new Set([...judged, ...others]);
+  // Only where several runs may hold one pick do their verdicts have to be joined.
+  const mayShare = [...counted].some(({ summary }) => summary.purpose !== "monitoring" || summary.rejudgeOf);
+  const verdicts = new Map(
+    mayShare ? listCountedPicks(selections).map(({ pick }) => [pickIdentity(pick), pick.results]) : [],
+  );
+  return runs.map((run) => ({
+    summary: run.summary,
+    isTrial: !counted.has(run),
+    async items() {
+      const items = (await skipUnreadable(readItems(results, run.summary), problems)) ?? [];
+      return items.map((item) => ({ ...item, results: { ...item.results, ...verdicts.get(pickIdentity(item)) } }));
+    },
   }));
-  return resolveTrials(sources, filter.evaluator);
 }

@@ -1,7 +1,7 @@
 // Says in words whether a judge can be trusted, and what to know about a corrected rate.
-import type { Rate } from "../../model/results.ts";
 import { summaryWindow } from "../../results/repository.ts";
-import type { Agreement } from "../../stats/agreement.ts";
+import type { Agreement, Pair } from "../../stats/agreement.ts";
+import { pairedDifference } from "../../stats/paired.ts";
 import { groupBy } from "../../util/collections.ts";
 import { percent } from "../../util/text.ts";
 import { DAY } from "../../util/time.ts";
@@ -17,11 +17,17 @@ const MIN_OF_EACH = 5;
 /** These are Landis and Koch's bounds of moderate and of substantial agreement. */
 const [MODERATE_KAPPA, SUBSTANTIAL_KAPPA] = [0.4, 0.6];
 
-export function assessTrust(graded: Agreement, judged: Rate | null, corrected: Rate | null): Trust {
+/** Only the `drawn` labels are a fair sample, so only they tell whether the judge is lenient or harsh. */
+export function assessTrust(graded: Agreement, drawn: Pair[]): Trust {
   const { labelled, kappa, sensitivity, specificity, counts } = graded;
   const fails = counts.bothFailed + counts.onlyJudgePassed;
-  const gap = judged && corrected ? judged.estimate - corrected.estimate : 0;
-  const isOff = judged && corrected && (judged.estimate < corrected.low || judged.estimate > corrected.high);
+  const differences = drawn.map((pair) => Number(pair.judgePassed) - Number(pair.personPassed));
+  const {
+    estimate: gap,
+    low,
+    high,
+  } = drawn.length > 0 ? pairedDifference(differences) : { estimate: 0, low: 0, high: 0 };
+  const isOff = low > 0 || high < 0;
   const bias = isOff
     ? ` It is ${gap > 0 ? "more lenient" : "harsher"} than people by about ${Math.abs(100 * gap).toFixed(0)} points, so quote the corrected rate.`
     : "";

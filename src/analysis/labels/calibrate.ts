@@ -1,13 +1,17 @@
 // Grades an agent's judges against people's labels, and corrects their pass rates. `calibrateAgent` is the entry point.
 import type { Label, Review } from "../../model/labels.ts";
-import type { Item, Rate, Summary } from "../../model/results.ts";
-import { itemKey } from "../../results/items.ts";
+import type { Rate, Summary } from "../../model/results.ts";
 import { isAbout, type Question, readLabels, readReviews } from "../../results/labels.ts";
+import { findRunsOfPicks } from "../../results/pick-index.ts";
+import { abridgeItem } from "../../results/items.ts";
+import { listSeries, openRuns, readResults, type Selection } from "../../results/query.ts";
 import type { Period } from "../../results/repository.ts";
+import type { Run } from "../../results/run.ts";
 import { type Agreement, measureAgreement, type Pair } from "../../stats/agreement.ts";
-import { poolRates } from "../../stats/rate.ts";
 import type { Store } from "../../storage/store.ts";
-import { compareText, groupBy, mapValues } from "../../util/collections.ts";
+import { compareText } from "../../util/collections.ts";
+import { UsageError } from "../../util/errors.ts";
+import { suggestion } from "../../util/suggest.ts";
 import { shorten } from "../../util/text.ts";
 import { assessTrust, type CalibrationNote, noteCorrection, type Trust } from "./advice.ts";
 import {
@@ -18,15 +22,6 @@ import {
   listScoredPicks,
   type ScoredPick,
 } from "./correction.ts";
-import {
-  findNewestUnit,
-  hasScores,
-  type JudgedRun,
-  listScoredEvaluators,
-  readJudgedRuns,
-  readPeriod,
-  selectRuns,
-} from "./judged-runs.ts";
 import { findAnswered } from "./review.ts";
 
 export interface Disagreement extends Pick<Label, "traceId" | "label" | "drawn" | "note"> {
@@ -67,7 +62,7 @@ export interface SharedLabels {
   broken: number;
 }
 
-/** The series that judged last, with the others that the labels grade. */
+/** The series that counts in the range, with the others that the labels grade. */
 export interface Calibration extends SeriesCalibration {
   format: 1;
   agent: string;
@@ -76,25 +71,19 @@ export interface Calibration extends SeriesCalibration {
   otherSeries: (SeriesCalibration & { shared: SharedLabels })[];
 }
 
-const EXCERPT_CHARS = 300;
+const REASON_CHARS = 300;
+
+/** Each label costs a read of its run, so a judge is graded by this many of the newest. */
+const MAX_LABELS = 1000;
 
 /** All that is known of one evaluator. */
 interface Evidence {
-  evaluator: string;
   findLabelling: (unit: Summary["unit"]) => Labelling;
-  /** The runs of the range, and those outside it that the newest labelled review drew from. */
-  runs: JudgedRun[];
-  outside: JudgedRun[];
-  findExcerpt: (pick: ScoredPick) => Pick<Disagreement, "reason" | "userText">;
+  /** Every series over the range, and over the runs outside it that people labelled or reviews drew from. */
+  everywhere: Selection[];
 }
 
 type GradedPick = ScoredPick & Pair & { label: Label };
-
-const selectSeries = (runs: JudgedRun[], evaluator: string, series: string): JudgedRun[] =>
-  selectRuns(
-    runs.filter(({ summary }) => summary.evaluators[evaluator]?.series === series),
-    evaluator,
-  );
 
 function* noteLabels(
   { labelled, drawn, passRate }: Pick<SeriesCalibration, "labelled" | "drawn" | "passRate">,
@@ -122,32 +111,33 @@ function* noteLabels(
   }
 }
 
-function gradeSeries(evidence: Evidence, series: string): { result: SeriesCalibration; graded: GradedPick[] } {
-  const { evaluator, findLabelling, findExcerpt } = evidence;
-  const runs = selectSeries(evidence.runs, evaluator, series);
+/** A judge is as good in any range, so it is graded by all the labels of its series. Only its rate is the range's. */
+function gradeSeries(selection: Selection, { findLabelling, everywhere }: Evidence) {
+  const { name: evaluator, series, passRate, runs } = selection;
   const { unit } = runs[0]!.summary;
   const labelling = findLabelling(unit);
-  const listPicks = (some: JudgedRun[]) => some.flatMap((run) => listScoredPicks(run, evaluator, labelling));
+  const listPicks = (some: Run[]) => some.flatMap((run) => listScoredPicks(run, evaluator, labelling));
   const picks = listPicks(runs);
-  const passRate = poolRates(runs.flatMap(({ summary }) => summary.evaluators[evaluator]!.passRate ?? []));
+  const others = everywhere.flatMap((one) =>
+    one.series === series ? one.runs.filter((run) => !runs.includes(run)) : [],
+  );
+  const byKey = new Map([...listPicks(others).reverse(), ...picks].map((pick) => [pick.key, pick]));
   const hasOwnLabels = listDrawnLabels(picks, labelling).length > 0;
-  const borrowed = hasOwnLabels ? [] : listPicks(selectSeries(evidence.outside, evaluator, series));
-  const corrected = correctPicks(passRate, picks, labelling, hasOwnLabels ? picks : borrowed);
+  const corrected = correctPicks(passRate, picks, labelling, hasOwnLabels ? picks : [...byKey.values()]);
   const { correction } = corrected;
 
-  const byKey = new Map([...borrowed, ...picks].map((pick) => [pick.key, pick]));
   const labelled = [...byKey.values()].flatMap((pick): GradedPick[] => {
     const label = labelling.labels.get(pick.key);
     return label ? [{ ...pick, label, personPassed: label.label === "pass" }] : [];
   });
   const graded = labelled.filter(({ example }) => !example);
   const drawn = graded.filter(({ label }) => label.drawn);
-  const elsewhere = listPicks(evidence.runs).filter(
+  const elsewhere = listPicks(everywhere.flatMap((one) => one.runs)).filter(
     ({ key, summary }) => summary.unit === unit && labelling.labels.has(key) && !byKey.has(key),
   );
   const figures = {
     series,
-    adhoc: runs.every(({ summary }) => summary.kind === "adhoc"),
+    adhoc: selection.purpose !== "monitoring",
     ...measureAgreement(graded),
     drawn: corrected.drawn.length,
     passRate,
@@ -162,10 +152,10 @@ function gradeSeries(evidence: Evidence, series: string): { result: SeriesCalibr
     elsewhere: new Set(elsewhere.map(({ key }) => key)).size,
   };
   // Volunteered labels lean to disagreements, so they decide on trust only if the drawn ones cannot.
-  const byDrawn = assessTrust(measureAgreement(drawn), passRate, figures.correctedRate);
+  const byDrawn = assessTrust(measureAgreement(drawn), drawn);
   const result: SeriesCalibration = {
     ...figures,
-    trust: byDrawn.level === "unknown" ? assessTrust(figures, passRate, figures.correctedRate) : byDrawn,
+    trust: byDrawn.level === "unknown" ? assessTrust(figures, drawn) : byDrawn,
     disagreements: graded
       .filter((pick) => !isRight(pick))
       .map((pick) => ({
@@ -175,7 +165,8 @@ function gradeSeries(evidence: Evidence, series: string): { result: SeriesCalibr
         label: pick.label.label,
         drawn: pick.label.drawn,
         note: pick.label.note,
-        ...findExcerpt(pick),
+        reason: shorten(pick.item.results?.[evaluator]?.reason ?? "", REASON_CHARS) || undefined,
+        userText: pick.item.userText,
       })),
     notes: [...noteCorrection(picks, corrected), ...noteLabels(figures, counts)],
   };
@@ -199,85 +190,78 @@ function compareSeries(current: GradedPick[], other: GradedPick[]): SharedLabels
   };
 }
 
-function calibrateEvaluator(agent: string, evidence: Evidence): Calibration {
-  const { evaluator } = evidence;
-  const summaries = evidence.runs
-    .map(({ summary }) => summary)
-    .filter((summary) => hasScores(summary, evaluator))
-    .sort((a, b) => compareText(b.finishedAt, a.finishedAt) || compareText(b.window.to, a.window.to));
-  const bySeries = groupBy(summaries, ({ evaluators }) => evaluators[evaluator]!.series);
-  const all = [...bySeries.keys()].map((series) => gradeSeries(evidence, series));
-  // An adhoc trial that no label grades must not take the place of the series that is monitored.
-  const current = all.find(({ result }) => !result.adhoc || result.labelled > 0) ?? all[0]!;
-  const times = bySeries
-    .get(current.result.series)!
-    .flatMap(({ window }) => [window.from, window.to])
-    .sort(compareText);
+function calibrateEvaluator(agent: string, series: Selection[], evidence: Evidence): Calibration {
+  const distinct = series.filter((one) => series.find((other) => other.series === one.series) === one);
+  const [current, ...others] = distinct.map((one) => gradeSeries(one, evidence));
+  const times = series[0]!.runs.flatMap(({ summary }) => [summary.window.from, summary.window.to]).sort(compareText);
   return {
     format: 1,
     agent,
-    evaluator,
+    evaluator: series[0]!.name,
     window: { from: times[0]!, to: times.at(-1)! },
-    ...current.result,
-    otherSeries: all
-      .filter((other) => other !== current && other.graded.length > 0)
-      .map(({ result, graded }) => ({ ...result, shared: compareSeries(current.graded, graded) })),
+    ...current!.result,
+    otherSeries: others
+      .filter(({ graded }) => graded.length > 0)
+      .map(({ result, graded }) => ({ ...result, shared: compareSeries(current!.graded, graded) })),
   };
 }
 
-/** The period of the newest labelled review, if it reaches outside the range. Its labels serve a range that has none. */
-function findLabelledPeriod(question: Question, summaries: Summary[], labels: Label[], reviews: Review[]) {
+/** The newest review that has labels. Its draw corrects the rate of a range that has none. */
+function findLabelledReview(question: Question, labels: Label[], reviews: Review[]): Review | undefined {
   const answered = findAnswered(labels, question);
   const labelled = reviews.filter(isAbout(question)).filter((one) => one.picks.some((key) => answered.has(key)));
-  const names = new Set(summaries.map(({ run }) => run));
-  const newest = labelled.sort((a, b) => compareText(a.to, b.to)).at(-1);
-  if (!newest || newest.runs.every((run) => names.has(run))) return undefined;
-  return { from: Date.parse(newest.from), to: Date.parse(newest.to) };
+  return labelled.sort((a, b) => compareText(a.to, b.to)).at(-1);
 }
 
-/** The clone keeps a shortened text, which is a substring, from holding the whole text in memory. */
-const toExcerpt = (text: string | undefined) => text && structuredClone(shorten(text, EXCERPT_CHARS));
+export function requireEvaluator(evaluator: string, known: string[]): void {
+  if (known.includes(evaluator)) return;
+  const choice = known.length > 0 ? `With verdicts in this range: ${known.join(", ")}.` : "This range has no verdicts.";
+  throw new UsageError(`--evaluator is "${evaluator}".${suggestion(evaluator, known)} ${choice}`);
+}
 
-/**
- * Gives the calibration of each evaluator that scored picks in the period, by default the last week of results. It
- * reads the items of the period's runs, unless it has no adhoc run and the agent no labels.
- */
-export async function calibrateAgent(results: Store, agent: string, period: Period = {}): Promise<Calibration[]> {
-  const problems: string[] = [];
-  const [summaries, labels, reviews] = await Promise.all([
-    readPeriod(results, agent, period, problems),
-    readLabels(results, agent),
-    readReviews(results, agent),
-  ]);
-  const labelledKeys = new Set(labels.map(({ traceId }) => traceId));
-  const excerpts = new Map<string, { userText?: string; reasons: Record<string, string | undefined> }>();
-  function keepExcerpt(item: Item, { run }: Summary): void {
-    if (!labelledKeys.has(itemKey(item))) return;
-    const reasons = mapValues(item.results ?? {}, ({ reason }) => toExcerpt(reason));
-    excerpts.set(`${run} ${itemKey(item)}`, { userText: toExcerpt(item.userText), reasons });
-  }
-  const runs =
-    labels.length > 0 || summaries.some(({ kind }) => kind === "adhoc")
-      ? await readJudgedRuns(results, summaries, problems, keepExcerpt)
-      : summaries.map((summary) => ({ summary, picks: [] }));
+/** Gives the calibration of each evaluator that scored picks in the period, by default the last week of results. */
+export async function calibrateAgent(
+  results: Store,
+  agent: string,
+  { from, to }: Period = {},
+  currentSeries?: string[],
+): Promise<Calibration[]> {
+  const [labels, reviews] = await Promise.all([readLabels(results, agent), readReviews(results, agent)]);
+  const reading = { picks: labels.length > 0 ? abridgeItem : undefined };
+  const { runs, problems } = await readResults(results, { agent, from, to, lastWeekByDefault: true, ...reading });
+  const listJudged = (some: Run[]) =>
+    listSeries(some, { currentSeries })
+      .map((own) => own.filter(({ source, passed, failed }) => source === "evaluator" && passed + failed > 0))
+      .filter((own) => own.length > 0);
+  const judged = listJudged(runs).sort(([a], [b]) => compareText(a!.name, b!.name));
 
-  const names = new Set(summaries.map(({ run }) => run));
-  const calibrations: Calibration[] = [];
-  for (const evaluator of listScoredEvaluators(runs.map(({ summary }) => summary))) {
-    const other = findLabelledPeriod({ evaluator, unit: findNewestUnit(runs, evaluator) }, summaries, labels, reviews);
-    const more = other ? (await readPeriod(results, agent, other, problems)).filter(({ run }) => !names.has(run)) : [];
-    const outside = await readJudgedRuns(results, more, problems, keepExcerpt);
-    const findLabelling = (unit: Summary["unit"]) =>
-      joinLabels(evaluator, labels, reviews, [...runs, ...outside], unit);
-    const findExcerpt = ({ summary, key }: ScoredPick) => {
-      const excerpt = excerpts.get(`${summary.run} ${key}`);
-      return { reason: excerpt?.reasons[evaluator], userText: excerpt?.userText };
-    };
-    calibrations.push(calibrateEvaluator(agent, { evaluator, findLabelling, runs, outside, findExcerpt }));
+  const outside = await findRunsOfPicks(
+    results,
+    agent,
+    labels.slice(-MAX_LABELS).map(({ traceId }) => traceId),
+  );
+  for (const [first] of judged) {
+    const review = findLabelledReview({ evaluator: first!.name, unit: first!.runs[0]!.summary.unit }, labels, reviews);
+    if (!review || review.runs.every((name) => runs.some(({ summary }) => summary.run === name))) continue;
+    const drawnFrom = await readResults(results, { agent, from: Date.parse(review.from), to: Date.parse(review.to) });
+    outside.push(...drawnFrom.runs.map(({ summary }) => summary));
   }
+  const unread = new Map(outside.map((summary) => [summary.run, summary]));
+  for (const { summary } of runs) unread.delete(summary.run);
+  const all = [...runs, ...(await openRuns(results, [...unread.values()], reading, problems))];
+
   const leftOut = [...new Set(problems)].map((one): CalibrationNote => ({
     code: "left_out",
     message: `Left out: ${one}`,
   }));
-  return calibrations.map((one) => ({ ...one, notes: [...one.notes, ...leftOut] }));
+  const everywhere = listJudged(all).flat();
+  return judged.map((series) => {
+    const { name } = series[0]!;
+    const findLabelling = (unit: Summary["unit"]) => joinLabels(name, labels, reviews, all, unit);
+    const calibration = calibrateEvaluator(agent, series, {
+      findLabelling,
+      everywhere: everywhere.filter((one) => one.name === name),
+    });
+    return { ...calibration, notes: [...calibration.notes, ...leftOut] };
+  });
 }

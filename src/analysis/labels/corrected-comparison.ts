@@ -1,59 +1,41 @@
 // Adds to a comparison the difference that people's labels give, since a judge can favour one side's style.
-import type { Rate } from "../../model/results.ts";
 import { readLabels, readReviews } from "../../results/labels.ts";
+import { dropText } from "../../results/items.ts";
+import { openRuns, type Selection } from "../../results/query.ts";
 import { skipUnreadable } from "../../results/repository.ts";
-import { poolRates, rateWithInterval } from "../../stats/rate.ts";
+import { allowForUnjudged, rateWithInterval } from "../../stats/rate.ts";
 import type { Store } from "../../storage/store.ts";
-import {
-  collectRates,
-  type Comparison,
-  decideVerdict,
-  type EvaluatorComparison,
-  selectVersions,
-  type SideRates,
-  type SideRuns,
-} from "../compare.ts";
+import { decideVerdict, type Row, type Side, type SideRates } from "../compare.ts";
 import { noteCorrection } from "./advice.ts";
 import { correctPicks, joinLabels, listScoredPicks } from "./correction.ts";
-import { readJudgedRuns } from "./judged-runs.ts";
 
-/** Returns a function that corrects the side's rate for one row of the comparison. */
-async function readSideLabels(results: Store, side: SideRuns, other: SideRuns, problems: string[]) {
+/** Returns a function that corrects the side's rate in one series. */
+async function readSideLabels(results: Store, side: Side, problems: string[]) {
   const labels = (await skipUnreadable(readLabels(results, side.agent), problems)) ?? [];
   const reviews = labels.length > 0 ? ((await skipUnreadable(readReviews(results, side.agent), problems)) ?? []) : [];
   if (reviews.length === 0) return () => undefined;
-  const { rates } = collectRates(side, other, side.summaries);
-  const needed = new Set([...rates.map(({ run }) => run), ...reviews.flatMap(({ runs }) => runs)]);
-  const summaries = side.summaries.filter(({ run }) => needed.has(run));
-  const runs = await readJudgedRuns(results, summaries, problems);
+  const runs = await openRuns(
+    results,
+    side.runs.map(({ summary }) => summary),
+    { picks: dropText },
+    problems,
+  );
 
-  return ({ evaluator, series }: EvaluatorComparison, { successRate }: SideRates) => {
-    const used = new Set(rates.flatMap((one) => (one.evaluator === evaluator && one.series === series ? one.run : [])));
-    const parts = runs
-      .filter(({ summary }) => used.has(summary.run))
-      .flatMap((run) => selectVersions(run.summary, side, other).map((part) => ({ run, part })));
-    const labelling = joinLabels(evaluator, labels, reviews, runs, parts[0]?.run.summary.unit);
-    const picks = parts.flatMap(({ run, part }) =>
-      listScoredPicks(run, evaluator, labelling).filter(
-        ({ version = null }) => !("version" in part) || version === part.version,
-      ),
-    );
-    const pool = (name: "passRate" | "successRate") =>
-      poolRates(parts.flatMap(({ part }) => part.evaluators[evaluator]?.[name] ?? []));
-    const passRate = pool("passRate");
+  return ({ name, passRate, runs: counted }: Selection, { successRate }: SideRates) => {
     if (!passRate) return undefined;
+    const own = runs.filter((run) => counted.some(({ summary }) => summary === run.summary));
+    const labelling = joinLabels(name, labels, reviews, runs, own[0]?.summary.unit);
+    const picks = own.flatMap((run) => listScoredPicks(side.narrow(run), name, labelling));
     // The side's own size already allows for turns that fail together.
     const effectiveSize = Math.min(passRate.effectiveSize, successRate.effectiveSize);
     const result = correctPicks({ ...passRate, effectiveSize }, picks, labelling);
+    const corrected = result.correction?.rate;
     // Broken traces reach no reviewer, and must still count as failures.
-    const withFaults = ({ estimate, effectiveSize: size }: Rate): Rate =>
-      rateWithInterval(
-        estimate * Math.min(1, passRate.traffic / pool("successRate")!.traffic),
-        size,
-        successRate.traffic,
-      );
+    const unbroken = Math.min(1, passRate.traffic / successRate.traffic);
+    const rate =
+      corrected && rateWithInterval(corrected.estimate * unbroken, corrected.effectiveSize, successRate.traffic);
     return {
-      correctedRate: result.correction && withFaults(result.correction.rate),
+      correctedRate: rate && allowForUnjudged(rate, successRate.unjudged),
       labelled: result.drawn.length,
       notes: [...noteCorrection(picks, result)].map(({ message }) => message),
     };
@@ -61,44 +43,38 @@ async function readSideLabels(results: Store, side: SideRuns, other: SideRuns, p
 }
 
 /** Each side is corrected by its own drawn labels alone. A row stays as it is unless both sides have some. */
-export async function correctComparison(
-  results: Store,
-  comparison: Comparison,
-  [a, b]: [SideRuns, SideRuns],
-): Promise<Comparison> {
+export async function correctRows(results: Store, rows: Row[], sides: [Side, Side], notes: string[]): Promise<Row[]> {
   const problems: string[] = [];
-  const [correctA, correctB] = [
-    await readSideLabels(results, a, b, problems),
-    await readSideLabels(results, b, a, problems),
+  const correctors = [
+    await readSideLabels(results, sides[0], problems),
+    await readSideLabels(results, sides[1], problems),
   ];
-  const notes = [
-    ...comparison.notes,
-    ...new Set(problems.map((problem) => `Left out of the corrected rates: ${problem}`)),
-  ];
-  const evaluators = comparison.evaluators.map((row): EvaluatorComparison => {
-    if (!row.a || !row.b || row.series === null) return row;
-    const [ofA, ofB] = [correctA(row, row.a), correctB(row, row.b)];
-    for (const [name, side] of [
-      [comparison.a, ofA],
-      [comparison.b, ofB],
-    ] as const) {
-      notes.push(...(side?.notes ?? []).map((note) => `${name}, ${row.evaluator}: ${note}`));
-      if (!side?.labelled && (ofA?.labelled || ofB?.labelled)) {
-        notes.push(`${name}, ${row.evaluator}: A corrected difference needs labels on this side too.`);
-      }
+  notes.push(...problems.map((problem) => `Left out of the corrected rates: ${problem}`));
+  return rows.map((row) => {
+    const { a, b, evaluator } = row.result;
+    if (!a || !b || !row.shared || row.source !== "evaluator") return row;
+    const both = [a, b].map((rates, i) => correctors[i]!(row.shared![i]!, rates));
+    for (const [i, side] of both.entries()) {
+      const lacksLabels = !side?.labelled && both.some((one) => one?.labelled);
+      const own = [
+        ...(side?.notes ?? []),
+        ...(lacksLabels ? ["A corrected difference needs labels on this side too."] : []),
+      ];
+      notes.push(...own.map((note) => `${sides[i]!.label}, ${evaluator}: ${note}`));
     }
+    const [ofA, ofB] = both;
     if (!ofA?.correctedRate || !ofB?.correctedRate) return row;
     const { difference, verdict } = decideVerdict(
-      { ...row.a, successRate: ofA.correctedRate },
-      { ...row.b, successRate: ofB.correctedRate },
+      { ...a, successRate: ofA.correctedRate },
+      { ...b, successRate: ofB.correctedRate },
     );
-    return {
-      ...row,
-      a: { ...row.a, correctedRate: ofA.correctedRate, labelled: ofA.labelled },
-      b: { ...row.b, correctedRate: ofB.correctedRate, labelled: ofB.labelled },
+    const result = {
+      ...row.result,
+      a: { ...a, correctedRate: ofA.correctedRate, labelled: ofA.labelled },
+      b: { ...b, correctedRate: ofB.correctedRate, labelled: ofB.labelled },
       correctedDifference: difference!,
       correctedVerdict: verdict,
     };
+    return { ...row, result };
   });
-  return { ...comparison, evaluators, notes };
 }

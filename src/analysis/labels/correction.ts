@@ -1,12 +1,23 @@
 // Joins stored runs, reviews and labels into the sample from which a judge's rate is corrected. It is pure.
 import type { Label, Review } from "../../model/labels.ts";
-import type { Rate, Summary } from "../../model/results.ts";
+import type { Item, Rate, Summary } from "../../model/results.ts";
+import { itemKey, pickIdentity } from "../../results/items.ts";
 import { isAbout, keepNewest } from "../../results/labels.ts";
-import { computeChances } from "../../sampling/priority.ts";
+import { findMeasure } from "../../results/measure.ts";
+import type { Run } from "../../results/run.ts";
+import { computeChances, type Frame } from "../../sampling/priority.ts";
 import { type Correction, correctRate, type LabelledPick } from "../../stats/corrected-rate.ts";
 import { isScored } from "../../stats/rate.ts";
 import { sumBy } from "../../util/collections.ts";
-import { buildFrame, type JudgedRun } from "./judged-runs.ts";
+
+/** The picks that the evaluator scored. One that enters no estimate can still grade the judge, so it gets a weight of 1. */
+export const buildFrame = (runs: Run[], evaluator: string): Frame =>
+  new Map(
+    runs
+      .flatMap(({ picks }) => picks)
+      .filter((pick) => itemKey(pick) && isScored(pick.results?.[evaluator]?.outcome))
+      .map((pick) => [itemKey(pick), pick.weight || 1]),
+  );
 
 /** What people have said of one evaluator's picks. Everything is by the pick's key. */
 export interface Labelling {
@@ -24,7 +35,7 @@ export function joinLabels(
   evaluator: string,
   all: Label[],
   reviews: Review[],
-  runs: JudgedRun[],
+  runs: Run[],
   unit?: Summary["unit"],
 ): Labelling {
   const own = keepNewest(all.filter(isAbout({ evaluator, unit })));
@@ -34,7 +45,7 @@ export function joinLabels(
   const draws = reviews.filter(isAbout({ evaluator, unit })).map(({ runs: names, threshold, picks }) => {
     const open = picks.filter((key) => !labels.get(key)?.drawn);
     const drawnFrom = names.flatMap((name) => byName.get(name) ?? []);
-    for (const { key, identity } of drawnFrom.flatMap((run) => run.picks)) identities.set(key, identity);
+    for (const pick of drawnFrom.flatMap((run) => run.picks)) identities.set(itemKey(pick), pickIdentity(pick));
     return { frame: buildFrame(drawnFrom, evaluator), threshold, answered: 1 - open.length / picks.length, open };
   });
   const skipped = new Set(draws.flatMap(({ answered, open }) => (answered > 0 ? open : [])));
@@ -50,26 +61,31 @@ export interface ScoredPick {
   judgePassed: boolean;
   /** The rubric showed this pick to the judge, so the verdict says nothing of how well it judges. */
   example: boolean;
+  item: Item;
 }
 
 /** The evaluator's scored picks, with weights that add up to the traffic of the run's `passRate`. */
 export function listScoredPicks(
-  { summary, picks }: JudgedRun,
+  { summary, picks, measures }: Run,
   evaluator: string,
   { identities }: Labelling,
 ): ScoredPick[] {
-  const { passRate, examples } = summary.evaluators[evaluator] ?? {};
-  const scored = picks.filter(({ outcomes }) => isScored(outcomes[evaluator]));
+  const passRate = findMeasure(measures, { source: "evaluator", name: evaluator })?.passRate;
+  const scored = picks.filter(({ results }) => isScored(results?.[evaluator]?.outcome));
   const scale = passRate ? passRate.traffic / sumBy(scored, ({ weight }) => weight ?? 0) : 0;
-  return scored.map(({ key, identity, version, weight, outcomes }) => ({
-    // A replayed suite reuses its ids, and the label of one answer says nothing of another.
-    key: (identities.get(key) ?? identity) === identity ? key : identity,
-    summary,
-    version,
-    weight: (weight ?? 0) * scale,
-    judgePassed: outcomes[evaluator] === "passed",
-    example: examples?.includes(key) ?? false,
-  }));
+  return scored.map((item) => {
+    const [key, identity] = [itemKey(item), pickIdentity(item)];
+    return {
+      // A replayed suite reuses its ids, and the label of one answer says nothing of another.
+      key: (identities.get(key) ?? identity) === identity ? key : identity,
+      summary,
+      version: item.version,
+      weight: (item.weight ?? 0) * scale,
+      judgePassed: item.results![evaluator]!.outcome === "passed",
+      example: summary.evaluators[evaluator]?.examples?.includes(key) ?? false,
+      item,
+    };
+  });
 }
 
 export const sumWeights = (picks: ScoredPick[]): number => sumBy(picks, ({ weight }) => weight);

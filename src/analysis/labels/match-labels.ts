@@ -1,11 +1,14 @@
 // Finds the pick that each row of a file of labels means, and whether the row answers a review or is volunteered.
 import type { Label, Review } from "../../model/labels.ts";
 import { isAbout, type Question } from "../../results/labels.ts";
-import { readRuns, reviewFiles } from "../../results/repository.ts";
+import { itemKey } from "../../results/items.ts";
+import { findRunsOfPicks, normalizeId } from "../../results/pick-index.ts";
+import { dropText } from "../../results/items.ts";
+import { openRuns, resolveAgents } from "../../results/query.ts";
+import { reviewFiles } from "../../results/repository.ts";
 import type { Store } from "../../storage/store.ts";
-import { groupBy } from "../../util/collections.ts";
+import { compareText, groupBy } from "../../util/collections.ts";
 import { suggestion } from "../../util/suggest.ts";
-import { byFinish, CONCURRENT_READS, readJudgedRuns, resolveAgents } from "./judged-runs.ts";
 import { type LabelRow, quote } from "./label-file.ts";
 
 /** One evaluator's verdict on one agent's pick, which a label can be about. */
@@ -18,9 +21,6 @@ interface Target extends Question {
 
 /** Targets by their `normalizeId`. */
 type Targets = Map<string, Target[]>;
-
-/** Ids are hexadecimal, so case means nothing, and a spreadsheet drops the leading zeros of one that is all digits. */
-const normalizeId = (id: string): string => id.toLowerCase().replace(/^0+/, "");
 
 const findTargets = (targets: Targets, row: LabelRow): Target[] =>
   (targets.get(normalizeId(row.traceId)) ?? []).filter(({ agent }) => !row.agent || agent === row.agent);
@@ -50,24 +50,18 @@ async function readDrawnTargets(results: Store, rows: LabelRow[]): Promise<Targe
   return indexTargets([...new Map(bestLast.map((target) => [identify(target), target])).values()]);
 }
 
-/** Reads each agent's runs, the newest first, until all of its rows are found. */
+/** Where several runs hold a pick, the newest says which unit it is. */
 async function searchRuns(results: Store, rows: LabelRow[], unread: string[]): Promise<Targets> {
   const found = new Map<string, Target>();
   for (const agent of rows.length > 0 ? await resolveAgents(results, undefined) : []) {
-    const own = rows.filter((row) => !row.agent || row.agent === agent);
-    const ids = new Set(own.map(({ traceId }) => normalizeId(traceId)));
-    const missing = new Set(own.map(({ traceId, evaluator }) => `${normalizeId(traceId)} ${evaluator}`));
-    const summaries = own.length > 0 ? await readRuns(results, agent, {}, ({ message }) => unread.push(message)) : [];
-    while (missing.size > 0 && summaries.length > 0) {
-      const runs = await readJudgedRuns(results, summaries.splice(-CONCURRENT_READS), unread);
-      for (const { summary, picks } of runs.sort(byFinish).reverse()) {
-        for (const { key, outcomes, erased } of picks.filter((pick) => ids.has(normalizeId(pick.key)))) {
-          for (const evaluator of Object.keys(outcomes)) {
-            missing.delete(`${normalizeId(key)} ${evaluator}`);
-            const target = { agent, traceId: key, evaluator, unit: summary.unit, erased };
-            const newer = found.get(identify(target));
-            found.set(identify(target), newer ? { ...newer, erased: newer.erased ?? erased } : target);
-          }
+    const ids = new Set(rows.flatMap((row) => (!row.agent || row.agent === agent ? normalizeId(row.traceId) : [])));
+    const summaries = await findRunsOfPicks(results, agent, [...ids], unread);
+    summaries.sort((a, b) => compareText(a.finishedAt, b.finishedAt));
+    for (const { summary, picks } of await openRuns(results, summaries, { picks: dropText }, unread)) {
+      for (const pick of picks.filter((one) => ids.has(normalizeId(itemKey(one))))) {
+        for (const evaluator of Object.keys(pick.results ?? {})) {
+          const target = { agent, traceId: itemKey(pick), evaluator, unit: summary.unit };
+          found.set(identify(target), { ...target, erased: pick.erased ?? found.get(identify(target))?.erased });
         }
       }
     }

@@ -5,12 +5,15 @@ import type { Item } from "../../model/results.ts";
 import { itemKey } from "../../results/items.ts";
 import { addReview, isAbout, type Question, readLabels, readReviews } from "../../results/labels.ts";
 import { streamItems, summaryWindow } from "../../results/repository.ts";
+import type { Run } from "../../results/run.ts";
 import { drawByPriority } from "../../sampling/priority.ts";
 import { shuffled } from "../../sampling/random.ts";
 import type { Store } from "../../storage/store.ts";
 import { isoTime } from "../../util/time.ts";
 import { csvRow, formatTranscript, toInteraction } from "../export/formats.ts";
-import { buildFrame, CONCURRENT_READS, type JudgedRun, selectRuns } from "./judged-runs.ts";
+import { buildFrame } from "./correction.ts";
+
+const CONCURRENT_READS = 8;
 
 /** A pick as a reviewer sees it: with no verdict, check or version, which could sway the label. */
 export interface ReviewPick extends Pick<Item, "userText" | "answer"> {
@@ -40,10 +43,10 @@ const listDrawn = (reviews: Review[], question: Question): string[] =>
 export const findAnswered = (labels: Label[], question: Question): Set<string> =>
   new Set(labels.filter(isAbout(question)).flatMap(({ drawn, traceId }) => (drawn ? traceId : [])));
 
-async function readConversations(results: Store, runs: JudgedRun[], keys: string[]): Promise<ReviewPick[]> {
+async function readConversations(results: Store, runs: Run[], keys: string[]): Promise<ReviewPick[]> {
   const wanted = new Set(keys);
   const found = new Map<string, ReviewPick>();
-  const holders = runs.filter(({ picks }) => picks.some(({ key }) => wanted.has(key)));
+  const holders = runs.filter(({ picks }) => picks.some((pick) => wanted.has(itemKey(pick))));
   await pLimit(CONCURRENT_READS).map(holders, async ({ summary }) => {
     for await (const item of streamItems(results, summary)) {
       const traceId = itemKey(item);
@@ -55,18 +58,14 @@ async function readConversations(results: Store, runs: JudgedRun[], keys: string
   return keys.flatMap((key) => found.get(key) ?? []);
 }
 
-/** At least one of the candidates must have the evaluator's verdicts in that unit. */
+/** `runs` are those that count for the evaluator, oldest first, with their picks. */
 export async function drawReview(
   results: Store,
-  candidates: JudgedRun[],
+  runs: Run[],
   { agent, evaluator, unit, count, pending }: ReviewRequest,
   now: number,
 ): Promise<ReviewDraw> {
   const question = { evaluator, unit };
-  const runs = selectRuns(
-    candidates.filter(({ summary }) => summary.unit === unit),
-    evaluator,
-  );
   const frame = buildFrame(runs, evaluator);
   const starts = runs.map(({ summary }) => summaryWindow(summary).from).sort((a, b) => a - b);
   const draw = (earlier: Review[], seed: string): Review => ({

@@ -1,60 +1,28 @@
-// `gate --baseline`: fails a run that is surely worse than another. Whatever the run lost counts against it, so that
-// crashing, dropping a case or breaking the judge never serves better than a wrong answer.
+// `gate --baseline`: holds a run to an earlier one, and lists the cases that changed.
 import { UNTRUSTED_UNSCORED_SHARE } from "../../alerts/outage-detectors.ts";
-import { getCheckScores } from "../../checks/scores.ts";
 import type { Summary } from "../../model/results.ts";
-import { readItems, skipUnreadable } from "../../results/repository.ts";
-import { abridgeItem } from "../../results/rollups/examples.ts";
-import { checkWhere, narrowRun } from "../../results/slices/narrow.ts";
-import type { Where } from "../../results/where.ts";
-import { correctForClustering } from "../../stats/clustering.ts";
+import { findMeasure, type Measure } from "../../results/measure.ts";
+import { dropText } from "../../results/items.ts";
+import { checkWhere, openRuns } from "../../results/query.ts";
+import { skipUnreadable } from "../../results/repository.ts";
+import { measureTraffic, type Run } from "../../results/run.ts";
 import { ROUNDING, singleLookDifference } from "../../stats/difference.ts";
-import { pairedDifference } from "../../stats/paired.ts";
-import { rateWithInterval, unscoredShare } from "../../stats/rate.ts";
+import { rateWithInterval } from "../../stats/rate.ts";
 import type { Store } from "../../storage/store.ts";
 import { percent } from "../../util/text.ts";
-import type { BaselineRow, Failure, GateCheck } from "../gate-check.ts";
-import {
-  applies,
-  type Case,
-  type Cases,
-  hasScore,
-  INPUT,
-  type Measure,
-  readTrials,
-  scoreAtWorst,
-  tallyCases,
-  type Trial,
-} from "./cases.ts";
-import { measureUnjudged, withListedRates } from "./floors.ts";
-import { countPairs, describeVerdict, explainNoCases, listDifferences, subtractScores } from "./pairs.ts";
+import { describeVerdict } from "../compare.ts";
+import type { BaselineRow, Failure, GateCheck, Rules } from "../gate-check.ts";
+import { applies, type Cases, hasScore, INPUT, readTrials, tallyCases, type Trial } from "./cases.ts";
+import { findPairedDrop, findUnpairedDrop } from "./drop.ts";
+import { findFloorOf, isWhole, measureUnjudged, withListedRates } from "./floors.ts";
+import { countPairs, explainNoCases, subtractScores } from "./pairs.ts";
 
-export interface BaselineRules {
-  pairBy?: string | undefined;
-  /** The checks that are compared besides the evaluators. */
-  checks: string[];
-  where?: Where | undefined;
-}
-
-interface ReadRun {
-  summary: Summary;
-  trials: Trial[];
-}
+type RunWithTrials = Run & { trials: Trial[] };
 
 /** Under this share of the baseline's cases, a verdict on those that pair says little about the suite. */
 const LEAST_PAIRED_SHARE = 0.5;
 
 const missing = (message: string, evaluator?: string): Failure => ({ kind: "missing", message, evaluator });
-
-function findScore(summary: Summary, { name, isCheck }: Measure) {
-  if (!isCheck) {
-    const one = summary.evaluators[name];
-    return one?.successRate && { series: one.series, rate: one.successRate, unscored: measureUnjudged(summary, name) };
-  }
-  const one = getCheckScores(summary)[name];
-  const unscored = one ? unscoredShare({ scored: one.passed + one.failed, unscored: one.errored }) : 0;
-  return one?.passRate && { series: one.series, rate: one.passRate, unscored };
-}
 
 function listChanges(a: Cases, b: Cases): Pick<BaselineRow, "newlyFailing" | "fixed" | "lost"> {
   const changes: ReturnType<typeof listChanges> = { newlyFailing: [], fixed: [], lost: [] };
@@ -65,15 +33,10 @@ function listChanges(a: Cases, b: Cases): Pick<BaselineRow, "newlyFailing" | "fi
     // A crash has no request of its own to show.
     const shown = { case: id, ...after?.example, request: after?.example.request ?? before.example.request };
     if (difference < -ROUNDING) changes.newlyFailing.push(shown);
-    else if (!after || after.unscored > before.unscored) changes.lost.push(shown);
+    else if (!hasScore(after) || after.unscored > before.unscored) changes.lost.push(shown);
     else if (difference > ROUNDING) changes.fixed.push({ ...shown, reason: undefined });
   }
   return changes;
-}
-
-function subtractAtWorst(before: Case, after: Case | undefined): number | undefined {
-  if (!hasScore(before) || (after && !applies(after))) return undefined;
-  return (after ? scoreAtWorst(after) : 0) - scoreAtWorst(before);
 }
 
 /** Why the cases that pair cannot stand for the suite, if they cannot. */
@@ -88,43 +51,64 @@ function findPairingGap(a: Cases, b: Cases, name: string): string | undefined {
   return `${percent(b.unplacedFaultShare)} of the run's traces crashed on cases that are not known, so ${name} cannot be paired.`;
 }
 
-function compareMeasure(baseline: ReadRun, run: ReadRun, measure: Measure, pairBy: string | undefined) {
-  const { name } = measure;
-  const [before, after] = [findScore(baseline.summary, measure), findScore(run.summary, measure)];
-  // A new evaluator has nothing to be worse than.
-  if (!before) return { failures: [] };
-  if (!after) return { failures: [missing(`${name} has a rate in the baseline and none in this run.`, name)] };
+/** The share of the traffic that a measure applies to. An agent that stops calling tools has no wrong tool call. */
+function measureApplicable(run: Run, { rate, passed, failed, skipped }: Measure) {
+  const readable = measureTraffic(run) * (1 - measureUnjudged(run, 0));
+  const share = readable > 0 ? Math.min(1, rate!.traffic / readable) : (passed + failed) / (passed + failed + skipped);
+  return rateWithInterval(share, rate!.effectiveSize / share, readable);
+}
+
+function compareMeasure(baseline: RunWithTrials, run: RunWithTrials, before: Measure, rules: Rules) {
+  const [{ name }, { pairBy }] = [before, rules];
+  const after = findMeasure(run.measures, before);
+  if (!before.rate) {
+    // An evaluator that applied to nothing has nothing to be worse than.
+    return { failures: before.lost > 0 ? [missing(`${name} scored nothing in the baseline.`, name)] : [] };
+  }
+  if (!after?.rate) return { failures: [missing(`${name} has a rate in the baseline and none in this run.`, name)] };
   if (before.series !== after.series) {
     const why = "the evaluator, its threshold, the judge model, the check's rule or the unit differs";
     return { failures: [missing(`${name} is in another series than the baseline's: ${why}.`, name)] };
   }
-  const [a, b] = [tallyCases(baseline.trials, measure), tallyCases(run.trials, measure)];
-  const differences = pairBy === undefined ? [] : listDifferences(a, b, pairBy, subtractAtWorst);
-  const { estimate, effectiveSize, traffic } = after.rate;
-  const judged = Math.min(1, (1 - after.unscored) / (1 - before.unscored) || 0);
-  const difference =
-    differences.length > 0
-      ? pairedDifference(differences)
-      : singleLookDifference(before.rate, rateWithInterval(estimate * judged, effectiveSize, traffic));
+
+  const [a, b] = [tallyCases(baseline.trials, before), tallyCases(run.trials, before)];
+  const [unjudgedBefore, unjudged] = [
+    measureUnjudged(baseline, before.unscoredShare),
+    measureUnjudged(run, after.unscoredShare),
+  ];
+  const judged = Math.min(1, (1 - unjudged) / (1 - unjudgedBefore) || 0);
+  const drop =
+    (pairBy === undefined ? undefined : findPairedDrop(a, b, pairBy)) ??
+    findUnpairedDrop(before.rate, after.rate, judged);
   const row: BaselineRow = {
     evaluator: name,
     before: before.rate,
     after: after.rate,
-    difference,
-    verdict: describeVerdict(difference),
+    difference: drop.difference,
+    verdict: drop.isWorse ? "worse" : describeVerdict(drop.difference),
     ...listChanges(a, b),
     ...(pairBy === undefined ? { lost: [] } : { pairs: countPairs(a, b, pairBy) }),
   };
-  const unscored = Math.max(before.unscored, after.unscored);
+
+  const applied = [measureApplicable(baseline, before), measureApplicable(run, after)] as const;
+  const kept = Math.min(1, applied[1].estimate / applied[0].estimate);
+  const isSure = singleLookDifference(...applied).high < 0;
+  const floor = findFloorOf(rules.floor, after, run) ?? 0;
+  const atWorst = after.rate.estimate * (1 - unjudged);
+  const tipsFloor = (rules.exact || isWhole(run)) && atWorst >= floor - ROUNDING && atWorst * kept < floor - ROUNDING;
+  const mostUnjudged = Math.max(unjudgedBefore, unjudged);
   const gaps = [
-    unscored >= UNTRUSTED_UNSCORED_SHARE &&
-      `${name} has no verdict on ${percent(unscored)} of the traces of ${unscored === after.unscored ? "this run" : "the baseline"}.`,
+    mostUnjudged >= UNTRUSTED_UNSCORED_SHARE &&
+      `${name} has no verdict on ${percent(mostUnjudged)} of the traces of ${mostUnjudged === unjudged ? "this run" : "the baseline"}.`,
     pairBy !== undefined && findPairingGap(a, b, name),
+    (tipsFloor || (kept <= 1 - UNTRUSTED_UNSCORED_SHARE && (isSure || kept <= LEAST_PAIRED_SHARE))) &&
+      `${name} applied to ${percent(applied[0].estimate)} of the baseline's traces, and to only ${percent(applied[1].estimate)} of this run's.`,
   ];
   const failures = gaps.flatMap((gap) => (gap ? missing(gap, name) : []));
-  if (row.verdict === "worse") {
-    const points = (-100 * difference.estimate).toFixed(1);
-    failures.unshift({ kind: "baseline", evaluator: name, message: `${name} is ${points} points under the baseline.` });
+  if (drop.isWorse) {
+    const why = drop.isExact ? " These are too few cases to tell a drop from chance, so any drop fails." : "";
+    const message = `${name} is ${(-100 * drop.difference.estimate).toFixed(1)} points under the baseline.${why}`;
+    failures.unshift({ kind: "baseline", evaluator: name, message });
   }
   return { row, failures };
 }
@@ -135,50 +119,54 @@ function findOverlap(baseline: Summary, run: Summary): string | undefined {
     return `The baseline, ${baseline.run}, is the run that is being checked. Judge the new traces, and name their run with --run.`;
   }
   const isOld = ({ version }: Summary["versions"][number]) => baseline.versions.some((one) => one.version === version);
-  if (run.kind !== "adhoc" || run.versions.every(isOld) || !run.versions.some(isOld)) return undefined;
+  if (run.purpose === "monitoring" || run.versions.every(isOld) || !run.versions.some(isOld)) return undefined;
   return "The run mixes the baseline's version with a new one, which could hide a drop. Judge the new version alone.";
-}
-
-async function readRun(results: Store, stored: Summary, { pairBy = INPUT, where }: BaselineRules): Promise<ReadRun> {
-  const whole = { summary: stored, items: await readItems(results, stored, abridgeItem) };
-  const { summary, items } = where ? narrowRun(whole, where) : whole;
-  const trials = await readTrials(results, summary, { pairBy, where });
-  return { summary: correctForClustering(withListedRates(summary), items), trials };
 }
 
 /** Adds to the `check` of a run how that run compares with the baseline. */
 export async function holdToBaseline(
   results: Store,
   check: GateCheck,
-  [baseline, run]: [Summary, Summary],
-  rules: BaselineRules,
+  summaries: [baseline: Summary, run: Summary],
+  rules: Rules,
 ): Promise<GateCheck> {
-  const { pairBy } = rules;
+  const { pairBy, where, floor, failOnChecks = [] } = rules;
   const conclude = (added: Failure[], evaluators: BaselineRow[] = []): GateCheck => {
     const failures = [...added, ...check.failures];
-    return { ...check, passed: failures.length === 0, failures, baseline: { run: baseline.run, pairBy, evaluators } };
+    return {
+      ...check,
+      passed: failures.length === 0,
+      failures,
+      baseline: { run: summaries[0].run, pairBy, evaluators },
+    };
   };
-  const overlap = findOverlap(baseline, run);
+  const overlap = findOverlap(...summaries);
   if (overlap) return conclude([missing(overlap)]);
-  checkWhere(rules.where, [baseline]);
+
   const unread: string[] = [];
-  const before = await skipUnreadable(readRun(results, baseline, rules), unread);
-  const after = await skipUnreadable(readRun(results, run, rules), unread);
+  const runs: RunWithTrials[] = [];
+  for (const run of await openRuns(results, summaries, { where, picks: dropText }, unread)) {
+    const trials = await skipUnreadable(readTrials(results, run, pairBy ?? INPUT), unread);
+    if (trials) runs.push({ ...withListedRates(run), trials });
+  }
+  const [before, after] = runs;
   if (!before || !after) return conclude(unread.map((message) => missing(message)));
+  checkWhere(where, [before]);
   const noCases = pairBy && (explainNoCases(before.trials, pairBy) ?? explainNoCases(after.trials, pairBy));
   if (noCases) return conclude([missing(noCases)]);
 
-  const measures = [
-    ...Object.keys(baseline.evaluators).map((name) => ({ name, isCheck: false })),
-    ...rules.checks
-      .filter((name) => !Object.hasOwn(baseline.evaluators, name))
-      .map((name) => ({ name, isCheck: true })),
-  ];
-  const compared = measures.map((measure) => compareMeasure(before, after, measure, pairBy));
+  const isHeld = (one: Measure): boolean =>
+    one.source === "evaluator" ||
+    (one.source === "check" && (failOnChecks.includes(one.name) || findFloorOf(floor, one, before) !== undefined));
+  const compared = before.measures.filter(isHeld).map((measure) => compareMeasure(before, after, measure, rules));
   const [rows, failures] = [compared.flatMap(({ row }) => row ?? []), compared.flatMap((one) => one.failures)];
-  for (const [name, { scored, errored, missing: absent }] of Object.entries(baseline.evaluators)) {
-    if (scored === 0 && errored + absent > 0) failures.push(missing(`${name} scored nothing in the baseline.`, name));
-  }
   if (rows.length + failures.length === 0) failures.push(missing("The baseline has no rate to compare with."));
+  else if (
+    floor === undefined &&
+    rows.length > 0 &&
+    rows.every((row) => row.before.estimate + row.after.estimate === 0)
+  ) {
+    failures.push(missing("Every case fails in both runs, so this run could not have been worse."));
+  }
   return conclude(failures, rows);
 }

@@ -1,11 +1,13 @@
 // Reads what became of each case in a run. A case is a value of the `--pair-by` dimension, or a request, and each of
 // its traces is one trial of it.
 import { NO_VALUE } from "../../model/dimensions.ts";
-import { AGENT_FAULTS, type Item, type Outcome, type Summary } from "../../model/results.ts";
+import { AGENT_FAULTS, type Item, type Outcome } from "../../model/results.ts";
 import { computeCaseId } from "../../results/case-id.ts";
 import { itemKey } from "../../results/items.ts";
+import type { MeasureName } from "../../results/measure.ts";
 import { readItems } from "../../results/repository.ts";
-import { listValues, matchesWhere, type Sliced, type Where } from "../../results/where.ts";
+import type { Run } from "../../results/run.ts";
+import { listValues, matchesWhere, type Sliced } from "../../results/where.ts";
 import type { Store } from "../../storage/store.ts";
 import { groupBy, sumBy } from "../../util/collections.ts";
 import { shorten } from "../../util/text.ts";
@@ -18,6 +20,10 @@ export interface Trial extends Sliced, Pick<Item, "results" | "checks" | "conver
   /** Absent if the trace has no value to pair by. */
   caseId: string | undefined;
   weight: number;
+  /** The pick whose verdicts it has. A broken trace has none. */
+  key?: string;
+  /** The user had spoken before this request. */
+  isFollowUp?: boolean;
   traceId?: string | null;
   request?: string;
   broken?: string;
@@ -25,16 +31,8 @@ export interface Trial extends Sliced, Pick<Item, "results" | "checks" | "conver
 
 export const isAgentFault = (reason: string | undefined): boolean => AGENT_FAULTS.some((fault) => fault === reason);
 
-export interface Pairing {
-  pairBy: string;
-  where?: Where | undefined;
-}
-
-/**
- * The run's picks, and those of its broken traces and duplicates that its summary describes. With `where`, the summary
- * must be narrowed to that slice already.
- */
-export async function readTrials(results: Store, summary: Summary, { pairBy, where }: Pairing): Promise<Trial[]> {
+/** The run's picks, and those of its broken traces and duplicates that its summary describes. */
+export async function readTrials(results: Store, { summary, parts, where }: Run, pairBy: string): Promise<Trial[]> {
   function findCase(subject: Sliced, requestId: () => string | undefined): string | undefined {
     const [value] = pairBy === INPUT ? [requestId()] : listValues(subject, pairBy);
     return value === NO_VALUE ? undefined : value;
@@ -51,6 +49,7 @@ export async function readTrials(results: Store, summary: Summary, { pairBy, whe
       checks,
       caseId: findCase(item, () => computeCaseId(item.messages)),
       weight: item.weight ?? 1,
+      isFollowUp: (item.messages ?? []).filter(({ role }) => role === "user").length > 1,
       request: userText && shorten(userText, REQUEST_CHARS),
     };
   });
@@ -63,21 +62,18 @@ export async function readTrials(results: Store, summary: Summary, { pairBy, whe
     return { ...pick, version: entry.version, dimensions: entry.dimensions, caseId, broken, weight };
   });
   // A sampled run knows how much traffic crashed, and not on which tasks.
-  const crashes = (summary.unpicked ? [] : summary.versions)
+  const crashes = (summary.unpicked ? [] : parts)
     .filter(({ faultTraffic }) => faultTraffic > 0)
     .map(({ version, faultTraffic: weight }) => ({ version: version ?? undefined, weight }));
-  const known = [...picks, ...others].filter((trial) => matchesWhere(trial, where));
+  const hasVersion = ({ version }: Trial) =>
+    !summary.funnel || parts.some((part) => part.version === (version ?? null));
+  const known = [...picks, ...others].filter((trial) => hasVersion(trial) && matchesWhere(trial, where));
   return [...known, ...crashes.map((crash) => ({ ...crash, caseId: undefined, broken: "agent_error" }))];
 }
 
-/** An evaluator or a free check. */
-export interface Measure {
-  name: string;
-  isCheck: boolean;
-}
-
 /** As in the success rate, a crash fails every evaluator. */
-function getOutcome({ broken, results, checks }: Trial, { name, isCheck }: Measure): Outcome {
+function getOutcome({ broken, results, checks }: Trial, { name, source }: MeasureName): Outcome {
+  const isCheck = source === "check";
   if (broken) return !isCheck && isAgentFault(broken) ? "failed" : "missing";
   return isCheck ? (checks?.[name] ?? "missing") : (results?.[name]?.outcome ?? "missing");
 }
@@ -87,7 +83,11 @@ export interface Case {
   passed: number;
   failed: number;
   unscored: number;
+  /** The scored trials that were judged apart, and how many conversations they come from. */
+  verdicts: number;
+  conversations: number;
   conversationId: string | undefined;
+  isFollowUp: boolean;
   /** A trial that failed, or else any. */
   example: Pick<Trial, "traceId" | "request"> & { reason?: string };
 }
@@ -100,12 +100,17 @@ export interface Cases {
   unplacedFaultShare: number;
 }
 
-function tallyCase(trials: Trial[], measure: Measure): Case {
+function tallyCase(trials: Trial[], measure: MeasureName): Case {
   const select = (...outcomes: Outcome[]) => trials.filter((trial) => outcomes.includes(getOutcome(trial, measure)));
   const [passed, failed, unscored] = [select("passed"), select("failed"), select("errored", "missing")];
   const { traceId, request, broken, results } = failed[0] ?? unscored[0] ?? trials[0]!;
-  const result = measure.isCheck ? undefined : results?.[measure.name];
+  const result = measure.source === "check" ? undefined : results?.[measure.name];
+  const countDistinct = (identify: (trial: Trial) => unknown): number =>
+    sumBy(groupBy([...passed, ...failed], identify).values(), ([first]) => (first!.broken ? first!.weight : 1));
   return {
+    verdicts: countDistinct((trial) => trial.key ?? trial),
+    conversations: countDistinct((trial) => trial.conversationId ?? trial.key ?? trial),
+    isFollowUp: trials.some((trial) => trial.isFollowUp),
     passed: sumWeights(passed),
     failed: sumWeights(failed),
     unscored: sumWeights(unscored),
@@ -120,7 +125,7 @@ function tallyCase(trials: Trial[], measure: Measure): Case {
 
 const sumWeights = (trials: Trial[]): number => sumBy(trials, ({ weight }) => weight);
 
-export function tallyCases(trials: Trial[], measure: Measure): Cases {
+export function tallyCases(trials: Trial[], measure: MeasureName): Cases {
   const groups = groupBy(trials, ({ caseId }) => caseId);
   const unplaced = groups.get(undefined) ?? [];
   const faults = sumWeights(unplaced.filter(({ broken }) => isAgentFault(broken)));

@@ -3,9 +3,8 @@ import type { Summary } from "../../model/results.ts";
 import { findRun, listAgents } from "../../results/repository.ts";
 import type { Store } from "../../storage/store.ts";
 import { UsageError } from "../../util/errors.ts";
-import type { GateCheck } from "../gate-check.ts";
-import type { Rules } from "../gate.ts";
-import { type BaselineRules, holdToBaseline } from "./baseline.ts";
+import type { GateCheck, Rules } from "../gate-check.ts";
+import { holdToBaseline } from "./baseline.ts";
 
 /** The runs of this name by agent. Agents' live runs share their names, and adhoc runs do not. */
 export async function findNamedRuns(
@@ -39,15 +38,13 @@ export async function addBaseline(
   results: Store,
   checks: GateCheck[],
   baseline: Summary,
-  rules: Rules & Omit<BaselineRules, "checks">,
+  rules: Rules,
 ): Promise<GateCheck[]> {
   const newest = checks.find(({ run }) => run?.kind === "adhoc") ?? checks[0];
   // Without a run, the check has failed as missing.
   if (!newest?.run) return checks;
   const run = await findRun(results, newest.agent, newest.run.run);
   if (!run) throw new UsageError(`Run ${newest.run.run} was deleted. Run \`spotcheck report --rebuild\`.`);
-  const withFloor = typeof rules.floor === "object" ? Object.keys(rules.floor) : [];
-  const named = [...new Set([...withFloor, ...(rules.failOnChecks ?? [])])];
-  const held = await holdToBaseline(results, newest, [baseline, run], { ...rules, checks: named });
+  const held = await holdToBaseline(results, newest, [baseline, run], rules);
   return checks.map((check) => (check === newest ? held : check));
 }

@@ -1,27 +1,20 @@
 // Compares two sides task by task. How hard a task is then cancels out, so far fewer tasks decide.
 import { BUILT_IN_DIMENSIONS } from "../../model/dimensions.ts";
-import type { Summary } from "../../model/results.ts";
+import type { Selection } from "../../results/query.ts";
+import type { Run } from "../../results/run.ts";
 import { type Difference, ROUNDING } from "../../stats/difference.ts";
 import { pairedDifference } from "../../stats/paired.ts";
 import type { Store } from "../../storage/store.ts";
 import { groupBy, sumBy } from "../../util/collections.ts";
 import { UsageError } from "../../util/errors.ts";
 import { percent } from "../../util/text.ts";
-import {
-  type Comparison,
-  type EvaluatorComparison,
-  listComparedRuns,
-  NEGLIGIBLE_UNSCORED,
-  type Pairs,
-  type SideRuns,
-} from "../compare.ts";
+import { describeVerdict, type EvaluatorComparison, NEGLIGIBLE_UNSCORED, type Pairs, type Row } from "../compare.ts";
 import {
   applies,
   type Case,
   type Cases,
   hasScore,
   INPUT,
-  type Pairing,
   readTrials,
   scoreAtBest,
   scoreAtWorst,
@@ -61,9 +54,6 @@ export function countPairs(a: Cases, b: Cases, pairBy: string): Pairs {
   const lone = [...ids].filter((id) => !hasScore(a.byId.get(id)) || !hasScore(b.byId.get(id)));
   return { better, worse, same: differences.length - better - worse, unpaired: lone.length + a.unplaced + b.unplaced };
 }
-
-export const describeVerdict = ({ low, high }: Difference): EvaluatorComparison["verdict"] =>
-  low > 0 ? "better" : high < 0 ? "worse" : "cannot tell yet";
 
 function measureUnscored({ byId }: Cases): number {
   const cases = [...byId.values()].filter(applies);
@@ -118,32 +108,21 @@ export function explainNoCases(trials: Trial[], pairBy: string): string | undefi
 }
 
 /** Replaces each difference and verdict with the paired ones, from the runs that the rates came from. */
-export async function pairComparison(
-  results: Store,
-  comparison: Comparison,
-  [a, b]: [SideRuns, SideRuns],
-  pairing: Pairing,
-): Promise<Comparison> {
-  const { pairBy } = pairing;
-  const trialsByRun = new Map<Summary, Trial[]>();
-  async function pairRows(rows: EvaluatorComparison[], isCheck: boolean): Promise<EvaluatorComparison[]> {
-    const paired: EvaluatorComparison[] = [];
-    for (const row of rows) {
-      const readSide = async (side: SideRuns, other: SideRuns): Promise<Cases> => {
-        const { runs, hasVersion } = listComparedRuns(side, other, row, isCheck);
-        for (const run of runs)
-          if (!trialsByRun.has(run)) trialsByRun.set(run, await readTrials(results, run, pairing));
-        const trials = runs.flatMap((run) => trialsByRun.get(run)!);
-        const own = trials.filter((trial) => hasVersion(trial.version));
-        return tallyCases(own, { name: row.evaluator, isCheck });
-      };
-      if (row.series === null) paired.push(row);
-      else paired.push({ ...row, ...comparePairs(await readSide(a, b), await readSide(b, a), pairBy) });
-    }
-    return paired;
+export async function pairRows(results: Store, rows: Row[], pairBy: string): Promise<Row[]> {
+  const trialsByRun = new Map<Run, Trial[]>();
+  for (const run of new Set(rows.flatMap(({ shared = [] }) => shared.flatMap(({ runs }) => runs)))) {
+    trialsByRun.set(run, await readTrials(results, run, pairBy));
   }
-  const [evaluators, checks] = [await pairRows(comparison.evaluators, false), await pairRows(comparison.checks, true)];
   const problem = explainNoCases([...trialsByRun.values()].flat(), pairBy);
   if (problem) throw new UsageError(problem);
-  return { ...comparison, pairBy, evaluators, checks };
+  const tally = (side: Selection): Cases =>
+    tallyCases(
+      side.runs.flatMap((run) => trialsByRun.get(run)!),
+      side,
+    );
+  return rows.map((row) =>
+    row.shared
+      ? { ...row, result: { ...row.result, ...comparePairs(tally(row.shared[0]), tally(row.shared[1]), pairBy) } }
+      : row,
+  );
 }

@@ -56,7 +56,7 @@ function formatCalibration(calibration: Calibration): string {
   return [
     `${agent}, ${evaluator}: ${describeWindow({ from: Date.parse(window.from), to: Date.parse(window.to) })}`,
     table.toString(),
-    otherSeries.length > 0 && `${calibration.series} judged last, and what follows is about it.`,
+    otherSeries.length > 0 && `The rates are those of ${calibration.series}, and what follows is about it.`,
     calibration.labelled > 0 && trust.message,
     ...otherSeries.map(
       ({ series, shared: { current, other, fixed, broken } }) =>

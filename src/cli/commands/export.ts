@@ -31,7 +31,7 @@ const OMISSIONS: Record<Omission, string> = {
   unjudged: "that no judge saw (to go by a free check, name it with --evaluator)",
   no_text: "stored without their text",
   repeated: "repeating another",
-  trial: "from adhoc runs that tried other evaluators (to export those, name them with --run)",
+  trial: "from suites and trials beside the runs that count (to export those, name them with --run)",
   untrainable: "with a tool call and result that do not pair, or no closing answer",
   over_limit: "over the limit",
 };

@@ -1,6 +1,6 @@
 import type { Command } from "commander";
 import type { SampleOptions } from "../../commands/sample.ts";
-import { abridgeItem } from "../../results/rollups/examples.ts";
+import { abridgeItem } from "../../results/items.ts";
 import { addSampleFlags, type Flags } from "../flags.ts";
 import { formatRun } from "../print-runs.ts";
 import { openSpotcheck, type Terminal } from "../terminal.ts";

@@ -7,7 +7,7 @@ import { Choice, type Option } from "./filters.tsx";
 import { between, percent, plural, points, versionName } from "./format.ts";
 import { Funnel } from "./funnel.tsx";
 import { Badge, Jump, Scope, Section, Table } from "./parts.tsx";
-import { ALL_EXAMPLES, hasEvaluator, hasVersion, nounOf, type Place, type View } from "./place.ts";
+import { listScores, ALL_EXAMPLES, hasEvaluator, hasVersion, nounOf, type Place, type View } from "./place.ts";
 import { Quality } from "./quality.tsx";
 import { Alerts, Caveats, State } from "./status.tsx";
 import { Trends } from "./trends.tsx";
@@ -67,9 +67,10 @@ function Changes({ changes, place }: { changes: VersionChange[]; place: Place })
 
 /** Gives the filters' options, and the place without what they lack, such as a version that is not in this range. */
 function checkPlace(view: View, tally: Tally, asked: Place) {
-  const names = [...tally.scores, ...(tally.checkScores ?? []), ...(view.findings?.totals ?? [])].map(
-    ({ evaluator }) => evaluator,
-  );
+  const names = [
+    ...tally.measures.flatMap(({ source, name }) => (source === "feedback" ? [] : name)),
+    ...(view.findings?.totals ?? []).map(({ evaluator }) => evaluator),
+  ];
   const versions = tally.versions.toSorted((a, b) => b.from - a.from);
   const options = {
     range: "run" in view ? [] : RANGES,
@@ -91,7 +92,7 @@ function Answers({ view, tally, asked }: { view: View; tally: Tally; asked: Plac
   const slice = narrow(tally)!;
   const changes = view.findings?.changes ?? [];
   const hasTrends = past !== undefined || changes.length > 0;
-  const isUnjudged = tally.scores.length === 0 && tally.readTraffic > tally.skippedTraffic;
+  const isUnjudged = listScores(tally).length === 0 && tally.readTraffic > tally.skippedTraffic;
   return (
     <>
       <div class="filters">
@@ -131,7 +132,7 @@ function Answers({ view, tally, asked }: { view: View; tally: Tally; asked: Plac
         title="How good is it?"
         lead={
           `${between(slice.from, slice.to)}. ` +
-          (!tally.scores.some((score) => hasEvaluator(place, score))
+          (!listScores(tally).some((score) => hasEvaluator(place, { evaluator: score.name }))
             ? ""
             : `The success rate, with its 95% interval: the share of all ${nounOf(view)}s that were answered and would pass the judge.`)
         }

@@ -1,6 +1,6 @@
 // The list of examples, narrowed by a topic, a slice or a search, and one example read in full.
-import type { TranscriptEntry } from "../../results/rollups/schema.ts";
-import { exampleKey, type ExampleView, isInSlice } from "../model.ts";
+import type { TranscriptEntry } from "../model.ts";
+import { exampleKey, type Example, isInSlice } from "../model.ts";
 import { matchesSearch, Search } from "./filters.tsx";
 import { moment, plural, roughly } from "./format.ts";
 import { Badge, Copyable, quote, Scope, useFirstFew } from "./parts.tsx";
@@ -39,7 +39,7 @@ function Step({ step }: { step: TranscriptEntry }) {
   );
 }
 
-function describePick({ pickedAs, why }: ExampleView): string {
+function describePick({ pickedAs, why }: Example): string {
   if (pickedAs !== "diverse") return PICKED[pickedAs] ?? pickedAs;
   return `As unlike the others${why?.signals?.length ? ` (rare signals: ${why.signals.join(", ")})` : ""}`;
 }
@@ -53,7 +53,7 @@ function linkToPortal(view: View, id: string): string | undefined {
   return `https://portal.azure.com/#view/AppInsightsExtension/DetailsV2Blade/ComponentId~/${component}/OperationId/${id}`;
 }
 
-function Exchange({ view, example }: { view: View; example: ExampleView }) {
+function Exchange({ view, example }: { view: View; example: Example }) {
   const { steps, verdicts, failed, weight, version, reportUrl, id, run, traceIds = [], feedback } = example;
   const checks = failed.filter((name) => !verdicts.some((verdict) => verdict.name === name));
   const links = { "Open the trace in the portal": linkToPortal(view, id), "Open the run in Foundry": reportUrl };
@@ -135,7 +135,7 @@ function Exchange({ view, example }: { view: View; example: ExampleView }) {
   );
 }
 
-function Row({ view, place, example, isOpen }: { view: View; place: Place; example: ExampleView; isOpen: boolean }) {
+function Row({ view, place, example, isOpen }: { view: View; place: Place; example: Example; isOpen: boolean }) {
   const { request, steps, id, verdicts, failed } = example;
   const reason = verdicts.find(
     ({ name, outcome }) => outcome === "failed" && name === (place.evaluator ?? name),
@@ -169,16 +169,7 @@ function Row({ view, place, example, isOpen }: { view: View; place: Place; examp
   );
 }
 
-const listWords = ({
-  id,
-  key = id,
-  traceIds,
-  request,
-  steps,
-  verdicts,
-  failed,
-  dimensions = {},
-}: ExampleView): string =>
+const listWords = ({ id, key = id, traceIds, request, steps, verdicts, failed, dimensions = {} }: Example): string =>
   [
     key,
     traceIds,
@@ -200,7 +191,7 @@ function listTopicIds({ findings }: View, { evaluator, topic, kind }: Place): st
     .flatMap(({ examples }) => examples);
 }
 
-function selectExamples(all: ExampleView[], ids: string[] | undefined, place: Place): ExampleView[] {
+function selectExamples(all: Example[], ids: string[] | undefined, place: Place): Example[] {
   const { evaluator, dimension, value = "" } = place;
   return (ids?.flatMap((id) => all.find((one) => exampleKey(one) === id) ?? []) ?? all).filter(
     (example) =>
@@ -212,9 +203,7 @@ function selectExamples(all: ExampleView[], ids: string[] | undefined, place: Pl
 }
 
 export function Examples({ view, place, isUnjudged }: SectionProps) {
-  const found = view.findings?.examples ?? [];
-  const seen = new Set(found.map(({ id }) => id));
-  const all = [...found, ...[...view.recent, ...view.sample].filter(({ id }) => seen.size < seen.add(id).size)];
+  const all = [...view.examples.failures, ...view.examples.sample];
   const ids = listTopicIds(view, place);
   const absent = ids?.filter((id) => !all.some((one) => exampleKey(one) === id)) ?? [];
   const selected = selectExamples(all, ids, place);

@@ -71,7 +71,7 @@ function Ranking(props: {
   );
 }
 
-export function Failures({ view: { findings, recent }, place, isUnjudged }: SectionProps) {
+export function Failures({ view: { findings, examples }, place, isUnjudged }: SectionProps) {
   if (!findings) {
     return (
       <p class="lead">
@@ -107,7 +107,8 @@ export function Failures({ view: { findings, recent }, place, isUnjudged }: Sect
           ? `From the picks of ${between(findings.from, findings.to)}. ${ranking}`
           : `No pick of ${between(findings.from, findings.to)} failed within these filters.`}
         {isUnjudged && " The picks hold few of a check’s failures: its count above is the exact one."}
-        {recent.length > 0 && " Later failures are among the examples, and in no topic yet."}
+        {examples.failures.some(({ at }) => at >= findings.to) &&
+          " Later failures are among the examples, and in no topic yet."}
       </p>
       {findings.problems.map((problem) => (
         <p class="caveat">Left out: {problem}</p>

@@ -3,7 +3,7 @@ import type { Tally } from "../../results/rollups/schema.ts";
 import { sumBy } from "../../util/collections.ts";
 import { compact, count, money, percent, plural } from "./format.ts";
 import { Bar, Copyable, Scope, Section } from "./parts.tsx";
-import { hasEvaluator, type Place, type View } from "./place.ts";
+import { listScores, hasEvaluator, type Place, type View } from "./place.ts";
 
 const BROKEN: Record<string, string> = {
   agent_error: "The agent ended in an error",
@@ -58,7 +58,7 @@ function listRows(view: View, tally: Tally, place: Place): Row[] {
       note: ways.map(([way, picks]) => `${count(picks)} ${way}`).join(", "),
     },
   ];
-  const score = tally.scores.find((one) => hasEvaluator(place, one)) ?? tally.scores[0];
+  const score = listScores(tally).find((one) => hasEvaluator(place, { evaluator: one.name })) ?? listScores(tally)[0];
   const { passed = 0, failed = 0, skipped = 0, lost = 0 } = score ?? {};
   const rest = picked - passed - failed - skipped - lost;
   // Where Foundry sampled some of the windows, it judged traces that the funnel never counted.
@@ -76,15 +76,16 @@ function listRows(view: View, tally: Tally, place: Place): Row[] {
       name: "Judged",
       traces: passed + failed,
       isTotal: true,
-      note: score && `by ${score.evaluator}: ${count(passed)} passed, ${count(failed)} failed`,
+      note: score && `by ${score.name}: ${count(passed)} passed, ${count(failed)} failed`,
     },
   ];
 }
 
-function describeCost({ tokens, runs, scores }: Tally): string {
+function describeCost(tally: Tally): string {
+  const { tokens, runs } = tally;
   if (tokens > 0)
     return `Judging took ${count(tokens)} tokens in all${runs > 1 ? `, ${compact(tokens / runs)} a window` : ""}.`;
-  const verdicts = sumBy(scores, ({ passed, failed, skipped }) => passed + failed + skipped);
+  const verdicts = sumBy(listScores(tally), ({ passed, failed, skipped }) => passed + failed + skipped);
   return verdicts > 0
     ? `Judging gave ${plural(verdicts, "verdict")}. The judge reported no tokens, so their cost is unknown.`
     : "Judging took 0 tokens.";
@@ -94,7 +95,7 @@ function describeAgentCost({ cost, readTraffic }: Tally): string {
   if (!cost) return "";
   const share = cost.traffic / readTraffic;
   const scope = share < 0.995 ? `, for the ${percent(share)} of the traffic that has a price` : "";
-  return ` The agent’s own calls cost ${money(cost.total)} at your prices${scope}.`;
+  return ` The agent’s own calls cost ${money(cost.total)}, at your prices${scope}.`;
 }
 
 export function Funnel({ view, tally, place }: { view: View; tally: Tally; place: Place }) {

@@ -3,7 +3,7 @@ import type { Report } from "../model.ts";
 import { matchesSearch, Search } from "./filters.tsx";
 import { plural } from "./format.ts";
 import { Section } from "./parts.tsx";
-import { linkTo, type Place, placeOfView, type View } from "./place.ts";
+import { listScores, linkTo, type Place, placeOfView, type View } from "./place.ts";
 import { AddJudge, Tiles } from "./quality.tsx";
 import { Alerts, Caveats, describeState, State } from "./status.tsx";
 
@@ -76,7 +76,7 @@ export function Overview({ report, place }: { report: Report; place: Place }) {
           lead="Runs on files, id lists or changed settings. They enter no trend and no baseline."
         >
           {toCards(adhoc)}
-          {adhoc.every(({ tally, status }) => tally.scores.length === 0 && status === "completed") && <AddJudge />}
+          {adhoc.every(({ tally, status }) => listScores(tally).length === 0 && status === "completed") && <AddJudge />}
         </Section>
       )}
     </>

@@ -1,4 +1,6 @@
 // All that the reader has chosen is in the address, so a link shows the same to a colleague and Back undoes a step.
+import type { Measure } from "../../results/measure.ts";
+import type { Slice } from "../../results/rollups/schema.ts";
 import type { AdhocView, AgentView } from "../model.ts";
 
 const KEYS = [
@@ -64,3 +66,6 @@ export const hasVersion = (place: Place, { version }: { version: string | null }
 
 export const hasEvaluator = (place: Place, { evaluator }: { evaluator: string }): boolean =>
   place.evaluator === undefined || place.evaluator === evaluator;
+
+export const listScores = ({ measures }: Slice): Measure[] => measures.filter(({ source }) => source === "evaluator");
+export const listChecks = ({ measures }: Slice): Measure[] => measures.filter(({ source }) => source === "check");

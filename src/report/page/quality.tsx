@@ -1,14 +1,15 @@
 // "How good is it?": one rate for each evaluator, with the other figures explained under it.
 import type { ComponentChildren } from "preact";
-import type { Score, Slice } from "../../results/rollups/schema.ts";
+import type { Measure } from "../../results/measure.ts";
+import type { Slice } from "../../results/rollups/schema.ts";
 import { type CalibrationView, isLow } from "../model.ts";
 import { compact, count, moment, percent, plural } from "./format.ts";
 import { Badge, Copyable, IntervalBar, quote, RateText, Scope, Table, type Tone } from "./parts.tsx";
-import { hasEvaluator, nounOf, type Place, type View } from "./place.ts";
+import { listChecks, listScores, hasEvaluator, nounOf, type Place, type View } from "./place.ts";
 
 /** Where the sample gives no estimate, its bare counts stand in, and never as a percentage. */
-function Figure({ score }: { score: Score | undefined }) {
-  const rate = score?.successRate ?? score?.passRate;
+function Figure({ score }: { score: Measure | undefined }) {
+  const rate = score?.rate;
   if (rate) return <RateText rate={rate} />;
   const scored = score ? score.passed + score.failed : 0;
   if (!score || scored === 0) return <span class="muted">no verdicts</span>;
@@ -19,37 +20,33 @@ function Figure({ score }: { score: Score | undefined }) {
   );
 }
 
-const listScores = (slice: Slice | undefined): Score[] => [...(slice?.scores ?? []), ...(slice?.checkScores ?? [])];
-
 interface TilesProps {
   view: View;
   place: Place;
   slice: Slice;
   /** The last day of the same traffic, if `slice` is longer. */
   day?: Slice;
-  explain?: (score: Score) => ComponentChildren;
+  explain?: (score: Measure) => ComponentChildren;
 }
 
 /** Beside a judge's scores, a check gets a tile only if it has an alert or is chosen. */
 export function Tiles({ view, place, slice, day, explain }: TilesProps) {
-  const isAlerting = (score: Score) => view.alerts.some(({ evaluator }) => evaluator === score.evaluator);
-  const checks = (slice.checkScores ?? []).filter(
-    (score) => slice.scores.length === 0 || isAlerting(score) || score.evaluator === place.evaluator,
+  const isAlerting = (score: Measure) => view.alerts.some(({ evaluator }) => evaluator === score.name);
+  const checks = listChecks(slice).filter(
+    (score) => listScores(slice).length === 0 || isAlerting(score) || score.name === place.evaluator,
   );
   return (
     <div class={explain ? "tiles explained" : "tiles"}>
-      {[...slice.scores, ...checks]
-        .filter((score) => hasEvaluator(place, score))
+      {[...listScores(slice), ...checks]
+        .filter((score) => hasEvaluator(place, { evaluator: score.name }))
         .map((score) => {
-          const rate = score.successRate ?? score.passRate;
-          const recent = listScores(day).find(
-            ({ evaluator, series }) => evaluator === score.evaluator && series === score.series,
-          );
+          const rate = score.rate;
+          const recent = day?.measures.find(({ name, series }) => name === score.name && series === score.series);
           const isPoor = isLow(score) || (recent !== undefined && isLow(recent));
           const tone: Tone = isAlerting(score) && place.version === undefined ? "bad" : isPoor ? "warn" : "plain";
           return (
             <div class={`tile ${tone}`}>
-              <p class="name">{score.evaluator}</p>
+              <p class="name">{score.name}</p>
               <p class="figure">
                 <Figure score={score} />
               </p>
@@ -73,8 +70,8 @@ export function Tiles({ view, place, slice, day, explain }: TilesProps) {
   );
 }
 
-function Explanation({ score, slice, noun }: { score: Score; slice: Slice; noun: string }) {
-  const { passRate, successRate, passed, failed, traffic } = score;
+function Explanation({ score, slice, noun }: { score: Measure; slice: Slice; noun: string }) {
+  const { passRate, rate: successRate, passed, failed, traffic } = score;
   if (!passRate)
     return successRate ? (
       <p class="why">Every trace was broken, so none was judged.</p>
@@ -120,7 +117,7 @@ function Agreement({ view, place }: { view: View; place: Place }) {
   const all = view.findings?.calibrations.filter((one) => hasEvaluator(place, one)) ?? [];
   if (all.length === 0) {
     const evaluator =
-      place.evaluator ?? ("run" in view ? view.tally : view.past?.week.tally)?.scores[0]?.evaluator ?? "NAME";
+      place.evaluator ?? ("run" in view ? view.tally : view.past?.week.tally)?.measures[0]?.name ?? "NAME";
     return (
       <p class="hint">
         These rates are the judge’s opinion. Label about 100 picks to see how far it agrees with people, and get a
@@ -173,21 +170,23 @@ export const AddJudge = () => (
 
 export function Quality(props: TilesProps & { isUnjudged: boolean; children: ComponentChildren }) {
   const { view, place, slice, isUnjudged } = props;
-  const isJudged = slice.scores.length > 0;
-  const checks = isJudged && place.evaluator === undefined ? (slice.checkScores ?? []) : [];
+  const isJudged = listScores(slice).length > 0;
+  const checks = isJudged && place.evaluator === undefined ? listChecks(slice) : [];
   return (
     <>
       <Tiles {...props} explain={(score) => <Explanation {...{ score, slice }} noun={nounOf(view)} />} />
       {props.children}
       {isUnjudged && <AddJudge />}
-      {slice.scores.some((score) => hasEvaluator(place, score)) && <Agreement {...{ view, place }} />}
+      {listScores(slice).some((score) => hasEvaluator(place, { evaluator: score.name })) && (
+        <Agreement {...{ view, place }} />
+      )}
       {checks.length > 0 && (
         <>
           <h3>Free checks, on every trace read</h3>
           <Table
             head={["Check", "Pass rate", "Passed", "Failed"]}
             rows={checks.map((score) => [
-              score.evaluator,
+              score.name,
               <Figure score={score} />,
               count(score.passed),
               count(score.failed),

@@ -5,7 +5,7 @@ import { DAY } from "../../util/time.ts";
 import { type AdhocView, type AgentState, isLow, LOW_RATE } from "../model.ts";
 import { duration, moment, percent, plural, points } from "./format.ts";
 import { Ago, Badge, Copyable, type Tone } from "./parts.tsx";
-import { linkTo, type Place, placeOfView, type View } from "./place.ts";
+import { listScores, linkTo, type Place, placeOfView, type View } from "./place.ts";
 
 /** No state is green: that nothing has changed does not make an agent good. */
 const STATES: Record<AgentState, [Tone, string]> = {
@@ -28,7 +28,7 @@ const RUN_STATES: Partial<Record<AdhocView["status"], [Tone, string]>> = {
 
 export function describeState(view: View): [Tone, string] {
   if ("state" in view) return STATES[view.state];
-  const { scores } = view.tally;
+  const scores = listScores(view.tally);
   return (
     RUN_STATES[view.status] ??
     (scores.some(isLow) ? STATES.low : ["plain", scores.length > 0 ? "Judged" : "Not judged"])

@@ -3,7 +3,7 @@ import type { ComponentChildren } from "preact";
 import { useState } from "preact/hooks";
 import { groupBy } from "../../util/collections.ts";
 import { MINUTE } from "../../util/time.ts";
-import type { Line, Measure, Period, Trend } from "../model.ts";
+import type { Line, Figure, Period, Trend } from "../model.ts";
 import { Chart } from "./chart.tsx";
 import { between, compact, count, duration, money, percent, percentWithin, range, seconds } from "./format.ts";
 import { Scope } from "./parts.tsx";
@@ -104,7 +104,7 @@ function RateChart({ line, period, floor, isCheck }: { line: Line; period: Perio
   );
 }
 
-interface MeasureStyle {
+interface FigureStyle {
   title: string;
   unit: string;
   describe: (value: number, second: number) => string;
@@ -112,7 +112,7 @@ interface MeasureStyle {
   format?: (value: number) => string;
 }
 
-const MEASURES: Record<Measure["kind"], MeasureStyle> = {
+const FIGURES: Record<Figure["kind"], FigureStyle> = {
   broken: {
     title: "Broken traces",
     unit: "share of traffic",
@@ -143,13 +143,13 @@ const MEASURES: Record<Measure["kind"], MeasureStyle> = {
   },
 };
 
-function MeasureChart({ measure, period }: { measure: Measure; period: Period }) {
-  const { title, unit, describe, format } = MEASURES[measure.kind];
-  const rows = measure.points.map(([from, to, value, second]) => ({
+function FigureChart({ figure, period }: { figure: Figure; period: Period }) {
+  const { title, unit, describe, format } = FIGURES[figure.kind];
+  const rows = figure.points.map(([from, to, value, second]) => ({
     from: period.tally.to - from * MINUTE,
     to: period.tally.to - to * MINUTE,
     rate: value,
-    behind: measure.kind === "latency" ? second : value,
+    behind: figure.kind === "latency" ? second : value,
     text: describe(value, second),
   }));
   const bars = { x1: "from", x2: "to", fill: format ? "var(--accent)" : "var(--warn)" };
@@ -164,11 +164,11 @@ function MeasureChart({ measure, period }: { measure: Measure; period: Period })
       <figcaption>
         <h4>{title}</h4>
         <span class="muted">{unit}</span>
-        <p class="overall">Overall: {describe(...measure.overall)}</p>
+        <p class="overall">Overall: {describe(...figure.overall)}</p>
       </figcaption>
       <Chart
         label={`${title}: ${unit}`}
-        data={measure}
+        data={figure}
         span={period.tally}
         domain={[0, top]}
         changes={versionMarks(period)}
@@ -187,19 +187,19 @@ export function Trends({ period, place }: { period: Period; place: Place }) {
   const [lines, checks] = [trend.lines, trend.checks].map((some) =>
     some.filter((line) => hasEvaluator(place, line)),
   ) as [Line[], Line[]];
-  const shared = all.measures.filter(({ kind }) => !trend.measures.some((measure) => measure.kind === kind));
+  const shared = all.figures.filter(({ kind }) => !trend.figures.some((figure) => figure.kind === kind));
   // The charts of a group share one scale, so that a dip looks as deep as it is.
   const findFloor = (some: Line[]) =>
     Math.min(0.8, ...some.flatMap((line) => toRows(line, 0)).map((row) => (row.estimated ? row.low : row.rate)));
   const drawLines = (some: Line[], isCheck: boolean) =>
     some.map((line) => <RateChart key={line.evaluator} {...{ line, period, isCheck }} floor={findFloor(some)} />);
-  const drawMeasures = (some: Measure[]) =>
-    some.map((measure) => <MeasureChart key={measure.kind} {...{ measure, period }} />);
+  const drawMeasures = (some: Figure[]) =>
+    some.map((figure) => <FigureChart key={figure.kind} {...{ figure, period }} />);
   const rates = drawLines(lines, false);
   const groups: [string, ComponentChildren[]][] = [
     ["Success rates", rates],
     ["Free checks", drawLines(checks, true)],
-    ["Traffic", drawMeasures(trend.measures)],
+    ["Traffic", drawMeasures(trend.figures)],
     ["Traffic of all versions", drawMeasures(shared)],
   ];
   return (

@@ -3,9 +3,12 @@ import pLimit from "p-limit";
 import type { Item, Summary } from "../../model/results.ts";
 import type { Store } from "../../storage/store.ts";
 import { compareText, groupBy, sumBy } from "../../util/collections.ts";
+import { digest } from "../../util/digest.ts";
 import { isDamaged } from "../../util/errors.ts";
 import type { Progress } from "../../util/log.ts";
 import { DAY, utcDate } from "../../util/time.ts";
+import { dropText, itemKey, listFailedNames } from "../items.ts";
+import { buildIndex, indexRun } from "../pick-index.ts";
 import {
   adhocRollups,
   historyRollups,
@@ -22,27 +25,43 @@ import {
   skipUnreadable,
   updateDayRollup,
 } from "../repository.ts";
-import { abridgeItem, listFailedNames, keepFailures, KEPT_PER_ADHOC_RUN, KEPT_PER_DAY, toExample } from "./examples.ts";
-import type { Day } from "./schema.ts";
+import { toRun } from "../run.ts";
+import type { Day, Failure } from "./schema.ts";
 import { poolTallies, tallyRun } from "./tally.ts";
 
 const HISTORY_DAYS = 90;
-export const SAMPLE_SIZE = 100;
+/** The limit is for each evaluator and check, so that common failures never displace a rare safety failure. */
+const FAILURES_PER_DAY = 15;
 const ADHOC_RUNS = 3;
 
-export interface Run {
+export interface StoredRun {
   summary: Summary;
   items: Item[];
 }
 
 /** The later of two summaries of one run wins. At the same instant, the one that was not skipped wins. */
-const getRevision = (summary: Summary): number =>
+export const getRevision = (summary: Summary): number =>
   Date.parse(summary.finishedAt) + (summary.status === "skipped" ? 0 : 1);
 
-const listFailures = ({ summary, items }: Run) =>
-  items.filter((item) => listFailedNames(item).length > 0).map((item) => toExample(summary, item));
+const listFailures = ({ summary, items }: StoredRun): Failure[] =>
+  items.flatMap((item) => {
+    const [failed, at] = [listFailedNames(item), Date.parse(item.startedAt ?? summary.window.from)];
+    return failed.length > 0 ? { run: summary.run, id: itemKey(item), at, weight: item.weight, failed } : [];
+  });
 
-function addRuns(day: Day, runs: Run[]): Day | undefined {
+/** Draws up to `size` failures under each name, by weight. What is kept does not depend on the order in which runs arrive. */
+export function keepFailures(failures: Failure[], size: number): Failure[] {
+  const drawUniform = ({ run, id }: Failure) => (Number.parseInt(digest([run, id], 12), 16) + 1) / 2 ** 48;
+  const taken = new Map<string, number>();
+  const take = (name: string): boolean => taken.set(name, (taken.get(name) ?? 0) + 1).get(name)! <= size;
+  return failures
+    .map((failure) => ({ failure, priority: (failure.weight ?? 1) / drawUniform(failure) }))
+    .sort((a, b) => b.priority - a.priority)
+    .map(({ failure }) => failure)
+    .filter(({ failed }) => failed.map(take).includes(true));
+}
+
+function addRuns(day: Day, runs: StoredRun[]): Day | undefined {
   const known = new Map(day.runs.map(({ run, revision }) => [run, revision]));
   const updated = runs.filter(({ summary }) => getRevision(summary) > (known.get(summary.run) ?? -Infinity));
   if (updated.length === 0) return undefined;
@@ -50,7 +69,7 @@ function addRuns(day: Day, runs: Run[]): Day | undefined {
   const entries = updated.map(({ summary, items }) => ({
     run: summary.run,
     revision: getRevision(summary),
-    tally: tallyRun(summary, items),
+    tally: tallyRun(toRun(summary, items)),
     brokenExamples: summary.brokenExamples,
   }));
   return {
@@ -58,12 +77,12 @@ function addRuns(day: Day, runs: Run[]): Day | undefined {
     runs: [...day.runs.filter(isUnchanged), ...entries].sort(
       (a, b) => a.tally.from - b.tally.from || compareText(a.run, b.run),
     ),
-    failures: keepFailures([...day.failures.filter(isUnchanged), ...updated.flatMap(listFailures)], KEPT_PER_DAY),
+    failures: keepFailures([...day.failures.filter(isUnchanged), ...updated.flatMap(listFailures)], FAILURES_PER_DAY),
   };
 }
 
-async function recordDay(results: Store, agent: string, date: string, runs: Run[]): Promise<void> {
-  const empty: Day = { format: 1, agent, runs: [], failures: [] };
+async function recordDay(results: Store, agent: string, date: string, runs: StoredRun[]): Promise<void> {
+  const empty: Day = { format: 2, agent, runs: [], failures: [] };
   const day = (await updateDayRollup(results, agent, date, (stored) => addRuns(stored ?? empty, runs)))!;
   // The revision grows with every change to the day, so a slow writer cannot put an older tally back.
   const revision = sumBy(day.runs, (run) => run.revision);
@@ -76,35 +95,28 @@ async function recordDay(results: Store, agent: string, date: string, runs: Run[
     days.sort((a, b) => compareText(a.date, b.date));
     const oldest = utcDate(Date.parse(days.at(-1)!.date) - (HISTORY_DAYS - 1) * DAY);
     const kept = days.filter((entry) => entry.date >= oldest);
-    return { ...history, format: 1, agent, days: kept } as const;
+    return { ...history, format: 2, agent, days: kept } as const;
   });
 }
 
-async function recordAdhoc(results: Store, run: Run): Promise<void> {
-  const { summary, items } = run;
-  const entry = {
-    summary,
-    tally: tallyRun(summary, items),
-    failures: keepFailures(listFailures(run), KEPT_PER_ADHOC_RUN),
-    sample: items.slice(0, SAMPLE_SIZE).map((item) => toExample(summary, item)),
-  };
-  await adhocRollups.update(results, summary.agent, (adhoc) => {
-    const known = adhoc?.runs.find((other) => other.summary.run === summary.run);
-    if (known && getRevision(known.summary) >= getRevision(summary)) return undefined;
-    const runs = [entry, ...(adhoc?.runs.filter((other) => other !== known) ?? [])];
-    runs.sort((a, b) => getRevision(b.summary) - getRevision(a.summary) || compareText(a.summary.run, b.summary.run));
-    // One `rejudge` can store hundreds of runs, which must not push out those that the gate looks at.
-    const byOrigin = [...groupBy(runs, (one) => one.summary.rejudgeOf === undefined).values()];
-    const kept = new Set(byOrigin.flatMap((group) => group.slice(0, ADHOC_RUNS)));
-    return { ...adhoc, format: 1, agent: summary.agent, runs: runs.filter((one) => kept.has(one)) } as const;
+async function recordAdhoc(results: Store, summary: Summary): Promise<void> {
+  const { agent, run, purpose } = summary;
+  const entry = { run, from: Date.parse(summary.window.from), revision: getRevision(summary), purpose };
+  await adhocRollups.update(results, agent, (adhoc) => {
+    if (adhoc?.runs.some((known) => known.run === run && known.revision >= entry.revision)) return undefined;
+    const runs = [entry, ...(adhoc?.runs.filter((other) => other.run !== run) ?? [])];
+    runs.sort((a, b) => b.revision - a.revision || compareText(a.run, b.run));
+    // One `rejudge` can store hundreds of trials, which must not push out the suites.
+    const kept = [...groupBy(runs, (one) => one.purpose).values()].flatMap((same) => same.slice(0, ADHOC_RUNS));
+    return { ...adhoc, format: 2, agent, runs: runs.filter((one) => kept.includes(one)) } as const;
   });
 }
 
 /** Makes one write for all the runs of an agent and date. */
-export async function recordRuns(results: Store, runs: Run[]): Promise<void> {
-  for (const run of runs) if (run.summary.kind === "adhoc") await recordAdhoc(results, run);
-  const getDate = ({ summary }: Run) => utcDate(Date.parse(summary.window.from));
-  const scheduled = runs.filter(({ summary }) => summary.kind !== "adhoc");
+export async function recordRuns(results: Store, runs: StoredRun[]): Promise<void> {
+  for (const { summary } of runs) if (summary.purpose !== "monitoring") await recordAdhoc(results, summary);
+  const getDate = ({ summary }: StoredRun) => utcDate(Date.parse(summary.window.from));
+  const scheduled = runs.filter(({ summary }) => summary.purpose === "monitoring");
   for (const [agent, agentRuns] of groupBy(scheduled, ({ summary }) => summary.agent)) {
     for (const [date, dayRuns] of groupBy(agentRuns, getDate)) await recordDay(results, agent, date, dayRuns);
   }
@@ -114,7 +126,7 @@ const CONCURRENT_READS = 8;
 
 async function recordStoredRuns(results: Store, summaries: Summary[], problems: string[] = []): Promise<void> {
   const runs = await pLimit(CONCURRENT_READS).map(summaries, async (summary) => {
-    const items = await skipUnreadable(readItems(results, summary, abridgeItem), problems);
+    const items = await skipUnreadable(readItems(results, summary, dropText), problems);
     return items ? [{ summary, items }] : [];
   });
   await recordRuns(results, runs.flat());
@@ -127,7 +139,7 @@ async function repairRollups(results: Store, { agent, window }: Summary): Promis
   if (removed.day) await recordStoredRuns(results, await readDay(results, agent, from, () => {}));
   if (!removed.history && !removed.adhoc) return;
   const runs = await readRuns(results, agent, {}, () => {});
-  for (const run of removed.adhoc ? runs : []) if (run.kind === "adhoc") await recordStoredRuns(results, [run]);
+  for (const run of removed.adhoc ? runs : []) if (run.purpose !== "monitoring") await recordAdhoc(results, run);
   const dates = new Set(runs.map((run) => utcDate(Date.parse(run.window.from))));
   for (const date of removed.history ? [...dates].sort(compareText).slice(-HISTORY_DAYS) : []) {
     if (await skipUnreadable(readDayRollup(results, agent, date), [])) await recordDay(results, agent, date, []);
@@ -135,7 +147,8 @@ async function repairRollups(results: Store, { agent, window }: Summary): Promis
 }
 
 /** Adds stored runs to what the report reads. Safe to repeat, and to call from several workers at once. */
-export async function recordInRollups(results: Store, runs: Run[]): Promise<void> {
+export async function recordInRollups(results: Store, runs: StoredRun[]): Promise<void> {
+  for (const { summary, items } of runs) await indexRun(results, summary, items);
   await recordRuns(results, runs).catch(async (error: unknown) => {
     if (!isDamaged(error)) throw error;
     for (const { summary } of runs) await repairRollups(results, summary);
@@ -164,6 +177,9 @@ export async function rebuildRollups(results: Store, progress: Progress): Promis
     );
     progress("Reading runs", (done += keys.length), total);
   }
-  for (const agent of await listAgents(results)) await rebuildLatest(results, agent);
+  for (const agent of await listAgents(results)) {
+    await rebuildLatest(results, agent);
+    await buildIndex(results, agent);
+  }
   return problems;
 }

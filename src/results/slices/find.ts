@@ -1,212 +1,158 @@
 // Finds the slices that fail more often than the rest of the traffic, beyond what chance explains. docs/slices.md gives
-// the method.
-import { getCheckScores } from "../../checks/scores.ts";
+// the method. A slice's rate comes from the same estimator as a run's, given the picks of all the runs at once.
 import { NO_VALUE, OTHER_VALUES } from "../../model/dimensions.ts";
-import type { Item, Rate, SliceFinding, SliceTraffic, Summary } from "../../model/results.ts";
-import { logLikelihoodRatio, smoothRate } from "../../stats/history.ts";
-import { isScored, rateWithInterval, type Sample } from "../../stats/rate.ts";
-import { compareText, groupBy, sumBy } from "../../util/collections.ts";
-import { getOwn, listDimensions, type Run } from "./narrow.ts";
+import type { Item, Rate, SliceFinding, SliceTraffic, VersionTraffic } from "../../model/results.ts";
+import { logLikelihoodRatio } from "../../stats/history.ts";
+import { poolRates, rateWithInterval, type Sample } from "../../stats/rate.ts";
+import { compareText, getOwn, sumBy } from "../../util/collections.ts";
+import { estimateRates } from "../items.ts";
+import { findMeasure, type MeasureName } from "../measure.ts";
+import { listDimensions, type Run } from "../run.ts";
 import { listShares } from "./score.ts";
 
 /** The most that the chance of naming any slice may be, where none differs. */
 const ALPHA = 0.05;
 /** A check sees so much traffic that it can prove a gap which matters to nobody. */
 const MIN_GAP = 0.01;
+/** A tool that has less than this share of its slice's failures is merely called beside the failing one. */
+const MIN_OWN_FAILURES = 0.2;
 
-/** One series of an evaluator or of a check. */
-export interface Metric {
-  name: string;
-  series: string;
-  isCheck: boolean;
+type Traffic = Required<Pick<VersionTraffic, "traffic" | "brokenTraffic" | "faultTraffic" | "interactions">>;
+const TRAFFIC_KEYS = ["traffic", "brokenTraffic", "faultTraffic", "interactions"] as const;
+
+/** What the runs hold of some traffic. */
+interface Evidence extends Traffic {
+  /** Each pick, and the share of its weight that is in this traffic. */
+  picks: Map<Item, number>;
+  /** A check's rates, in the runs that counted it over their whole pool. Their picks are then not used. */
+  rates: Rate[];
+  failures: number;
+  failuresOfOtherTools: number;
 }
 
-export const hasMetric = (summary: Summary, { name, series, isCheck }: Metric): boolean =>
-  getOwn<{ series: string }>(isCheck ? getCheckScores(summary) : summary.evaluators, name)?.series === series;
-
-/** Weighted observations. `squares` sums their squared weights, which gives their effective number. */
-interface Sums {
-  weight: number;
-  passed: number;
-  squares: number;
-}
-
-function addSums(sums: Sums, weight: number, rate: number, size = 1): void {
-  if (weight <= 0) return;
-  sums.weight += weight;
-  sums.passed += weight * rate;
-  sums.squares += weight ** 2 / size;
-}
-
-const toSample = ({ weight, passed, squares }: Sums): Sample | undefined =>
-  weight > 1e-6 ? { rate: Math.min(1, Math.max(0, passed / weight)), size: weight ** 2 / squares } : undefined;
-
-/** What is known of some traffic. */
-interface Tally {
-  /** The verdicts, or the outcomes of a check. */
-  scored: Sums;
-  /** The traffic that is judgeable (`passed`) or that the agent broke, where it was counted over the whole pool. */
-  intact: Sums;
-  /** The weight of the picks that the evaluator does not apply to. */
-  skipped: number;
-  /** The weight of the picks that were drawn at random. */
-  drawn: number;
-  traffic: number;
-  /** In a tool's slice: the share of a check's failures that were other tools' alone. */
-  failures: { all: number; ofOtherTools: number };
-  picks: { conversation: unknown; weight: number; passed: number }[];
-}
-
-const createTally = (): Tally => ({
-  scored: { weight: 0, passed: 0, squares: 0 },
-  intact: { weight: 0, passed: 0, squares: 0 },
-  skipped: 0,
-  drawn: 0,
+const createEvidence = (): Evidence => ({
   traffic: 0,
-  failures: { all: 0, ofOtherTools: 0 },
-  picks: [],
+  brokenTraffic: 0,
+  faultTraffic: 0,
+  interactions: 0,
+  picks: new Map(),
+  rates: [],
+  failures: 0,
+  failuresOfOtherTools: 0,
 });
 
-function addPick(tally: Tally, item: Item, share: number, { name, isCheck }: Metric): void {
-  const weight = (item.weight ?? 0) * share;
-  const outcome = isCheck ? item.checks?.[name] : item.results?.[name]?.outcome;
-  if (outcome === "skipped") tally.skipped += weight;
-  if (!isScored(outcome) || weight === 0) return;
-  const passed = Number(outcome === "passed");
-  addSums(tally.scored, weight, passed);
-  if (item.pickedAs === "random" && !item.certain) tally.drawn += weight;
-  tally.picks.push({ conversation: item.conversationId ?? item, weight, passed });
+function addTraffic(evidence: Evidence, part: Partial<Traffic>): void {
+  for (const key of TRAFFIC_KEYS) evidence[key] += part[key] ?? (key === "interactions" ? part.traffic! : 0);
 }
 
-function addTraffic(tally: Tally, part: Summary["versions"][number] | SliceTraffic): void {
-  const { traffic, brokenTraffic, faultTraffic, interactions = traffic } = part;
-  const weight = traffic - brokenTraffic + faultTraffic;
-  tally.traffic += weight;
-  addSums(tally.intact, weight, 1 - faultTraffic / weight, (interactions * weight) / traffic);
+/** A narrowed run knows its traffic by version alone, since a summary does not count other dimensions by each other. */
+function listCountedSlices(
+  { summary, where, parts }: Run,
+  dimension: string,
+): Record<string, SliceTraffic> | undefined {
+  if (!where && summary.dimensions) return getOwn(summary.dimensions, dimension);
+  if (dimension !== "version") return undefined;
+  return Object.fromEntries(
+    parts.map(({ version, checkScores = {}, interactions, ...part }) => [
+      version ?? NO_VALUE,
+      {
+        ...part,
+        interactions: interactions ?? part.traffic,
+        checks: checkScores as SliceTraffic["checks"] & typeof checkScores,
+      },
+    ]),
+  );
 }
 
-function addCheckRate(tally: Tally, rate: Rate | null | undefined): void {
-  if (!rate) return;
-  tally.traffic += rate.traffic;
-  addSums(tally.scored, rate.traffic, rate.estimate, rate.effectiveSize);
-}
-
-function tallyDimension(runs: Run[], metric: Metric, dimension: string) {
-  const whole = createTally();
-  const byValue = new Map<string, Tally>();
-  const get = (value: string): Tally => byValue.get(value) ?? byValue.set(value, createTally()).get(value)!;
-  for (const { summary, items } of runs) {
-    const slices = getOwn(summary.dimensions, dimension);
+function collectEvidence(runs: Run[], measure: MeasureName, dimension: string) {
+  const whole = createEvidence();
+  const byValue = new Map<string, Evidence>();
+  const get = (value: string): Evidence => byValue.get(value) ?? byValue.set(value, createEvidence()).get(value)!;
+  for (const run of runs) {
+    const slices = listCountedSlices(run, dimension);
     // A run from before a dimension was set says nothing about it.
-    if (!slices && dimension !== "version" && !items.some((item) => getOwn(item.dimensions, dimension))) continue;
-    if (metric.isCheck && slices) {
-      addCheckRate(whole, getCheckScores(summary)[metric.name]?.passRate);
+    if (!slices && !run.picks.some((pick) => getOwn(pick.dimensions, dimension))) continue;
+    if (measure.source === "check" && slices) {
+      whole.rates.push(...[findMeasure(run.measures, measure)?.rate ?? []].flat());
       for (const [value, { checks }] of Object.entries(slices)) {
-        const { passRate, failed = 0, failedInOtherTools = 0 } = getOwn(checks, metric.name) ?? {};
-        addCheckRate(get(value), passRate);
-        get(value).failures.all += failed;
-        get(value).failures.ofOtherTools += failedInOtherTools;
+        const { passRate, failed = 0, failedInOtherTools = 0 } = getOwn(checks, measure.name) ?? {};
+        if (passRate) get(value).rates.push(passRate);
+        get(value).failures += failed;
+        get(value).failuresOfOtherTools += failedInOtherTools;
       }
       continue;
     }
-    if (!metric.isCheck) for (const part of summary.versions) addTraffic(whole, part);
+    // Only an evaluator counts crashes.
+    const counted = measure.source === "evaluator";
+    for (const part of counted ? run.parts : []) addTraffic(whole, part);
     for (const [value, slice] of Object.entries(slices ?? {})) addTraffic(get(value), slice);
-    for (const item of items) {
-      addPick(whole, item, 1, metric);
-      if (metric.isCheck) whole.traffic += item.weight ?? 0;
-      for (const [value, share] of listShares(item, dimension)) {
-        addPick(get(value), item, share, metric);
-        if (!getOwn(slices, value)) get(value).traffic += (item.weight ?? 0) * share;
+    for (const pick of run.picks) {
+      whole.picks.set(pick, 1);
+      if (!counted) addTraffic(whole, { traffic: pick.weight ?? 0 });
+      for (const [value, share] of listShares(pick, dimension)) {
+        get(value).picks.set(pick, share);
+        if (!getOwn(slices, value)) addTraffic(get(value), { traffic: (pick.weight ?? 0) * share });
       }
     }
   }
   return { whole, byValue };
 }
 
-/** The rest is taken to be as precise, for its weight, as the whole. */
-function subtract(whole: Tally, part: Tally): Tally {
-  const subtractSums = (all: Sums, some: Sums): Sums => {
-    const weight = all.weight - some.weight > all.weight * 1e-4 ? all.weight - some.weight : 0;
-    return { weight, passed: all.passed - some.passed, squares: (all.squares * weight) / all.weight };
-  };
-  return {
-    scored: subtractSums(whole.scored, part.scored),
-    intact: subtractSums(whole.intact, part.intact),
-    skipped: Math.max(0, whole.skipped - part.skipped),
-    drawn: whole.drawn - part.drawn,
-    traffic: Math.max(0, whole.traffic - part.traffic),
-    failures: whole.failures,
-    picks: whole.picks,
-  };
+function estimateRate(evidence: Evidence, { source, name }: MeasureName): Rate | undefined {
+  const picks = [...evidence.picks].map(([{ pickedAs, weight, certain, conversationId, checks, results }, share]) => {
+    const result = source === "check" ? checks?.[name] && { outcome: checks[name], score: null } : results?.[name];
+    const own = { pickedAs, weight: weight && weight * share, certain, conversationId };
+    return { format: 1, traceId: null, ...own, results: result && { [name]: result } } satisfies Item;
+  });
+  const { successRate } = estimateRates(name, picks, [{ ...evidence, version: null }]);
+  return poolRates([...evidence.rates, ...(successRate ? [successRate] : [])]) ?? undefined;
 }
 
-/** How many times the variance grows because the turns of a conversation fail together, if the rate is `rate`. */
-function measureDesignEffect({ picks }: Tally, rate: number): number {
-  const residual = ({ weight, passed }: Tally["picks"][number]) => weight * (passed - rate);
-  const conversations = groupBy(picks, ({ conversation }) => conversation).values();
-  const clustered = sumBy(conversations, (turns) => sumBy(turns, residual) ** 2);
-  return Math.max(1, clustered / sumBy(picks, (pick) => residual(pick) ** 2) || 1);
+/** The rate of all the traffic but a slice. */
+function estimateRest(whole: Evidence, slice: Evidence, measure: MeasureName): Rate | undefined {
+  const rest = createEvidence();
+  for (const key of TRAFFIC_KEYS) rest[key] = Math.max(0, whole[key] - slice[key]);
+  for (const pick of whole.picks.keys()) {
+    const share = 1 - (slice.picks.get(pick) ?? 0);
+    if (share > 1e-6) rest.picks.set(pick, share);
+  }
+  // A counted rate's rest is taken to be as precise, for its traffic, as the whole.
+  const [all, own] = [poolRates(whole.rates), poolRates(slice.rates) ?? { traffic: 0, estimate: 0 }];
+  const traffic = all ? all.traffic - own.traffic : 0;
+  if (all && traffic > all.traffic * 1e-4) {
+    const estimate = Math.min(1, Math.max(0, (all.estimate * all.traffic - own.estimate * own.traffic) / traffic));
+    rest.rates.push(rateWithInterval(estimate, (all.effectiveSize * traffic) / all.traffic, traffic));
+  }
+  return estimateRate(rest, measure);
 }
 
-/** One side of a comparison: the pass rate of its verdicts, and the share of it that the agent did not break. */
-interface Side {
-  scored: Sample | undefined;
-  intact: Sample | undefined;
-  tally: Tally;
-}
-
-function toSide(tally: Tally, whole: Tally, designEffect: number): Side {
-  const scored = toSample(tally.scored);
-  // Diverse picks are the odd ones and stand only for themselves, so alone they must be most of the slice.
-  const isMostlyPicked = tally.intact.weight > 0 && tally.scored.weight + tally.skipped >= tally.intact.passed / 2;
-  const isFair = tally.drawn > 1e-6 || whole.drawn === 0 || tally.picks.length === 0 || isMostlyPicked;
-  return {
-    scored: scored && isFair ? { rate: scored.rate, size: Math.max(1, scored.size / designEffect) } : undefined,
-    intact: toSample(tally.intact),
-    tally,
-  };
+/** The rates inside and outside one slice. Either is undefined where nothing is known of it. */
+export function measureSlice(runs: Run[], measure: MeasureName, dimension: string, value: string) {
+  const { whole, byValue } = collectEvidence(runs, measure, dimension);
+  const slice = byValue.get(value) ?? createEvidence();
+  return { inside: estimateRate(slice, measure), outside: estimateRest(whole, slice, measure) };
 }
 
 /** The log-likelihood ratio of two rates against one. By Chernoff's bound, chance takes it past `t` once in e^t. */
-function measureEvidence(inside: Sample | undefined, outside: Sample | undefined): number {
-  if (!inside || !outside || inside.rate >= outside.rate) return 0;
+function measureEvidence(inside: Sample, outside: Sample): number {
+  if (!(inside.rate < outside.rate)) return 0;
   const common = (inside.rate * inside.size + outside.rate * outside.size) / (inside.size + outside.size);
   return sumBy([inside, outside], ({ rate, size }) => size * logLikelihoodRatio(rate, rate, common));
 }
 
-/** The success rate of a side. Where it has no verdicts, or no count of crashes, it is taken to be like the whole. */
-function toRate({ scored, intact, tally }: Side, whole: Tally): Rate | undefined {
-  if ((!scored && !intact) || tally.traffic <= 0) return undefined;
-  const verdicts = scored ?? { rate: toSample(whole.scored)?.rate ?? 1, size: 1 };
-  const { rate: unbroken, size } = intact ?? toSample(whole.intact) ?? { rate: 1, size: 1 };
-  const { scored: sums, skipped } = tally.scored.weight + tally.skipped > 0 ? tally : whole;
-  const judged = unbroken * (sums.weight / (sums.weight + skipped) || 0);
-  const counted = judged + 1 - unbroken;
-  if (counted <= 0) return undefined;
-  const share = judged / counted;
-  if (share >= 1) return rateWithInterval(verdicts.rate, verdicts.size, tally.traffic * counted);
-  // The variance of a product, with both rates kept off 0 and 1.
-  const [p, q] = [smoothRate(verdicts), smoothRate({ rate: share, size: size * counted })];
-  const variance = (q ** 2 * p * (1 - p)) / verdicts.size + (p ** 2 * q * (1 - q)) / (size * counted);
-  return rateWithInterval(verdicts.rate * share, (p * q * (1 - p * q)) / variance, tally.traffic * counted);
-}
+const toSample = ({ estimate, effectiveSize }: Rate): Sample => ({ rate: estimate, size: effectiveSize });
 
-function toSides(tally: Tally, whole: Tally, wholeEffect: number): [Side, Side] {
-  const ownEffect = measureDesignEffect(tally, toSample(tally.scored)?.rate ?? 0);
-  const allAlike = tally.picks.every(({ passed }) => passed === tally.picks[0]!.passed);
-  // Where every turn had one outcome, nothing shows that they are independent.
-  const effect = allAlike ? measureDesignEffect(tally, 0.5) : ownEffect;
-  return [toSide(tally, whole, effect), toSide(subtract(whole, tally), whole, wholeEffect)];
-}
-
-const measureWholeEffect = (whole: Tally): number => measureDesignEffect(whole, toSample(whole.scored)?.rate ?? 0);
-
-/** The rates inside and outside one slice. Either is undefined where nothing is known of it. */
-export function measureSlice(runs: Run[], metric: Metric, dimension: string, value: string) {
-  const { whole, byValue } = tallyDimension(runs, metric, dimension);
-  const sides = toSides(byValue.get(value) ?? createTally(), whole, measureWholeEffect(whole));
-  const [inside, outside] = sides.map((side) => toRate(side, whole));
-  return { inside, outside };
+/** Crashes are counted over the whole pool, so they can prove a gap that the verdicts are too few for. */
+function measureCrashEvidence(whole: Evidence, slice: Evidence): number {
+  const intact = (traffic: number, faults: number, size: number): Sample => ({ rate: 1 - faults / traffic, size });
+  return measureEvidence(
+    intact(slice.traffic, slice.faultTraffic, slice.interactions),
+    intact(
+      whole.traffic - slice.traffic,
+      whole.faultTraffic - slice.faultTraffic,
+      whole.interactions - slice.interactions,
+    ),
+  );
 }
 
 const countFailures = ({ estimate, traffic }: Rate): number => (1 - estimate) * traffic;
@@ -215,35 +161,54 @@ const countFailures = ({ estimate, traffic }: Rate): number => (1 - estimate) * 
 const countExcess = ({ inside, outside }: SliceFinding): number =>
   ((outside.estimate - inside.estimate) * inside.traffic * outside.traffic) / (inside.traffic + outside.traffic);
 
-/** Returns the worst first. Each metric has its own runs, which must all be of its series. */
-export function findSlices(metrics: { metric: Metric; runs: Run[] }[]): SliceFinding[] {
-  const families = metrics
-    .flatMap(({ metric, runs }) =>
-      listDimensions(runs.map(({ summary }) => summary)).map((dimension) => ({
-        metric,
+/** Returns the worst first. Each measure has its own runs, with their picks, which must all be of its series. */
+export function findSlices(measures: (MeasureName & { runs: Run[] })[]): SliceFinding[] {
+  const families = measures
+    .flatMap((measure) =>
+      listDimensions(measure.runs.map(({ summary }) => summary)).map((dimension) => ({
+        measure,
         dimension,
-        ...tallyDimension(runs, metric, dimension),
+        ...collectEvidence(measure.runs, measure, dimension),
       })),
     )
-    .filter(({ whole, byValue }) => byValue.size > 1 && whole.scored.weight + whole.intact.weight > 0);
+    .filter(({ whole, byValue }) => byValue.size > 1 && whole.traffic + whole.rates.length > 0);
 
-  const findings = families.flatMap(({ metric, dimension, whole, byValue }) => {
-    // Bonferroni's correction. An evaluator's slice is tested twice: by its verdicts, and by its crashes.
-    const threshold = Math.log((families.length * byValue.size * (metric.isCheck ? 1 : 2)) / ALPHA);
-    const wholeEffect = measureWholeEffect(whole);
-    return [...byValue].flatMap(([value, tally]): SliceFinding[] => {
+  const findings = families.flatMap(({ measure, dimension, whole, byValue }) => {
+    const isCheck = measure.source === "check";
+    // Bonferroni's correction. An evaluator's slice is tested twice: by its rate, and by its crashes.
+    const threshold = Math.log((families.length * byValue.size * (isCheck ? 1 : 2)) / ALPHA);
+    const overall = estimateRate(whole, measure);
+    return [...byValue].flatMap(([value, slice]): SliceFinding[] => {
       // A crash often keeps a value from being recorded, so the lack of one is a symptom and no cause.
-      if (value === OTHER_VALUES || value === NO_VALUE) return [];
-      // A tool that is merely called beside the failing one is no cause either.
-      if (tally.failures.ofOtherTools > 0.8 * tally.failures.all) return [];
-      const [own, rest] = toSides(tally, whole, wholeEffect);
-      const evidence = Math.max(measureEvidence(own.scored, rest.scored), measureEvidence(own.intact, rest.intact));
-      if (evidence < threshold) return [];
-      const [inside, outside] = [toRate(own, whole), toRate(rest, whole)];
-      if (!inside || !outside || outside.estimate - inside.estimate < MIN_GAP) return [];
+      if (!overall || value === OTHER_VALUES || value === NO_VALUE) return [];
+      if (slice.failuresOfOtherTools > (1 - MIN_OWN_FAILURES) * slice.failures) return [];
+      const byCrashes = measureCrashEvidence(whole, slice);
+      // A slice that has crashes and no verdict is taken to do as well as the whole where it does not crash.
+      const unbroken = (1 - slice.faultTraffic / slice.traffic) / (1 - whole.faultTraffic / whole.traffic);
+      const guess = () => rateWithInterval(Math.min(1, overall.estimate * unbroken), 1, slice.traffic);
+      const inside = estimateRate(slice, measure) ?? (byCrashes >= threshold ? guess() : undefined);
+      // The rest is slow to estimate, and beside a small slice it is much like the whole.
+      const isSmall = inside && inside.traffic < overall.traffic / 20;
+      if (
+        !inside ||
+        (isSmall && Math.max(byCrashes, measureEvidence(toSample(inside), toSample(overall))) < threshold / 2)
+      )
+        return [];
+      const outside = estimateRest(whole, slice, measure);
+      if (!outside || outside.estimate - inside.estimate < MIN_GAP) return [];
+      if (Math.max(byCrashes, measureEvidence(toSample(inside), toSample(outside))) < threshold) return [];
       const shareOfFailures = countFailures(inside) / (countFailures(inside) + countFailures(outside));
-      const check = metric.isCheck && { check: true };
-      return [{ evaluator: metric.name, ...check, dimension, value, inside, outside, shareOfFailures }];
+      return [
+        {
+          evaluator: measure.name,
+          ...(isCheck && { check: true }),
+          dimension,
+          value,
+          inside,
+          outside,
+          shareOfFailures,
+        },
+      ];
     });
   });
   // A version and a model that cover the same traffic tie, and the version is the one to act on.

@@ -54,8 +54,8 @@ test("the history keeps the newest 90 days, whatever is backfilled", async () =>
 test("adhoc runs enter no history, and the newest three are kept", async () => {
   const runs = [3, 1, 4, 2].map((n) => aRun({ kind: "adhoc", run: `r${n}`, finishedAt: isoTime(START + n) }));
   const [adhoc, ...others] = await readRollups(await storeRuns(memoryStore(), runs));
-  expect(adhoc.runs.map(({ summary }) => summary.run)).toEqual(["r4", "r3", "r2"]);
-  expect(others).toEqual([]);
+  expect(adhoc.runs.map(({ run }) => run)).toEqual(["r4", "r3", "r2"]);
+  expect(others.filter(({ days, failures }) => days ?? failures)).toEqual([]);
 });
 
 test("a rebuild repairs damaged rollups and forgets deleted runs", async () => {
@@ -77,8 +77,8 @@ test("a rebuild names a damaged run and keeps the others", async () => {
 
 test("a newer release's rollups are left untouched", async () => {
   const results = await storeRuns(memoryStore(), hours(1));
-  await results.write(HISTORY, '{"format":2}');
+  await results.write(HISTORY, '{"format":3}');
   await expect(rebuildRollups(results, () => {})).rejects.toThrow("newer Spotcheck");
   await expect(record(results, aRun({ hour: 1 }))).rejects.toThrow("newer Spotcheck");
-  expect(await read(results, HISTORY)).toEqual({ format: 2 });
+  expect(await read(results, HISTORY)).toEqual({ format: 3 });
 });

@@ -1,8 +1,9 @@
 import { expect, test } from "vitest";
-import { keepFailures, toExample } from "../../../src/results/rollups/examples.ts";
-import { sumBy } from "../../../src/util/collections.ts";
-import { say } from "../../support/builders.ts";
-import { anItem, aRun } from "../../support/stored-runs.ts";
+import { toExample } from "../../src/report/example.ts";
+import { keepFailures } from "../../src/results/rollups/record.ts";
+import { sumBy } from "../../src/util/collections.ts";
+import { say } from "../support/builders.ts";
+import { anItem, aRun } from "../support/stored-runs.ts";
 
 const { summary } = aRun();
 

@@ -1,15 +1,16 @@
-// Shortens picks into examples for the report, and chooses which failures a rollup keeps.
-import type { Message, Part } from "../../model/interaction.ts";
-import type { Item, Summary } from "../../model/results.ts";
-import { reportsError } from "../../traces/tool-calls.ts";
-import { sumBy } from "../../util/collections.ts";
-import { digest } from "../../util/digest.ts";
-import { asText, shorten } from "../../util/text.ts";
-import type { Example, TranscriptEntry } from "./schema.ts";
+// Shortens a pick into an example for the report.
+import type { Message, Part } from "../model/interaction.ts";
+import type { Item, Summary } from "../model/results.ts";
+import { listFailedNames } from "../results/items.ts";
+import { reportsError } from "../traces/tool-calls.ts";
+import { sumBy } from "../util/collections.ts";
+import { asText, shorten } from "../util/text.ts";
+import type { Example, TranscriptEntry } from "./model.ts";
 
 const REQUEST_CHARS = 240;
 const NAME_CHARS = 80;
 const MAX_SIGNALS = 6;
+const MAX_TRACE_IDS = 20;
 
 /** How much of a pick an example holds: a number of entries, and characters for the rest. */
 const SHORT = { entries: 14, instructions: 160, conversation: 2400, reasons: 1000 };
@@ -102,28 +103,14 @@ function shortenVerdicts(item: Item, chars: number): Example["verdicts"] {
   return verdicts.map((verdict) => ({ ...verdict, reason: verdict.reason && shorten(verdict.reason, length) }));
 }
 
-/** The evaluators and free checks that a pick failed. */
-export const listFailedNames = (item: Pick<Item, "results" | "checks">): string[] => [
-  ...Object.entries(item.results ?? {}).flatMap(([name, result]) => (result.outcome === "failed" ? [name] : [])),
-  ...Object.entries(item.checks ?? {}).flatMap(([name, outcome]) => (outcome === "failed" ? [name] : [])),
-];
-
-/** An item whose conversation is cut to what an example shows of it. */
-type AbridgedItem = Item & { steps?: Example["steps"] };
-
 /** The clone keeps a shortened text, which is a substring, from holding the whole text in memory. */
-export function abridgeItem(item: Item): AbridgedItem {
-  const { messages: _messages, toolDefinitions: _toolDefinitions, answer: _answer, userText, ...rest } = item;
-  return structuredClone({
-    ...rest,
-    userText: userText && shorten(userText, REQUEST_CHARS),
-    steps: buildTranscript(item),
-  });
-}
-
-export function toExample(summary: Summary, item: AbridgedItem, limits = SHORT): Example {
+export function toExample(summary: Summary, item: Item, limits = SHORT): Example {
   const onlyRun = summary.foundryRuns.length === 1 ? summary.foundryRuns[0] : undefined;
-  return {
+  return structuredClone({
+    key: item.key,
+    dimensions: item.dimensions,
+    feedback: item.feedback,
+    traceIds: item.traceIds?.slice(0, MAX_TRACE_IDS),
     run: summary.run,
     id: shorten(item.traceId ?? item.responseId ?? "", 2 * NAME_CHARS),
     at: Date.parse(item.startedAt ?? summary.window.from),
@@ -135,29 +122,9 @@ export function toExample(summary: Summary, item: AbridgedItem, limits = SHORT):
       signals: item.why.signals?.slice(0, MAX_SIGNALS).map((signal) => shorten(signal, NAME_CHARS)),
     },
     request: shorten(item.userText ?? "", REQUEST_CHARS),
-    steps: item.steps ?? buildTranscript(item, limits),
+    steps: buildTranscript(item, limits),
     failed: listFailedNames(item),
     verdicts: shortenVerdicts(item, limits.reasons),
     reportUrl: item.reportUrl ?? onlyRun?.reportUrl ?? undefined,
-  };
-}
-
-/** The limit is for each evaluator and check, so that common failures never displace a rare safety failure. */
-export const KEPT_PER_DAY = 15;
-export const KEPT_PER_ADHOC_RUN = 60;
-
-function drawPriority({ run, id, weight }: Example): number {
-  const uniform = (Number.parseInt(digest([run, id], 12), 16) + 1) / 2 ** 48;
-  return (weight ?? 1) / uniform;
-}
-
-/** Draws up to `size` failures under each name, by weight. What is kept does not depend on the order in which runs arrive. */
-export function keepFailures(failures: Example[], size: number): Example[] {
-  const taken = new Map<string, number>();
-  const take = (name: string): boolean => taken.set(name, (taken.get(name) ?? 0) + 1).get(name)! <= size;
-  return failures
-    .map((example) => ({ example, priority: drawPriority(example) }))
-    .sort((a, b) => b.priority - a.priority)
-    .map(({ example }) => example)
-    .filter(({ failed }) => failed.map(take).includes(true));
+  });
 }
