@@ -40,7 +40,7 @@ export async function backfill(
   if (range.from >= range.to) throw new UsageError("--from must be before --to, and in the past.");
   let isLong = false;
   const progress: Progress = (...step) => (isLong ? undefined : context.progress(...step));
-  return withJob({ ...context, progress }, options, async (job) => {
+  return withJob({ ...context, progress }, { ...options, isOneWindow: false }, async (job) => {
     const tasks: Task[] = [];
     for (const agent of job.agents) {
       checkModeSuitsFiles(job, agent);

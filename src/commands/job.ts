@@ -66,17 +66,17 @@ export interface CommandJob extends Job {
 /** Calls `work` with a job that reads the `traces` files, if there are any, and closes them afterwards. */
 export async function withJob<T>(
   context: Context,
-  options: TraceOptions & { needs?: Need[]; fallbackAgents?: AgentEntry[] },
+  options: TraceOptions & { needs?: Need[]; fallbackAgents?: AgentEntry[]; isOneWindow?: boolean },
   work: (job: CommandJob) => Promise<T>,
 ): Promise<T> {
-  const { traces, dateOrder, needs = ["agents", "traces"], fallbackAgents } = options;
+  const { traces, dateOrder, needs = ["agents", "traces"], fallbackAgents, isOneWindow = true } = options;
   // This comes before the files are read, which can take long, so that a bad setting is refused at once.
   const settings = loadSettings(context.env, options, traces ? [] : fallbackAgents);
   if (!traces) return work(createJob(context, settings, needs));
 
   const { openTraceFiles } = await import("../traces/sources/files/file-source.ts");
   const transcriptAgent = settings.agents.length === 1 ? settings.agents[0]?.match.name : undefined;
-  const files = await openTraceFiles(traces, { dateOrder, progress: context.progress, transcriptAgent });
+  const files = await openTraceFiles(traces, { dateOrder, progress: context.progress, transcriptAgent, isOneWindow });
   try {
     const forFiles = loadSettings(context.env, options, files.agents.length > 0 ? files.agents : fallbackAgents);
     if (forFiles.agents.length === 0) context.note({ code: "no_agents", agent: "", message: files.notes.join(" ") });

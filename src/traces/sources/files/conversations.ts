@@ -3,7 +3,7 @@ import type { AgentMatch } from "../../../config/agent.ts";
 import { compareText, groupBy, sumBy } from "../../../util/collections.ts";
 import { CONVERSATION_MARKS, findFirstId } from "../../ids.ts";
 import { identifyAgent, identityMatches, matchesAgent } from "../../match.ts";
-import type { Span } from "../../span.ts";
+import { getIngestionTime, type Span } from "../../span.ts";
 import {
   type ConversationListing,
   type ConversationSelection,
@@ -17,7 +17,7 @@ import type { TraceIndex } from "./trace-index.ts";
 /** One of the agent's spans. */
 interface Activity {
   traceId: string;
-  endedAt: number;
+  ingestedAt: number;
   itemCount: number;
 }
 
@@ -42,10 +42,10 @@ function groupActivity(index: TraceIndex, match: AgentMatch): Map<string, Activi
     const key = mark === undefined ? KEY_PREFIX.unmarked + traceId : KEY_PREFIX.marked + mark;
     return own
       .filter((span) => identifyAgent(span)?.rank === agentSpans[0]?.rank)
-      .map(({ endedAt, itemCount }) => ({ key, traceId, endedAt, itemCount }));
+      .map((span) => ({ key, traceId, ingestedAt: getIngestionTime(span), itemCount: span.itemCount }));
   });
   return groupBy(
-    all.sort((a, b) => a.endedAt - b.endedAt),
+    all.sort((a, b) => a.ingestedAt - b.ingestedAt),
     ({ key }) => key,
   );
 }
@@ -62,13 +62,15 @@ export function createConversationLister(
     const listed = [...conversations].flatMap(([key, all]) => {
       if (wanted && !all.some(({ traceId }) => wanted.has(traceId))) return [];
       const ends = findEnds(
-        all.map(({ endedAt }) => endedAt).filter((time) => time >= since),
+        all.map(({ ingestedAt }) => ingestedAt).filter((time) => time >= since),
         idleMs,
       );
       const lastEnd = ends.findLast((time) => time < lastTurnIn.to) ?? -Infinity;
       if (lastEnd < lastTurnIn.from) return [];
       const earlierEnd = ends.findLast((time) => time < lastTurnIn.from) ?? -Infinity;
-      const own = all.filter(({ endedAt }) => endedAt >= since && endedAt > earlierEnd && endedAt <= lastEnd);
+      const own = all.filter(
+        ({ ingestedAt }) => ingestedAt >= since && ingestedAt > earlierEnd && ingestedAt <= lastEnd,
+      );
       const itemCount = own.reduce((most, one) => Math.max(most, one.itemCount), 1);
       const latestFirst = [...new Set(own.map(({ traceId }) => traceId).reverse())];
       return { key, earlierEnd, lastEnd, itemCount, traceIds: latestFirst.slice(0, MAX_TRACES_READ).reverse() };

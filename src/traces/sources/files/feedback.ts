@@ -21,14 +21,12 @@ function findTracesByResponse(index: TraceIndex, wanted: Set<string>): Map<strin
 
 export function createFeedbackReader(index: TraceIndex): (request: FeedbackRequest) => Promise<FoundFeedback> {
   let byResponse: Map<string, string> | undefined;
-  let lastSpan: number | undefined;
   return async ({ match, window, horizonMs, names }) => {
     const given = index.evaluations.filter((event) => isFromPerson(event, names));
     if (given.length === 0) return { events: [], traceStarts: new Map(), traceByResponse: new Map() };
     // The files' last window ends with their last span, so what was said after that must count there.
-    const last = (lastSpan ??= (index.window()?.to ?? 0) - 1);
     const events = given
-      .map((event) => ({ ...event, ingestedAt: Math.min(event.ingestedAt, last) }))
+      .map((event) => ({ ...event, ingestedAt: index.clampToWindow(event.ingestedAt) }))
       .filter(({ ingestedAt }) => ingestedAt >= window.from - horizonMs && ingestedAt < window.to + horizonMs);
     const since = findEarliestStart(events, { window, horizonMs });
     if (events.some(({ traceId }) => !traceId)) {
@@ -42,12 +40,12 @@ export function createFeedbackReader(index: TraceIndex): (request: FeedbackReque
     const traceStarts = new Map<string, number>();
     for (const traceId of new Set(events.map((event) => event.traceId || traceByResponse.get(event.responseId)))) {
       const trace = index.traces.get(traceId ?? "");
-      const own = trace?.agentSpans.filter((span) => span.endedAt >= since && identityMatches(span, match)) ?? [];
+      const own = trace?.agentSpans.filter((span) => span.ingestedAt >= since && identityMatches(span, match)) ?? [];
       if (!trace || own.length === 0) continue;
       if (match.attributes && !index.loadSpans(trace).some((span) => matchesAgent(span, match))) continue;
       traceStarts.set(
         trace.traceId,
-        own.reduce((first, { endedAt }) => Math.min(first, endedAt), Infinity),
+        own.reduce((first, { ingestedAt }) => Math.min(first, ingestedAt), Infinity),
       );
     }
     return { events: restoreNotes(events, index.explanations), traceStarts, traceByResponse };

@@ -7,11 +7,11 @@ import { compareText, groupBy, sumBy } from "../../../util/collections.ts";
 import { digest } from "../../../util/digest.ts";
 import { UsageError } from "../../../util/errors.ts";
 import type { Progress } from "../../../util/log.ts";
-import { STRAY_GAP_MS } from "../../../util/stray-times.ts";
 import type { Window } from "../../../util/time.ts";
 import { getAgentName, identityMatches, matchesAgent } from "../../match.ts";
 import { emptyWindowNote, type WindowOverview } from "../../notes.ts";
 import { type AgentRequest, assembleRequests } from "../../requests.ts";
+import { getIngestionTime } from "../../span.ts";
 import { normalizeName } from "../../span-tree.ts";
 import { withConversations } from "../conversations.ts";
 import { readCells } from "../rows.ts";
@@ -28,6 +28,8 @@ export interface TraceFileOptions {
   progress?: Progress;
   /** The agent of conversations that name none. */
   transcriptAgent?: string;
+  /** All the spans are judged together, and not in the windows of their dates. */
+  isOneWindow?: boolean;
 }
 
 const MEBI = 1024 * 1024;
@@ -54,7 +56,7 @@ async function getSpillThreshold(paths: string[]): Promise<number> {
 }
 
 /** Reads every file once into the index, and returns their digests. */
-export async function indexFiles(
+async function indexFiles(
   index: TraceIndex,
   buffer: SpillBuffer,
   paths: string[],
@@ -92,6 +94,7 @@ export async function indexFiles(
     digests.add(hash.digest("hex"));
   }
   dates.finish();
+  index.close(options.isOneWindow ?? false);
   if (index.traces.size === 0 && index.unreadable.size > 0) {
     throw new UsageError(`No span in ${paths.join(", ")} can be read. ${index.notes().join(" ")}`);
   }
@@ -103,10 +106,10 @@ const TRACES_PER_BATCH = 500;
 
 const contains = ({ from, to }: Window, instant: number): boolean => instant >= from && instant < to;
 
-export function describeWindow(index: TraceIndex, window: Window): WindowOverview {
+function describeWindow(index: TraceIndex, window: Window): WindowOverview {
   const agentSpans = [...index.traces.values()]
     .flatMap((trace) => trace.agentSpans)
-    .filter(({ endedAt }) => contains(window, endedAt));
+    .filter(({ ingestedAt }) => contains(window, ingestedAt));
   return {
     agents: agentSpans.map(({ id, name, label }) => ({ id, name: name || label })),
     services: agentSpans.map(({ service }) => service),
@@ -121,9 +124,9 @@ function countTrace(
   { match, window, horizonMs }: TraceScope,
 ): FirstCount | undefined {
   // A backfill asks this of every trace for every window, so the cheapest test comes first.
-  if (!trace.agentSpans.some(({ endedAt }) => contains(window, endedAt))) return undefined;
+  if (!trace.agentSpans.some(({ ingestedAt }) => contains(window, ingestedAt))) return undefined;
   let agentSpans = trace.agentSpans.filter((summary) => identityMatches(summary, match));
-  if (!agentSpans.some(({ endedAt }) => contains(window, endedAt))) return undefined;
+  if (!agentSpans.some(({ ingestedAt }) => contains(window, ingestedAt))) return undefined;
   if (match.attributes) {
     agentSpans = index
       .loadSpans(trace)
@@ -131,15 +134,15 @@ function countTrace(
       .flatMap((span) => summarizeAgentSpan(span) ?? [])
       .filter(({ rank }) => rank === trace.agentSpans[0]?.rank);
   }
-  const recent = agentSpans.filter(({ endedAt }) => endedAt >= window.from - horizonMs);
-  if (!recent.some(({ endedAt }) => contains(window, endedAt))) return undefined;
-  const found = Number(recent.every(({ endedAt }) => endedAt >= window.from));
+  const recent = agentSpans.filter(({ ingestedAt }) => ingestedAt >= window.from - horizonMs);
+  if (!recent.some(({ ingestedAt }) => contains(window, ingestedAt))) return undefined;
+  const found = Number(recent.every(({ ingestedAt }) => ingestedAt >= window.from));
   // Every span of a file is there from the start, so none comes after its interaction was read.
   return { found, traffic: found * recent.reduce((most, { itemCount }) => Math.max(most, itemCount), 1), lateSpans: 0 };
 }
 
 /** Serves indexed files as the Logs API would, treating a span's end as its ingestion time. */
-export function createFileSource(index: TraceIndex, progress?: Progress): TraceSource {
+function createFileSource(index: TraceIndex, progress?: Progress): TraceSource {
   async function assembleEach(
     traces: IndexedTrace[],
     { match, rules, window, horizonMs, signal }: TraceScope & { signal?: AbortSignal },
@@ -151,16 +154,12 @@ export function createFileSource(index: TraceIndex, progress?: Progress): TraceS
         await setImmediate();
         signal?.throwIfAborted();
       }
-      const spans = index.loadSpans(trace).filter(({ endedAt }) => endedAt >= window.from - horizonMs);
+      const spans = index.loadSpans(trace).filter((span) => getIngestionTime(span) >= window.from - horizonMs);
       take(assembleRequests(spans, match, rules), trace);
     }
   }
 
   const findTraces = (traceIds: string[]) => [...new Set(traceIds)].flatMap((id) => index.traces.get(id) ?? []);
-  const listNotes = ({ window }: TraceScope): string[] => [
-    ...(window.to - window.from > STRAY_GAP_MS ? index.noteStrayTimes() : []),
-    ...index.notes(),
-  ];
 
   const turns: Required<TraceSource> = {
     readFeedback: createFeedbackReader(index),
@@ -188,7 +187,7 @@ export function createFileSource(index: TraceIndex, progress?: Progress): TraceS
       const counted = pool.correct(total, found.length);
       const notes =
         counted.found > 0 ? pool.notes() : [emptyWindowNote(request.match, describeWindow(index, request.window))];
-      return { ...counted, notes: [...notes, ...listNotes(request)] };
+      return { ...counted, notes: [...notes, ...index.notes()] };
     },
 
     async read(scope, traceIds, take) {
@@ -201,7 +200,7 @@ export function createFileSource(index: TraceIndex, progress?: Progress): TraceS
     list: createConversationLister(index),
     async readTraces(scope, traceIds, take) {
       await assembleEach(findTraces(traceIds), scope, (requests, { traceId }) => take(traceId, requests));
-      return listNotes(scope);
+      return index.notes();
     },
   });
 }
@@ -209,7 +208,7 @@ export function createFileSource(index: TraceIndex, progress?: Progress): TraceS
 export interface TraceFiles extends TraceSource {
   /** A hash of the files' contents, which ignores their names and order. */
   digest: string;
-  /** The range that holds the end of every span, or undefined if there are no spans. */
+  /** The range that holds the ingestion time of every span, or undefined if there are no spans. */
   window: Window | undefined;
   /** Every agent in the files, by name. */
   agents: { name: string; match: AgentMatch }[];
@@ -247,7 +246,7 @@ export async function openTraceFiles(paths: string[], options: TraceFileOptions 
     buffer.close();
     throw error;
   });
-  const window = index.window();
+  const { window } = index;
   const agents = listAgents(index);
   const explainNoAgents = (): string =>
     window ? emptyWindowNote({}, describeWindow(index, window)) : "There are no spans in the files.";

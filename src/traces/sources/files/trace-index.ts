@@ -1,11 +1,11 @@
 // The index of all records in a set of trace files, by trace id, and the sink through which file readers fill it.
 import { basename } from "node:path";
-import { findMainRange } from "../../../util/stray-times.ts";
-import { describeWindow, type Window } from "../../../util/time.ts";
+import { sumBy } from "../../../util/collections.ts";
+import { DAY, describeWindow, type Window } from "../../../util/time.ts";
 import type { EvaluationEvent, Explanation } from "../../feedback.ts";
 import { type FoundAgent, identifyAgent } from "../../match.ts";
 import { unreadableNotes } from "../../notes.ts";
-import { type Attributes, isTooDeep, MAX_FILE_NESTING, MAX_ID_CHARS, type Span } from "../../span.ts";
+import { type Attributes, getIngestionTime, isTooDeep, MAX_FILE_NESTING, MAX_ID_CHARS, type Span } from "../../span.ts";
 import {
   countUnreadable,
   joinRecords,
@@ -39,7 +39,7 @@ export interface RecordSink {
 
 /** Enough of an agent span to place its interaction in a window without reading the trace. */
 export interface AgentSpanSummary extends FoundAgent {
-  endedAt: number;
+  ingestedAt: number;
   itemCount: number;
 }
 
@@ -54,7 +54,7 @@ export function summarizeAgentSpan(span: Span): AgentSpanSummary | undefined {
   const agent = identifyAgent(span);
   if (!agent) return undefined;
   const { id, name, label, rank, service } = agent;
-  return { id, name, label, rank, service, endedAt: span.endedAt, itemCount: span.itemCount };
+  return { id, name, label, rank, service, ingestedAt: getIngestionTime(span), itemCount: span.itemCount };
 }
 
 /** Serialising is recursive, so a deeper value would overflow the stack in the spill buffer. */
@@ -69,6 +69,21 @@ const isTooDeepToBuffer = (record: TraceRecord): boolean =>
     ? isNestedTooDeeply(record.span) || record.span.events.some(isNestedTooDeeply)
     : record.kind === "event" && isNestedTooDeeply(record.event);
 
+/** Spans that lie further than this from most others are taken to have a wrong clock. */
+const WRONG_CLOCK_GAP_MS = 30 * DAY;
+
+/** The range of the largest group of times that has no longer gap, or of equal groups the later. */
+function findMainRange(times: number[], maxGapMs: number): Window | undefined {
+  const sorted = Float64Array.from(times).sort();
+  let [start, largest] = [0, sorted.subarray(0, 0)];
+  for (const [i, time] of sorted.entries()) {
+    if (i + 1 < sorted.length && sorted[i + 1]! - time <= maxGapMs) continue;
+    if (i + 1 - start >= largest.length) largest = sorted.subarray(start, i + 1);
+    start = i + 1;
+  }
+  return largest.length > 0 ? { from: largest[0]!, to: largest.at(-1)! + 1 } : undefined;
+}
+
 /** Keeps track of each trace's records, which may be spread over lines and files. */
 export class TraceIndex {
   readonly traces = new Map<string, IndexedTrace>();
@@ -78,6 +93,9 @@ export class TraceIndex {
   readonly explanations: Explanation[] = [];
   readonly #buffer: SpillBuffer;
   #firstSkipped: FilePosition | undefined;
+  /** The range that holds the ingestion time of every span. `close` sets it, unless there are no spans. */
+  window: Window | undefined;
+  #outsideWindow = 0;
 
   constructor(buffer: SpillBuffer) {
     this.#buffer = buffer;
@@ -108,23 +126,32 @@ export class TraceIndex {
     if (result.kind === "span") this.spanEnds.push(result.span.endedAt);
   }
 
-  /** Says which records were left out, why, and where the first one is. Notes are stored, so they name no folder. */
-  notes(): string[] {
-    const first = this.#firstSkipped;
-    return first
-      ? unreadableNotes(this.unreadable).map(
-          (note) => `${note} The first is at ${formatPosition({ ...first, path: basename(first.path) })}.`,
-        )
-      : [];
+  /**
+   * Call this after the last record. Where the files are judged as one window, a span with a wrong clock must neither
+   * stretch that window to 1970 nor drop out of it. So it counts as ingested at the window's nearer edge.
+   */
+  close(isOneWindow: boolean): void {
+    this.window = findMainRange(this.spanEnds, isOneWindow ? WRONG_CLOCK_GAP_MS : Infinity);
+    this.#outsideWindow = sumBy(this.spanEnds, (end) => Number(this.clampToWindow(end) !== end));
+    for (const { agentSpans } of this.traces.values()) {
+      for (const span of agentSpans) span.ingestedAt = this.clampToWindow(span.ingestedAt);
+    }
   }
 
-  /** Warns of spans that are dated far from the others. */
-  noteStrayTimes(): string[] {
-    const main = findMainRange(this.spanEnds);
-    if (!main?.strays) return [];
+  clampToWindow(time: number): number {
+    return this.window ? Math.min(Math.max(time, this.window.from), this.window.to - 1) : time;
+  }
+
+  /** Says which records were left out or have a wrong clock. Notes are stored, so they name no folder. */
+  notes(): string[] {
+    const first =
+      this.#firstSkipped && formatPosition({ ...this.#firstSkipped, path: basename(this.#firstSkipped.path) });
+    const notes = unreadableNotes(this.unreadable).map((note) => `${note} The first is at ${first}.`);
+    if (this.#outsideWindow === 0) return notes;
     return [
-      `${main.strays} of ${this.spanEnds.length} spans are dated over 30 days away from the rest (${describeWindow(main)}), ` +
-        "which stretches the window. They still count. Check the clock or the time unit of what wrote them.",
+      `${this.#outsideWindow} of ${this.spanEnds.length} spans are dated over 30 days away from the rest ` +
+        `(${describeWindow(this.window!)}). They count in this window. Check the clock or the time unit of what wrote them.`,
+      ...notes,
     ];
   }
 
@@ -132,15 +159,8 @@ export class TraceIndex {
     // We avoid `map`: once optimised it returns another kind of array, which makes V8 recompile every reader.
     const taken: TraceRecord[] = [];
     for (const record of records) taken.push(this.#buffer.get(record));
-    return joinRecords(taken);
-  }
-
-  /** The range that holds every span's end. */
-  window(): Window | undefined {
-    if (this.spanEnds.length === 0) return undefined;
-    return {
-      from: this.spanEnds.reduce((a, b) => Math.min(a, b)),
-      to: this.spanEnds.reduce((a, b) => Math.max(a, b)) + 1,
-    };
+    const spans = joinRecords(taken);
+    if (this.#outsideWindow === 0) return spans;
+    return spans.map((span) => ({ ...span, ingestedAt: this.clampToWindow(span.endedAt) }));
   }
 }
