@@ -299,6 +299,10 @@ export const itemSchema = openObject({
   responseId: z.string().optional(),
   spanId: z.string().optional().describe("The agent's span, under which scores are written to Application Insights"),
   startedAt: z.iso.datetime().optional(),
+  contentDigest: z
+    .string()
+    .optional()
+    .describe("For a dataset's row: tells it from other files' rows with the same id"),
   checks: z.record(openEnum(BUILT_IN_CHECKS), z.enum(["passed", "failed", "skipped"])).optional(),
   feedback: openEnum(["positive", "negative"])
     .optional()

@@ -9,6 +9,7 @@ import { isScored } from "../stats/rate.ts";
 import { groupBy, sumBy } from "../util/collections.ts";
 import { shorten } from "../util/text.ts";
 import { isoTime } from "../util/time.ts";
+import { digestRow } from "./content-digest.ts";
 
 const REQUEST_CHARS = 300;
 
@@ -30,6 +31,7 @@ export const itemMetadata = (interaction: Interaction, checker: Checker, origina
   otherConversationHashes: interaction.otherConversationHashes,
   erased: interaction.erased,
   startedAt: isoTime(interaction.startedAt),
+  contentDigest: digestRow(original),
   checks: checker.run(original).outcomes,
 });
 
@@ -39,8 +41,12 @@ export function withConversation(item: Item, interaction: Interaction | undefine
   return { ...item, userText, answer, messages: [...query, ...response], toolDefinitions };
 }
 
-/** Tells whether two runs hold the same pick. Replayed suites reuse ids, and files differ in a time's last digits. */
-export const pickIdentity = (item: Item): string => `${itemKey(item)} ${item.startedAt?.slice(0, 16) ?? ""}`;
+/**
+ * Two runs hold the same pick if this is equal. A replayed suite may reuse ids under another version, and a conversation
+ * may have gone on. The time is cut to the minute, because exports of the same spans differ in its last digits.
+ */
+export const pickIdentity = (item: Item): string =>
+  [itemKey(item), item.startedAt?.slice(0, 16), item.version, item.traceIds?.length ?? 1, item.contentDigest].join(" ");
 
 export const hasVerdict = (result: { outcome: Outcome } | undefined): boolean =>
   result !== undefined && result.outcome !== "errored" && result.outcome !== "missing";

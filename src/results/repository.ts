@@ -20,6 +20,7 @@ import { FormatError, isDamaged } from "../util/errors.ts";
 import { isoTime, utcDate, type Window } from "../util/time.ts";
 import { summaryDocument, updateRates } from "./convert.ts";
 import { dropText } from "./items.ts";
+import { withContentDigest } from "./content-digest.ts";
 import { adhocDocument, type Day, dayDocument, historyDocument, viewDocument } from "./rollups/schema.ts";
 
 export const REPORT_KEY = "report/index.html";
@@ -179,7 +180,7 @@ export async function* streamItems(results: Store, summary: Summary): AsyncGener
   try {
     for await (const item of readLines(results, key, itemDocument)) {
       count++;
-      yield item;
+      yield withContentDigest(item);
     }
     if (count < countPicks(summary)) throw new FormatError(`${key} has ${count} of its ${countPicks(summary)} picks.`);
   } catch (error) {

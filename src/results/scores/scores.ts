@@ -3,7 +3,7 @@ import { EVALUATION, EVALUATION_EVENT, SCORE_ID } from "../../model/evaluation-e
 import type { Item, Rate, Summary } from "../../model/results.ts";
 import { isScored } from "../../stats/rate.ts";
 import { digest } from "../../util/digest.ts";
-import { pickIdentity } from "../items.ts";
+import { itemKey } from "../items.ts";
 
 /** An event, or a metric if it has a `value`. Properties that are `undefined` are not sent. */
 export interface Score {
@@ -28,13 +28,15 @@ const describeRun = ({ agent, run, kind, unit, window }: Summary, agentName: str
 
 /** Only passes and failures are written, because the portal's alert rule counts any other event as a failure. */
 export function buildVerdictEvents(summary: Summary, item: Item, agentName: string, withReasons: boolean): Score[] {
+  // Users drop repeated scores by their ids, so a trace must keep the id that earlier releases gave its score.
+  const pick = `${itemKey(item)} ${item.startedAt?.slice(0, 16) ?? ""}${item.contentDigest ?? ""}`;
   return Object.entries(item.results ?? {}).flatMap(([evaluator, { outcome, score, reason }]) => {
     if (!isScored(outcome)) return [];
     const series = summary.evaluators[evaluator]?.series;
     const passed = outcome === "passed";
     const properties = {
       // The run is left out, so that a verdict which `rejudge` carries over keeps its id.
-      [SCORE_ID]: digest([summary.agent, pickIdentity(item), evaluator, series, outcome], ID_LENGTH),
+      [SCORE_ID]: digest([summary.agent, pick, evaluator, series, outcome], ID_LENGTH),
       [EVALUATION.name]: evaluator,
       [EVALUATION.value]: String(score ?? Number(passed)),
       [EVALUATION.label]: passed ? "pass" : "fail",

@@ -14,7 +14,7 @@ import type { RecordSink } from "./trace-index.ts";
 type Raw = Record<string, unknown>;
 
 /** The time of a conversation that gives none. It is fixed, so that the same file is always the same run. */
-const NO_TIME = Date.UTC(2000, 0);
+export const NO_TIME = Date.UTC(2000, 0);
 
 const hasRole = (message: unknown): boolean => !!unwrapMessage(message).role;
 const getRole = (message: unknown): string => readRole(unwrapMessage(message).role, "assistant");
