@@ -95,6 +95,9 @@ export interface Interaction {
   obstacle?: InlineReason;
 }
 
+/** The start of a conversation that gives no time. It is fixed, so that the same file is always the same run. */
+export const NO_TIME = Date.UTC(2000, 0);
+
 /** What tells an interaction from an agent's others: its trace id, unless an earlier request has the same. */
 export const interactionKey = ({ key, traceId }: { key?: string; traceId: string }): string => key ?? traceId;
 

@@ -1,8 +1,7 @@
 // A trace id names one trace, but the id of a dataset's row comes again in the next version of the file, with another
 // answer. So a row is also known by its content.
-import type { Interaction } from "../model/interaction.ts";
+import { type Interaction, NO_TIME } from "../model/interaction.ts";
 import type { Item } from "../model/results.ts";
-import { NO_TIME } from "../traces/sources/files/transcripts.ts";
 import { digest } from "../util/digest.ts";
 
 /** It need only tell apart the few rows that share an id. */

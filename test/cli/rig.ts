@@ -32,7 +32,8 @@ export function rig(defaults = {}) {
     async complete({ system, user }, url) {
       const call = { system, user, url };
       calls.push(call);
-      const content = (await model.intercept(call)) ?? verdictText(user.includes("BAD") ? "fail" : "pass");
+      const content =
+        (await Promise.resolve(model.intercept(call))) ?? verdictText(user.includes("BAD") ? "fail" : "pass");
       return { content, cutOff: false, tokens: 10 };
     },
   };
@@ -52,7 +53,7 @@ export function rig(defaults = {}) {
     configure,
     spotcheck: (options = {}) =>
       createSpotcheck({ env, stores, judges, now: () => clock.at++, onNote: (note) => notes.push(note), ...options }),
-    file(lines) {
+    file: (lines) => {
       const path = join(folder, `${++files}.jsonl`);
       writeFileSync(path, lines.map((line) => `${JSON.stringify(line)}\n`).join(""));
       return path;

@@ -1,5 +1,6 @@
 // Reads a conversation that comes with no spans: a chat transcript, or a row of an evaluation dataset. These are also
 // what `spotcheck export` writes. Each becomes a trace of one agent span.
+import { NO_TIME } from "../../../model/interaction.ts";
 import { isRecord } from "../../../util/collections.ts";
 import { digest } from "../../../util/digest.ts";
 import { isValidTime } from "../../../util/time.ts";
@@ -12,9 +13,6 @@ import { toNanoseconds } from "./span-list.ts";
 import type { RecordSink } from "./trace-index.ts";
 
 type Raw = Record<string, unknown>;
-
-/** The time of a conversation that gives none. It is fixed, so that the same file is always the same run. */
-export const NO_TIME = Date.UTC(2000, 0);
 
 const hasRole = (message: unknown): boolean => !!unwrapMessage(message).role;
 const getRole = (message: unknown): string => readRole(unwrapMessage(message).role, "assistant");
