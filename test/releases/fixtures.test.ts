@@ -43,12 +43,12 @@ function asMigrated(path, document) {
 
 /** Format 2 of these has one list of measures, and a rollup's copies of what the runs hold are left to the runs. */
 const REARRANGED = /^(rollups\/(days|history|adhoc)|state\/alerts)\//;
-const NOT_KEPT = /^(format|failures|sample|summary|checks(Passed|Failed|Skipped))$/;
+const NOT_KEPT = /^(format|failures|summary|checks(Passed|Failed|Skipped))$/;
 
 const listValues = (value) =>
   value !== null && typeof value === "object"
     ? Object.entries(value).flatMap(([key, inner]) =>
-        NOT_KEPT.test(key) || (key === "tally" && value.summary) ? [] : listValues(inner),
+        NOT_KEPT.test(key) || (value.summary && key !== "run") ? [] : listValues(inner),
       )
     : [value];
 
