@@ -26,6 +26,8 @@ const incidentSchema = openObject({
   since: z.number(),
   until: z.number().optional(),
   alert: alertSchema,
+  /** Set while an outage of the judge keeps the incident open, whatever a replay shows. */
+  outageSince: z.number().optional(),
 });
 type Incident = z.infer<typeof incidentSchema>;
 
@@ -91,6 +93,7 @@ export function endIncidents(ledger: Ledger, episodes: Episode[], now: number): 
   const incidents = ledger.incidents.map((incident): Incident => {
     // A kind from a later release has no detector here, so no replay can show that it has ended.
     if (!isOpen(incident) || !ALERT_KINDS.includes(incident.alert.kind)) return incident;
+    if (incident.outageSince !== undefined) return incident;
     const last = episodes.findLast((episode) => overlap(episode, incident));
     if (last && isOpen(last)) return incident;
     waiting.push({ incident: incident.id, alert: incident.alert, ending: last?.ending ?? "withdrawn" });

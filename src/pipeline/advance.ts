@@ -7,6 +7,7 @@ import {
   type JudgeDone,
   type JudgeWaiting,
   type Subject,
+  waitForCap,
 } from "../judges/judge.ts";
 import type { Interaction } from "../model/interaction.ts";
 import type { Summary } from "../model/results.ts";
@@ -14,13 +15,14 @@ import { type Checkpoint, MAX_REASON_CHARS } from "../model/verdict.ts";
 import { dropText, itemKey } from "../results/items.ts";
 import { readItems, readSummary } from "../results/repository.ts";
 import { groupBy, mapValues } from "../util/collections.ts";
-import { ServiceError } from "../util/errors.ts";
+import { type ErrorCode, ServiceError } from "../util/errors.ts";
 import { shorten } from "../util/text.ts";
 import { DAY, HOUR, MINUTE, startOfDay } from "../util/time.ts";
 import { charge, chargeTokens } from "./budget.ts";
 import { type ContentLoader, contentLoader, eraseFromPlan, removeContent } from "./content.ts";
 import { markPlanned } from "./cursor.ts";
 import type { Job } from "./job.ts";
+import { findDelayedSince, trackOutage } from "./outage.ts";
 import {
   checkpoints,
   needsVerdict,
@@ -48,6 +50,7 @@ export interface Waiting extends Partial<JudgeWaiting> {
   done: false;
   /** The message of a transient failure. */
   fault?: string;
+  code?: ErrorCode;
   /** The judges are done, and only `startOnly` kept the results from being written. */
   judged?: boolean;
 }
@@ -61,19 +64,20 @@ export type Advanced = Waiting | { done: true; summary: Summary | undefined };
 /** A transient failure as a reason to wait. Any other is thrown on. */
 export function waitAfter(error: unknown): Waiting {
   if (!(error instanceof ServiceError) || error.kind === "setup" || error.kind === "permanent") throw error;
-  return { done: false, fault: error.message, waitMs: error.retryAfterMs };
+  return { done: false, fault: error.message, code: error.code, waitMs: error.retryAfterMs };
 }
 
 const readPlanSummary = (job: Job, { agent, window, run }: Plan) =>
   readSummary(job.results, agent.name, window.from, run);
 
-/** Not so a plan that a fault has held from its start: a backlog of those would leave the live windows nothing. */
+/** A plan that has lain idle since it was made gets no priority after midnight. */
 const isUnderWay = (plan: Plan, now: number): boolean =>
   typeof plan.grant?.day === "number" &&
   (now < plan.plannedAt + HOUR || checkpoints(plan).some(({ committed }) => committed));
 
 function buildBatch(job: Job, stored: StoredPlan, content: ContentLoader, sliceMs: number): Batch {
   const { id, agent, run, kind, window, picks, grant, givenUp, publishedAt } = stored.plan;
+  const delayedSince = findDelayedSince(stored.plan, job.now());
   return {
     id,
     agent,
@@ -104,10 +108,13 @@ function buildBatch(job: Job, stored: StoredPlan, content: ContentLoader, sliceM
       if (prepaid && grantDay >= startOfDay(job.now())) return grantDay;
       const carriedOver = prepaid && isUnderWay(stored.plan, job.now());
       const request = { key, wanted: traces, least: traces, window, scheduled: kind === "live", carriedOver };
-      const granted = await charge(job, stored.plan.agent, request);
-      return granted.traces > 0 ? granted.day : undefined;
+      const granted = await charge(job, stored.plan.agent, { ...request, delayedSince });
+      if (granted.traces > 0) return granted.day;
+      const cap = stored.plan.agent.maxTracesPerDay;
+      if (delayedSince !== undefined && traces <= cap) throw waitForCap(`maxTracesPerDay (${cap})`);
+      return undefined;
     },
-    chargeTokens: (request) => chargeTokens(job, stored.plan.agent, request),
+    chargeTokens: (request) => chargeTokens(job, stored.plan.agent, { ...request, window, delayedSince }),
     publishedRuns: async () =>
       (await readPlanSummary(job, stored.plan))?.value.foundryRuns.map(({ runId }) => runId) ?? [],
     now: job.now,
@@ -203,8 +210,9 @@ async function step(job: Job, stored: StoredPlan, options: AdvanceOptions): Prom
   const existing = await readPlanSummary(job, stored.plan);
   let summary = existing?.value;
   if (stored.plan.publishedAt === undefined && (existing?.version ?? null) === replaces) {
-    if (stored.plan.problem !== undefined) await stored.change((plan) => withCorrectedSettings(plan, job.agents));
-    const steps = await stepJudges(job, stored, content, options.sliceMs);
+    if (stored.plan.problem ?? stored.plan.outage)
+      await stored.change((plan) => withCorrectedSettings(plan, job.agents));
+    const steps = await trackOutage(job, stored, () => stepJudges(job, stored, content, options.sliceMs));
     const open = steps.filter((one) => !one.done);
     const waiting = open.find(({ waitMs }) => waitMs !== undefined) ?? open[0];
     if (waiting) return waiting;
@@ -233,8 +241,10 @@ export const giveUpPlan = (stored: StoredPlan, cause: string): Promise<boolean> 
 
 async function handleFailure(job: Job, stored: StoredPlan, error: unknown): Promise<Waiting> {
   if (!(error instanceof ServiceError)) throw error;
-  const { plannedAt, grant, givenUp, publishedAt } = stored.plan;
-  if (job.now() > plannedAt + PLAN_LIFE_MS && grant && !givenUp && publishedAt === undefined) {
+  const { plannedAt, grant, givenUp, publishedAt, outage } = stored.plan;
+  // An old plan that is taken up again, as by a repeated command, is not given up for a passing fault.
+  const hasExpired = job.now() > plannedAt + PLAN_LIFE_MS && outage?.isLasting !== false;
+  if (hasExpired && grant && !givenUp && publishedAt === undefined) {
     await giveUpPlan(stored, `Given up after 7 days. ${error.message}`);
     return { done: false };
   }

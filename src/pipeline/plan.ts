@@ -77,6 +77,10 @@ const planSchema = z.object({
   poisoned: z.number(),
   /** The set-up fault that keeps it waiting. */
   problem: z.string().optional(),
+  /** Its judge has failed at every step since then. `isLasting` says that this deserves an alert. */
+  outage: z.object({ since: z.number(), isLasting: z.boolean(), cause: z.string() }).optional(),
+  /** It has met an outage, so it waits for room under the daily caps instead of being skipped. */
+  hadOutage: z.boolean().optional(),
   /** Why judging was given up. */
   givenUp: z.string().optional(),
   /** Its results are stored. It stays only while a checkpoint is `unconfirmed`. */

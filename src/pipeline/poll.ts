@@ -1,7 +1,6 @@
 // The queue's flow: each poll message advances one plan, and leaves another message until the plan is done.
 import pLimit from "p-limit";
 import { ignoreGone } from "../judges/judge.ts";
-import { skipUnreadable } from "../results/repository.ts";
 import { checkDocument } from "../storage/documents.ts";
 import { groupBy } from "../util/collections.ts";
 import { errorMessage, ServiceError } from "../util/errors.ts";
@@ -11,7 +10,8 @@ import { advance, type Advanced, giveUpPlan, nextDelayMs } from "./advance.ts";
 import { CONTENT, planKeyForContent } from "./content.ts";
 import { markPlanned } from "./cursor.ts";
 import { type PollMessage, pollMessageDocument, type QueuedJob } from "./job.ts";
-import { checkpoints, planKey, PLANS, plansPrefix, StoredPlan, withTightenedSettings } from "./plan.ts";
+import { reviewOpenPlans } from "./outage.ts";
+import { checkpoints, planKey, PLANS, StoredPlan, withTightenedSettings } from "./plan.ts";
 import { sendScores } from "./scores.ts";
 import { renewDueFindings } from "./views.ts";
 
@@ -33,6 +33,8 @@ export async function pollLater(job: QueuedJob, message: PollMessage, step: Adva
   if (step.done) return;
   const { agent, run, polls } = message;
   if (step.fault) job.log("warn", { event: "problem", agent, run, message: `${step.fault} It will be tried again.` });
+  // Room under a cap comes over hours, and each tick gives the plan a new message.
+  if (step.code === "waiting_for_cap") return;
   const delay = backoffMs(polls, FIRST_DELAY_MS, LONGEST_DELAY_MS);
   const isOnSchedule = step.fault === undefined && step.waitMs !== undefined;
   await job.polls.send({ ...message, polls: isOnSchedule ? 0 : polls + 1 }, nextDelayMs(step, delay));
@@ -46,8 +48,11 @@ async function readMessagePlan(job: QueuedJob, body: unknown): Promise<[PollMess
 export async function handlePoll(job: QueuedJob, body: unknown): Promise<void> {
   const [message, stored] = await readMessagePlan(job, body);
   if (!stored) return;
+  const before = stored.plan.outage;
+  let isDone = false;
   try {
     const step = await advance(job, stored);
+    isDone = step.done;
     if (stored.plan.chain === message.chain) await pollLater(job, message, step);
     if (step.done && step.summary) await sendScores(job, { only: step.summary });
     if (step.done) await renewDueFindings(job, message.agent);
@@ -56,6 +61,9 @@ export async function handlePoll(job: QueuedJob, body: unknown): Promise<void> {
     if (!(error instanceof ServiceError && error.kind === "setup")) throw error;
     job.log("error", { event: "problem", agent: message.agent, run: message.run, message: errorMessage(error) });
   }
+  // The next tick would do this too. Here, the start and the end of an outage are announced without that wait.
+  const { outage, hadOutage } = stored.plan;
+  if (outage ? outage.isLasting && !before?.isLasting : hadOutage && isDone) await reviewOpenPlans(job, message.agent);
 }
 
 /** Throws on a message that it cannot read, which so stays in the poison queue for a release that can. */
@@ -74,25 +82,11 @@ export async function handlePoisonedPoll(job: QueuedJob, body: unknown): Promise
   });
 }
 
-/** An adhoc run has settings of its own, so its fault is not the job's. */
-const jobProblem = ({ plan }: StoredPlan): string | undefined => (plan.kind === "adhoc" ? undefined : plan.problem);
-
-/** The set-up fault that keeps one of the agent's plans waiting, or a plan that cannot be read. */
-export async function findPlanProblem(job: QueuedJob, agent: string): Promise<string | null> {
-  const problems: string[] = [];
-  for (const key of await job.state.list(plansPrefix(agent))) {
-    const stored = await skipUnreadable(StoredPlan.read(job.state, key), problems);
-    const problem = (stored && jobProblem(stored)) ?? problems[0];
-    if (problem) return problem;
-  }
-  return null;
-}
-
 const AT_ONCE = 16;
 
 export interface Resumed {
-  /** By agent, the set-up faults that keep its plans waiting. */
-  waitingOn: Map<string, string>;
+  /** A set-up fault keeps one of the job's plans waiting. An adhoc run has settings of its own, and does not count. */
+  needsSetup: boolean;
   failures: string[];
 }
 
@@ -112,7 +106,7 @@ async function resume(job: QueuedJob, stored: StoredPlan, contentKeys: string[] 
 
 /** Gives every open plan a new message, as nobody can know whether its last one was lost. */
 export async function resumePlans(job: QueuedJob, until: number): Promise<Resumed> {
-  const resumed: Resumed = { waitingOn: new Map(), failures: [] };
+  const resumed: Resumed = { needsSetup: false, failures: [] };
   // Content is written after its plan and listed before it, so content without a listed plan is left over.
   const content = groupBy(await job.state.list(CONTENT), planKeyForContent);
   const plans = await job.state.list(PLANS);
@@ -123,8 +117,7 @@ export async function resumePlans(job: QueuedJob, until: number): Promise<Resume
     if (job.now() > until) return;
     try {
       const stored = await StoredPlan.read(job.state, key);
-      const problem = stored && jobProblem(stored);
-      if (problem) resumed.waitingOn.set(stored.plan.agent.name, problem);
+      if (stored?.plan.problem && stored.plan.kind !== "adhoc") resumed.needsSetup = true;
       if (stored) await ignoreGone(() => resume(job, stored, content.get(key)));
     } catch (error) {
       resumed.failures.push(errorMessage(error));

@@ -214,8 +214,9 @@ export async function followUp(job: Job, { summary, items, features = {} }: Publ
     await job.results.remove(REPORT_KEY);
     await job.results.remove(viewRollups.key(agent));
   }
-  const message = [`Run ${run} of ${agent}: ${status}.`, ...(status === "failed" ? summary.notes : [])].join(" ");
-  job.log(status === "failed" ? "error" : "info", { event: "run_done", agent, run, kind, status, tokens, message });
+  const level = status === "failed" ? "error" : status === "skipped" ? "warn" : "info";
+  const message = [`Run ${run} of ${agent}: ${status}.`, ...(level === "info" ? [] : summary.notes)].join(" ");
+  job.log(level, { event: "run_done", agent, run, kind, status, tokens, message });
   if (kind === "live" && job.leavesNotices) return;
   if (kind === "live")
     return notifyIncidents({ state: job.state, agent, log: job.log, webhook: job.webhook, now: job.now() });

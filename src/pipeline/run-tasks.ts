@@ -12,6 +12,7 @@ import { backoffMs } from "../util/retry.ts";
 import { describeWindow, isoTime, MINUTE, SECOND, startOfDay, type Window } from "../util/time.ts";
 import { advance, type Advanced, type AdvanceOptions, nextDelayMs, waitAfter, type Waiting } from "./advance.ts";
 import type { Job } from "./job.ts";
+import { reviewOpenPlans } from "./outage.ts";
 import { planWindow, type Task } from "./planning.ts";
 import { loadPreparer, newPrivacy } from "./privacy.ts";
 
@@ -114,6 +115,8 @@ export async function* finishTasks(job: Job, tasks: Task[]): AsyncGenerator<Fini
       if (oldest) yield await oldest();
     }
     for (const finish of inFlight) yield await finish();
+    const watched = new Set(tasks.flatMap(({ kind, agent }) => (kind === "live" ? agent.name : [])));
+    if (!job.leavesNotices) for (const agent of watched) await reviewOpenPlans(job, agent);
   } finally {
     isOver = true;
   }

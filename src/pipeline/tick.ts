@@ -10,8 +10,9 @@ import { MINUTE, SECOND, type Window } from "../util/time.ts";
 import { advance } from "./advance.ts";
 import { dueWindows, isUnplanned, openCursor, readCursor } from "./cursor.ts";
 import { type Job, type QueuedJob, type WindowMessage, windowMessageDocument } from "./job.ts";
+import { reviewOpenPlans } from "./outage.ts";
 import { planWindow, type Task } from "./planning.ts";
-import { findPlanProblem, pollLater, pollMessage, type Resumed, resumePlans } from "./poll.ts";
+import { pollLater, pollMessage, type Resumed, resumePlans } from "./poll.ts";
 import { sendScores } from "./scores.ts";
 import { renewDueFindings } from "./views.ts";
 import { readGridHistory, runName } from "./windows.ts";
@@ -99,7 +100,7 @@ export async function handleWindow(job: QueuedJob, body: unknown): Promise<void>
         await takeWindow(job, liveTask(agent, window), QUEUED_READ_DEADLINE_MS, tries);
     } else {
       await runAgent(job, agent, QUEUED_READ_DEADLINE_MS);
-      await writeStatus(job.results, name, job.now(), await findPlanProblem(job, name));
+      await writeStatus(job.results, name, job.now(), await reviewOpenPlans(job, name));
     }
   } catch (error) {
     // The window is still due, or its plan is stored: either way a later message or tick takes it up.
@@ -139,7 +140,7 @@ export async function tick(job: QueuedJob): Promise<void> {
     }
   };
 
-  let resumed: Resumed = { waitingOn: new Map(), failures: [] };
+  let resumed: Resumed = { needsSetup: false, failures: [] };
   await attempt(async () => (resumed = await resumePlans(job, startedAt + RESUME_MS)));
   failures.push(...resumed.failures);
 
@@ -153,9 +154,8 @@ export async function tick(job: QueuedJob): Promise<void> {
     if (job.now() > startedAt + START_AGENTS_MS) return enqueue(agent);
     const problem = await attempt(() => runAgent(job, agent, READ_DEADLINE_MS), agent.name);
     await attempt(async () => {
-      // Plans that were not resumed in time are not in `waitingOn`.
-      const shown = problem ?? resumed.waitingOn.get(agent.name) ?? (await findPlanProblem(job, agent.name));
-      await writeStatus(job.results, agent.name, job.now(), shown);
+      const planProblem = await reviewOpenPlans(job, agent.name);
+      await writeStatus(job.results, agent.name, job.now(), problem ?? planProblem);
     }, agent.name);
   });
   await attempt(async () => {
@@ -168,7 +168,7 @@ export async function tick(job: QueuedJob): Promise<void> {
 
   if (failures.length > 0) throw new Error(`The tick failed in part. ${[...new Set(failures)].join("\n")}`);
   // While a set-up fault keeps plans waiting, the monitor that misses this line should fire.
-  if (resumed.waitingOn.size > 0) return;
+  if (resumed.needsSetup) return;
   const seconds = (job.now() - startedAt) / 1000;
   const counts = { agents: job.agents.length, queued, seconds };
   job.log("info", { event: "tick_done", ...counts, message: "The tick is done." });

@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { tick } from "../../src/pipeline/tick.ts";
 import { HOUR, MINUTE } from "../../src/util/time.ts";
-import { traceId } from "../support/builders.ts";
+import { say, traceId } from "../support/builders.ts";
 import { at, jobRig, sizeOf } from "../support/job-rig.ts";
 
 const traceNumber = ({ traceId: id }) => Number.parseInt(id, 16);
@@ -60,6 +60,29 @@ describe("the second try", () => {
     expect(foundry.runs.map(sizeOf)).toEqual([10, 3]);
     expect(scores).toMatchObject({ passed: 6, failed: 1, errored: 3, missing: 0, samplePassRate: 6 / 7 });
     expect(summary.status).toBe("partial");
+  });
+
+  test("a row that Foundry cannot take, or cannot judge twice, is errored for its own content", async () => {
+    const verdict = (row) =>
+      ({
+        1: "errored",
+        2: { status: "error", sample: { error: { message: "Error code: 429 - Request too large for judge" } } },
+        3: "throttled",
+      })[traceNumber(row)];
+    const rig = await jobRig({ agent: { mode: "inline" }, foundry: { verdict } });
+    rig.addTraces(6);
+    rig.traffic[3].interaction.response = [say("assistant", "So it goes. ".repeat(200_000))];
+    await rig.tickAndDrain();
+    const items = (await rig.itemsOf((await rig.summaries())[0])).sort((a, b) => traceNumber(a) - traceNumber(b));
+    const results = items.map(({ results }) => results.intent_resolution);
+    expect(results.map(({ outcome }) => outcome)).toEqual([...Array(4).fill("errored"), "passed", "passed"]);
+    expect(results.slice(0, 4).map(({ serviceFault }) => serviceFault)).toEqual([
+      undefined,
+      undefined,
+      true,
+      undefined,
+    ]);
+    expect(rig.foundry.runs.map(sizeOf)).toEqual([5, 2]);
   });
 
   test("8 of 10 returned, shuffled over three pages: joined by id, and 2 missing", async () => {

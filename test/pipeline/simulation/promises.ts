@@ -153,7 +153,7 @@ function* noRepeatedChatCalls(world, { name, judgeConcurrency, maxTracesPerDay, 
 }
 
 /** Each verdict that a judge gave reaches the results, and no pick is blamed for an outage. */
-function* nothingPaidForIsLost(world, { name, judge }, summaries) {
+function* nothingPaidForIsLost(world, { name }, summaries) {
   const items = summaries.flatMap((summary) =>
     world.results.documents
       .get(`${summaryPrefix(summary)}items.jsonl`)
@@ -188,7 +188,7 @@ function* nothingPaidForIsLost(world, { name, judge }, summaries) {
   for (const [key, own] of results) {
     const isBlamed = ([, { outcome, cause, serviceFault }]) =>
       outcome === "errored" && cause === OUTAGE && !serviceFault;
-    if (judge && own.some(isBlamed)) yield `${String(key)} was blamed for an outage`;
+    if (own.some(isBlamed)) yield `${String(key)} was blamed for an outage`;
   }
 }
 
