@@ -1,7 +1,7 @@
 // The corrected rate on recorded verdicts of real judges and people, through the sampler and the draw for review.
 import { join } from "node:path";
-import { correctPicks, joinLabels, listScoredPicks } from "../src/analysis/labels/correction.ts";
-import { buildFrame, type JudgedRun } from "../src/analysis/labels/judged-runs.ts";
+import { buildFrame, correctPicks, joinLabels, listScoredPicks } from "../src/analysis/labels/correction.ts";
+import type { Run } from "../src/results/run.ts";
 import type { Label, Review } from "../src/model/labels.ts";
 import type { Rate, Summary } from "../src/model/results.ts";
 import { drawSample } from "../src/sampling/draw.ts";
@@ -35,7 +35,7 @@ const CASES = {
 };
 
 /** People are one more evaluator here. Two made-up judges mark the ends: one all but perfect, and a coin. */
-function sampleWindow(tool: TrafficTool, rows: Row[], run: string, next: () => number): JudgedRun {
+function sampleWindow(tool: TrafficTool, rows: Row[], run: string, next: () => number): Run {
   const traffic = range(TRACES).map(() => rows[Math.floor(next() * rows.length)]!);
   const exchanges = traffic.map(({ text, answer, human }) => {
     return { text, label: "", passed: human, input: [tool.say("user", text)], output: [tool.say("assistant", answer)] };
@@ -45,7 +45,12 @@ function sampleWindow(tool: TrafficTool, rows: Row[], run: string, next: () => n
     const { human, judges } = traffic[Number(pick.traceId)]!;
     const verdicts = { ...judges, "98% right": next() < 0.02 ? !human : human, coin: next() < 0.5, people: human };
     const outcomes = mapValues(verdicts, (passed) => (passed ? "passed" : "failed"));
-    return { ...pick, key: `${run} ${pick.traceId}`, identity: `${run} ${pick.traceId}`, outcomes };
+    return {
+      ...pick,
+      key: `${run} ${pick.traceId}`,
+      outcomes,
+      results: mapValues(outcomes, (outcome) => ({ outcome })),
+    };
   });
   const { people: _people, ...judges } = picks[0]!.outcomes;
   const evaluators = mapValues(judges, (_, name) =>
@@ -54,12 +59,15 @@ function sampleWindow(tool: TrafficTool, rows: Row[], run: string, next: () => n
       { traffic: TRACES, brokenTraffic: 0, faultTraffic: 0 },
     ),
   );
-  return { summary: { run, evaluators } as Summary, picks };
+  const measures = Object.entries(evaluators).map(([name, { passRate }]) => ({ source: "evaluator", name, passRate }));
+  return { summary: { run, evaluators } as Summary, picks, measures } as unknown as Run;
 }
 
-function labelRuns(runs: JudgedRun[], plan: (typeof CASES)["one"], seed: string) {
+function labelRuns(runs: Run[], plan: (typeof CASES)["one"], seed: string) {
   const passed = new Set(
-    runs.flatMap(({ picks }) => picks.filter((pick) => pick.outcomes.people === "passed").map(({ key }) => key)),
+    runs.flatMap(({ picks }) =>
+      picks.filter((pick) => pick.results!.people!.outcome === "passed").map(({ key }) => key),
+    ),
   );
   const [reviews, labels]: [Review[], Label[]] = [[], []];
   for (const { windows, count, filled } of plan) {
@@ -115,7 +123,7 @@ export async function labels(dataDir: string): Promise<void> {
     const truth = mean(rows.map(({ human }) => Number(human)));
     const next = tool.random(`labels ${set}`);
     const outcomes: Record<string, Outcome[]> = {};
-    const runs: JudgedRun[] = [];
+    const runs: Run[] = [];
     for (const draw of range(DRAWS)) {
       runs.splice(0, NEW_WINDOWS);
       while (runs.length < WINDOWS) runs.push(sampleWindow(tool, rows, `${draw} ${runs.length}`, next));

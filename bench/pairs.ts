@@ -1,6 +1,7 @@
-import { decideVerdict } from "../src/analysis/compare.ts";
+import { decideVerdict, describeVerdict } from "../src/analysis/compare.ts";
 import { tallyCases } from "../src/analysis/release/cases.ts";
-import { comparePairs, describeVerdict } from "../src/analysis/release/pairs.ts";
+import { findPairedDrop } from "../src/analysis/release/drop.ts";
+import { comparePairs } from "../src/analysis/release/pairs.ts";
 import { estimateRates } from "../src/results/items.ts";
 import { rateDifference, singleLookDifference } from "../src/stats/difference.ts";
 import { pairedDifference } from "../src/stats/paired.ts";
@@ -10,7 +11,7 @@ import { loadTrafficTool, mean, printTable, range } from "./support.ts";
 
 const DRAWS = Number(process.env.BENCH_DRAWS ?? 2000);
 const POWER = 0.8;
-const MEASURE = { name: "judge", isCheck: false };
+const MEASURE = { name: "judge", source: "evaluator" } as const;
 
 type Random = () => number;
 const percent = (share: number): string => `${(100 * share).toFixed(1)}%`;
@@ -30,6 +31,7 @@ const EQUAL_SIDES = [
   { tasks: 50, rate: 0.7, fixed: 0.4, maxTurns: 8 },
   { tasks: 50, rate: 0.7, fixed: 0.4, trials: [4, 4] },
   { tasks: 50, rate: 0.9, fixed: 0, trials: [1, 4] },
+  { tasks: 5, rate: 0.7, fixed: 0, trials: [20, 20] },
 ];
 
 /** Each trial is a conversation, whose turns share its outcome. */
@@ -63,12 +65,19 @@ function equalSides(random: Random): void {
         comparePairs(tallyCases(a, MEASURE), tallyCases(b, MEASURE), "task").verdict,
         describeVerdict(singleLookDifference(ofA.successRate, ofB.successRate)),
         decideVerdict(ofA, ofB).verdict,
+        findPairedDrop(tallyCases(a, MEASURE), tallyCases(b, MEASURE), "task")!.isWorse ? "worse" : "cannot tell yet",
       ];
     });
     const decided = (method: number) => percent(mean(draws.map((one) => Number(one[method] !== "cannot tell yet"))));
     const { tasks, rate, fixed, maxTurns = 1, trials = [1, 1] } = suite;
     const shape = { tasks, rate, fixed, "most turns": maxTurns, trials: trials.join(" and ") };
-    return { ...shape, paired: decided(0), "gate, unpaired": decided(1), "compare, unpaired": decided(2) };
+    return {
+      ...shape,
+      paired: decided(0),
+      "gate, unpaired": decided(1),
+      "compare, unpaired": decided(2),
+      "gate fails, paired": decided(3),
+    };
   });
   printTable(`Equal sides that get a verdict, of ${DRAWS} suites`, rows);
 }

@@ -2,9 +2,9 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { renewFindings } from "../src/pipeline/views.ts";
-import { refreshReport } from "../src/report/report.ts";
+import { REFRESH_BYTES, refreshReport } from "../src/report/report.ts";
 import { REPORT_KEY } from "../src/results/repository.ts";
-import { recordInRollups, recordRuns, type Run } from "../src/results/rollups/record.ts";
+import { recordInRollups, recordRuns, type StoredRun } from "../src/results/rollups/record.ts";
 import type { Store } from "../src/storage/store.ts";
 import { DAY } from "../src/util/time.ts";
 import { CHROMIUM, findAll, startBrowser } from "../test/report/browser.ts";
@@ -48,9 +48,12 @@ const timePage = (html: string) =>
     return { "opens, ms": least("open"), "an agent, ms": least("agent") };
   });
 
-async function measure(examples: string, agents: number, results: Store, next: Run) {
+async function measure(examples: string, agents: number, results: Store, next: StoredRun) {
   const [refresh, renew] = [counting(results), counting(results)];
-  await refreshReport(refresh.counted, START + DAYS * DAY);
+  const first = counting(results);
+  await refreshReport(first.counted, START + DAYS * DAY, { maxBytes: REFRESH_BYTES });
+  await refreshReport(results, START + DAYS * DAY);
+  await refreshReport(refresh.counted, START + DAYS * DAY, { maxBytes: REFRESH_BYTES });
   const html = (await results.read(REPORT_KEY))!.text;
   await recordInRollups(results, [next]);
   await renewFindings({ results: renew.counted, state: memoryStore(), agents: [] }, [next.summary.agent], "due");
@@ -58,6 +61,7 @@ async function measure(examples: string, agents: number, results: Store, next: R
     examples,
     agents,
     "page MB": megabytes(Buffer.byteLength(html)),
+    "first refresh: MB": megabytes(first.seen.bytesRead),
     "refresh: reads": refresh.seen.reads.length,
     "refresh: MB": megabytes(refresh.seen.bytesRead),
     "after a run: MB": megabytes(renew.seen.bytesRead),

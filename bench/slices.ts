@@ -1,4 +1,5 @@
 // Whether `explain` puts a failing tenant first, and how often it names a slice where none differs.
+import { toRun } from "../src/results/run.ts";
 import { explainRuns } from "../src/analysis/explain.ts";
 import { judgeWindow } from "../test/slices/windows.ts";
 import { say } from "../test/support/builders.ts";
@@ -26,7 +27,8 @@ export async function slices(dataDir: string): Promise<void> {
           const turn = { answer, response: [say("assistant", answer) as any], toolCalls: [] };
           return { ...interactionOf(exchange, `${hour}-${n}`), ...turn, dimensions: { tenant: `t${tenant}` } };
         });
-        return judgeWindow(interactions, hour, { seed: String(seed) });
+        const { summary, items } = judgeWindow(interactions, hour, { seed: String(seed) });
+        return toRun(summary, items);
       });
       return explainRuns("support", runs).slices[0]?.value;
     });

@@ -1,5 +1,6 @@
 // What the risk model gains on real requests. Agents share each window's pool and diverse picks, which cost the most,
 // and each has its own outcomes, models and random draw.
+import { toRun } from "../src/results/run.ts";
 import { extractFigures } from "../src/alerts/figures.ts";
 import { type Monitor, NEW_MONITOR, observe } from "../src/alerts/monitor.ts";
 import { MIN_VERDICTS } from "../src/pipeline/risk-models.ts";
@@ -80,7 +81,10 @@ function playWindow(agent: Agent, window: Window, hour: number, seed: string): P
     window: { from: isoTime(START + hour * HOUR), to: isoTime(START + (hour + 1) * HOUR) },
     evaluators: { judge: { ...counts, ...estimateRates(picks, agent.failing[0]!) } },
   };
-  agent.monitor = observe(agent.monitor, extractFigures(summary, [], undefined));
+  agent.monitor = observe(
+    agent.monitor,
+    extractFigures(toRun({ ...summary, purpose: "monitoring", versions: [], brokenExamples: {} }), undefined),
+  );
   return picks;
 }
 

@@ -153,3 +153,34 @@ test("a refresh of 20 agents' costliest runs reads under 15 MB, and no run once 
   expect(agents.map(({ past }) => past.quarter.tally.runs)).toEqual(Array(20).fill(216));
   expect(Math.min(...agents.map(({ examples }) => examples.failures.length))).toBeGreaterThanOrEqual(4);
 });
+
+test("ratings that are changed an hour later count as what they became", async () => {
+  const feedback = (counts) => ({
+    positive: 0,
+    negative: 0,
+    toPositive: 0,
+    toNegative: 0,
+    positiveRate: null,
+    disliked: [],
+    ...counts,
+  });
+  const { past } = await buildAgentView([
+    aRun({ feedback: feedback({ positive: 10 }) }),
+    aRun({ hour: 1, feedback: feedback({ toNegative: 10 }) }),
+  ]);
+  for (const { tally, trends } of [past.week, past.quarter]) {
+    expect(ofSource(tally.measures, "feedback")).toMatchObject([{ passed: 0, failed: 10 }]);
+    expect(trends[0].figures.find(({ kind }) => kind === "feedback").overall).toEqual([1, 10]);
+  }
+});
+
+test("windows in which nothing could be judged widen the week's interval", async () => {
+  const tooLong = (hour) =>
+    aRun({ hour, items: someItems(1, 0, { results: { relevance: { outcome: "errored", score: null } } }) });
+  const { past } = await buildAgentView([
+    ...hourly(70, () => ({ items: someItems(1, 0) })),
+    ...Array.from({ length: 30 }, (_, n) => tooLong(70 + n)),
+  ]);
+  const { rate } = past.week.tally.measures[0];
+  expect([rate.estimate, rate.low < 0.7, rate.unjudged.share]).toEqual([1, true, expect.closeTo(0.3, 9)]);
+});

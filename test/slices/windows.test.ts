@@ -10,7 +10,7 @@ import { historyRollups, serializeItems, summaryPrefix } from "../../src/results
 import { seededNumbers } from "../../src/sampling/random.ts";
 import { createPerformanceMeter, poolPerformance } from "../../src/stats/performance.ts";
 import { memoryStores } from "../stand-ins/memory-store.ts";
-import { anAgent, anInteraction } from "../support/builders.ts";
+import { anAgent, anInteraction, traceId } from "../support/builders.ts";
 import { storeRuns } from "../support/stored-runs.ts";
 import { judgeWindow } from "./windows.ts";
 
@@ -157,4 +157,19 @@ test("the rollups give a range's latency and cost", async () => {
     cost: { total: 48 },
     versions: [{ cost: { mean: 0.5 } }],
   });
+});
+
+test("a tool that is only called beside the failing one is not named for its errors", () => {
+  const call = (name, outcome) => ({ name, arguments: {}, outcome });
+  const interactions = Array.from({ length: 400 }, (_, n) => {
+    const toolCalls =
+      n % 2
+        ? [call("search", "succeeded")]
+        : [call("book", n % 4 ? "succeeded" : "failed"), ...(n % 8 ? [] : [call("apologise", "succeeded")])];
+    const dimensions = { tool: toolCalls.map(({ name }) => name) };
+    return anInteraction({ traceId: traceId(n), userText: `Request ${n}`, toolCalls, dimensions });
+  });
+  const { summary, items } = judgeWindow(interactions, 0);
+  const { slices } = explainRuns("support", [toRun(summary, items)]);
+  expect(slices.map(({ evaluator, value }) => [evaluator, value])).toEqual([["tools_succeeded", "book"]]);
 });
