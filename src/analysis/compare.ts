@@ -98,7 +98,7 @@ function toSideRates(selection: Selection | undefined): SideRates | null {
   if (!selection?.rate) return null;
   const windows = selection.runs.flatMap(({ measures }) => {
     const { from, rate } = findMeasure(measures, selection)!;
-    return rate ? { from, rate: rate.estimate, size: rate.effectiveSize } : [];
+    return rate?.effectiveSize ? { from, rate: rate.estimate, size: rate.effectiveSize } : [];
   });
   const successRate = shrinkSample(selection.rate, measureDispersion(windows));
   const unscoredShare = Math.max(selection.unscoredShare, successRate.unjudged?.share ?? 0);

@@ -48,8 +48,9 @@ function measureDesignEffect(items: Item[], evaluator: string): number {
 }
 
 /** Divides a rate's effective size by a design effect, which widens its interval. */
-export const shrinkSample = (rate: Rate, designEffect: number): Rate =>
-  allowForUnjudged(rateWithInterval(rate.estimate, rate.effectiveSize / designEffect, rate.traffic), rate.unjudged);
+export function shrinkSample({ estimate, effectiveSize, traffic, unjudged }: Rate, designEffect: number): Rate {
+  return allowForUnjudged(rateWithInterval(estimate, Math.max(1, effectiveSize / designEffect), traffic), unjudged);
+}
 
 /** Widens an evaluator's intervals by the design effect of its picks, and records that effect. */
 export function correctEstimates<T extends Estimates>(estimates: T, items: Item[], evaluator: string): T {

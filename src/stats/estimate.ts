@@ -71,10 +71,13 @@ function combineBounds(evidence: Evidence, estimate: number, boundsFor: typeof i
   };
 }
 
-/** The size comes from Wilson's interval, so that pooling does not repeat the boundary correction for each window. */
+/**
+ * The size comes from Wilson's interval, so that pooling does not repeat the boundary correction for each window. It is
+ * at least 1, since a weighted mean of verdicts cannot vary more than one verdict does.
+ */
 function measureEffectiveSize(evidence: Evidence, estimate: number): number {
   const { low, high } = combineBounds(evidence, estimate, wilsonBounds);
-  return sizeOfWidth(estimate, high - low);
+  return Math.max(1, sizeOfWidth(estimate, high - low));
 }
 
 /** The weighted ratio of passed to observed traffic, as a rate that represents `traffic`. */

@@ -26,6 +26,18 @@ describe("an estimate", () => {
     expect(coverage).toBe(1);
   });
 
+  it("keeps a window of two or three verdicts when rates are pooled", () => {
+    for (const traffic of [2, 3, 4, 6])
+      for (const last of ["diverse", "random"])
+        for (const passes of [1, 2]) {
+          const picks = [...makePicks(passes, "diverse", 1, "passed"), ...makePicks(1, last, 1, "failed")];
+          const { passRate } = estimate(picks, makeTraffic(Math.max(traffic, picks.length)));
+          if (!passRate) continue;
+          expect(passRate.effectiveSize).toBeGreaterThanOrEqual(1);
+          expect(poolRates([passRate, passRate]).traffic).toBeCloseTo(2 * passRate.traffic, 9);
+        }
+  });
+
   it("counts crashes against the success rate, but not faults of telemetry", () => {
     const { coverage, passRate, successRate } = estimate(sample, makeTraffic(2500, 1000, 1500));
     expect(passRate.estimate).toBeCloseTo(0.891, 9);
