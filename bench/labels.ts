@@ -1,6 +1,6 @@
 // The corrected rate on recorded verdicts of real judges and people, through the sampler and the draw for review.
 import { join } from "node:path";
-import { buildFrame, correctPicks, joinLabels, listScoredPicks } from "../src/analysis/labels/correction.ts";
+import { buildFrame, correctPicks, joinLabels, listScoredPicks } from "../src/labels/correction.ts";
 import type { Run } from "../src/results/run.ts";
 import type { Label, Review } from "../src/model/labels.ts";
 import type { Rate, Summary } from "../src/model/results.ts";

@@ -1,7 +1,7 @@
-import { decideVerdict, describeVerdict } from "../src/analysis/compare.ts";
-import { tallyCases } from "../src/analysis/release/cases.ts";
-import { findPairedDrop } from "../src/analysis/release/drop.ts";
-import { comparePairs } from "../src/analysis/release/pairs.ts";
+import { decideVerdict, describeVerdict } from "../src/releases/compare.ts";
+import { tallyCases } from "../src/releases/cases.ts";
+import { findPairedDrop } from "../src/releases/drop.ts";
+import { comparePairs } from "../src/releases/pairs.ts";
 import { estimateRates } from "../src/results/items.ts";
 import { rateDifference, singleLookDifference } from "../src/stats/difference.ts";
 import { pairedDifference } from "../src/stats/paired.ts";

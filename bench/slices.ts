@@ -1,6 +1,6 @@
 // Whether `explain` puts a failing tenant first, and how often it names a slice where none differs.
 import { toRun } from "../src/results/run.ts";
-import { explainRuns } from "../src/analysis/explain.ts";
+import { explainRuns } from "../src/issues/explain.ts";
 import { judgeWindow } from "../test/slices/windows.ts";
 import { say } from "../test/support/builders.ts";
 import { interactionOf } from "./exchanges.ts";

@@ -1,5 +1,5 @@
 // Whether topics find the intents that fail most, from a week of default windows and with no judge's reasons.
-import { learnTopics } from "../src/analysis/topics.ts";
+import { learnTopics } from "../src/issues/topics.ts";
 import { drawSample, updateMemory } from "../src/sampling/draw.ts";
 import { shuffled } from "../src/sampling/random.ts";
 import { groupBy, sumBy } from "../src/util/collections.ts";

@@ -1,6 +1,6 @@
 // How compare and gate print differences and pairs, and the gate what changed since its baseline.
-import type { BaselineResult, BaselineRow, ChangedCase } from "../analysis/gate-check.ts";
-import type { Pairs } from "../analysis/compare.ts";
+import type { BaselineResult, BaselineRow, ChangedCase } from "../releases/gate-check.ts";
+import type { Pairs } from "../releases/compare.ts";
 import type { Difference } from "../stats/difference.ts";
 import { percent, shorten } from "../util/text.ts";
 import { toCell, toCodeSpan } from "./markdown.ts";

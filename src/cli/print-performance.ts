@@ -1,6 +1,6 @@
 // How the agent's own latency, tokens and cost are printed.
 import Table from "cli-table3";
-import type { SidePerformance } from "../analysis/compare.ts";
+import type { SidePerformance } from "../releases/compare.ts";
 import { sanitize } from "./terminal.ts";
 
 const formatWhole = (value: number): string => Math.round(value).toLocaleString("en");

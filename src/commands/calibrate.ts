@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { calibrateAgent, type Calibration, requireEvaluator } from "../analysis/labels/calibrate.ts";
+import { calibrateAgent, type Calibration, requireEvaluator } from "../labels/calibrate.ts";
 import { resolveAgents } from "../results/query.ts";
 import { UsageError } from "../util/errors.ts";
 import type { Context } from "./context.ts";

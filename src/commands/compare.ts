@@ -1,7 +1,7 @@
 import * as z from "zod";
-import { buildComparison, compareSides, type Comparison, readSides, type Side } from "../analysis/compare.ts";
-import { correctRows } from "../analysis/labels/corrected-comparison.ts";
-import { pairRows } from "../analysis/release/pairs.ts";
+import { buildComparison, compareSides, type Comparison, readSides, type Side } from "../releases/compare.ts";
+import { correctRows } from "../labels/corrected-comparison.ts";
+import { pairRows } from "../releases/pairs.ts";
 import { UsageError } from "../util/errors.ts";
 import type { Context } from "./context.ts";
 import { checkPeriod, listCurrentSeries, pairOptions, parseOptions, periodOptions, whereOptions } from "./options.ts";

@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { type Explanation, explainRuns } from "../analysis/explain.ts";
+import { type Explanation, explainRuns } from "../issues/explain.ts";
 import { abridgeItem } from "../results/items.ts";
 import { checkWhere, readResults, resolveAgents } from "../results/query.ts";
 import type { Context } from "./context.ts";

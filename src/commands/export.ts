@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { buildDataset, type Omission, readSources, type RunSource } from "../analysis/export/dataset.ts";
+import { buildDataset, type Omission, readSources, type RunSource } from "../export/dataset.ts";
 import { EXPORT_FORMATS } from "../analysis/export/formats.ts";
 import { BUILT_IN_CHECKS, OUTCOMES, PURPOSES } from "../model/results.ts";
 import { checkWhere, resolveAgents } from "../results/query.ts";

@@ -1,7 +1,7 @@
 import * as z from "zod";
-import type { GateCheck } from "../analysis/gate-check.ts";
-import { currentResults, gateAgent, gateRun } from "../analysis/gate-runs.ts";
-import { addBaseline, chooseBaseline, findNamedRuns } from "../analysis/release/named-runs.ts";
+import type { GateCheck } from "../releases/gate-check.ts";
+import { currentResults, gateAgent, gateRun } from "../releases/gate-runs.ts";
+import { addBaseline, chooseBaseline, findNamedRuns } from "../releases/named-runs.ts";
 import type { Agent } from "../config/agent.ts";
 import { listCheckNames } from "../config/check-schema.ts";
 import { describeEvaluators } from "../config/evaluators.ts";

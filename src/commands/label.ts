@@ -1,8 +1,8 @@
 import { readFile } from "node:fs/promises";
 import * as z from "zod";
 import { resolveAgents } from "../results/query.ts";
-import { type LabelFile, parseLabelFile } from "../analysis/labels/label-file.ts";
-import { type MatchedLabel, matchLabels } from "../analysis/labels/match-labels.ts";
+import { type LabelFile, parseLabelFile } from "../labels/label-file.ts";
+import { type MatchedLabel, matchLabels } from "../labels/match-labels.ts";
 import { type LabelCounts, readLabels, storeLabels } from "../results/labels.ts";
 import { groupBy } from "../util/collections.ts";
 import { errorMessage, UsageError } from "../util/errors.ts";

@@ -1,8 +1,8 @@
 import { access } from "node:fs/promises";
 import { dirname, extname, resolve } from "node:path";
 import * as z from "zod";
-import { requireEvaluator } from "../analysis/labels/calibrate.ts";
-import { drawReview, formatReview, type ReviewDraw } from "../analysis/labels/review.ts";
+import { requireEvaluator } from "../labels/calibrate.ts";
+import { drawReview, formatReview, type ReviewDraw } from "../labels/review.ts";
 import { withoutPrefix } from "../config/built-in-evaluators.ts";
 import type { EvaluatorSetting } from "../config/evaluator-schema.ts";
 import { foundryName, isBuiltIn } from "../config/evaluators.ts";

@@ -1,9 +1,9 @@
 // Works out topics, slices, version changes and calibration with the commands' own code, and chooses their examples.
-import { compareSides, type Row, type Side, toSide } from "../analysis/compare.ts";
-import { explainRuns } from "../analysis/explain.ts";
-import { calibrateAgent } from "../analysis/labels/calibrate.ts";
-import { correctRows } from "../analysis/labels/corrected-comparison.ts";
-import type { FailureTopic } from "../analysis/topics.ts";
+import { compareSides, type Row, type Side, toSide } from "../releases/compare.ts";
+import { explainRuns } from "../issues/explain.ts";
+import { calibrateAgent } from "../labels/calibrate.ts";
+import { correctRows } from "../labels/corrected-comparison.ts";
+import type { FailureTopic } from "../issues/topics.ts";
 import type { Alert, Item, Summary } from "../model/results.ts";
 import { abridgeItem, itemKey, listFailedNames } from "../results/items.ts";
 import { openRuns, readResults } from "../results/query.ts";

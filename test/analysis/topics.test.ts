@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { findFailureTopics } from "../../src/analysis/topics.ts";
+import { findFailureTopics } from "../../src/issues/topics.ts";
 import { sumBy } from "../../src/util/collections.ts";
 
 const OPENINGS = ["", "Hi,", "Hello there,", "Please help:", "Sorry, but", "Quick question,"];

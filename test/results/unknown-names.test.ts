@@ -1,7 +1,7 @@
 // What a later release may store within format 1 must pass through every reader unchanged.
 import { expect, test } from "vitest";
 import { liveKey } from "../../src/alerts/state.ts";
-import { currentResults, gateAgent } from "../../src/analysis/gate-runs.ts";
+import { currentResults, gateAgent } from "../../src/releases/gate-runs.ts";
 import { createSpotcheck } from "../../src/index.ts";
 import { historyRollups, readItems, readRuns } from "../../src/results/repository.ts";
 import { rebuildRollups } from "../../src/results/rollups/record.ts";

@@ -1,6 +1,6 @@
 import Table from "cli-table3";
 import type { Command } from "commander";
-import type { Calibration, Disagreement, SeriesCalibration } from "../../analysis/labels/calibrate.ts";
+import type { Calibration, Disagreement, SeriesCalibration } from "../../labels/calibrate.ts";
 import type { CalibrateOptions } from "../../commands/calibrate.ts";
 import type { Rate } from "../../model/results.ts";
 import { percent, shorten } from "../../util/text.ts";

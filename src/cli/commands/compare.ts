@@ -1,6 +1,6 @@
 import Table from "cli-table3";
 import type { Command } from "commander";
-import type { Comparison, SideRates } from "../../analysis/compare.ts";
+import type { Comparison, SideRates } from "../../releases/compare.ts";
 import type { CompareOptions } from "../../commands/compare.ts";
 import { percent } from "../../util/text.ts";
 import { addOutFlag, addPairFlag, addPeriodFlags, addWhereFlag, type Flags } from "../flags.ts";

@@ -1,5 +1,5 @@
 import { type Command, Option } from "commander";
-import type { Omission } from "../../analysis/export/dataset.ts";
+import type { Omission } from "../../export/dataset.ts";
 import { EXPORT_FORMATS } from "../../analysis/export/formats.ts";
 import type { ExportOptions, ExportResult } from "../../commands/export.ts";
 import { parseIfNumeric } from "../../config/environment.ts";

@@ -1,5 +1,5 @@
 import { type Command, Option } from "commander";
-import type { GateCheck } from "../../analysis/gate-check.ts";
+import type { GateCheck } from "../../releases/gate-check.ts";
 import type { GateOptions, GateResult } from "../../commands/gate.ts";
 import { parseIfNumeric } from "../../config/environment.ts";
 import { ALERT_KINDS } from "../../model/results.ts";

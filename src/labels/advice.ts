@@ -1,10 +1,10 @@
 // Says in words whether a judge can be trusted, and what to know about a corrected rate.
-import { summaryWindow } from "../../results/repository.ts";
-import type { Agreement, Pair } from "../../stats/agreement.ts";
-import { pairedDifference } from "../../stats/paired.ts";
-import { groupBy } from "../../util/collections.ts";
-import { percent } from "../../util/text.ts";
-import { DAY } from "../../util/time.ts";
+import { summaryWindow } from "../results/repository.ts";
+import type { Agreement, Pair } from "../stats/agreement.ts";
+import { pairedDifference } from "../stats/paired.ts";
+import { groupBy } from "../util/collections.ts";
+import { percent } from "../util/text.ts";
+import { DAY } from "../util/time.ts";
 import { type CorrectionResult, type ScoredPick, sumWeights } from "./correction.ts";
 
 export interface Trust {

@@ -1,18 +1,18 @@
 // Grades an agent's judges against people's labels, and corrects their pass rates. `calibrateAgent` is the entry point.
-import type { Label, Review } from "../../model/labels.ts";
-import type { Rate, Summary } from "../../model/results.ts";
-import { isAbout, type Question, readLabels, readReviews } from "../../results/labels.ts";
-import { findRunsOfPicks } from "../../results/pick-index.ts";
-import { abridgeItem } from "../../results/items.ts";
-import { listSeries, openRuns, readResults, type Selection } from "../../results/query.ts";
-import type { Period } from "../../results/repository.ts";
-import type { Run } from "../../results/run.ts";
-import { type Agreement, measureAgreement, type Pair } from "../../stats/agreement.ts";
-import type { Store } from "../../storage/store.ts";
-import { compareText } from "../../util/collections.ts";
-import { UsageError } from "../../util/errors.ts";
-import { suggestion } from "../../util/suggest.ts";
-import { shorten } from "../../util/text.ts";
+import type { Label, Review } from "../model/labels.ts";
+import type { Rate, Summary } from "../model/results.ts";
+import { isAbout, type Question, readLabels, readReviews } from "../results/labels.ts";
+import { findRunsOfPicks } from "../results/pick-index.ts";
+import { abridgeItem } from "../results/items.ts";
+import { listSeries, openRuns, readResults, type Selection } from "../results/query.ts";
+import type { Period } from "../results/repository.ts";
+import type { Run } from "../results/run.ts";
+import { type Agreement, measureAgreement, type Pair } from "../stats/agreement.ts";
+import type { Store } from "../storage/store.ts";
+import { compareText } from "../util/collections.ts";
+import { UsageError } from "../util/errors.ts";
+import { suggestion } from "../util/suggest.ts";
+import { shorten } from "../util/text.ts";
 import { assessTrust, type CalibrationNote, noteCorrection, type Trust } from "./advice.ts";
 import {
   correctPicks,

@@ -1,14 +1,14 @@
 // Joins stored runs, reviews and labels into the sample from which a judge's rate is corrected. It is pure.
-import type { Label, Review } from "../../model/labels.ts";
-import type { Item, Rate, Summary } from "../../model/results.ts";
-import { itemKey, pickIdentity } from "../../results/items.ts";
-import { isAbout, keepNewest } from "../../results/labels.ts";
-import { findMeasure } from "../../results/measure.ts";
-import type { Run } from "../../results/run.ts";
-import { computeChances, type Frame } from "../../sampling/priority.ts";
-import { type Correction, correctRate, type LabelledPick } from "../../stats/corrected-rate.ts";
-import { isScored } from "../../stats/rate.ts";
-import { sumBy } from "../../util/collections.ts";
+import type { Label, Review } from "../model/labels.ts";
+import type { Item, Rate, Summary } from "../model/results.ts";
+import { itemKey, pickIdentity } from "../results/items.ts";
+import { isAbout, keepNewest } from "../results/labels.ts";
+import { findMeasure } from "../results/measure.ts";
+import type { Run } from "../results/run.ts";
+import { computeChances, type Frame } from "../sampling/priority.ts";
+import { type Correction, correctRate, type LabelledPick } from "../stats/corrected-rate.ts";
+import { isScored } from "../stats/rate.ts";
+import { sumBy } from "../util/collections.ts";
 
 /** The picks that the evaluator scored. One that enters no estimate can still grade the judge, so it gets a weight of 1. */
 export const buildFrame = (runs: Run[], evaluator: string): Frame =>

@@ -1,14 +1,14 @@
 // Compares two sides task by task. How hard a task is then cancels out, so far fewer tasks decide.
-import { BUILT_IN_DIMENSIONS } from "../../model/dimensions.ts";
-import type { Selection } from "../../results/query.ts";
-import type { Run } from "../../results/run.ts";
-import { type Difference, ROUNDING } from "../../stats/difference.ts";
-import { pairedDifference } from "../../stats/paired.ts";
-import type { Store } from "../../storage/store.ts";
-import { groupBy, sumBy } from "../../util/collections.ts";
-import { UsageError } from "../../util/errors.ts";
-import { percent } from "../../util/text.ts";
-import { describeVerdict, type EvaluatorComparison, NEGLIGIBLE_UNSCORED, type Pairs, type Row } from "../compare.ts";
+import { BUILT_IN_DIMENSIONS } from "../model/dimensions.ts";
+import type { Selection } from "../results/query.ts";
+import type { Run } from "../results/run.ts";
+import { type Difference, ROUNDING } from "../stats/difference.ts";
+import { pairedDifference } from "../stats/paired.ts";
+import type { Store } from "../storage/store.ts";
+import { groupBy, sumBy } from "../util/collections.ts";
+import { UsageError } from "../util/errors.ts";
+import { percent } from "../util/text.ts";
+import { describeVerdict, type EvaluatorComparison, NEGLIGIBLE_UNSCORED, type Pairs, type Row } from "./compare.ts";
 import {
   applies,
   type Case,

@@ -1,16 +1,16 @@
 // Reads what became of each case in a run. A case is a value of the `--pair-by` dimension, or a request, and each of
 // its traces is one trial of it.
-import { NO_VALUE } from "../../model/dimensions.ts";
-import { AGENT_FAULTS, type Item, type Outcome } from "../../model/results.ts";
-import { computeCaseId } from "../../results/case-id.ts";
-import { itemKey } from "../../results/items.ts";
-import type { MeasureName } from "../../results/measure.ts";
-import { readItems } from "../../results/repository.ts";
-import type { Run } from "../../results/run.ts";
-import { listValues, matchesWhere, type Sliced } from "../../results/where.ts";
-import type { Store } from "../../storage/store.ts";
-import { groupBy, sumBy } from "../../util/collections.ts";
-import { shorten } from "../../util/text.ts";
+import { NO_VALUE } from "../model/dimensions.ts";
+import { AGENT_FAULTS, type Item, type Outcome } from "../model/results.ts";
+import { computeCaseId } from "../results/case-id.ts";
+import { itemKey } from "../results/items.ts";
+import type { MeasureName } from "../results/measure.ts";
+import { readItems } from "../results/repository.ts";
+import type { Run } from "../results/run.ts";
+import { listValues, matchesWhere, type Sliced } from "../results/where.ts";
+import type { Store } from "../storage/store.ts";
+import { groupBy, sumBy } from "../util/collections.ts";
+import { shorten } from "../util/text.ts";
 
 /** The value of `--pair-by` that stands for the request itself. */
 export const INPUT = "input";

@@ -1,10 +1,10 @@
 // Decides whether a run is worse than its baseline on one measure. Whatever the run lost counts against it, so that
 // crashing, dropping a case or breaking the judge never serves better than a wrong answer.
-import type { Rate } from "../../model/results.ts";
-import { type Difference, ROUNDING, singleLookDifference } from "../../stats/difference.ts";
-import { didTrialsFall, pairedDifference, type RepeatedTask } from "../../stats/paired.ts";
-import { rateWithInterval } from "../../stats/rate.ts";
-import { groupBy, sumBy } from "../../util/collections.ts";
+import type { Rate } from "../model/results.ts";
+import { type Difference, ROUNDING, singleLookDifference } from "../stats/difference.ts";
+import { didTrialsFall, pairedDifference, type RepeatedTask } from "../stats/paired.ts";
+import { rateWithInterval } from "../stats/rate.ts";
+import { groupBy, sumBy } from "../util/collections.ts";
 import { applies, type Case, type Cases, hasScore, INPUT, scoreAtWorst } from "./cases.ts";
 
 export interface Drop {

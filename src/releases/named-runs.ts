@@ -1,9 +1,9 @@
 // The gate of one agent where `--run` or `--baseline` names a run.
-import type { Summary } from "../../model/results.ts";
-import { findRun, listAgents } from "../../results/repository.ts";
-import type { Store } from "../../storage/store.ts";
-import { UsageError } from "../../util/errors.ts";
-import type { GateCheck, Rules } from "../gate-check.ts";
+import type { Summary } from "../model/results.ts";
+import { findRun, listAgents } from "../results/repository.ts";
+import type { Store } from "../storage/store.ts";
+import { UsageError } from "../util/errors.ts";
+import type { GateCheck, Rules } from "./gate-check.ts";
 import { holdToBaseline } from "./baseline.ts";
 
 /** The runs of this name by agent. Agents' live runs share their names, and adhoc runs do not. */

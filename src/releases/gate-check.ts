@@ -4,7 +4,7 @@ import type { Agent } from "../config/agent.ts";
 import type { Where } from "../results/where.ts";
 import type { Difference } from "../stats/difference.ts";
 import type { EvaluatorComparison, Pairs } from "./compare.ts";
-import type { Case } from "./release/cases.ts";
+import type { Case } from "./cases.ts";
 
 export interface Rules {
   now: number;

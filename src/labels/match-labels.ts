@@ -1,14 +1,14 @@
 // Finds the pick that each row of a file of labels means, and whether the row answers a review or is volunteered.
-import type { Label, Review } from "../../model/labels.ts";
-import { isAbout, type Question } from "../../results/labels.ts";
-import { itemKey } from "../../results/items.ts";
-import { findRunsOfPicks, normalizeId } from "../../results/pick-index.ts";
-import { dropText } from "../../results/items.ts";
-import { openRuns, resolveAgents } from "../../results/query.ts";
-import { reviewFiles } from "../../results/repository.ts";
-import type { Store } from "../../storage/store.ts";
-import { compareText, groupBy } from "../../util/collections.ts";
-import { suggestion } from "../../util/suggest.ts";
+import type { Label, Review } from "../model/labels.ts";
+import { isAbout, type Question } from "../results/labels.ts";
+import { itemKey } from "../results/items.ts";
+import { findRunsOfPicks, normalizeId } from "../results/pick-index.ts";
+import { dropText } from "../results/items.ts";
+import { openRuns, resolveAgents } from "../results/query.ts";
+import { reviewFiles } from "../results/repository.ts";
+import type { Store } from "../storage/store.ts";
+import { compareText, groupBy } from "../util/collections.ts";
+import { suggestion } from "../util/suggest.ts";
 import { type LabelRow, quote } from "./label-file.ts";
 
 /** One evaluator's verdict on one agent's pick, which a label can be about. */

@@ -1,14 +1,14 @@
 // Chooses which stored picks go into an exported dataset, and streams its lines.
-import { type Interaction, interactionKey } from "../../model/interaction.ts";
-import { CHECKS, type Item, type Outcome, type Summary } from "../../model/results.ts";
-import { pickIdentity } from "../../results/items.ts";
-import { type Choice, listCountedPicks, readResults, selectRuns, selectSeries } from "../../results/query.ts";
-import { type Period, readItems, skipUnreadable } from "../../results/repository.ts";
-import { matchesWhere, type Where } from "../../results/where.ts";
-import { drawSample } from "../../sampling/draw.ts";
-import { contentFingerprint, createPool, type Pool } from "../../sampling/pool.ts";
-import type { Store } from "../../storage/store.ts";
-import { FormatError } from "../../util/errors.ts";
+import { type Interaction, interactionKey } from "../model/interaction.ts";
+import { CHECKS, type Item, type Outcome, type Summary } from "../model/results.ts";
+import { pickIdentity } from "../results/items.ts";
+import { type Choice, listCountedPicks, readResults, selectRuns, selectSeries } from "../results/query.ts";
+import { type Period, readItems, skipUnreadable } from "../results/repository.ts";
+import { matchesWhere, type Where } from "../results/where.ts";
+import { drawSample } from "../sampling/draw.ts";
+import { contentFingerprint, createPool, type Pool } from "../sampling/pool.ts";
+import type { Store } from "../storage/store.ts";
+import { FormatError } from "../util/errors.ts";
 import {
   chatExample,
   type CsvColumns,
@@ -19,7 +19,7 @@ import {
   formatLine,
   hasText,
   toInteraction,
-} from "./formats.ts";
+} from "../analysis/export/formats.ts";
 
 /** A run whose items can be read more than once, so that no more than one run's text is held at a time. */
 export interface RunSource {

@@ -1,16 +1,16 @@
 // Holds rates to their floors. A sample fails only if chance cannot explain it. A whole suite is no sample.
-import { findFloor } from "../../alerts/figures.ts";
-import type { Agent } from "../../config/agent.ts";
-import { judgeSamples } from "../../config/modes.ts";
-import { MODES, type Rate } from "../../model/results.ts";
-import type { Measure } from "../../results/measure.ts";
-import { measureTraffic, type Run } from "../../results/run.ts";
-import { ROUNDING } from "../../stats/difference.ts";
-import { highAtWorst, rateWithInterval } from "../../stats/rate.ts";
-import { sumBy } from "../../util/collections.ts";
-import { percent } from "../../util/text.ts";
-import { NEGLIGIBLE_UNSCORED } from "../compare.ts";
-import type { Failure } from "../gate-check.ts";
+import { findFloor } from "../alerts/figures.ts";
+import type { Agent } from "../config/agent.ts";
+import { judgeSamples } from "../config/modes.ts";
+import { MODES, type Rate } from "../model/results.ts";
+import type { Measure } from "../results/measure.ts";
+import { measureTraffic, type Run } from "../results/run.ts";
+import { ROUNDING } from "../stats/difference.ts";
+import { highAtWorst, rateWithInterval } from "../stats/rate.ts";
+import { sumBy } from "../util/collections.ts";
+import { percent } from "../util/text.ts";
+import { NEGLIGIBLE_UNSCORED } from "./compare.ts";
+import type { Failure } from "./gate-check.ts";
 
 const isListed = ({ summary: { purpose, funnel, mode } }: Run): boolean =>
   purpose !== "monitoring" && !funnel && MODES.some((known) => known === mode && !judgeSamples(known));

@@ -10,7 +10,7 @@ import { describeWhere } from "../results/where.ts";
 import { HOUR } from "../util/time.ts";
 import { listGateAlerts } from "./gate-alerts.ts";
 import type { Failure, GateCheck, Rules } from "./gate-check.ts";
-import { holdToFloor, withListedRates } from "./release/floors.ts";
+import { holdToFloor, withListedRates } from "./floors.ts";
 
 export const DEFAULT_MAX_AGE = 6 * HOUR;
 const DEFAULT_MAX_AGE_WINDOWS = 3;

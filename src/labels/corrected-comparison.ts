@@ -1,11 +1,11 @@
 // Adds to a comparison the difference that people's labels give, since a judge can favour one side's style.
-import { readLabels, readReviews } from "../../results/labels.ts";
-import { dropText } from "../../results/items.ts";
-import { openRuns, type Selection } from "../../results/query.ts";
-import { skipUnreadable } from "../../results/repository.ts";
-import { allowForUnjudged, rateWithInterval } from "../../stats/rate.ts";
-import type { Store } from "../../storage/store.ts";
-import { decideVerdict, type Row, type Side, type SideRates } from "../compare.ts";
+import { readLabels, readReviews } from "../results/labels.ts";
+import { dropText } from "../results/items.ts";
+import { openRuns, type Selection } from "../results/query.ts";
+import { skipUnreadable } from "../results/repository.ts";
+import { allowForUnjudged, rateWithInterval } from "../stats/rate.ts";
+import type { Store } from "../storage/store.ts";
+import { decideVerdict, type Row, type Side, type SideRates } from "../releases/compare.ts";
 import { noteCorrection } from "./advice.ts";
 import { correctPicks, joinLabels, listScoredPicks } from "./correction.ts";
 

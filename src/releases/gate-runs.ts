@@ -21,7 +21,7 @@ import type { Store } from "../storage/store.ts";
 import { DAY, overlaps } from "../util/time.ts";
 import type { GateCheck, Rules } from "./gate-check.ts";
 import { checkRuns, DEFAULT_MAX_AGE } from "./gate.ts";
-import { isWhole, withListedRates } from "./release/floors.ts";
+import { isWhole, withListedRates } from "./floors.ts";
 
 /** How far back a floor that was set after the runs is tested. */
 const FLOOR_LOOKBACK = 7 * DAY;

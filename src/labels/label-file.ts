@@ -1,9 +1,9 @@
 // Reads a file of labels: CSV as any spreadsheet saves it, JSON lines, or a JSON array.
-import type { Label } from "../../model/labels.ts";
-import { parseJson } from "../../traces/span.ts";
-import { isRecord } from "../../util/collections.ts";
-import { readCsv } from "../../util/csv.ts";
-import { asText, shorten } from "../../util/text.ts";
+import type { Label } from "../model/labels.ts";
+import { parseJson } from "../traces/span.ts";
+import { isRecord } from "../util/collections.ts";
+import { readCsv } from "../util/csv.ts";
+import { asText, shorten } from "../util/text.ts";
 
 export interface LabelRow {
   /** Such as "Row 7", counted as a spreadsheet or an editor does. */
