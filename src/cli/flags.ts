@@ -43,4 +43,4 @@ export const addSampleFlags = (command: Command): Command =>
   addOutFlag(addTraceFlags(command)).option("--json", "print one JSON line per agent and window, and nothing else");
 
 export const addRunFlags = (command: Command): Command =>
-  addSampleFlags(command).option("--retry-failed", "judge again where a run, or one of its evaluators, scored nothing");
+  addSampleFlags(command).option("--retry-failed", "judge the picks of a stored run that lack a verdict");

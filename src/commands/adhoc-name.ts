@@ -1,13 +1,10 @@
 // Finds the name of an adhoc run. A run that is found is not paid for again, so it must be found after a change to any
 // setting that cannot affect it, and after a release that adds a setting.
-import * as z from "zod";
 import { prepareChecks } from "../checks/checker.ts";
 import { type Agent, DEFAULTS } from "../config/agent.ts";
 import { chosenJudge, evaluatorsByJudge } from "../config/evaluators.ts";
 import { judgeSamples } from "../config/modes.ts";
-import { defineDocument } from "../model/document.ts";
-import { readDocument, updateDocument } from "../storage/documents.ts";
-import { keySegment, type Store } from "../storage/store.ts";
+import type { Plan } from "../pipeline/plan.ts";
 import { digest } from "../util/digest.ts";
 
 export interface AdhocInput {
@@ -74,15 +71,8 @@ const AFFECTS_RESULT: Record<keyof Agent, Rule> = {
   floor: never,
 };
 
-/** Release 0.1.0 put these keys into every name, whatever their values. Stored names depend on this list as it is. */
-const RELEASED_KEYS = new Set(
-  (
-    "name match mode lookbackHours settleMinutes horizonHours maxTraces randomShare maxPool seed evaluators " +
-    "projectEndpoint appInsightsResourceId judgeModel storeContent traceSourceType"
-  ).split(" "),
-);
-
-function buildName(agent: Agent, input: AdhocInput, counts: (key: keyof Agent) => boolean): string {
+/** Depends on nothing but what can change the run's result. */
+export function nameAdhocRun(agent: Agent, input: AdhocInput): string {
   const defaults: Partial<Agent> = DEFAULTS;
   const evaluators = agent.evaluators.map((one) => ({
     ...one,
@@ -90,41 +80,19 @@ function buildName(agent: Agent, input: AdhocInput, counts: (key: keyof Agent) =
   }));
   // A check counts by its series, which also changes with the content of a module.
   const checks = prepareChecks(agent)?.map(({ name, series }) => [name, series]);
-  const settings = (Object.keys(AFFECTS_RESULT) as (keyof Agent)[]).flatMap((key) => {
-    const value = counts(key) ? { ...agent, evaluators, checks }[key] : defaults[key];
-    // Stored names hold the default that this setting had when they were made.
-    if (key === "traceSourceType" && value === defaults[key]) return [[key, "azure_ai_trace_data_source_preview"]];
-    return RELEASED_KEYS.has(key) || digest([value]) !== digest([defaults[key]]) ? [[key, value]] : [];
-  });
+  const values = { ...agent, evaluators, checks };
+  const settings = (Object.keys(AFFECTS_RESULT) as (keyof Agent)[])
+    .filter((key) => AFFECTS_RESULT[key](agent, input) && digest([values[key]]) !== digest([defaults[key]]))
+    .map((key) => [key, values[key]]);
   return `adhoc-${digest([Object.fromEntries(settings), [input.files, input.scope]])}`;
 }
 
-/** Depends on nothing but what can change the run's result. */
-export const nameByResult = (agent: Agent, input: AdhocInput): string =>
-  buildName(agent, input, (key) => AFFECTS_RESULT[key](agent, input));
-
-/** The name that a new run gets, which is the one that release 0.1.0 gave it. */
-export const nameAdhocRun = (agent: Agent, input: AdhocInput): string =>
-  buildName(agent, input, (key) => RELEASED_KEYS.has(key) || AFFECTS_RESULT[key](agent, input));
-
-const aliasDocument = defineDocument(z.object({ format: z.literal(1), run: z.string() }));
-
-/** The two names differ where a setting without effect is set. An alias then leads from the first to the run. */
-export async function findAdhocName(
-  state: Store,
-  agent: Agent,
-  input: AdhocInput,
-  wasBegun: (run: string) => Promise<boolean>,
-): Promise<string> {
-  const [own, byResult] = [nameAdhocRun(agent, input), nameByResult(agent, input)];
-  const key = `aliases/${keySegment(agent.name)}/${byResult}.json`;
-  const hasOwn = await wasBegun(own);
-  if (!hasOwn && own !== byResult && (await wasBegun(byResult))) return byResult;
-  const alias =
-    own === byResult
-      ? (await readDocument(state, key, aliasDocument))?.value
-      : await updateDocument(state, key, aliasDocument, (stored) =>
-          stored ? undefined : ({ format: 1, run: own } as const),
-        );
-  return hasOwn ? own : (alias?.run ?? own);
+/**
+ * The name under which a command goes on. `begun` are the open plans on its input. One that has its settings too is
+ * resumed under the name that it has, which another release may have made in another way.
+ */
+export function chooseName(agent: Agent, name: (agent: Agent) => string, begun: Plan[]): string {
+  const own = name(agent);
+  const sameChecks = begun.filter((plan) => digest([plan.agent.checks]) === digest([agent.checks]));
+  return (begun.find(({ run }) => run === own) ?? sameChecks.find((plan) => name(plan.agent) === own))?.run ?? own;
 }

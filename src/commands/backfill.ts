@@ -2,10 +2,10 @@ import type * as z from "zod";
 import type { Agent } from "../config/agent.ts";
 import { hasJudge } from "../config/evaluators.ts";
 import type { Summary } from "../model/results.ts";
-import { backfillTasks } from "../pipeline/backfill.ts";
+import { type Backfill, planBackfill } from "../pipeline/backfill.ts";
 import { spareToday } from "../pipeline/budget.ts";
 import type { Job } from "../pipeline/job.ts";
-import type { Task } from "../pipeline/planning.ts";
+import type { Task } from "../pipeline/task.ts";
 import { windowLength } from "../pipeline/windows.ts";
 import { UsageError } from "../util/errors.ts";
 import type { Progress } from "../util/log.ts";
@@ -21,39 +21,37 @@ const backfillOptions = traceOptions.extend({
   from: time,
   /** The end of the range, which is left out. */
   to: time,
-  /** Judge again where a run, or one of its evaluators, scored nothing. */
+  /** Judge the picks of stored windows that lack a verdict. */
   retryFailed: flag,
   /** Only say, through `onNote`, how many traces may be judged. */
   dryRun: flag,
 });
 export type BackfillOptions = z.input<typeof backfillOptions>;
 
-/** Judges past windows that have no result, oldest first. */
+/** Judges past windows that have no result, oldest first, and adds the traces of further files to those that have one. */
 export async function backfill(
   context: Context,
   given: BackfillOptions,
   callbacks: RunCallbacks = {},
 ): Promise<Summary[]> {
   const options = parseOptions(backfillOptions, given);
-  const { retryFailed = false } = options;
   const range = { from: options.from, to: Math.min(options.to, context.now()) };
   if (range.from >= range.to) throw new UsageError("--from must be before --to, and in the past.");
   let isLong = false;
   const progress: Progress = (...step) => (isLong ? undefined : context.progress(...step));
   return withJob({ ...context, progress }, { ...options, isOneWindow: false }, async (job) => {
     const tasks: Task[] = [];
+    const resumed = new Map<Agent, Set<string>>();
     for (const agent of job.agents) {
       checkModeSuitsFiles(job, agent);
       if ((range.to - range.from) / windowLength(agent) > MAX_WINDOWS) {
         throw new UsageError(`That range holds more than ${MAX_WINDOWS} windows of ${agent.name}. Take a shorter one.`);
       }
-      const own = await backfillTasks(job, agent, range, retryFailed);
-      context.note({
-        code: "backfill_planned",
-        agent: agent.name,
-        message: await describeCost(job, agent, own.length),
-      });
-      tasks.push(...own.map((task) => ({ ...task, retryFailed })));
+      const own = await planBackfill(job, agent, range, options);
+      const message = (await describeCost(job, agent, own)) + describeOverlap(own.seemCounted);
+      context.note({ code: "backfill_planned", agent: agent.name, message });
+      tasks.push(...own.tasks);
+      resumed.set(agent, own.resumed);
     }
     if (options.dryRun) return [];
     isLong = tasks.length > FEW_WINDOWS;
@@ -65,16 +63,27 @@ export async function backfill(
       count();
     }
     // The range may hold a window that the timer has begun.
-    const results = await runTasks({ ...job, leavesNotices: true }, tasks, { onResult });
+    const finish = (some: Task[]) => runTasks({ ...job, leavesNotices: true }, some, { onResult });
+    const results = await finish(tasks);
+    // A window that was begun with other files can take these only now that it has a result.
+    for (const [agent, runs] of job.files === undefined ? [] : resumed) {
+      const again = runs.size > 0 ? (await planBackfill(job, agent, range)).tasks : [];
+      results.push(...(await finish(again.filter(({ run, picks }) => picks && runs.has(run)))));
+    }
     isLong = false;
     await updateReport(job);
-    return results.map(({ summary }) => summary);
+    return [...new Map(results.map(({ summary }) => [`${summary.run} ${summary.agent}`, summary])).values()];
   });
 }
 
-async function describeCost(job: Job, agent: Agent, windows: number): Promise<string> {
+async function describeCost(job: Job, agent: Agent, { tasks, stored }: Backfill): Promise<string> {
+  const windows = tasks.length;
   if (windows === 0) return "every complete window in that range has a result.";
-  const todo = `${windows} ${windows === 1 ? "window has" : "windows have"} no result.`;
+  const count = (n: number) => `${n} ${n === 1 ? "window has" : "windows have"}`;
+  const todo = [
+    ...(windows > stored ? [`${count(windows - stored)} no result.`] : []),
+    ...(stored > 0 ? [`${count(stored)} a result that lacks verdicts or traces.`] : []),
+  ].join(" ");
   if (!hasJudge(agent)) return `${todo} No judge is configured, so 0 traces will be judged.`;
   const [wanted, spare] = [windows * agent.maxTraces, await spareToday(job, agent)];
   if (wanted <= spare)
@@ -84,3 +93,9 @@ async function describeCost(job: Job, agent: Agent, windows: number): Promise<st
     "The remaining windows are recorded as skipped. To judge them, repeat the command on a later day."
   );
 }
+
+const describeOverlap = (windows: number): string =>
+  windows === 0
+    ? ""
+    : ` The files were not added to ${windows} of the windows, as they hold those windows' picks and hardly more traces ` +
+      "than were counted. `spotcheck run --traces` gives the rate of the files themselves.";

@@ -1,21 +1,35 @@
 // Erases subjects' text from every place that Spotcheck wrote it. Each step can be repeated, so a kill loses nothing.
 import * as z from "zod";
+import type { Agent } from "../config/agent.ts";
 import { parseSettings } from "../config/settings.ts";
-import type { Summary } from "../model/results.ts";
-import { eraseFromPlan } from "../pipeline/content.ts";
+import type { Interaction } from "../model/interaction.ts";
+import type { Item, Summary } from "../model/results.ts";
+import { traceScope } from "../pipeline/content.ts";
+import { eraseFromPlan } from "../pipeline/erasures.ts";
 import { PLANS, StoredPlan } from "../pipeline/plan.ts";
-import { createEraser, hashId, type Privacy, readPrivacy, updatePrivacy } from "../pipeline/privacy.ts";
 import { riskModelsKey } from "../pipeline/risk-models.ts";
 import { memoryKey } from "../pipeline/sample.ts";
 import { renewFindings } from "../pipeline/views.ts";
+import { eraseFromItems, eraseFromLabels, hashValues } from "../privacy/erase-results.ts";
+import { Eraser } from "../privacy/eraser.ts";
+import { hashId, type Privacy, readPrivacy, updatePrivacy } from "../privacy/hashes.ts";
+import { loadContactTest, loadPreparer, withHashedIds } from "../privacy/prepare.ts";
 import { refreshReport } from "../report/report.ts";
 import { listViewedAgents } from "../report/views.ts";
-import { eraseFromItems, eraseFromLabels } from "../results/erase.ts";
-import { listRunKeys, readSummaryAt, REPORT_KEY, upgradeRollups, viewRollups } from "../results/repository.ts";
+import {
+  labelFiles,
+  listRunKeys,
+  readSummaryAt,
+  REPORT_KEY,
+  upgradeRollups,
+  viewRollups,
+} from "../results/repository.ts";
 import { RESULTS_CONTAINER } from "../storage/store.ts";
 import { compareText } from "../util/collections.ts";
 import { FormatError, ServiceError, UsageError } from "../util/errors.ts";
+import { DAY } from "../util/time.ts";
 import type { Context } from "./context.ts";
+import { createJob, deleteFoundryRun } from "./job.ts";
 import { findAgent, flag, listOf, parseOptions, text } from "./options.ts";
 
 const eraseOptions = z.object({
@@ -43,6 +57,115 @@ export interface EraseResult {
   problems: string[];
 }
 
+/** How long Application Insights keeps traces by default. */
+const RETENTION_MS = 90 * DAY;
+
+/** One command's search, and what it has found. */
+class Erasure {
+  readonly traceIds = new Set<string>();
+  readonly places = new Set<string>();
+  readonly foundryRuns = new Set<string>();
+  readonly notes = new Set<string>();
+  readonly problems = new Set<string>();
+  /** The agents whose memory and risk models have learnt from what was found. */
+  readonly taught = new Set<string>();
+  readonly views = new Set<string>();
+  /** The e-mail addresses and phone numbers that the found picks have as dimensions. */
+  readonly contacts = new Set<string>();
+
+  readonly #context: Context;
+  readonly #eraser: Eraser;
+  readonly #isContact: (name: string, value: string) => boolean;
+
+  constructor(context: Context, eraser: Eraser, isContact: (name: string, value: string) => boolean) {
+    [this.#context, this.#eraser, this.#isContact] = [context, eraser, isContact];
+  }
+
+  /** One place that cannot be cleared must not keep the others from it. */
+  async attempt(work: () => Promise<unknown>): Promise<void> {
+    await work().catch((error: unknown) => {
+      if (!(error instanceof FormatError || error instanceof ServiceError)) throw error;
+      this.problems.add(error.message);
+    });
+  }
+
+  #record(place: string, picks: Partial<Item>[]): void {
+    this.places.add(place);
+    for (const { traceIds, traceId, responseId, dimensions = {} } of picks) {
+      for (const id of traceIds ?? [traceId ?? responseId]) if (id) this.traceIds.add(id);
+      for (const [name, values] of Object.entries(dimensions))
+        for (const value of [values].flat()) if (this.#isContact(name, value)) this.contacts.add(value);
+    }
+  }
+
+  async searchPlan(key: string): Promise<void> {
+    const { state } = this.#context.stores();
+    const stored = await StoredPlan.read(state, key);
+    const found = stored ? await eraseFromPlan(state, stored, this.#eraser) : [];
+    if (!stored || found.length === 0) return;
+    const { agent, run, checkpoints, publishedAt } = stored.plan;
+    this.#record(`state/${key}`, found);
+    this.taught.add(agent.name);
+    if (checkpoints.foundry && publishedAt === undefined)
+      this.notes.add(`Foundry is still judging run ${run}. Its copy is deleted as soon as that run is stored.`);
+  }
+
+  async searchRun(keys: { items: string; summary: string }): Promise<void> {
+    const { results } = this.#context.stores();
+    const { erased } = await eraseFromItems(results, keys.items, this.#eraser);
+    if (erased.length === 0) return;
+    this.#record(keys.items, erased);
+    const summary = await readSummaryAt(results, keys.summary);
+    if (!summary) return;
+    if (summary.kind !== "adhoc") this.taught.add(summary.agent);
+    this.views.add(viewRollups.key(summary.agent));
+    await this.#deleteInFoundry(summary);
+  }
+
+  async #deleteInFoundry({ agent, foundryRuns }: Summary): Promise<void> {
+    const endpoint = findAgent(this.#context.env, agent)?.projectEndpoint;
+    for (const run of foundryRuns.filter(({ runId }) => !this.foundryRuns.has(runId))) {
+      if (!endpoint) {
+        this.problems.add(`Foundry's run ${run.runId} holds a copy. To delete it, set AZURE_AI_PROJECT_ENDPOINT.`);
+        continue;
+      }
+      if (!this.#eraser.dryRun) await deleteFoundryRun(this.#context, endpoint, run);
+      this.foundryRuns.add(run.runId);
+    }
+  }
+
+  /** What is found may lead to picks that were passed over, so it searches until nothing new turns up. */
+  async searchPicks(): Promise<number> {
+    const { results, state } = this.#context.stores();
+    for (;;) {
+      const known = this.#eraser.size;
+      // Plans come before results, so that a run which ends meanwhile is seen as one or the other.
+      for (const key of await state.list(PLANS)) await this.attempt(() => this.searchPlan(key));
+      const runs = await listRunKeys(results);
+      for (const [done, keys] of runs.entries()) {
+        this.#context.progress("Searching runs", done, runs.length);
+        await this.attempt(() => this.searchRun(keys));
+      }
+      if (this.#eraser.size === known) return runs.length;
+    }
+  }
+}
+
+/** A trace that was never picked may still be in its later turns' history, and only the trace itself says what to look for. */
+async function readTurns(context: Context, privacy: Privacy, traceIds: string[]): Promise<Interaction[]> {
+  const job = createJob(context, parseSettings(context.env), []);
+  const hasSource = ({ appInsightsResourceId }: Agent) => (context.traceSource ?? appInsightsResourceId) !== undefined;
+  const turns: Interaction[] = [];
+  for (const agent of job.agents.filter(hasSource)) {
+    const window = { from: job.now() - RETENTION_MS, to: job.now() };
+    const redact = await loadPreparer(agent, { ...privacy, erased: [] });
+    await job.traceSource(agent).read(traceScope({ agent: { ...agent, unit: "turn" }, window }), traceIds, (turn) => {
+      turns.push(withHashedIds(privacy, turn), redact(turn).interaction);
+    });
+  }
+  return turns;
+}
+
 export async function erase(context: Context, given: EraseOptions = {}): Promise<EraseResult> {
   const { traceId: asGiven = [], conversation = [], user = [], dryRun = false } = parseOptions(eraseOptions, given);
   const traceId = asGiven.flatMap((id) => (/^[\da-f]{16,32}$/i.test(id) ? [id, id.toLowerCase()] : id));
@@ -51,103 +174,94 @@ export async function erase(context: Context, given: EraseOptions = {}): Promise
   }
   const { agents } = parseSettings(context.env);
   const { results, state } = context.stores();
-  const hashAll = (privacy: Privacy): string[] => [
+  const [privacy, isContact] = [await (dryRun ? readPrivacy(state) : updatePrivacy(state)), await loadContactTest()];
+  const contacts = user.filter((id) => isContact("user", id));
+  const erased = [
     ...traceId.map((id) => hashId(privacy, "trace", id)),
     ...conversation.map((id) => hashId(privacy, "conversation", id)),
     ...user.map((id) => hashId(privacy, "user", id)),
+    ...contacts.map((id) => hashId(privacy, "dimension", id)),
   ];
-  // Recorded first: from here on, work in progress leaves these subjects out, or erases them after it has written.
-  const privacy = await (dryRun ? readPrivacy(state) : updatePrivacy(state, hashAll));
-  const eraser = createEraser({ ...privacy, erased: hashAll(privacy) });
+  // This is recorded before the search. pipeline/erasures.ts says why that order matters.
+  if (!dryRun) await updatePrivacy(state, { erased });
+  const eraser = new Eraser({ ...privacy, erased }, dryRun ? undefined : state);
+  const erasure = new Erasure(context, eraser, isContact);
+  const { places, notes } = erasure;
 
-  const result: EraseResult = { format: 1, dryRun, traceIds: [], places: [], foundryRuns: [], notes: [], problems: [] };
-  const [ids, pickedFor] = [new Set(traceId), new Set<string>()];
-  const [found, views] = [new Set<string>(), new Set<string>()];
-  async function attempt(work: () => Promise<unknown>): Promise<void> {
-    await work().catch((error: unknown) => {
-      if (!(error instanceof FormatError || error instanceof ServiceError)) throw error;
-      result.problems.push(error.message);
+  let runs = await erasure.searchPicks();
+  const unpicked = traceId.filter((id) => /^[\da-f]{32}$/.test(id) && !erasure.traceIds.has(id));
+  if (unpicked.length > 0) {
+    const turns = await readTurns(context, privacy, unpicked).catch((error: unknown) => {
+      if (!(error instanceof ServiceError)) throw error;
+      notes.add(error.message);
+      return [];
     });
-  }
-  function record(place: string, agent: string | undefined, traceIds: string[]): void {
-    result.places.push(place);
-    if (agent !== undefined) pickedFor.add(agent);
-    for (const id of traceIds) for (const set of [ids, found]) set.add(id);
-  }
-
-  async function deleteInFoundry({ agent, foundryRuns }: Summary): Promise<void> {
-    const endpoint = findAgent(context.env, agent)?.projectEndpoint;
-    for (const run of foundryRuns) {
-      if (!endpoint)
-        result.problems.push(`Foundry's run ${run.runId} holds a copy. To delete it, set AZURE_AI_PROJECT_ENDPOINT.`);
-      else {
-        const { deleteRun } = await import("../judges/foundry/api.ts");
-        if (!dryRun) await deleteRun({ endpoint, credential: context.credential }, run);
-        result.foundryRuns.push(run.runId);
-      }
-    }
+    await eraser.follow(turns);
+    if (turns.length > 0) runs = await erasure.searchPicks();
+    const unknown = unpicked.filter((id) => !turns.some((turn) => turn.traceId === id));
+    const advice =
+      "so later turns that repeat it as their history are not found. Use --conversation or --user for those.";
+    for (const id of unknown) notes.add(`${id} was never picked and cannot be read, ${advice}`);
   }
 
-  // Plans come before results, so that a run which ends meanwhile is seen as one or the other.
-  for (const key of await state.list(PLANS)) {
-    await attempt(async () => {
-      const stored = await StoredPlan.read(state, key);
-      const traceIds = stored ? await eraseFromPlan(state, stored, eraser, dryRun) : [];
-      if (!stored || traceIds.length === 0) return;
-      record(`state/${key}`, stored.plan.agent.name, traceIds);
-      if (stored.plan.checkpoints.foundry && stored.plan.publishedAt === undefined) {
-        result.notes.push(
-          `Foundry is still judging run ${stored.plan.run}. Repeat this once it has ended, to delete Foundry's copy.`,
-        );
-      }
-    });
+  const ids = new Set([...traceId, ...erasure.traceIds]);
+  if (!dryRun) await erasure.attempt(() => upgradeRollups(results));
+  for (const key of await results.list(labelFiles.prefix)) {
+    await erasure.attempt(async () => (await eraseFromLabels(results, key, eraser)) && places.add(key));
   }
-  const runs = await listRunKeys(results);
-  for (const [done, { items, summary: summaryKey }] of runs.entries()) {
-    context.progress("Searching runs", done, runs.length);
-    await attempt(async () => {
-      const erased = await eraseFromItems(results, items, eraser.item, dryRun);
-      if (erased.length === 0) return;
-      record(
-        items,
-        undefined,
-        erased.flatMap((item) => item.traceIds ?? item.traceId ?? item.responseId ?? []),
-      );
-      const summary = await readSummaryAt(results, summaryKey);
-      if (summary && summary.kind !== "adhoc") pickedFor.add(summary.agent);
-      if (summary) views.add(viewRollups.key(summary.agent));
-      if (summary) await deleteInFoundry(summary);
-    });
+  const hashes = new Map([...contacts, ...erasure.contacts].map((one) => [one, hashId(privacy, "dimension", one)]));
+  for (const [store, key, place] of hashes.size > 0 ? await listSlicedDocuments(context) : []) {
+    await erasure.attempt(async () => (await hashValues(store, key, hashes, dryRun)) && places.add(place));
   }
-  if (!dryRun) await attempt(() => upgradeRollups(results));
-  await attempt(async () => result.places.push(...(await eraseFromLabels(results, ids, dryRun))));
   // A topic's title cannot be traced back to its picks, so the views are made again from what is left.
   for (const key of await results.list(viewRollups.prefix)) {
     const stored = (await results.read(key))?.text ?? "";
-    if (views.has(key) || [...ids].some((id) => stored.includes(id))) result.places.push(key);
+    if (erasure.views.has(key) || [...ids].some((id) => stored.includes(id))) places.add(key);
   }
-  if (!dryRun && result.places.length > 0) {
-    await attempt(async () => renewFindings({ results, state, agents }, await listViewedAgents(results), "always"));
+  if (!dryRun && places.size > 0) {
+    const viewed = () => listViewedAgents(results);
+    await erasure.attempt(async () => renewFindings({ results, state, agents }, await viewed(), "always"));
   }
-  // Neither a signature nor a coefficient can be traced back to its pick, so the agent's whole memory and models go.
-  for (const key of [...pickedFor].flatMap((agent) => [memoryKey(agent), riskModelsKey(agent)])) {
+  for (const key of [...erasure.taught].flatMap((agent) => [memoryKey(agent), riskModelsKey(agent)])) {
     if ((await state.version(key)) === undefined) continue;
     if (!dryRun) await state.remove(key);
-    result.places.push(`state/${key}`);
+    places.add(`state/${key}`);
   }
   if ((await results.version(REPORT_KEY)) !== undefined) {
     if (!dryRun) await refreshReport(results, context.now(), { anew: true });
-    if (result.places.length > 0) result.places.push(REPORT_KEY);
+    if (places.size > 0) places.add(REPORT_KEY);
   }
+  for (const store of dryRun ? [] : [results, state]) await erasure.attempt(async () => store.removeDrafts?.());
 
-  if (runs.length === 0) {
+  if (runs === 0) {
     const where = context.folder() ?? `the container ${RESULTS_CONTAINER}`;
-    result.notes.push(`There are no runs in ${where}. If yours are elsewhere, name their folder with --out.`);
+    notes.add(`There are no runs in ${where}. If yours are elsewhere, name their folder with --out.`);
   }
-  if (user.length > 0) result.notes.push("A user is found only in picks whose traces named one when they were stored.");
-  result.notes.push(
+  if (user.length > 0) notes.add("A user is found only in picks whose traces named one when they were stored.");
+  notes.add(
     "Not reached: the traces in Application Insights, scores that were written there, what a judge's provider logs, " +
       "files that were exported, and what blob soft delete or versioning keeps.",
   );
-  return { ...result, traceIds: [...found].sort(compareText) };
+  return {
+    format: 1,
+    dryRun,
+    traceIds: [...erasure.traceIds].sort(compareText),
+    places: [...places],
+    foundryRuns: [...erasure.foundryRuns],
+    notes: [...notes],
+    problems: [...erasure.problems],
+  };
+}
+
+/** The documents that may name a slice. Items come last, because a repeated command finds the values through them. */
+async function listSlicedDocuments(context: Context) {
+  const { results, state } = context.stores();
+  const list = async (store: typeof state, prefixes: string[]) =>
+    (await Promise.all(prefixes.map((prefix) => store.list(prefix)))).flat();
+  const stored = await list(results, ["latest/", "rollups/", "runs/"]);
+  stored.sort((a, b) => Number(a.endsWith(".jsonl")) - Number(b.endsWith(".jsonl")));
+  return [
+    ...(await list(state, ["alerts/", "content/", PLANS])).map((key) => [state, key, `state/${key}`] as const),
+    ...stored.map((key) => [results, key, key] as const),
+  ];
 }

@@ -7,7 +7,9 @@ import { type Need, requireSettings, type Settings } from "../config/settings.ts
 import { createJudges } from "../judges/judges.ts";
 import type { Summary } from "../model/results.ts";
 import type { Job } from "../pipeline/job.ts";
-import { scoredNothing, type Task } from "../pipeline/planning.ts";
+import { endAbandonedPlans } from "../pipeline/open-plans.ts";
+import { scoredNothing } from "../pipeline/planning.ts";
+import type { Task } from "../pipeline/task.ts";
 import { emptySummary } from "../pipeline/publish.ts";
 import { finishTasks } from "../pipeline/run-tasks.ts";
 import { sendScores } from "../pipeline/scores.ts";
@@ -23,6 +25,11 @@ import { MINUTE, type Window } from "../util/time.ts";
 import { nameAdhocRun } from "./adhoc-name.ts";
 import type { Context } from "./context.ts";
 import { loadSettings, type TraceOptions } from "./options.ts";
+
+export async function deleteFoundryRun({ credential }: Context, endpoint: string, run: Summary["foundryRuns"][number]) {
+  const { deleteRun } = await import("../judges/foundry/api.ts");
+  await deleteRun({ endpoint, credential }, run);
+}
 
 /** Refuses settings that lack one of `needs`, unless a port replaces it. No SDK is loaded until the job calls it. */
 export function createJob(context: Context, settings: Settings, needs: Need[]): Job {
@@ -50,6 +57,7 @@ export function createJob(context: Context, settings: Settings, needs: Need[]): 
     agents,
     traceSource: context.traceSource ?? openLogs,
     judges: { ...createJudges({ credential, state: stores.state, judgeKey }), ...context.judges },
+    deleteFoundryRun: (projectEndpoint, run) => deleteFoundryRun(context, projectEndpoint, run),
     webhook: webhookUrl === undefined ? undefined : createWebhook(webhookUrl),
     writeScores: settings.scores && createScoreWriter(settings.scores, credential),
     now,
@@ -119,7 +127,7 @@ export interface RunResult<T extends Summary = Summary> {
   summary: T;
   /** The run was finished by an earlier command, so nothing was paid. */
   reused?: boolean;
-  /** The run, or one of its evaluators, gave only errors. `retryFailed` would judge it again. */
+  /** The run, or one of its evaluators, gave only errors. `retryFailed` would judge those picks again. */
   scoredNothing?: boolean;
   /** Why the window could not be finished. The summary is then `failed` and not stored: repeat the command. */
   error?: string;
@@ -145,6 +153,7 @@ export async function runTasks(job: Job, tasks: Task[], { onResult }: RunCallbac
     results.push(result);
     await onResult?.(result);
   }
+  await endAbandonedPlans(job, tasks);
   await sendScores(job, { forMs: Infinity });
   return results;
 }

@@ -1,17 +1,20 @@
 import * as z from "zod";
 import type { Agent } from "../config/agent.ts";
+import { describeEvaluators } from "../config/evaluators.ts";
 import type { Summary } from "../model/results.ts";
 import type { Job } from "../pipeline/job.ts";
+import { endPlan, listOpenPlans } from "../pipeline/open-plans.ts";
+import type { Plan } from "../pipeline/plan.ts";
+import type { Task } from "../pipeline/task.ts";
 import {
   type ChangedVerdict,
   collectVerdicts,
-  createRejudgeTask,
   type KnownVerdicts,
   listChanges,
   readStoredRun,
+  rejudgedPicks,
   splitIntoRounds,
   type StoredRun,
-  storedTraceSource,
 } from "../pipeline/rejudge.ts";
 import { pickIdentity } from "../results/items.ts";
 import {
@@ -21,11 +24,12 @@ import {
   readRuns,
   REJUDGE_PREFIX,
   skipUnreadable,
+  summaryWindow,
 } from "../results/repository.ts";
 import { sumBy } from "../util/collections.ts";
-import { UsageError } from "../util/errors.ts";
+import { ServiceError, UsageError } from "../util/errors.ts";
 import { suggestion } from "../util/suggest.ts";
-import { nameByResult } from "./adhoc-name.ts";
+import { chooseName, nameAdhocRun } from "./adhoc-name.ts";
 import type { Context } from "./context.ts";
 import { createJob, type RunCallbacks, runTasks, updateReport } from "./job.ts";
 import { checkPeriod, listOf, loadSettings, parseOptions, text, time, traceOptions } from "./options.ts";
@@ -41,9 +45,6 @@ const rejudgeOptions = traceOptions.pick({ agent: true, judgeUrl: true, judgeMod
 export type RejudgeOptions = z.input<typeof rejudgeOptions>;
 export type RejudgeSummary = Summary & { changed: ChangedVerdict[] };
 export type { ChangedVerdict };
-
-/** Stands in for the digest of trace files, so that no other worker reads these picks from Application Insights. */
-const STORED_PICKS = "stored picks";
 
 /** Judges stored picks with today's evaluators, and pays only for those that have no verdict in that series. */
 export async function rejudge(
@@ -64,7 +65,7 @@ export async function rejudge(
   }
 
   const summaries: RejudgeSummary[] = [];
-  for (const { agent, runs, known } of found) {
+  for (const { agent, runs, names, known } of found) {
     // An unfinished run will still pay for its picks, so a plan made now for any of them would pay a second time.
     const unfinished = new Set<string>();
     for (const candidates of splitIntoRounds(runs)) {
@@ -74,11 +75,17 @@ export async function rejudge(
         const message = `Left out: run ${summary.run} shares picks with one that could not be finished. Repeat the command.`;
         context.note({ code: "left_out", agent: agent.name, message });
       }
-      const sources = new Map(round.map((run) => [nameRun(agent, run.summary), run]));
-      const tasks = [];
-      for (const [name, run] of sources) tasks.push(await createRejudgeTask(job, agent, name, run, known));
-      const source = storedTraceSource(job.results, round);
-      await runTasks({ ...job, files: STORED_PICKS, traceSource: () => source }, tasks, {
+      const sources = new Map(round.map((run) => [names.get(run)!, run]));
+      const tasks = [...sources].map(([run, source]): Task => {
+        return {
+          agent,
+          run,
+          kind: "adhoc",
+          window: summaryWindow(source.summary),
+          picks: rejudgedPicks(source, known),
+        };
+      });
+      await runTasks(job, tasks, {
         async onResult(result) {
           const after = await skipUnreadable(readStoredRun(job.results, result.summary), []);
           await collectVerdicts(job.results, agent, result.summary, known, []);
@@ -96,12 +103,27 @@ export async function rejudge(
   return summaries;
 }
 
-/** A stored run that is replaced has other picks, so its finish is part of the name. */
-const nameRun = (agent: Agent, { run, finishedAt }: Summary): string =>
-  nameByResult(agent, { files: STORED_PICKS, listed: true, scope: [run, finishedAt] }).replace(
-    "adhoc-",
-    REJUDGE_PREFIX,
-  );
+/** A stored run may gain picks and verdicts later, so its finish is part of the name. */
+function nameRun(agent: Agent, { run, finishedAt }: Summary, open: Plan[]): string {
+  const input = { files: "stored picks", listed: true, scope: [run, finishedAt] };
+  const begun = open.filter(({ rejudgeOf, plannedAt }) => rejudgeOf === run && plannedAt >= Date.parse(finishedAt));
+  return chooseName(agent, (one) => nameAdhocRun(one, input).replace("adhoc-", REJUDGE_PREFIX), begun);
+}
+
+/**
+ * A rejudge that was stopped holds verdicts in its plan. If this command would ask for any of those, the plan is ended
+ * first. It is finished if this command wants all that it lacks from the same judge, and otherwise stored as it is.
+ */
+async function endOverlappingPlans(job: Job, agent: Agent, plans: Plan[]): Promise<void> {
+  const wanted = new Set(describeEvaluators(agent).map(({ series }) => series));
+  for (const plan of plans) {
+    const shared = describeEvaluators(plan.agent).filter(({ series }) => wanted.has(series));
+    if (shared.length === 0) continue;
+    const isWanted = shared.length === plan.agent.evaluators.length && plan.agent.judgeUrl === agent.judgeUrl;
+    const error = await endPlan(job, plan, isWanted ? undefined : "A later rejudge took its place.");
+    if (error) throw new ServiceError("transient", `The earlier run ${plan.run} could not be finished. ${error}`);
+  }
+}
 
 /** The conversations go inline, because the traces may be gone. */
 function narrowEvaluators(agents: Agent[], wanted: string[] | undefined): Agent[] {
@@ -122,7 +144,8 @@ function narrowEvaluators(agents: Agent[], wanted: string[] | undefined): Agent[
 }
 
 /** Reads the runs that can be judged again and the verdicts that need not be, and says what is left out. */
-async function readPeriod(context: Context, { results }: Job, agent: Agent, period: Period) {
+async function readPeriod(context: Context, job: Job, agent: Agent, period: Period) {
+  const { results } = job;
   context.progress(`Reading the results of ${agent.name}`);
   const problems: string[] = [];
   const inPeriod = await readRuns(results, agent.name, period, ({ message }) => problems.push(message));
@@ -136,6 +159,16 @@ async function readPeriod(context: Context, { results }: Job, agent: Agent, peri
     const run = await skipUnreadable(readStoredRun(results, summary), problems);
     if (run) all.push(run);
   }
+  const open = (await listOpenPlans(job, agent)).filter(({ rejudgeOf }) =>
+    all.some(({ summary }) => summary.run === rejudgeOf),
+  );
+  const names = new Map(all.map((run) => [run, nameRun(agent, run.summary, open)]));
+  const own = new Set(names.values());
+  await endOverlappingPlans(
+    job,
+    agent,
+    open.filter(({ run }) => !own.has(run)),
+  );
   // An adhoc run may hold the same traces under any window.
   const others = [...inPeriod, ...(await readAdhocRuns(results, agent.name, () => {}))];
   const known: KnownVerdicts = new Map();
@@ -152,5 +185,5 @@ async function readPeriod(context: Context, { results }: Job, agent: Agent, peri
       "were not stored: storeContent was off, Foundry read the traces itself, or they were erased. `run --trace-ids` judges traces that still exist.";
     context.note({ code: "no_conversations", agent: agent.name, message });
   }
-  return { runs: all.filter(({ withText }) => withText.size > 0), known };
+  return { runs: all.filter(({ withText }) => withText.size > 0), names, known };
 }

@@ -5,17 +5,20 @@ import { evaluatorsByJudge } from "../config/evaluators.ts";
 import type { Need } from "../config/settings.ts";
 import type { Summary } from "../model/results.ts";
 import { unfinishedTasks } from "../pipeline/backfill.ts";
+import { LARGEST_POOL } from "../pipeline/counted-traces.ts";
 import type { Job } from "../pipeline/job.ts";
-import { openPlanWindow } from "../pipeline/plan.ts";
-import type { Task } from "../pipeline/planning.ts";
+import { listOpenPlans } from "../pipeline/open-plans.ts";
+import { listedIds, wholeSuite } from "../pipeline/picks.ts";
+import type { Task } from "../pipeline/task.ts";
 import type { IdList } from "../pipeline/sample.ts";
 import { dueTasks } from "../pipeline/tick.ts";
 import { newestWindow } from "../pipeline/windows.ts";
-import { findRun, hasSummary, summaryWindow, writeStatus, requestedRuns } from "../results/repository.ts";
+import { itemKey } from "../results/items.ts";
+import { findRun, summaryWindow, writeStatus, requestedRuns } from "../results/repository.ts";
 import { recordRequest } from "../results/requested-runs.ts";
+import { compareText } from "../util/collections.ts";
 import { errorMessage, UsageError } from "../util/errors.ts";
-import type { Window } from "../util/time.ts";
-import { findAdhocName } from "./adhoc-name.ts";
+import { chooseName, nameAdhocRun } from "./adhoc-name.ts";
 import type { Context } from "./context.ts";
 import {
   type CommandJob,
@@ -28,7 +31,7 @@ import {
   withJob,
 } from "./job.ts";
 import { flag, isAdhoc, parseOptions, traceOptions } from "./options.ts";
-import { checkSuiteFits, describeSampling, MAX_SUITE_TRACES } from "./suite.ts";
+import { checkSuiteFits, describeSampling } from "./suite.ts";
 
 const ids = z.union([z.string(), z.array(z.string())], { error: "a list of ids, or the path of a file of them" });
 
@@ -39,7 +42,7 @@ const runOptions = traceOptions.extend({
   responseIds: ids.optional(),
   /** A fixed suite: judge every trace, or none if the daily cap has no room for all. */
   all: flag,
-  /** Judge again where a run, or one of its evaluators, scored nothing. */
+  /** If the run is stored already, judge those of its picks that lack a verdict. */
   retryFailed: flag,
 });
 export type RunOptions = z.input<typeof runOptions>;
@@ -73,7 +76,7 @@ export async function run(
       for (const task of tasks) {
         if (task.kind === "adhoc") await recordRequest(job.results, task.agent.name, task.run, job.now());
       }
-      for (const task of tasks) if (task.all) await checkSuiteFits(job, task);
+      for (const task of all ? tasks : []) await checkSuiteFits(job, task);
       return runTasks(job, tasks, callbacks);
     }
 
@@ -98,16 +101,23 @@ export async function run(
 }
 
 async function findAdhocTask(job: CommandJob, configured: Agent, all?: boolean): Promise<Task> {
-  const agent = all ? { ...configured, maxPool: MAX_SUITE_TRACES } : configured;
+  const agent = all ? { ...configured, maxPool: LARGEST_POOL } : configured;
   const task = createAdhocTask(job, agent);
-  const wasBegun = async (name: string) =>
-    (await openPlanWindow(job.state, agent.name, name)) !== undefined ||
-    (await hasSummary(job.results, agent.name, task.window.from, name));
-  const input = { files: job.files, listed: false, scope: all ? [task.window, "all"] : task.window };
+  const { window } = task;
+  const input = { files: job.files, listed: false, scope: all ? [window, "all"] : window };
   // Nothing is drawn from a suite, so the settings of the draw must not make it a new run.
-  const named = all ? { ...agent, maxTraces: DEFAULTS.maxTraces, randomShare: DEFAULTS.randomShare } : agent;
-  return { ...task, all, run: await findAdhocName(job.state, named, input, wasBegun) };
+  const draw = all && { maxTraces: DEFAULTS.maxTraces, randomShare: DEFAULTS.randomShare };
+  const begun = (await listPlansOnFiles(job, agent)).filter(
+    (plan) => plan.window.from === window.from && plan.window.to === window.to && plan.picks[0]?.pickedAs !== "listed",
+  );
+  const run = chooseName(agent, (one) => nameAdhocRun({ ...one, ...draw }, input), begun);
+  return { ...task, run, picks: all ? wholeSuite : undefined };
 }
+
+const listPlansOnFiles = async (job: Job, agent: Agent) =>
+  (await listOpenPlans(job, agent)).filter(
+    ({ kind, files, rejudgeOf }) => kind === "adhoc" && files === job.files && rejudgeOf === undefined,
+  );
 
 /** Does what a tick does, and records each agent's status as a tick would. */
 async function runDueWindows(
@@ -163,19 +173,17 @@ async function createListTask(context: Context, job: CommandJob, list: IdList): 
   const mode = "responseIds" in list ? "responses" : configured.mode === "inline" ? "inline" : "traces";
   const agent: Agent = { ...configured, mode, horizonHours: LIST_HORIZON_HOURS };
   const scope = ("traceIds" in list ? list.traceIds : list.responseIds).toSorted();
-  const wasBegun = async (one: string) => (await findEarlierWindow(job, agent.name, one)) !== undefined;
-  const name = await findAdhocName(job.state, agent, { files: job.files, listed: true, scope }, wasBegun);
+  const begun = (await listPlansOnFiles(job, agent)).filter(({ picks }) => {
+    const given = picks.flatMap((pick) => (pick.pickedAs !== "listed" || pick.key ? [] : itemKey(pick)));
+    return given.sort(compareText).join() === scope.join();
+  });
+  const run = chooseName(agent, (one) => nameAdhocRun(one, { files: job.files, listed: true, scope }), begun);
+  // A list has no window of its own, so a repeated command takes the one that its first run was given.
+  const open = begun.find((plan) => plan.run === run);
+  const stored = open ? undefined : await findRun(job.results, agent.name, run);
   const recent = roundToMinutes({ from: newestWindow(agent, job.now()).from, to: job.now() });
-  const window = (await findEarlierWindow(job, agent.name, name)) ?? job.filesWindow ?? recent;
-  return { agent, window, kind: "adhoc", run: name, listed };
-}
-
-/** A list has no window of its own, so a repeated command takes the one that its first run was given. */
-async function findEarlierWindow(job: Job, agent: string, name: string): Promise<Window | undefined> {
-  const open = await openPlanWindow(job.state, agent, name);
-  if (open) return open;
-  const summary = await findRun(job.results, agent, name);
-  return summary && summaryWindow(summary);
+  const window = open?.window ?? (stored && summaryWindow(stored)) ?? job.filesWindow ?? recent;
+  return { agent, window, kind: "adhoc", run, picks: listedIds(listed) };
 }
 
 const MAX_IDS = 10_000;

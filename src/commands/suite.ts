@@ -4,15 +4,14 @@ import { judgeSamples } from "../config/modes.ts";
 import type { Summary } from "../model/results.ts";
 import { spareToday } from "../pipeline/budget.ts";
 import type { Job } from "../pipeline/job.ts";
-import { openPlanWindow } from "../pipeline/plan.ts";
-import { mayReplace, type Task } from "../pipeline/planning.ts";
+import { wholeSuite } from "../pipeline/picks.ts";
+import { planKey } from "../pipeline/plan.ts";
+import { choosePicks } from "../pipeline/planning.ts";
+import type { Task } from "../pipeline/task.ts";
 import { readPool } from "../pipeline/sample.ts";
 import { readSummary } from "../results/repository.ts";
 import { sumBy } from "../util/collections.ts";
 import { UsageError } from "../util/errors.ts";
-
-/** The highest `maxPool` that the settings allow. */
-export const MAX_SUITE_TRACES = 1_000_000;
 
 /** Throws if the suite cannot be judged whole today. Nothing is charged, so every agent can be checked first. */
 export async function checkSuiteFits(job: Job, task: Task): Promise<void> {
@@ -21,7 +20,8 @@ export async function checkSuiteFits(job: Job, task: Task): Promise<void> {
     throw new UsageError(`--all cannot be used with the mode "${agent.mode}", in which Foundry samples.`);
   }
   const stored = await readSummary(job.results, agent.name, window.from, run);
-  if (stored ? !mayReplace(stored.value, task, job.files) : await openPlanWindow(job.state, agent.name, run)) return;
+  const isBegun = (await job.state.version(planKey(agent.name, run))) !== undefined;
+  if (isBegun || choosePicks(task, stored?.value, job.files) !== wholeSuite) return;
   const { found, thinned, distinct } = (await readPool(job, task, [])).pool.funnel;
   if (thinned > 0) throw new UsageError(`--all cannot read all ${found} traces of ${agent.name} at once. Split them.`);
   const spare = hasJudge(agent) ? await spareToday(job, agent) : Infinity;

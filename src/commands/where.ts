@@ -1,4 +1,4 @@
-import { hashId, readPrivacy } from "../pipeline/privacy.ts";
+import { hashId, readPrivacy } from "../privacy/hashes.ts";
 import type { Where } from "../results/where.ts";
 import { ServiceError } from "../util/errors.ts";
 import type { Context } from "./context.ts";

@@ -7,13 +7,16 @@ import type { JudgeName } from "../config/evaluator-schema.ts";
 import { evaluatorModel, evaluatorsByJudge } from "../config/evaluators.ts";
 import type { Settings } from "../config/settings.ts";
 import { ChatRejection, isAzureOpenAi, listModels } from "../judges/chat/client.ts";
-import { checkProject, findUnavailable } from "../judges/foundry/api.ts";
+import { checkProject, deleteRun, findUnavailable } from "../judges/foundry/api.ts";
+import { fromCheckpoint } from "../judges/foundry/checkpoint.ts";
 import { UNSUPPORTED_REGION } from "../judges/foundry/diagnosis.ts";
 import { routeSubject } from "../judges/foundry/run-inputs.ts";
 import { createJudges } from "../judges/judges.ts";
-import type { Judged } from "../model/verdict.ts";
-import { createEraser, readPrivacy, withHashedIds } from "../pipeline/privacy.ts";
+import type { Checkpoint, Judged } from "../model/verdict.ts";
 import { judgeOnce } from "../pipeline/run-tasks.ts";
+import { Eraser } from "../privacy/eraser.ts";
+import { readPrivacy } from "../privacy/hashes.ts";
+import { withHashedIds } from "../privacy/prepare.ts";
 import { folderStores } from "../storage/folder-store.ts";
 import { groupBy } from "../util/collections.ts";
 import { type ErrorCode, ServiceError } from "../util/errors.ts";
@@ -118,12 +121,18 @@ async function judgeCandidate(context: CheckContext, { agent, interaction }: Can
   try {
     const { credential, settings, window } = context;
     const judges = createJudges({ credential, state: folderStores(folder).state, judgeKey: settings.judgeKey });
+    // No result names these runs, so `erase` could never find the copy of the conversation that they hold.
+    async function deleteRuns(checkpoint: Checkpoint): Promise<void> {
+      for (const { started } of fromCheckpoint(checkpoint).runs)
+        if (started) await deleteRun({ endpoint: agent.projectEndpoint ?? "", credential }, started);
+    }
     const total = { verdicts: {} as Judged["verdicts"], tokens: 0 };
     for (const [name, evaluators] of evaluatorsByJudge(agent)) {
       const { verdicts, tokens } = await judgeOnce(
         judges[name],
         { agent: { ...agent, evaluators }, window, interaction },
         context,
+        name === "foundry" ? deleteRuns : undefined,
       );
       Object.assign(total.verdicts, verdicts);
       total.tokens += tokens;
@@ -143,7 +152,7 @@ async function leaveOutErased({ report, stores }: CheckContext, candidates: Cand
     report({ check: "erased", status: "warning", message });
     return candidates;
   }
-  const { matches } = createEraser(privacy);
+  const { matches } = new Eraser(privacy);
   return candidates.filter(({ interaction }) => !matches(withHashedIds(privacy, interaction)));
 }
 

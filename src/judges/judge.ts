@@ -52,6 +52,8 @@ export interface Batch {
 
   /** Adds their conversations. They may be large, so ask for a few at a time: in the subjects' order that is cheap. */
   load(subjects: Subject[]): Promise<Subject[]>;
+  /** Leaves out those that have been erased by now. Call it, or `load`, which gives them no conversation, just before sending. */
+  dropErased(subjects: Subject[]): Promise<Subject[]>;
   /**
    * Takes traces from the daily cap, all or none, and gives the start of the UTC day for which that holds.
    * `prepaid` work is covered by the plan's own grant until midnight, and then taken from the new day's cap. Asking

@@ -231,6 +231,13 @@ export const summarySchema = openObject({
   notes: z.array(z.string()),
   absentFrom: z.string().optional().describe("In an empty backfill from files: the digest of those files"),
   rejudgeOf: z.string().optional().describe("In a run of `rejudge`: the run whose picks it judged"),
+  textFromOriginal: openObject({ redact: z.unknown().optional() })
+    .optional()
+    .describe("Its items hold no conversations: each is that of the same pick in rejudgeOf, redacted as this says"),
+  countedFiles: z
+    .array(z.string())
+    .optional()
+    .describe("In a backfill from files: a digest of each set that it counts"),
   traffic: z.number().nullable().describe("found, scaled by itemCount; null where the window was not read"),
   funnel: funnelSchema.nullable(),
   brokenExamples: openRecord(BROKEN_REASONS, z.array(z.string())).describe("A few trace ids per reason"),

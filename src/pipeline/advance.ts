@@ -12,6 +12,7 @@ import {
 import type { Interaction } from "../model/interaction.ts";
 import type { Summary } from "../model/results.ts";
 import { type Checkpoint, MAX_REASON_CHARS } from "../model/verdict.ts";
+import { readEraser } from "../privacy/eraser.ts";
 import { dropText, itemKey } from "../results/items.ts";
 import { readItems, readSummary } from "../results/repository.ts";
 import { groupBy, mapValues } from "../util/collections.ts";
@@ -19,8 +20,9 @@ import { type ErrorCode, ServiceError } from "../util/errors.ts";
 import { shorten } from "../util/text.ts";
 import { DAY, HOUR, MINUTE, startOfDay } from "../util/time.ts";
 import { charge, chargeTokens } from "./budget.ts";
-import { type ContentLoader, contentLoader, eraseFromPlan, removeContent } from "./content.ts";
+import { type ContentLoader, contentLoader, removeContent } from "./content.ts";
 import { markPlanned } from "./cursor.ts";
+import { applyErasures } from "./erasures.ts";
 import type { Job } from "./job.ts";
 import { findDelayedSince, trackOutage } from "./outage.ts";
 import {
@@ -33,16 +35,14 @@ import {
   withoutText,
   withTightenedSettings,
 } from "./plan.ts";
-import { createEraser, readPrivacy } from "./privacy.ts";
 import { followUp, writeResults } from "./publish.ts";
 import { learnVerdicts } from "./risk-models.ts";
-import { memoryKey } from "./sample.ts";
 import { queueScores } from "./scores.ts";
 
 /** With the calls that are still in flight by then, a step ends within half of a function's ten minutes. */
 const SLICE_MS = MINUTE;
 /** How long a fault may keep a plan waiting. */
-const PLAN_LIFE_MS = 7 * DAY;
+export const PLAN_LIFE_MS = 7 * DAY;
 /** How long after publishing an unanswered request may still take effect. */
 const UNCONFIRMED_MS = 6 * HOUR;
 
@@ -78,6 +78,14 @@ const isUnderWay = (plan: Plan, now: number): boolean =>
 function buildBatch(job: Job, stored: StoredPlan, content: ContentLoader, sliceMs: number): Batch {
   const { id, agent, run, kind, window, picks, grant, givenUp, publishedAt } = stored.plan;
   const delayedSince = findDelayedSince(stored.plan, job.now());
+  const pickByKey = new Map(picks.map((pick) => [itemKey(pick), pick]));
+  async function dropErased(subjects: Subject[]): Promise<Subject[]> {
+    const { matches } = await readEraser(job.state);
+    return subjects.filter(
+      ({ key, traceId, interaction }) =>
+        !matches(pickByKey.get(key) ?? { traceId }) && !(interaction && (interaction.erased ?? matches(interaction))),
+    );
+  }
   return {
     id,
     agent,
@@ -89,7 +97,8 @@ function buildBatch(job: Job, stored: StoredPlan, content: ContentLoader, sliceM
         traceId: pick.traceId ?? undefined,
         responseId: pick.responseId,
         startedAt: pick.startedAt === undefined ? undefined : Date.parse(pick.startedAt),
-        wasRead: agent.redact !== undefined || pick.pickedAs !== "listed" || pick.startedAt !== undefined,
+        wasRead:
+          agent.redact !== undefined || !["listed", "foundry"].includes(pick.pickedAs) || pick.startedAt !== undefined,
       })),
     maxTraces: grant?.traces ?? 0,
     until: job.now() + sliceMs,
@@ -97,12 +106,11 @@ function buildBatch(job: Job, stored: StoredPlan, content: ContentLoader, sliceM
     published: publishedAt !== undefined,
     async load(subjects) {
       const loaded: Subject[] = [];
-      for (const subject of subjects) {
-        const interaction = await content(subject.key);
-        loaded.push({ ...subject, interaction: interaction?.erased ? undefined : interaction });
-      }
-      return loaded;
+      for (const subject of subjects) loaded.push({ ...subject, interaction: await content(subject.key) });
+      const allowed = new Set(await dropErased(loaded));
+      return loaded.map((subject) => (allowed.has(subject) ? subject : { ...subject, interaction: undefined }));
     },
+    dropErased,
     async charge({ key, traces, prepaid }) {
       const grantDay = stored.plan.grant?.day ?? -Infinity;
       if (prepaid && grantDay >= startOfDay(job.now())) return grantDay;
@@ -185,18 +193,6 @@ async function watchUnconfirmed(job: Job, stored: StoredPlan, age: number, conte
   if (age > UNCONFIRMED_MS) await stored.remove();
 }
 
-/**
- * `erase` finds nothing of a window that is still being read. It records its ids before it searches, and this reads them
- * after the plan is stored, so one of the two sees the other.
- */
-async function applyErasures({ state }: Job, stored: StoredPlan): Promise<void> {
-  const eraser = createEraser(await readPrivacy(state));
-  const { agent, kind, picks } = stored.plan;
-  if (!picks.some((pick) => !pick.erased && eraser.matches(pick))) return;
-  if (kind !== "adhoc") await state.remove(memoryKey(agent.name));
-  await eraseFromPlan(state, stored, eraser, false);
-}
-
 async function step(job: Job, stored: StoredPlan, options: AdvanceOptions): Promise<Advanced> {
   if (withTightenedSettings(stored.plan, job.agents) !== stored.plan) {
     await stored.change((plan) => withTightenedSettings(plan, job.agents));
@@ -226,10 +222,10 @@ async function step(job: Job, stored: StoredPlan, options: AdvanceOptions): Prom
     return { done: true, summary };
   }
   if (summary) {
-    const { features } = stored.plan;
-    const run = { summary, features, items: await readItems(job.results, summary, dropText) };
-    await learnVerdicts(job, summary, run.items, features);
+    const run = { summary, items: await readItems(job.results, summary, dropText) };
+    await learnVerdicts(job, summary, run.items, stored.plan.features);
     await followUp(job, run);
+    await applyErasures(job, stored, summary);
   }
   await retire(job, stored, summary);
   return { done: true, summary };

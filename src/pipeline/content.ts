@@ -1,21 +1,27 @@
 // The picks' conversations while their plan is open: kept in the state store, or else read again from the traces.
 // They are stored and read in parts of bounded size, so that memory follows one part and not the whole sample.
 import * as z from "zod";
+import { toInteraction } from "../analysis/export/formats.ts";
 import type { Agent } from "../config/agent.ts";
-import { ignoreGone } from "../judges/judge.ts";
+import { redactionSchema } from "../config/redaction.ts";
 import { defineDocument } from "../model/document.ts";
 import { type Interaction, interactionKey, listTraceIds } from "../model/interaction.ts";
 import type { Item } from "../model/results.ts";
-import { parseDocument, updateDocument } from "../storage/documents.ts";
+import type { Eraser } from "../privacy/eraser.ts";
+import { readPrivacy } from "../privacy/hashes.ts";
+import { loadPreparer, type PreparedPick } from "../privacy/prepare.ts";
+import { itemKey } from "../results/items.ts";
+import { readSummary, streamItems } from "../results/repository.ts";
+import { parseDocument, readDocument, updateDocument } from "../storage/documents.ts";
 import type { Store } from "../storage/store.ts";
 import type { ConversationScope } from "../traces/sources/conversations.ts";
 import { isRecord } from "../util/collections.ts";
+import { digest } from "../util/digest.ts";
 import { ServiceError } from "../util/errors.ts";
 import { replaceLoneSurrogates } from "../util/text.ts";
 import { HOUR, MINUTE, type Window } from "../util/time.ts";
 import type { Job } from "./job.ts";
-import { checkpoints, type Plan, planKey, PLANS, StoredPlan, withoutErased } from "./plan.ts";
-import { type Eraser, loadPreparer, type PreparedPick, readPrivacy } from "./privacy.ts";
+import { type Plan, planKey, PLANS } from "./plan.ts";
 
 export const CONTENT = "content/";
 const REREAD_DEADLINE_MS = 2 * MINUTE;
@@ -27,6 +33,8 @@ const CACHED_PARTS = 2;
 const contentSchema = z.object({
   format: z.literal(1),
   plan: z.string(),
+  /** The setting under which the interactions were prepared. */
+  redact: redactionSchema.optional(),
   interactions: z.array(z.custom<Interaction>(isRecord)),
 });
 export const contentDocument = defineDocument(contentSchema);
@@ -45,6 +53,10 @@ export interface WindowRead {
   signal?: AbortSignal;
   /** Reads the other requests of the traces too. */
   wholeTraces?: boolean;
+  /** A run of this agent and window whose stored conversations come before the traces. */
+  storedRun?: string;
+  /** Says whether the picks that `storedRun` lacks may be looked for in the traces. By default they may. */
+  mayReadTraces?: () => boolean;
 }
 
 export const traceScope = ({ agent, window, lastTurnsFrom }: WindowRead): ConversationScope => ({
@@ -55,19 +67,32 @@ export const traceScope = ({ agent, window, lastTurnsFrom }: WindowRead): Conver
   lastTurnsFrom,
 });
 
-async function readPicks(
-  job: Job,
-  read: WindowRead,
-  keys: string[],
-  take: (pick: PreparedPick, original: Interaction) => void,
-): Promise<void> {
+/** Where Foundry sampled or read the trace, an item has only the request and the answer, which is too little to judge. */
+export const hasConversation = (item: Item): boolean =>
+  Boolean(item.traceId && item.startedAt && item.messages?.length);
+
+/** `original` is the interaction before redaction, and `item` is the stored pick that it came from, if any. */
+type Visit<Prepared> = (prepared: Prepared, original: Interaction, item?: Item) => void;
+
+async function readPicks(job: Job, read: WindowRead, keys: string[], take: Visit<PreparedPick>): Promise<void> {
   if (keys.length === 0) return;
-  const { agent, signal, wholeTraces } = read;
+  const { agent, window, signal, wholeTraces, storedRun, mayReadTraces } = read;
   const wanted = new Set(keys);
-  const scope = { ...traceScope(read), signal };
   const prepare = await loadPreparer(agent, await readPrivacy(job.state));
-  await job.traceSource(agent).read(scope, keys.flatMap(listTraceIds), (interaction) => {
-    if (wholeTraces || wanted.has(interactionKey(interaction))) take(prepare(interaction), interaction);
+  const summary = storedRun && (await readSummary(job.results, agent.name, window.from, storedRun))?.value;
+  for await (const item of summary ? streamItems(job.results, summary) : []) {
+    if (item.erased) wanted.delete(itemKey(item));
+    if (!summary || !hasConversation(item) || !wanted.delete(itemKey(item))) continue;
+    // By these ids `erase` finds the conversation while it is being judged.
+    const { conversationId, otherConversationHashes, userHashes, version, dimensions } = item;
+    const ids = { conversationId, otherConversationHashes, userHashes, version, dimensions };
+    const original = { ...toInteraction({ summary, item }), ...ids };
+    take(prepare(original), original, item);
+    if (wanted.size === 0) break;
+  }
+  if (wanted.size === 0 || mayReadTraces?.() === false) return;
+  await job.traceSource(agent).read({ ...traceScope(read), signal }, [...wanted].flatMap(listTraceIds), (one) => {
+    if (wholeTraces || wanted.has(interactionKey(one))) take(prepare(one), one);
   });
 }
 
@@ -79,17 +104,17 @@ export interface Content {
   interactions?: Interaction[];
 }
 
-/** Shows each pick to `visit`, with its unredacted `original` for the checks, and divides the picks into parts by size. */
+/** Shows each pick to `visit`, and divides the picks into parts by size. */
 export async function measurePicks(
   job: Job,
   read: WindowRead,
   keys: string[],
-  visit: (interaction: Interaction, original: Interaction) => void,
+  visit: Visit<Interaction>,
 ): Promise<Content> {
   const sizes = new Map<string, number>();
   let [kept, total]: [Interaction[], number] = [[], 0];
-  await readPicks(job, read, keys, ({ interaction, chars }, original) => {
-    visit(interaction, original);
+  await readPicks(job, read, keys, ({ interaction, chars }, original, item) => {
+    visit(interaction, original, item);
     sizes.set(interactionKey(interaction), chars);
     total += chars;
     if (total <= PART_CHARS) kept.push(interaction);
@@ -118,23 +143,34 @@ const listParts = ({ picks, partStarts = [] }: Plan): string[][] =>
   );
 
 async function storePart(job: Job, plan: Plan, part: number, interactions: Interaction[]): Promise<void> {
-  if (!plan.agent.storeContent || interactions.length === 0) return;
-  await job.state.write(contentKey(plan, part), JSON.stringify({ format: 1, plan: plan.id, interactions }));
+  const { storeContent: isAllowed, redact } = plan.agent;
+  // A rejudge reads its original again, unless that is so large that reading it for each part would be slow.
+  const isNeeded = plan.rejudgeOf === undefined || plan.partStarts !== undefined;
+  if (!isAllowed || !isNeeded || interactions.length === 0) return;
+  await job.state.write(contentKey(plan, part), JSON.stringify({ format: 1, plan: plan.id, redact, interactions }));
 }
 
 async function loadPart(job: Job, plan: Plan, part: number, keys: string[]): Promise<Interaction[]> {
+  const { agent, window, lastTurnsFrom, rejudgeOf } = plan;
   const key = contentKey(plan, part);
-  const stored = plan.agent.storeContent && (await job.state.read(key));
+  const stored = agent.storeContent && (await job.state.read(key));
   // The first release stored lone surrogates as they came.
   const kept = stored && parseDocument(key, replaceLoneSurrogates(stored.text), contentDocument);
-  if (kept && kept.plan === plan.id) return kept.interactions;
-  if (plan.files !== job.files) {
-    throw new ServiceError("setup", `Run ${plan.run} needs the traces that it was planned from: repeat its command.`);
-  }
   const interactions: Interaction[] = [];
-  const { agent, window, lastTurnsFrom } = plan;
-  const read = { agent, window, lastTurnsFrom, signal: AbortSignal.timeout(REREAD_DEADLINE_MS) };
-  await readPicks(job, read, keys, ({ interaction }) => interactions.push(interaction));
+  if (kept && kept.plan === plan.id) {
+    if (digest([kept.redact]) === digest([agent.redact])) return kept.interactions;
+    const prepare = await loadPreparer(agent, await readPrivacy(job.state));
+    interactions.push(...kept.interactions.map((one) => prepare(one).interaction));
+  } else {
+    function mayReadTraces(): boolean {
+      if (rejudgeOf !== undefined || plan.files === job.files) return rejudgeOf === undefined;
+      throw new ServiceError("setup", `Run ${plan.run} needs the traces that it was planned from: repeat its command.`);
+    }
+    const storedRun = plan.extendsRun ? plan.run : rejudgeOf;
+    const signal = AbortSignal.timeout(REREAD_DEADLINE_MS);
+    const read = { agent, window, lastTurnsFrom, storedRun, mayReadTraces, signal };
+    await readPicks(job, read, keys, ({ interaction }) => interactions.push(interaction));
+  }
   await storePart(job, plan, part, interactions);
   return interactions;
 }
@@ -150,28 +186,24 @@ export async function removeContent(job: Job, plan: Plan): Promise<void> {
   for (const part of listParts(plan).keys()) await job.state.remove(contentKey(plan, part));
 }
 
-/** Erases the subjects that match from an open plan and its content. Gives their trace ids. */
-export async function eraseFromPlan(
-  state: Store,
-  stored: StoredPlan,
-  eraser: Eraser,
-  dryRun: boolean,
-): Promise<string[]> {
-  const [{ plan }, { matches }] = [stored, eraser];
-  // Where the judge samples, the plan has no picks, and only what the judge saw names the subjects.
-  const seen = checkpoints(plan).flatMap(({ judged }) => judged.flatMap((one) => one.seen ?? []));
-  const traceIds = [...plan.picks, ...seen].filter(matches).flatMap(({ traceId }) => traceId ?? []);
-  if (dryRun || traceIds.length === 0) return traceIds;
-  const erasePick = (pick: Item): Item => eraser.item(pick) ?? pick;
-  await ignoreGone(() => stored.change((now) => withoutErased({ ...now, picks: now.picks.map(erasePick) }, matches)));
+/** Erases from the conversations that an open plan keeps, and gives the keys of those that match. */
+export async function eraseFromContent(state: Store, plan: Plan, eraser: Eraser): Promise<string[]> {
+  const keys: string[] = [];
   for (const part of listParts(plan).keys()) {
-    await updateDocument(state, contentKey(plan, part), contentDocument, (content) =>
-      content?.interactions.some(matches)
-        ? { ...content, interactions: content.interactions.map((one) => eraser.interaction(one) ?? one) }
-        : undefined,
+    const key = contentKey(plan, part);
+    const found = (await readDocument(state, key, contentDocument))?.value.interactions.filter(eraser.matches) ?? [];
+    keys.push(...found.map(interactionKey));
+    if (found.every(({ erased }) => erased)) continue;
+    await eraser.follow(found);
+    if (eraser.dryRun) continue;
+    await updateDocument(
+      state,
+      key,
+      contentDocument,
+      (content) => content && { ...content, interactions: content.interactions.map(eraser.interaction) },
     );
   }
-  return traceIds;
+  return keys;
 }
 
 /** A pick's conversation. Asked in the order of the picks, it reads each part once. */

@@ -1,6 +1,5 @@
 // Feedback's way into a window's plan: read it, mark the picks, and apply what it says of earlier windows' picks.
 import type { Item } from "../model/results.ts";
-import { eraseFromLabels } from "../results/erase.ts";
 import { findEarlierPicks, listItemTraces, summarizeFeedback } from "../results/feedback.ts";
 import { itemKey } from "../results/items.ts";
 import { storeVolunteeredLabels, type VolunteeredLabel } from "../results/labels.ts";
@@ -11,7 +10,6 @@ import { HOUR, MINUTE, SECOND } from "../util/time.ts";
 import { traceScope, type WindowRead } from "./content.ts";
 import type { Job } from "./job.ts";
 import type { Plan } from "./plan.ts";
-import { createEraser, readPrivacy } from "./privacy.ts";
 
 const DEADLINE_MS = 30 * SECOND;
 
@@ -82,15 +80,10 @@ async function storeAnnotations(job: Job, { agent }: Plan, annotations: Annotati
   );
   if (usable.length === 0) return;
   const redactor = agent.redact && (await (await import("../traces/redaction/redact.ts")).loadRedactor(agent.redact));
-  const listErased = async (): Promise<Set<string>> => {
-    const { matches } = createEraser(await readPrivacy(job.state));
-    return new Set(picks.filter((pick) => pick.erased || matches(pick)).map(itemKey));
-  };
-  const erased = await listErased();
   const labels = usable.map(({ traceId, name, positive, at, note = "" }): VolunteeredLabel => {
     const pick = byTrace.get(traceId);
     // `erase` finds a user's or a conversation's traces through the picks, so no other trace may keep a note.
-    const keepsNote = pick && agent.storeContent && !erased.has(itemKey(pick));
+    const keepsNote = pick && agent.storeContent && !pick.erased;
     return {
       traceId: pick ? itemKey(pick) : traceId,
       evaluator: name,
@@ -101,9 +94,6 @@ async function storeAnnotations(job: Job, { agent }: Plan, annotations: Annotati
     };
   });
   await storeVolunteeredLabels(job.results, agent.name, labels);
-  // Read after the write, while `erase` records its ids before it searches. So one of the two sees the other.
-  const erasedSince = await listErased();
-  if (erasedSince.size > erased.size) await eraseFromLabels(job.results, erasedSince, false);
 }
 
 /**

@@ -3,6 +3,7 @@ import type { Webhook } from "../alerts/notify.ts";
 import type { Agent } from "../config/agent.ts";
 import type { Judges } from "../judges/judges.ts";
 import { defineDocument } from "../model/document.ts";
+import type { Summary } from "../model/results.ts";
 import type { ScoreWriter } from "../results/scores/ingestion.ts";
 import type { Queue, Stores } from "../storage/store.ts";
 import type { TraceSource } from "../traces/sources/source.ts";
@@ -16,6 +17,7 @@ export interface Job extends Stores {
   /** The digest of the files that `traceSource` reads; absent for Application Insights. */
   files?: string;
   judges: Judges;
+  deleteFoundryRun: (projectEndpoint: string, run: Summary["foundryRuns"][number]) => Promise<void>;
   webhook?: Webhook;
   /** Live incidents' notices stay waiting for the timer, which has the deployment's webhook and log. */
   leavesNotices?: boolean;

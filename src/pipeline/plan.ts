@@ -2,7 +2,8 @@
 // once the window has its summary.
 import * as z from "zod";
 import { type Agent, agentSchema } from "../config/agent.ts";
-import { evaluatorsByJudge, withJudgeSettings } from "../config/evaluators.ts";
+import { type EvaluatorDescription, evaluatorsByJudge, withJudgeSettings } from "../config/evaluators.ts";
+import { judgeSamples } from "../config/modes.ts";
 import { migrateFoundryRuns } from "../judges/foundry/checkpoint.ts";
 import { BatchGoneError } from "../judges/judge.ts";
 import { performanceSchema } from "../model/dimensions.ts";
@@ -18,11 +19,12 @@ import {
   versionTrafficSchema,
 } from "../model/results.ts";
 import { type Checkpoint, checkpointSchema, type Judged, withoutWords } from "../model/verdict.ts";
-import { itemKey } from "../results/items.ts";
+import { scoreCounts } from "../results/convert.ts";
+import { hasVerdict, itemKey } from "../results/items.ts";
 import { readDocument, updateDocument } from "../storage/documents.ts";
 import { keySegment, type Store } from "../storage/store.ts";
-import { mapValues } from "../util/collections.ts";
-import type { Window } from "../util/time.ts";
+import { isRecord, mapValues } from "../util/collections.ts";
+import { digest } from "../util/digest.ts";
 import { windowSchema } from "./windows.ts";
 
 export const poolSchema = z.object({
@@ -52,6 +54,15 @@ const planSchema = z.object({
   files: z.string().optional(),
   /** The stored run whose picks it judges again. Those picks come with the results that need no judge. */
   rejudgeOf: z.string().optional(),
+  /** It has the picks of the run that it replaces, with their results. `keptEvaluators` are not asked again. */
+  extendsRun: z
+    .object({ mode: summarySchema.shape.mode, keptEvaluators: z.array(z.custom<EvaluatorDescription>(isRecord)) })
+    .optional(),
+  /** What the run that it replaces was billed for. `erase` must still find those runs in Foundry. */
+  paidEarlier: z.object({ tokens: z.number(), foundryRuns: summarySchema.shape.foundryRuns }).optional(),
+  countedFiles: summarySchema.shape.countedFiles,
+  /** `redact` became stricter after its picks were taken. */
+  redactedLate: z.boolean().optional(),
   plannedAt: z.number(),
   readAt: z.number().nullable(),
   /** The version of the summary that it is to replace. With any other there, the plan is over. */
@@ -88,9 +99,14 @@ const planSchema = z.object({
 });
 export type Plan = z.infer<typeof planSchema>;
 
-export const planDocument = defineDocument(planSchema, [
-  (plan) => ({ ...z.looseObject({}).parse(plan), ...migrateFoundryRuns(plan), format: 2 }),
-]);
+/** Format 1 held Foundry's runs itself, and only the counts of the checks. */
+function migrateFormat1(stored: unknown) {
+  const plan = z.looseObject({ pool: poolSchema.nullable() }).parse(stored);
+  const pool = plan.pool && { ...plan.pool, checkScores: scoreCounts(plan.pool.checks) };
+  return { ...plan, pool, ...migrateFoundryRuns(stored), format: 2 };
+}
+
+export const planDocument = defineDocument(planSchema, [migrateFormat1]);
 
 export const PLANS = "plans/";
 
@@ -146,9 +162,6 @@ export class StoredPlan {
   }
 }
 
-export const openPlanWindow = async (state: Store, agent: string, run: string): Promise<Window | undefined> =>
-  (await StoredPlan.read(state, planKey(agent, run)))?.plan.window;
-
 export const needsVerdict = ({ results = {} }: Item, evaluator: string): boolean => !Object.hasOwn(results, evaluator);
 
 export const checkpoints = (plan: Plan): Checkpoint[] => Object.values(plan.checkpoints);
@@ -161,7 +174,8 @@ export function withCorrectedSettings(plan: Plan, agents: Agent[]): Plan {
   const current = agents.find(({ name }) => name === plan.agent.name);
   let { agent } = plan;
   for (const judge of plan.kind === "adhoc" ? [] : evaluatorsByJudge(plan.agent).keys()) {
-    if (current) agent = withJudgeSettings(agent, current, judge, plan.checkpoints[judge]?.committed ?? false);
+    const hasVerdicts = plan.picks.some(({ results = {} }) => Object.values(results).some(hasVerdict));
+    if (current) agent = withJudgeSettings(agent, current, judge, hasVerdicts || !!plan.checkpoints[judge]?.committed);
   }
   return { ...plan, agent, problem: undefined };
 }
@@ -184,6 +198,8 @@ export const withoutText = (plan: Plan): Plan => ({
   agent: { ...plan.agent, storeContent: false },
   picks: plan.picks.map((pick) => ({
     ...pick,
+    userText: undefined,
+    answer: undefined,
     why: pick.why && { distance: pick.why.distance },
     results: pick.results && mapValues(pick.results, withoutWords),
   })),
@@ -198,11 +214,22 @@ export function withoutErased(plan: Plan, matches?: (seen: NonNullable<Judged["s
   };
 }
 
-/** A lowered cap, and `storeContent` turned off, hold for waiting plans too. Gives the same plan if neither applies. */
+/** Its conversations are redacted as they are next loaded, and its results as they are stored. */
+function withAddedRedaction(plan: Plan, added: Agent["redact"]): Plan {
+  const { mode, redact: { kinds = [], patterns = {} } = {} } = plan.agent;
+  const redact = added && {
+    kinds: [...new Set([...kinds, ...added.kinds])],
+    patterns: { ...patterns, ...added.patterns },
+  };
+  if (!redact || digest(redact) === digest({ kinds, patterns })) return plan;
+  return { ...plan, redactedLate: true, agent: { ...plan.agent, redact, mode: judgeSamples(mode) ? mode : "inline" } };
+}
+
+/** A lowered cap, more redaction and `storeContent` turned off hold for waiting plans too. Gives the same plan if none applies. */
 export function withTightenedSettings(plan: Plan, agents: Agent[]): Plan {
   const current = agents.find(({ name }) => name === plan.agent.name) ?? plan.agent;
   const { storeContent, maxTracesPerDay, maxTokensPerDay = Infinity } = current;
-  let next = plan.agent.storeContent && !storeContent ? withoutText(plan) : plan;
+  let next = withAddedRedaction(plan.agent.storeContent && !storeContent ? withoutText(plan) : plan, current.redact);
   if (maxTokensPerDay < (plan.agent.maxTokensPerDay ?? Infinity))
     next = { ...next, agent: { ...next.agent, maxTokensPerDay } };
   if (maxTracesPerDay >= plan.agent.maxTracesPerDay) return next;

@@ -2,15 +2,17 @@
 import { createCauseFinder } from "../alerts/cause.ts";
 import { notifyIncidents } from "../alerts/notify.ts";
 import { raiseAlerts } from "../alerts/raise.ts";
-import { describeEvaluators, hasJudge } from "../config/evaluators.ts";
+import { describeEvaluators, type EvaluatorDescription, hasJudge } from "../config/evaluators.ts";
 import { judgeSamples } from "../config/modes.ts";
 import type { JudgeDone } from "../judges/judge.ts";
 import { findPurpose, type Item, type Result, type Summary } from "../model/results.ts";
 import type { Judged, Verdict } from "../model/verdict.ts";
-import { eraseFromItems } from "../results/erase.ts";
+import { readEraser } from "../privacy/eraser.ts";
+import { readPrivacy } from "../privacy/hashes.ts";
+import { loadRunRedactor } from "../privacy/prepare.ts";
 import { poolFeedback, summarizeFeedback } from "../results/feedback.ts";
-import { itemKey, scoreItems, withConversation } from "../results/items.ts";
-import { itemsKey, REPORT_KEY, updateLatest, viewRollups, writeRun } from "../results/repository.ts";
+import { dropText, itemKey, scoreItems, withConversation } from "../results/items.ts";
+import { updateLatest, writeRun } from "../results/repository.ts";
 import { recordInRollups } from "../results/rollups/record.ts";
 import { scoreSlices } from "../results/slices/score.ts";
 import { groupBy, sumBy } from "../util/collections.ts";
@@ -18,9 +20,7 @@ import { type ErrorCode, ServiceError } from "../util/errors.ts";
 import { isoTime } from "../util/time.ts";
 import type { ContentLoader } from "./content.ts";
 import type { Job } from "./job.ts";
-import type { Plan } from "./plan.ts";
-import { createEraser, readPrivacy } from "./privacy.ts";
-import { riskModelsKey } from "./risk-models.ts";
+import { needsVerdict, type Plan } from "./plan.ts";
 
 const UNREAD = "The trace could not be read again after it was picked.";
 
@@ -56,7 +56,12 @@ function buildItems(plan: Plan, outcomes: JudgeDone[]): Item[] {
       };
       return [name, { outcome, score, reason, kind, ...why }];
     });
-    return { ...judged[0]?.seen, ...pick, ...judged[0]?.delivery, results: Object.fromEntries(results) };
+    return {
+      ...judged[0]?.seen,
+      ...pick,
+      ...judged[0]?.delivery,
+      results: { ...pick.results, ...Object.fromEntries(results) },
+    };
   };
   if (!judgeSamples(plan.agent.mode)) return plan.picks.map((pick) => withResults(pick, byKey.get(itemKey(pick))));
   return [...byKey.values()].map((judged) =>
@@ -66,14 +71,16 @@ function buildItems(plan: Plan, outcomes: JudgeDone[]): Item[] {
 
 function runStatus(plan: Plan, outcomes: JudgeDone[], items: Item[]): Summary["status"] {
   if (plan.skipped) return "skipped";
-  if (outcomes.length === 0 && plan.rejudgeOf === undefined)
+  if (outcomes.length === 0 && plan.rejudgeOf === undefined && !plan.extendsRun)
     return plan.pool?.funnel.found === 0 ? "empty" : "completed";
-  if (outcomes.length > 0 && outcomes.every(({ nothingJudged }) => nothingJudged === "capped")) return "skipped";
-  if (items.length === 0)
-    return outcomes.some(({ nothingJudged }) => nothingJudged === "no_traces") ? "empty" : "failed";
   const seen = new Set(items.flatMap((item) => Object.values(item.results ?? {}).map(({ outcome }) => outcome)));
+  const hasScores = seen.has("passed") || seen.has("failed");
+  if (!hasScores && outcomes.length > 0 && outcomes.every(({ nothingJudged }) => nothingJudged === "capped"))
+    return "skipped";
+  if (items.length === 0 && !plan.extendsRun)
+    return outcomes.some(({ nothingJudged }) => nothingJudged === "no_traces") ? "empty" : "failed";
   if (!seen.has("errored") && !seen.has("missing")) return "completed";
-  return seen.has("passed") || seen.has("failed") ? "partial" : "failed";
+  return hasScores ? "partial" : "failed";
 }
 
 const MAX_CAUSES_NOTED = 5;
@@ -128,6 +135,20 @@ export function emptySummary(
   };
 }
 
+const listEvaluators = ({ agent, skipped, extendsRun }: Plan): EvaluatorDescription[] => [
+  ...(hasJudge(agent) && !skipped ? describeEvaluators(agent) : []),
+  ...(extendsRun?.keptEvaluators ?? []),
+];
+
+/** The disliked picks with the verdicts that the plan's feedback does not count yet. */
+function listNewDisliked({ extendsRun, picks }: Plan, items: Item[]): Item[] {
+  return items.flatMap((item, index) => {
+    if (item.feedback !== "negative") return [];
+    const isNew = ([name]: [string, Result]) => !extendsRun || needsVerdict(picks[index]!, name);
+    return { ...item, results: Object.fromEntries(Object.entries(item.results ?? {}).filter(isNew)) };
+  });
+}
+
 /** The summary of a plan whose judges are done, without its alerts. */
 export function buildSummary(
   plan: Plan,
@@ -135,14 +156,12 @@ export function buildSummary(
   items: Item[],
   now: number,
   // Even where nothing was judged: if every trace was broken, the success rate is known all the same.
-  evaluators = hasJudge(plan.agent) && !plan.skipped ? describeEvaluators(plan.agent) : [],
+  evaluators = listEvaluators(plan),
 ): Summary {
+  const { agent, rejudgeOf, extendsRun, countedFiles, paidEarlier } = plan;
   const scores = scoreItems(evaluators, items, plan.pool?.versions ?? null);
   const status = runStatus(plan, outcomes, items);
-  const feedback = poolFeedback([
-    plan.feedback,
-    summarizeFeedback(items.filter((item) => item.feedback === "negative")),
-  ]);
+  const feedback = poolFeedback([plan.feedback, summarizeFeedback(listNewDisliked(plan, items))]);
   return {
     ...emptySummary(plan, now),
     ...plan.pool,
@@ -150,11 +169,14 @@ export function buildSummary(
     dimensions: scoreSlices(plan.pool?.dimensions, Object.keys(scores.evaluators), items),
     ...(feedback && { feedback }),
     status,
-    ...(plan.rejudgeOf !== undefined && { rejudgeOf: plan.rejudgeOf }),
+    ...(extendsRun && { mode: extendsRun.mode }),
+    ...(rejudgeOf !== undefined && { rejudgeOf }),
+    ...(rejudgeOf !== undefined && agent.storeContent && { textFromOriginal: { redact: agent.redact } }),
+    ...(countedFiles && { countedFiles }),
     ...(status === "empty" && plan.kind === "backfill" && { absentFrom: plan.files }),
     notes: [...new Set([...plan.notes, ...judgingNotes(outcomes, scores.evaluators, items)])],
-    tokens: sumBy(outcomes, ({ tokens }) => tokens),
-    foundryRuns: outcomes.flatMap(({ runs }) => runs),
+    tokens: (paidEarlier?.tokens ?? 0) + sumBy(outcomes, ({ tokens }) => tokens),
+    foundryRuns: [...(paidEarlier?.foundryRuns ?? []), ...outcomes.flatMap(({ runs }) => runs)],
   };
 }
 
@@ -174,46 +196,41 @@ export async function* addConversations(
   }
 }
 
+const withoutUsersWords = (item: Item): Item => ({
+  ...dropText(item),
+  why: item.why && { distance: item.why.distance },
+});
+
 /** Gives `undefined` if another worker stored the window's results first. */
 export function writeResults(job: Job, plan: Plan, outcomes: JudgeDone[], content: ContentLoader) {
   const { agent, window, run, replaces } = plan;
   return writeRun(job.results, { agent: agent.name, from: window.from, run, replaces }, async () => {
-    const eraser = createEraser(await readPrivacy(job.state));
-    const items = buildItems(plan, outcomes).map((item) => eraser.item(item) ?? item);
-    const summary = buildSummary(plan, outcomes, items, job.now());
+    const eraser = await readEraser(job.state);
+    // The settings may have become stricter since the picks were taken, and a judge that samples brings ids of its own.
+    const redactor =
+      (plan.redactedLate ?? !agent.storeContent) && (await loadRunRedactor(agent, await readPrivacy(job.state)));
+    const items = buildItems(plan, outcomes).map((item) => eraser.item(redactor ? redactor.pick(item) : item));
+    const pool = plan.pool && redactor ? redactor.pool(plan.pool) : plan.pool;
+    const summary = buildSummary({ ...plan, pool }, outcomes, items, job.now());
     const alerts = await raiseAlerts(job.state, agent, summary, items, createCauseFinder(job.results, summary, items));
     const notes = new Set(summary.notes);
     // Verdicts have been paid for, so they are stored even if the text beside them cannot be.
     const onMissing = ({ message }: ServiceError) => notes.add(`The items lack their conversations. ${message}`);
     return {
-      items: agent.storeContent ? addConversations(items, content, onMissing) : items,
+      items:
+        plan.rejudgeOf === undefined && agent.storeContent
+          ? addConversations(items, content, onMissing)
+          : items.map(withoutUsersWords),
       getSummary: () => ({ ...summary, notes: [...notes], alerts }),
     };
   });
 }
 
-interface PublishedRun {
-  summary: Summary;
-  items: Item[];
-  /** What the risk models learnt from, by pick. */
-  features: Record<string, string> | undefined;
-}
-
 /** Updates all that follows from a stored summary. It may be repeated, so a worker that dies here loses nothing. */
-export async function followUp(job: Job, { summary, items, features = {} }: PublishedRun): Promise<void> {
+export async function followUp(job: Job, { summary, items }: { summary: Summary; items: Item[] }): Promise<void> {
   const { agent, run, kind, status, tokens, alerts } = summary;
   if (summary.purpose === "monitoring") await updateLatest(job.results, summary);
   await recordInRollups(job.results, [{ summary, items }]);
-  // Read after the writes, while `erase` records its ids before it searches. So one of the two sees the other.
-  const eraser = createEraser(await readPrivacy(job.state));
-  // This step or an earlier try of it may have learnt from a pick after `erase` removed the models.
-  if (items.some((item) => Object.hasOwn(features, itemKey(item)) && eraser.matches(item)))
-    await job.state.remove(riskModelsKey(agent));
-  if (items.some((item) => !item.erased && eraser.matches(item))) {
-    await eraseFromItems(job.results, itemsKey(summary), eraser.item);
-    await job.results.remove(REPORT_KEY);
-    await job.results.remove(viewRollups.key(agent));
-  }
   const level = status === "failed" ? "error" : status === "skipped" ? "warn" : "info";
   const message = [`Run ${run} of ${agent}: ${status}.`, ...(level === "info" ? [] : summary.notes)].join(" ");
   job.log(level, { event: "run_done", agent, run, kind, status, tokens, message });

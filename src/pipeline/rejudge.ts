@@ -1,16 +1,14 @@
 // Judges stored picks with today's evaluators. Each stored run gets an adhoc run with the same picks and weights, which
 // is planned, capped and published like any other, and in which a verdict that is stored already is not asked for again.
-import { toInteraction } from "../analysis/export/formats.ts";
 import type { Agent } from "../config/agent.ts";
 import { describeEvaluators } from "../config/evaluators.ts";
 import type { Item, Outcome, Result, Summary } from "../model/results.ts";
 import { hasVerdict, itemKey, pickIdentity } from "../results/items.ts";
-import { readItems, skipUnreadable, streamItems, summaryWindow } from "../results/repository.ts";
+import { readItems, skipUnreadable } from "../results/repository.ts";
 import type { Store } from "../storage/store.ts";
-import type { TraceSource } from "../traces/sources/source.ts";
-import type { Job } from "./job.ts";
-import type { Task } from "./planning.ts";
-import { loadCopyRedactor, updatePrivacy } from "./privacy.ts";
+import { hasConversation, measurePicks } from "./content.ts";
+import { countUnjudged, NO_TEXT, readStoredPicks } from "./stored-picks.ts";
+import { NO_PICKS, type PickSource } from "./task.ts";
 
 /** A stored run, with its picks but not their text. */
 export interface StoredRun {
@@ -20,42 +18,14 @@ export interface StoredRun {
   withText: Set<string>;
 }
 
-/** Where Foundry sampled or read the trace, an item has only the request and the answer, which is too little to judge. */
-const hasConversation = (item: Item): boolean => Boolean(item.traceId && item.startedAt && item.messages?.length);
-
 export async function readStoredRun(results: Store, summary: Summary): Promise<StoredRun> {
   const withText = new Set<string>();
   const picks = await readItems(results, summary, (item): Item => {
     if (hasConversation(item)) withText.add(itemKey(item));
-    const text = { userText: undefined, answer: undefined, messages: undefined, toolDefinitions: undefined };
-    const delivery = {
-      sentAs: undefined,
-      inlineBecause: undefined,
-      toolDefinitionsInferred: undefined,
-      reportUrl: undefined,
-    };
-    return { ...item, ...text, ...delivery };
+    return { ...item, userText: undefined, answer: undefined, messages: undefined, toolDefinitions: undefined };
   });
   return { summary, picks, withText };
 }
-
-/** Serves the runs' conversations in place of the traces, which may have expired. */
-export const storedTraceSource = (results: Store, runs: StoredRun[]): TraceSource => ({
-  scan: () => Promise.reject(new Error("Stored picks are never sampled.")),
-  async read({ window }, traceIds, take) {
-    const wanted = new Set(traceIds);
-    for (const { summary } of runs) {
-      const { from, to } = summaryWindow(summary);
-      if (from !== window.from || to !== window.to) continue;
-      for await (const item of streamItems(results, summary)) {
-        if (!hasConversation(item) || !wanted.delete(itemKey(item))) continue;
-        // By these ids `erase` finds the copy that the open plan keeps.
-        const { conversationId, otherConversationHashes, userHashes } = item;
-        take({ ...toInteraction({ summary, item }), conversationId, otherConversationHashes, userHashes });
-      }
-    }
-  },
-});
 
 /** Runs that share a trace go into successive rounds, so that the later one finds the verdict and does not pay for it. */
 export function splitIntoRounds(runs: StoredRun[]): StoredRun[][] {
@@ -72,6 +42,9 @@ export function splitIntoRounds(runs: StoredRun[]): StoredRun[][] {
 /** The stored verdicts in an agent's present series, by pick and then by evaluator. */
 export type KnownVerdicts = Map<string, Record<string, Result>>;
 
+const listSharedEvaluators = (agent: Agent, { evaluators }: Summary): string[] =>
+  describeEvaluators(agent).flatMap(({ name, series }) => (evaluators[name]?.series === series ? name : []));
+
 /** Adds what a run holds. A verdict that is known already stays. */
 export async function collectVerdicts(
   results: Store,
@@ -80,9 +53,7 @@ export async function collectVerdicts(
   known: KnownVerdicts,
   problems: string[],
 ) {
-  const names = describeEvaluators(agent).flatMap(({ name, series }) =>
-    run.evaluators[name]?.series === series ? name : [],
-  );
+  const names = listSharedEvaluators(agent, run);
   const stored = names.length > 0 ? await skipUnreadable(readStoredRun(results, run), problems) : undefined;
   for (const pick of stored?.picks ?? [])
     known.set(pickIdentity(pick), { ...pickVerdicts(pick, names), ...known.get(pickIdentity(pick)) });
@@ -91,52 +62,38 @@ export async function collectVerdicts(
 const pickVerdicts = ({ results = {} }: Item, names: string[]): Record<string, Result> =>
   Object.fromEntries(Object.entries(results).filter(([name, result]) => names.includes(name) && hasVerdict(result)));
 
-const NO_TEXT: Result = { outcome: "missing", score: null, cause: "Its conversation was not stored." };
+const NOT_SENT = {
+  sentAs: undefined,
+  inlineBecause: undefined,
+  toolDefinitionsInferred: undefined,
+  reportUrl: undefined,
+};
 
-/** In the task's picks, an evaluator that has no result is one that the judge is asked for. */
-export async function createRejudgeTask(
-  job: Job,
-  agent: Agent,
-  run: string,
-  stored: StoredRun,
-  known: KnownVerdicts,
-): Promise<Task> {
-  const current = describeEvaluators(agent).filter(
-    ({ name, series }) => stored.summary.evaluators[name]?.series === series,
-  );
-  const unjudgeable = Object.fromEntries(agent.evaluators.map(({ name }) => [name, NO_TEXT]));
-  const picks = stored.picks.map((pick) => ({
-    ...pick,
-    results: {
-      ...(!stored.withText.has(itemKey(pick)) && unjudgeable),
-      ...known.get(pickIdentity(pick)),
-      ...pickVerdicts(
-        pick,
-        current.map(({ name }) => name),
-      ),
-    },
-  }));
-  const rejudge = await redactCopy(job, agent, stored.summary, picks);
-  return { agent, run, kind: "adhoc", window: summaryWindow(stored.summary), rejudge };
-}
-
-/** The conversations are redacted as they are read for the judge. This does the same for all else that the new run takes over. */
-async function redactCopy(
-  { results, state }: Job,
-  agent: Agent,
-  summary: Summary,
-  picks: Item[],
-): Promise<Task["rejudge"]> {
-  const redactor = agent.redact && (await loadCopyRedactor(agent, await updatePrivacy(state)));
-  if (!redactor) return { of: summary, picks };
-  const byKey = new Map(picks.map((pick) => [itemKey(pick), pick]));
-  const redacted = new Map<Item, Item>();
-  for await (const item of streamItems(results, summary)) {
-    const pick = byKey.get(itemKey(item));
-    if (pick) redacted.set(pick, redactor.pick(pick, toInteraction({ summary, item })));
-  }
-  return { of: redactor.summary(summary), picks: picks.map((pick) => redacted.get(pick) ?? redactor.pick(pick)) };
-}
+/** The picks of a stored run, with those of their verdicts that are in the agent's present series. */
+export const rejudgedPicks = ({ summary, withText }: StoredRun, known: KnownVerdicts): PickSource => ({
+  improves: ({ status }) => status !== "completed",
+  async take(job, task, { takeFromCap }) {
+    const { agent } = task;
+    const current = listSharedEvaluators(agent, summary);
+    const unjudgeable = Object.fromEntries(agent.evaluators.map(({ name }) => [name, NO_TEXT]));
+    const { picks, pool } = await readStoredPicks(job, agent, summary, (pick) => ({
+      ...pick,
+      ...NOT_SENT,
+      results: {
+        ...(!withText.has(itemKey(pick)) && unjudgeable),
+        ...known.get(pickIdentity(pick)),
+        ...pickVerdicts(pick, current),
+      },
+    }));
+    const [wanted, plan] = [countUnjudged(agent, picks), { rejudgeOf: summary.run }];
+    // It takes all or none, because the weights hold only for the whole sample.
+    if ((await takeFromCap(wanted, wanted)) < wanted) return { ...NO_PICKS, plan };
+    const read = { ...task, storedRun: summary.run, mayReadTraces: () => false };
+    const content = await measurePicks(job, read, picks.map(itemKey), () => {});
+    const notes = [`These are the picks of run ${summary.run}. ${wanted} of ${picks.length} went to the judge.`];
+    return { ...content, pool, notes, picks, drawn: [], plan };
+  },
+});
 
 export interface ChangedVerdict {
   /** The response id, for a pick that has no trace id. */

@@ -7,14 +7,16 @@ import type { Batch, Judge, JudgeDone } from "../judges/judge.ts";
 import { type Interaction, interactionKey } from "../model/interaction.ts";
 import type { Summary } from "../model/results.ts";
 import type { Checkpoint, Judged } from "../model/verdict.ts";
+import { newPrivacy } from "../privacy/hashes.ts";
+import { loadPreparer } from "../privacy/prepare.ts";
 import { ServiceError } from "../util/errors.ts";
 import { backoffMs } from "../util/retry.ts";
 import { describeWindow, isoTime, MINUTE, SECOND, startOfDay, type Window } from "../util/time.ts";
 import { advance, type Advanced, type AdvanceOptions, nextDelayMs, waitAfter, type Waiting } from "./advance.ts";
 import type { Job } from "./job.ts";
 import { reviewOpenPlans } from "./outage.ts";
-import { planWindow, type Task } from "./planning.ts";
-import { loadPreparer, newPrivacy } from "./privacy.ts";
+import { planWindow } from "./planning.ts";
+import type { Task } from "./task.ts";
 
 /** How many windows may be with their judges at once. */
 const IN_FLIGHT = 16;
@@ -130,6 +132,7 @@ export async function judgeOnce(
   judge: Judge,
   { agent, window, interaction }: { agent: Agent; window: Window; interaction: Interaction },
   { now, progress }: Waiter,
+  cleanUp?: (checkpoint: Checkpoint) => Promise<void>,
 ): Promise<{ verdicts: Judged["verdicts"]; tokens: number }> {
   const checkpoint = {
     current: undefined as Checkpoint | undefined,
@@ -157,6 +160,7 @@ export async function judgeOnce(
     maxTraces: 1,
     until: Infinity,
     load: async (subjects) => subjects.map((subject) => ({ ...subject, interaction: prepared })),
+    dropErased: async (subjects) => subjects,
     charge: async ({ prepaid }) => (prepaid || wasOutdated() ? startOfDay(now()) : undefined),
     chargeTokens: async () => "granted",
     publishedRuns: async () => [],
@@ -172,6 +176,6 @@ export async function judgeOnce(
     { now, progress },
     agent.name,
     () => judge.step(batch, checkpoint).catch(endOrWait),
-  );
+  ).finally(() => checkpoint.current && cleanUp?.(checkpoint.current));
   return { verdicts: judged[0]?.verdicts ?? {}, tokens };
 }

@@ -6,6 +6,9 @@ import { BUILT_IN_DIMENSIONS } from "../model/dimensions.ts";
 import { defineDocument } from "../model/document.ts";
 import { type Interaction, interactionKey } from "../model/interaction.ts";
 import type { Funnel, Item } from "../model/results.ts";
+import { readEraser } from "../privacy/eraser.ts";
+import { readPrivacy } from "../privacy/hashes.ts";
+import { loadDimensionRedactor, withHashedIds } from "../privacy/prepare.ts";
 import { itemMetadata } from "../results/items.ts";
 import { createSlicer, listSliceNotes, type Slicer } from "../results/slices/slicer.ts";
 import { explainPick, type Pick, updateMemory } from "../sampling/draw.ts";
@@ -19,7 +22,6 @@ import { ServiceError } from "../util/errors.ts";
 import { type Content, measurePicks, traceScope, type WindowRead } from "./content.ts";
 import type { Job } from "./job.ts";
 import type { PoolSummary } from "./plan.ts";
-import { loadDimensionRedactor, readPrivacy } from "./privacy.ts";
 
 export interface PoolRead {
   pool: ClosedPool;
@@ -44,13 +46,15 @@ export async function readPool(
   read: WindowRead,
   earlierReads: EarlierRead[],
   isDisliked?: (interaction: Interaction) => boolean,
-  onKey?: (key: string) => void,
+  visit?: (interaction: Interaction) => void,
 ): Promise<PoolRead> {
   const { agent, signal } = read;
   const checker = createChecker(agent);
   const pool = createPool(checker);
   const slicer = createSlicer(checker, [...BUILT_IN_DIMENSIONS, ...Object.keys(agent.dimensions ?? {})]);
-  const redact = await loadDimensionRedactor(agent, await readPrivacy(job.state));
+  const [privacy, eraser] = [await readPrivacy(job.state), await readEraser(job.state)];
+  const redact = await loadDimensionRedactor(agent, privacy);
+  const erased: Interaction[] = [];
   const step = `Reading the traces of ${agent.name}`;
   let taken = 0;
   job.progress?.(step);
@@ -58,9 +62,12 @@ export async function readPool(
   const scan = await job.traceSource(agent).scan(request, (interaction) => {
     if (agent.unit === "conversation" && !interaction.traceIds) throw new ServiceError("setup", TURNS_ONLY);
     slicer.add(redact(interaction), pool.add(interaction, isDisliked?.(interaction)));
-    onKey?.(interactionKey(interaction));
+    visit?.(interaction);
+    if (eraser.namesTrace(interaction)) erased.push(withHashedIds(privacy, interaction));
     if (++taken % 500 === 0) job.progress?.(step, taken);
   });
+  // A trace that was erased by its id before it was ever read shows only now what its later turns will repeat.
+  await eraser.follow(erased);
   const late =
     `${scan.lateSpans} of the agent's spans arrived in this window after their interaction had been read, and were ` +
     "not seen. If that is common, raise settleMinutes.";

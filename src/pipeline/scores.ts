@@ -4,6 +4,7 @@ import * as z from "zod";
 import { defineDocument } from "../model/document.ts";
 import { SCORE_ID } from "../model/evaluation-event.ts";
 import type { Summary } from "../model/results.ts";
+import { readEraser } from "../privacy/eraser.ts";
 import { readSummary, streamItems, summaryWindow } from "../results/repository.ts";
 import type { ScoreWriter } from "../results/scores/ingestion.ts";
 import { buildRateMetrics, buildVerdictEvents, type Score } from "../results/scores/scores.ts";
@@ -12,7 +13,6 @@ import { keySegment } from "../storage/store.ts";
 import { errorMessage, type ServiceError } from "../util/errors.ts";
 import { DAY, MINUTE, SECOND } from "../util/time.ts";
 import type { Job } from "./job.ts";
-import { createEraser, readPrivacy } from "./privacy.ts";
 
 const OUTBOX = "scores/";
 const BATCH_SIZE = 500;
@@ -55,7 +55,7 @@ async function listUnsent(job: Job, { agent, run, from, unsent }: Entry): Promis
   if (!summary) return [];
   const settings = job.agents.find(({ name }) => name === agent);
   const agentName = settings?.match.name ?? agent;
-  const eraser = createEraser(await readPrivacy(job.state));
+  const eraser = await readEraser(job.state);
   const scores = buildRateMetrics(summary, agentName);
   for await (const item of streamItems(job.results, summary)) {
     if (item.erased || eraser.matches(item)) continue;

@@ -1,27 +1,27 @@
 // Works out the findings in an agent's part of the report, with no word of an erased subject in them.
-import type { Item } from "../model/results.ts";
+import { readEraser } from "../privacy/eraser.ts";
 import { type Finder, renewStoredView } from "../report/stored-view.ts";
 import { allocatePageBytes } from "../report/views.ts";
 import { viewRollups } from "../results/repository.ts";
 import { FormatError, ServiceError } from "../util/errors.ts";
 import type { Job } from "./job.ts";
-import { createEraser, readPrivacy } from "./privacy.ts";
+
+/** The module is loaded late because it holds all of the analysis. */
+let loading: Promise<typeof import("../report/findings.ts")> | undefined;
+const load = () => (loading ??= import("../report/findings.ts"));
 
 type Place = Pick<Job, "results" | "state" | "agents" | "files" | "progress">;
 
 export async function renewFindings(place: Place, names: string[], when: Finder["when"]): Promise<void> {
   const { results, state, agents, files, progress } = place;
   const { room } = await allocatePageBytes(results);
-  // The module is loaded late because it holds all of the analysis.
-  const load = () => import("../report/findings.ts");
   for (const [done, agent] of names.entries()) {
     progress?.("Finding topics", done, names.length);
     const resourceId =
       files === undefined ? agents.find(({ name }) => name === agent)?.appInsightsResourceId : undefined;
     const file = viewRollups.key(agent).slice(viewRollups.prefix.length);
     for (let again = true; again;) {
-      const eraser = createEraser(await readPrivacy(state));
-      const clean = (item: Item): Item => eraser.item(item) ?? item;
+      const { item: clean } = await readEraser(state);
       const finder: Finder = {
         when,
         resourceId,

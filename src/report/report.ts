@@ -98,6 +98,9 @@ export interface Refresh {
   anew?: boolean;
 }
 
+/** The module is loaded late because it holds the page's whole script. */
+let renderer: Promise<typeof import("./document.ts")> | undefined;
+
 /**
  * Writes the page, for which it reads three documents of each agent whose view is current, however long its past. It
  * works out no findings, and `due` names the agents whose findings should be.
@@ -114,8 +117,7 @@ export async function refreshReport(
     now,
     createExampleLoader(results, previous, options.maxBytes ?? Infinity),
   );
-  // The module is loaded late because it holds the page's whole script.
-  const html = (await import("./document.ts")).renderPage(report);
+  const html = (await (renderer ??= import("./document.ts"))).renderPage(report);
   // The write is conditional, so that text which `erase` has removed meanwhile does not come back.
   const isWritten = await results.write(REPORT_KEY, html, old?.version ?? null);
   if (!isWritten && options.maxBytes === undefined) return refreshReport(results, now, options);

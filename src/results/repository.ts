@@ -21,6 +21,7 @@ import { isoTime, utcDate, type Window } from "../util/time.ts";
 import { summaryDocument, updateRates } from "./convert.ts";
 import { dropText } from "./items.ts";
 import { withContentDigest } from "./content-digest.ts";
+import { addOriginalText } from "./original-text.ts";
 import { adhocDocument, type Day, dayDocument, historyDocument, viewDocument } from "./rollups/schema.ts";
 
 export const REPORT_KEY = "report/index.html";
@@ -167,20 +168,27 @@ export async function readSummaryAt(results: Store, key: string, onDamage?: OnDa
 export const serializeItems = (items: Item[]): string => items.map((item) => `${JSON.stringify(item)}\n`).join("");
 
 /** Every pick has one outcome for each evaluator. Without a judge, the funnel has the count. */
-function countPicks({ evaluators, funnel }: Summary): number {
+export function countPicks({ evaluators, funnel }: Summary): number {
   const [first] = Object.values(evaluators);
   if (first) return first.passed + first.failed + first.errored + first.skipped + first.missing;
   return sumBy(Object.values(funnel?.picked ?? {}), Number);
 }
 
-/** Throws at the end if the file holds fewer picks than the summary counts. */
+/** The items under a key as they are stored, which for a rejudge is without their conversations. */
+export async function* streamStoredItems(results: Store, key: string): AsyncGenerator<Item> {
+  for await (const item of readLines(results, key, itemDocument)) yield withContentDigest(item);
+}
+
+/** Yields a run's picks with their text. Throws at the end if the file holds fewer picks than the summary counts. */
 export async function* streamItems(results: Store, summary: Summary): AsyncGenerator<Item> {
-  const key = itemsKey(summary);
+  const [key, { rejudgeOf: run, textFromOriginal }] = [itemsKey(summary), summary];
+  const own = streamStoredItems(results, key);
+  const originals = run && textFromOriginal && streamStoredItems(results, itemsKey({ ...summary, run }));
   let count = 0;
   try {
-    for await (const item of readLines(results, key, itemDocument)) {
+    for await (const item of originals ? addOriginalText(own, originals, textFromOriginal.redact) : own) {
       count++;
-      yield withContentDigest(item);
+      yield item;
     }
     if (count < countPicks(summary)) throw new FormatError(`${key} has ${count} of its ${countPicks(summary)} picks.`);
   } catch (error) {
@@ -203,6 +211,10 @@ const listSummaryKeys = async (results: Store, prefix = RUNS_PREFIX): Promise<st
   (await results.list(prefix)).filter((key) => SUMMARY_KEY.test(key));
 
 export const itemsKey = (summary: RunAddress): string => `${summaryPrefix(summary)}items.jsonl`;
+
+/** Which traces a window has counted from the files with this digest. */
+export const countedTracesKey = (agent: string, from: number, run: string, files: string): string =>
+  `${runPrefix(agent, from, run)}traces-${keySegment(files)}.json`;
 
 /** The keys of every run that has items. Its summary may be absent, if its worker died between the two writes. */
 export const listRunKeys = async (results: Store): Promise<{ items: string; summary: string }[]> =>

@@ -27,6 +27,8 @@ const MAX_WHOLE_BYTES = 1024 * 1024;
 /** Leaves out hidden files, such as macOS's `._NAME`, and the drafts and locks of a process that is or was at work. */
 const DOCUMENT = /(^|[\\/])[^.\\/][^\\/]*\.(json|jsonl|html)$/;
 
+const DRAFT = /^(.*\.(?:json|jsonl|html))\.(?:draft|[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12})$/;
+
 const hashText = (text: string | Buffer): string => createHash("sha1").update(text).digest("hex");
 
 async function hashFile(path: string): Promise<string | undefined> {
@@ -116,6 +118,12 @@ function folderStore(root: string): Store {
     },
     async remove(key, ifVersion) {
       if (existsSync(join(root, key))) await changeIf(key, ifVersion, (path) => rmSync(path, { force: true }));
+    },
+    async removeDrafts() {
+      for (const name of (await onDisk(() => readdir(root, { recursive: true }))) ?? []) {
+        const key = DRAFT.exec(name)?.[1];
+        if (key) await changeIf(key, undefined, () => rmSync(join(root, name), { force: true }));
+      }
     },
     async list(prefix) {
       const names = (await onDisk(() => readdir(join(root, prefix), { recursive: true }))) ?? [];

@@ -23,6 +23,8 @@ export interface Store {
   remove(key: string, ifVersion?: string): Promise<void>;
   /** All keys under a prefix that ends in a slash, sorted. */
   list(prefix: string): Promise<string[]>;
+  /** Removes what killed processes left of unfinished writes, where a store has such things. A write in progress fails. */
+  removeDrafts?(): Promise<void>;
 }
 
 export interface Stores {

@@ -124,6 +124,14 @@ function splitIntoRequests(found: AgentTrace, rules: TurnRules): AgentRequest[] 
     }));
 }
 
+/** A trace with more conversations than this serves many users, and they say nothing of one request. */
+const MAX_CONVERSATIONS = 5;
+
+function listAllConversations(bySpan: Map<string, string[]>, own: string | undefined): string[] | undefined {
+  const ids = listOtherIds([...bySpan.values()].flat(), own);
+  return ids && ids.length <= MAX_CONVERSATIONS ? ids : undefined;
+}
+
 /** Builds an interaction for each of the agent's requests from the spans of one trace, which may be unordered, repeated or incomplete. */
 export function assembleRequests(spans: Span[], match: AgentMatch, rules: TurnRules = {}): AgentRequest[] {
   const found = findAgentSpans(spans, match);
@@ -136,7 +144,10 @@ export function assembleRequests(spans: Span[], match: AgentMatch, rules: TurnRu
       interaction.spanIds.flatMap((id) => enclosing.get(id) ?? []),
       interaction.conversationId,
     );
-    if (others) interaction.otherConversationIds = others;
+    // The spans between an agent and its caller may be missing. A lone request belongs to its trace's conversations.
+    const ids =
+      others ?? (requests.length === 1 ? listAllConversations(enclosing, interaction.conversationId) : undefined);
+    if (ids) interaction.otherConversationIds = ids;
   }
   return requests;
 }

@@ -1,9 +1,9 @@
 import { expect, test } from "vitest";
-import { nameByResult } from "../../src/commands/adhoc-name.ts";
+import { nameAdhocRun } from "../../src/commands/adhoc-name.ts";
 import { agentSchema } from "../../src/config/agent.ts";
-import { anAgent, traceId } from "../support/builders.ts";
-import { cliWithServices, runCli } from "../support/cli.ts";
-import { aRun, storeRuns } from "../support/stored-runs.ts";
+import { digest } from "../../src/util/digest.ts";
+import { anAgent } from "../support/builders.ts";
+import { cliWithServices } from "../support/cli.ts";
 import { agentSpans } from "../traces/logs/support.ts";
 
 const UNUSED = { settleMinutes: 3, lookbackHours: 2, horizonHours: 5, traceSourceType: "other" };
@@ -39,33 +39,11 @@ test.for([
   [{ maxTraces: 1, maxPool: 9, randomShare: 1 }, {}, LIST, false],
   [{ maxPool: 9, randomShare: 1, horizonHours: 1 }, { mode: "agent-filter" }, LOGS, false],
 ])("%j on top of %j, for %j, makes another run: %s", ([change, base, input, differs]) => {
-  const name = (settings) => nameByResult(agentSchema.parse(anAgent(settings)), input);
+  const name = (settings) => nameAdhocRun(agentSchema.parse(anAgent(settings)), input);
   expect(name({ ...base, ...change }) !== name(base)).toBe(differs);
 });
 
-// These names come from the command line of release 0.1.0, and must never be updated.
-test.for([
-  [{}, "adhoc-e142a089f67317ed"],
-  [UNUSED, "adhoc-e6fad131e63a8f9a"],
-])("with %j, finds the run that release 0.1.0 stored as %s", async ([settings, run]) => {
-  const cli = await cliWithServices({ spans: agentSpans(3) });
-  const { summary, items } = aRun({ kind: "adhoc", run });
-  summary.window = { from: "2026-12-01T10:00:00.000Z", to: "2026-12-01T11:00:00.000Z" };
-  await storeRuns(cli.results, [{ summary, items }]);
-  const env = { SPOTCHECK_DEFAULTS: JSON.stringify({ ...settings, judgeConcurrency: 9 }) };
-  expect((await runCli(["run", "--traces", cli.traces, "--out", cli.out, "--json"], { env })).json).toEqual([summary]);
-});
-
-test("finds the list that release 0.1.0 judged", async () => {
-  const cli = await cliWithServices();
-  const stored = aRun({ kind: "adhoc", run: "adhoc-9bd463986eefab8d" });
-  await storeRuns(cli.results, [stored]);
-  const env = {
-    AGENT_ID: "support",
-    AZURE_AI_PROJECT_ENDPOINT: "http://127.0.0.1:9/api/projects/test",
-    AZURE_AI_MODEL_DEPLOYMENT_NAME: "judge",
-    SPOTCHECK_DEFAULTS: '{"maxTraces": 7}',
-  };
-  const args = ["run", "--trace-ids", cli.file("ids", traceId(1)), "--out", cli.out, "--json"];
-  expect((await runCli(args, { env })).json).toEqual([stored.summary]);
+test("a setting that keeps its default is no part of the name, so a release may add one", () => {
+  const agent = agentSchema.parse({ name: "support", match: { name: "support" } });
+  expect(nameAdhocRun(agent, FILES)).toBe(`adhoc-${digest([{ name: "support", match: agent.match }, ["f", 1]])}`);
 });

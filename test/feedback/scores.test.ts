@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { parseSettings } from "../../src/config/settings.ts";
-import { hashId, updatePrivacy } from "../../src/pipeline/privacy.ts";
+import { hashId, updatePrivacy } from "../../src/privacy/hashes.ts";
 import { sendScores } from "../../src/pipeline/scores.ts";
 import { createScoreWriter } from "../../src/results/scores/ingestion.ts";
 import { lazyCredential } from "../../src/util/credential.ts";
@@ -174,7 +174,7 @@ test("waiting scores obey an erasure, and storeContent as it is when they are se
   const rig = await rigWithScores({ answer: () => ({ status: 400 }) });
   await rig.tickAndDrain();
   expect(JSON.stringify(rig.service.requests)).toContain(REASON);
-  await updatePrivacy(rig.job.state, (privacy) => [hashId(privacy, "trace", traceId(1))]);
+  await updatePrivacy(rig.job.state, { erased: [hashId(await updatePrivacy(rig.job.state), "trace", traceId(1))] });
   rig.job.agents[0].storeContent = false;
   rig.service.options.answer = undefined;
   await sendScores(rig.job);

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { createSpotcheck } from "../../src/index.ts";
-import { backfillTasks } from "../../src/pipeline/backfill.ts";
+import { planBackfill } from "../../src/pipeline/backfill.ts";
 import { finishTasks } from "../../src/pipeline/run-tasks.ts";
 import { tick } from "../../src/pipeline/tick.ts";
 import { HOUR } from "../../src/util/time.ts";
@@ -14,7 +14,7 @@ async function backfill(...attempts) {
   rig.addTraces(2, { from: RANGE.from, hours: 30 });
   for (const stopAfter of attempts) {
     let done = 0;
-    for await (const { error } of finishTasks(rig.job, await backfillTasks(rig.job, rig.job.agents[0], RANGE, false))) {
+    for await (const { error } of finishTasks(rig.job, (await planBackfill(rig.job, rig.job.agents[0], RANGE)).tasks)) {
       expect(error).toBeUndefined();
       if (++done === stopAfter) break;
     }

@@ -252,12 +252,13 @@ test("erase says so if it was pointed at a folder with no runs", async () => {
   expect(await cli.runAll([["erase", "--user", "quokka"]])).toContain(`There are no runs in ${cli.out}.`);
 });
 
-test("erase reaches the conversations that an unfinished rejudge keeps", async () => {
+test("erase reaches the reasons that an unfinished rejudge keeps", async () => {
   const cli = await setUp("chat", {});
   await cli.runAll([["backfill", ...RANGE]]);
-  cli.chat.options.key = "another";
+  const { answer } = cli.chat.options;
+  cli.chat.options.answer = (call) => (call.user.includes("wombat") ? { status: 401, body: {} } : answer(call));
   await expect(cli.rejudge()).rejects.toThrow("rejudge");
-  expect(await cli.state.list("content/")).toHaveLength(1);
+  expect((await cli.state.read((await cli.state.list("plans/"))[0])).text).toContain("quokka");
   await cli.runAll([["erase", "--user", "quokka"]]);
   expect(cli.stored()).not.toContain("quokka");
 });

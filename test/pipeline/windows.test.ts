@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { backfillTasks } from "../../src/pipeline/backfill.ts";
+import { planBackfill } from "../../src/pipeline/backfill.ts";
 import { readCursor } from "../../src/pipeline/cursor.ts";
 import { planWindow } from "../../src/pipeline/planning.ts";
 import { tick } from "../../src/pipeline/tick.ts";
@@ -109,7 +109,7 @@ describe("ticks", () => {
     await rig.tickAndDrain();
     rig.setClock(at("19:15"));
     const coarse = { ...rig.job.agents[0], lookbackHours: 3 };
-    const [first, stale] = await backfillTasks(rig.job, coarse, { from: at("12:00"), to: at("18:00") }, false);
+    const [first, stale] = (await planBackfill(rig.job, coarse, { from: at("12:00"), to: at("18:00") })).tasks;
     await planWindow(rig.job, first);
     await rig.tickAndDrain();
     await expect(planWindow(rig.job, stale)).rejects.toThrow(/overlaps a window of another lookbackHours/);
@@ -124,7 +124,7 @@ describe("ticks", () => {
   test("the first takes up a backfilled window that its own cell lies in", async () => {
     const rig = await jobRig({ start: at("12:15") });
     const coarse = { ...rig.job.agents[0], lookbackHours: 6 };
-    await planWindow(rig.job, (await backfillTasks(rig.job, coarse, { from: at("06:00"), to: at("12:00") }, false))[0]);
+    await planWindow(rig.job, (await planBackfill(rig.job, coarse, { from: at("06:00"), to: at("12:00") })).tasks[0]);
     await rig.tickAndDrain();
     await rig.tickAndDrain(at("13:15"));
     expect(listStarts(await rig.summaries())).toEqual(["06:00", "12:00"]);

@@ -90,15 +90,12 @@ function listKeys(value, prefix = "") {
   return Object.entries(value).flatMap(([key, inner]) => [`${prefix}.${key}`, ...listKeys(inner, `${prefix}.${key}`)]);
 }
 
+/** Releases name adhoc runs differently. */
 const listStoredKeys = (documents) =>
   new Set(
-    Object.entries(documents).flatMap(([path, stored]) => [
-      path,
-      ...listKeys(
-        stored.map((document) => asMigrated(path, document)),
-        path,
-      ),
-    ]),
+    Object.entries(documents)
+      .flatMap(([path, stored]) => [path, ...listKeys(stored.map((document) => asMigrated(path, document)), path)])
+      .map((key) => key.replace(/adhoc-[\da-f]{16}/, "adhoc")),
   );
 
 describe.for(readdirSync(join(FIXTURES, "format-1-states")))("format-1-states, %s", (scenario) => {
@@ -137,7 +134,10 @@ describe.for(readdirSync(join(FIXTURES, "format-1-states")))("format-1-states, %
     await SCENARIOS[scenario](today);
     const written = listStoredKeys(today.documents());
     const saved = await restored();
-    expect([...listStoredKeys(await rearrange(saved.documents()))].filter((key) => !written.has(key))).toEqual([]);
+    // A retry now takes its conversations from the run's items, which do not hold the agent's id.
+    const isRetired = (key) => scenario === "backfill-that-replaces-a-failed-run" && key.endsWith("interactions[].agentId");
+    const keys = [...listStoredKeys(await rearrange(saved.documents()))];
+    expect(keys.filter((key) => !written.has(key) && !isRetired(key))).toEqual([]);
   });
 });
 

@@ -40,18 +40,20 @@ export async function finishAndListPayments(deployment) {
   chat.options.answer = judgeWith(LATER_REASON);
   await carryOn(deployment);
   const documents = deployment.documents();
-  const runs = Object.keys(documents)
+  const spotcheck = await deployment.library();
+  const reading = Object.keys(documents)
     .filter((path) => /^runs\/.*summary\.json$/.test(path))
     .sort()
-    .map((path) => {
+    .map(async (path) => {
       const [{ run, status, window, traffic, funnel, feedback, evaluators }] = documents[path];
-      const picks = documents[path.replace("summary.json", "items.jsonl")].map((item) => ({
+      const picks = (await spotcheck.items(documents[path][0])).map((item) => ({
         ...pick(item, "traceId", "traceIds", "pickedAs", "weight", "erased", "userText", "answer"),
         results: mapValues(item.results, (result) => pick(result, "outcome", "reason")),
       }));
       const counts = mapValues(evaluators, (one) => pick(one, "passed", "failed"));
       return { run, status, window, traffic, funnel, feedback, evaluators: counts, picks };
     });
+  const runs = await Promise.all(reading);
   const questions = chat.requests.flatMap(listQuestions).sort();
   return JSON.parse(JSON.stringify({ questions, foundryRuns: foundry.runs.length - foundryRunsBefore, runs }));
 }

@@ -1,4 +1,5 @@
 import { onTestFinished } from "vitest";
+import { deleteRun } from "../../src/judges/foundry/api.ts";
 import { createJudges } from "../../src/judges/judges.ts";
 import { handlePoll } from "../../src/pipeline/poll.ts";
 import { handleWindow, tick } from "../../src/pipeline/tick.ts";
@@ -34,6 +35,7 @@ export async function jobRig({
     agents: agents.map((one) => anAgent({ projectEndpoint: foundry.endpoint, ...one })),
     traceSource: () => source,
     judges: createJudges({ credential, state: stores.state }),
+    deleteFoundryRun: (endpoint, run) => deleteRun({ endpoint, credential }, run),
     polls: queueOf(handlePoll),
     windows: queueOf(handleWindow),
     now: () => now,

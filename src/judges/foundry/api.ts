@@ -59,6 +59,7 @@ export interface FoundryApi {
   collect(run: RunRef, agent: Agent, batch: RunInput, rows?: number): Promise<Judged[]>;
   /** Cancelling a run that has ended or is gone does nothing. It throws if the run goes on. */
   cancel(run: RunRef): Promise<void>;
+  remove(run: RunRef): Promise<void>;
   /** The built-in evaluators, by Foundry's names, that the project's region was lately found not to offer. */
   listUnavailable(now: number): Promise<string[]>;
   markUnavailable(names: string[], now: number): Promise<void>;
@@ -267,6 +268,7 @@ export function foundryApi({ state, ...project }: Project & { state: Store }): F
     },
 
     cancel: (run) => cancelRun(client, run),
+    remove: (run) => deleteRun(project, run),
     listUnavailable: (now) => cache.listUnavailable(now),
     markUnavailable: (names, now) => cache.markUnavailable(names, now),
   };

@@ -1,11 +1,11 @@
 // Starts a paid run at most once. Foundry has no idempotency key, so the intent to POST is stored first, and a POST
 // whose answer was lost is looked up by the run's name instead of being repeated.
 import { judgeSamples } from "../../config/modes.ts";
-import { ServiceError } from "../../util/errors.ts";
+import { errorMessage, ServiceError } from "../../util/errors.ts";
 import { MINUTE, SECOND, startOfDay } from "../../util/time.ts";
 import { type Batch, ignoreGone, type Subject } from "../judge.ts";
 import type { FoundryApi, RunRef } from "./api.ts";
-import type { PaidRun } from "./checkpoint.ts";
+import type { PaidRun, RunEnd } from "./checkpoint.ts";
 import { CALL_DEADLINE_MS } from "./client.ts";
 import type { RunRequest } from "./run-body.ts";
 import {
@@ -67,7 +67,8 @@ async function postOnce(context: RunContext, seen: PaidRun, request: RunRequest,
     return { ...lease, evalId, firstPostAt: run.firstPostAt ?? leasedAt };
   });
   if (!leased) return;
-  if (batch.now() > leasedAt + POST_WITHIN_MS || startOfDay(batch.now()) > chargedDay) {
+  const wasErased = (await batch.dropErased(request.subjects)).length < request.subjects.length;
+  if (wasErased || batch.now() > leasedAt + POST_WITHIN_MS || startOfDay(batch.now()) > chargedDay) {
     return releaseLease(context, name, post);
   }
 
@@ -85,7 +86,9 @@ async function buildRequest({ api, batch }: RunContext, run: PaidRun): Promise<R
   const { agent, window } = batch;
   const listed = findSubjects(batch, run.batch.rows);
   const subjects =
-    run.batch.sentAs === "inline" ? (await batch.load(listed)).filter(({ interaction }) => interaction) : listed;
+    run.batch.sentAs === "inline"
+      ? (await batch.load(listed)).filter(({ interaction }) => interaction)
+      : await batch.dropErased(listed);
   const sent = new Set(subjects.map(({ key }) => key));
   const input = { ...run.batch, rows: run.batch.rows.filter((row) => sent.has(row.key)) };
   const evalId = await api.define(agent, input);
@@ -106,6 +109,14 @@ export async function startRun(context: RunContext, run: PaidRun): Promise<void>
   if (found) await recordStart(context, run.name, found);
   if (found || !mayPost) return;
 
+  const endUnstarted = (end: RunEnd) =>
+    updateRun(context, run.name, (now) => (now.posts === run.posts && !now.started && !now.end ? { end } : undefined));
+  if (batch.agent.redact && run.batch.sentAs !== "inline") {
+    // The second try sends these picks inline.
+    const cause = "redact was set while this run waited, so Foundry was not allowed to read the traces itself.";
+    await endUnstarted({ ...endWithoutResults("failed", cause), retry: true });
+    return;
+  }
   const request = await buildRequest(context, run);
   const gone = run.batch.rows.length > 0 && request.subjects.length === 0;
   const day = gone ? undefined : await batch.charge({ key: run.name, traces: run.traces, prepaid: run.prepaid });
@@ -115,9 +126,7 @@ export async function startRun(context: RunContext, run: PaidRun): Promise<void>
   const end = gone
     ? endWithoutResults("failed", "The picks could no longer be read from the traces.")
     : endWithoutResults("capped", `${cap} left no room for a run of ${run.traces} traces.`);
-  await updateRun(context, run.name, (now) =>
-    now.posts === run.posts && !now.started && !now.end ? { end } : undefined,
-  );
+  await endUnstarted(end);
 }
 
 // Duplicate runs: a request that was frozen on its way can still reach Foundry after another has taken its place.
@@ -127,6 +136,10 @@ async function cancelDuplicate(context: RunContext, ref: RunRef): Promise<void> 
   const { runId } = ref;
   if ((await batch.publishedRuns()).includes(runId)) return;
   await api.cancel(ref);
+  // No summary lists it among its runs, so `erase` would not find its copy of the conversations.
+  await api.remove(ref).catch((error: unknown) => {
+    batch.log("warn", { event: "problem", message: `Delete the duplicate run ${runId}. ${errorMessage(error)}` });
+  });
   // Users' log queries know the field by the name `twin`.
   batch.log("warn", { event: "problem", twin: runId, message: duplicateNote(runId) });
   await ignoreGone(() =>

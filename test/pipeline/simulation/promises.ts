@@ -5,6 +5,7 @@ import { summaryPrefix, summaryWindow } from "../../../src/results/repository.ts
 import { groupBy, sumBy } from "../../../src/util/collections.ts";
 import { DAY, utcDate } from "../../../src/util/time.ts";
 import { traceId } from "../../support/builders.ts";
+import { listLossesAndLeaks, watchPayments } from "./operator.ts";
 import { OUTAGE, PRIVATE } from "./scenario.ts";
 import { lateIn, tracesIn } from "./services.ts";
 
@@ -31,12 +32,16 @@ export function watchWrite(world, key, before, text) {
   const [, cursorAgent] = /^cursors\/(\w+)/.exec(key) ?? [];
   if (cursorAgent) watchCursor(world, cursorAgent, before && JSON.parse(before), JSON.parse(text));
   if (key.startsWith("plans/") && !before) {
-    const { agent, window, readAt, kind } = JSON.parse(text);
+    const { agent, window, readAt, kind, extendsRun } = JSON.parse(text);
+    if (extendsRun) world.count("retries");
     world.plans.push({ agent: agent.name, window, readAt, kind });
   }
-  if (key.endsWith("/summary.json") && before && JSON.parse(before).status !== "skipped")
+  if (key.endsWith("/summary.json") && before && !["skipped", "partial", "failed"].includes(JSON.parse(before).status))
     world.broken.push(`${key} was overwritten`);
-  if (world.agents.every((agent) => !agent.storeContent) && text.includes(PRIVATE))
+  watchPayments(world, key, text);
+  // What was stored before `storeContent` was turned off stays.
+  const agents = key.endsWith("/items.jsonl") && !before ? world.agents : world.scenario.agents;
+  if (agents.every((agent) => !agent.storeContent) && text.includes(PRIVATE))
     world.broken.push(`${key} holds a user's text`);
 }
 
@@ -112,14 +117,24 @@ function* noDoubleBill(world, { name, maxTracesPerDay }, summaries) {
   }
 
   const runs = all.filter(({ id }) => used.has(id));
+  // A run that was cancelled or given up has given no verdict, so a retry may ask for it.
+  const listed = summaries.flatMap(({ foundryRuns }) => foundryRuns);
+  const wasRead = new Set(listed.flatMap(({ runId, status }) => (status === "completed" ? runId : [])));
   const asked = runs.flatMap((run) =>
     run.batch.rows.flatMap(({ key }) => run.batch.evaluators.map((evaluator) => ({ run, key, evaluator }))),
   );
   for (const [what, tries] of groupBy(asked, ({ key, evaluator }) => `${evaluator} of ${key}`)) {
-    const scored = tries.filter(({ run, key, evaluator }) =>
-      /passed|failed/.test(run.judged.find((one) => one.key === key)?.verdicts[evaluator].outcome),
+    const scored = tries.filter(
+      ({ run, key, evaluator }) =>
+        wasRead.has(run.id) &&
+        /passed|failed/.test(run.judged.find((one) => one.key === key)?.verdicts[evaluator].outcome),
     );
-    if (scored.length > 1 || tries.filter(({ run }) => run.failure?.kind !== "setup" && !run.metOutage).length > 2)
+    // A retry is a plan of its own, and each plan may try twice.
+    const byPlan = groupBy(
+      tries.filter(({ run }) => run.failure?.kind !== "setup" && !run.metOutage),
+      ({ run }) => run.name.replace(/-\d+$/, ""),
+    );
+    if (scored.length > 1 || [...byPlan.values()].some(({ length }) => length > 2))
       yield `${String(what)} was paid for again`;
   }
   for (const [day, ofDay] of groupBy(runs, (run) => utcDate(run.sentAt))) {
@@ -136,7 +151,9 @@ function* noRepeatedChatCalls(world, { name, judgeConcurrency, maxTracesPerDay, 
   );
   // Of two answered calls for one verdict, one was wasted, by a worker that was killed, paused or could not save.
   const wasted = [...answered.values()].flatMap((same) => {
-    const blamed = same.toSorted((a, b) => Number(b.worker.disturbed) - Number(a.worker.disturbed));
+    const blamed = same.toSorted(
+      (a, b) => Number(b.worker.disturbed) - Number(a.worker.disturbed) || a.sentAt - b.sentAt,
+    );
     return blamed.slice(0, -1);
   });
   for (const [worker, own] of groupBy(wasted, (call) => call.worker)) {
@@ -199,7 +216,7 @@ function* nothingIsLeft(world, { name }, summaries) {
 }
 
 export function listViolations(world) {
-  return world.agents.flatMap((agent) => {
+  const byAgent = world.agents.flatMap((agent) => {
     const summaries = readAgentSummaries(world, agent.name);
     const checks = [
       noGap,
@@ -212,4 +229,5 @@ export function listViolations(world) {
     ];
     return checks.flatMap((check) => [...check(world, agent, summaries)]);
   });
+  return [...byAgent, ...listLossesAndLeaks(world)];
 }

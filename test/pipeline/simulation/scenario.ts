@@ -4,6 +4,8 @@ import { anAgent, anInteraction } from "../../support/builders.ts";
 
 export const START = Date.parse("2026-12-01T00:00:00Z");
 export const PRIVATE = "zebrafish";
+/** Each trace names its user in its text. All but the first may be erased. */
+export const USERS = ["numbat", "quokka", "wombat"];
 export const OUTAGE = "The judge is down.";
 
 export function createDice(seed) {
@@ -29,7 +31,8 @@ function buildTraffic(dice, agent, firstNumber, end) {
     const interaction = anInteraction({
       n: firstNumber + i,
       agentName: agent.name,
-      userText: `${PRIVATE} question ${"abcdefghijklmnopqrstuvwxyz".slice(dice.upTo(20))}`,
+      userIds: [USERS[i % 3]],
+      userText: `${PRIVATE} ${USERS[i % 3]} question ${"abcdefghijklmnopqrstuvwxyz".slice(dice.upTo(20))}`,
       // The chat judge is sent no trace id, so this is how its calls are told apart.
       ...(agent.judge && { answer: `Answer ${firstNumber + i}.` }),
       startedAt: ingestedAt - dice.upTo(30 * MINUTE),
@@ -49,6 +52,7 @@ export function buildScenario(dice, judge) {
     anAgent({
       name,
       match: { name },
+      unit: "turn",
       lookbackHours: dice.oneOf(4, 6, 6),
       maxTraces: dice.oneOf(3, 6),
       maxPool: dice.oneOf(8, 100),

@@ -1,11 +1,9 @@
-import { advance } from "../../../src/pipeline/advance.ts";
-import { backfillTasks } from "../../../src/pipeline/backfill.ts";
-import { planWindow } from "../../../src/pipeline/planning.ts";
 import { handlePoisonedPoll, handlePoll } from "../../../src/pipeline/poll.ts";
 import { handlePoisonedWindow, handleWindow, tick } from "../../../src/pipeline/tick.ts";
 import { ServiceError } from "../../../src/util/errors.ts";
 import { DAY, HOUR, MINUTE } from "../../../src/util/time.ts";
 import { memoryStore } from "../../stand-ins/memory-store.ts";
+import { backfill, removeSafeguard, scheduleOperator } from "./operator.ts";
 import { listViolations, watchWrite } from "./promises.ts";
 import { createDice, buildScenario, START } from "./scenario.ts";
 import { simulatedFoundry, simulatedSource } from "./services.ts";
@@ -37,6 +35,8 @@ function createWorld(seed, without, judge) {
     epoch: 0,
     frozen: new Set(),
     chatCalls: [],
+    paid: new Set(),
+    erasedAt: new Map(),
     logs: [],
     broken: [],
     plans: [],
@@ -47,7 +47,8 @@ function createWorld(seed, without, judge) {
   };
   for (const name of ["results", "state"]) {
     const store = memoryStore();
-    const write = async (key, text, ifVersion) => {
+    const write = async (key, given, ifVersion) => {
+      const text = removeSafeguard(without, key, given);
       const before = store.documents.get(key)?.text;
       const version = await store.write(key, text, without === "conditional write" ? undefined : ifVersion);
       if (version) watchWrite(world, key, before, text);
@@ -92,15 +93,6 @@ function send(world, queue, message, delayMs) {
   if (fault === "repeatedMessage") deliver(world, queue, body, delayMs + dice.oneOf(0, 20, 7 * HOUR));
 }
 
-async function backfill(job) {
-  for (const agent of job.agents) {
-    for (const task of await backfillTasks(job, agent, { from: START - DAY, to: job.now() }, false)) {
-      const begun = await planWindow(job, task);
-      if (begun.stored) await advance(job, begun.stored, begun);
-    }
-  }
-}
-
 /** Once the faults have stopped, ticks go on until nothing is left to do. */
 function calmTick(world, ticksLeft) {
   const { clock, state, scenario } = world;
@@ -116,10 +108,14 @@ export async function simulate(seed, { without = "", judge = "foundry" } = {}) {
   const { clock, scenario } = world;
   world.send = (queue, message, delayMs) => send(world, queue, message, delayMs);
   for (const at of scenario.ticks) clock.at(at, () => spawn(world, tick));
-  for (const at of scenario.backfills) clock.at(at, () => spawn(world, backfill));
+  for (const at of scenario.backfills) clock.at(at, () => spawn(world, backfill()));
+  scheduleOperator(world, (work, onFailure) => spawn(world, work, onFailure));
   // A change of settings restarts the app, which ends every worker.
   const regrid = () =>
-    Object.assign(world, { epoch: 1, agents: world.agents.map((agent) => ({ ...agent, lookbackHours: 5 })) });
+    Object.assign(world, {
+      epoch: world.epoch + 1,
+      agents: world.agents.map((agent) => ({ ...agent, lookbackHours: 5 })),
+    });
   if (scenario.newGridAt) clock.at(scenario.newGridAt, regrid);
   clock.at(scenario.end + 7 * HOUR, () => calmTick(world, 2));
   clock.at(scenario.end + HOUR, () => spawn(world, tick));

@@ -4,7 +4,8 @@ import { ServiceError } from "../../../src/util/errors.ts";
 import { HOUR, MINUTE, SECOND } from "../../../src/util/time.ts";
 import { joinPieces } from "../../stand-ins/memory-store.ts";
 import { verdictText } from "../../stand-ins/chat.ts";
-import { OUTAGE, PRIVATE } from "./scenario.ts";
+import { watchRequest } from "./operator.ts";
+import { OUTAGE, PRIVATE, USERS } from "./scenario.ts";
 
 const transient = (what, retryAfterMs?) => new ServiceError("transient", what, { retryAfterMs });
 
@@ -26,7 +27,7 @@ export function workerJob(world, onDeath) {
   const { epoch } = world;
   let dead = false;
   // Only a worker that something happened to may leave a paid chat call for another to repeat.
-  const worker = { disturbed: false };
+  const worker = { disturbed: false, agents: world.agents, resumedAt: 0 };
   const faultOccurs = (fault) =>
     world.injectsFaults() &&
     dice.chance(scenario.odds[fault]) &&
@@ -50,6 +51,7 @@ export function workerJob(world, onDeath) {
       const answer = (settle) => (value) => {
         const wait = pause();
         const deliver = () => dies() || settle(value);
+        if (wait + travelMs > 0) worker.resumedAt = Math.max(worker.resumedAt, clock.now() + wait);
         if (wait > 0) clock.at(clock.now() + wait, deliver);
         else deliver();
       };
@@ -98,6 +100,12 @@ export function workerJob(world, onDeath) {
   const onFoundry = (method) => onService((...args) => (meetOutage(FOUNDRY_OUTAGES), method(...args)));
 
   function start(request) {
+    const traffic = scenario.traffic.get(request.agent.name).map(({ interaction }) => interaction);
+    // Given an id, Foundry reads the trace itself.
+    const readable = request.subjects.map(
+      ({ key, interaction }) => interaction ?? traffic.find(({ traceId }) => traceId === key),
+    );
+    watchRequest(world, worker, JSON.stringify(readable));
     const frozenMs = faultOccurs("frozenPost") ? dice.oneOf(40 * SECOND, 3 * MINUTE, 4 * HOUR) : 0;
     if (frozenMs > 0) world.frozen.add(request.name);
     const effect = () => {
@@ -117,8 +125,9 @@ export function workerJob(world, onDeath) {
   const chatApiFor = (_url, agent) => ({
     complete({ system, user }) {
       const sentAt = clock.now();
+      watchRequest(world, worker, user);
       return call(() => {
-        if (world.without !== "test prompt" || user.includes(PRIVATE)) meetOutage(CHAT_OUTAGES);
+        if (world.without !== "test prompt" || /Answer \d+/.test(user)) meetOutage(CHAT_OUTAGES);
         if (world.injectsFaults() && scenario.roleIsMissing(clock.now()))
           throw new ServiceError("setup", "The key is wrong.");
         const fault = faultOccurs("serviceFault") && dice.oneOf("429", "lost");
@@ -127,7 +136,11 @@ export function workerJob(world, onDeath) {
         const [answer] = /Answer \d+/.exec(user) ?? [];
         world.chatCalls.push({ agent, answer, asked: system + answer, worker, sentAt, lost: fault, tokens: 1000 });
         if (fault) throw new ServiceError("indeterminate", "No answer.");
-        const content = verdictText(dice.chance(0.8) ? "pass" : "fail", `It says ${PRIVATE}.`, PRIVATE);
+        const content = verdictText(
+          dice.chance(0.8) ? "pass" : "fail",
+          `It says ${PRIVATE} to ${USERS.find((one) => user.includes(one))}.`,
+          PRIVATE,
+        );
         return { content, cutOff: false, tokens: 1000 };
       });
     },
@@ -138,12 +151,14 @@ export function workerJob(world, onDeath) {
   const api = {
     start,
     listUnavailable: async () => [],
+    remove: onFoundry(() => {}),
     ...Object.fromEntries(
       Object.entries({ define, find, poll, collect, cancel }).map(([name, method]) => [name, onFoundry(method)]),
     ),
   };
   return {
-    agents: world.agents,
+    agents: world.without === "new settings" ? scenario.agents : world.agents,
+    deleteFoundryRun: onService(() => {}),
     results: withFaults(world.results),
     state: withFaults(world.state),
     traceSource({ name }) {
