@@ -50,6 +50,17 @@ describe("the simulation can fail", () => {
     expect(await firstBreak(/and lost/, "first row")).toMatch(/paid for and lost/);
   });
 
+  describe.for(["foundry", "chat"])("with the %s judge", (judge) => {
+    test.for([
+      ["record of erasures", /was sent after it was erased/],
+      ["record of erasures", /holds the erased text/],
+      ["earlier verdicts", /was paid for and is lost/],
+      ["new settings", /redact should have hidden/],
+    ])("without the %s, it sees that something %s", async ([without, pattern]) => {
+      expect(await firstBreak(pattern, without, judge)).toMatch(pattern);
+    });
+  });
+
   test("without the run look-up, it sees a run started twice", async () => {
     expect(await firstBreak(/started twice/, "look-up")).toMatch(/started twice/);
   });
