@@ -143,22 +143,21 @@ async function judgeCandidate(context: CheckContext, { agent, interaction }: Can
   }
 }
 
-/** Someone who may only read the results can still try the judge, and is warned. */
-async function leaveOutErased({ report, stores }: CheckContext, candidates: Candidate[]): Promise<Candidate[]> {
+async function leaveOutErased({ stores }: CheckContext, candidates: Candidate[]): Promise<Candidate[]> {
   if (candidates.length === 0) return [];
-  const privacy = await readPrivacy(stores().state).catch(asFailure);
-  if (privacy instanceof Error) {
-    const message = `What was erased cannot be read, so the trace that is judged may be an erased one. ${privacy.message}`;
-    report({ check: "erased", status: "warning", message });
-    return candidates;
-  }
+  const privacy = await readPrivacy(stores().state);
   const { matches } = new Eraser(privacy);
   return candidates.filter(({ interaction }) => !matches(withHashedIds(privacy, interaction)));
 }
 
 /** The only check that costs money. A trace that is judged and scores badly passes it. */
 export async function checkJudge(context: CheckContext, candidates: Candidate[]): Promise<Finding> {
-  const trial = chooseTrial(await leaveOutErased(context, candidates), context.now());
+  const allowed = await leaveOutErased(context, candidates).catch(asFailure);
+  if (allowed instanceof Error) {
+    const message = `Nothing was judged, because the ids that were erased cannot be read. ${allowed.message}`;
+    return { check: "erased", status: "failed", message };
+  }
+  const trial = chooseTrial(allowed, context.now());
   if (!trial) {
     const message =
       candidates.length > 0

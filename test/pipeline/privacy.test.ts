@@ -217,14 +217,16 @@ test("doctor --judge-one sends no erased trace to the judge", async () => {
   expect(cli.sent()).not.toMatch(/quokka|wombat/);
 });
 
-test("doctor --judge-one says so if it cannot read what was erased", async () => {
+test("doctor --judge-one sends nothing if it cannot read what was erased", async () => {
   const cli = await setUp("chat", {});
   await cli.state.write("privacy/erased.json", "{");
   const [{ checks }] = (await cli.spotcheck("doctor", "--judge-one", "--json")).json;
-  expect(checks.slice(-2)).toMatchObject([
-    { check: "erased", status: "warning", message: expect.stringContaining("privacy/erased.json") },
-    { check: "judge", status: "ok" },
-  ]);
+  expect(checks.at(-1)).toMatchObject({
+    check: "erased",
+    status: "failed",
+    message: expect.stringContaining("privacy/erased.json"),
+  });
+  expect(cli.chat.requests.filter(({ user }) => user)).toEqual([]);
 });
 
 test("erase takes the id that a dataset gave its row", async () => {
