@@ -16,6 +16,7 @@ import { hashId, type Privacy, readPrivacy, updatePrivacy } from "../privacy/has
 import { loadContactTest, loadPreparer, withHashedIds } from "../privacy/prepare.ts";
 import { refreshReport } from "../report/report.ts";
 import { listViewedAgents } from "../report/views.ts";
+import { itemKey } from "../results/items.ts";
 import {
   labelFiles,
   listRunKeys,
@@ -24,6 +25,7 @@ import {
   upgradeRollups,
   viewRollups,
 } from "../results/repository.ts";
+import { readDocument } from "../storage/documents.ts";
 import { RESULTS_CONTAINER } from "../storage/store.ts";
 import { compareText } from "../util/collections.ts";
 import { FormatError, ServiceError, UsageError } from "../util/errors.ts";
@@ -72,6 +74,8 @@ class Erasure {
   readonly views = new Set<string>();
   /** The e-mail addresses and phone numbers that the found picks have as dimensions. */
   readonly contacts = new Set<string>();
+  /** The keys of the picks that have a label with a note, less those that the search has met. */
+  readonly unseen = new Set<string>();
 
   readonly #context: Context;
   readonly #eraser: Eraser;
@@ -101,6 +105,7 @@ class Erasure {
   async searchPlan(key: string): Promise<void> {
     const { state } = this.#context.stores();
     const stored = await StoredPlan.read(state, key);
+    for (const pick of stored?.plan.picks ?? []) this.unseen.delete(itemKey(pick));
     const found = stored ? await eraseFromPlan(state, stored, this.#eraser) : [];
     if (!stored || found.length === 0) return;
     const { agent, run, checkpoints, publishedAt } = stored.plan;
@@ -112,7 +117,9 @@ class Erasure {
 
   async searchRun(keys: { items: string; summary: string }): Promise<void> {
     const { results } = this.#context.stores();
-    const { erased } = await eraseFromItems(results, keys.items, this.#eraser);
+    const { erased } = await eraseFromItems(results, keys.items, this.#eraser, (item) =>
+      this.unseen.delete(itemKey(item)),
+    );
     if (erased.length === 0) return;
     this.#record(keys.items, erased);
     const summary = await readSummaryAt(results, keys.summary);
@@ -188,7 +195,14 @@ export async function erase(context: Context, given: EraseOptions = {}): Promise
   const erasure = new Erasure(context, eraser, isContact);
   const { places, notes } = erasure;
 
-  let runs = await erasure.searchPicks();
+  const labelKeys = await results.list(labelFiles.prefix);
+  for (const key of labelKeys) {
+    await erasure.attempt(async () => {
+      const labels = (await readDocument(results, key, labelFiles.kind))?.value.labels ?? [];
+      for (const label of labels) if (label.note !== undefined) erasure.unseen.add(label.traceId);
+    });
+  }
+  const runs = await erasure.searchPicks();
   const unpicked = traceId.filter((id) => /^[\da-f]{32}$/.test(id) && !erasure.traceIds.has(id));
   if (unpicked.length > 0) {
     const turns = await readTurns(context, privacy, unpicked).catch((error: unknown) => {
@@ -197,7 +211,7 @@ export async function erase(context: Context, given: EraseOptions = {}): Promise
       return [];
     });
     await eraser.follow(turns);
-    if (turns.length > 0) runs = await erasure.searchPicks();
+    if (turns.length > 0) await erasure.searchPicks();
     const unknown = unpicked.filter((id) => !turns.some((turn) => turn.traceId === id));
     const advice =
       "so later turns that repeat it as their history are not found. Use --conversation or --user for those.";
@@ -206,8 +220,10 @@ export async function erase(context: Context, given: EraseOptions = {}): Promise
 
   const ids = new Set([...traceId, ...erasure.traceIds]);
   if (!dryRun) await erasure.attempt(() => upgradeRollups(results));
-  for (const key of await results.list(labelFiles.prefix)) {
-    await erasure.attempt(async () => (await eraseFromLabels(results, key, eraser)) && places.add(key));
+  // Labels outlive their runs, and nothing then says whose conversation a note quotes. Such a label counts no more.
+  const orphans = user.length + conversation.length > 0 && erasure.problems.size === 0 ? erasure.unseen : undefined;
+  for (const key of labelKeys) {
+    await erasure.attempt(async () => (await eraseFromLabels(results, key, eraser, orphans)) && places.add(key));
   }
   const hashes = new Map([...contacts, ...erasure.contacts].map((one) => [one, hashId(privacy, "dimension", one)]));
   for (const [store, key, place] of hashes.size > 0 ? await listSlicedDocuments(context) : []) {

@@ -7,7 +7,7 @@ import type { Store } from "../storage/store.ts";
 import type { Eraser } from "./eraser.ts";
 
 /** Gives the items that match, as they are afterwards, and says whether any of them still had its text. */
-export async function eraseFromItems(results: Store, key: string, eraser: Eraser) {
+export async function eraseFromItems(results: Store, key: string, eraser: Eraser, visit?: (item: Item) => void) {
   const read = () => streamStoredItems(results, key);
   async function* rewrite(): AsyncGenerator<string> {
     for await (const item of read()) yield serializeItems([eraser.item(item)]);
@@ -15,7 +15,10 @@ export async function eraseFromItems(results: Store, key: string, eraser: Eraser
   for (;;) {
     const [version, size] = [await results.version(key), eraser.size];
     const found: Item[] = [];
-    for await (const item of read()) if (eraser.matches(item)) found.push(item);
+    for await (const item of read()) {
+      visit?.(item);
+      if (eraser.matches(item)) found.push(item);
+    }
     await eraser.follow(found);
     // What was found may lead to more in this same run.
     if (eraser.size > size) continue;
@@ -25,9 +28,15 @@ export async function eraseFromItems(results: Store, key: string, eraser: Eraser
   }
 }
 
-/** A note may quote the conversation. Says whether this file of labels had one on an erased pick. */
-export async function eraseFromLabels(results: Store, key: string, eraser: Eraser): Promise<boolean> {
-  const hasNote = ({ traceId, note }: Label): boolean => note !== undefined && eraser.matchesLabel(traceId);
+/** A note may quote the conversation. Says whether this file of labels had one on an erased pick, or on one of `also`. */
+export async function eraseFromLabels(
+  results: Store,
+  key: string,
+  eraser: Eraser,
+  also?: Set<string>,
+): Promise<boolean> {
+  const hasNote = ({ traceId, note }: Label): boolean =>
+    note !== undefined && (eraser.matchesLabel(traceId) || also?.has(traceId) === true);
   let found = false;
   await updateDocument(results, key, labelFiles.kind, (document) => {
     if (!document?.labels.some(hasNote)) return undefined;

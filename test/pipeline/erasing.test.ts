@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { ServiceError } from "../../src/index.ts";
 import { tick } from "../../src/pipeline/tick.ts";
-import { itemsKey } from "../../src/results/repository.ts";
+import { itemsKey, summaryPrefix } from "../../src/results/repository.ts";
 import { HOUR } from "../../src/util/time.ts";
 import { rig, rows } from "../cli/rig.ts";
 import { anInteraction, say, traceId } from "../support/builders.ts";
@@ -26,7 +26,9 @@ test.for(["run", "rejudge"])("a %s in progress sends nothing of a user once eras
   if (command === "rejudge") await spotcheck().run({ traces });
   configure({ evaluators: ["coherence", "fluency"] });
   calls.length = 0;
-  model.intercept = async ({ user }) => { if (user.includes("quokka")) await spotcheck().erase({ user: ["u1"] }); };
+  model.intercept = async ({ user }) => {
+    if (user.includes("quokka")) await spotcheck().erase({ user: ["u1"] });
+  };
   const [summary] = await (command === "run" ? spotcheck().run({ traces }) : spotcheck().rejudge(EVER));
   expect(calls.filter(({ user }) => user.includes("quokka"))).toHaveLength(1);
   expect([summary.evaluators.fluency.passed, stored().includes("quokka")]).toEqual([5, false]);
@@ -243,4 +245,15 @@ test.for([
   await spotcheck().run({ traces: [file(rows(1, { conversation_id: id }))] });
   expect(stored().includes(id)).toBe(isKept);
   expect((await spotcheck().erase({ conversation: [id] })).traceIds).toEqual(["row-1"]);
+});
+
+test("erasing a user removes the notes on picks whose runs are gone, as those may quote anyone", async () => {
+  const { spotcheck, file, stored, stores } = rig();
+  const [expired] = await spotcheck().run({ traces: [file(rows(1, { user: "u1" }))] });
+  await spotcheck().run({ traces: [file(rows(1, { user: "u2" }, 2))] });
+  const label = (id, note) => ({ traceId: id, evaluator: "relevance", label: "fail", note });
+  await spotcheck().label({ file: file([label("row-1", "It is quokka."), label("row-2", "It is wombat.")]) });
+  for (const key of await stores.results.list(summaryPrefix(expired))) await stores.results.remove(key);
+  await spotcheck().erase({ user: ["u1"] });
+  expect([stored().includes("quokka"), stored().includes("wombat")]).toEqual([false, true]);
 });
