@@ -119,7 +119,8 @@ test("run, gate and compare give one interval for turns that fail together", asy
   const [{ a }] = (await spotcheck("compare", "support:1", "support:2", "--json")).json[0].evaluators;
   expect(a.successRate).toEqual(versions[0].evaluators.intent_resolution.successRate);
   const [gate] = (await spotcheck("gate", "--floor", "0.7", "--json")).json;
+  // Every trace was judged, so the floor is held exactly, although it lies within the interval.
   expect(gate.checks).toMatchObject([
-    { passed: true, scores: [{ successRate: evaluators.intent_resolution.successRate }] },
+    { passed: false, scores: [{ successRate: evaluators.intent_resolution.successRate }] },
   ]);
 });

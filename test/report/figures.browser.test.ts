@@ -140,7 +140,7 @@ test.skipIf(!CHROMIUM)("every figure agrees with backfill, calibrate, explain an
   expect((await readAll(page, ".overall")).slice(1)).toEqual([
     `Overall: median ${seconds(latencyMs.p50)}; 95th percentile ${seconds(latencyMs.p95)}`,
     `Overall: ${count(usage.inputTokens + usage.outputTokens)} tokens, 50 of them output`,
-    `Overall: ${money(cost.mean)} each; ${money(cost.total)} in all`,
+    `Overall: ${money(cost.mean)} each; ${money(cost.total)} for all that has a price`,
   ]);
   expect(problems).toEqual([]);
 });
