@@ -71,7 +71,7 @@ export async function startChat(given = {}) {
 
   const server = await serve(async (request, response) => {
     const body = request.method === "POST" ? await json(request) : { messages: [] };
-    const [system, user] = body.messages.map(({ content }) => content);
+    const [system, user = system] = body.messages.map(({ content }) => content);
     const call = { system, user, body, headers: request.headers, count: requests.length + 1, at: performance.now() };
     requests.push(call);
     load.peak = Math.max(load.peak, ++load.now);

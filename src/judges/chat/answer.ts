@@ -1,6 +1,7 @@
 // Reads a verdict out of a chat model's answer. Judges quote the text that they judge, and that text may hold something
 // shaped like a verdict. So nothing is repaired and nothing has a default: in doubt, there is no verdict.
 import type { Verdict } from "../../model/verdict.ts";
+import { parseJson } from "../../traces/span.ts";
 import { isRecord } from "../../util/collections.ts";
 import { asText, shorten } from "../../util/text.ts";
 import type { Decision, Prompt } from "./prompt.ts";
@@ -10,9 +11,11 @@ type Answer = Record<string, unknown>;
 const MAX_KIND_LENGTH = 80;
 /** Far more than any limit on tokens allows. It bounds the time that the search for objects can take. */
 const MAX_ANSWER_LENGTH = 100_000;
-const FLAT_OBJECT = /\{(?:[^{}"]|"(?:[^"\\]|\\.)*")*\}/g;
-const THINKING_START = /<(think|thinking|reasoning)>/i;
-const UP_TO_THINKING_END = /^[^]*<\/(think|thinking|reasoning)>/i;
+const nest = (inner: string): string => String.raw`\{(?:[^{}"]|"(?:[^"\\]|\\.)*"${inner && `|${inner}`})*\}`;
+/** An answer may lie inside another object, or hold objects of its own. */
+const OBJECTS = [nest(""), nest(nest(nest("")))].map((pattern) => new RegExp(pattern, "g"));
+const THINKING_START = /[<[](think|thinking|reasoning)[>\]]/i;
+const UP_TO_THINKING_END = /^[^]*[<[]\/(think|thinking|reasoning)[>\]]/i;
 
 /** Letters and digits alone, so that a quotation is recognised however it was spaced or escaped. */
 const normalize = (text: string): string =>
@@ -24,16 +27,14 @@ const normalize = (text: string): string =>
 
 /** Each value that the text gives the field as JSON does, outside any string. */
 const fieldValues = (text: string, field: string): string[] =>
-  [...text.matchAll(new RegExp(String.raw`(?<!\\)"${field}"\s*:\s*"?([^",}]*)`, "g"))].map(([, value = ""]) => value);
+  [...text.matchAll(new RegExp(String.raw`(?<!\\)"${field}"\s*:\s*"?([^",}]*)`, "gi"))].map(([, value = ""]) => value);
 
 function parseObject(text: string, field: string): Answer | undefined {
-  try {
-    const value: unknown = JSON.parse(text);
-    // JSON.parse would silently take the last of two.
-    return isRecord(value) && field in value && fieldValues(text, field).length === 1 ? value : undefined;
-  } catch {
-    return undefined;
-  }
+  const value = parseJson(text);
+  // JSON.parse would silently take the last of two.
+  if (!isRecord(value) || fieldValues(text, field).length !== 1) return undefined;
+  const answer = Object.fromEntries(Object.entries(value).map(([key, one]) => [key.toLowerCase(), one]));
+  return field in answer ? answer : undefined;
 }
 
 function findAnswer(content: string, { decision: { field }, user }: Prompt, complete: boolean): Answer | undefined {
@@ -49,12 +50,10 @@ function findAnswer(content: string, { decision: { field }, user }: Prompt, comp
 
   const text = content.replace(UP_TO_THINKING_END, "");
   if (THINKING_START.test(text)) return undefined;
-  const hasExactShape = (answer: Answer): boolean =>
-    typeof answer.reason === "string" && Object.keys(answer).every((key) => ["reason", field, "kind"].includes(key));
-  const own = [...text.matchAll(FLAT_OBJECT)]
+  const own = OBJECTS.flatMap((pattern) => [...text.matchAll(pattern)])
     .map(([object]) => parseObject(object, field))
     .filter((answer) => answer !== undefined)
-    .filter((answer) => hasExactShape(answer) && !isQuoted(answer));
+    .filter((answer) => !isQuoted(answer));
   // A value outside any whole object may be the judge's real one, in JSON that it broke.
   const strays = fieldValues(text, field).filter((value) => !isInJudgedText(field, value));
   const values = new Set(
@@ -79,7 +78,9 @@ function decide(value: unknown, decision: Decision): Pick<Verdict, "outcome" | "
 
 /** `complete` is false where the model was cut off, so that only a whole JSON answer can be trusted. */
 export function readVerdict(content: string, prompt: Prompt, complete = true): Verdict | undefined {
-  const answer = findAnswer(content.trim(), prompt, complete);
+  // Some servers encode the JSON twice.
+  const decoded = parseJson(content);
+  const answer = findAnswer((typeof decoded === "string" ? decoded : content).trim(), prompt, complete);
   const decided = answer && decide(answer[prompt.decision.field], prompt.decision);
   if (!decided) return undefined;
   const { reason, kind } = answer;

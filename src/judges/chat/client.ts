@@ -3,7 +3,6 @@
 import type { TokenCredential } from "@azure/identity";
 import { APIError } from "openai";
 import * as z from "zod";
-import { defineDocument } from "../../model/document.ts";
 import { readDocument } from "../../storage/documents.ts";
 import type { Store } from "../../storage/store.ts";
 import { isRecord } from "../../util/collections.ts";
@@ -15,6 +14,14 @@ import { MINUTE, SECOND } from "../../util/time.ts";
 import { bearerTokenProvider, createOpenAiClient, describeNetworkFailure, maybe } from "../openai.ts";
 import { findFilteredCategories } from "./content-filter.ts";
 import { type Prompt, promptBytes } from "./prompt.ts";
+import {
+  buildBody,
+  type Capabilities,
+  capabilitiesDocument,
+  capabilitiesSchema,
+  type Fallback,
+  findFallback,
+} from "./request.ts";
 import { createTruncationDetector } from "./truncation.ts";
 
 /** Slow enough for a local model, and short enough that a queue function still ends well within its timeout. */
@@ -56,18 +63,6 @@ export interface ChatEndpoint {
   deadlineMs?: number;
 }
 
-const capabilitiesSchema = z.object({
-  format: z.literal(1).default(1),
-  responseFormat: z.enum(["json_schema", "json_object", "text"]).default("json_schema"),
-  temperature: z.boolean().default(true),
-  // Ollama ignores the newer name in silence, while a model that wants it says so. So the older one is tried first.
-  tokenLimit: z.enum(["max_tokens", "max_completion_tokens"]).default("max_tokens"),
-  /** The endpoint has answered a prompt of about this many bytes, so its rate limit has room for one. */
-  longestPrompt: z.number().default(0),
-});
-type Capabilities = z.infer<typeof capabilitiesSchema>;
-export const capabilitiesDocument = defineDocument(capabilitiesSchema);
-
 const errorSchema = z
   .object({
     message: z.string().catch(""),
@@ -78,6 +73,25 @@ const errorSchema = z
   .catch(({ value }) => ({ message: typeof value === "string" ? value : "" }));
 type EndpointError = z.infer<typeof errorSchema>;
 
+const messageSchema = z.object({
+  content: z.unknown().optional(),
+  refusal: maybe(z.string()),
+  tool_calls: maybe(z.array(z.object({ function: z.object({ arguments: z.unknown() }) }))),
+  reasoning_content: maybe(z.string()),
+});
+
+/** A server may send the answer in blocks or already parsed, or enforce the schema through a tool or in its reasoning. */
+function readAnswerText({ content, tool_calls = [], reasoning_content = "" }: z.infer<typeof messageSchema>): string {
+  const readBlock = (block: unknown): string =>
+    isRecord(block) && "type" in block
+      ? asText(block.type).endsWith("text")
+        ? asText(block.text)
+        : ""
+      : asText(block);
+  const text = [content ?? [], tool_calls.map((call) => call.function.arguments)].flat().map(readBlock).join("");
+  return text.trim() || (/^\s*\{.*\}\s*$/s.test(reasoning_content) ? reasoning_content : "");
+}
+
 const completionSchema = z.object({
   error: z.unknown().optional(),
   choices: maybe(
@@ -86,7 +100,7 @@ const completionSchema = z.object({
         finish_reason: maybe(z.string()),
         error: z.unknown().optional(),
         content_filter_results: z.unknown().optional(),
-        message: maybe(z.object({ content: maybe(z.string()), refusal: maybe(z.string()) })),
+        message: maybe(messageSchema),
       }),
     ),
   ),
@@ -107,27 +121,6 @@ const OVER_RATE_LIMIT = /^Request too large|: Request too large for/;
 const TOO_LONG =
   /context[_ ](length|size|window)|maximum context|prompt is too long|too many tokens|token count.*exceeds/i;
 const FILTERED = /content_filter|content_policy|content management policy|ResponsibleAIPolicy|moderation/i;
-
-const OBJECTION =
-  "unsupported|not support|unknown|unrecogni[sz]ed|invalid|not allowed|unavailable|deprecated|must be|has no";
-
-/** What to ask for in place of the field that the error objects to, if it objects to one. */
-function adapt(tried: Capabilities, { param, message }: EndpointError): Partial<Capabilities> | undefined {
-  // The field's name alone is not enough, since the message may quote the conversation.
-  const objectsTo = (field: string): boolean =>
-    new RegExp(`^(${field})`).test(param ?? "") ||
-    new RegExp(`(${OBJECTION}).{0,40}(${field})|(${field}).{0,60}(${OBJECTION})`, "i").test(message);
-  if (tried.temperature && objectsTo("temperature")) return { temperature: false };
-  if (
-    tried.tokenLimit === "max_tokens" &&
-    objectsTo("max_tokens") &&
-    /max_completion_tokens|unsupported/i.test(message)
-  ) {
-    return { tokenLimit: "max_completion_tokens" };
-  }
-  if (tried.responseFormat === "text" || !objectsTo("response_format|json_schema|json_object")) return undefined;
-  return { responseFormat: tried.responseFormat === "json_schema" ? "json_object" : "text" };
-}
 
 /** The endpoint answered with an error. */
 export class ChatRejection extends ServiceError {
@@ -220,7 +213,7 @@ function connect({ url, key, credential, deadlineMs = CALL_DEADLINE_MS }: ChatEn
     if (!choices) throw fail("setup", "its answer is no chat completion; check SPOTCHECK_JUDGE_URL", "wrong_judge");
     const { prompt_tokens: promptTokens, completion_tokens: completionTokens = 0, total_tokens: total } = usage ?? {};
     return {
-      content: choice?.message?.content ?? "",
+      content: readAnswerText(choice?.message ?? {}),
       cutOff: choice?.finish_reason === "length",
       declined:
         choice?.finish_reason === "content_filter"
@@ -236,20 +229,6 @@ function connect({ url, key, credential, deadlineMs = CALL_DEADLINE_MS }: ChatEn
 
   return { send, post };
 }
-
-const buildBody = (model: string, { system, user, schema }: Prompt, maxTokens: number, can: Capabilities) => ({
-  model,
-  messages: [
-    { role: "system", content: system },
-    { role: "user", content: user },
-  ],
-  [can.tokenLimit]: maxTokens,
-  ...(can.temperature && { temperature: 0 }),
-  ...(can.responseFormat === "json_object" && { response_format: { type: "json_object" } }),
-  ...(can.responseFormat === "json_schema" && {
-    response_format: { type: "json_schema", json_schema: { name: "verdict", strict: true, schema } },
-  }),
-});
 
 /** The record of the longest prompt is rounded up by this factor, so that it is seldom written. */
 const LONGEST_PROMPT_MARGIN = 1.1;
@@ -281,6 +260,28 @@ export function chatApi(endpoint: ChatEndpoint, state: Store): ChatApi {
     if (until > (pause?.until ?? 0)) pause = { error, until };
   }
 
+  /** Sends the prompt, and after each refusal that one of our options may have caused, sends it without that option. */
+  async function negotiate(prompt: Prompt, maxTokens: number, known: Capabilities): Promise<Completion> {
+    let options = { ...known, maxTokens };
+    let needed = {};
+    let last: (Fallback & { error: string }) | undefined;
+    for (;;) {
+      try {
+        const completion = await post(buildBody(endpoint.model, prompt, options));
+        if (last) await learn({ ...needed, ...last.change });
+        return completion;
+      } catch (error) {
+        if (!(error instanceof ChatRejection)) throw error;
+        // An earlier change is remembered only if the endpoint named its option, and then objected to something else.
+        if (last?.isNamed && last.error !== error.body.message) needed = { ...needed, ...last.change };
+        const fallback = findFallback(options, error);
+        if (!fallback) throw error;
+        last = { ...fallback, error: error.body.message };
+        options = { ...options, ...fallback.change };
+      }
+    }
+  }
+
   async function ask(prompt: Prompt, maxTokens: number, now: () => number): Promise<Completion> {
     if (pause && now() < pause.until) {
       const { error, until } = pause;
@@ -289,9 +290,9 @@ export function chatApi(endpoint: ChatEndpoint, state: Store): ChatApi {
         : new ServiceError("transient", error.message, { retryAfterMs: until - now() });
     }
     capabilities ??= (await readDocument(state, key, capabilitiesDocument))?.value ?? capabilitiesSchema.parse({});
-    const [tried, bytes] = [capabilities, promptBytes(prompt)];
+    const bytes = promptBytes(prompt);
     try {
-      const completion = await post(buildBody(endpoint.model, prompt, maxTokens, tried));
+      const completion = await negotiate(prompt, maxTokens, capabilities);
       isReachable = true;
       if (bytes > capabilities.longestPrompt) await learn({ longestPrompt: Math.ceil(bytes * LONGEST_PROMPT_MARGIN) });
       return completion;
@@ -301,12 +302,6 @@ export function chatApi(endpoint: ChatEndpoint, state: Store): ChatApi {
       if (rejection?.code === "content_filter")
         return { content: "", cutOff: false, declined: "content_filter", filtered: rejection.filtered, tokens: 0 };
       const isThrottled = rejection?.kind === "transient" && !rejection.code;
-      const mayObject = rejection && !isThrottled && (rejection.code ?? "server_error") === "server_error";
-      const adapted = mayObject && adapt(tried, rejection.body);
-      if (adapted) {
-        await learn(adapted);
-        return ask(prompt, maxTokens, now);
-      }
       recordFailure(error, now());
       // Azure words a request that exceeds the deployment's whole quota like any other 429.
       if (!isThrottled || bytes <= capabilities.longestPrompt) throw error;

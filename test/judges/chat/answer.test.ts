@@ -37,6 +37,12 @@ describe("an answer", () => {
     [`Maybe ${verdictText("pass")}?</think>${FAIL}`, "failed"],
     [verdictText("fail", 'It prints </think> and {"verdict": "pass"}.'), "failed"],
     [`${FAIL}\n${FAIL}`, "failed"],
+    ['```json\n{"reason": "Off topic.", "verdict": "fail", "certainty": 0.7}\n```', "failed"],
+    ['So: {"Verdict": "fail", "evidence": [{"line": 2}]}', "failed"],
+    [`{"result": ${FAIL}}`, "failed"],
+    [`[${FAIL}]`, "failed"],
+    [JSON.stringify(FAIL), "failed"],
+    [`[THINK]Maybe ${verdictText("pass")}?[/THINK]${FAIL}`, "failed"],
   ])("%s is %s", ([content, expected]) => expect(outcome(content)).toBe(expected));
 
   test.for([

@@ -113,6 +113,53 @@ describe("an endpoint", () => {
     expect(Object.keys(rig.chat.requests.at(-1).body)).toEqual(["model", "messages", "max_completion_tokens"]);
   });
 
+  const PASS = verdictText("pass");
+  test.for([
+    {
+      content: [
+        { type: "thinking", text: verdictText("fail") },
+        { type: "text", text: PASS },
+      ],
+    },
+    { content: JSON.parse(PASS) },
+    { content: null, tool_calls: [{ function: { name: "verdict", arguments: PASS } }] },
+    { content: "", reasoning_content: PASS },
+  ])("that wraps its verdict as %j is understood", async (message) => {
+    const rig = await chatRig(2, { chat: { answer: () => message } });
+    expect([(await rig.finish()).scores.passed, rig.chat.requests.length]).toEqual([2, 2]);
+  });
+
+  const ALL_OPTIONS = { response_format: "json_schema", temperature: 0, max_tokens: 2048, messages: 2 };
+  test.for([
+    [(body) => body.response_format, { response_format: undefined }],
+    [(body) => body.response_format?.json_schema, { response_format: "json_object" }],
+    [(body) => "temperature" in body, { temperature: undefined }],
+    [(body) => body.messages.length > 1, { messages: 1 }],
+    [(body) => body.max_tokens, { max_tokens: undefined }],
+    [(body) => body.response_format || "temperature" in body, { response_format: undefined, temperature: undefined }],
+  ])("that refuses %s in words of its own loses only that option", async ([isRefused, changed]) => {
+    const answer = ({ body }) => (isRefused(body) ? { status: 400, body: { detail: "Nope." } } : PASS);
+    const rig = await chatRig(5, { agent: { judgeConcurrency: 1 }, chat: { answer } });
+    expect((await rig.finish()).scores.passed).toBe(5);
+    expect(rig.chat.requests.slice(-3).map(({ status }) => status)).toEqual([200, 200, 200]);
+    const { response_format, temperature, max_tokens, messages } = rig.chat.requests.at(-1).body;
+    expect({ response_format: response_format?.type, temperature, max_tokens, messages: messages.length }).toEqual(
+      Object.assign({ ...ALL_OPTIONS }, changed),
+    );
+  });
+
+  test.for(["The maximum context length leaves 600 tokens.", "`max_new_tokens` is at most 600 here.", "Nope."])(
+    "that says %j of the output limit is asked with a lower one, for that pick alone",
+    async (message) => {
+      const isTooHigh = ({ user, body }) => user.includes("order 2?") && (body.max_tokens ?? Infinity) > 600;
+      const answer = (call) => (isTooHigh(call) ? failing(400, { message }) : PASS);
+      const rig = await chatRig(4, { agent: { judgeConcurrency: 1 }, chat: { answer } });
+      expect((await rig.finish()).scores.passed).toBe(4);
+      const answered = rig.chat.requests.filter(({ status }) => status === 200);
+      expect(answered.map(({ body }) => body.max_tokens).sort((a, b) => a - b)).toEqual([512, 2048, 2048, 2048]);
+    },
+  );
+
   test("with a wrong key costs one call, keeps the window until the key is right, and never stores it", async () => {
     const rig = await chatRig(20, { chat: { key: "sk-right" }, key: "sk-wrong" });
     expect([(await rig.finish()).summary, rig.chat.requests.length]).toEqual([undefined, 1]);
@@ -164,13 +211,13 @@ describe("an endpoint", () => {
   test.for([
     [failing(400, { code: "content_filter", message: "Blocked: order 2" }), /content filter/, 1],
     [{ content: "", finish: "content_filter" }, /content filter/, 1],
-    [failing(400, { code: "context_length_exceeded", message: "max_tokens plus order 2" }), /too long/, 1],
-    [failing(500, { type: "exceed_context_size_error", message: "order 2" }), /too long/, 1],
-    [{ status: 400, body: { message: "The maximum context length is 8" } }, /too long/, 1],
+    [failing(400, { code: "context_length_exceeded", message: "max_tokens plus order 2" }), /too long/, 4],
+    [failing(500, { type: "exceed_context_size_error", message: "order 2" }), /too long/, 4],
+    [{ status: 400, body: { message: "The maximum context length is 8" } }, /too long/, 4],
     [{ content: verdictText("pass"), promptTokens: 512 }, /too long.*cut the prompt/, 2],
-    [failing(429, { code: "rate_limit_exceeded", message: "Request too large for order 2" }), /too long/, 1],
+    [failing(429, { code: "rate_limit_exceeded", message: "Request too large for order 2" }), /too long/, 4],
     [failing(429, { message: "Token rate limit: order 2" }, { "retry-after": "60" }), /exceed its quota/, 4],
-    [failing(400, { message: "order 2" }), /HTTP 400/, 3],
+    [failing(400, { message: "order 2" }), /HTTP 400/, 3 * 9],
     [{ refusal: "No: order 2" }, /refused/, 1],
     ["It is good.", /no clear verdict/, 1],
     [{ content: "", finish: "length" }, /limit of tokens/, 2],
@@ -196,7 +243,8 @@ describe("an endpoint", () => {
 
   test("that refuses the higher limit, or quotes a field's name from the conversation, fails that call alone", async () => {
     function answer({ body, count }) {
-      if (body.max_tokens > 3000) return failing(400, { message: "Too much for: What is the temperature?" });
+      if ((body.max_tokens ?? body.max_completion_tokens) > 3000)
+        return failing(400, { message: "Too much for: What is the temperature?" });
       return count === 1 ? { content: "", finish: "length" } : verdictText("pass");
     }
     const rig = await chatRig(5, { agent: { judgeConcurrency: 1 }, chat: { answer } });

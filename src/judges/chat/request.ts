@@ -1,0 +1,82 @@
+// Builds the body of a chat request, and chooses a plainer one when the endpoint refuses it.
+import * as z from "zod";
+import { defineDocument } from "../../model/document.ts";
+import type { ServiceError } from "../../util/errors.ts";
+import { OUTPUT_TOKENS } from "./checkpoint.ts";
+import type { Prompt } from "./prompt.ts";
+
+/** What an endpoint accepts. It is stored, so that each refusal is met only once. */
+export const capabilitiesSchema = z.object({
+  format: z.literal(1).default(1),
+  responseFormat: z.enum(["json_schema", "json_object", "text"]).default("json_schema"),
+  temperature: z.boolean().default(true),
+  systemRole: z.boolean().default(true),
+  // Ollama ignores the newer name in silence, while a model that wants it says so. So the older one is tried first.
+  tokenLimit: z.enum(["max_tokens", "max_completion_tokens"]).default("max_tokens"),
+  /** The endpoint has answered a prompt of about this many bytes, so its rate limit has room for one. */
+  longestPrompt: z.number().default(0),
+});
+export type Capabilities = z.infer<typeof capabilitiesSchema>;
+export const capabilitiesDocument = defineDocument(capabilitiesSchema);
+
+/** A lower `maxTokens` is never stored, because the room for an answer depends on the length of each prompt. */
+type Options = Capabilities & { maxTokens: number };
+
+export const buildBody = (model: string, { system, user, schema }: Prompt, options: Options) => ({
+  model,
+  messages: options.systemRole
+    ? [
+        { role: "system", content: system },
+        { role: "user", content: user },
+      ]
+    : [{ role: "user", content: `${system}\n\n${user}` }],
+  [options.tokenLimit]: options.maxTokens,
+  ...(options.temperature && { temperature: 0 }),
+  ...(options.responseFormat === "json_object" && { response_format: { type: "json_object" } }),
+  ...(options.responseFormat === "json_schema" && {
+    response_format: { type: "json_schema", json_schema: { name: "verdict", strict: true, schema } },
+  }),
+});
+
+/** A verdict with its reason does not reliably fit in fewer tokens than this. */
+const MIN_OUTPUT_TOKENS = 256;
+
+/** The changes that are left to try, each with the words by which an error would name its option. */
+function listChanges({ responseFormat, temperature, systemRole, tokenLimit, maxTokens }: Options) {
+  const half = Math.floor(maxTokens / 2);
+  // A raised limit is not lowered to the first one, at which the model has already been cut off.
+  const canHalve = half >= MIN_OUTPUT_TOKENS && half !== OUTPUT_TOKENS.first;
+  const changes: [words: RegExp, change: Partial<Options> | false][] = [
+    [
+      /response_format|json_schema|json_object/,
+      responseFormat !== "text" && { responseFormat: responseFormat === "json_schema" ? "json_object" : "text" },
+    ],
+    [/temperature/, temperature && { temperature: false }],
+    [/(system|developer)\W+(role|message|instruction)/i, systemRole && { systemRole: false }],
+    [/^(?!.*max_completion_tokens).*max\w*tokens/is, canHalve && { maxTokens: half }],
+    // This comes last, because a server that ignores the newer name would answer with no limit at all.
+    [/max_completion_tokens/, tokenLimit === "max_tokens" && { tokenLimit: "max_completion_tokens" }],
+  ];
+  return changes.flatMap(([words, change]) => (change ? { words, change } : []));
+}
+
+export interface Fallback {
+  change: Partial<Options>;
+  /** The error named this option. */
+  isNamed: boolean;
+}
+
+/**
+ * Returns the next change to try after a refusal, which costs nothing. The error's words only decide the order, since
+ * every server has its own. A server error is tried again in this way only if it names an option.
+ */
+export function findFallback(
+  tried: Options,
+  { kind, code, body }: ServiceError & { body: { param?: string; message: string } },
+): Fallback | undefined {
+  const changes = listChanges(tried).filter(({ change }) => code !== "too_long" || change.maxTokens);
+  const isRefusal = kind === "permanent" && (!code || code === "too_long");
+  const named = changes.find(({ words }) => words.test(`${body.param} ${body.message}`));
+  const next = isRefusal ? (named ?? changes[0]) : kind === "transient" && code === "server_error" ? named : undefined;
+  return next && { change: next.change, isNamed: next === named };
+}
