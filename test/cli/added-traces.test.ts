@@ -14,7 +14,8 @@ const OVERLAPPING = GOOD.slice(5).concat(BAD);
 
 function setUp(settings = {}) {
   const tools = rig({ maxTraces: 8, ...settings });
-  const backfill = (...files) => tools.spotcheck().backfill({ ...HOUR_10, traces: files.filter(Boolean).map(tools.file) });
+  const backfill = (...files) =>
+    tools.spotcheck().backfill({ ...HOUR_10, traces: files.filter(Boolean).map(tools.file) });
   /** Makes the window one that does not know its traces, as earlier releases and Application Insights leave it. */
   async function forgetTraces({ countedFiles: _files, ...summary }) {
     const { results } = tools.stores;
@@ -113,4 +114,16 @@ test("a window that a stopped command began with one file ends with both", async
   model.intercept = () => undefined;
   clock.at += DAY;
   expect((await backfill(BAD)).map(rateOf)).toEqual([0.1]);
+});
+
+test("without a judge, a second file adds to the counts, and a judge later gets the picks of both", async () => {
+  const { spotcheck, file, env, backfill } = setUp();
+  const withoutJudge = spotcheck({
+    judges: undefined,
+    env: { ...env, SPOTCHECK_JUDGE_URL: "", SPOTCHECK_JUDGE_MODEL: "" },
+  });
+  await withoutJudge.backfill({ ...HOUR_10, traces: [file(GOOD)] });
+  const added = await withoutJudge.backfill({ ...HOUR_10, traces: [file(BAD)] });
+  expect(added).toMatchObject([{ status: "completed", traffic: 100 }]);
+  expect((await backfill(GOOD)).map(rateOf)).toEqual([0.1]);
 });
