@@ -1,6 +1,9 @@
 // A retry judges only what lacks a verdict, on the same picks, and a stored run is never replaced by less.
 import { describe, expect, test } from "vitest";
 import { DAY } from "../../src/util/time.ts";
+import { traceId } from "../support/builders.ts";
+import { cliWithServices } from "../support/cli.ts";
+import { TEN } from "../traces/logs/support.ts";
 import { rig, rows } from "./rig.ts";
 
 const HOUR_10 = { from: "2026-12-01T10:00Z", to: "2026-12-01T11:00Z" };
@@ -141,3 +144,32 @@ test("a skipped window keeps its counts until it meets all of its traces", async
   ]);
   expect(await backfill(first, second)).toMatchObject([{ status: "completed", funnel: { found: 70 } }]);
 });
+
+test.for(["agent-filter", "a list of ids"])(
+  "where Foundry read the traces, for %s, a retry sends the missing id",
+  async (how) => {
+    const verdict = ({ traceId: id }) => (id === traceId(2) ? "rejected" : "passed");
+    const traces = [1, 2, 3].map((n) => ({
+      traceId: traceId(n),
+      agentId: "support:1",
+      startedAt: TEN + n,
+      userText: "Hello",
+    }));
+    const cli = await cliWithServices({ foundry: { traces, verdict } });
+    Object.assign(cli.env, {
+      AGENT_ID: "support:1",
+      APPINSIGHTS_RESOURCE_ID: how === "agent-filter" ? cli.env.APPINSIGHTS_RESOURCE_ID : "",
+    });
+    const ids = cli.file("ids.txt", [1, 2, 3].map(traceId).join("\n"));
+    const command = ["run", "--json", ...(how === "agent-filter" ? ["--mode", how] : ["--trace-ids", ids])];
+    const [first] = (await cli.spotcheck(...command)).json;
+    const describeItems = async (run) =>
+      (await cli.readItems(run)).map((item) => [item.traceId, item.pickedAs, item.userText]);
+    const before = await describeItems(first);
+    cli.foundry.options.verdict = () => "passed";
+    const [second] = (await cli.spotcheck(...command, "--retry-failed")).json;
+    expect([first.status, second.status, second.mode]).toEqual(["partial", "completed", first.mode]);
+    expect(cli.foundry.runs.at(-1).data_source.trace_ids).toEqual([traceId(2)]);
+    expect(await describeItems(second)).toEqual(before);
+  },
+);
