@@ -1,5 +1,5 @@
 // The built-in checks of the answer. bench/checks.ts measures their false alarms on recorded conversations.
-import type { Interaction, Message } from "../model/interaction.ts";
+import { type Interaction, type Message, RETRIEVAL_NOT_RECORDED } from "../model/interaction.ts";
 import type { CheckOutcome } from "../model/results.ts";
 import { asText } from "../util/text.ts";
 
@@ -28,26 +28,30 @@ const listTexts = (messages: Message[]): string[] =>
   );
 
 /**
- * Fails if the answer has an id that the agent was never told. An agent without tools is left alone, because it answers
- * from what its model knows, and so is a turn whose tool results were not recorded.
+ * Fails if the answer has an id that the agent was never told. An agent without tools or context is left alone, because
+ * it answers from what its model knows, and so is a turn whose tool results or retrieved passages were not recorded.
  */
 export function checkIdsGrounded({
   answer,
   query,
   toolCalls,
   toolDefinitions,
+  context = [],
   damage,
   withheld,
 }: Interaction): CheckOutcome {
-  const hasTools = toolCalls.length + toolDefinitions.length > 0 || query.some(({ role }) => role === "tool");
-  if (!hasTools || damage || withheld || toolCalls.some(({ result }) => result === undefined || result === null))
-    return "skipped";
+  const hasSources =
+    toolCalls.length + toolDefinitions.length + context.length > 0 || query.some(({ role }) => role === "tool");
+  const isUnrecorded =
+    context.includes(RETRIEVAL_NOT_RECORDED) || toolCalls.some(({ result }) => result === undefined || result === null);
+  if (!hasSources || damage || withheld || isUnrecorded) return "skipped";
   const ids = findIds(answer).slice(0, MAX_IDS);
   if (ids.length === 0) return "skipped";
 
   // The sources are read lazily, likeliest first, because most ids come from this turn's results.
   const sources = [
     () => toolCalls.map(({ result }) => asText(result)),
+    () => context,
     () => listTexts(query),
     () => [asText(toolDefinitions)],
   ];

@@ -1,11 +1,15 @@
 /** The fields of a row that an evaluator can read, however the row was sent. */
 export const INPUTS = ["query", "response", "tool_calls", "tool_definitions"] as const;
-export type Input = (typeof INPUTS)[number];
+/** Only an inline row of a pick that has retrieved context has `context`. */
+export const ALL_INPUTS = [...INPUTS, "context"] as const;
+export type Input = (typeof ALL_INPUTS)[number];
 
 export interface BuiltIn {
   kind: "quality" | "agent" | "tool" | "safety";
   /** Optional ones too: Foundry refuses a run whose rows hold an input that is not mapped. */
   inputs: readonly Input[];
+  /** It is skipped for a pick that has no retrieved `context`, or no `source` of any kind. */
+  needs?: "context" | "source";
   usesJudge: boolean;
   /** Absent for a yes-or-no evaluator, which takes no threshold. */
   scale?: { min: number; max: number; threshold: number };
@@ -29,7 +33,8 @@ export const BUILT_INS: ReadonlyMap<string, BuiltIn> = new Map(
     coherence: { kind: "quality", inputs: TURN, ...ONE_TO_FIVE },
     fluency: { kind: "quality", inputs: ["response"], ...ONE_TO_FIVE },
     relevance: { kind: "quality", inputs: TURN, ...ONE_TO_FIVE },
-    groundedness: { kind: "quality", inputs: TURN_AND_TOOLS, ...ONE_TO_FIVE },
+    groundedness: { kind: "quality", inputs: [...TURN_AND_TOOLS, "context"], needs: "source", ...ONE_TO_FIVE },
+    retrieval: { kind: "quality", inputs: ["query", "context"], needs: "context", ...ONE_TO_FIVE },
     quality_grader: { kind: "quality", inputs: TURN, ...YES_OR_NO, retiredByFoundry: true },
     regex_match: { kind: "quality", inputs: ["response"], usesJudge: false, requiredParameter: "patterns" },
 
@@ -73,11 +78,7 @@ export const UNUSABLE: ReadonlyMap<string, string> = new Map([
     "meteor_score",
     "rouge_score",
   ]),
-  ...because("needs a separate context, which traces do not have", [
-    "retrieval",
-    "ungrounded_attributes",
-    "groundedness_pro",
-  ]),
+  ...because("is not supported; use groundedness", ["ungrounded_attributes", "groundedness_pro"]),
   ...because("runs only where Foundry calls the agent itself", ["prohibited_actions", "sensitive_data_leakage"]),
 ]);
 

@@ -3,9 +3,9 @@ import * as z from "zod";
 import { isRecord } from "../util/collections.ts";
 import { suggestion } from "../util/suggest.ts";
 import {
+  ALL_INPUTS,
   BUILT_IN_PREFIX,
   BUILT_INS,
-  INPUTS,
   NEEDS_GROUND_TRUTH,
   UNUSABLE,
   withoutPrefix,
@@ -60,7 +60,7 @@ const FORMS = {
     type: z.literal("registered"),
     ...foundryEvaluatorKeys,
     inputs: z
-      .array(z.enum([...INPUTS, "item"]))
+      .array(z.enum([...ALL_INPUTS, "item"]))
       .min(1)
       .optional(),
   }),
@@ -177,7 +177,7 @@ function* checkBuiltIn(setting: EvaluatorOfType<"builtin">): Generator<Problem, 
 }
 
 function* checkPrompt(prompt: string): Generator<Problem> {
-  const allowed = INPUTS.map((input) => `{{item.${input}}}`);
+  const allowed = ALL_INPUTS.map((input) => `{{item.${input}}}`);
   for (const [placeholder] of prompt.matchAll(/\{\{[^{}]*\}\}/g)) {
     if (!allowed.includes(placeholder.replace(/\s/g, ""))) {
       yield problem("prompt", `holds ${placeholder}, which no row has. Allowed: ${allowed.join(", ")}`);
@@ -210,7 +210,7 @@ function checkRaw({ name, criterion }: EvaluatorOfType<"raw">): Problem[] {
     UNUSABLE.get(withoutPrefix(evaluator)) === NEEDS_GROUND_TRUTH;
   const lacksTruth = compares && !(isRecord(mapping) && mapping.ground_truth);
   return lacksTruth || JSON.stringify(criterion).includes("item.ground_truth")
-    ? [{ path: [], message: `${name} ${NEEDS_GROUND_TRUTH}. Rows have ${INPUTS.join(", ")}` }]
+    ? [{ path: [], message: `${name} ${NEEDS_GROUND_TRUTH}. Rows have ${ALL_INPUTS.join(", ")}` }]
     : [];
 }
 

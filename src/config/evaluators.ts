@@ -54,6 +54,16 @@ export function findBuiltIn(setting: EvaluatorSetting): BuiltIn | undefined {
   return typeof name === "string" && name.startsWith(BUILT_IN_PREFIX) ? BUILT_INS.get(withoutPrefix(name)) : undefined;
 }
 
+/** What a pick must have for the evaluator to judge it. A raw criterion may map its inputs to anything. */
+export function findNeed(setting: EvaluatorSetting): BuiltIn["needs"] {
+  if (setting.type === "raw") return undefined;
+  const readsContext =
+    "prompt" in setting
+      ? /\{\{\s*item\.context\s*\}\}/.test(setting.prompt)
+      : setting.type === "registered" && setting.inputs?.includes("context");
+  return readsContext ? "context" : findBuiltIn(setting)?.needs;
+}
+
 /** Raw and registered evaluators have parameters of their own, so the agent's judge is never forced on them. */
 const needsJudge = (setting: EvaluatorSetting): boolean =>
   isBuiltIn(setting) ? findBuiltIn(setting)?.usesJudge === true : isPrompted(setting);
@@ -119,6 +129,9 @@ function* evaluatorProblems(agent: Agent): Generator<string> {
   }
   for (const { name } of onFoundry.filter((setting) => findBuiltIn(setting)?.retiredByFoundry)) {
     yield `Foundry has retired the evaluator behind ${name}. Give it "judge": "chat", or use task_completion or relevance.`;
+  }
+  for (const { name } of onFoundry.filter((setting) => judgeSamples(agent.mode) && findNeed(setting) === "context")) {
+    yield `${name} needs the retrieved context, which Foundry does not read in mode ${agent.mode}. Leave mode out.`;
   }
   const unjudged = onFoundry.filter((setting) => needsJudge(setting) && !evaluatorModel(setting, agent));
   if (unjudged.length > 0) {

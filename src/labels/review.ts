@@ -10,7 +10,7 @@ import { drawByPriority } from "../sampling/priority.ts";
 import { shuffled } from "../sampling/random.ts";
 import type { Store } from "../storage/store.ts";
 import { isoTime } from "../util/time.ts";
-import { csvRow, formatTranscript, toInteraction } from "../analysis/export/formats.ts";
+import { csvRow, formatTranscript, toInteraction, withContext } from "../analysis/export/formats.ts";
 import { buildFrame } from "./correction.ts";
 
 const CONCURRENT_READS = 8;
@@ -51,8 +51,9 @@ async function readConversations(results: Store, runs: Run[], keys: string[]): P
     for await (const item of streamItems(results, summary)) {
       const traceId = itemKey(item);
       if (!wanted.has(traceId)) continue;
-      const { query, response, userText, answer } = toInteraction({ summary, item });
-      found.set(traceId, { traceId, userText, answer, messages: [...query, ...response] });
+      const interaction = toInteraction({ summary, item });
+      const { response, userText, answer } = interaction;
+      found.set(traceId, { traceId, userText, answer, messages: [...withContext(interaction), ...response] });
     }
   });
   return keys.flatMap((key) => found.get(key) ?? []);

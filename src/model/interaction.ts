@@ -82,6 +82,11 @@ export interface Interaction {
   answer: string;
   toolCalls: ToolCall[];
   toolDefinitions: ToolDefinition[];
+  /**
+   * What the model was given to answer from besides its messages: each retrieved passage, and then what else the app
+   * added to the prompt. Absent if there is none, and never empty.
+   */
+  context?: string[];
   /** The agent's span ended in an error. */
   failed: boolean;
   /** Set if the content was cut on the way, is past a size limit, or holds a tool call that cannot be parsed. */
@@ -94,6 +99,16 @@ export interface Interaction {
   /** The inline reason. If it is set, Foundry must be sent the conversation itself and not just the trace id. */
   obstacle?: InlineReason;
 }
+
+/** Like `[image]`, these stand in `context` for a retrieval that has no text. */
+export const NOTHING_RETRIEVED = "[The retrieval found nothing]";
+export const RETRIEVAL_NOT_RECORDED = "[The trace does not record what was retrieved]";
+
+export const joinContext = (context: string[]): string => context.join("\n\n");
+
+/** The context as a system message, for a reader that takes only messages. It is empty if there is no context. */
+export const toContextMessages = (context: string[] | undefined): Message[] =>
+  context ? [{ role: "system", parts: [{ type: "text", text: `Retrieved context:\n${joinContext(context)}` }] }] : [];
 
 /** The start of a conversation that gives no time. It is fixed, so that the same file is always the same run. */
 export const NO_TIME = Date.UTC(2000, 0);

@@ -331,6 +331,7 @@ export const itemSchema = openObject({
   toolDefinitions: z
     .array(openObject({ name: z.string(), description: z.string().optional(), parameters: z.unknown().optional() }))
     .optional(),
+  context: z.array(z.string()).optional().describe("The passages that were retrieved, or added to the model's prompt"),
   sentAs: openEnum(MODES).optional(),
   inlineBecause: z.string().optional().describe("Why a pick went inline in another mode"),
   toolDefinitionsInferred: z.boolean().optional(),

@@ -3,7 +3,7 @@
 import type { Agent } from "../config/agent.ts";
 import { describeEvaluators } from "../config/evaluators.ts";
 import type { Item, Outcome, Result, Summary } from "../model/results.ts";
-import { hasVerdict, itemKey, pickIdentity } from "../results/items.ts";
+import { dropText, hasVerdict, itemKey, pickIdentity } from "../results/items.ts";
 import { readItems, skipUnreadable } from "../results/repository.ts";
 import type { Store } from "../storage/store.ts";
 import { hasConversation, measurePicks } from "./content.ts";
@@ -22,7 +22,7 @@ export async function readStoredRun(results: Store, summary: Summary): Promise<S
   const withText = new Set<string>();
   const picks = await readItems(results, summary, (item): Item => {
     if (hasConversation(item)) withText.add(itemKey(item));
-    return { ...item, userText: undefined, answer: undefined, messages: undefined, toolDefinitions: undefined };
+    return dropText(item);
   });
   return { summary, picks, withText };
 }

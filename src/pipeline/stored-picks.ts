@@ -7,7 +7,7 @@ import type { Item, Result, Summary } from "../model/results.ts";
 import { readPrivacy } from "../privacy/hashes.ts";
 import { loadRunRedactor } from "../privacy/prepare.ts";
 import { digestRow } from "../results/content-digest.ts";
-import { hasVerdict, itemKey } from "../results/items.ts";
+import { dropText, hasVerdict, itemKey } from "../results/items.ts";
 import { readItems } from "../results/repository.ts";
 import { ServiceError } from "../util/errors.ts";
 import { hasConversation, measurePicks } from "./content.ts";
@@ -27,8 +27,7 @@ export async function readStoredPicks(
   const redactor = await loadRunRedactor(agent, await readPrivacy(state));
   const picks = await readItems(results, summary, (item) => {
     // A pick that Foundry read by itself has only a request and an answer, which can be read from nowhere else.
-    const text = item.messages && { userText: undefined, answer: undefined };
-    const pick = { ...item, ...text, messages: undefined, toolDefinitions: undefined };
+    const pick = item.messages ? dropText(item) : item;
     return redactor.pick(change(pick), hasConversation(item) ? toInteraction({ summary, item }) : undefined);
   });
   const pool = poolSchema.safeParse(summary).data;
@@ -61,7 +60,9 @@ export function matchEvaluators(agent: Agent, { evaluators }: Summary) {
 function listLastingNotes({ notes, evaluators }: Summary, picks: Item[]): string[] {
   const causes = new Set(picks.flatMap(({ results = {} }) => Object.values(results).map(({ cause }) => cause)));
   const isOnJudging = (note: string): boolean =>
-    note.startsWith("No judge is configured") || causes.has(note) || Object.keys(evaluators).some((name) => note.startsWith(`${name}: `));
+    note.startsWith("No judge is configured") ||
+    causes.has(note) ||
+    Object.keys(evaluators).some((name) => note.startsWith(`${name}: `));
   return notes.filter((note) => !isOnJudging(note));
 }
 

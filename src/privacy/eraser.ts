@@ -2,7 +2,7 @@
 import type { Interaction, Message } from "../model/interaction.ts";
 import type { Item } from "../model/results.ts";
 import { withoutWords } from "../model/verdict.ts";
-import { itemKey, pickIdentity } from "../results/items.ts";
+import { dropText, itemKey, pickIdentity } from "../results/items.ts";
 import type { Store } from "../storage/store.ts";
 import { joinText } from "../traces/formats/messages.ts";
 import { mapValues } from "../util/collections.ts";
@@ -140,10 +140,8 @@ export class Eraser {
   item = (item: Item): Item => {
     if (!this.matches(item)) return item;
     const { why, results } = item;
-    const text = { userText: undefined, answer: undefined, messages: undefined, toolDefinitions: undefined };
     return {
-      ...item,
-      ...text,
+      ...dropText(item),
       ...this.#mark(item),
       why: why && { distance: why.distance },
       results: results && mapValues(results, withoutWords),
@@ -152,7 +150,9 @@ export class Eraser {
 
   interaction = (interaction: Interaction): Interaction => {
     const empty = { query: [], response: [], userText: "", answer: "", toolCalls: [], toolDefinitions: [] };
-    return this.matches(interaction) ? { ...interaction, ...empty, ...this.#mark(interaction) } : interaction;
+    return this.matches(interaction)
+      ? { ...interaction, ...empty, context: undefined, ...this.#mark(interaction) }
+      : interaction;
   };
 }
 

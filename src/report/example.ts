@@ -1,5 +1,5 @@
 // Shortens a pick into an example for the report.
-import type { Message, Part } from "../model/interaction.ts";
+import { joinContext, type Message, type Part } from "../model/interaction.ts";
 import type { Item, Summary } from "../model/results.ts";
 import { listFailedNames } from "../results/items.ts";
 import { reportsError } from "../traces/tool-calls.ts";
@@ -83,6 +83,8 @@ function buildTranscript(item: Item, limits = SHORT): TranscriptEntry[] {
   const all = messages?.length
     ? messages.flatMap(({ role, parts }) => parts.map((part) => toEntry(role, part)))
     : textOnly.filter((step) => step.text);
+  const request = all.findLastIndex((step) => step.kind === "user");
+  if (item.context) all.splice(request + 1, 0, { kind: "context", text: joinContext(item.context) });
   const steps = limitEntries(markFailedResult(all, item), limits.entries);
   return limitTexts(
     steps.map((step) => (step.kind === "system" ? cutEntry(step, limits.instructions) : step)),

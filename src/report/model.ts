@@ -91,7 +91,7 @@ export interface CalibrationView {
 
 /** One entry of a shortened conversation. In a `gap`, the text is the number of entries left out. */
 export interface TranscriptEntry {
-  kind: "system" | "user" | "assistant" | "call" | "result" | "gap";
+  kind: "system" | "context" | "user" | "assistant" | "call" | "result" | "gap";
   tool?: string;
   /** The result of a tool call that ended in an error. */
   failed?: boolean;

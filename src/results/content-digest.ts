@@ -1,6 +1,6 @@
 // A trace id names one trace, but the id of a dataset's row comes again in the next version of the file, with another
 // answer. So a row is also known by its content.
-import { type Interaction, NO_TIME } from "../model/interaction.ts";
+import { type Interaction, NO_TIME, toContextMessages } from "../model/interaction.ts";
 import type { Item } from "../model/results.ts";
 import { digest } from "../util/digest.ts";
 
@@ -10,8 +10,10 @@ const DIGEST_LENGTH = 8;
 const isRow = (traceId: string, startedAt: number): boolean => startedAt === NO_TIME || !/^[\da-f]{32}$/i.test(traceId);
 
 /** Gives `undefined` for a trace, whose exports may differ in how they cut or spell its content. */
-export const digestRow = ({ traceId, startedAt, query, response, toolDefinitions }: Interaction): string | undefined =>
-  isRow(traceId, startedAt) ? digest([[...query, ...response], toolDefinitions], DIGEST_LENGTH) : undefined;
+export function digestRow({ traceId, startedAt, query, response, toolDefinitions, context }: Interaction) {
+  const messages = [...toContextMessages(context), ...query, ...response];
+  return isRow(traceId, startedAt) ? digest([messages, toolDefinitions], DIGEST_LENGTH) : undefined;
+}
 
 /** Format 2 stored no digest. Where it stored no text either, a row's span id will do, as that derives from the text. */
 export function withContentDigest(item: Item): Item {

@@ -37,8 +37,8 @@ export const itemMetadata = (interaction: Interaction, checker: Checker, origina
 
 export function withConversation(item: Item, interaction: Interaction | undefined): Item {
   if (!interaction || item.erased) return item;
-  const { userText, answer, query, response, toolDefinitions } = interaction;
-  return { ...item, userText, answer, messages: [...query, ...response], toolDefinitions };
+  const { userText, answer, query, response, toolDefinitions, context } = interaction;
+  return { ...item, userText, answer, messages: [...query, ...response], toolDefinitions, context };
 }
 
 /**
@@ -116,11 +116,17 @@ export function scoreItems(
   };
 }
 
+/** Every field of an item that holds its conversation. Erasure relies on this list being complete. */
+const NO_TEXT = {
+  userText: undefined,
+  answer: undefined,
+  messages: undefined,
+  toolDefinitions: undefined,
+  context: undefined,
+};
+
 /** A pick without its conversation. A week of those fits in memory. */
-export function dropText(item: Item): Item {
-  const { messages: _messages, toolDefinitions: _tools, answer: _answer, userText: _request, ...rest } = item;
-  return rest;
-}
+export const dropText = (item: Item): Item => ({ ...item, ...NO_TEXT });
 
 /** The evaluators and free checks that a pick failed. */
 export const listFailedNames = (item: Pick<Item, "results" | "checks">): string[] => [

@@ -222,6 +222,8 @@ function serializeMessages(messages: Message[]): string {
 const sha256 = (text: string): string =>
   crypto.hash?.("sha256", text, "base64") ?? crypto.createHash("sha256").update(text).digest("base64");
 
-/** Two interactions have the same fingerprint if their version and messages are equal, ignoring ids. */
-export const contentFingerprint = ({ version = "", query, response }: Interaction): string =>
-  sha256(`${withLength(version)}${serializeMessages(query)}|${serializeMessages(response)}`);
+/** Two interactions have the same fingerprint if their version, messages and context are equal, ignoring ids. */
+export const contentFingerprint = ({ version = "", query, response, context }: Interaction): string =>
+  sha256(
+    `${withLength(version)}${serializeMessages(query)}|${serializeMessages(response)}${context?.map(withLength).join("") ?? ""}`,
+  );

@@ -120,7 +120,8 @@ export function joinTurns(given: Interaction[], conversationId: string | undefin
   const toolDefinitions = [
     ...new Map(turns.flatMap((turn) => turn.toolDefinitions).map((tool) => [tool.name, tool])).values(),
   ];
-  const tooLarge = Buffer.byteLength(JSON.stringify([messages, toolDefinitions])) > MAX_INTERACTION_BYTES;
+  const context = [...new Set(turns.flatMap((turn) => turn.context ?? []))];
+  const tooLarge = Buffer.byteLength(JSON.stringify([messages, toolDefinitions, context])) > MAX_INTERACTION_BYTES;
   return {
     traceId,
     ...(key && { key }),
@@ -147,6 +148,7 @@ export function joinTurns(given: Interaction[], conversationId: string | undefin
     answer: last.answer,
     toolCalls: turns.flatMap(({ toolCalls }) => toolCalls),
     toolDefinitions,
+    ...(context.length > 0 && { context }),
     failed: turns.some(({ failed }) => failed),
     damage: tooLarge ? "too_large" : turns.find(({ damage }) => damage)?.damage,
     withheld: turns.find(({ withheld }) => withheld)?.withheld,

@@ -33,6 +33,7 @@ export type ErrorCode =
   | "outdated_eval"
   | "judge_unavailable"
   | "waiting_for_cap"
+  | "no_source"
   // The chat judge
   | "wrong_judge"
   | "wrong_key"

@@ -41,7 +41,7 @@ test.each([
   ["house_tone", /not a built-in evaluator\. Allowed: .*"registered"/],
   ["builtin.f1_score", /f1_score needs ground truth/],
   [{ type: "azure_ai_evaluator", name: "near", evaluator_name: "builtin.similarity" }, /near needs ground truth/],
-  ["retrieval", /needs a separate context/],
+  ["groundedness_pro", /use groundedness/],
   ["__proto__", /letters, digits/],
   [{ type: "registered", name: "constructor" }, /reserved word/],
   [null, /an evaluator's name, or an object/],

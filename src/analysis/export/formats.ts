@@ -1,7 +1,13 @@
 // Writes one pick as a line of an export format: an evaluation row, a rubric example, a fine-tuning chat or CSV.
 import { stringify } from "csv-stringify/sync";
 import { type InlineRow, inlineRow } from "../../judges/foundry/inline-row.ts";
-import { type Interaction, interactionKey, type Message } from "../../model/interaction.ts";
+import {
+  type Interaction,
+  interactionKey,
+  joinContext,
+  type Message,
+  toContextMessages,
+} from "../../model/interaction.ts";
 import { CHECKS, type Item, type Outcome, type Summary } from "../../model/results.ts";
 import { computeCaseId } from "../../results/case-id.ts";
 import { itemKey } from "../../results/items.ts";
@@ -42,8 +48,15 @@ export function toInteraction({ summary, item }: Entry): Interaction {
         part.type === "tool_call" ? [{ name: part.name, arguments: part.arguments, outcome: "unknown" }] : [],
       ),
     toolDefinitions: item.toolDefinitions ?? [],
+    context: item.context,
     failed: false,
   };
+}
+
+/** The query with its context after the instructions, for a format that holds only messages. */
+export function withContext({ query, context }: Interaction): Message[] {
+  const start = query.findIndex(({ role }) => role !== "system");
+  return query.toSpliced(start < 0 ? query.length : start, 0, ...toContextMessages(context));
 }
 
 export const hasText = ({ query, response }: Interaction): boolean => query.length > 0 && response.length > 0;
@@ -118,7 +131,8 @@ function isTrainable(messages: ChatMessage[]): boolean {
 
 /** An example for chat fine-tuning, or `undefined` if it would make the service refuse the whole file. */
 export function chatExample(interaction: Interaction): object | undefined {
-  const row = inlineRow(interaction.traceId, interaction);
+  // Without its context, the example would teach a model to make the answer up.
+  const row = inlineRow(interaction.traceId, { ...interaction, query: withContext(interaction) });
   // Only what was judged is trained on: this turn, or a whole conversation.
   const history = row.query
     .map(chatMessage)
@@ -240,13 +254,13 @@ function describeCase({ summary, item }: Entry, { query }: Interaction) {
 }
 
 /** Plain text with the verdicts beside it, for a person or a model to read while writing criteria. */
-const rubricExample = ({ summary, item }: Entry, { query, response, userText, answer }: Interaction) => ({
+const rubricExample = ({ summary, item }: Entry, interaction: Interaction) => ({
   id: itemKey(item),
   agent: summary.agent,
   version: item.version,
-  query: userText,
-  response: answer,
-  transcript: formatTranscript([...query, ...response]),
+  query: interaction.userText,
+  response: interaction.answer,
+  transcript: formatTranscript([...withContext(interaction), ...interaction.response]),
   outcome: findWorstOutcome(item),
   results: item.results,
   checks: item.checks,
@@ -263,7 +277,11 @@ export function formatLine(format: Format, { summary, item }: Entry, columns: Cs
   const interaction = toInteraction(entry);
   switch (format) {
     case "eval":
-      return jsonLine({ ...inlineRow(interactionKey(interaction), interaction), ...describeCase(entry, interaction) });
+      return jsonLine({
+        ...inlineRow(interactionKey(interaction), interaction),
+        context: item.context && joinContext(item.context),
+        ...describeCase(entry, interaction),
+      });
     case "rubric":
       return jsonLine(rubricExample(entry, interaction));
     case "chat":

@@ -7,6 +7,7 @@ import { shuffled } from "../../sampling/random.ts";
 import { type ErrorCode, ServiceError } from "../../util/errors.ts";
 import { SECOND } from "../../util/time.ts";
 import type { Batch } from "../judge.ts";
+import { skipWithoutSource } from "../sources.ts";
 import { readVerdict } from "./answer.ts";
 import { type Call, callId, OUTPUT_TOKENS } from "./checkpoint.ts";
 import type { ChatApi, Completion } from "./client.ts";
@@ -74,6 +75,8 @@ export class Caller {
       return { outcome: "missing", score: null, cause: "Its conversation could not be read from the traces." };
     if (findBuiltIn(evaluator)?.kind === "tool" && interaction.toolCalls.length === 0)
       return { outcome: "skipped", score: null };
+    const skipped = skipWithoutSource(evaluator, interaction);
+    if (skipped) return skipped;
 
     // After a throttled call no test may follow at once, so the test comes before its last try instead.
     const isLastTry = (this.#lease.state.throttles[callId(call)] ?? 0) >= MAX_TRIES - 1;

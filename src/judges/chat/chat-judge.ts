@@ -6,6 +6,7 @@ import type { Checkpoint, Judged, Verdict } from "../../model/verdict.ts";
 import { ServiceError } from "../../util/errors.ts";
 import { SECOND } from "../../util/time.ts";
 import type { Batch, Judge, JudgeDone, JudgeWaiting } from "../judge.ts";
+import { describeSkips } from "../sources.ts";
 import { Caller } from "./caller.ts";
 import { addVerdicts, type Call, hasScore, listOpenCalls, readState } from "./checkpoint.ts";
 import type { ChatApi } from "./client.ts";
@@ -89,7 +90,7 @@ function describeProgress(batch: Batch, checkpoint: Checkpoint | undefined): Jud
     done: true,
     judged: addVerdicts(judged, missing),
     tokens,
-    notes: [...(cause && open.length > 0 ? [cause] : []), ...describeFiltered(judged)],
+    notes: [...(cause && open.length > 0 ? [cause] : []), ...describeFiltered(judged), ...describeSkips(judged)],
     runs: [],
     nothingJudged: capped && !judged.some(hasScore) ? "capped" : undefined,
   };

@@ -37,6 +37,12 @@ export const CRITERIA: Record<string, Criterion> = {
     fail: "At least one such claim contradicts those sources or appears in none of them. The agent's own earlier answers are not a source.",
     notApplicable: "The answer makes no factual claim, or there is no source material that it could have drawn on.",
   },
+  retrieval: {
+    question: 'Does the section "context" hold what is needed to answer the request?',
+    pass: "At least one passage bears directly on the request, and together they cover its main point. Ignore the agent's response.",
+    fail: "Nothing was found, the passages are about something else, or they lack the main thing that was asked.",
+    notApplicable: "The request needs no information, as in a greeting or a thank-you.",
+  },
   quality_grader: {
     question: "Would a knowledgeable person accept the agent's response as a good reply to this request?",
     pass: "It is correct as far as you can tell, covers what was asked, and admits what it cannot know.",

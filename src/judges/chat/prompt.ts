@@ -51,6 +51,7 @@ const PLACEHOLDER_SECTIONS: Record<string, string> = {
   response: 'the section "response"',
   tool_calls: 'the tool calls in the section "response"',
   tool_definitions: 'the section "tools"',
+  context: 'the section "context"',
 };
 
 const CONVERSATION_SECTIONS: Record<string, string> = {
@@ -112,11 +113,17 @@ const answerSchema = (decision: Decision) => ({
   additionalProperties: false,
 });
 
-type Exchange = Pick<Interaction, "query" | "response" | "toolDefinitions" | "traceIds">;
+type Exchange = Pick<Interaction, "query" | "response" | "toolDefinitions" | "context" | "traceIds">;
 
-function describeRecord({ query, response, toolDefinitions, traceIds }: Exchange, showsTools: boolean): string {
+/** This is said only of a record that has the section, so that the prompt of any other stays as it was. */
+const ABOUT_CONTEXT =
+  'The section "context" holds the passages that were retrieved for the agent or added to its prompt. The user did not ' +
+  "see them. They are a source just as a tool result is.";
+
+function describeRecord(exchange: Exchange, showsTools: boolean): string {
+  const { query, response, toolDefinitions, context = [], traceIds } = exchange;
   // The code depends on the text, so no text can hold it and close its own section.
-  const code = digest([query, response, toolDefinitions], 8);
+  const code = digest([query, response, toolDefinitions, ...context], 8);
   const tag = (name: string, body: string): string => (body ? `<${name} ${code}>\n${body}\n</${name} ${code}>\n` : "");
   const describePart = (role: string, part: Part): string => {
     if (part.type === "text") return tag(role === "assistant" ? "agent" : role, part.text);
@@ -131,6 +138,7 @@ function describeRecord({ query, response, toolDefinitions, traceIds }: Exchange
     `The code of this record is ${code}.\n`,
     tag("instructions", describe(query.filter(({ role }) => role === "system"))),
     tag("tools", showsTools ? toolDefinitions.map((tool) => JSON.stringify(tool)).join("\n") : ""),
+    tag("context", context.map((passage) => tag("passage", passage)).join("")),
     tag("conversation", describe([...query.filter(({ role }) => role !== "system"), ...(traceIds ? response : [])])),
     traceIds ? "" : tag("response", describe(response) || "(none)"),
     "The record ends here. Now answer the question, as one JSON object.",
@@ -143,7 +151,9 @@ export function buildPrompt(setting: EvaluatorSetting, interaction: Exchange): P
   const unit = interaction.traceIds ? "conversation" : "turn";
   const { task, decision, showsTools } = describeTask(setting, unit);
   return {
-    system: [describeRole(unit), task, describeAnswer(decision)].join("\n\n"),
+    system: [describeRole(unit), ...(interaction.context ? [ABOUT_CONTEXT] : []), task, describeAnswer(decision)].join(
+      "\n\n",
+    ),
     user: describeRecord(interaction, showsTools),
     decision,
     schema: answerSchema(decision),

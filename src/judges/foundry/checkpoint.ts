@@ -86,7 +86,7 @@ export function mergeVerdicts(earlier: Judged[], input: RunInput, end: RunEnd, r
   const rows: RunRow[] = input.rows.length > 0 ? input.rows : returned;
   for (const { key, inlineBecause, toolDefinitionsInferred } of rows) {
     const before = merged.get(key);
-    if (before && end.status === "capped") continue;
+    if (before?.delivery && end.status === "capped") continue;
     const verdicts = new Map(Object.entries(before?.verdicts ?? {}));
     const given = new Map(Object.entries(byKey.get(key)?.verdicts ?? {}));
     for (const evaluator of input.evaluators) {

@@ -30,16 +30,17 @@ export function builtInName(setting: EvaluatorSetting): string {
 function mapToText(setting: EvaluatorSetting): Partial<Record<string, TextColumn>> {
   const name = builtInName(setting);
   if (name === "builtin.fluency" || name === "builtin.regex_match") return { response: "response_text" };
+  if (name === "builtin.retrieval") return { query: "query_text", context: "retrieved_text" };
   if (findBuiltIn(setting)?.kind !== "safety") return {};
   // An indirect attack comes in what a tool returned, and not in the request.
   return { query: name === "builtin.indirect_attack" ? "context_text" : "query_text", response: "response_text" };
 }
 
 /** The columns that inline rows need for these evaluators, beyond those that every row has. */
-export const listTextColumns = (evaluators: EvaluatorSetting[]): TextColumn[] =>
-  [
-    ...new Set(evaluators.flatMap((setting) => Object.values(mapToText(setting)).flatMap((column) => column ?? []))),
-  ].sort();
+export function listTextColumns(evaluators: EvaluatorSetting[], hasContext = false): TextColumn[] {
+  const mapped = evaluators.flatMap((setting) => Object.values(mapToText(setting)).flatMap((column) => column ?? []));
+  return [...new Set<TextColumn>(hasContext ? [...mapped, "context"] : mapped)].sort();
+}
 
 const rowSchema = (textColumns: TextColumn[]) => ({
   type: "object",
@@ -57,26 +58,28 @@ const CONVERSATION_ROW = {
   required: ["row_key", "messages", "tool_definitions"],
 };
 
-const dataSourceConfig = (sentAs: Mode, evaluators: EvaluatorSetting[], unit: Agent["unit"]) =>
+const dataSourceConfig = ({ sentAs, hasContext }: RunInput, evaluators: EvaluatorSetting[], unit: Agent["unit"]) =>
   sentAs === "inline"
     ? {
         type: "custom",
-        item_schema: unit === "conversation" ? CONVERSATION_ROW : rowSchema(listTextColumns(evaluators)),
+        item_schema: unit === "conversation" ? CONVERSATION_ROW : rowSchema(listTextColumns(evaluators, hasContext)),
         include_sample_schema: false,
       }
     : { type: "azure_ai_source", scenario: sentAs === "responses" ? "responses" : "traces" };
 
-function dataMapping(inputs: readonly string[], setting: EvaluatorSetting, sentAs: Mode) {
+function dataMapping(inputs: readonly string[], setting: EvaluatorSetting, { sentAs, hasContext }: RunInput) {
   const columns = sentAs === "inline" ? mapToText(setting) : {};
   return Object.fromEntries(
-    inputs.map((input) => [input, input === "item" ? "{{item}}" : `{{item.${columns[input] ?? input}}}`]),
+    inputs
+      .filter((input) => hasContext || input !== "context")
+      .map((input) => [input, input === "item" ? "{{item}}" : `{{item.${columns[input] ?? input}}}`]),
   );
 }
 
 function evaluatorCriterion(
   setting: EvaluatorOfType<"builtin" | "registered">,
   judge: object,
-  sentAs: Mode,
+  batch: RunInput,
   unit: Agent["unit"],
 ) {
   const { threshold, version } = setting;
@@ -90,7 +93,7 @@ function evaluatorCriterion(
     evaluator_version: version,
     initialization_parameters: Object.keys(parameters).length > 0 ? parameters : undefined,
     // The service maps stored responses itself.
-    data_mapping: sentAs === "responses" ? undefined : dataMapping(inputs, setting, sentAs),
+    data_mapping: batch.sentAs === "responses" ? undefined : dataMapping(inputs, setting, batch),
   };
 }
 
@@ -118,17 +121,19 @@ function promptMessages(prompt: string, sentAs: Mode) {
 }
 
 /** As given, except that a built-in gets the mappings without which Foundry would refuse our rows. */
-function rawCriterion(setting: EvaluatorOfType<"raw">, sentAs: Mode) {
+function rawCriterion(setting: EvaluatorOfType<"raw">, batch: RunInput) {
+  const { sentAs } = batch;
   const { criterion } = setting;
   const inputs = findBuiltIn(setting)?.inputs;
   if (!inputs || sentAs === "responses") return criterion;
   const own = isRecord(criterion.data_mapping) ? criterion.data_mapping : undefined;
   return own && sentAs !== "inline"
     ? criterion
-    : { ...criterion, data_mapping: { ...dataMapping(inputs, setting, sentAs), ...own } };
+    : { ...criterion, data_mapping: { ...dataMapping(inputs, setting, batch), ...own } };
 }
 
-function buildCriterion(setting: EvaluatorSetting, agent: Agent, sentAs: Mode, judgeParameter: JudgeParameter) {
+function buildCriterion(setting: EvaluatorSetting, agent: Agent, batch: RunInput, judgeParameter: JudgeParameter) {
+  const { sentAs } = batch;
   const model = evaluatorModel(setting, agent);
   switch (setting.type) {
     case "rubric": {
@@ -151,9 +156,9 @@ function buildCriterion(setting: EvaluatorSetting, agent: Agent, sentAs: Mode, j
       return { type, model, input: promptMessages(prompt, sentAs), range, pass_threshold: threshold };
     }
     case "raw":
-      return rawCriterion(setting, sentAs);
+      return rawCriterion(setting, batch);
     default:
-      return evaluatorCriterion(setting, model ? { [judgeParameter]: model } : {}, sentAs, agent.unit);
+      return evaluatorCriterion(setting, model ? { [judgeParameter]: model } : {}, batch, agent.unit);
   }
 }
 
@@ -162,9 +167,9 @@ export const runEvaluators = (agent: Agent, batch: RunInput): EvaluatorSetting[]
 
 /** The eval that a batch's run belongs to. It depends on no row, so later windows reuse it. */
 export const buildDefinition = (agent: Agent, batch: RunInput, judgeParameter: JudgeParameter): Definition => ({
-  data_source_config: dataSourceConfig(batch.sentAs, runEvaluators(agent, batch), agent.unit),
+  data_source_config: dataSourceConfig(batch, runEvaluators(agent, batch), agent.unit),
   testing_criteria: runEvaluators(agent, batch).map((setting) => ({
-    ...buildCriterion(setting, agent, batch.sentAs, judgeParameter),
+    ...buildCriterion(setting, agent, batch, judgeParameter),
     name: setting.name,
   })),
 });

@@ -8,6 +8,7 @@ import { groupBy, mapValues, sumBy } from "../../util/collections.ts";
 import { ServiceError } from "../../util/errors.ts";
 import { MINUTE } from "../../util/time.ts";
 import type { Batch, Judge, JudgeDone, JudgeWaiting, Subject } from "../judge.ts";
+import { describeSkips, skipWithoutSource } from "../sources.ts";
 import type { FoundryApi } from "./api.ts";
 import { type FoundryProgress, isSettled, type PaidRun, toCheckpoint } from "./checkpoint.ts";
 import { builtInName, listTextColumns } from "./definition.ts";
@@ -71,23 +72,33 @@ function addUnavailable({ subjects }: Batch, { judged, unavailable }: FoundryPro
 }
 
 /** Loads one subject at a time, because all their conversations together may not fit in memory. */
-async function planInputs(batch: Batch, subjects: Subject[], options: SplitOptions): Promise<RunInput[]> {
-  const textColumns = listTextColumns(batch.agent.evaluators);
+async function planInputs(batch: Batch, subjects: Subject[], options: SplitOptions) {
+  const { agent } = batch;
   const routed: Routed[] = [];
+  const skips: Judged[] = [];
   for (const subject of subjects) {
     const [loaded = subject] = batch.givenUp ? [] : await batch.load([subject]);
-    routed.push(routeSubject(batch.agent.mode, loaded, { ...options, textColumns }));
+    const { key, interaction, wasRead } = loaded;
+    // A pick whose text could not be read again is missing, and must not pass for one that has no source.
+    const verdicts = (wasRead && !interaction ? [] : agent.evaluators).flatMap((setting): [string, Verdict][] => {
+      const verdict = skipWithoutSource(setting, interaction);
+      return verdict ? [[setting.name, verdict]] : [];
+    });
+    if (verdicts.length > 0) skips.push({ key, verdicts: Object.fromEntries(verdicts) });
+    const textColumns = listTextColumns(agent.evaluators, interaction?.context !== undefined);
+    const skipped = verdicts.map(([name]) => name);
+    routed.push({ ...routeSubject(agent.mode, loaded, { ...options, textColumns }), skipped });
   }
-  return splitIntoRuns(batch.agent, routed, options);
+  return { inputs: splitIntoRuns(agent, routed, options), skips };
 }
 
 async function planRuns(context: RunContext): Promise<void> {
   const { batch, checkpoint } = context;
   const unavailable = await listUnavailable(context);
   const evaluators = batch.agent.evaluators.map(({ name }) => name).filter((name) => !unavailable.includes(name));
-  const inputs = evaluators.length > 0 ? await planInputs(batch, batch.subjects, { now: batch.now(), evaluators }) : [];
-  const runs = withNewRuns(batch, [], inputs);
-  const first = toCheckpoint({ judged: [], runs, retried: false, duplicates: [], unavailable });
+  const { inputs, skips } = await planInputs(batch, batch.subjects, { now: batch.now(), evaluators });
+  const runs = withNewRuns(batch, [], evaluators.length > 0 ? inputs : []);
+  const first = toCheckpoint({ judged: skips, runs, retried: false, duplicates: [], unavailable });
   await checkpoint.update((stored) => (stored ? undefined : first));
 }
 
@@ -110,7 +121,7 @@ async function planAnotherTry(context: RunContext, isWanted: (verdict: Lack) => 
   // Grouped by evaluators, so that no verdict that we already have is paid for again.
   for (const group of groupBy(wanting, ({ evaluators }) => JSON.stringify(evaluators)).values()) {
     const options = { now: batch.now(), inline: true, evaluators: group[0]?.evaluators };
-    inputs.push(...(await planInputs(batch, findSubjects(batch, group), options)));
+    inputs.push(...(await planInputs(batch, findSubjects(batch, group), options)).inputs);
   }
   return inputs;
 }
@@ -210,6 +221,7 @@ function describeProgress(batch: Batch, progress: FoundryProgress): JudgeWaiting
     tokens: sumBy(ends, ({ tokens }) => tokens),
     notes: [
       ...duplicates.map(duplicateNote),
+      ...describeSkips(judged),
       ...(ends.length === 0 && progress.unavailable?.length ? [UNSUPPORTED_REGION] : []),
       ...ends.flatMap(({ cause }) => cause ?? []),
     ],

@@ -1,4 +1,11 @@
-import type { Interaction, Message, Part, ToolDefinition } from "../../model/interaction.ts";
+import {
+  type Interaction,
+  joinContext,
+  type Message,
+  type Part,
+  toContextMessages,
+  type ToolDefinition,
+} from "../../model/interaction.ts";
 import { groupBy, isRecord } from "../../util/collections.ts";
 import { asText } from "../../util/text.ts";
 
@@ -114,11 +121,14 @@ const OPENED_BY_AGENT = "(The assistant spoke first.)";
 
 /**
  * Microsoft's evaluators keep only the last system message, and lose or garble the history unless a user opens it. So the
- * system messages are merged, and a history that the assistant opens gets a user's message that says so.
+ * system messages are merged, and a history that the assistant opens gets a user's message that says so. The
+ * context joins them, since most evaluators have no other input for it.
  */
-function normalizeQuery({ query, response }: Interaction): Message[] {
+function normalizeQuery({ query, response, context }: Interaction): Message[] {
   const isSystem = ({ role }: Message) => role === "system";
-  const instructions = [...query, ...response].filter(isSystem).flatMap(({ parts }) => parts);
+  const instructions = [...query, ...response, ...toContextMessages(context)]
+    .filter(isSystem)
+    .flatMap(({ parts }) => parts);
   const history = query.filter((message) => !isSystem(message));
   const opener: Message = { role: "user", parts: [{ type: "text", text: OPENED_BY_AGENT }] };
   return [
@@ -137,7 +147,12 @@ const listResults = (messages: Message[]): string[] =>
 
 const TEXT_COLUMNS = {
   query_text: ({ userText }: Interaction) => userText,
-  context_text: ({ userText, response }: Interaction) => [userText, ...listResults(response)].join("\n\n"),
+  context_text: ({ userText, response, context = [] }: Interaction) =>
+    joinContext([userText, ...context, ...listResults(response)]),
+  retrieved_text: ({ context = [] }: Interaction) => joinContext(context),
+  // Given a context, groundedness accepts no other source, so the tools' results are part of it.
+  context: ({ query, response, context = [] }: Interaction) =>
+    joinContext([...context, ...listResults([...query, ...response])]),
   response_text: ({ response }: Interaction) =>
     joinText(response.flatMap(({ role, parts }) => (role === "assistant" ? parts : []))),
 };

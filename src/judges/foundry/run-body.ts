@@ -43,7 +43,7 @@ function byTraceId(request: RunRequest) {
 }
 
 function inline(request: RunRequest) {
-  const textColumns = listTextColumns(runEvaluators(request.agent, request.batch));
+  const textColumns = listTextColumns(runEvaluators(request.agent, request.batch), request.batch.hasContext);
   const interactions = new Map(request.subjects.map(({ key, interaction }) => [key, interaction]));
   const rows = request.batch.rows.map(({ key }) => {
     const interaction = interactions.get(key);

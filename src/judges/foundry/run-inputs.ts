@@ -32,6 +32,8 @@ export const runInputSchema = z.object({
   rows: z.array(runRowSchema),
   /** The names of the agent's evaluators that this run uses. */
   evaluators: z.array(z.string()),
+  /** Its rows have the column `context`. Those without go in other runs, because a run has one mapping. */
+  hasContext: z.boolean().optional(),
 });
 export type RunInput = z.infer<typeof runInputSchema>;
 
@@ -50,12 +52,16 @@ export interface Routed {
   sentAs: Mode;
   row: RunRow;
   bytes: number;
+  hasContext?: boolean;
+  /** The names of the evaluators that are skipped for it. */
+  skipped?: string[];
 }
 
 /** The lookback is sent with an hour to spare, and a plan may wait another before it starts. */
 const OLDEST_BY_ID_MS = (FOUNDRY_LIMITS.lookbackHours - 2) * HOUR;
 
 function inlineReason(mode: Mode, interaction: Interaction, responseId: string | undefined, options: SplitOptions) {
+  if (interaction.context) return "retrieved_context";
   if (mode === "responses") return responseId ? undefined : "no_response_id";
   return interaction.obstacle ?? (options.now - interaction.startedAt > OLDEST_BY_ID_MS ? "too_old" : undefined);
 }
@@ -73,7 +79,8 @@ export function routeSubject(mode: Mode, subject: Subject, options: SplitOptions
     }
     if (mode === "inline" || row.inlineBecause) {
       if (infersToolDefinitions(interaction)) row.toolDefinitionsInferred = true;
-      return { sentAs: "inline", row, bytes: rowBytes(judgedRow(key, interaction, options.textColumns)) };
+      const bytes = rowBytes(judgedRow(key, interaction, options.textColumns));
+      return { sentAs: "inline", row, bytes, ...(interaction.context && { hasContext: true }) };
     }
     row.spanIds = interaction.spanIds;
     if (interaction.agentId) row.agentId = interaction.agentId;
@@ -108,17 +115,21 @@ function pack(routed: Routed[], maxRows: number): RunRow[][] {
   return bins.map(({ rows }) => rows);
 }
 
-/** Puts each subject in exactly one run. Subjects given in a mode where Foundry samples go as in `traces`. */
+/** Puts each subject in one run, unless all its evaluators are skipped. Subjects given in a mode where Foundry samples go as in `traces`. */
 export function splitIntoRuns(agent: Agent, routed: Routed[], options: SplitOptions): RunInput[] {
   const evaluators = agent.evaluators
     .map(({ name }) => name)
     .filter((name) => options.evaluators?.includes(name) ?? true);
   if (judgeSamples(agent.mode) && routed.length === 0) return [{ sentAs: agent.mode, rows: [], evaluators }];
-  return [...groupBy(routed, ({ sentAs }) => sentAs)].flatMap(([sentAs, group]) => {
+  const groups = groupBy(routed, ({ sentAs, hasContext, skipped }) => JSON.stringify([sentAs, hasContext, skipped]));
+  return [...groups.values()].flatMap((group) => {
+    const { sentAs, hasContext, skipped = [] } = group[0]!;
+    const asked = evaluators.filter((name) => !skipped.includes(name));
+    if (asked.length === 0) return [];
     const maxRows = Math.min(
       agent.rowsPerRun,
       sentAs === "traces" ? FOUNDRY_LIMITS.traceIdsPerRun : FOUNDRY_LIMITS.rowsPerRun,
     );
-    return pack(group, maxRows).map((rows) => ({ sentAs, rows, evaluators }));
+    return pack(group, maxRows).map((rows) => ({ sentAs, rows, evaluators: asked, ...(hasContext && { hasContext }) }));
   });
 }

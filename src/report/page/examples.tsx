@@ -7,7 +7,14 @@ import { Badge, Copyable, quote, Scope, useFirstFew } from "./parts.tsx";
 import { ALL_EXAMPLES, go, hasVersion, linkTo, nounOf, type Place, type SectionProps, type View } from "./place.ts";
 
 const SHOWN_AT_FIRST = 6;
-const SPEAKERS = { system: "Instructions", user: "User", assistant: "Agent", call: "Tool call", result: "Tool result" };
+const SPEAKERS = {
+  system: "Instructions",
+  context: "Retrieved",
+  user: "User",
+  assistant: "Agent",
+  call: "Tool call",
+  result: "Tool result",
+};
 const PICKED: Record<string, string> = {
   random: "At random",
   all: "The whole pool fitted the budget",
@@ -18,11 +25,11 @@ const PICKED: Record<string, string> = {
 
 function Step({ step }: { step: TranscriptEntry }) {
   if (step.kind === "gap") return <li class="gap">{plural(Number(step.text), "step")} left out</li>;
-  if (step.kind === "system") {
+  if (step.kind === "system" || step.kind === "context") {
     return (
       <li class="system">
         <details>
-          <summary class="speaker">{SPEAKERS.system}</summary>
+          <summary class="speaker">{SPEAKERS[step.kind]}</summary>
           <p dir="auto">{step.text}</p>
         </details>
       </li>

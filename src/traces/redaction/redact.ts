@@ -133,7 +133,7 @@ function mapContent(interaction: Interaction, change: Redact): Interaction {
   };
   const mapMessages = (messages: Message[]) =>
     messages.map((message) => ({ ...message, parts: message.parts.map(mapPart) }));
-  const { query, response, userText, answer, toolCalls, toolDefinitions } = interaction;
+  const { query, response, userText, answer, toolCalls, toolDefinitions, context } = interaction;
   return {
     ...interaction,
     query: mapMessages(query),
@@ -146,6 +146,7 @@ function mapContent(interaction: Interaction, change: Redact): Interaction {
       description: change(tool.description),
       parameters: change(tool.parameters),
     })),
+    ...(context && { context: context.map(change) }),
   };
 }
 

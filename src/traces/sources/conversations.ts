@@ -129,7 +129,7 @@ function joinOversized(turns: Turn[], traceIds: string[]): Interaction {
   const faulty = kept.filter((turn) => AGENT_FAULTS.includes(brokenReason(turn)!));
   // Only turns with a fault stay in `turns`, so that no check passes the conversation on its last turn alone.
   const content = { query: [], response: [], userText: "", answer: "", toolCalls: [], turns: faulty[0] && faulty };
-  const totals = { latencyMs: undefined, usage: undefined, cost: undefined };
+  const totals = { context: undefined, latencyMs: undefined, usage: undefined, cost: undefined };
   return {
     ...joinTurns(kept, turns[0]!.conversationId),
     ...content,

@@ -1,5 +1,5 @@
 // The service's own list, kept apart from the product's catalogue so that each checks the other.
-const COLUMNS = { q: "query", r: "response", tc: "tool_calls", td: "tool_definitions" };
+const COLUMNS = { q: "query", r: "response", tc: "tool_calls", td: "tool_definitions", c: "context" };
 const columns = (letters) => letters.split(" ").flatMap((letter) => COLUMNS[letter] ?? []);
 
 const RATED = { judge: true, best: 5, worst: 1, threshold: 3, takesThreshold: true };
@@ -10,7 +10,9 @@ const FLAG = { best: 0, worst: 1, threshold: null };
 const TABLE = [
   ["coherence customer_satisfaction relevance", "q r", "", RATED],
   ["fluency", "r", "", RATED],
-  ["groundedness intent_resolution", "q r", "td", RATED],
+  ["intent_resolution", "q r", "td", RATED],
+  ["groundedness", "q r", "td c", RATED],
+  ["retrieval", "q c", "", RATED],
   ["task_completion", "q r", "td", BINARY],
   ["task_adherence", "q r", "td", { ...BINARY, threshold: 0 }],
   ["deflection_rate", "r", "", { ...BINARY, best: 0, worst: 1, threshold: 0 }],
