@@ -1,0 +1,133 @@
+// Finds the picks that `erase` was asked for in open plans and stored runs, and erases them there.
+import type { Agent } from "../config/agent.ts";
+import { parseSettings } from "../config/settings.ts";
+import type { Interaction } from "../model/interaction.ts";
+import type { Item, Summary } from "../model/results.ts";
+import { traceScope } from "../pipeline/content.ts";
+import { eraseFromPlan } from "../pipeline/erasures.ts";
+import { PLANS, StoredPlan } from "../pipeline/plan.ts";
+import { eraseFromItems } from "../privacy/erase-results.ts";
+import { Eraser } from "../privacy/eraser.ts";
+import { type Privacy } from "../privacy/hashes.ts";
+import { loadPreparer, withHashedIds } from "../privacy/prepare.ts";
+import { itemKey } from "../results/items.ts";
+import { listRunKeys, readSummaryAt, viewRollups } from "../results/repository.ts";
+import { FormatError, ServiceError } from "../util/errors.ts";
+import { DAY } from "../util/time.ts";
+import type { Context } from "./context.ts";
+import { createJob, deleteFoundryRun } from "./job.ts";
+import { findAgent } from "./options.ts";
+
+/** How long Application Insights keeps traces by default. */
+const RETENTION_MS = 90 * DAY;
+
+/** One command's search, and what it has found. */
+export class Erasure {
+  readonly traceIds = new Set<string>();
+  readonly places = new Set<string>();
+  readonly foundryRuns = new Set<string>();
+  readonly notes = new Set<string>();
+  readonly problems = new Set<string>();
+  /** The agents whose memory and risk models have learnt from what was found. */
+  readonly taught = new Set<string>();
+  readonly views = new Set<string>();
+  /** The e-mail addresses and phone numbers that the found picks have as dimensions. */
+  readonly contacts = new Set<string>();
+  /** The keys of the picks that have a label with a note, less those that the search has met. */
+  readonly unseen = new Set<string>();
+
+  readonly #context: Context;
+  readonly #eraser: Eraser;
+  readonly #isContact: (name: string, value: string) => boolean;
+
+  constructor(context: Context, eraser: Eraser, isContact: (name: string, value: string) => boolean) {
+    [this.#context, this.#eraser, this.#isContact] = [context, eraser, isContact];
+  }
+
+  /** One place that cannot be cleared must not keep the others from it. */
+  async attempt(work: () => Promise<unknown>): Promise<void> {
+    await work().catch((error: unknown) => {
+      if (!(error instanceof FormatError || error instanceof ServiceError)) throw error;
+      this.problems.add(error.message);
+    });
+  }
+
+  #record(place: string, picks: Partial<Item>[]): void {
+    this.places.add(place);
+    for (const { traceIds, traceId, responseId, dimensions = {} } of picks) {
+      for (const id of traceIds ?? [traceId ?? responseId]) if (id) this.traceIds.add(id);
+      for (const [name, values] of Object.entries(dimensions))
+        for (const value of [values].flat()) if (this.#isContact(name, value)) this.contacts.add(value);
+    }
+  }
+
+  async searchPlan(key: string): Promise<void> {
+    const { state } = this.#context.stores();
+    const stored = await StoredPlan.read(state, key);
+    for (const pick of stored?.plan.picks ?? []) this.unseen.delete(itemKey(pick));
+    const found = stored ? await eraseFromPlan(state, stored, this.#eraser) : [];
+    if (!stored || found.length === 0) return;
+    const { agent, run, checkpoints, publishedAt } = stored.plan;
+    this.#record(`state/${key}`, found);
+    this.taught.add(agent.name);
+    if (checkpoints.foundry && publishedAt === undefined)
+      this.notes.add(`Foundry is still judging run ${run}. Its copy is deleted as soon as that run is stored.`);
+  }
+
+  async searchRun(keys: { items: string; summary: string }): Promise<void> {
+    const { results } = this.#context.stores();
+    const { erased } = await eraseFromItems(results, keys.items, this.#eraser, (item) =>
+      this.unseen.delete(itemKey(item)),
+    );
+    if (erased.length === 0) return;
+    this.#record(keys.items, erased);
+    const summary = await readSummaryAt(results, keys.summary);
+    if (!summary) return;
+    if (summary.kind !== "adhoc") this.taught.add(summary.agent);
+    this.views.add(viewRollups.key(summary.agent));
+    await this.#deleteInFoundry(summary);
+  }
+
+  async #deleteInFoundry({ agent, foundryRuns }: Summary): Promise<void> {
+    const endpoint = findAgent(this.#context.env, agent)?.projectEndpoint;
+    for (const run of foundryRuns.filter(({ runId }) => !this.foundryRuns.has(runId))) {
+      if (!endpoint) {
+        this.problems.add(`Foundry's run ${run.runId} holds a copy. To delete it, set AZURE_AI_PROJECT_ENDPOINT.`);
+        continue;
+      }
+      if (!this.#eraser.dryRun) await deleteFoundryRun(this.#context, endpoint, run);
+      this.foundryRuns.add(run.runId);
+    }
+  }
+
+  /** What is found may lead to picks that were passed over, so it searches until nothing new turns up. */
+  async searchPicks(): Promise<number> {
+    const { results, state } = this.#context.stores();
+    for (;;) {
+      const known = this.#eraser.size;
+      // Plans come before results, so that a run which ends meanwhile is seen as one or the other.
+      for (const key of await state.list(PLANS)) await this.attempt(() => this.searchPlan(key));
+      const runs = await listRunKeys(results);
+      for (const [done, keys] of runs.entries()) {
+        this.#context.progress("Searching runs", done, runs.length);
+        await this.attempt(() => this.searchRun(keys));
+      }
+      if (this.#eraser.size === known) return runs.length;
+    }
+  }
+}
+
+/** A trace that was never picked may still be in its later turns' history, and only the trace itself says what to look for. */
+export async function readTurns(context: Context, privacy: Privacy, traceIds: string[]): Promise<Interaction[]> {
+  const job = createJob(context, parseSettings(context.env), []);
+  const hasSource = ({ appInsightsResourceId }: Agent) => (context.traceSource ?? appInsightsResourceId) !== undefined;
+  const turns: Interaction[] = [];
+  for (const agent of job.agents.filter(hasSource)) {
+    const window = { from: job.now() - RETENTION_MS, to: job.now() };
+    const redact = await loadPreparer(agent, { ...privacy, erased: [] });
+    await job.traceSource(agent).read(traceScope({ agent: { ...agent, unit: "turn" }, window }), traceIds, (turn) => {
+      turns.push(withHashedIds(privacy, turn), redact(turn).interaction);
+    });
+  }
+  return turns;
+}
