@@ -172,6 +172,18 @@ describe("a started run", () => {
     expect([await rig.statuses(), rig.foundry.runs.length]).toEqual([["failed"], 1]);
   });
 
+  test("that completes just as it is cancelled keeps its verdicts, though the next poll fails", async () => {
+    const rig = await rigWithTraces({ agent: { runDeadlineHours: 0.1 }, foundry: { polls: Infinity } });
+    rig.foundry.inject({ on: "cancelRun", status: 200, body: {}, times: Infinity });
+    rig.foundry.options.after = async ({ route }) => {
+      if (route !== "cancelRun") return;
+      rig.foundry.options.polls = 1;
+      rig.foundry.inject({ on: "getRun", status: 429, headers: { "retry-after": "60" } });
+    };
+    await rig.tickAndDrain();
+    expect(await rig.statuses()).toEqual(["completed"]);
+  });
+
   test("ends at its deadline though it cannot be cancelled, and says so", async () => {
     const rig = await rigWithTraces({ agent: { runDeadlineHours: 0.1 }, foundry: { polls: Infinity } });
     rig.foundry.inject({ on: "cancelRun", status: 500, times: Infinity });

@@ -48,7 +48,11 @@ async function cancelOverdue(context: RunContext, run: PaidRun, ref: RunRef, sta
   );
   if (!cancelled && !(await isUnreachable(context, run))) return;
   // It may have completed just before the request, and its results are then read at the next step.
-  if ((await context.api.poll(ref).catch(() => state)).status === "completed") return;
+  const after = await context.api.poll(ref).catch((error: unknown) => {
+    if (cancelled) throw error;
+    return state;
+  });
+  if (after.status === "completed") return;
   const fate = cancelled ? "was cancelled" : "was given up; Foundry would not cancel it, so it may still be billed";
   const hours = context.batch.agent.runDeadlineHours;
   const cause = `The run had not ended after runDeadlineHours (${hours}) and ${fate}. Check the judge model's quota.`;
