@@ -2,7 +2,7 @@
 import { describe, expect, test } from "vitest";
 import { formatLine } from "../../src/analysis/export/formats.ts";
 import { checkIdsGrounded } from "../../src/checks/answer-checks.ts";
-import { redactionSchema } from "../../src/config/redaction.ts";
+import { redactSettingSchema } from "../../src/config/redaction.ts";
 import { skipWithoutSource } from "../../src/judges/sources.ts";
 import { NOTHING_RETRIEVED, RETRIEVAL_NOT_RECORDED } from "../../src/model/interaction.ts";
 import { toExample } from "../../src/report/example.ts";
@@ -117,7 +117,7 @@ describe("a stored pick", () => {
   });
 
   test("has its context redacted", async () => {
-    const { rig, item } = await store({ redact: redactionSchema.parse({}) });
+    const { rig, item } = await store({ redact: redactSettingSchema.parse(true) });
     expect(item.context[1]).toBe("Write to <EMAIL_1>.");
     expect(rig.stored() + JSON.stringify(rig.chat.requests)).not.toContain("ada@");
   });
