@@ -1,5 +1,5 @@
 // Whether the pass rate stays unbiased where a share of the picks goes to what users disliked.
-import { drawWithFeedback } from "../src/sampling/feedback.ts";
+import { drawWithFeedback } from "../src/feedback/draw.ts";
 import { createPool } from "../src/sampling/pool.ts";
 import { estimate } from "../src/stats/estimate.ts";
 import { CORPORA, measureAccuracy, points } from "./estimate.ts";

@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { buildDataset, type Omission, readSources, type RunSource } from "../export/dataset.ts";
-import { EXPORT_FORMATS } from "../analysis/export/formats.ts";
+import { EXPORT_FORMATS } from "../export/formats.ts";
 import { BUILT_IN_CHECKS, OUTCOMES, PURPOSES } from "../model/results.ts";
 import { checkWhere, resolveAgents } from "../results/query.ts";
 import { compareText } from "../util/collections.ts";

@@ -16,7 +16,7 @@ import { sendScores } from "../pipeline/scores.ts";
 import { renewFindings } from "../pipeline/views.ts";
 import { newestWindow } from "../pipeline/windows.ts";
 import { refreshReport } from "../report/report.ts";
-import { createScoreWriter } from "../results/scores/ingestion.ts";
+import { createScoreWriter } from "../export/ingestion.ts";
 import type { TraceSource } from "../traces/sources/source.ts";
 import { errorMessage, UsageError } from "../util/errors.ts";
 import { lazyAdapter } from "../util/lazily.ts";

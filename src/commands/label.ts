@@ -3,7 +3,7 @@ import * as z from "zod";
 import { resolveAgents } from "../results/query.ts";
 import { type LabelFile, parseLabelFile } from "../labels/label-file.ts";
 import { type MatchedLabel, matchLabels } from "../labels/match-labels.ts";
-import { type LabelCounts, readLabels, storeLabels } from "../results/labels.ts";
+import { type LabelCounts, readLabels, storeLabels } from "../labels/store.ts";
 import { groupBy } from "../util/collections.ts";
 import { errorMessage, UsageError } from "../util/errors.ts";
 import type { Context } from "./context.ts";

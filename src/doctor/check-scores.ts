@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { SCORE_ID } from "../model/evaluation-event.ts";
-import { createScoreWriter } from "../results/scores/ingestion.ts";
+import { createScoreWriter } from "../export/ingestion.ts";
 import { grantOnTraces } from "./az.ts";
 import type { CheckContext } from "./finding.ts";
 

@@ -19,7 +19,7 @@ import {
   formatLine,
   hasText,
   toInteraction,
-} from "../analysis/export/formats.ts";
+} from "./formats.ts";
 
 /** A run whose items can be read more than once, so that no more than one run's text is held at a time. */
 export interface RunSource {

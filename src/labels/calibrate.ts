@@ -1,7 +1,7 @@
 // Grades an agent's judges against people's labels, and corrects their pass rates. `calibrateAgent` is the entry point.
 import type { Label, Review } from "../model/labels.ts";
 import type { Rate, Summary } from "../model/results.ts";
-import { isAbout, type Question, readLabels, readReviews } from "../results/labels.ts";
+import { isAbout, type Question, readLabels, readReviews } from "./store.ts";
 import { findRunsOfPicks } from "../results/pick-index.ts";
 import { abridgeItem } from "../results/items.ts";
 import { listSeries, openRuns, readResults, type Selection } from "../results/query.ts";

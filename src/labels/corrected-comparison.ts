@@ -1,5 +1,5 @@
 // Adds to a comparison the difference that people's labels give, since a judge can favour one side's style.
-import { readLabels, readReviews } from "../results/labels.ts";
+import { readLabels, readReviews } from "./store.ts";
 import { dropText } from "../results/items.ts";
 import { openRuns, type Selection } from "../results/query.ts";
 import { skipUnreadable } from "../results/repository.ts";

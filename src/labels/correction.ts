@@ -2,7 +2,7 @@
 import type { Label, Review } from "../model/labels.ts";
 import type { Item, Rate, Summary } from "../model/results.ts";
 import { itemKey, pickIdentity } from "../results/items.ts";
-import { isAbout, keepNewest } from "../results/labels.ts";
+import { isAbout, keepNewest } from "./store.ts";
 import { findMeasure } from "../results/measure.ts";
 import type { Run } from "../results/run.ts";
 import { computeChances, type Frame } from "../sampling/priority.ts";

@@ -1,6 +1,6 @@
 // Finds the pick that each row of a file of labels means, and whether the row answers a review or is volunteered.
 import type { Label, Review } from "../model/labels.ts";
-import { isAbout, type Question } from "../results/labels.ts";
+import { isAbout, type Question } from "./store.ts";
 import { itemKey } from "../results/items.ts";
 import { findRunsOfPicks, normalizeId } from "../results/pick-index.ts";
 import { dropText } from "../results/items.ts";

@@ -3,14 +3,14 @@ import pLimit from "p-limit";
 import type { Label, Review } from "../model/labels.ts";
 import type { Item } from "../model/results.ts";
 import { itemKey } from "../results/items.ts";
-import { addReview, isAbout, type Question, readLabels, readReviews } from "../results/labels.ts";
+import { addReview, isAbout, type Question, readLabels, readReviews } from "./store.ts";
 import { streamItems, summaryWindow } from "../results/repository.ts";
 import type { Run } from "../results/run.ts";
 import { drawByPriority } from "../sampling/priority.ts";
 import { shuffled } from "../sampling/random.ts";
 import type { Store } from "../storage/store.ts";
 import { isoTime } from "../util/time.ts";
-import { csvRow, formatTranscript, toInteraction, withContext } from "../analysis/export/formats.ts";
+import { csvRow, formatTranscript, toInteraction, withContext } from "../export/formats.ts";
 import { buildFrame } from "./correction.ts";
 
 const CONCURRENT_READS = 8;

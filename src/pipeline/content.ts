@@ -1,7 +1,7 @@
 // The picks' conversations while their plan is open: kept in the state store, or else read again from the traces.
 // They are stored and read in parts of bounded size, so that memory follows one part and not the whole sample.
 import * as z from "zod";
-import { toInteraction } from "../analysis/export/formats.ts";
+import { toInteraction } from "../export/formats.ts";
 import type { Agent } from "../config/agent.ts";
 import { redactionSchema } from "../config/redaction.ts";
 import { defineDocument } from "../model/document.ts";

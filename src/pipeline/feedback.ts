@@ -1,10 +1,7 @@
-// Feedback's way into a window's plan: read it, mark the picks, and apply what it says of earlier windows' picks.
-import type { Item } from "../model/results.ts";
-import { findEarlierPicks, listItemTraces, summarizeFeedback } from "../results/feedback.ts";
-import { itemKey } from "../results/items.ts";
-import { storeVolunteeredLabels, type VolunteeredLabel } from "../results/labels.ts";
-import { type Annotation, type JoinedFeedback, joinFeedback } from "../traces/feedback.ts";
-import { CUT_PERIOD_MS } from "../traces/sources/conversations.ts";
+// Reads a window's feedback while it is planned, and says what happens when that fails.
+import { type JoinedFeedback, joinFeedback } from "../feedback/join.ts";
+import { applyToPicks, findOpinion } from "../feedback/picks.ts";
+import { summarizeFeedback } from "../feedback/summary.ts";
 import { errorMessage, ServiceError } from "../util/errors.ts";
 import { HOUR, MINUTE, SECOND } from "../util/time.ts";
 import { traceScope, type WindowRead } from "./content.ts";
@@ -51,15 +48,9 @@ export async function readFeedback(
   }
 }
 
-/** A conversation is disliked if any of its turns is. */
-export function findOpinion({ joined }: FeedbackRead, subject: Pick<Item, "traceId" | "traceIds">): Item["feedback"] {
-  const opinions = listItemTraces(subject).map((traceId) => joined?.opinions.get(traceId));
-  return opinions.includes("negative") ? "negative" : opinions.find(Boolean);
-}
-
 export function addFeedbackToPlan(plan: Plan, read: FeedbackRead): Plan {
   const picks = plan.picks.map((pick) => {
-    const feedback = findOpinion(read, pick);
+    const feedback = findOpinion(read.joined, pick);
     return feedback ? { ...pick, feedback } : pick;
   });
   return {
@@ -70,56 +61,13 @@ export function addFeedbackToPlan(plan: Plan, read: FeedbackRead): Plan {
   };
 }
 
-/** A reviewer who annotates a conversation's last turn has seen how it came out. Of another turn, that is not so. */
-const getAnnotatedTrace = (pick: Item): string => pick.traceIds?.at(-1) ?? itemKey(pick);
-
-async function storeAnnotations(job: Job, { agent }: Plan, annotations: Annotation[], picks: Item[]): Promise<void> {
-  const byTrace = new Map(picks.map((pick) => [getAnnotatedTrace(pick), pick]));
-  const usable = annotations.filter(
-    ({ traceId, isNew }) => byTrace.has(traceId) || (isNew && agent.unit !== "conversation"),
-  );
-  if (usable.length === 0) return;
-  const redactor = agent.redact && (await (await import("../traces/redaction/redact.ts")).loadRedactor(agent.redact));
-  const labels = usable.map(({ traceId, name, positive, at, note = "" }): VolunteeredLabel => {
-    const pick = byTrace.get(traceId);
-    // `erase` finds a user's or a conversation's traces through the picks, so no other trace may keep a note.
-    const keepsNote = pick && agent.storeContent && !pick.erased;
-    return {
-      traceId: pick ? itemKey(pick) : traceId,
-      evaluator: name,
-      unit: pick?.traceIds && "conversation",
-      label: positive ? "pass" : "fail",
-      at,
-      note: keepsNote ? (redactor?.([note])(note) ?? note) : undefined,
-    };
-  });
-  await storeVolunteeredLabels(job.results, agent.name, labels);
-}
-
-/**
- * Stores the annotations as labels, and adds the verdicts on earlier picks that were disliked in this window. A disliked
- * pick counts once: in its own run if the rating was known by then, and otherwise here. It may be repeated.
- */
 export async function applyFeedback(job: Job, plan: Plan, { joined }: FeedbackRead): Promise<Plan> {
   if (!joined) return plan;
-  const { agent, kind, window } = plan;
-  const { counts, annotations, lateDislikes, dislikedBefore } = joined;
-  // A conversation is judged when it has ended, which may be windows after the turn that was rated.
-  const delayMs = agent.unit === "conversation" ? 2 * CUT_PERIOD_MS + agent.idleMinutes * MINUTE : 0;
-  const sought = kind === "adhoc" ? [] : [...lateDislikes, ...annotations.filter(({ isNew }) => isNew)];
   try {
-    const earlier = await findEarlierPicks(job.results, { agent: agent.name, window, delayMs }, sought);
-    await storeAnnotations(job, plan, annotations, [...earlier, ...plan.picks]);
-    const late = new Set(lateDislikes.map(({ traceId }) => traceId));
-    const disliked = earlier.filter((pick) => {
-      const traces = listItemTraces(pick);
-      return (
-        pick.feedback !== "negative" &&
-        traces.some((id) => late.has(id)) &&
-        !traces.some((id) => dislikedBefore.has(id))
-      );
-    });
-    return { ...plan, feedback: summarizeFeedback(disliked, counts) };
+    return {
+      ...plan,
+      feedback: await applyToPicks(job.results, { ...plan, isMonitoring: plan.kind !== "adhoc" }, joined),
+    };
   } catch (error) {
     // The window is then planned again, while a damaged document of labels would hold it up for good.
     if (error instanceof ServiceError && error.kind === "transient") throw error;

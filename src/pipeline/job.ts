@@ -4,7 +4,7 @@ import type { Agent } from "../config/agent.ts";
 import type { Judges } from "../judges/judges.ts";
 import { defineDocument } from "../model/document.ts";
 import type { Summary } from "../model/results.ts";
-import type { ScoreWriter } from "../results/scores/ingestion.ts";
+import type { ScoreWriter } from "../export/ingestion.ts";
 import type { Queue, Stores } from "../storage/store.ts";
 import type { TraceSource } from "../traces/sources/source.ts";
 import type { Log, Progress } from "../util/log.ts";

@@ -1,8 +1,9 @@
 // The sources of picks that read traces: a window's sample, a whole suite, and a list of ids.
+import { findOpinion } from "../feedback/picks.ts";
 import { judgeSamples, minimumTraces } from "../config/modes.ts";
 import type { Interaction } from "../model/interaction.ts";
 import { storeCountedTraces, watchTraces } from "./counted-traces.ts";
-import { findOpinion, readFeedback } from "./feedback.ts";
+import { readFeedback } from "./feedback.ts";
 import type { Job } from "./job.ts";
 import { type IdList, readPool, takeListed, takeSample } from "./sample.ts";
 import { NO_PICKS, type PickRequest, type Picks, type PickSource, type Task } from "./task.ts";
@@ -16,7 +17,7 @@ async function drawFromPool(job: Job, task: Task, request: PickRequest, takesAll
   const { agent, kind } = task;
   // Unless the draw needs it, feedback is read last, so that a slow query cannot use up the window's own deadline.
   const early = agent.feedbackShare > 0 ? await readFeedback(job, task) : undefined;
-  const isDisliked = early && ((one: Interaction) => findOpinion(early, one) === "negative");
+  const isDisliked = early && ((one: Interaction) => findOpinion(early.joined, one) === "negative");
   const seen = takesAll || job.files !== undefined ? watchTraces() : undefined;
   const read = await readPool(job, task, request.earlierReads, isDisliked, seen?.add);
   const { distinct, thinned, found } = read.pool.funnel;

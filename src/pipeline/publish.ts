@@ -10,7 +10,7 @@ import type { Judged, Verdict } from "../model/verdict.ts";
 import { readEraser } from "../privacy/eraser.ts";
 import { readPrivacy } from "../privacy/hashes.ts";
 import { loadRunRedactor } from "../privacy/prepare.ts";
-import { poolFeedback, summarizeFeedback } from "../results/feedback.ts";
+import { poolFeedback, summarizeFeedback } from "../feedback/summary.ts";
 import { dropText, itemKey, scoreItems, withConversation } from "../results/items.ts";
 import { updateLatest, writeRun } from "../results/repository.ts";
 import { recordInRollups } from "../results/rollups/record.ts";

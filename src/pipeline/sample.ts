@@ -12,7 +12,7 @@ import { loadDimensionRedactor, withHashedIds } from "../privacy/prepare.ts";
 import { itemMetadata } from "../results/items.ts";
 import { createSlicer, listSliceNotes, type Slicer } from "../results/slices/slicer.ts";
 import { explainPick, type Pick, updateMemory } from "../sampling/draw.ts";
-import { drawWithFeedback } from "../sampling/feedback.ts";
+import { drawWithFeedback } from "../feedback/draw.ts";
 import { type ClosedPool, createPool } from "../sampling/pool.ts";
 import type { Coefficients } from "../sampling/risk-model.ts";
 import { readDocument, updateDocument } from "../storage/documents.ts";

@@ -1,5 +1,5 @@
 // Takes the picks of a stored run into a new plan, with the verdicts that they have, so that only the others are paid for.
-import { toInteraction } from "../analysis/export/formats.ts";
+import { toInteraction } from "../export/formats.ts";
 import type { Agent } from "../config/agent.ts";
 import { describeEvaluators, hasJudge } from "../config/evaluators.ts";
 import { interactionKey } from "../model/interaction.ts";

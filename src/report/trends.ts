@@ -62,7 +62,7 @@ const FIGURES: Record<Figure["kind"], (slice: Slice) => [value: number, second: 
   broken: ({ brokenTraffic, readTraffic }) =>
     readTraffic > 0 ? [brokenTraffic / readTraffic, readTraffic] : undefined,
   feedback: ({ measures }) => {
-    const [{ passed = 0, failed = 0 } = {}] = ofSource(measures, "feedback");
+    const { passed, failed } = ofSource(measures, "feedback")[0] ?? { passed: 0, failed: 0 };
     const all = passed + failed;
     return all > 0 ? [Math.min(1, Math.max(0, failed / all)), all] : undefined;
   },

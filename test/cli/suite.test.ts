@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { cliWithSuites, tasks, toSpan } from "../analysis/suites.ts";
+import { cliWithSuites, tasks, toSpan } from "../releases/suites.ts";
 import { cliWithServices } from "../support/cli.ts";
 
 test("a suite of 100 is sampled with a warning, and with --all is judged whole, once", async () => {

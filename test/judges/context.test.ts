@@ -1,6 +1,6 @@
 // Retrieved context, from the interaction to each judge, the stored item and what is made of it.
 import { describe, expect, test } from "vitest";
-import { formatLine } from "../../src/analysis/export/formats.ts";
+import { formatLine } from "../../src/export/formats.ts";
 import { checkIdsGrounded } from "../../src/checks/answer-checks.ts";
 import { redactSettingSchema } from "../../src/config/redaction.ts";
 import { skipWithoutSource } from "../../src/judges/sources.ts";

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { keepNewest, readLabels, storeVolunteeredLabels } from "../../src/results/labels.ts";
+import { keepNewest, readLabels, storeVolunteeredLabels } from "../../src/labels/store.ts";
 import { memoryStore } from "../stand-ins/memory-store.ts";
 import { traceId } from "../support/builders.ts";
 import { START } from "../support/stored-runs.ts";

@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
-import { readLabels } from "../../src/results/labels.ts";
+import { readLabels } from "../../src/labels/store.ts";
 import { CHROMIUM, findViolations, startBrowser } from "../report/browser.ts";
 import { say } from "../support/builders.ts";
 import { aRun, FAILED, someItems } from "../support/stored-runs.ts";

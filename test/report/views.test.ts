@@ -5,7 +5,7 @@ import { renewFindings } from "../../src/pipeline/views.ts";
 import { refreshReport } from "../../src/report/report.ts";
 import { itemsKey, REPORT_KEY, viewRollups } from "../../src/results/repository.ts";
 import { DAY, HOUR } from "../../src/util/time.ts";
-import { MINUTE, startDeployment } from "../releases/deployment.ts";
+import { MINUTE, startDeployment } from "../stored-formats/deployment.ts";
 import { memoryStore, memoryStores } from "../stand-ins/memory-store.ts";
 import { traceId } from "../support/builders.ts";
 import { cliWithResults } from "../support/cli.ts";

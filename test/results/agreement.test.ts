@@ -3,7 +3,7 @@ import { parse } from "csv-parse/sync";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { createSpotcheck } from "../../src/index.ts";
-import { sumBy } from "../../src/util/collections.ts";
+import { compareText, sumBy } from "../../src/util/collections.ts";
 import { DAY, HOUR, isoTime } from "../../src/util/time.ts";
 import { memoryStores } from "../stand-ins/memory-store.ts";
 import { aRun, readReport, someItems, START, storeRuns } from "../support/stored-runs.ts";
@@ -58,7 +58,7 @@ test("the report, explain, compare, gate, calibrate and export agree on any hist
     expect([series, b.runs, b.successRate.estimate]).toEqual([newest.series, counted.length, rate]);
 
     const [{ topics }] = await spotcheck.explain({ agent });
-    expect(topics.flatMap(({ traceIds }) => traceIds).sort()).toEqual(failedIds.sort());
+    expect(topics.flatMap(({ traceIds }) => traceIds).sort(compareText)).toEqual(failedIds.sort(compareText));
 
     let csv = "";
     for await (const line of (await spotcheck.export({ agent, format: "csv" })).lines) csv += line;

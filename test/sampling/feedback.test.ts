@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { drawSample } from "../../src/sampling/draw.ts";
-import { drawWithFeedback } from "../../src/sampling/feedback.ts";
+import { drawWithFeedback } from "../../src/feedback/draw.ts";
 import { createPool } from "../../src/sampling/pool.ts";
 import { estimate } from "../../src/stats/estimate.ts";
 import { sumBy } from "../../src/util/collections.ts";

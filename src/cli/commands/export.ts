@@ -1,6 +1,6 @@
 import { type Command, Option } from "commander";
 import type { Omission } from "../../export/dataset.ts";
-import { EXPORT_FORMATS } from "../../analysis/export/formats.ts";
+import { EXPORT_FORMATS } from "../../export/formats.ts";
 import type { ExportOptions, ExportResult } from "../../commands/export.ts";
 import { parseIfNumeric } from "../../config/environment.ts";
 import { OUTCOMES } from "../../model/results.ts";

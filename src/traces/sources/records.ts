@@ -1,7 +1,7 @@
 // A span's data can arrive in several records: the span itself, its message events, and rows of the GenAI content
 // table. Every source parses its input into these records, and `joinRecords` puts them together.
 import { compareText, groupBy } from "../../util/collections.ts";
-import { type EvaluationEvent, type Explanation, readEvaluationEvent } from "../feedback.ts";
+import { type EvaluationEvent, type Explanation, readEvaluationEvent } from "../evaluation-events.ts";
 import {
   type Attributes,
   CONTENT_ID,

@@ -4,7 +4,7 @@ import type { AgentMatch, TurnRules } from "../../config/agent.ts";
 import { type Interaction, interactionKey } from "../../model/interaction.ts";
 import { compareText, sumBy } from "../../util/collections.ts";
 import type { Window } from "../../util/time.ts";
-import type { FoundFeedback } from "../feedback.ts";
+import type { FoundFeedback } from "../evaluation-events.ts";
 import { createPoolNotes } from "../notes.ts";
 import type { AgentRequest } from "../requests.ts";
 

@@ -1,6 +1,6 @@
 // Serves the feedback in trace files as Log Analytics would, treating an event's time as its ingestion time.
 import { RESPONSE_ID } from "../../assemble.ts";
-import { findEarliestStart, type FoundFeedback, isFromPerson, restoreNotes } from "../../feedback.ts";
+import { findEarliestStart, type FoundFeedback, isFromPerson, restoreNotes } from "../../evaluation-events.ts";
 import { identityMatches, matchesAgent } from "../../match.ts";
 import { getText } from "../../span.ts";
 import type { FeedbackRequest } from "../source.ts";

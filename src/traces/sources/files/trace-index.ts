@@ -2,7 +2,7 @@
 import { basename } from "node:path";
 import { sumBy } from "../../../util/collections.ts";
 import { DAY, describeWindow, type Window } from "../../../util/time.ts";
-import type { EvaluationEvent, Explanation } from "../../feedback.ts";
+import type { EvaluationEvent, Explanation } from "../../evaluation-events.ts";
 import { type FoundAgent, identifyAgent } from "../../match.ts";
 import { unreadableNotes } from "../../notes.ts";
 import { type Attributes, getIngestionTime, isTooDeep, MAX_FILE_NESTING, MAX_ID_CHARS, type Span } from "../../span.ts";

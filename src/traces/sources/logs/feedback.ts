@@ -11,7 +11,7 @@ import {
   isFromPerson,
   readEvaluationEvent,
   restoreNotes,
-} from "../../feedback.ts";
+} from "../../evaluation-events.ts";
 import { CONTENT_ID } from "../../span.ts";
 import { CUSTOM_EVENT_TABLE } from "../rows.ts";
 import type { FeedbackRequest } from "../source.ts";

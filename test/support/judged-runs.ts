@@ -1,6 +1,6 @@
 import { aRun, timeOf } from "../alerts/windows.ts";
-import { cliWithResults } from "../support/cli.ts";
-import { storeRuns } from "../support/stored-runs.ts";
+import { cliWithResults } from "./cli.ts";
+import { storeRuns } from "./stored-runs.ts";
 
 /** The command line on an empty folder, with `store` to add a run for each of some hours, oldest first. */
 export async function cliWithHourlyRuns() {

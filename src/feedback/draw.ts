@@ -1,8 +1,8 @@
 // Gives a share of the budget to what end users disliked. Those picks are taken out of the pool before the others are
 // drawn, and stand only for themselves, so the estimate stays unbiased however users choose what to rate.
-import { type DrawOptions, drawSample, type Pick } from "./draw.ts";
-import type { ClosedPool } from "./pool.ts";
-import { shuffled } from "./random.ts";
+import { type DrawOptions, drawSample, type Pick } from "../sampling/draw.ts";
+import type { ClosedPool } from "../sampling/pool.ts";
+import { shuffled } from "../sampling/random.ts";
 
 export function drawWithFeedback(pool: ClosedPool, options: DrawOptions, feedbackShare: number): Pick[] {
   const { budget, randomShare, seed } = options;

@@ -5,7 +5,7 @@ import { randomFrom } from "../alerts/simulation.ts";
 import { BAD, GOOD, hours, timeOf } from "../alerts/windows.ts";
 import { cliWithResults } from "../support/cli.ts";
 import { aRun, someItems } from "../support/stored-runs.ts";
-import { cliWithHourlyRuns } from "./support.ts";
+import { cliWithHourlyRuns } from "../support/judged-runs.ts";
 
 async function twoVersions(first, second) {
   const folder = await cliWithHourlyRuns();

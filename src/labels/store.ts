@@ -4,7 +4,7 @@ import type { Store } from "../storage/store.ts";
 import { compareText } from "../util/collections.ts";
 import { shorten } from "../util/text.ts";
 import { isoTime } from "../util/time.ts";
-import { labelFiles, reviewFiles } from "./repository.ts";
+import { labelFiles, reviewFiles } from "../results/repository.ts";
 
 const MAX_NOTE_CHARS = 2000;
 

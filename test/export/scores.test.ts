@@ -3,7 +3,7 @@ import { expect, test } from "vitest";
 import { parseSettings } from "../../src/config/settings.ts";
 import { hashId, updatePrivacy } from "../../src/privacy/hashes.ts";
 import { sendScores } from "../../src/pipeline/scores.ts";
-import { createScoreWriter } from "../../src/results/scores/ingestion.ts";
+import { createScoreWriter } from "../../src/export/ingestion.ts";
 import { lazyCredential } from "../../src/util/credential.ts";
 import { DAY, MINUTE } from "../../src/util/time.ts";
 import { doctor } from "../doctor/support.ts";

@@ -94,7 +94,13 @@ function listKeys(value, prefix = "") {
 const listStoredKeys = (documents) =>
   new Set(
     Object.entries(documents)
-      .flatMap(([path, stored]) => [path, ...listKeys(stored.map((document) => asMigrated(path, document)), path)])
+      .flatMap(([path, stored]) => [
+        path,
+        ...listKeys(
+          stored.map((document) => asMigrated(path, document)),
+          path,
+        ),
+      ])
       .map((key) => key.replace(/adhoc-[\da-f]{16}/, "adhoc")),
   );
 
@@ -135,7 +141,8 @@ describe.for(readdirSync(join(FIXTURES, "format-1-states")))("format-1-states, %
     const written = listStoredKeys(today.documents());
     const saved = await restored();
     // A retry now takes its conversations from the run's items, which do not hold the agent's id.
-    const isRetired = (key) => scenario === "backfill-that-replaces-a-failed-run" && key.endsWith("interactions[].agentId");
+    const isRetired = (key) =>
+      scenario === "backfill-that-replaces-a-failed-run" && key.endsWith("interactions[].agentId");
     const keys = [...listStoredKeys(await rearrange(saved.documents()))];
     expect(keys.filter((key) => !written.has(key) && !isRetired(key))).toEqual([]);
   });

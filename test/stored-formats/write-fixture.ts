@@ -1,5 +1,5 @@
 // Saves every scenario as this release stores it, with what this release makes of it afterwards.
-// Run it once for each release that changes what is stored: npx tsx test/releases/write-fixture.ts format-3
+// Run it once for each release that changes what is stored: npx tsx test/stored-formats/write-fixture.ts format-3
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { startTokenServer } from "../stand-ins/token.ts";

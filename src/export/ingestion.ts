@@ -3,13 +3,13 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { TokenCredential } from "@azure/identity";
 import * as z from "zod";
-import { isSafeUrl } from "../../config/agent.ts";
-import type { ScoresTarget } from "../../config/scores.ts";
-import { SCORE_ID } from "../../model/evaluation-event.ts";
-import { ServiceError } from "../../util/errors.ts";
-import { parseRetryAfter } from "../../util/retry.ts";
-import { replaceLoneSurrogates } from "../../util/text.ts";
-import { isoTime, SECOND } from "../../util/time.ts";
+import { isSafeUrl } from "../config/agent.ts";
+import type { ScoresTarget } from "../config/scores.ts";
+import { SCORE_ID } from "../model/evaluation-event.ts";
+import { ServiceError } from "../util/errors.ts";
+import { parseRetryAfter } from "../util/retry.ts";
+import { replaceLoneSurrogates } from "../util/text.ts";
+import { isoTime, SECOND } from "../util/time.ts";
 import type { Score } from "./scores.ts";
 
 export interface Delivery {

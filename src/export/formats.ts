@@ -1,17 +1,17 @@
 // Writes one pick as a line of an export format: an evaluation row, a rubric example, a fine-tuning chat or CSV.
 import { stringify } from "csv-stringify/sync";
-import { type InlineRow, inlineRow } from "../../judges/foundry/inline-row.ts";
+import { type InlineRow, inlineRow } from "../judges/foundry/inline-row.ts";
 import {
   type Interaction,
   interactionKey,
   joinContext,
   type Message,
   toContextMessages,
-} from "../../model/interaction.ts";
-import { CHECKS, type Item, type Outcome, type Summary } from "../../model/results.ts";
-import { computeCaseId } from "../../results/case-id.ts";
-import { itemKey } from "../../results/items.ts";
-import { asText, replaceLoneSurrogates, shorten } from "../../util/text.ts";
+} from "../model/interaction.ts";
+import { CHECKS, type Item, type Outcome, type Summary } from "../model/results.ts";
+import { computeCaseId } from "../results/case-id.ts";
+import { itemKey } from "../results/items.ts";
+import { asText, replaceLoneSurrogates, shorten } from "../util/text.ts";
 
 /** A pick and the run that made it. */
 export interface Entry {

@@ -1,9 +1,9 @@
 // Turns a stored run into telemetry: an event for each verdict, and a metric for each of the window's rates.
-import { EVALUATION, EVALUATION_EVENT, SCORE_ID } from "../../model/evaluation-event.ts";
-import type { Item, Rate, Summary } from "../../model/results.ts";
-import { isScored } from "../../stats/rate.ts";
-import { digest } from "../../util/digest.ts";
-import { itemKey } from "../items.ts";
+import { EVALUATION, EVALUATION_EVENT, SCORE_ID } from "../model/evaluation-event.ts";
+import type { Item, Rate, Summary } from "../model/results.ts";
+import { isScored } from "../stats/rate.ts";
+import { digest } from "../util/digest.ts";
+import { itemKey } from "../results/items.ts";
 
 /** An event, or a metric if it has a `value`. Properties that are `undefined` are not sent. */
 export interface Score {

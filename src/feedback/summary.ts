@@ -1,15 +1,8 @@
 // Sets end users' feedback beside the judge's verdicts, for one run and for runs pooled.
 import type { Feedback, FeedbackCounts } from "../model/feedback.ts";
-import type { Item, Summary } from "../model/results.ts";
+import type { Item } from "../model/results.ts";
 import { isScored, wilsonBounds } from "../stats/rate.ts";
-import type { Store } from "../storage/store.ts";
-import type { RatedTrace } from "../traces/feedback.ts";
 import { compareText, groupBy, sumBy } from "../util/collections.ts";
-import { DAY, startOfDay, type Window } from "../util/time.ts";
-import { readDay, readItems, skipUnreadable, summaryWindow } from "./repository.ts";
-
-export const listItemTraces = ({ traceIds, traceId }: Pick<Item, "traceId" | "traceIds">): string[] =>
-  traceIds ?? (traceId ? [traceId] : []);
 
 function buildFeedback(counts: FeedbackCounts, verdicts: Feedback["disliked"]): Feedback {
   const { positive, negative } = counts;
@@ -58,38 +51,4 @@ export function poolFeedback(all: (Feedback | undefined)[]): Feedback | undefine
     counts,
     parts.flatMap((part) => part.disliked),
   );
-}
-
-/** Finds these traces among the picks of earlier scheduled runs. A trace is judged at most `delayMs` after its start. */
-export async function findEarlierPicks(
-  results: Store,
-  { agent, window, delayMs }: { agent: string; window: Window; delayMs: number },
-  traces: RatedTrace[],
-): Promise<Item[]> {
-  const earlier = traces.filter(({ began }) => began < window.from);
-  const ids = new Set(earlier.map(({ traceId }) => traceId));
-  // A run is filed under the day on which its window starts.
-  const days = new Set<number>();
-  for (const { began } of earlier) {
-    const last = Math.min(began + delayMs, window.from - 1);
-    for (let day = startOfDay(began - (window.to - window.from)); day <= last; day += DAY) days.add(day);
-  }
-  const mayHoldOne = (run: Summary): boolean => {
-    const { from, to } = summaryWindow(run);
-    return (
-      run.purpose === "monitoring" &&
-      to <= window.from &&
-      earlier.some(({ began }) => began < to && began + delayMs >= from)
-    );
-  };
-  const found: Item[] = [];
-  for (const day of days) {
-    for (const run of (await readDay(results, agent, day, () => {})).filter(mayHoldOne)) {
-      const picks = readItems(results, run, (item) =>
-        listItemTraces(item).some((id) => ids.has(id)) ? [{ ...item, messages: undefined }] : [],
-      );
-      found.push(...((await skipUnreadable(picks, [])) ?? []).flat());
-    }
-  }
-  return found;
 }

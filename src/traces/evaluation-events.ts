@@ -1,7 +1,6 @@
-// Reads people's ratings from evaluation events, joins them to an agent's traces, and counts each in one window.
+// Reads people's ratings from the evaluation events in an agent's telemetry.
 import { EVALUATION, SCORE_ID } from "../model/evaluation-event.ts";
-import type { FeedbackCounts } from "../model/feedback.ts";
-import { compareText, groupBy, isRecord } from "../util/collections.ts";
+import { groupBy, isRecord } from "../util/collections.ts";
 import { DAY, type Window } from "../util/time.ts";
 import { type Attributes, CONTENT_ID, getText, MAX_ID_CHARS, parseJson } from "./span.ts";
 
@@ -29,7 +28,7 @@ export interface EvaluationEvent {
   ingestedAt: number;
 }
 
-const FIVE_POINT_THRESHOLD = 3;
+export const FIVE_POINT_THRESHOLD = 3;
 /** Longer than what a label keeps, so that this cut does not hide a number from redaction. */
 const MAX_NOTE_CHARS = 8192;
 
@@ -114,114 +113,17 @@ export interface FoundFeedback {
   traceByResponse: Map<string, string>;
 }
 
-interface Scope {
+export interface FeedbackScope {
   window: Window;
   horizonMs: number;
 }
 
 const ANNOTATION_HORIZON_MS = 7 * DAY;
 
-const contains = ({ from, to }: Window, time: number): boolean => time >= from && time < to;
+export const contains = ({ from, to }: Window, time: number): boolean => time >= from && time < to;
 
 /** How far back to look for the events' traces. A reviewer may come days after the trace, which a user seldom does. */
-export function findEarliestStart(events: EvaluationEvent[], { window, horizonMs }: Scope): number {
+export function findEarliestStart(events: EvaluationEvent[], { window, horizonMs }: FeedbackScope): number {
   const isAnnotated = events.some(({ source, ingestedAt }) => source === "builder" && contains(window, ingestedAt));
   return window.from - Math.max(horizonMs, isAnnotated ? ANNOTATION_HORIZON_MS : 0);
-}
-
-export interface RatedTrace {
-  traceId: string;
-  /** When the agent's first span in it was ingested. */
-  began: number;
-}
-
-interface Rating extends RatedTrace {
-  name: string;
-  responseId: string;
-  positive: boolean;
-  at: number;
-  /** The time that decides its window: when both the event and its trace had been ingested. */
-  arrivedAt: number;
-}
-
-export interface Annotation extends Rating {
-  note?: string;
-  /** It arrived in the window. */
-  isNew: boolean;
-}
-
-export interface JoinedFeedback {
-  counts: FeedbackCounts;
-  /** By trace, as of the read, which may be after the window. It is negative if any of the latest ratings is. */
-  opinions: Map<string, "positive" | "negative">;
-  /** The traces of earlier windows that are disliked at this one's end, and were not before it. */
-  lateDislikes: RatedTrace[];
-  dislikedBefore: Set<string>;
-  annotations: Annotation[];
-  /** How many of the window's events on this agent's traces say neither pass nor fail. */
-  unreadable: number;
-  /** How many of the window's events lead to no trace id, so that they are no agent's. */
-  unjoined: number;
-}
-
-export function joinFeedback(found: FoundFeedback, { window, horizonMs }: Scope): JoinedFeedback {
-  const counts = { positive: 0, negative: 0, toPositive: 0, toNegative: 0 };
-  const joined: JoinedFeedback = {
-    counts,
-    opinions: new Map(),
-    lateDislikes: [],
-    dislikedBefore: new Set(),
-    annotations: [],
-    unreadable: 0,
-    unjoined: 0,
-  };
-  const findTrace = (event: EvaluationEvent) => event.traceId || (found.traceByResponse.get(event.responseId) ?? "");
-  // Under a name that has a bare score of 3 or more, a bare 1 is one star and no thumb up.
-  const starNames = new Set(
-    found.events
-      .filter((event) => (event.bareScore ?? 0) >= FIVE_POINT_THRESHOLD && found.traceStarts.has(findTrace(event)))
-      .map(({ name }) => name),
-  );
-  const ratings: Rating[] = [];
-  for (const event of found.events) {
-    const { source, name, responseId, bareScore, note, at, ingestedAt } = event;
-    const traceId = findTrace(event);
-    const positive = bareScore === 1 && starNames.has(name) ? false : event.positive;
-    if (!traceId && contains(window, ingestedAt)) joined.unjoined++;
-    const began = found.traceStarts.get(traceId);
-    if (began === undefined) continue;
-    const arrivedAt = Math.max(began, ingestedAt);
-    const isNew = contains(window, arrivedAt);
-    if (positive === undefined) joined.unreadable += Number(isNew);
-    else {
-      const rating = { traceId, began, name, responseId, positive, at, arrivedAt };
-      if (source === "builder") joined.annotations.push({ ...rating, note, isNew });
-      // Beyond the horizon, its earlier ratings were not read, so a repeat would count again.
-      else if (began >= window.from - horizonMs) ratings.push(rating);
-    }
-  }
-  // Of two ratings at one instant the negative comes last, so that the order of the rows never matters.
-  ratings.sort((a, b) => a.at - b.at || Number(b.positive) - Number(a.positive) || compareText(a.traceId, b.traceId));
-
-  for (const [traceId, onTrace] of groupBy(ratings, (rating) => rating.traceId)) {
-    // Turns that share a trace are rated apart by their response ids. A rating without one is of the first that was rated.
-    const firstResponse = onTrace.find(({ responseId }) => responseId)?.responseId ?? "";
-    const histories = [
-      ...groupBy(onTrace, ({ name, responseId }) => `${name} ${responseId || firstResponse}`).values(),
-    ];
-    const listLatest = (before: number) =>
-      histories.map((history) => history.findLast(({ arrivedAt }) => arrivedAt < before)?.positive);
-    const [atStart, atEnd] = [listLatest(window.from), listLatest(window.to)];
-    for (const [i, positive] of atEnd.entries()) {
-      if (positive === atStart[i]) continue;
-      if (atStart[i] === undefined) counts[positive ? "positive" : "negative"]++;
-      else counts[positive ? "toPositive" : "toNegative"]++;
-    }
-    joined.opinions.set(traceId, listLatest(Infinity).includes(false) ? "negative" : "positive");
-    const { began } = onTrace[0]!;
-    if (onTrace.some(({ positive, arrivedAt }) => !positive && arrivedAt < window.from))
-      joined.dislikedBefore.add(traceId);
-    else if (began < window.from && atEnd.includes(false)) joined.lateDislikes.push({ traceId, began });
-  }
-  return joined;
 }

@@ -3,7 +3,7 @@ import { statusKey } from "../../src/results/repository.ts";
 import { isoTime } from "../../src/util/time.ts";
 import { BAD, GOOD, hours, timeOf } from "../alerts/windows.ts";
 import { runCli } from "../support/cli.ts";
-import { cliWithHourlyRuns } from "./support.ts";
+import { cliWithHourlyRuns } from "../support/judged-runs.ts";
 
 const REGRESSION = { kind: "regression", evaluator: "intent", message: "It fell." };
 const withFloor = (floor) => ({ SPOTCHECK_AGENTS: JSON.stringify([{ name: "support", floor }]) });

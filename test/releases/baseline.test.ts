@@ -23,7 +23,7 @@ const findFile = (out, end) =>
 const listCases = (cases) => cases.map((one) => one.case).sort();
 
 test("55% after 74% fails against its baseline with no floor, and the other way round passes", async () => {
-  const { judge, gate, unpaired, baseline, env, out } = await withBaseline(tasks({ pass: 74, fail: 26 }));
+  const { judge, unpaired, baseline, env, out } = await withBaseline(tasks({ pass: 74, fail: 26 }));
   const second = await judge(2, tasks({ pass: 55, fail: 45 }));
   const { code, kinds, row } = await unpaired();
   expect([code, kinds, row.newlyFailing.length]).toEqual([1, ["baseline"], 19]);

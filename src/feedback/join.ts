@@ -1,0 +1,107 @@
+// Joins people's ratings to an agent's traces, and counts each in one window.
+import type { FeedbackCounts } from "../model/feedback.ts";
+import {
+  contains,
+  type EvaluationEvent,
+  type FeedbackScope,
+  FIVE_POINT_THRESHOLD,
+  type FoundFeedback,
+} from "../traces/evaluation-events.ts";
+import { compareText, groupBy } from "../util/collections.ts";
+
+export interface RatedTrace {
+  traceId: string;
+  /** When the agent's first span in it was ingested. */
+  began: number;
+}
+
+interface Rating extends RatedTrace {
+  name: string;
+  responseId: string;
+  positive: boolean;
+  at: number;
+  /** The time that decides its window: when both the event and its trace had been ingested. */
+  arrivedAt: number;
+}
+
+export interface Annotation extends Rating {
+  note?: string;
+  /** It arrived in the window. */
+  isNew: boolean;
+}
+
+export interface JoinedFeedback {
+  counts: FeedbackCounts;
+  /** By trace, as of the read, which may be after the window. It is negative if any of the latest ratings is. */
+  opinions: Map<string, "positive" | "negative">;
+  /** The traces of earlier windows that are disliked at this one's end, and were not before it. */
+  lateDislikes: RatedTrace[];
+  dislikedBefore: Set<string>;
+  annotations: Annotation[];
+  /** How many of the window's events on this agent's traces say neither pass nor fail. */
+  unreadable: number;
+  /** How many of the window's events lead to no trace id, so that they are no agent's. */
+  unjoined: number;
+}
+
+export function joinFeedback(found: FoundFeedback, { window, horizonMs }: FeedbackScope): JoinedFeedback {
+  const counts = { positive: 0, negative: 0, toPositive: 0, toNegative: 0 };
+  const joined: JoinedFeedback = {
+    counts,
+    opinions: new Map(),
+    lateDislikes: [],
+    dislikedBefore: new Set(),
+    annotations: [],
+    unreadable: 0,
+    unjoined: 0,
+  };
+  const findTrace = (event: EvaluationEvent) => event.traceId || (found.traceByResponse.get(event.responseId) ?? "");
+  // Under a name that has a bare score of 3 or more, a bare 1 is one star and no thumb up.
+  const starNames = new Set(
+    found.events
+      .filter((event) => (event.bareScore ?? 0) >= FIVE_POINT_THRESHOLD && found.traceStarts.has(findTrace(event)))
+      .map(({ name }) => name),
+  );
+  const ratings: Rating[] = [];
+  for (const event of found.events) {
+    const { source, name, responseId, bareScore, note, at, ingestedAt } = event;
+    const traceId = findTrace(event);
+    const positive = bareScore === 1 && starNames.has(name) ? false : event.positive;
+    if (!traceId && contains(window, ingestedAt)) joined.unjoined++;
+    const began = found.traceStarts.get(traceId);
+    if (began === undefined) continue;
+    const arrivedAt = Math.max(began, ingestedAt);
+    const isNew = contains(window, arrivedAt);
+    if (positive === undefined) joined.unreadable += Number(isNew);
+    else {
+      const rating = { traceId, began, name, responseId, positive, at, arrivedAt };
+      if (source === "builder") joined.annotations.push({ ...rating, note, isNew });
+      // Beyond the horizon, its earlier ratings were not read, so a repeat would count again.
+      else if (began >= window.from - horizonMs) ratings.push(rating);
+    }
+  }
+  // Of two ratings at one instant the negative comes last, so that the order of the rows never matters.
+  ratings.sort((a, b) => a.at - b.at || Number(b.positive) - Number(a.positive) || compareText(a.traceId, b.traceId));
+
+  for (const [traceId, onTrace] of groupBy(ratings, (rating) => rating.traceId)) {
+    // Turns that share a trace are rated apart by their response ids. A rating without one is of the first that was rated.
+    const firstResponse = onTrace.find(({ responseId }) => responseId)?.responseId ?? "";
+    const histories = [
+      ...groupBy(onTrace, ({ name, responseId }) => `${name} ${responseId || firstResponse}`).values(),
+    ];
+    const listLatest = (before: number) =>
+      histories.map((history) => history.findLast(({ arrivedAt }) => arrivedAt < before)?.positive);
+    const [atStart, atEnd] = [listLatest(window.from), listLatest(window.to)];
+    for (const [i, positive] of atEnd.entries()) {
+      if (positive === atStart[i]) continue;
+      if (atStart[i] === undefined) counts[positive ? "positive" : "negative"]++;
+      else counts[positive ? "toPositive" : "toNegative"]++;
+    }
+    joined.opinions.set(traceId, listLatest(Infinity).includes(false) ? "negative" : "positive");
+    const { began } = onTrace[0]!;
+    if (onTrace.some(({ positive, arrivedAt }) => !positive && arrivedAt < window.from))
+      joined.dislikedBefore.add(traceId);
+    else if (began < window.from && atEnd.includes(false)) joined.lateDislikes.push({ traceId, began });
+  }
+  return joined;
+}
