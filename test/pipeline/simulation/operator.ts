@@ -6,7 +6,7 @@ import { advance } from "../../../src/pipeline/advance.ts";
 import { planBackfill } from "../../../src/pipeline/backfill.ts";
 import { planWindow } from "../../../src/pipeline/planning.ts";
 import { isScored } from "../../../src/stats/rate.ts";
-import { DAY, MINUTE, SECOND } from "../../../src/util/time.ts";
+import { DAY, MINUTE, SECOND, utcDate } from "../../../src/util/time.ts";
 import { memoryStores } from "../../stand-ins/memory-store.ts";
 import { anInteraction } from "../../support/builders.ts";
 import { PRIVATE, START, USERS } from "./scenario.ts";
@@ -98,9 +98,15 @@ const parseLines = (text) => text.split("\n").flatMap((line) => (line ? JSON.par
 /** Notes every verdict that is saved in a plan, and every pick and verdict of a run that has its summary. */
 export function watchPayments(world, key, text) {
   if (key.startsWith("plans/")) {
-    const { checkpoints, givenUp } = JSON.parse(text);
-    // A worker that was paused for hours may bring a verdict after its plan was given up and stored.
-    const judged = givenUp ? [] : Object.values(checkpoints).flatMap((checkpoint) => checkpoint.judged);
+    const { checkpoints, givenUp, agent, window, run, replaces } = JSON.parse(text);
+    // A worker that was paused for hours may bring the answers to its calls after the run was ended without them.
+    const summary = world.results.documents.get(
+      `runs/agent=${agent.name}/date=${utcDate(window.from)}/${run}/summary.json`,
+    );
+    const judged =
+      givenUp || (summary?.version ?? null) !== replaces
+        ? []
+        : Object.values(checkpoints).flatMap((checkpoint) => checkpoint.judged);
     for (const verdict of listVerdicts(judged)) world.paid.add(verdict);
   }
   if (!key.endsWith("/summary.json")) return;
