@@ -27,7 +27,7 @@ export const addPairFlag = (command: Command): Command =>
 
 export const addTraceFlags = (command: Command): Command =>
   addAgentFlag(command)
-    .option("--traces <file>", "read this file instead of Application Insights (repeatable)", repeated)
+    .option("--traces <path>", "read this file, folder or glob instead of Application Insights (repeatable)", repeated)
     .addOption(
       new Option("--date-order <order>", "how to read 3/4/2026 in a CSV").choices(["day-first", "month-first"]),
     )

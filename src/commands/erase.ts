@@ -16,6 +16,7 @@ import { readDocument } from "../storage/documents.ts";
 import { RESULTS_CONTAINER } from "../storage/store.ts";
 import { compareText } from "../util/collections.ts";
 import { ServiceError, UsageError } from "../util/errors.ts";
+import { listIdSpellings } from "../util/text.ts";
 import type { Context } from "./context.ts";
 import { Erasure, readTurns } from "./erase-search.ts";
 import { flag, listOf, parseOptions, text } from "./options.ts";
@@ -47,7 +48,7 @@ export interface EraseResult {
 
 export async function erase(context: Context, given: EraseOptions = {}): Promise<EraseResult> {
   const { traceId: asGiven = [], conversation = [], user = [], dryRun = false } = parseOptions(eraseOptions, given);
-  const traceId = asGiven.flatMap((id) => (/^[\da-f]{16,32}$/i.test(id) ? [id, id.toLowerCase()] : id));
+  const traceId = asGiven.flatMap(listIdSpellings);
   if (traceId.length + conversation.length + user.length === 0) {
     throw new UsageError("Say whose text to erase, with --trace-id, --conversation or --user.");
   }
@@ -57,8 +58,8 @@ export async function erase(context: Context, given: EraseOptions = {}): Promise
   const contacts = user.filter((id) => isContact("user", id));
   const erased = [
     ...traceId.map((id) => hashId(privacy, "trace", id)),
-    ...conversation.map((id) => hashId(privacy, "conversation", id)),
-    ...user.map((id) => hashId(privacy, "user", id)),
+    ...conversation.flatMap(listIdSpellings).map((id) => hashId(privacy, "conversation", id)),
+    ...user.flatMap(listIdSpellings).map((id) => hashId(privacy, "user", id)),
     ...contacts.map((id) => hashId(privacy, "dimension", id)),
   ];
   // This is recorded before the search. pipeline/erasures.ts says why that order matters.

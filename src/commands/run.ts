@@ -187,7 +187,7 @@ async function createListTask(context: Context, job: CommandJob, list: IdList): 
 }
 
 const MAX_IDS = 10_000;
-const TRACE_ID = { pattern: /^[0-9a-f]{32}$/i, expected: "a trace id of 32 hex digits" };
+const TRACE_ID = { pattern: /^[\da-f]{8}(-?[\da-f]{4}){3}-?[\da-f]{12}$/i, expected: "a trace id of 32 hex digits" };
 const RESPONSE_ID = { pattern: /^[a-z]+[_-][\w-]{1,200}$/i, expected: "a response id, such as resp_0a1b2c" };
 const CSV_HEADER = /^(trace|operation|response|resp)[_ ]?ids?$/i;
 
@@ -198,7 +198,10 @@ async function readIdList({ traces, traceIds, responseIds }: RunOptions): Promis
     return { responseIds: await readIds(responseIds, RESPONSE_ID) };
   }
   if (traceIds === undefined) return undefined;
-  return { traceIds: [...new Set((await readIds(traceIds, TRACE_ID)).map((id) => id.toLowerCase()))], read: true };
+  return {
+    traceIds: [...new Set((await readIds(traceIds, TRACE_ID)).map((id) => id.replaceAll("-", "").toLowerCase()))],
+    read: true,
+  };
 }
 
 async function readLines(path: string): Promise<string[]> {

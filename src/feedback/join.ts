@@ -4,6 +4,7 @@ import {
   contains,
   type EvaluationEvent,
   type FeedbackScope,
+  findRatedTrace,
   FIVE_POINT_THRESHOLD,
   type FoundFeedback,
 } from "../traces/evaluation-events.ts";
@@ -40,7 +41,7 @@ export interface JoinedFeedback {
   annotations: Annotation[];
   /** How many of the window's events on this agent's traces say neither pass nor fail. */
   unreadable: number;
-  /** How many of the window's events lead to no trace id, so that they are no agent's. */
+  /** How many of the window's events lead to no agent's trace. */
   unjoined: number;
 }
 
@@ -55,7 +56,7 @@ export function joinFeedback(found: FoundFeedback, { window, horizonMs }: Feedba
     unreadable: 0,
     unjoined: 0,
   };
-  const findTrace = (event: EvaluationEvent) => event.traceId || (found.traceByResponse.get(event.responseId) ?? "");
+  const findTrace = (event: EvaluationEvent) => findRatedTrace(event, found.traceByResponse);
   // Under a name that has a bare score of 3 or more, a bare 1 is one star and no thumb up.
   const starNames = new Set(
     found.events
@@ -67,7 +68,7 @@ export function joinFeedback(found: FoundFeedback, { window, horizonMs }: Feedba
     const { source, name, responseId, bareScore, note, at, ingestedAt } = event;
     const traceId = findTrace(event);
     const positive = bareScore === 1 && starNames.has(name) ? false : event.positive;
-    if (!traceId && contains(window, ingestedAt)) joined.unjoined++;
+    if ((!traceId || found.tracesWithoutAgent?.has(traceId)) && contains(window, ingestedAt)) joined.unjoined++;
     const began = found.traceStarts.get(traceId);
     if (began === undefined) continue;
     const arrivedAt = Math.max(began, ingestedAt);

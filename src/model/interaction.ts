@@ -92,10 +92,10 @@ export interface Interaction {
   /** Set if the content was cut on the way, is past a size limit, or holds a tool call that cannot be parsed. */
   damage?: "truncated" | "too_large" | "malformed_tool_call";
   /**
-   * Set if the request or the answer is hidden. The emitter either blanked it (`redacted`), or left a `pointer` to the
-   * GenAI content table, which returned no row.
+   * Set if the request or the answer is hidden. The emitter blanked it (`redacted`), recorded no output at all
+   * (`no_output`), wrote it in an `unknown_form`, or left a `pointer` to the GenAI content table, which returned no row.
    */
-  withheld?: "redacted" | "pointer";
+  withheld?: "redacted" | "pointer" | "no_output" | "unknown_form";
   /** The inline reason. If it is set, Foundry must be sent the conversation itself and not just the trace id. */
   obstacle?: InlineReason;
 }

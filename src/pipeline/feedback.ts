@@ -35,7 +35,7 @@ export async function readFeedback(
     const leftOut = (count: number, why: string) => (count > 0 ? [`Left out ${count} ratings ${why}.`] : []);
     const notes = [
       ...leftOut(joined.unreadable, "with neither a label of pass or fail nor a numeric score"),
-      ...leftOut(joined.unjoined, "with neither a trace id nor the response id of a recent trace"),
+      ...leftOut(joined.unjoined, "with neither the trace id nor the response id of an agent's recent trace"),
     ];
     return { joined, notes };
   } catch (error) {

@@ -9,6 +9,7 @@ import type { Store } from "../storage/store.ts";
 import { groupBy, mapValues, sumBy } from "../util/collections.ts";
 import { digest } from "../util/digest.ts";
 import { isDamaged, ServiceError } from "../util/errors.ts";
+import { withoutUuidDashes } from "../util/text.ts";
 import { utcDate } from "../util/time.ts";
 import { itemKey } from "./items.ts";
 import {
@@ -39,8 +40,7 @@ type Entries = Index["runs"];
 const indexDocument = defineDocument(indexSchema);
 
 /** Ids are hexadecimal, so case and a UUID's dashes mean nothing. A spreadsheet drops an all-digit id's leading zeros. */
-export const normalizeId = (id: string): string =>
-  (/^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/i.test(id) ? id.replaceAll("-", "") : id).toLowerCase().replace(/^0+/, "");
+export const normalizeId = (id: string): string => withoutUuidDashes(id).toLowerCase().replace(/^0+/, "");
 
 /** Every id by which a pick can be asked for. */
 export const listPickIds = (item: Item): string[] =>

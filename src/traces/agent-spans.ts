@@ -3,7 +3,6 @@
 import type { AgentMatch } from "../config/agent.ts";
 import { groupBy } from "../util/collections.ts";
 import type { Translation } from "./formats/convention.ts";
-import { isModelCall } from "./formats/model-calls.ts";
 import {
   AGENT_NAME,
   findConvention,
@@ -29,6 +28,9 @@ const STANDARD_ATTRIBUTES: Record<keyof Translation, string> = {
   toolArguments: "gen_ai.tool.call.arguments",
   toolResult: "gen_ai.tool.call.result",
   conversationId: "gen_ai.conversation.id",
+  model: "gen_ai.request.model",
+  inputTokens: "gen_ai.usage.input_tokens",
+  outputTokens: "gen_ai.usage.output_tokens",
   errorType: "error.type",
 };
 
@@ -42,16 +44,16 @@ function addAttributes(span: Span, translation: Translation = {}): Map<string, u
   return attributes;
 }
 
-function translate(span: Span): Span {
+export function translate(span: Span): Span {
   const convention = findConvention(span);
   const translation = convention?.translate(span, toText(span.attributes.get(convention.kindAttribute)));
   return translation ? { ...span, attributes: addAttributes(span, translation) } : span;
 }
 
 /** Turns `head` into the agent span of `members`, the spans by which the agent was found. */
-function promote(head: Span, members: Span[], rank: number, hasModelCalls: boolean): Span {
+function promote(head: Span, members: Span[], rank: number): Span {
   const onlyCalls = rank === RANK.modelCall;
-  const attributes = addAttributes(head, findConvention(head)?.translateAgent(head, hasModelCalls));
+  const attributes = addAttributes(head, findConvention(head)?.translateAgent?.(head));
   return {
     ...head,
     attributes: attributes.set(OPERATION, INVOKE_AGENT).set(AGENT_NAME, identifyAgent(members[0]!)?.name),
@@ -126,12 +128,11 @@ export function findAgentSpans(spans: Span[], match: AgentMatch): AgentTrace {
       trace.filter(({ spanId }) => ids.has(spanId)),
     );
   const heads = findHeads(trace, ids, rank);
-  const hasModelCalls = trace.some(isModelCall);
   const agents: Span[] = [];
   trace = trace.map((span) => {
     const members = heads.get(span);
     if (!members) return translate(span);
-    const agent = promote(span, members, rank, hasModelCalls);
+    const agent = promote(span, members, rank);
     if (members.some(({ spanId }) => matched.has(spanId))) agents.push(agent);
     return agent;
   });

@@ -3,19 +3,23 @@
 import type { TurnRules } from "../config/agent.ts";
 import type { InlineReason, Interaction, Message, Part, ToolDefinition } from "../model/interaction.ts";
 import type { AgentTrace } from "./agent-spans.ts";
-import { type Conversation, getClosingText, getUserText, mergeLevels } from "./conversation.ts";
+import { readContext } from "./context.ts";
+import { type Conversation, mergeLevels } from "./conversation.ts";
 import { readDimensions } from "./dimensions.ts";
 import { findEnding } from "./ending.ts";
 import { readError } from "./errors.ts";
 import type { ContentGap } from "./formats/format.ts";
 import { TOOL_DEFINITIONS } from "./formats/gen-ai.ts";
 import { readToolDefinitions } from "./formats/index.ts";
+import { withoutMedia } from "./formats/media.ts";
 import { groupIntoMessages, joinText } from "./formats/messages.ts";
 import { isPlaceholder } from "./formats/parts.ts";
 import { findFirstId, findIds } from "./ids.ts";
+import type { RequestEnd } from "./main-thread.ts";
 import { AGENT_ID, getAgentIdentity, getAgentName, isAgentSpan } from "./match.ts";
 import { findOwnedSpans, type OwnedSpans } from "./span-tree.ts";
-import { MAX_ID_CHARS, MAX_INTERACTION_BYTES, MAX_SPANS_PER_TRACE, type Span } from "./span.ts";
+import { cleanName, MAX_ID_CHARS, MAX_INTERACTION_BYTES, MAX_SPANS_PER_TRACE, type Span, toText } from "./span.ts";
+import { getClosingText, getUserText } from "./threads.ts";
 import { measureUsage } from "./usage.ts";
 import { joinToolCalls, type ToolActivity } from "./tool-calls.ts";
 
@@ -76,24 +80,31 @@ function findDamage(gap: ContentGap | undefined, activity: ToolActivity): Intera
   return activity.truncated ? "truncated" : activity.malformed ? "malformed_tool_call" : undefined;
 }
 
-/** Builds the interaction of one request, which has at least one agent span. */
-export function assembleRequest({ trace: distinct, agents, promoted }: AgentTrace, rules: TurnRules): Interaction {
+/**
+ * Builds the interaction of one request, which has at least one agent span. If that span holds several requests, this
+ * is the last, and `requestEnds` says where to cut the trace to read them all.
+ */
+export function assembleRequest(
+  { trace: distinct, agents, promoted }: AgentTrace,
+  rules: TurnRules,
+): { interaction: Interaction; requestEnds?: RequestEnd[] } {
   const first = agents[0]!;
   const tooManySpans = distinct.length > MAX_SPANS_PER_TRACE;
   // How the request ended is still read, from its first and last agent spans.
   const trace = tooManySpans ? [...new Set([first, agents.at(-1)!])] : distinct;
 
   const turn = readTurn(new Set(agents), trace, rules);
-  const { owned, conversation, activity, toolDefinitions, steps, answer, gap } = turn;
-
-  const { query } = conversation;
-  const response = groupIntoMessages(steps, "assistant");
-  const agentId = findFirstId(agents, ID);
-  const version = findFirstId(agents, VERSION) ?? parseVersion(agentId ?? getAgentIdentity(first).label);
+  const { owned, conversation, activity, toolDefinitions, steps, gap } = turn;
+  const { query, context } = withoutMedia(readContext(conversation, owned.retrievals, activity.calls));
+  const [response, toolCalls] = [withoutMedia(groupIntoMessages(steps, "assistant")), withoutMedia(activity.calls)];
+  const asides = new Set(conversation.asides);
+  const answering = asides.size > 0 ? { ...owned, spans: owned.spans.filter((span) => !asides.has(span)) } : owned;
+  const agentId = cleanName(findFirstId(agents, ID) ?? "") || undefined;
+  const version = findFirstId(agents, VERSION)?.normalize() ?? parseVersion(agentId ?? getAgentIdentity(first).label);
   const { usage, cost } = measureUsage(owned, trace, rules.prices);
   const { conversationId, userIds } = findIds(owned.spans, trace.length > 1 ? trace : []);
-  const tooLarge = tooManySpans || isTooLarge([query, response, toolDefinitions], distinct);
-  return {
+  const tooLarge = tooManySpans || isTooLarge([query, response, toolDefinitions, ...(context ?? [])], distinct);
+  const interaction: Interaction = {
     traceId: first.traceId,
     spanIds: agents.map(({ spanId }) => spanId),
     agentName: findAgentName(agents),
@@ -102,26 +113,28 @@ export function assembleRequest({ trace: distinct, agents, promoted }: AgentTrac
     conversationId,
     userIds,
     responseId:
-      findFirstId(owned.outermost.toReversed(), RESPONSE_ID) ?? findFirstId(owned.spans.toReversed(), RESPONSE_ID),
+      findFirstId(owned.outermost.toReversed(), RESPONSE_ID) ?? findFirstId(answering.spans.toReversed(), RESPONSE_ID),
     startedAt: first.startedAt,
     // A chat transcript has one time for its start and its end.
     latencyMs:
       agents.reduce((end, { endedAt }) => Math.max(end, endedAt), first.endedAt) - first.startedAt || undefined,
     usage,
     cost,
-    dimensions: readDimensions({ version, toolCalls: activity.calls }, owned, trace, rules.dimensions),
+    dimensions: readDimensions({ version, toolCalls }, answering, trace, rules.dimensions),
     itemCount: agents.reduce((most, { itemCount }) => Math.max(most, itemCount), 1),
     query,
     response,
     userText: getUserText(query),
-    answer,
-    toolCalls: activity.calls,
+    answer: withoutMedia(turn.answer),
+    toolCalls,
     toolDefinitions,
+    ...(context && { context }),
     failed: turn.failed,
     damage: tooLarge ? "too_large" : findDamage(gap, activity),
-    withheld: gap === "pointer" || gap === "redacted" ? gap : undefined,
+    withheld: gap === "too_large" || gap === "truncated" ? undefined : gap,
     obstacle: promoted ? "content_not_on_agent_span" : findInlineReason(turn, trace),
   };
+  return { interaction, requestEnds: owned.outermost.length === 1 ? conversation.requestEnds : undefined };
 }
 
 interface AgentTurn {
@@ -137,11 +150,18 @@ interface AgentTurn {
   failed: boolean;
 }
 
+/** The span has an attribute that is named like content, so the emitter does record it. */
+const hasUnreadContent = ({ attributes }: Span): boolean =>
+  [...attributes].some(
+    ([key, value]) =>
+      /(inputs?|outputs?|prompt|completion|messages?)(\.value)?$/i.test(key) && /\w\s+\w/.test(toText(value)),
+  );
+
 const MAX_HANDOFFS = 10;
 
 function readTurn(agentSpans: Set<Span>, trace: Span[], rules: TurnRules, handoffs = 0): AgentTurn {
   const owned = findOwnedOrWrappedSpans(agentSpans, trace);
-  const conversation = mergeLevels(owned.levels);
+  const conversation = mergeLevels(owned);
   let toolDefinitions = mergeToolDefinitions(owned.spans.map(readToolDefinitions));
   if (toolDefinitions.length === 0) toolDefinitions = mergeToolDefinitions(owned.tools.map(readToolDefinitions));
   const activity = joinToolCalls(conversation, owned.tools, toolDefinitions, rules.harmlessErrors);
@@ -156,7 +176,7 @@ function readTurn(agentSpans: Set<Span>, trace: Span[], rules: TurnRules, handof
     : owned.spans.filter((span) => isAgentSpan(span) && (!ending || span.startedAt >= (last[0]?.startedAt ?? 0)));
   const failed = decidingSpans.some((span) => readError(span, rules.harmlessErrors).failure);
 
-  if (Array.isArray(ending)) steps = steps.concat(ending);
+  if (Array.isArray(ending)) steps = steps.filter((step) => !ending.includes(step)).concat(ending);
   else if (ending && handoffs < MAX_HANDOFFS) {
     // The user's answer came from the receiver. If that crashed or gave none, the router has none either.
     const receiver = readTurn(new Set([ending]), trace, rules, handoffs + 1);
@@ -168,6 +188,11 @@ function readTurn(agentSpans: Set<Span>, trace: Span[], rules: TurnRules, handof
   }
   const answer = ownAnswer || joinText(getClosingText(steps));
   if (isPlaceholder(answer)) gap ??= "redacted";
+  // With no error anywhere, a missing output is the emitter's omission and not the agent's.
+  const isUnrecorded = !answer && !ending && conversation.lacksOutput && conversation.query.length > 0;
+  if (isUnrecorded && !owned.spans.some((span) => span.failed || span.attributes.has("error.type")))
+    gap ??= "no_output";
+  if (conversation.sources.length === 0 && owned.spans.some(hasUnreadContent)) gap ??= "unknown_form";
   return { agentSpans, owned, conversation, activity, toolDefinitions, steps, answer, gap, failed };
 }
 

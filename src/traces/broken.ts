@@ -15,7 +15,11 @@ export function brokenReason({
   turns,
 }: Interaction): BrokenReason | undefined {
   if (turns) {
-    const reasons = turns.flatMap((turn) => brokenReason(turn) ?? []);
+    // A greeting or a nudge has no request, and is whole as long as the user speaks in some other turn.
+    const isUnprompted = (turn: Interaction): boolean => !!userText && !turn.query.some(({ role }) => role === "user");
+    const reasons = turns.flatMap(
+      (turn) => brokenReason(isUnprompted(turn) && turn.answer ? { ...turn, userText } : turn) ?? [],
+    );
     return AGENT_FAULTS.find((fault) => reasons.includes(fault)) ?? reasons[0] ?? damage;
   }
   if (failed) return "agent_error";

@@ -1,4 +1,4 @@
-// Finds the answer of a turn that ends well without closing text: in an output tool, a hand-off or a pause.
+// Finds the answer of a turn that ends well without closing text: in an output tool, before a hosted tool, a hand-off or a pause.
 import type { TurnRules } from "../config/agent.ts";
 import type { Part, ToolCall } from "../model/interaction.ts";
 import type { Conversation } from "./conversation.ts";
@@ -17,7 +17,7 @@ const OUTPUT_ACCEPTED =
 const OUTPUT_REJECTED = /^Output tool not used|Fix the errors and try again\.$/;
 /** With these, Google ADK and Strands wait for a person, or leave a loop. */
 const STOP_TOOL = /^(adk_request_(confirmation|credential|input)|get_user_choice|exit_loop|handoff_to_user)$/;
-const HANDOFF_TOOL = /(^|-)(transfer|handoff)_(back_)?to_/i;
+const HANDOFF_TOOL = /(^|-)(transfer|hand_?off|hand_?over|escalate)_?(back_?)?to/i;
 
 /** Returns the arguments of an output tool, or the result of a tool that returns it directly. */
 function findToolAnswer(lastCalls: ToolCall[], { outputTools, returnDirectTools }: TurnRules): string {
@@ -68,15 +68,21 @@ export function findEnding(turn: TurnSoFar, trace: Span[], rules: TurnRules): Pa
   const receiver = findReceiver(lastCalls, owned, trace);
   if (receiver) return receiver;
 
-  const { pending } = conversation;
+  const { pending, isFinished } = conversation;
   const cause =
     [...owned.outermost.slice(-1), ...owned.spans.slice(-1)]
       .map((span) => readError(span, rules.harmlessErrors).stoppedBy)
       .find(Boolean) ??
     activity.stoppedBy ??
     lastCalls.find(({ name, outcome }) => STOP_TOOL.test(name) && outcome !== "failed")?.name ??
-    (pending && "approval request");
-  if (!cause) return undefined;
+    (pending && "approval request") ??
+    // The receiver is a person, or an agent in another trace.
+    lastCalls.find(({ name, outcome }) => HANDOFF_TOOL.test(name) && outcome === "succeeded")?.name;
+  if (!cause) {
+    const said = activity.steps[start];
+    // Gemini also says "stop" when it waits for the app to run a tool, so a call that has a span does not count.
+    return isFinished && said?.type === "text" && !activity.addedFromSpans ? [said] : undefined;
+  }
   // Like `[image]`, this stands for what has no text, so that a judge does not take the turn for a broken one.
   const note: Part = { type: "text", text: `[The run stops here on purpose, such as to wait for a person: ${cause}]` };
   const isNew = pending?.type === "tool_call" && pending.name && !lastCalls.some(({ name }) => name === pending.name);

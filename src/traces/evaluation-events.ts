@@ -111,7 +111,13 @@ export interface FoundFeedback {
   /** When the agent's first span was ingested, for those of its traces that the events may name. */
   traceStarts: Map<string, number>;
   traceByResponse: Map<string, string>;
+  /** The traces that the events name and in which no agent at all is found, such as that of a request to give feedback. */
+  tracesWithoutAgent?: Set<string>;
 }
+
+/** An app may log a rating inside the request that delivers it, so the response id is the surer link. */
+export const findRatedTrace = ({ traceId, responseId }: EvaluationEvent, byResponse: Map<string, string>): string =>
+  byResponse.get(responseId) ?? traceId;
 
 export interface FeedbackScope {
   window: Window;

@@ -28,7 +28,7 @@ const USER_ID = [
 export function findFirstId(spans: Span[], keys: string[]): string | undefined {
   for (const { attributes } of spans) {
     for (const key of keys) {
-      const text = getText(attributes, key);
+      const text = getText(attributes, key)?.trim();
       if (text && text.length <= MAX_ID_CHARS) return text;
     }
   }

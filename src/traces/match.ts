@@ -2,11 +2,13 @@
 // case-sensitive tests of a span's own name, attributes and service. Change both files together.
 import type { AgentMatch } from "../config/agent.ts";
 import { type Convention, toRecord } from "./formats/convention.ts";
+import { langfuse } from "./formats/langfuse.ts";
+import { mlflow } from "./formats/mlflow.ts";
 import { isModelCall, isStepOfAnother } from "./formats/model-calls.ts";
 import { openInference } from "./formats/openinference.ts";
 import { openLlmetry } from "./formats/openllmetry.ts";
 import { vercelLegacy } from "./formats/vercel-legacy.ts";
-import { type Attributes, getSpanOrResourceText, getText, type Span, toText } from "./span.ts";
+import { type Attributes, cleanName, getSpanOrResourceText, getText, type Span, toText } from "./span.ts";
 
 export const OPERATION = "gen_ai.operation.name";
 export const AGENT_ID = "gen_ai.agent.id";
@@ -23,7 +25,9 @@ export const JUDGE_ATTRIBUTES = ["gen_ai.evaluator.name", "gen_ai.evaluation.run
 /** This marks a judge's work too, except on an agent's span, where an app may note a score of its own. */
 export const EVALUATION_NAME = "gen_ai.evaluation.name";
 
-export const CONVENTIONS = [openInference, openLlmetry, vercelLegacy];
+export const CONVENTIONS = [openInference, openLlmetry, vercelLegacy, langfuse, mlflow];
+/** Langfuse has LangGraph's node in an attribute of its own, where the others have it in `metadata`. */
+export const LANGFUSE_NODE = "langfuse.observation.metadata.langgraph_node";
 
 export const findConvention = ({ attributes }: Span): Convention | undefined =>
   CONVENTIONS.find(({ kindAttribute }) => attributes.has(kindAttribute));
@@ -57,13 +61,13 @@ export const isJudgeSpan = ({ attributes }: Span): boolean =>
   !!getText(attributes, EVALUATION_NAME) || hasJudgeAttribute(attributes);
 
 export const getService = ({ resource }: Span): string =>
-  (resource && getText(resource, SERVICE_NAME)) ?? UNKNOWN_SERVICE;
+  cleanName(toText(resource?.get(SERVICE_NAME))) || UNKNOWN_SERVICE;
 
 export function getAgentIdentity(span: Span): AgentIdentity {
-  const id = toText(span.attributes.get(AGENT_ID));
-  const name = toText(span.attributes.get(AGENT_NAME));
+  const id = cleanName(toText(span.attributes.get(AGENT_ID)));
+  const name = cleanName(toText(span.attributes.get(AGENT_NAME)));
   const labelled = (span.attributesTruncated || (!id && !name)) && span.name.startsWith(SPAN_NAME_PREFIX);
-  return { id, name, label: labelled ? span.name.slice(SPAN_NAME_PREFIX.length) : "" };
+  return { id, name, label: labelled ? cleanName(span.name.slice(SPAN_NAME_PREFIX.length)) : "" };
 }
 
 export interface FoundAgent extends AgentIdentity {
@@ -74,19 +78,23 @@ export interface FoundAgent extends AgentIdentity {
 function identifyByConvention(span: Span): { rank: number; name: string } | undefined {
   const { name: spanName, attributes } = span;
   const convention = findConvention(span);
-  const isMarked = convention?.agentKinds.includes(toText(attributes.get(convention.kindAttribute)));
+  const kind = toText(convention && attributes.get(convention.kindAttribute));
+  const isMarked = convention?.agentKinds.includes(kind);
   if (isMarked ? hasJudgeAttribute(attributes) : !isModelCall(span) || isJudgeSpan(span) || isStepOfAnother(span))
     return;
   const metadata = toRecord(attributes.get("metadata"));
+  const isNode = !!toText(metadata.langgraph_node ?? attributes.get(LANGFUSE_NODE));
   if (convention && isMarked) {
     // LangChain and OpenAI Agents name the span after the agent, and repeat the name on the agent's steps.
-    const isOwnName = [metadata.lc_agent_name, attributes.get("graph.node.id")].includes(spanName);
+    const isOwnName =
+      [metadata.lc_agent_name, attributes.get("graph.node.id")].includes(spanName) ||
+      (!isNode && convention.namedKinds?.includes(kind));
     const given = [...convention.nameAttributes, AGENT_NAME].map((key) => getText(attributes, key)).find(Boolean);
-    const name = given ?? (isOwnName ? spanName : "");
+    const name = cleanName(given ?? (isOwnName ? spanName : ""));
     if (name) return { rank: RANK.named, name };
   }
   // A graph's node ends before the graph's own span does, which may be in a later window.
-  if (toText(metadata.langgraph_node)) return undefined;
+  if (isNode) return undefined;
   return { rank: isMarked ? RANK.unnamed : RANK.modelCall, name: getService(span) };
 }
 
@@ -97,13 +105,20 @@ export function identifyAgent(span: Span): FoundAgent | undefined {
     return { id, name, label, rank: RANK.invokeAgent, service: getService(span) };
   }
   const found = identifyByConvention(span);
-  return found && { id: toText(span.attributes.get(AGENT_ID)), label: "", service: getService(span), ...found };
+  return found && { id: getAgentIdentity(span).id, label: "", service: getService(span), ...found };
 }
 
 const isVersionOf = (id: string, name: string): boolean => id === name || id.startsWith(`${name}:`);
 
+export const cleanMatch = ({ id, name, service }: AgentMatch): AgentMatch => ({
+  id: id && cleanName(id),
+  name: name && cleanName(name),
+  service: service && cleanName(service),
+});
+
 /** A label is `name`, `name:version` or, from .NET, `name(id)`. */
-export function identityMatches({ id, name, label, service }: FoundAgent, match: AgentMatch): boolean {
+export function identityMatches({ id, name, label, service }: FoundAgent, given: AgentMatch): boolean {
+  const match = cleanMatch(given);
   const idHolds = match.id === undefined || id === match.id || label === match.id || label.endsWith(`(${match.id})`);
   const nameHolds =
     match.name === undefined ||

@@ -62,10 +62,12 @@ export function unreadableNotes(counts: ReadonlyMap<string, number>): string[] {
 
 const ADVICE = {
   pointer:
-    "hold other text in place of their messages, and the GenAI content table gave no rows for them. " +
+    "hold a pointer in place of their messages, and the GenAI content table gave no rows for them. " +
     "With files, export that table too.",
   redacted: "hold placeholders in place of their messages. The emitter or a scrubber withholds the text.",
   no_request: "have messages, but no user message that can be read.",
+  no_output: "record a request and no error, but no output. Some emitters record none for a streamed answer.",
+  unknown_form: "hold text in attributes that Spotcheck cannot read as messages. docs/traces.md lists the forms.",
   no_content:
     "have no messages. Content capture seems to be off: turn it on in the agent, for most frameworks with " +
     "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=true, or ENABLE_SENSITIVE_DATA=true for Agent Framework.",

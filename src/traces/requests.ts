@@ -6,6 +6,7 @@ import { compareText, groupBy } from "../util/collections.ts";
 import { MINUTE, SECOND } from "../util/time.ts";
 import { type AgentTrace, findAgentSpans } from "./agent-spans.ts";
 import { assembleRequest } from "./assemble.ts";
+import { assembleTurns } from "./earlier-turns.ts";
 import { findEnclosingConversations, findIds, hasId, joinUserIds, listOtherIds } from "./ids.ts";
 import { dedupeSpans, walkDown } from "./span-tree.ts";
 import { getIngestionTime, type Span } from "./span.ts";
@@ -39,7 +40,7 @@ function findInvocations({ trace, agents, promoted }: AgentTrace, rules: TurnRul
   if (groups.size < 2) return [];
   return [...groups].map(([head, spans]) => {
     const part = { trace: spans, agents: spans.filter((span) => own.has(span)), promoted };
-    return { ...part, head: head!, interaction: assembleRequest(part, rules) };
+    return { ...part, head: head!, interaction: assembleRequest(part, rules).interaction };
   });
 }
 
@@ -89,20 +90,21 @@ const byIngestion = (a: Span, b: Span): number =>
 
 const findFirstIngested = (spans: Span[]): Span => spans.reduce((a, b) => (byIngestion(b, a) < 0 ? b : a));
 
-function joinInvocations(invocations: Invocation[], rules: TurnRules): Interaction {
-  const [first] = invocations as [Invocation];
-  if (invocations.length === 1) return first.interaction;
+function joinInvocations(invocations: Invocation[], rules: TurnRules): Interaction[] {
   const join = (key: "trace" | "agents"): Span[] => dedupeSpans(invocations.flatMap((one) => one[key]));
-  return assembleRequest({ trace: join("trace"), agents: join("agents"), promoted: first.promoted }, rules);
+  const [first] = invocations as [Invocation];
+  return assembleTurns(
+    invocations.length > 1 ? { ...first, trace: join("trace"), agents: join("agents") } : first,
+    rules,
+  );
 }
 
 /** Keys go by the order of ingestion, so that a span which arrives later cannot change them. */
 function splitIntoRequests(found: AgentTrace, rules: TurnRules): AgentRequest[] {
   const requests = found.agents.length > 1 ? groupByRequest(findInvocations(found, rules)) : [];
   if (requests.length < 2) {
-    return [
-      { interaction: assembleRequest(found, rules), ingestedAt: getIngestionTime(findFirstIngested(found.agents)) },
-    ];
+    const ingestedAt = getIngestionTime(findFirstIngested(found.agents));
+    return assembleTurns(found, rules).map((interaction) => ({ interaction, ingestedAt }));
   }
   // No request holds the spans around them all, such as a connection's, where an app may have set the ids.
   const shared = findIds([], found.trace.slice(0, found.trace.indexOf(found.agents[0]!)));
@@ -114,14 +116,16 @@ function splitIntoRequests(found: AgentTrace, rules: TurnRules): AgentRequest[] 
   return requests
     .map((invocations) => ({ invocations, first: findFirstIngested(invocations.flatMap(({ agents }) => agents)) }))
     .sort((a, b) => byIngestion(a.first, b.first))
-    .map(({ invocations, first }, place) => ({
-      interaction: {
-        ...withIds(joinInvocations(invocations, rules)),
-        ...(place > 0 && { key: makeRequestKey(first.traceId, first.spanId) }),
-        obstacle: "shared_trace",
-      },
-      ingestedAt: getIngestionTime(first),
-    }));
+    .flatMap(({ invocations, first }, place) =>
+      joinInvocations(invocations, rules).map((interaction) => ({
+        interaction: {
+          ...(place > 0 && { key: makeRequestKey(first.traceId, first.spanId) }),
+          ...withIds(interaction),
+          obstacle: "shared_trace",
+        },
+        ingestedAt: getIngestionTime(first),
+      })),
+    );
 }
 
 /** A trace with more conversations than this serves many users, and they say nothing of one request. */

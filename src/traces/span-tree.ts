@@ -3,6 +3,7 @@ import { compareText, groupBy } from "../util/collections.ts";
 import { memoize } from "../util/memoize.ts";
 import { MERGED_TOOLS } from "./formats/google-adk.ts";
 import { type Exchange, readExchange } from "./formats/index.ts";
+import { isModelCall } from "./formats/model-calls.ts";
 import { getAgentIdentity, getAgentName, isAgentSpan, isJudgeSpan, OPERATION } from "./match.ts";
 import { getIngestionTime, getText, mergeAttributes, pickLongest, serializeEvent, type Span } from "./span.ts";
 
@@ -88,6 +89,8 @@ export interface OwnedSpans {
   /** All its agent spans, followed by its other spans except those of tools. */
   spans: Span[];
   tools: Span[];
+  /** Its outermost retrievals, those inside its tools included. */
+  retrievals: Span[];
   /**
    * The same turn can be recorded at four levels. From the most authoritative down, they are: the outermost agent spans
    * with content, agent spans inside those (a service's under a client's), the outermost model calls, and model calls
@@ -102,13 +105,27 @@ interface WalkState {
   withinModelContent: boolean;
   /** The span is under a tool or another agent, whose model calls are not part of this agent's conversation. */
   foreign?: boolean;
+  /** It is under one of this agent's tools, and under no other agent or retrieval. */
+  inTool?: boolean;
 }
 
-const enterForeign = (state: WalkState): WalkState => ({ ...state, withinModelContent: true, foreign: true });
+const enterForeign = (state: WalkState): WalkState => ({
+  ...state,
+  withinModelContent: true,
+  foreign: true,
+  inTool: false,
+});
 
 const byEnd = (a: Span, b: Span): number => a.endedAt - b.endedAt;
 
-const NON_CHAT_OPERATION = /^(embeddings|create_agent|retrieval)$/;
+const NON_CHAT_OPERATION = /^(embeddings|create_agent)$/;
+
+export const DOCUMENTS = "gen_ai.retrieval.documents";
+
+const isRetrieval = ({ attributes }: Span): boolean =>
+  /^(retrieval|retrieve|vector_db_retrieve)$/.test(getText(attributes, "gen_ai.operation.name") ?? "") ||
+  attributes.get("gen_ai.tool.type") === "retriever" ||
+  attributes.has(DOCUMENTS);
 
 function isToolSpan({ name, attributes }: Span): boolean {
   if (attributes.get("gen_ai.tool.name") === MERGED_TOOLS) return false;
@@ -129,9 +146,15 @@ export function findOwnedSpans(agentSpans: Set<Span>, trace: Span[], throughAgen
   // Many traces are a single span, for which walking a tree would be most of the work.
   if (trace.length === 1 && agentSpans.has(trace[0]!) && isAgentSpan(trace[0]!)) {
     const exchange = readExchange(trace[0]!);
-    return { outermost: trace, spans: trace, tools: [], levels: [exchange ? [exchange] : [], [], [], []] };
+    return {
+      outermost: trace,
+      spans: trace,
+      tools: [],
+      retrievals: trace.filter(isRetrieval),
+      levels: [exchange ? [exchange] : [], [], [], []],
+    };
   }
-  const owned: OwnedSpans = { outermost: [], spans: [], tools: [], levels: [[], [], [], []] };
+  const owned: OwnedSpans = { outermost: [], spans: [], tools: [], retrievals: [], levels: [[], [], [], []] };
   const others: Span[] = [];
 
   function visitAgent(span: Span, parent: WalkState | undefined): WalkState | undefined {
@@ -140,6 +163,7 @@ export function findOwnedSpans(agentSpans: Set<Span>, trace: Span[], throughAgen
     if (!agentSpans.has(span) && !isAlias) return parent && enterForeign(parent);
     if (!parent) owned.outermost.push(span);
     owned.spans.push(span);
+    if (isRetrieval(span)) owned.retrievals.push(span);
     const exchange = readExchange(span);
     if (exchange) owned.levels[parent?.withinAgentContent ? 1 : 0].push(exchange);
     return {
@@ -150,10 +174,16 @@ export function findOwnedSpans(agentSpans: Set<Span>, trace: Span[], throughAgen
   }
 
   function visitOther(span: Span, parent: WalkState): WalkState {
+    if (parent.foreign && !parent.inTool) return parent;
+    if (isRetrieval(span)) {
+      owned.retrievals.push(span);
+      // A model call may carry the documents that it was given.
+      if (!isModelCall(span)) return enterForeign(parent);
+    }
     if (parent.foreign) return parent;
     if (isToolSpan(span)) {
       owned.tools.push(span);
-      return enterForeign(parent);
+      return { ...enterForeign(parent), inTool: true };
     }
     if (NON_CHAT_OPERATION.test(getText(span.attributes, OPERATION) ?? "") || isJudgeSpan(span))
       return enterForeign(parent);

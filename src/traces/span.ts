@@ -86,6 +86,16 @@ export function toText(value: unknown): string {
   return value === undefined || value === null || isTooDeep(value) ? "" : JSON.stringify(value);
 }
 
+/** An attribute that always holds JSON has text in quotes. */
+export const unquote = (value: unknown): unknown =>
+  (typeof value === "string" && value.startsWith('"') ? parseJson(value) : undefined) ?? value;
+
+/** Names that differ only in spaces or in Unicode form are the same. `hasName` in kql.ts accepts the same spellings. */
+export const cleanName = (name: string): string =>
+  /[^!-~]/.test(name) ? name.replace(SPACES, " ").trim().normalize() : name;
+export const SPACE = "[\\s\u00a0\u200b\u202f\u3000\ufeff]";
+const SPACES = new RegExp(`${SPACE}+`, "g");
+
 export const toArray = (value: unknown): unknown[] => (Array.isArray(value) ? value : []);
 
 /** Returns an attribute as text, or undefined if it is absent or empty. */

@@ -1,10 +1,11 @@
 // Pairs a turn's tool calls with their results and their `execute_tool` spans, and decides each call's outcome.
 import type { Part, ToolCall, ToolDefinition } from "../model/interaction.ts";
 import { groupBy, isRecord } from "../util/collections.ts";
-import { type Conversation, getClosingText } from "./conversation.ts";
+import type { Conversation } from "./conversation.ts";
 import { readToolSpan, type ToolExecution } from "./formats/index.ts";
 import { parseJsonOrPython } from "./formats/python.ts";
 import type { Span } from "./span.ts";
+import { getClosingText } from "./threads.ts";
 
 type Call = Extract<Part, { type: "tool_call" }>;
 type GetKey<T> = (value: T) => string | undefined;

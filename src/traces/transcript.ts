@@ -73,6 +73,12 @@ function continues(last: Segment | undefined, turn: Segment): boolean {
   return turn.messages.length > last.messages.length && JSON.stringify(getFirstCall(last)) === JSON.stringify(call);
 }
 
+/** When the agent speaks again unasked, its input ends on its last answer, which is then read as the start of this one. */
+function isNudge(last: Segment, turn: Segment, response: Message[]): boolean {
+  const [answer, said] = [getAnswer(last), getAnswer(turn)];
+  return last.request === turn.request && response.length === 1 && answer !== "" && said.startsWith(`${answer}\n`);
+}
+
 function buildTranscript(turns: Interaction[]): Message[] {
   const instructions = new Map<string, Message>();
   const transcript: Segment[] = [];
@@ -85,8 +91,9 @@ function buildTranscript(turns: Interaction[]): Message[] {
     // With no reply among them, the messages are this turn's own, even if the user has said the same before.
     if (asked.every(({ role }) => role === "user")) transcript.push(...history);
     else mergeHistory(transcript, history);
-    if (continues(transcript.at(-1), turn)) transcript.pop();
-    transcript.push(turn);
+    const last = transcript.at(-1);
+    if (last && isNudge(last, turn, response)) last.messages.splice(-1, 1, ...response);
+    else transcript.splice(continues(last, turn) ? -1 : Infinity, 1, turn);
   }
   return [...instructions.values(), ...transcript.flatMap(({ messages }) => messages)];
 }
@@ -115,13 +122,15 @@ function addUpUsage(turns: Interaction[]): Pick<Interaction, "usage" | "cost"> {
 /** The conversation takes the key of the first turn given, so pass them in the order of their ingestion. */
 export function joinTurns(given: Interaction[], conversationId: string | undefined): Interaction {
   const turns = given.toSorted((a, b) => a.startedAt - b.startedAt);
-  const [{ traceId, key }, first, last] = [given[0]!, turns[0]!, turns.at(-1)!];
+  // In a span with several turns, only the last has the trace id as its key.
+  const head = given.find((turn) => turn.traceId === given[0]!.traceId && !turn.key) ?? given[0]!;
+  const [{ traceId, key }, first, last] = [head, turns[0]!, turns.at(-1)!];
   const messages = buildTranscript(turns);
   const toolDefinitions = [
     ...new Map(turns.flatMap((turn) => turn.toolDefinitions).map((tool) => [tool.name, tool])).values(),
   ];
   const context = [...new Set(turns.flatMap((turn) => turn.context ?? []))];
-  const tooLarge = Buffer.byteLength(JSON.stringify([messages, toolDefinitions, context])) > MAX_INTERACTION_BYTES;
+  const tooLarge = Buffer.byteLength(JSON.stringify([messages, toolDefinitions, ...context])) > MAX_INTERACTION_BYTES;
   return {
     traceId,
     ...(key && { key }),

@@ -340,6 +340,22 @@ test("a bare 1 is one star among scores of 3 or more, and a thumb up among other
   expect((await cli.judgeHour(0)).feedback).toMatchObject({ positive: 2, negative: 2 });
 });
 
+test.each(["Log Analytics", ...Object.keys(FORMS)])(
+  "a rating in a trace of its own is joined or noted, from %s",
+  async (form) => {
+    const spans = [
+      anAgentSpan({ attributes: { "gen_ai.response.id": "resp_1" } }),
+      anAgentSpan({ n: 2, agent: "other" }),
+    ];
+    const rows = [rate(8, "fail", 5, { "gen_ai.response.id": "resp_1" }), rate(9, "pass"), rate(2, "pass")];
+    const cli = await setUp(spans, rows);
+    const files = FORMS[form] ? ["--traces", cli.traces, "--traces", cli.file("events", FORMS[form](rows))] : [];
+    const [{ feedback, notes }] = await cli.run("run", ...files);
+    expect(feedback).toMatchObject({ positive: 0, negative: 1 });
+    expect(notes).toContainEqual(expect.stringMatching(/ 1 .*neither the trace id nor the response id/));
+  },
+);
+
 test("turns that share a trace are rated apart by their response ids", async () => {
   const rows = [
     rate(1, "fail", 5, { "gen_ai.response.id": "resp_1" }),

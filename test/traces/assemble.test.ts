@@ -339,7 +339,8 @@ describe("broken traces", () => {
     ["a redacted answer", "no_content", answeredSpan({ output: [text("assistant", "[redacted]")] })],
     ["a pointer for an answer", "no_content", answeredSpan({ output: "[moved to AppGenAIContent]" })],
     ["only a system prompt", "no_content", answeredSpan({ input: [RULES] })],
-    ["no output", "no_answer", agentSpan({ input: [QUESTION] })],
+    ["an output that was not recorded", "no_content", agentSpan({ input: [QUESTION] })],
+    ["an empty output", "no_answer", agentSpan({ input: [QUESTION], output: [] })],
     ["a blank answer", "no_answer", answeredSpan({ output: [text("assistant", " \n")] })],
     [
       "an end on a tool result",

@@ -1,6 +1,6 @@
 // What a convention is: a way to mark agents, model calls and tools other than OpenTelemetry's `gen_ai.*`.
 import { isRecord } from "../../util/collections.ts";
-import { parseJson, type Span } from "../span.ts";
+import { parseJson, type Span, toArray, toText, unquote } from "../span.ts";
 
 /** What a span records, in the terms of the GenAI convention. Each field becomes one of its attributes. */
 export interface Translation {
@@ -15,6 +15,9 @@ export interface Translation {
   toolArguments?: unknown;
   toolResult?: unknown;
   conversationId?: unknown;
+  model?: unknown;
+  inputTokens?: unknown;
+  outputTokens?: unknown;
   /** Set if the span failed although its status does not say so. */
   errorType?: string;
 }
@@ -26,10 +29,12 @@ export interface Convention {
   agentKinds: string[];
   /** The attributes that name such a span's agent. The first that is set counts. */
   nameAttributes: string[];
-  /** Translates a model call or a tool call. */
+  /** The kinds whose span is named after its agent. */
+  namedKinds?: string[];
+  /** Translates a model call, a tool call or a retrieval. */
   translate(span: Span, kind: string): Translation | undefined;
-  /** Translates a span that stands for an agent. */
-  translateAgent(span: Span, hasModelCalls: boolean): Translation;
+  /** Translates a span that stands for an agent, if values.ts cannot read it. */
+  translateAgent?(span: Span): Translation;
 }
 
 /** Stands for messages that were cut: the readers of content report JSON that ends early as truncated. */
@@ -39,4 +44,55 @@ export const TRUNCATED_JSON = '[{"role"';
 export function toRecord(value: unknown): Record<string, unknown> {
   const parsed = typeof value === "string" ? parseJson(value) : value;
   return isRecord(parsed) ? parsed : {};
+}
+
+/** Reads a traced function's `{args, kwargs}`. Positional arguments have lost their names, and stay as they are. */
+export function readNamedArguments(input: unknown): unknown {
+  const call = toRecord(input);
+  return (toArray(call.args).length === 0 ? (call.inputs ?? call.kwargs) : undefined) ?? input;
+}
+
+/** What Langfuse and MLflow record of a span: a kind, and the values that went in and came out. */
+export interface TracedCall {
+  name: string;
+  kind: string;
+  input: unknown;
+  output: unknown;
+  model: unknown;
+  usage: unknown;
+}
+
+/** LangChain's handler for Langfuse lists each tool's definition as a message. */
+const isDefinition = (message: unknown): boolean =>
+  isRecord(message) && message.role === "tool" && isRecord(message.content) && !message.tool_call_id;
+
+function translateModelCall({ input, output, model, usage }: TracedCall): Translation {
+  const [request, tokens] = [parseJson(toText(input)), toRecord(usage)];
+  const definitions = toArray(request).filter(isDefinition);
+  const tools = toRecord(request).tools ?? definitions.map((message) => toRecord(message).content);
+  return {
+    operation: "chat",
+    input: definitions.length > 0 ? toArray(request).filter((message) => !isDefinition(message)) : input,
+    output,
+    toolDefinitions: toArray(tools).length > 0 ? tools : undefined,
+    model: unquote(model),
+    inputTokens: tokens.input_tokens ?? tokens.prompt_tokens ?? tokens.input,
+    outputTokens: tokens.output_tokens ?? tokens.completion_tokens ?? tokens.output,
+  };
+}
+
+export function translateCall(call: TracedCall): Translation | undefined {
+  const kind = call.kind.toLowerCase();
+  if (/^(generation|llm|chat_model)$/.test(kind)) return translateModelCall(call);
+  if (kind === "retriever") return { operation: "retrieval" };
+  // Model calls under these are not part of the conversation.
+  if (/^(reranker|embedding|guardrail|evaluator)$/.test(kind)) return { operation: "embeddings" };
+  if (kind !== "tool") return undefined;
+  return {
+    operation: "execute_tool",
+    toolName: call.name,
+    toolCallId: toRecord(call.output).tool_call_id,
+    toolArguments: readNamedArguments(call.input),
+    toolResult: toRecord(call.output).type === "tool" ? toRecord(call.output).content : unquote(call.output),
+  };
 }

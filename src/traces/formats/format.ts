@@ -5,9 +5,10 @@ import { isTooDeep, MAX_ATTRIBUTE_CHARS, MAX_NESTING, parseJson, type Span, toAr
 import { isText, readMessages } from "./messages.ts";
 import { type Findings, isPlaceholder, parsePrinted } from "./parts.ts";
 import { parseJsonOrPython } from "./python.ts";
+import { readScratchpad } from "./scratchpad.ts";
 
-/** The reasons why recorded content cannot be read, worst first. */
-export const GAPS = ["too_large", "truncated", "pointer", "redacted"] as const;
+/** The reasons why content cannot be read, worst first. */
+export const GAPS = ["too_large", "truncated", "pointer", "redacted", "no_output", "unknown_form"] as const;
 export type ContentGap = (typeof GAPS)[number];
 
 /** The input, output or instructions of one span. If they were recorded but cannot be read, `gap` says why. */
@@ -18,6 +19,10 @@ export interface Content {
   partsForm?: boolean;
   /** A call that waits for a person's approval. */
   pending?: Part;
+  /** The model was done, so it does not wait for the result of a call at the end. */
+  isFinished?: boolean;
+  /** It comes from a function's arguments or return value, which need not be the request or the answer. */
+  isGuess?: boolean;
 }
 
 /** What one format finds on a span. A field is absent if the format finds nothing. */
@@ -40,7 +45,7 @@ export function looksTruncated(value: unknown): boolean {
   return TRUNCATION_LENGTHS.some((limit) => value.length === limit || (bytes <= limit && bytes > limit - slack));
 }
 
-/** Parses an attribute that should hold JSON. The pointer format is undocumented, so any other text counts as one. */
+/** Parses an attribute that should hold JSON. Any other text is reported as a `pointer`, for the caller to decide. */
 export function decodeJson(attribute: unknown): { value: object; gap?: undefined } | { gap: ContentGap } {
   const text = typeof attribute === "string" ? attribute : undefined;
   if (text !== undefined && text.length > MAX_ATTRIBUTE_CHARS) return { gap: "too_large" };
@@ -110,8 +115,9 @@ export function readContent(attribute: unknown, speaker: Message["role"]): Conte
   if (decoded.gap) return missingContent(decoded.gap);
   const { value } = decoded;
   const text = readLoneText(value, speaker);
-  if (text)
-    return { messages: [{ role: speaker, parts: [{ type: "text", text }] }], partsForm: true, pending: undefined };
+  const part: Part | undefined = text ? { type: "text", text } : undefined;
+  if (part && readScratchpad(part)[0] === part)
+    return { messages: [{ role: speaker, parts: [part] }], partsForm: true, pending: undefined };
   const items = isRecord(value) ? openEnvelope(value) : toArray(value);
   if (!items) return Object.keys(value).length > 0 ? missingContent("pointer") : undefined;
   // LangChain lists the messages of each prompt in a batch.
@@ -120,7 +126,7 @@ export function readContent(attribute: unknown, speaker: Message["role"]): Conte
   const messages = readMessages(list, speaker, findings);
   if (isWithheld(messages, speaker)) return missingContent("redacted");
   const partsForm = !findings.repaired && list.every((item) => isRecord(item) && Array.isArray(item.parts));
-  return { messages, partsForm, pending: findings.pending };
+  return { messages, partsForm, pending: findings.pending, isFinished: findings.isFinished };
 }
 
 /** Reads an attribute that holds one message as plain text. */

@@ -1,7 +1,7 @@
 // The current OpenTelemetry GenAI convention, which keeps messages as JSON in `gen_ai.*` attributes.
 import type { ToolDefinition } from "../../model/interaction.ts";
 import { memoize } from "../../util/memoize.ts";
-import { type Attributes, type Span, type SpanEvent, toText } from "../span.ts";
+import { type Attributes, CONTENT_ID, type Span, type SpanEvent, toText, unquote } from "../span.ts";
 import { type Content, type Format, readContent, readPlainText, readToolList, type SpanContent } from "./format.ts";
 
 export const TOOL_DEFINITIONS = "gen_ai.tool.definitions";
@@ -16,11 +16,23 @@ function readInstructions(attribute: unknown): Content | undefined {
   return content?.gap === "pointer" ? readPlainText("system", toText(attribute)) : content;
 }
 
+/** The form of a pointer to the content table is undocumented. These are a link, an id and a note in brackets. */
+const POINTER = /GenAIContent|^\S+:\/\/\S+$|^[\w:-]*[\da-f-]{32}$|^[[<][^\n]*[\]>]$/i;
+
+/** Reads messages, or the plain text that some apps write in their place. */
+function readMessagesOrText(attributes: Attributes, key: string, speaker: "user" | "assistant"): Content | undefined {
+  const content = readContent(attributes.get(key), speaker);
+  if (content?.gap !== "pointer" || attributes.has(CONTENT_ID)) return content;
+  const value = attributes.get(key);
+  const text = toText(unquote(value));
+  return POINTER.test(text) ? content : readPlainText(speaker, text);
+}
+
 function readAttributes(attributes: Attributes): SpanContent {
   return {
     instructions: readInstructions(attributes.get(INSTRUCTIONS)),
-    input: readContent(attributes.get(INPUT), "user"),
-    output: readContent(attributes.get(OUTPUT), "assistant"),
+    input: readMessagesOrText(attributes, INPUT, "user"),
+    output: readMessagesOrText(attributes, OUTPUT, "assistant"),
   };
 }
 

@@ -12,6 +12,7 @@ import { readArguments, readCallId, readResultValue } from "./parts.ts";
 import { pydanticAi } from "./pydantic-ai.ts";
 import { semanticKernel } from "./semantic-kernel.ts";
 import { isStrandsCycle, strands } from "./strands.ts";
+import { agentValues } from "./values.ts";
 
 /** After the standard convention, these are tried in order. To add an emitter, write its file and list it here. */
 const OTHER_FORMATS: Format[] = [
@@ -22,6 +23,7 @@ const OTHER_FORMATS: Format[] = [
   pydanticAi,
   semanticKernel,
   strands,
+  agentValues,
   flattenedTools,
 ];
 const FORMATS: Format[] = [genAi, ...OTHER_FORMATS];
@@ -34,9 +36,11 @@ export interface Exchange {
   output: Content;
   /** Some of the messages came from another format than the convention's attributes on the span. */
   nonStandard: boolean;
+  /** The span has an output, even if that is blank. */
+  hasOutput: boolean;
 }
 
-const NO_CONTENT: Content = { messages: [] };
+export const NO_CONTENT: Content = { messages: [] };
 
 const hasMessages = (content: Content | undefined): boolean => content !== undefined && content.messages.length > 0;
 const wasRecorded = (content: Content | undefined): boolean =>
@@ -56,10 +60,12 @@ export function readExchange(span: Span): Exchange | undefined {
   if (isStrandsCycle(span)) return undefined;
   const standard = genAi.readContent(span);
   let { instructions, input, output } = standard;
+  let hasOutput = output !== undefined;
   for (const format of OTHER_FORMATS) {
     if (hasMessages(input) && hasMessages(output)) break;
     const other = format.readContent?.(span);
     if (!other) continue;
+    hasOutput ||= other.output !== undefined;
     instructions = prefer(instructions, other.instructions);
     input = prefer(input, other.input);
     output = prefer(output, other.output);
@@ -75,6 +81,7 @@ export function readExchange(span: Span): Exchange | undefined {
     instructions: instructions ?? NO_CONTENT,
     input: input ?? NO_CONTENT,
     output: output ?? NO_CONTENT,
+    hasOutput,
     nonStandard:
       (hasMessages(input) && input !== standard.input) || (hasMessages(output) && output !== standard.output),
   };

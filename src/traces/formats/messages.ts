@@ -3,6 +3,7 @@ import type { Message, Part } from "../../model/interaction.ts";
 import { isRecord } from "../../util/collections.ts";
 import { toArray, toText } from "../span.ts";
 import { addParts, type Findings, isPlaceholder, type Raw, readToolCall, readToolResult } from "./parts.ts";
+import { findLabelledTool, readScratchpad, readToolOutputs } from "./scratchpad.ts";
 
 type Role = Message["role"];
 
@@ -14,6 +15,8 @@ const ROLES = new Map<string, Role>([
   ["tool", "tool"],
   ["function", "tool"],
   ["ipython", "tool"],
+  ["observation", "tool"],
+  ["tool-response", "tool"],
 ]);
 
 export function joinText(parts: Part[]): string {
@@ -196,6 +199,13 @@ function relabelFrameworkMessages(messages: Message[], findings: Findings): Mess
   return kept;
 }
 
+function withoutScratchpad(message: Message, findings: Findings): Message[] {
+  const parts = message.role === "assistant" ? message.parts.flatMap(readScratchpad) : message.parts;
+  if (parts.every((part, i) => part === message.parts[i])) return [message];
+  findings.repaired = true;
+  return groupIntoMessages(parts, "assistant");
+}
+
 const hasContent = (part: Part): boolean => !isText(part) || /\S/.test(part.text);
 
 /** Reads the convention's `{role, parts}`, and the `{role, content}` of providers and frameworks. */
@@ -208,13 +218,19 @@ export function readMessages(list: unknown[], defaultRole: Role, findings: Findi
     if (role === "assistant") parts = moveAnswerLast(joinTextChunks(parts, findings), raw.finish_reason);
     // Strands ends a run that waits for a person like this, and does not say on which call.
     if (raw.finish_reason === "interrupt") findings.pending ??= readToolCall({});
+    // A choice has its finish reason beside its message.
+    const reason = raw.finish_reason ?? (item as Raw | null)?.finish_reason;
+    if (reason) findings.isFinished ||= /^(stop|end_turn)$/i.test(toText(reason));
     if (role === "system") parts = parts.filter((part) => !isText(part) || !isPlaceholder(part.text));
     for (const message of groupIntoMessages(parts, role === "tool" ? "assistant" : role)) messages.push(message);
   }
   if (defaultRole === "assistant") messages = joinMessageChunks(messages, findings);
+  messages = messages.flatMap((message) => withoutScratchpad(message, findings));
   // Blank text is kept up to here, because a chunk may be one space.
   if (!messages.every(({ parts }) => parts.every(hasContent))) {
     messages = messages.flatMap(({ role, parts }) => groupIntoMessages(parts.filter(hasContent), role));
   }
-  return relabelFrameworkMessages(messages, findings);
+  const read = readToolOutputs(messages, findLabelledTool);
+  findings.repaired ||= read !== messages;
+  return relabelFrameworkMessages(read, findings);
 }

@@ -1,9 +1,9 @@
 // OpenInference, which Arize's instrumentations write for LangChain, LlamaIndex, CrewAI, OpenAI and others.
-import { isRecord } from "../../util/collections.ts";
-import { getText, parseJson, type Span, toArray, toText } from "../span.ts";
+import type { Span } from "../span.ts";
 import { type Convention, toRecord, type Translation, TRUNCATED_JSON } from "./convention.ts";
 import { unflatten } from "./flattened.ts";
 import { looksTruncated } from "./format.ts";
+import { readValue } from "./values.ts";
 
 type Raw = Record<string, unknown>;
 
@@ -31,32 +31,11 @@ function readMessageList(prefix: string, { attributes }: Span): unknown {
   return list.length > 0 ? list.map(toMessage) : undefined;
 }
 
-/** LangChain writes a message as `{type, data}`. */
-const fromLangChain = (message: unknown): unknown =>
-  isRecord(message) && isRecord(message.data) ? { ...message.data, role: message.type, type: undefined } : message;
-
-const TEXT_KEYS = {
-  user: ["input", "question", "query", "task", "prompt"],
-  assistant: ["output", "answer", "response", "result", "text"],
-};
-
-/** A chain's value is text, a graph's state, or any JSON. What is not clearly a message is left to the model calls. */
-function readValue(value: unknown, role: "user" | "assistant"): unknown {
-  if (looksTruncated(value)) return TRUNCATED_JSON;
-  const parsed = typeof value === "string" && /^\s*[[{"]/.test(value) ? (parseJson(value) ?? value) : value;
-  if (isRecord(parsed) && toArray(parsed.messages).every(isRecord) && Array.isArray(parsed.messages)) {
-    return parsed.messages.map(fromLangChain).filter((message) => toRecord(message).role);
-  }
-  const text = isRecord(parsed) ? TEXT_KEYS[role].map((key) => parsed[key]).find(Boolean) : parsed;
-  return typeof text === "string" && text ? [{ role, content: text }] : undefined;
-}
-
-/** With no model call to go by, whatever a chain returned is its answer: a message, or structured output. */
-function readReturned(value: unknown): unknown {
-  const fields = toRecord(value);
-  const message = fromLangChain(fields);
-  if (toRecord(message).role) return [message];
-  return Object.keys(fields).length > 0 ? [{ role: "assistant", content: toText(value) }] : undefined;
+/** A call that lists no messages may still have its text, or the provider's request or response. */
+function readValueIfSure(value: unknown, speaker: "user" | "assistant"): unknown {
+  const content = readValue(value, speaker);
+  if (content?.gap === "truncated") return TRUNCATED_JSON;
+  return content?.isGuess && Object.keys(toRecord(value)).length > 0 ? undefined : content?.messages;
 }
 
 function translateModelCall(span: Span): Translation {
@@ -64,11 +43,9 @@ function translateModelCall(span: Span): Translation {
   const tools = unflatten("llm.tools", attributes).map((tool) => tool["tool.json_schema"]);
   return {
     operation: "chat",
-    input: readMessageList("llm.input_messages", span) ?? readValue(attributes.get("input.value"), "user"),
+    input: readMessageList("llm.input_messages", span) ?? readValueIfSure(attributes.get("input.value"), "user"),
     output:
-      readMessageList("llm.output_messages", span) ??
-      readValue(attributes.get("output.value"), "assistant") ??
-      toRecord(attributes.get("output.value")).choices,
+      readMessageList("llm.output_messages", span) ?? readValueIfSure(attributes.get("output.value"), "assistant"),
     toolDefinitions: tools.length > 0 ? tools : undefined,
     conversationId: attributes.get("session.id"),
   };
@@ -93,18 +70,9 @@ export const openInference: Convention = {
   translate(span, kind) {
     if (kind === "LLM") return translateModelCall(span);
     if (kind === "TOOL") return translateTool(span);
+    if (kind === "RETRIEVER") return { operation: "retrieval" };
     // Model calls under these are not part of the conversation.
-    return /^(RETRIEVER|RERANKER|EMBEDDING|GUARDRAIL|EVALUATOR)$/.test(kind) ? { operation: "retrieval" } : undefined;
+    return /^(RERANKER|EMBEDDING|GUARDRAIL|EVALUATOR)$/.test(kind) ? { operation: "embeddings" } : undefined;
   },
-  translateAgent({ attributes }, hasModelCalls) {
-    const returned = attributes.get("output.value");
-    const output = readValue(returned, "assistant") ?? (hasModelCalls ? undefined : readReturned(returned));
-    // A graph's final state holds the whole thread, where its input has only the new message.
-    const isThread = toArray(output).some((message) => /^(human|user)$/.test(toText(toRecord(message).role)));
-    return {
-      input: isThread ? undefined : readValue(attributes.get("input.value"), "user"),
-      output,
-      conversationId: getText(attributes, "session.id"),
-    };
-  },
+  translateAgent: ({ attributes }) => ({ conversationId: attributes.get("session.id") }),
 };

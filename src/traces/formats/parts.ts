@@ -2,17 +2,16 @@
 import type { Part } from "../../model/interaction.ts";
 import { isRecord } from "../../util/collections.ts";
 import { isTooDeep, parseJson, toArray, toText } from "../span.ts";
+import { readMedia } from "./media.ts";
 import { parseJsonOrPython, parsePython } from "./python.ts";
 
 export type Raw = Record<string, unknown>;
 
 const TEXT = new Set(["", "text", "input_text", "output_text", "refusal", "json", "text_delta", "text-delta"]);
 const CALL = /^function$|(^|_)tool[_-](call|use)$|_call$/;
+/** The calls that the provider runs itself, and for which the model therefore does not wait. */
+const HOSTED_CALL = /^(server_tool|mcp|web_search|file_search|code_interpreter)_/;
 const RESULT = /(^|_)tool[_-]result$|^function_result$|_call_(response|output)$|^tool-error$/;
-const MEDIA =
-  /^(?:input_|output_|hosted_)?(blob|binary|data|uri|file|media|document|image|audio|video)(?:[_-](url|file|data))?$/;
-/** Gemini's and Bedrock's blocks have no `type`: the key says what they are. */
-const MEDIA_KEYS = ["inline_data", "inlineData", "file_data", "fileData", "image", "document", "video", "audio"];
 
 /** What emitters and scrubbers write in place of a value that they hide, or cannot serialise. */
 const PLACEHOLDER = new RegExp(
@@ -121,15 +120,6 @@ export function readToolResult(raw: Raw): Part {
   return { type: "tool_result", ...(id && { id }), result: failed ? { error: result ?? "error" } : result };
 }
 
-function readMedia(raw: Raw): string | undefined {
-  const type = toText(raw.type);
-  const key = MEDIA.test(type) ? type : type ? undefined : MEDIA_KEYS.find((name) => isRecord(raw[name]));
-  if (!key) return undefined;
-  const media = type ? raw : (raw[key] as Raw);
-  const hint = toText([media.modality, media.mime_type ?? media.mimeType ?? media.media_type ?? media.mediaType, key]);
-  return `[${/image|audio|video/.exec(hint)?.[0] ?? "file"}]`;
-}
-
 /** OpenAI Agents' instrumentation prints a response, a message or a block where it should write its content. */
 export function parsePrinted(text: string): unknown[] | undefined {
   if (!/^(Response[A-Z]\w+\(\w+=|\{')/.test(text)) return undefined;
@@ -146,6 +136,8 @@ export interface Findings {
   repaired?: boolean;
   /** A call that waits for a person's approval or sign-in. */
   pending?: Part;
+  /** The model was done: it said so, or its last call is one that the provider runs. */
+  isFinished?: boolean;
 }
 
 function addUntyped(raw: Raw, parts: Part[], findings: Findings): void {
@@ -186,6 +178,7 @@ function addBlock(raw: Raw, parts: Part[], findings: Findings): void {
   else if (RESULT.test(type)) parts.push(readToolResult(item));
   else if (CALL.test(type)) {
     parts.push(readToolCall(item));
+    findings.isFinished = HOSTED_CALL.test(type) || item.providerExecuted === true;
     // A hosted tool's item holds its result too.
     const result = item.output ?? item.outputs ?? item.results ?? (item.error && { error: item.error });
     if (result) parts.push(readToolResult({ id: getCallId(item), result }));

@@ -77,7 +77,9 @@ function sortEvents(records: EventRecord[]): SpanEvent[] {
 export function applyContent(attributes: Attributes, content: Attributes): Attributes {
   const merged = new Map(attributes);
   for (const [key, value] of content) {
-    if (!toText(attributes.get(key)).startsWith(toText(value))) merged.set(key, value);
+    // Plain text on a span may be a pointer, but in the table it is a message.
+    if (key.endsWith(".messages") && !/^\s*["[{(]/.test(toText(value))) merged.set(key, [value]);
+    else if (!toText(attributes.get(key)).startsWith(toText(value))) merged.set(key, value);
   }
   return merged;
 }

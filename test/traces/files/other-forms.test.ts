@@ -153,12 +153,12 @@ describe("conversations with no spans", () => {
     tools: [{ type: "function", function: TRACK_TOOL }],
   };
 
-  test("are interactions of their last turn, and equal ones are duplicates", async () => {
+  test("give an interaction for each answered turn, and equal ones are duplicates", async () => {
     const cli = await cliWithServices();
     const traces = cli.file("chats.jsonl", jsonLines([CHAT, CHAT, { query: "Open?", response: "Until six." }]));
     const { json } = await cli.spotcheck("sample", "--traces", traces, "--agent", "shop", "--json");
-    expect(json).toMatchObject([{ agent: "shop", funnel: { found: 3, duplicates: 1, distinct: 2 } }]);
-    expect(json[0].picks.map(({ answer }) => answer).sort()).toEqual(["It left on Monday.", "Until six."]);
+    expect(json).toMatchObject([{ agent: "shop", funnel: { found: 5, duplicates: 2, distinct: 3 } }]);
+    expect(json[0].picks.map(({ answer }) => answer).sort()).toEqual(["Hello.", "It left on Monday.", "Until six."]);
   });
 
   const [asked, reply] = [CHAT.messages.slice(0, -1), CHAT.messages.at(-1)];
@@ -178,7 +178,7 @@ describe("conversations with no spans", () => {
     }),
   )("are read with %s, and a time in seconds", async (_, row) => {
     const files = await openContents(jsonLines([{ ...row, timestamp: T0 / 1000 }]));
-    expect((await scanFiles(files, { match: { name: "transcripts" } })).pool).toMatchObject([
+    expect((await scanFiles(files, { match: { name: "transcripts" } })).pool.filter(({ key }) => !key)).toMatchObject([
       { userText: "Where is parcel 7?", answer: reply.content, toolCalls: [{ result: "left Monday" }], startedAt: T0 },
     ]);
   });
@@ -188,10 +188,15 @@ describe("conversations with no spans", () => {
     const args = ["export", "--traces", cli.file("chat.jsonl", jsonLines([CHAT])), "--format", format];
     const read = async (content) => {
       const { pool } = await scanFiles(await openContents(content), { match: { name: "transcripts" } });
-      return pool.map(({ query, response, toolDefinitions }) => ({ query, response, toolDefinitions }));
+      return pool
+        .map(({ query, response, toolDefinitions }) => ({ query, response, toolDefinitions }))
+        .sort((a, b) => a.query.length - b.query.length);
     };
     const original = await read(jsonLines([CHAT]));
-    expect(original).toMatchObject([{ query: { length: 4 }, response: { length: 3 }, toolDefinitions: [TRACK_TOOL] }]);
+    expect(original).toMatchObject([
+      { query: { length: 2 } },
+      { query: { length: 4 }, response: { length: 3 }, toolDefinitions: [TRACK_TOOL] },
+    ]);
     expect(await read((await cli.spotcheck(...args)).stdout)).toEqual(original);
   });
 });
@@ -224,6 +229,8 @@ test.each([
 
 test.each([
   ["Content capture seems to be off", {}],
+  ["cannot read as messages", { attributes: { "acme.input": "Where is it?" } }],
+  ["no output", { input: [QUESTION] }],
   ["placeholders", { input: "[redacted]" }],
   ["no user message", { output: [{ ...QUESTION, role: "assistant" }] }],
 ])("a note names the cause that the spans show: %s", async (cause, content) => {

@@ -71,6 +71,15 @@ describe("the matching rule in KQL", () => {
       "traceloop.entity.name": optional("support", "billing"),
     }),
     fc.record({
+      "langfuse.observation.type": fc.constantFrom("agent", "chain", "span", "generation", "tool"),
+      "langfuse.observation.metadata.langgraph_node": rarely('"agent"'),
+      "langfuse.observation.output": optional('{"tool_calls": [{}]}', '{"tool_calls": null}'),
+    }),
+    fc.record({
+      "mlflow.spanType": fc.constantFrom('"AGENT"', "AGENT", '"UNKNOWN"', '"CHAT_MODEL"', '"RETRIEVER"'),
+      metadata: rarely('{"langgraph_node": "model"}'),
+    }),
+    fc.record({
       "ai.operationId": fc.constantFrom("ai.streamText", "ai.streamText.doStream", "ai.toolCall"),
       "ai.telemetry.functionId": optional("support"),
     }),

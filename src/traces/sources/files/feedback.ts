@@ -1,12 +1,18 @@
 // Serves the feedback in trace files as Log Analytics would, treating an event's time as its ingestion time.
 import { RESPONSE_ID } from "../../assemble.ts";
-import { findEarliestStart, type FoundFeedback, isFromPerson, restoreNotes } from "../../evaluation-events.ts";
+import {
+  findEarliestStart,
+  findRatedTrace,
+  type FoundFeedback,
+  isFromPerson,
+  restoreNotes,
+} from "../../evaluation-events.ts";
 import { identityMatches, matchesAgent } from "../../match.ts";
 import { getText } from "../../span.ts";
 import type { FeedbackRequest } from "../source.ts";
 import type { TraceIndex } from "./trace-index.ts";
 
-/** This reads every span again, so it is done once, and only if an event lacks its trace id. */
+/** This reads every span again, so it is done once, and only if an event has a response id. */
 function findTracesByResponse(index: TraceIndex, wanted: Set<string>): Map<string, string> {
   const found = new Map<string, string>();
   for (const trace of index.traces.values()) {
@@ -29,17 +35,15 @@ export function createFeedbackReader(index: TraceIndex): (request: FeedbackReque
       .map((event) => ({ ...event, ingestedAt: index.clampToWindow(event.ingestedAt) }))
       .filter(({ ingestedAt }) => ingestedAt >= window.from - horizonMs && ingestedAt < window.to + horizonMs);
     const since = findEarliestStart(events, { window, horizonMs });
-    if (events.some(({ traceId }) => !traceId)) {
-      byResponse ??= findTracesByResponse(
-        index,
-        new Set(index.evaluations.flatMap((event) => (event.traceId ? [] : event.responseId))),
-      );
-    }
+    if (events.some(({ responseId }) => responseId))
+      byResponse ??= findTracesByResponse(index, new Set(index.evaluations.map(({ responseId }) => responseId)));
     const traceByResponse = byResponse ?? new Map<string, string>();
 
     const traceStarts = new Map<string, number>();
-    for (const traceId of new Set(events.map((event) => event.traceId || traceByResponse.get(event.responseId)))) {
-      const trace = index.traces.get(traceId ?? "");
+    const tracesWithoutAgent = new Set<string>();
+    for (const traceId of new Set(events.map((event) => findRatedTrace(event, traceByResponse)))) {
+      const trace = index.traces.get(traceId);
+      if (!trace?.agentSpans.some(({ ingestedAt }) => ingestedAt >= since)) tracesWithoutAgent.add(traceId);
       const own = trace?.agentSpans.filter((span) => span.ingestedAt >= since && identityMatches(span, match)) ?? [];
       if (!trace || own.length === 0) continue;
       if (match.attributes && !index.loadSpans(trace).some((span) => matchesAgent(span, match))) continue;
@@ -48,6 +52,6 @@ export function createFeedbackReader(index: TraceIndex): (request: FeedbackReque
         own.reduce((first, { ingestedAt }) => Math.min(first, ingestedAt), Infinity),
       );
     }
-    return { events: restoreNotes(events, index.explanations), traceStarts, traceByResponse };
+    return { events: restoreNotes(events, index.explanations), traceStarts, traceByResponse, tracesWithoutAgent };
   };
 }

@@ -8,6 +8,7 @@ import { digest } from "../../../util/digest.ts";
 import { UsageError } from "../../../util/errors.ts";
 import type { Progress } from "../../../util/log.ts";
 import type { Window } from "../../../util/time.ts";
+import { createStepJoiner } from "../../lone-steps.ts";
 import { getAgentName, identityMatches, matchesAgent } from "../../match.ts";
 import { emptyWindowNote, type WindowOverview } from "../../notes.ts";
 import { type AgentRequest, assembleRequests } from "../../requests.ts";
@@ -19,6 +20,7 @@ import { createPoolCounter, type FirstCount, thin, type TraceScope, type TraceSo
 import { createConversationLister } from "./conversations.ts";
 import { createDateResolver, type DateOrder } from "./dates.ts";
 import { createFeedbackReader } from "./feedback.ts";
+import { listFiles } from "./paths.ts";
 import { readTraceFile, streamText } from "./read-file.ts";
 import { openSpillBuffer, type SpillBuffer } from "./spill-buffer.ts";
 import { type FilePosition, type IndexedTrace, summarizeAgentSpan, TraceIndex } from "./trace-index.ts";
@@ -63,9 +65,11 @@ async function indexFiles(
   options: TraceFileOptions,
 ): Promise<string[]> {
   const { dateOrder, progress, transcriptAgent = "transcripts" } = options;
-  const threshold = await getSpillThreshold(paths);
+  const files = await listFiles(paths);
+  const threshold = await getSpillThreshold([...files.keys()]);
   const dates = createDateResolver(dateOrder, buffer, (cells, position) => index.add(readCells(cells), position));
   const digests = new Set<string>();
+  const openTranscripts = new Set<string>();
   let chars = 0;
 
   async function* spillAsNeeded(text: AsyncIterable<string>): AsyncGenerator<string> {
@@ -77,7 +81,7 @@ async function indexFiles(
     }
   }
 
-  for (const path of new Set(paths)) {
+  for (const [path, isFound] of files) {
     const hash = createHash("sha256");
     let position: FilePosition = { path, unit: "line", number: 1 };
     let transcripts = 0;
@@ -85,13 +89,19 @@ async function indexFiles(
       hash.update(bytes);
       progress?.("Reading spans", index.spanEnds.length);
     };
-    await readTraceFile(path, spillAsNeeded(streamText(path, onBytes)), {
-      setPosition: (unit, number) => void (position = { path, unit, number }),
-      take: (result) => index.add(result, position),
-      takeRow: (cells) => dates.add(cells, position),
-      nextTranscript: () => ({ place: transcripts++, agent: transcriptAgent }),
-    });
-    digests.add(hash.digest("hex"));
+    const isRead = await readTraceFile(
+      path,
+      spillAsNeeded(streamText(path, onBytes)),
+      {
+        setPosition: (unit, number) => void (position = { path, unit, number }),
+        take: (result) => index.add(result, position),
+        takeRow: (cells) => dates.add(cells, position),
+        nextTranscript: () => ({ place: transcripts++, agent: transcriptAgent }),
+        openTranscripts,
+      },
+      isFound,
+    );
+    if (isRead) digests.add(hash.digest("hex"));
   }
   dates.finish();
   index.close(options.isOneWindow ?? false);
@@ -143,6 +153,8 @@ function countTrace(
 
 /** Serves indexed files as the Logs API would, treating a span's end as its ingestion time. */
 function createFileSource(index: TraceIndex, progress?: Progress): TraceSource {
+  const addSteps = createStepJoiner([...index.steps].map((id) => () => index.loadSpans(index.traces.get(id)!)[0]!));
+
   async function assembleEach(
     traces: IndexedTrace[],
     { match, rules, window, horizonMs, signal }: TraceScope & { signal?: AbortSignal },
@@ -155,7 +167,7 @@ function createFileSource(index: TraceIndex, progress?: Progress): TraceSource {
         signal?.throwIfAborted();
       }
       const spans = index.loadSpans(trace).filter((span) => getIngestionTime(span) >= window.from - horizonMs);
-      take(assembleRequests(spans, match, rules), trace);
+      take(assembleRequests(addSteps(spans), match, rules), trace);
     }
   }
 
@@ -167,14 +179,14 @@ function createFileSource(index: TraceIndex, progress?: Progress): TraceSource {
     async scan(request, take) {
       const found: { trace: IndexedTrace; count: FirstCount }[] = [];
       const total = { found: 0, traffic: 0, lateSpans: 0 };
-      let mostRequests = 0;
+      let mostRequests = index.hasTranscriptTurns ? Infinity : 0;
       for (const trace of index.traces.values()) {
         const count = countTrace(index, trace, request);
         if (!count) continue;
         found.push({ trace, count });
         total.found += count.found;
         total.traffic += count.traffic;
-        mostRequests += trace.agentSpans.length;
+        mostRequests += trace.records.length;
       }
       const pool = createPoolCounter(request, take);
       const kept = mostRequests > request.maxPool ? thin(found, request.maxPool, ({ trace }) => trace.traceId) : found;

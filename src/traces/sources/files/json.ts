@@ -14,7 +14,10 @@ import { MAX_FILE_NESTING, MAX_RECORD_CHARS, parseJson, toText } from "../../spa
 import { unreadable } from "../records.ts";
 import { checkHeader, toCells } from "../rows.ts";
 import { readJaegerTrace } from "./jaeger.ts";
+import { readLangfuse } from "./langfuse.ts";
+import { readMlflowTrace } from "./mlflow.ts";
 import { readOtlp, readSpanObject } from "./otlp.ts";
+import { readShareGpt } from "./sharegpt.ts";
 import { readListedSpan } from "./span-list.ts";
 import type { RecordSink } from "./trace-index.ts";
 import { readTranscript } from "./transcripts.ts";
@@ -46,7 +49,17 @@ function readKeyedRow(value: Record<string, unknown>, sink: RecordSink): boolean
 }
 
 /** Each reader takes an object if it is in its form, and returns whether it was. They are tried in this order. */
-const JSON_FORMS = [readOtlp, readTable, readJaegerTrace, readListedSpan, readTranscript, readKeyedRow];
+const JSON_FORMS = [
+  readOtlp,
+  readTable,
+  readJaegerTrace,
+  readMlflowTrace,
+  readLangfuse,
+  readListedSpan,
+  readTranscript,
+  readShareGpt,
+  readKeyedRow,
+];
 
 /** Reads a JSON value in any known form, and returns whether it was in one. */
 export function readJsonValue(value: unknown, sink: RecordSink, wrappers = MAX_WRAPPERS): boolean {

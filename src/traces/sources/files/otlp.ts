@@ -2,6 +2,7 @@
 import { EVALUATION_EVENT } from "../../../model/evaluation-event.ts";
 import { isRecord } from "../../../util/collections.ts";
 import { memoize } from "../../../util/memoize.ts";
+import { withoutUuidDashes } from "../../../util/text.ts";
 import { isValidTime, parseTime } from "../../../util/time.ts";
 import { type Attributes, getText, MAX_NESTING, type Span, type SpanEvent, toArray, toText } from "../../span.ts";
 import { isMessageEvent, readEvaluation, type ReadResult, unreadable } from "../records.ts";
@@ -9,14 +10,14 @@ import type { RecordSink } from "./trace-index.ts";
 
 type Raw = Record<string, unknown>;
 
-const TRACE_ID_DIGITS = 32;
+export const TRACE_ID_DIGITS = 32;
 const SPAN_ID_DIGITS = 16;
 const NO_EVENTS: SpanEvent[] = [];
 
-/** Ids should be hex. Real files also have base64, as protobuf writes bytes, decimal numbers and a `0x` prefix. */
-function readId(value: unknown, digits: number): string {
+/** Ids should be hex. Real files also have base64, as protobuf writes bytes, UUIDs, decimal numbers and a `0x` prefix. */
+export function readId(value: unknown, digits: number): string {
   if (value === undefined) return "";
-  const text = toText(value).replace(/^0x/, "");
+  const text = withoutUuidDashes(toText(value).trim()).replace(/^0x/, "");
   if (text.length === digits) return /^0+$/.test(text) ? "" : text.toLowerCase();
   if (/^[\w+/]+=+$/.test(text)) return Buffer.from(text, "base64").toString("hex");
   if (/^\d{1,40}$/.test(text) && text.length > digits) return BigInt(text).toString(16).padStart(digits, "0");

@@ -5,6 +5,7 @@ import { createGunzip } from "node:zlib";
 import { readCsv } from "../../../util/csv.ts";
 import { errorMessage, UsageError } from "../../../util/errors.ts";
 import { MAX_RECORD_CHARS } from "../../span.ts";
+import { unreadable } from "../records.ts";
 import { createRowReader } from "./csv.ts";
 import { parseLine, readJsonDocument, readJsonLines } from "./json.ts";
 import type { RecordSink } from "./trace-index.ts";
@@ -62,11 +63,11 @@ export async function* streamText(path: string, onBytes: (bytes: Buffer) => void
 const UNKNOWN_FORM =
   "it is in no known form. Expected OTLP JSON or JSON lines, the portal's CSV export with an operation_Id or " +
   "OperationId column, the JSON of `az monitor app-insights query` or `az monitor log-analytics query`, " +
-  "Jaeger's JSON, a list of spans, or conversations with `messages` or with `query` and `response`, each plain or gzipped";
+  "Jaeger's JSON, a list of spans, an export of Langfuse or MLflow, ShareGPT, or conversations with `messages` or with " +
+  "`query` and `response`, each plain or gzipped";
 
 const CAUSES = new Map([
   ["ENOENT", "there is no such file"],
-  ["EISDIR", "it is a folder; name the files in it"],
   ["ERR_ENCODING_INVALID_ENCODED_DATA", "it is not UTF-8 text. Save it as UTF-8 (in Excel, as CSV UTF-8)"],
   ["Z_BUF_ERROR", "its gzip data is cut short"],
   ["Z_DATA_ERROR", "its gzip data is damaged"],
@@ -110,10 +111,21 @@ async function readKnownForm(text: AsyncIterable<string>, sink: RecordSink): Pro
   return head.trim() === "" && head.length <= MAX_FIRST_LINE_CHARS;
 }
 
-/** Passes every record of a file to `sink`. Throws a UsageError that names the file if it cannot be read. */
-export async function readTraceFile(path: string, text: AsyncGenerator<string>, sink: RecordSink): Promise<void> {
+/**
+ * Passes every record of a file to `sink`. Throws a UsageError that names the file if it cannot be read. A folder may hold
+ * other files too, so one that was found there and is in no known form is only counted, and gives `false`.
+ */
+export async function readTraceFile(
+  path: string,
+  text: AsyncGenerator<string>,
+  sink: RecordSink,
+  isFound = false,
+): Promise<boolean> {
   try {
-    if (!(await readKnownForm(text, sink))) throw new UsageError(UNKNOWN_FORM);
+    const isKnown = await readKnownForm(text, sink);
+    if (!isKnown && !isFound) throw new UsageError(UNKNOWN_FORM);
+    if (!isKnown) sink.take(unreadable("a file in no known form"));
+    return isKnown;
   } catch (error) {
     const code = error instanceof Error && "code" in error ? String(error.code) : undefined;
     if (!code && !(error instanceof UsageError)) throw error;

@@ -10,7 +10,7 @@ import type { RecordSink } from "./trace-index.ts";
 type Raw = Record<string, unknown>;
 
 /** Returns a function that gives the first of some fields that is set, whatever its case and underscores. */
-function indexFields(value: unknown): (...names: string[]) => unknown {
+export function indexFields(value: unknown): (...names: string[]) => unknown {
   const fields = new Map(Object.entries(isRecord(value) ? value : {}).map(([key, one]) => [normalizeHeader(key), one]));
   return (...names) => names.map((name) => fields.get(name)).find((one) => one !== undefined && one !== null);
 }
@@ -50,7 +50,7 @@ function toOtlpEvent(event: unknown): Raw {
   return { name: get("name"), timeUnixNano, attributes: readAttributes(get("attributes")) };
 }
 
-type GetField = ReturnType<typeof indexFields>;
+export type GetField = ReturnType<typeof indexFields>;
 
 /** ClickHouse has a list for each field of the events. */
 function listEvents(get: GetField): unknown[] {

@@ -2,7 +2,9 @@
 import { basename } from "node:path";
 import { sumBy } from "../../../util/collections.ts";
 import { DAY, describeWindow, type Window } from "../../../util/time.ts";
+import { EARLIER_TURNS } from "../../earlier-turns.ts";
 import type { EvaluationEvent, Explanation } from "../../evaluation-events.ts";
+import { isStep } from "../../lone-steps.ts";
 import { type FoundAgent, identifyAgent } from "../../match.ts";
 import { unreadableNotes } from "../../notes.ts";
 import { type Attributes, getIngestionTime, isTooDeep, MAX_FILE_NESTING, MAX_ID_CHARS, type Span } from "../../span.ts";
@@ -35,6 +37,8 @@ export interface RecordSink {
   takeRow(cells: Cells): void;
   /** Counts a conversation that came with no spans. Returns its place in the file, and its agent if it names none. */
   nextTranscript(): { place: number; agent: string };
+  /** The digests of the transcripts so far that no later one has continued. */
+  openTranscripts: Set<string>;
 }
 
 /** Enough of an agent span to place its interaction in a window without reading the trace. */
@@ -89,12 +93,16 @@ export class TraceIndex {
   readonly traces = new Map<string, IndexedTrace>();
   readonly unreadable: UnreadableCounts = new Map();
   readonly spanEnds: number[] = [];
+  /** The traces that are one step of a request with no span of its own. */
+  readonly steps = new Set<string>();
   readonly evaluations: EvaluationEvent[] = [];
   readonly explanations: Explanation[] = [];
   readonly #buffer: SpillBuffer;
   #firstSkipped: FilePosition | undefined;
   /** The range that holds the ingestion time of every span. `close` sets it, unless there are no spans. */
   window: Window | undefined;
+  /** Some transcript has several turns, so there may be more requests than spans. */
+  hasTranscriptTurns = false;
   #outsideWindow = 0;
 
   constructor(buffer: SpillBuffer) {
@@ -123,7 +131,10 @@ export class TraceIndex {
     if (!trace) this.traces.set(traceId, { traceId, records: [ref], agentSpans: summary ? [summary] : [] });
     else if (summary?.rank === trace.agentSpans[0]?.rank) trace.agentSpans.push(...(summary ? [summary] : []));
     else if (summary && summary.rank < (trace.agentSpans[0]?.rank ?? Infinity)) trace.agentSpans = [summary];
-    if (result.kind === "span") this.spanEnds.push(result.span.endedAt);
+    if (result.kind !== "span") return;
+    this.spanEnds.push(result.span.endedAt);
+    if (!summary && isStep(result.span)) this.steps.add(traceId);
+    this.hasTranscriptTurns ||= result.span.attributes.has(EARLIER_TURNS);
   }
 
   /**

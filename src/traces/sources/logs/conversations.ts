@@ -11,7 +11,17 @@ import {
   MAX_TRACES_READ,
 } from "../conversations.ts";
 import type { RunQuery } from "./client.ts";
-import { attribute, datetime, genAiSpansKql, ingestedIn, quote, quoteList, SPAN_TABLES, unionOperands } from "./kql.ts";
+import {
+  attribute,
+  datetime,
+  genAiSpansKql,
+  ingestedIn,
+  quote,
+  quoteList,
+  SPAN_TABLES,
+  trimmed,
+  unionOperands,
+} from "./kql.ts";
 import { readPages } from "./pages.ts";
 
 const MARK = [...CONVERSATION_MARKS.map(attribute), "session_Id"].join(", ");
@@ -33,6 +43,7 @@ let marks = union${unionOperands([
     'own | project operation_Id, timestamp, tier = "1", mark',
     ...SPAN_TABLES.map(anySpan),
   ])}
+  | extend mark = ${trimmed("mark")}
   | where mark != "" and strlen(mark) <= ${MAX_ID_CHARS}
   | summarize ordered = min(strcat(tier, tostring(timestamp), " ", mark)) by operation_Id
   | project operation_Id, mark = substring(ordered, indexof(ordered, " ") + 1);

@@ -6,6 +6,7 @@ import type { Window } from "../../../util/time.ts";
 import { RESPONSE_ID } from "../../assemble.ts";
 import {
   findEarliestStart,
+  findRatedTrace,
   type FoundFeedback,
   HUMAN_SIGNS,
   isFromPerson,
@@ -23,6 +24,7 @@ import {
   genAiSpansKql,
   ingestedIn,
   ingestedSince,
+  NO_RANK,
   quote,
   quoteList,
   SPAN_TABLES,
@@ -75,15 +77,14 @@ const explanationsKql = (events: string): string => `${events}
   | project traceId = operation_Id, timestamp, text`;
 
 /**
- * Returns a row with `began` for each of the agent's rated traces. With `byResponse`, which reads the attributes of every
- * span, it adds one with `responseId` for each response that was rated without its trace id.
+ * Returns a row for each rated trace that has an agent, with `began` if that is this agent. With `byResponse`, which reads the attributes of every
+ * span, it adds one with `responseId` for each response that was rated.
  */
 function tracesKql(events: string, { match }: FeedbackRequest, since: number, byResponse: boolean): string {
   const starts = `${genAiSpansKql(match, since)}
-  | where operation_Id in (rated)
+  | where operation_Id in (rated) and spanRank < ${NO_RANK}
   | summarize began = minif(ingested, matched) by operation_Id, spanRank
   | summarize arg_min(spanRank, began) by operation_Id
-  | where isnotnull(began)
   | project operation_Id, began`;
   if (!byResponse) return `let rated = ${events} | distinct operation_Id;\n${starts}`;
   const responses = SPAN_TABLES.flatMap((table) =>
@@ -93,7 +94,7 @@ function tracesKql(events: string, { match }: FeedbackRequest, since: number, by
   );
   return `let events = materialize(${events}
   | project operation_Id, responseId = ${attribute(EVALUATION.responseId)});
-let responseIds = events | where responseId != "" and operation_Id in ("", "${"0".repeat(32)}") | project responseId;
+let responseIds = events | where responseId != "" | project responseId;
 let responses = materialize(union${unionOperands(responses)}
   | where responseId in (responseIds)
   | summarize operation_Id = min(operation_Id) by responseId);
@@ -151,11 +152,15 @@ export function createFeedbackReader(client: LogsClient): (request: FeedbackRequ
       );
     }
     const since = findEarliestStart(events, request);
-    const byResponse = events.some(({ traceId, responseId }) => !traceId && responseId);
+    const byResponse = events.some(({ responseId }) => responseId);
+    const withAgent = new Set<string>();
     for (const row of await query(tracesKql(selected, request, since, byResponse), TraceRow, since)) {
       if (row.responseId) found.traceByResponse.set(row.responseId, row.operation_Id);
-      else if (row.began) found.traceStarts.set(row.operation_Id, row.began.getTime());
+      else withAgent.add(row.operation_Id);
+      // The SDK reads a null as 1970.
+      if (row.began?.getTime()) found.traceStarts.set(row.operation_Id, row.began.getTime());
     }
-    return found;
+    const rated = events.map((event) => findRatedTrace(event, found.traceByResponse));
+    return { ...found, tracesWithoutAgent: new Set(rated.filter((traceId) => !withAgent.has(traceId))) };
   };
 }

@@ -4,14 +4,16 @@ import * as z from "zod";
 import type { AgentMatch, TurnRules } from "../../../config/agent.ts";
 import type { Interaction } from "../../../model/interaction.ts";
 import { groupBy } from "../../../util/collections.ts";
+import { createStepJoiner, isStep, listReplayedCalls, MAX_STEP_AGE_MS } from "../../lone-steps.ts";
 import { unreadableNotes } from "../../notes.ts";
 import { type AgentRequest, assembleRequests } from "../../requests.ts";
+import type { Span } from "../../span.ts";
 import { countUnreadable, type UnreadableCounts } from "../records.ts";
 import { spansFromRows } from "../rows.ts";
 import { partialResultError, type QueryResult, RejectedQueryError, type RunQuery } from "./client.ts";
 import { CONTENT_TABLE } from "./kql.ts";
 import { readPages } from "./pages.ts";
-import { contentKql, lastSpansKql, listingKql, spansKql, type TraceSelection } from "./queries.ts";
+import { contentKql, lastSpansKql, listingKql, spansKql, stepsKql, type TraceSelection } from "./queries.ts";
 
 /** A page of this many traces is about 15 MB. */
 const MAX_PAGE_SIZE = 100_000;
@@ -159,29 +161,56 @@ export async function fetchInteractions(
   }
 
   /** A rejected content query is not an error here. Spans that point to the table are later reported as such. */
-  async function queryContent(batch: ListedTrace[]): Promise<QueryResult | undefined> {
-    const wanted = contentMeasured ? batch.filter((trace) => trace.contentRows > 0) : batch;
-    if (contentRefusal || wanted.length === 0) return undefined;
-    return runQuery(contentKql(getTraceIds(wanted))).catch((error: unknown) => {
+  async function queryContent(traceIds: string[]): Promise<QueryResult | undefined> {
+    if (contentRefusal || traceIds.length === 0) return undefined;
+    return runQuery(contentKql(traceIds)).catch((error: unknown) => {
       if (contentMeasured || !(error instanceof RejectedQueryError)) throw error;
       contentRefusal = error;
       return undefined;
     });
   }
 
+  /** Returns the rows of each trace, or why the result was partial. */
+  async function queryRows(traceIds: string[], withContent: string[]) {
+    const spanRows = await runQuery((withEvents) => spansKql(traceIds, since, withEvents));
+    if (spanRows.partial) return spanRows.partial;
+    const content = await queryContent(withContent);
+    if (content?.partial) return content.partial;
+    const contentRows = content?.rows.map((row) => ({ ...row, itemType: CONTENT_TABLE })) ?? [];
+    return groupBy([...spanRows.rows, ...contentRows], (row: QueryResult["rows"][0]) => row.operation_Id);
+  }
+
+  /** Fetches the earlier model calls of requests that have no span of their own. Most batches have none. */
+  async function querySteps(batch: Span[][], withContent: boolean) {
+    const calls = batch.flatMap((spans) => listReplayedCalls(spans).map((id) => ({ id, at: spans[0]!.startedAt })));
+    if (calls.length === 0) return [];
+    calls.sort((a, b) => a.at - b.at);
+    const times = { from: calls[0]!.at - MAX_STEP_AGE_MS, to: calls.at(-1)!.at + 1 };
+    const callIds = [...new Set(calls.map(({ id }) => id))];
+    const found = await runQuery((withEvents) => stepsKql(callIds, times, withEvents, withContent));
+    if (found.partial || found.rows.length === 0) return found.partial ?? [];
+    const traceIds = found.rows.map((row) => String(row.operation_Id));
+    const rows = await queryRows(traceIds, withContent ? traceIds : []);
+    return typeof rows === "string"
+      ? rows
+      : [...rows.values()].flatMap((own) => spansFromRows(own).spans).filter(isStep);
+  }
+
   /** Passes on the whole batch, or passes on none of it and returns why the result was partial. */
   async function tryBatch(batch: ListedTrace[]): Promise<QueryResult["partial"]> {
-    const spanRows = await runQuery((withEvents) => spansKql(getTraceIds(batch), since, withEvents));
-    if (spanRows.partial) return spanRows.partial;
-    const content = await queryContent(batch);
-    if (content?.partial) return content.partial;
-
-    const contentRows = content?.rows.map((row) => ({ ...row, itemType: CONTENT_TABLE })) ?? [];
-    const rowsByTrace = groupBy([...spanRows.rows, ...contentRows], (row: QueryResult["rows"][0]) => row.operation_Id);
-    for (const trace of batch) {
-      const read = spansFromRows(rowsByTrace.get(trace.operation_Id) ?? []);
+    const withContent = getTraceIds(contentMeasured ? batch.filter((trace) => trace.contentRows > 0) : batch);
+    const rowsByTrace = await queryRows(getTraceIds(batch), withContent);
+    if (typeof rowsByTrace === "string") return rowsByTrace;
+    const reads = batch.map((trace) => ({ trace, ...spansFromRows(rowsByTrace.get(trace.operation_Id) ?? []) }));
+    const steps = await querySteps(
+      reads.map(({ spans }) => spans),
+      withContent.length > 0 && !contentRefusal,
+    );
+    if (typeof steps === "string") return steps;
+    const addSteps = createStepJoiner(steps.map((step) => () => step));
+    for (const { trace, ...read } of reads) {
       for (const [reason, count] of read.unreadable) countUnreadable(unreadable, reason, count);
-      const requests = assembleRequests(read.spans, match, rules);
+      const requests = assembleRequests(addSteps(read.spans), match, rules);
       sawPointer ||= requests.some(({ interaction }) => interaction.withheld === "pointer");
       if (requests.length > 0 || !trace.found) take(trace, requests);
       else {

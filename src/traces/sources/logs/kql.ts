@@ -6,15 +6,18 @@ import { MODEL_CALL_MARKS, OWNER_ATTRIBUTES, TOOL_CALL_MARKS } from "../../forma
 import {
   AGENT_ID,
   AGENT_NAME,
+  cleanMatch,
   CONVENTIONS,
   EVALUATION_NAME,
   INVOKE_AGENT,
   JUDGE_ATTRIBUTES,
+  LANGFUSE_NODE,
   OPERATION,
   RANK,
   SPAN_NAME_PREFIX,
   UNKNOWN_SERVICE,
 } from "../../match.ts";
+import { SPACE } from "../../span.ts";
 import { MOVED_COLUMN_LIST, RESOURCE_COLUMNS } from "../rows.ts";
 
 export const SPAN_TABLES = ["requests", "dependencies"];
@@ -68,28 +71,36 @@ const IS_NOT_JUDGE = allOf(
   anyOf('operation != ""', `not${anyOf(...JUDGE_ATTRIBUTES.map((key) => inTruncatedJson(key, "")))}`),
 );
 
+export const escapePattern = (text: string): string => text.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
+export const trimmed = (text: string): string => `extract(${quote(`^${SPACE}*(.*?)${SPACE}*$`)}, 1, ${text})`;
+
+/** KQL cannot normalise Unicode, so this pattern lists the spellings that `cleanName` turns into the name. */
+function toSpellings(name: string): string {
+  const forms = [...new Set([name, name.normalize("NFD")])].map(escapePattern);
+  return `${SPACE}*(?:${forms.join("|").replaceAll(" ", `${SPACE}+`)})${SPACE}*`;
+}
+
+const matches = (text: string, pattern: string): string => `extract(${quote(pattern)}, 0, ${text}) != ""`;
+const isSpelled = (text: string, name: string): string => matches(text, `^${toSpellings(name)}$`);
+
 function hasId(id: string): string {
-  const label = anyOf(`name == ${quote(SPAN_NAME_PREFIX + id)}`, `name endswith_cs ${quote(`(${id})`)}`);
+  const label = matches("name", `^${SPAN_NAME_PREFIX}${toSpellings(id)}$|\\(${toSpellings(id)}\\)$`);
   return anyOf(
-    `agentId == ${quote(id)}`,
+    isSpelled("agentId", id),
     allOf(IS_UNNAMED, anyOf(label, inTruncatedJson(AGENT_ID, JSON.stringify(id)))),
   );
 }
 
 function hasName(name: string): string {
-  const label = SPAN_NAME_PREFIX + name;
   const unnamed = anyOf(
-    `name == ${quote(label)}`,
-    `name startswith_cs ${quote(`${label}:`)}`,
-    `name startswith_cs ${quote(`${label}(`)}`,
+    matches("name", `^${SPAN_NAME_PREFIX}${toSpellings(name)}(?:$|[:(])`),
     inTruncatedJson(AGENT_NAME, JSON.stringify(name)),
     inTruncatedJson(AGENT_ID, JSON.stringify(name)),
     inTruncatedJson(AGENT_ID, JSON.stringify(`${name}:`).slice(0, -1)),
   );
   return anyOf(
-    `agentName == ${quote(name)}`,
-    `agentId == ${quote(name)}`,
-    `agentId startswith_cs ${quote(`${name}:`)}`,
+    isSpelled("agentName", name),
+    matches("agentId", `^${toSpellings(name)}(?:$|:)`),
     allOf(IS_UNNAMED, unnamed),
   );
 }
@@ -113,11 +124,20 @@ const IS_GEN_AI = anyOf(
   IS_MODEL_CALL,
   ...CONVENTIONS.map(({ kindAttribute }) => `${attribute(kindAttribute)} != ""`),
 );
+export const IS_LONE_STEP = allOf(
+  anyOf('operation_ParentId == ""', "operation_ParentId == operation_Id"),
+  anyOf(...TOOL_CALL_MARKS.map(([key, text]) => `${attribute(key)} contains_cs ${quote(text)}`)),
+);
 const IS_STEP_OF_ANOTHER = anyOf(
   ...[...OWNER_ATTRIBUTES, EVALUATION_NAME].map((key) => `${attribute(key)} != ""`),
-  allOf(
-    anyOf('operation_ParentId == ""', "operation_ParentId == operation_Id"),
-    anyOf(...TOOL_CALL_MARKS.map(([key, text]) => `${attribute(key)} contains_cs ${quote(text)}`)),
+  IS_LONE_STEP,
+);
+const IS_NODE = `coalesce(${fromMetadata("langgraph_node")}, ${attribute(LANGFUSE_NODE)}) != ""`;
+const IS_OWN_NAME = anyOf(
+  `name == ${fromMetadata("lc_agent_name")}`,
+  `name == ${attribute("graph.node.id")}`,
+  ...CONVENTIONS.flatMap(({ kindAttribute, namedKinds }) =>
+    namedKinds ? allOf(isOneOf(kindAttribute, namedKinds), `not(${IS_NODE})`) : [],
   ),
 );
 const GIVEN_NAME = `coalesce(${[
@@ -125,7 +145,7 @@ const GIVEN_NAME = `coalesce(${[
     nameAttributes.map((key) => `iff(${attribute(kindAttribute)} != "", ${attribute(key)}, "")`),
   ),
   "agentName",
-  `iff(${anyOf(`name == ${fromMetadata("lc_agent_name")}`, `name == ${attribute("graph.node.id")}`)}, name, "")`,
+  `iff(${IS_OWN_NAME}, name, "")`,
 ].join(", ")})`;
 
 /** The rank of a span by which no agent is found, such as a tool's. */
@@ -134,7 +154,7 @@ const SPAN_RANK = `case(${[
   [`not${IS_NOT_JUDGE}`, NO_RANK],
   [INVOKES, RANK.invokeAgent],
   ['givenName != ""', RANK.named],
-  [`${fromMetadata("langgraph_node")} != ""`, NO_RANK],
+  [IS_NODE, NO_RANK],
   [IS_MARKED, RANK.unnamed],
   [allOf(IS_MODEL_CALL, `not${IS_STEP_OF_ANOTHER}`), RANK.modelCall],
 ]
@@ -147,11 +167,8 @@ export const RESOURCE_COLUMN_LIST = [...RESOURCE_COLUMNS.values()].join(", ");
  * Selects the spans of agents, models and tools that were ingested since a time. Each has `ingested`, `spanRank`,
  * `agentId`, `agentName`, `service`, and `matched` if the agent is found by it, should its rank be the trace's lowest.
  */
-export function genAiSpansKql(
-  { id, name, service, attributes = {} }: AgentMatch,
-  since: number,
-  traceIds?: string[],
-): string {
+export function genAiSpansKql(match: AgentMatch, since: number, traceIds?: string[]): string {
+  const { id, name, service } = cleanMatch(match);
   const isWanted = traceIds ? ` | where operation_Id in (${quoteList(traceIds)})` : "";
   const operand = (table: string): string =>
     `${table} | ${ingestedSince(since)}${isWanted} | project ingested = ingestion_time(), ` +
@@ -160,8 +177,8 @@ export function genAiSpansKql(
     `spanRank < ${NO_RANK}`,
     ...(id === undefined ? [] : [hasId(id)]),
     ...(name === undefined ? [] : [hasName(name)]),
-    ...(service === undefined ? [] : [`service == ${quote(service)}`]),
-    ...Object.entries(attributes).map(hasAttribute),
+    ...(service === undefined ? [] : [isSpelled("service", service)]),
+    ...Object.entries(match.attributes ?? {}).map(hasAttribute),
   ];
   return `union${unionOperands(SPAN_TABLES.map(operand))}
   | extend operation = ${attribute(OPERATION)}, agentId = ${attribute(AGENT_ID)}, agentName = ${attribute(AGENT_NAME)}

@@ -4,6 +4,7 @@
 import type { AgentMatch } from "../../../config/agent.ts";
 import { groupBy } from "../../../util/collections.ts";
 import { mergeRanges, type Window } from "../../../util/time.ts";
+import { TOOL_CALL_MARKS } from "../../formats/model-calls.ts";
 import { RANK } from "../../match.ts";
 import { MOVED_COLUMN_LIST } from "../rows.ts";
 import type { EarlierRead } from "../source.ts";
@@ -15,8 +16,10 @@ import {
   attribute,
   CONTENT_TABLE,
   datetime,
+  escapePattern,
   ingestedIn,
   ingestedSince,
+  IS_LONE_STEP,
   IS_UNNAMED,
   quote,
   quoteList,
@@ -135,6 +138,24 @@ export function spansKql(traceIds: string[], since: number, withEvents = true): 
   const { spans, events, exceptions } = rowsKql(since);
   return `let ids = dynamic([${quoteList(traceIds)}]);
 union${unionOperands([...spans, ...(withEvents ? [events, exceptions] : [])])}`;
+}
+
+/** An id belongs to one step, unless the server reuses ids. This bounds what is then fetched. */
+const STEPS_PER_CALL_ID = 5;
+
+/** Finds the traces that are one model call which asked for one of these tool calls. See lone-steps.ts. */
+export function stepsKql(callIds: string[], times: Window, withEvents: boolean, withContent: boolean): string {
+  const pattern = quote(`"(?:${callIds.map(escapePattern).join("|")})"`);
+  const outputs = `strcat(${TOOL_CALL_MARKS.map(([key]) => attribute(key)).join(", ")})`;
+  const select = (rows: string, text: string): string =>
+    `${rows} | where ${within("timestamp", times)} and extract(${pattern}, 0, ${text}) != "" | project operation_Id`;
+  return `union${unionOperands([
+    ...SPAN_TABLES.map((table) => select(`${table} | where ${IS_LONE_STEP}`, outputs)),
+    ...(withEvents ? [select(`traces | ${MESSAGE_EVENT} | where message contains_cs "finish_reason"`, "message")] : []),
+    ...(withContent ? [select(CONTENT_TABLE, 'tostring(column_ifexists("outputMessages", ""))')] : []),
+  ])}
+  | distinct operation_Id
+  | take ${callIds.length * STEPS_PER_CALL_ID}`;
 }
 
 const LAST_SPANS = 20;
