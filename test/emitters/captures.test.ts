@@ -12,15 +12,32 @@ const FOLDER = join(import.meta.dirname, "captures");
 const SCENARIO = JSON.parse(readFileSync(join(import.meta.dirname, "scenario.json"), "utf8"));
 const SUB_AGENT = SCENARIO.turns[1].steps[1];
 const CAPTURES = readdirSync(FOLDER).flatMap((file) => /^(.*)\.otlp\.jsonl$/.exec(file)?.[1] ?? []);
+const MAIN_CAPTURES = CAPTURES.filter((capture) => !/(handoff|retrieval)$/.test(capture));
 
 /** What a capture does not record. README.md gives the reasons. */
 const LACKS = {
   instructions: ["openai-agents", "openai-agents-handoff"],
-  history: ["agent-framework-responses"],
+  history: ["agent-framework-responses", "crewai"],
   earlierCalls: ["openai-agents"],
   streamedTokens: ["openai-agents-chat"],
-  conversationId: ["agent-framework", "openai-agents", "openai-agents-chat", "semantic-kernel", "openai-client-bare"],
-  agentNames: ["openai-client", "openai-client-events", "openai-client-bare"],
+  conversationId: [
+    "agent-framework",
+    "openai-agents",
+    "openai-agents-chat",
+    "semantic-kernel",
+    "openai-client-bare",
+    "langgraph-mlflow",
+  ],
+  agentNames: [
+    "openai-client",
+    "openai-client-events",
+    "openai-client-bare",
+    "crewai",
+    "llama-index",
+    "langgraph-langfuse",
+  ],
+  subAgent: ["langgraph-openllmetry"],
+  subAgentSpan: ["openai-client", "openai-client-events"],
 };
 
 const SOURCES = {
@@ -71,7 +88,7 @@ describe.each(Object.keys(SOURCES))("from %s", (from) => {
       );
   }
 
-  test.each(CAPTURES.filter((capture) => !capture.endsWith("handoff")))("%s gives the scenario", async (capture) => {
+  test.each(MAIN_CAPTURES)("%s gives the scenario", async (capture) => {
     const lacks = (what) => LACKS[what].includes(capture);
     const read = await open(capture);
     const turns = await read(lacks("agentNames") ? SCENARIO.service : "support");
@@ -99,33 +116,47 @@ describe.each(Object.keys(SOURCES))("from %s", (from) => {
       tool: [expect.any(String), expect.any(String)],
     });
 
-    if (lacks("agentNames")) return;
     const addUp = (steps, side) => steps.reduce((sum, { usage }) => sum + usage[side], 0);
     const toUsage = ({ steps }) => ({ inputTokens: addUp(steps, 0), outputTokens: addUp(steps, 1) });
     expect(turns[0].usage).toEqual(toUsage(first));
     if (lacks("streamedTokens")) return expect(turns[1].usage).toBeUndefined();
-    expect(turns[1].usage).toEqual(toUsage(second));
     const [inputTokens, outputTokens] = SUB_AGENT.subAgentUsage;
+    const subAgentCalls = lacks("subAgentSpan") ? [{ usage: SUB_AGENT.subAgentUsage }] : [];
+    expect(turns[1].usage).toEqual(toUsage({ steps: [...second.steps, ...subAgentCalls] }));
+    if (lacks("agentNames") || lacks("subAgent")) return;
     expect((await read("policy")).map(({ usage }) => usage)).toEqual([{ inputTokens, outputTokens }]);
     const asked = (await read("policy")).map((one) => [brokenReason(one), one.userText, one.answer.trim()]);
     expect(asked).toEqual([[undefined, SUB_AGENT.arguments.input, SUB_AGENT.result]]);
   });
 
-  test.each(CAPTURES.filter((capture) => !capture.endsWith("handoff")))(
-    "%s gives the whole conversation",
+  test.each(MAIN_CAPTURES)("%s gives the whole conversation", async (capture) => {
+    const read = await open(capture);
+    const name = LACKS.agentNames.includes(capture) ? SCENARIO.service : "support";
+    const conversations = await read(name, { unit: "conversation", idleMinutes: 15 });
+    if (LACKS.conversationId.includes(capture))
+      return expect(conversations.map(({ turns }) => turns.length)).toEqual((await read(name)).map(() => 1));
+    expect(conversations.map(brokenReason)).toEqual(["agent_error"]);
+    const [first, second, third] = SCENARIO.turns;
+    expect(transcribe(conversations[0].query).filter((line) => !line.system)).toEqual([
+      ...[first, second].flatMap(({ user, steps }) => [{ user }, ...expectedSteps(steps)]),
+      { user: third.user },
+    ]);
+    expect(conversations[0].query.filter(({ role }) => role === "system")).toHaveLength(1);
+  });
+
+  test.each(CAPTURES.filter((capture) => capture.endsWith("retrieval")))(
+    "%s gives the context, and not the title",
     async (capture) => {
       const read = await open(capture);
-      const name = LACKS.agentNames.includes(capture) ? SCENARIO.service : "support";
-      const conversations = await read(name, { unit: "conversation", idleMinutes: 15 });
-      if (LACKS.conversationId.includes(capture))
-        return expect(conversations.map(({ turns }) => turns.length)).toEqual((await read(name)).map(() => 1));
-      expect(conversations.map(brokenReason)).toEqual(["agent_error"]);
-      const [first, second, third] = SCENARIO.turns;
-      expect(transcribe(conversations[0].query).filter((line) => !line.system)).toEqual([
-        ...[first, second].flatMap(({ user, steps }) => [{ user }, ...expectedSteps(steps)]),
-        { user: third.user },
+      const [{ user, documents, steps, title }] = SCENARIO.retrievalTurns;
+      const turns = [...(await read("support")), ...(await read(SCENARIO.service))];
+      expect(turns.map((one) => [brokenReason(one), one.userText, one.answer, one.toolCalls])).toEqual([
+        [undefined, user, steps[0].answer, []],
       ]);
-      expect(conversations[0].query.filter(({ role }) => role === "system")).toHaveLength(1);
+      const [{ context, query, usage }] = turns;
+      for (const text of Object.values(documents)) expect(context.filter((one) => one.includes(text))).toHaveLength(1);
+      expect(JSON.stringify([query, context])).not.toContain("title");
+      expect(usage.inputTokens).toBe(steps[0].usage[0] + title.usage[0]);
     },
   );
 

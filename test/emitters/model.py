@@ -13,6 +13,8 @@ def list_replies(turns):
             replies.append(step)
             if "subAgentUsage" in step:
                 replies.append({"answer": step["result"], "usage": step["subAgentUsage"]})
+        if "title" in turn:
+            replies.append(turn["title"])
     return replies
 
 

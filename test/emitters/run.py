@@ -39,6 +39,9 @@ ENVIRONMENT = {
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",
     "LANGSMITH_TRACING": "false",
     "TRACELOOP_TELEMETRY": "false",
+    "CREWAI_DISABLE_TELEMETRY": "true",
+    "CREWAI_TRACING_ENABLED": "false",
+    "MLFLOW_DISABLE_TELEMETRY": "true",
     "DO_NOT_TRACK": "1",
 }
 
@@ -153,8 +156,7 @@ def capture(name, script, variant, folder, options):
         sys.exit("A capture runs only in a network namespace that has nothing but loopback.")
     subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
     scenario = json.loads(options.scenario.read_text(encoding="utf-8"))
-    if variant.endswith("handoff"):
-        scenario["turns"] = scenario["handoffTurns"]
+    scenario["turns"] = scenario.get(f"{variant.split('-')[-1]}Turns", scenario["turns"])
     replies = list_replies(scenario["turns"])
 
     app = folder / "app"

@@ -11,6 +11,7 @@
 #   "opentelemetry-exporter-otlp-proto-common==1.45.3",
 #   "opentelemetry-sdk==1.45.3",
 # ]
+# tool.capture.variants = ["retrieval"]
 # ///
 from graph import ask
 from openinference.instrumentation import using_user

@@ -8,10 +8,11 @@
 #   "opentelemetry-exporter-otlp-proto-common==1.45.2",
 #   "opentelemetry-sdk==1.45.2",
 # ]
+# tool.capture.variants = ["retrieval"]
 # ///
 from opentelemetry.sdk.trace import SpanProcessor
-from plain_loop import ask_policy, run_loop
-from shop import AGENT, CONVERSATION_ID, SCENARIO, SUB_AGENT, USER_ID, get_order, play, track_parcel
+from plain_loop import answer_from, ask_policy, run_loop
+from shop import AGENT, CONVERSATION_ID, DOCUMENTS, SCENARIO, SUB_AGENT, USER_ID, VARIANT, get_order, play, track_parcel
 from traceloop.sdk import Traceloop
 from traceloop.sdk.decorators import agent, tool, workflow
 from traceloop.sdk.instruments import Instruments
@@ -31,6 +32,8 @@ tools = {
 
 @workflow(name=AGENT["name"])
 async def answer(text, stream):
+    if VARIANT == "retrieval":
+        return await answer_from(DOCUMENTS.values(), text)
     return await run_loop(history, tools, text, stream)
 
 

@@ -1,11 +1,15 @@
-"""The LangGraph app that both of its tracers watch."""
+"""The LangGraph app that each of its tracers watches."""
 
 from langchain.agents import create_agent
 from langchain.agents.middleware import wrap_tool_call
+from langchain_core.documents import Document
 from langchain_core.messages import ToolMessage
+from langchain_core.retrievers import BaseRetriever
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
-from shop import AGENT, CONVERSATION_ID, MODEL, SUB_AGENT, USER_ID, get_order, track_parcel
+from langgraph.graph import START, MessagesState, StateGraph
+from shop import AGENT, CONVERSATION_ID, DOCUMENTS, MODEL, SUB_AGENT, USER_ID, VARIANT
+from shop import add_documents, ask_for_title, get_order, track_parcel
 
 model = ChatOpenAI(model=MODEL, stream_usage=True)
 sub_agent = create_agent(model, name=SUB_AGENT["name"], system_prompt=SUB_AGENT["instructions"])
@@ -32,6 +36,34 @@ agent = create_agent(
     middleware=[report_errors],
     checkpointer=InMemorySaver(),
 )
+
+
+class Library(BaseRetriever):
+    def _get_relevant_documents(self, query, run_manager):
+        return [Document(text, metadata={"source": name}) for name, text in DOCUMENTS.items()]
+
+
+class State(MessagesState):
+    passages: list[str]
+    title: str
+
+
+async def search(state):
+    return {"passages": [one.page_content for one in await Library().ainvoke(state["messages"][-1].content)]}
+
+
+async def answer(state):
+    prompt = add_documents(state["messages"][-1].content, state["passages"])
+    return {"messages": [await model.ainvoke([("system", AGENT["instructions"]), ("user", prompt)])]}
+
+
+async def name_chat(state):
+    return {"title": (await model.ainvoke(ask_for_title(state["messages"][0].content))).content}
+
+
+if VARIANT == "retrieval":
+    graph = StateGraph(State).add_sequence([search, answer, name_chat]).add_edge(START, "search")
+    agent = graph.compile(name=AGENT["name"], checkpointer=InMemorySaver())
 
 
 async def ask(text, stream, callbacks=()):

@@ -3,7 +3,7 @@
 import json
 
 from openai import AsyncOpenAI
-from shop import DESCRIPTIONS, MODEL, SUB_AGENT, USER_ID
+from shop import AGENT, DESCRIPTIONS, MODEL, SUB_AGENT, USER_ID, add_documents, ask_for_title
 
 client = AsyncOpenAI()
 
@@ -49,3 +49,10 @@ async def run_loop(history, tools, text, stream):
             except RuntimeError as error:
                 content = f"Error: {error}"
             history.append({"role": "tool", "tool_call_id": call["id"], "content": content})
+
+
+async def answer_from(passages, text):
+    prompt = {"role": "user", "content": add_documents(text, passages)}
+    answer = await complete(False, model=MODEL, messages=[{"role": "system", "content": AGENT["instructions"]}, prompt])
+    await complete(False, model=MODEL, messages=[{"role": "user", "content": ask_for_title(text)}])
+    return answer["content"]

@@ -26,6 +26,7 @@ VARIANT = sys.argv[1]
 MODEL, CONVERSATION_ID, USER_ID = SCENARIO["model"], SCENARIO["conversationId"], SCENARIO["userId"]
 AGENT, SUB_AGENT, DESCRIPTIONS = SCENARIO["agent"], SCENARIO["subAgent"], SCENARIO["tools"]
 STEPS = {step.get("tool"): step for turn in SCENARIO["turns"] for step in turn["steps"]}
+DOCUMENTS = SCENARIO["retrievalTurns"][0]["documents"]
 
 
 class JsonExporter:
@@ -62,6 +63,14 @@ def get_order(order_id: str) -> dict:
 def track_parcel(order_id: str) -> str:
     """Asks the carrier where a parcel is."""
     raise RuntimeError(STEPS["track_parcel"]["error"])
+
+
+def add_documents(question, texts):
+    return "Answer from these passages.\n\n{}\n\nQuestion: {}".format("\n".join(texts), question)
+
+
+def ask_for_title(question):
+    return f"Give this chat a title of three words: {question}"
 
 
 def play(ask):
