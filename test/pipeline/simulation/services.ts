@@ -31,7 +31,7 @@ export function simulatedSource(traffic, now) {
   };
 }
 
-export function simulatedFoundry(dice, now, judgeOutage) {
+export function simulatedFoundry(dice, now, judgeOutage = (_at) => false) {
   const runs = [];
   const findRun = ({ runId }) => runs.find(({ id }) => id === runId);
 
