@@ -6,6 +6,7 @@ import { dropText, itemKey, pickIdentity } from "../results/items.ts";
 import type { Store } from "../storage/store.ts";
 import { joinText } from "../traces/formats/messages.ts";
 import { mapValues } from "../util/collections.ts";
+import { listIdSpellings } from "../util/text.ts";
 import { hashId, type Privacy, PRIVACY_KEY, readPrivacy, updatePrivacy } from "./hashes.ts";
 
 /** A stored pick, an interaction whose ids are hashed, or what a judge saw of a trace that it sampled. */
@@ -75,7 +76,8 @@ export class Eraser {
   /** Whether its trace was erased. A trace may hold other users' requests, so only a first request stands for it. */
   namesTrace(subject: Erasable): boolean {
     if (this.#ids.size === 0) return false;
-    const traces = listTraces(subject);
+    // An id may have been erased as a UUID, which is how files once gave it.
+    const traces = listTraces(subject).flatMap(listIdSpellings);
     return this.#has("trace", [...traces, subject.key]) || (!subject.key && this.#has("shared trace", traces));
   }
 

@@ -356,6 +356,14 @@ test.each(["Log Analytics", ...Object.keys(FORMS)])(
   },
 );
 
+test.each([false, true])("a rating may be a span's event (from a file: %s)", async (fromFile) => {
+  const { timestamp, customDimensions } = rate(1, "fail", 1);
+  const events = [{ name: EVENT, timeUnixNano: `${timestamp}000000`, attributes: keyValues(customDimensions) }];
+  const cli = await setUp([anAgentSpan({ events })], []);
+  const [{ feedback }] = await cli.run("run", ...(fromFile ? ["--traces", cli.traces] : []));
+  expect(feedback).toMatchObject({ positive: 0, negative: 1 });
+});
+
 test("turns that share a trace are rated apart by their response ids", async () => {
   const rows = [
     rate(1, "fail", 5, { "gen_ai.response.id": "resp_1" }),

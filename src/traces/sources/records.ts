@@ -23,7 +23,7 @@ export type ContentRecord = {
 
 /** What one row or JSON object holds: a span, or something that belongs on a span. */
 export type TraceRecord =
-  | { kind: "span"; traceId: string; span: Span }
+  | { kind: "span"; traceId: string; span: Span; evaluations?: (ReadResult | undefined)[] }
   | { kind: "exception"; traceId: string; spanId: string; type: string }
   | EventRecord
   | ContentRecord;

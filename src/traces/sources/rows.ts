@@ -147,7 +147,8 @@ function readEvent(cells: Cells, traceId: string): ReadResult | undefined {
   const message = toText(cells.message);
   const isUnnamed = message.startsWith("{") && attributes.has("gen_ai.system");
   const name = getText(attributes, "event.name") ?? (isUnnamed ? UNNAMED_MESSAGE : message);
-  if (!isMessageEvent(name)) return undefined;
+  if (name === EVALUATION_EVENT) return readEvaluation(attributes, traceId, parseTime(cells.time));
+  if (!traceId || !isMessageEvent(name)) return undefined;
   const at = parseTime(cells.eventTime) ?? parseTime(cells.time);
   if (at === undefined) return unreadable("no readable time");
   // A log record's body lands in `message`, where a span event has its name.
@@ -215,7 +216,7 @@ export function readCells(cells: Cells): ReadResult | undefined {
     return { kind: "explanation", explanation };
   }
   const isEvent = EVENT_TABLE.test(table) || (cells.message !== undefined && (cells.id ?? cells.spanId) === undefined);
-  if (isEvent) return traceId ? readEvent(cells, traceId) : undefined;
+  if (isEvent) return readEvent(cells, traceId);
   if (!traceId) return unreadable("no trace id");
   if (SPREADSHEET_NUMBER.test(traceId)) return unreadable("a spreadsheet turned the trace id into a number");
 

@@ -54,11 +54,13 @@ function readAttributes(raw: unknown, levels = MAX_NESTING): Map<string, unknown
   return attributes;
 }
 
+const readEventTime = (event: Raw) => readTime(event.timeUnixNano ?? event.time_unix_nano ?? event.timestamp);
+
 function readEvents(raw: unknown, spanStart: number): SpanEvent[] {
   if (raw === undefined) return NO_EVENTS;
   return toArray(raw).flatMap((event) => {
     if (!isRecord(event) || !isMessageEvent(toText(event.name))) return [];
-    const at = readTime(event.timeUnixNano ?? event.time_unix_nano ?? event.timestamp) ?? spanStart;
+    const at = readEventTime(event) ?? spanStart;
     return { name: toText(event.name), at, attributes: readAttributes(event.attributes) };
   });
 }
@@ -111,7 +113,10 @@ export function readSpanObject(raw: unknown, resource?: unknown): ReadResult {
   if (span.failed || toArray(raw.events).some(isException)) readFailure(raw, span);
   if (Number(raw.droppedAttributesCount ?? raw.dropped_attributes_count) > 0) span.attributesDropped = true;
   if (Number(raw.droppedEventsCount ?? raw.dropped_events_count) > 0) span.eventsDropped = true;
-  return { kind: "span", traceId, span };
+  const evaluations = listObjects(raw.events)
+    .filter(({ name }) => name === EVALUATION_EVENT)
+    .map((event) => readEvaluation(readAttributes(event.attributes), traceId, readEventTime(event) ?? start));
+  return evaluations.length > 0 ? { kind: "span", traceId, span, evaluations } : { kind: "span", traceId, span };
 }
 
 /** Returns undefined for a log record that is neither a message of a conversation nor an evaluation. */

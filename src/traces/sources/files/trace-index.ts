@@ -133,6 +133,7 @@ export class TraceIndex {
     else if (summary && summary.rank < (trace.agentSpans[0]?.rank ?? Infinity)) trace.agentSpans = [summary];
     if (result.kind !== "span") return;
     this.spanEnds.push(result.span.endedAt);
+    for (const evaluation of result.evaluations ?? []) this.add(evaluation, position);
     if (!summary && isStep(result.span)) this.steps.add(traceId);
     this.hasTranscriptTurns ||= result.span.attributes.has(EARLIER_TURNS);
   }

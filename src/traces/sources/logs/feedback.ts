@@ -1,4 +1,4 @@
-// Reads feedback from `customEvents`. One query fetches the events and, if there are any, a second finds their traces.
+// Reads feedback from `customEvents` and `traces`. One query fetches the events and, if there are any, a second finds their traces.
 import * as z from "zod";
 import { EVALUATION, EVALUATION_EVENT, SCORE_ID } from "../../../model/evaluation-event.ts";
 import { ServiceError } from "../../../util/errors.ts";
@@ -45,15 +45,19 @@ const KEYS = [
   CONTENT_ID,
 ];
 
-function eventsKql(range: Window, names: string[]): string {
+/** Without Azure's attribute for a custom event, or as a span's event, a rating lands in `traces`. */
+function eventsKql(range: Window, names: string[], withTraces: boolean): string {
   const isFromAnyone = anyOf(
     `${attribute(HUMAN_SIGNS.source)} != ""`,
     `${attribute(HUMAN_SIGNS.actor)} == "human"`,
     `${attribute(EVALUATION.internal)} contains_cs ${quote(HUMAN_SIGNS.internalSource)}`,
     ...(names.length > 0 ? [`${attribute(EVALUATION.name)} in (${quoteList(names)})`] : []),
   );
-  return `customEvents | ${ingestedIn(range)}
-  | where name == ${quote(EVALUATION_EVENT)} and ${attribute(SCORE_ID)} == "" and ${isFromAnyone}`;
+  const select = (table: string, ...eventNames: string[]): string => `${table} | ${ingestedIn(range)}
+  | where ${anyOf(...eventNames.map((name) => `${name} == ${quote(EVALUATION_EVENT)}`))} and ${attribute(SCORE_ID)} == "" and ${isFromAnyone}
+  | project timestamp, ingested = ingestion_time(), operation_Id, customDimensions`;
+  const custom = select("customEvents", "name");
+  return withTraces ? `union${unionOperands([custom, select("traces", "message", attribute("event.name"))])}` : custom;
 }
 
 const IS_ANNOTATION = anyOf(
@@ -63,7 +67,7 @@ const IS_ANNOTATION = anyOf(
 
 /** Only an annotation's explanation is fetched, so an end user's comment never leaves Log Analytics. */
 const fetchKql = (events: string): string => `${events}
-  | project timestamp, ingested = ingestion_time(), operation_Id, ${KEYS.map((key, i) => `value${i} = ${attribute(key)}`).join(", ")},
+  | project timestamp, ingested, operation_Id, ${KEYS.map((key, i) => `value${i} = ${attribute(key)}`).join(", ")},
     note = iff(${IS_ANNOTATION}, ${attribute(EVALUATION.explanation)}, "")
   | take ${MAX_EVENTS + 1}`;
 
@@ -112,17 +116,18 @@ export function createFeedbackReader(client: LogsClient): (request: FeedbackRequ
   return async (request) => {
     const { window, horizonMs, names, signal } = request;
     const range = { from: window.from - horizonMs, to: window.to + horizonMs };
-    async function query<T>(kql: string, Row: z.ZodType<T>, from: number): Promise<T[]> {
+    async function query<T>(toKql: (events: string) => string, Row: z.ZodType<T>, from: number): Promise<T[]> {
       const { runQuery } = createQueryRunner(client, { ...range, from }, signal);
-      const { rows, partial, deniedTables } = await runQuery(kql);
+      const { rows, partial, deniedTables } = await runQuery((withEvents) =>
+        toKql(eventsKql(range, names, withEvents)),
+      );
       if (deniedTables.some((table) => CUSTOM_EVENT_TABLE.test(table)))
         throw missingRoleError("the table AppEvents", client.resourceId);
       if (partial) throw new ServiceError("transient", "Log Analytics gave only a partial result.");
       return Row.array().parse(rows);
     }
 
-    const selected = eventsKql(range, names);
-    const rows = await query(fetchKql(selected), EventRow, range.from).catch((error: unknown) => {
+    const rows = await query(fetchKql, EventRow, range.from).catch((error: unknown) => {
       if (!(error instanceof ServiceError && error.code === "wrong_table_plan")) throw error;
       throw new ServiceError("setup", "Put the table AppEvents on the Analytics plan, or set readFeedback to false.");
     });
@@ -142,7 +147,7 @@ export function createFeedbackReader(client: LogsClient): (request: FeedbackRequ
     if (events.length === 0) return found;
     if (rows.some(({ note }) => note)) {
       // A resource may have no content table, or one that cannot be queried. The events' own notes then stay.
-      const copies = await query(explanationsKql(selected), ExplanationRow, range.from).catch((error: unknown) => {
+      const copies = await query(explanationsKql, ExplanationRow, range.from).catch((error: unknown) => {
         if (!(error instanceof RejectedQueryError)) throw error;
         return [];
       });
@@ -154,7 +159,7 @@ export function createFeedbackReader(client: LogsClient): (request: FeedbackRequ
     const since = findEarliestStart(events, request);
     const byResponse = events.some(({ responseId }) => responseId);
     const withAgent = new Set<string>();
-    for (const row of await query(tracesKql(selected, request, since, byResponse), TraceRow, since)) {
+    for (const row of await query((kql) => tracesKql(kql, request, since, byResponse), TraceRow, since)) {
       if (row.responseId) found.traceByResponse.set(row.responseId, row.operation_Id);
       else withAgent.add(row.operation_Id);
       // The SDK reads a null as 1970.
