@@ -1,7 +1,10 @@
 import { describe, expect, test } from "vitest";
+import { byDepth } from "../support/depth.ts";
 import { simulate } from "./simulation/simulate.ts";
 
-const SEEDS_PER_TEST = 25;
+const SEEDS_PER_TEST = 5;
+
+const listFirstSeeds = (seeds) => Array.from({ length: seeds / SEEDS_PER_TEST }, (_, i) => i * SEEDS_PER_TEST);
 
 async function firstBreak(pattern, without, judge?) {
   for (let seed = 0; seed < 100; seed++) {
@@ -12,7 +15,7 @@ async function firstBreak(pattern, without, judge?) {
 }
 
 describe("days of traffic under kills, pauses, judges' outages, lost answers and lost messages", () => {
-  test.for([0, 25, 50, 75, 100, 125, 150, 175])("leave no gap and no double bill, from seed %i", async (first) => {
+  test.for(listFirstSeeds(byDepth(5, 200)))("leave no gap and no double bill, from seed %i", async (first) => {
     let paidRuns = 0;
     for (let seed = first; seed < first + SEEDS_PER_TEST; seed++) {
       const { broken, counts } = await simulate(seed);
@@ -22,22 +25,25 @@ describe("days of traffic under kills, pauses, judges' outages, lost answers and
     expect(paidRuns).toBeGreaterThan(SEEDS_PER_TEST * 5);
   });
 
-  test.for([0, 25])("keep both caps and repeat few calls with the chat judge, from seed %i", async (first) => {
-    let calls = 0;
-    for (let seed = first; seed < first + SEEDS_PER_TEST; seed++) {
-      const { broken, counts } = await simulate(seed, { judge: "chat" });
-      expect(broken, `seed ${seed}`).toEqual([]);
-      calls += counts["chat calls"] ?? 0;
-    }
-    expect(calls).toBeGreaterThan(SEEDS_PER_TEST * 20);
-  });
+  test.for(listFirstSeeds(byDepth(5, 50)))(
+    "keep both caps and repeat few calls with the chat judge, from seed %i",
+    async (first) => {
+      let calls = 0;
+      for (let seed = first; seed < first + SEEDS_PER_TEST; seed++) {
+        const { broken, counts } = await simulate(seed, { judge: "chat" });
+        expect(broken, `seed ${seed}`).toEqual([]);
+        calls += counts["chat calls"] ?? 0;
+      }
+      expect(calls).toBeGreaterThan(SEEDS_PER_TEST * 20);
+    },
+  );
 
   test("a seed always gives the same history", async () => {
     expect(await simulate(7)).toEqual(await simulate(7));
   });
 });
 
-describe("the simulation can fail", () => {
+describe.runIf(byDepth(false, true))("the simulation can fail", { timeout: 600_000 }, () => {
   test("without the conditional write, it sees chat calls paid for again", async () => {
     expect(await firstBreak(/chat calls/, "conditional write", "chat")).toMatch(/paid for again/);
   });
