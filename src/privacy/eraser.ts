@@ -91,7 +91,9 @@ export class Eraser {
   }
 
   #repeatsErasedTurn(subject: Erasable): boolean {
-    const history = this.#turns.size > 0 ? listTurns(subject).slice(0, -1) : [];
+    if (this.#turns.size === 0) return false;
+    // A transcript's history is read as turns of their own, each with a key, so such a turn may be the erased one.
+    const history = listTurns(subject).slice(0, subject.key ? undefined : -1);
     return history.some((turn) => this.#hashTurn(subject, turn).some((hash) => this.#turns.has(hash)));
   }
 
