@@ -1,3 +1,4 @@
+import { availableParallelism } from "node:os";
 import { defineConfig } from "vitest/config";
 
 /** Only `npm run test:full` runs these files, which need a browser, packaging or minutes of kills. */
@@ -27,6 +28,8 @@ export default defineConfig(({ mode }) => {
   return {
     test: {
       globalSetup: ["scripts/build-page.mjs"],
+      // By default one core is left idle, which on a CI runner with two doubles the time.
+      maxWorkers: availableParallelism(),
       projects: [unit, system].map((project) => ({ test: { ...shared, ...project } })),
     },
   };

@@ -94,7 +94,10 @@ export class Eraser {
     if (this.#turns.size === 0) return false;
     // A transcript's history is read as turns of their own, each with a key, so such a turn may be the erased one.
     const history = listTurns(subject).slice(0, subject.key ? undefined : -1);
-    return history.some((turn) => this.#hashTurn(subject, turn).some((hash) => this.#turns.has(hash)));
+    // A transcript that names no conversation is given its own id as one, which the erased turn did not have.
+    const isUnnamed = subject.conversationId === subject.traceId;
+    const forms = isUnnamed ? [subject, { ...subject, conversationId: undefined }] : [subject];
+    return history.some((turn) => forms.some((one) => this.#hashTurn(one, turn).some((hash) => this.#turns.has(hash))));
   }
 
   matches = (subject: Erasable): boolean =>
