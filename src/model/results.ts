@@ -273,6 +273,16 @@ export const resultSchema = openObject({
 });
 export type Result = z.infer<typeof resultSchema>;
 
+export const mistakeSchema = openObject({
+  what: z.string().describe("What the agent did wrong and what came of it, in the judge's words"),
+  quote: z.string().optional().describe("Words of the conversation that show it; absent unless they were found there"),
+  serious: z.boolean().describe("It harmed the user, the operator or the outcome"),
+  message: count
+    .optional()
+    .describe("The quoted message's index in messages, which is the pick's query followed by its response"),
+});
+export type Mistake = z.infer<typeof mistakeSchema>;
+
 const messageSchema = openObject({
   role: z.enum(["system", "user", "assistant", "tool"]),
   parts: z.array(
@@ -336,6 +346,7 @@ export const itemSchema = openObject({
   inlineBecause: z.string().optional().describe("Why a pick went inline in another mode"),
   toolDefinitionsInferred: z.boolean().optional(),
   reportUrl: z.string().optional(),
+  mistakes: z.array(mistakeSchema).optional().describe("What the chat judge found; absent with storeContent off"),
   results: z.record(z.string(), resultSchema).optional().describe("Absent from the picks that `sample` prints"),
 });
 export const itemDocument = defineDocument(itemSchema);

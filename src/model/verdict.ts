@@ -21,6 +21,7 @@ export const judgedSchema = z.object({
   key: z.string(),
   /** By evaluator name. */
   verdicts: z.record(z.string(), verdictSchema),
+  mistakes: itemSchema.shape.mistakes,
   /** What the judge saw of a subject that Spotcheck has not read itself. */
   seen: z
     .object({ traceId: z.string().optional() })

@@ -181,7 +181,7 @@ export function withCorrectedSettings(plan: Plan, agents: Agent[]): Plan {
 }
 
 function stripJudged(plan: Plan, applies: (judged: Judged) => boolean): Plan {
-  const strip = ({ verdicts, seen, ...rest }: Judged): Judged => ({
+  const strip = ({ verdicts, seen, mistakes: _mistakes, ...rest }: Judged): Judged => ({
     ...rest,
     verdicts: mapValues(verdicts, withoutWords),
     seen: seen && { ...seen, userText: undefined, answer: undefined },
@@ -201,6 +201,7 @@ export const withoutText = (plan: Plan): Plan => ({
     userText: undefined,
     answer: undefined,
     why: pick.why && { distance: pick.why.distance },
+    mistakes: undefined,
     results: pick.results && mapValues(pick.results, withoutWords),
   })),
 });

@@ -56,10 +56,12 @@ function buildItems(plan: Plan, outcomes: JudgeDone[]): Item[] {
       };
       return [name, { outcome, score, reason, kind, ...why }];
     });
+    const mistakes = judged.find((one) => one.mistakes)?.mistakes;
     return {
       ...judged[0]?.seen,
       ...pick,
       ...judged[0]?.delivery,
+      ...(mistakes && { mistakes }),
       results: { ...pick.results, ...Object.fromEntries(results) },
     };
   };

@@ -151,6 +151,7 @@ export class Eraser {
       ...dropText(item),
       ...this.#mark(item),
       why: why && { distance: why.distance },
+      mistakes: undefined,
       results: results && mapValues(results, withoutWords),
     };
   };

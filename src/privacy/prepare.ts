@@ -134,8 +134,13 @@ export async function loadRunRedactor(agent: Agent, privacy: Privacy) {
         shares: hashKeys(pick.shares),
       };
       if (!redaction) return hashed;
-      const { why, userText, answer, results = {} } = pick;
-      const quotes = [userText, answer, ...Object.values(results).flatMap(({ reason, kind }) => [reason, kind])];
+      const { why, userText, answer, results = {}, mistakes } = pick;
+      const quotes = [
+        userText,
+        answer,
+        ...Object.values(results).flatMap(({ reason, kind }) => [reason, kind]),
+        ...(mistakes ?? []).flatMap(({ what, quote }) => [what, quote]),
+      ];
       const redact = redaction.createQuoteRedactor(quotes, original, redaction.redactor);
       // Signals are pieces of the request, in which no detector would know a value.
       const keepsSignals = original?.userText && redact(original.userText) === original.userText;
@@ -144,6 +149,7 @@ export async function loadRunRedactor(agent: Agent, privacy: Privacy) {
         why: keepsSignals ? why : why && { distance: why.distance },
         userText: redact(userText),
         answer: redact(answer),
+        mistakes: mistakes?.map((one) => ({ ...one, what: redact(one.what), quote: redact(one.quote) })),
         results: mapValues(results, (one) => ({ ...one, reason: redact(one.reason), kind: redact(one.kind) })),
       };
     },
