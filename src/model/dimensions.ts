@@ -3,7 +3,18 @@ import * as z from "zod";
 import { openObject } from "./open-schemas.ts";
 
 export const BUILT_IN_DIMENSIONS: readonly string[] = ["version", "model", "tool"];
+/** Digests of what the agent is given. These came later, so a user's own dimension may have such a name, and then wins. */
+export const DIGEST_DIMENSIONS = ["instructions", "tools"] as const;
 export const DIMENSION_NAME = /^\p{L}[\p{L}\p{N}_.-]{0,63}$/u;
+
+/** The built-in dimensions, and then those that any of these agents or runs has. */
+export const listDimensionNames = (owners: { dimensions?: object | undefined }[]): string[] => [
+  ...new Set([
+    ...BUILT_IN_DIMENSIONS,
+    ...DIGEST_DIMENSIONS,
+    ...owners.flatMap(({ dimensions = {} }) => Object.keys(dimensions)),
+  ]),
+];
 
 /** The slice of the subjects that have no value for a dimension. */
 export const NO_VALUE = "(none)";

@@ -185,6 +185,18 @@ const causeSchema = sliceFindingSchema.extend({
 });
 export type Cause = z.infer<typeof causeSchema>;
 
+export const CHANGEABLE = ["version", "model", "instructions", "tools"] as const;
+
+/** A change in what the agent runs on. Its lines may be users' text, so it is worked out from the items when needed. */
+export interface Change {
+  /** When it was first seen. */
+  at: string;
+  what: (typeof CHANGEABLE)[number];
+  /** Lines of the instructions or of the tools' definitions, or the names of models or versions. */
+  added: string[];
+  removed: string[];
+}
+
 export const alertSchema = openObject({
   kind: openEnum(ALERT_KINDS),
   message: z.string(),

@@ -2,7 +2,7 @@
 import * as z from "zod";
 import { type Checker, createChecker } from "../checks/checker.ts";
 import type { Agent } from "../config/agent.ts";
-import { BUILT_IN_DIMENSIONS } from "../model/dimensions.ts";
+import { listDimensionNames } from "../model/dimensions.ts";
 import { defineDocument } from "../model/document.ts";
 import { type Interaction, interactionKey } from "../model/interaction.ts";
 import type { Funnel, Item } from "../model/results.ts";
@@ -51,7 +51,7 @@ export async function readPool(
   const { agent, signal } = read;
   const checker = createChecker(agent);
   const pool = createPool(checker);
-  const slicer = createSlicer(checker, [...BUILT_IN_DIMENSIONS, ...Object.keys(agent.dimensions ?? {})]);
+  const slicer = createSlicer(checker, listDimensionNames([agent]));
   const [privacy, eraser] = [await readPrivacy(job.state), await readEraser(job.state)];
   const redact = await loadDimensionRedactor(agent, privacy);
   const erased: Interaction[] = [];

@@ -1,4 +1,4 @@
-// Compares the rates of two agents or versions. `readSides` reads their runs, and `compareSides` is pure.
+// Compares the rates of two agents, versions or periods. `readSides` reads their runs, and `compareSides` is pure.
 import type { Performance } from "../model/dimensions.ts";
 import type { Rate } from "../model/results.ts";
 import { findMeasure, measureKey, type Source } from "../results/measure.ts";
@@ -6,13 +6,13 @@ import {
   checkWhere,
   listSliceNotes,
   newestFirst,
-  type Query,
+  type Reading,
   readResults,
   type Selection,
   selectRuns,
   selectSeries,
 } from "../results/query.ts";
-import { hasRuns } from "../results/repository.ts";
+import { hasRuns, type Period } from "../results/repository.ts";
 import { narrowToVersions, type Run } from "../results/run.ts";
 import { describeWhere } from "../results/where.ts";
 import { shrinkSample } from "../stats/clustering.ts";
@@ -23,6 +23,7 @@ import type { Store } from "../storage/store.ts";
 import { compareText, groupBy } from "../util/collections.ts";
 import { UsageError } from "../util/errors.ts";
 import { percent } from "../util/text.ts";
+import { overlaps, type Window } from "../util/time.ts";
 
 /** Beyond this share of unscored traffic, a verdict must hold however that would have been scored. */
 export const NEGLIGIBLE_UNSCORED = 0.05;
@@ -187,18 +188,30 @@ export function buildComparison(a: Side, b: Side, rows: Row[], notes: string[] =
   };
 }
 
-interface SideName {
+/** A side as the user wrote it, with its period read. */
+export interface SideText extends Period {
+  /** `agent` or `agent:version`. */
+  name: string;
+  /** `@FROM..TO`, or empty. */
+  suffix: string;
+}
+
+interface SideName extends Partial<Omit<SideText, "name">> {
   agent: string;
   /** Absent for every version. */
   version?: string | undefined;
 }
 
-const formatSide = ({ agent, version }: SideName): string => (version === undefined ? agent : `${agent}:${version}`);
+const formatSide = ({ agent, version, suffix = "" }: SideName): string =>
+  (version === undefined ? agent : `${agent}:${version}`) + suffix;
+
+const toWindow = ({ from = -Infinity, to = Infinity }: Period): Window => ({ from, to });
+const mayShareTraces = (a: SideName, b: SideName): boolean => a.agent === b.agent && overlaps(toWindow(a), toWindow(b));
 
 /** A whole agent that is compared with one of its versions stands for the others, so that no trace is on both sides. */
 export function toSide(side: SideName, other: SideName, all: Run[], currentSeries?: string[]): Side {
   const label = formatSide(side);
-  const excluded = side.version === undefined && side.agent === other.agent ? other.version : undefined;
+  const excluded = side.version === undefined && mayShareTraces(side, other) ? other.version : undefined;
   const isWhole = (side.version ?? excluded) === undefined;
   const narrow = (run: Run): Run =>
     isWhole ? run : narrowToVersions(run, (one) => (excluded === undefined ? one === side.version : one !== excluded));
@@ -221,27 +234,33 @@ export function toSide(side: SideName, other: SideName, all: Run[], currentSerie
 }
 
 /** Names and versions may both hold colons, so the longest name that has results is taken. */
-async function parseSide(results: Store, text: string): Promise<SideName> {
+async function parseSide(results: Store, { name: text, ...period }: SideText): Promise<SideName> {
   for (let end = text.length; end > 0; end = text.lastIndexOf(":", end - 1)) {
     const agent = text.slice(0, end);
-    if (await hasRuns(results, agent)) return { agent, version: end < text.length ? text.slice(end + 1) : undefined };
+    if (await hasRuns(results, agent))
+      return { ...period, agent, version: end < text.length ? text.slice(end + 1) : undefined };
   }
-  throw new UsageError(`There are no stored results for ${text}. A side is an agent's name, or name:version.`);
+  throw new UsageError(
+    `There are no stored results for ${text}. A side is an agent's name or name:version, with @FROM..TO for a period.`,
+  );
 }
 
-/** The stored runs of two sides, each written `agent` or `agent:version`. */
+/** The stored runs of two sides. */
 export async function readSides(
   results: Store,
-  texts: [string, string],
-  { paired, ...query }: Omit<Query, "agent"> & { paired?: boolean },
+  texts: [SideText, SideText],
+  { paired, ...query }: Reading & { paired?: boolean },
   listCurrentSeries: (agent: string) => string[],
 ): Promise<Side[]> {
-  const names = [await parseSide(results, texts[0]), await parseSide(results, texts[1])];
-  if (formatSide(names[0]!) === formatSide(names[1]!)) throw new UsageError(`Both sides are ${texts[0]}.`);
-  const stored = [await readResults(results, { ...query, agent: names[0]!.agent })];
-  stored.push(
-    names[0]!.agent === names[1]!.agent ? stored[0]! : await readResults(results, { ...query, agent: names[1]!.agent }),
-  );
+  const [a, b] = [await parseSide(results, texts[0]), await parseSide(results, texts[1])];
+  const names = [a, b];
+  if (formatSide(a) === formatSide(b)) throw new UsageError(`Both sides are ${formatSide(a)}.`);
+  if (a.version === b.version && mayShareTraces(a, b)) {
+    throw new UsageError(`${formatSide(a)} and ${formatSide(b)} overlap. End one period where the other starts.`);
+  }
+  const read = ({ agent, from, to }: SideName) => readResults(results, { ...query, agent, from, to });
+  const stored = [await read(a)];
+  stored.push(a.agent === b.agent && a.suffix === b.suffix ? stored[0]! : await read(b));
   const build = (keep: (run: Run) => boolean) =>
     names.map((name, i) => toSide(name, names[1 - i]!, stored[i]!.runs.filter(keep), listCurrentSeries(name.agent)));
 

@@ -1,5 +1,5 @@
 // Compares two sides task by task. How hard a task is then cancels out, so far fewer tasks decide.
-import { BUILT_IN_DIMENSIONS } from "../model/dimensions.ts";
+import { listDimensionNames } from "../model/dimensions.ts";
 import type { Selection } from "../results/query.ts";
 import type { Run } from "../results/run.ts";
 import { type Difference, ROUNDING } from "../stats/difference.ts";
@@ -103,7 +103,7 @@ export function explainNoCases(trials: Trial[], pairBy: string): string | undefi
   if (trials.length === 0 || trials.some(({ caseId }) => caseId !== undefined)) return undefined;
   if (pairBy === INPUT) return "--pair-by input needs the requests, which were not stored. Pair by a dimension.";
   const known = new Set([INPUT, ...trials.flatMap(({ dimensions }) => Object.keys(dimensions ?? {}))]);
-  for (const name of BUILT_IN_DIMENSIONS) known.delete(name);
+  for (const name of listDimensionNames([])) known.delete(name);
   return `--pair-by is "${pairBy}", which no pick has. Name it in dimensions before the run. Allowed: ${[...known].join(", ")}.`;
 }
 

@@ -1,6 +1,7 @@
 // The one way to read results. `readResults` reads an agent's runs, and `selectMeasures` decides which of them count
 // for each measure, in which series, and pools their rates. docs/results.md states the rule.
 import pLimit from "p-limit";
+import { listDimensionNames } from "../model/dimensions.ts";
 import { type Item, type Purpose, PURPOSES, type Summary } from "../model/results.ts";
 import type { Store } from "../storage/store.ts";
 import { compareText, groupBy } from "../util/collections.ts";
@@ -19,7 +20,7 @@ import {
   skipUnreadable,
   summaryWindow,
 } from "./repository.ts";
-import { listDimensions, narrowRun, type Run, toRun } from "./run.ts";
+import { narrowRun, type Run, toRun } from "./run.ts";
 import type { Where } from "./where.ts";
 
 const WEEK = 7 * DAY;
@@ -99,7 +100,7 @@ export async function openRuns(
 
 /** Refuses a dimension that none of the runs has. */
 export function checkWhere(where: Where | undefined, runs: Pick<Run, "summary">[]): void {
-  const known = listDimensions(runs.map(({ summary }) => summary));
+  const known = listDimensionNames(runs.map(({ summary }) => summary));
   const unknown = [...(where?.keys() ?? [])].find((name) => !known.includes(name));
   if (unknown === undefined || runs.length === 0) return;
   throw new UsageError(

@@ -1,5 +1,5 @@
 // A stored run as its readers see it: whole, or narrowed to the slice that `--where` names.
-import { BUILT_IN_DIMENSIONS, NO_VALUE, OTHER_VALUES, type Performance } from "../model/dimensions.ts";
+import { NO_VALUE, OTHER_VALUES, type Performance } from "../model/dimensions.ts";
 import type { CheckScores, Item, SliceSummary, SliceTraffic, Summary, VersionTraffic } from "../model/results.ts";
 import { poolPerformance } from "../stats/performance.ts";
 import { poolRates, rateWithInterval } from "../stats/rate.ts";
@@ -41,10 +41,6 @@ export function toRun(summary: Summary, picks: Item[] = []): Run {
 }
 
 export const measureTraffic = ({ parts }: Pick<Run, "parts">): number => sumBy(parts, ({ traffic }) => traffic);
-
-export const listDimensions = (summaries: Summary[]): string[] => [
-  ...new Set([...BUILT_IN_DIMENSIONS, ...summaries.flatMap(({ dimensions = {} }) => Object.keys(dimensions))]),
-];
 
 /** Narrows a whole run to some of its versions. A summary has each version's rates, so this needs no picks. */
 export function narrowToVersions(run: Run, isWanted: (version: string | null) => boolean): Run {

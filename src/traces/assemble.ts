@@ -104,6 +104,8 @@ export function assembleRequest(
   const { usage, cost } = measureUsage(owned, trace, rules.prices);
   const { conversationId, userIds } = findIds(owned.spans, trace.length > 1 ? trace : []);
   const tooLarge = tooManySpans || isTooLarge([query, response, toolDefinitions, ...(context ?? [])], distinct);
+  const userText = getUserText(query);
+  const sliced = { version, toolCalls, query, userText, context, toolDefinitions };
   const interaction: Interaction = {
     traceId: first.traceId,
     spanIds: agents.map(({ spanId }) => spanId),
@@ -120,11 +122,11 @@ export function assembleRequest(
       agents.reduce((end, { endedAt }) => Math.max(end, endedAt), first.endedAt) - first.startedAt || undefined,
     usage,
     cost,
-    dimensions: readDimensions({ version, toolCalls }, answering, trace, rules.dimensions),
+    dimensions: readDimensions(sliced, answering, trace, rules.dimensions),
     itemCount: agents.reduce((most, { itemCount }) => Math.max(most, itemCount), 1),
     query,
     response,
-    userText: getUserText(query),
+    userText,
     answer: withoutMedia(turn.answer),
     toolCalls,
     toolDefinitions,

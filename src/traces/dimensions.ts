@@ -5,6 +5,7 @@ import type { Interaction } from "../model/interaction.ts";
 import { digest } from "../util/digest.ts";
 import type { OwnedSpans } from "./span-tree.ts";
 import { type Attributes, getText, type Span } from "./span.ts";
+import { digestInstructions, digestTools } from "./template.ts";
 import { findModel } from "./usage.ts";
 
 const MAX_VALUE_CHARS = 256;
@@ -24,16 +25,20 @@ function findValue(places: (Attributes | undefined)[], key: string): string | un
 }
 
 export function readDimensions(
-  { version, toolCalls }: Pick<Interaction, "version" | "toolCalls">,
+  turn: Pick<Interaction, "version" | "toolCalls" | "query" | "userText" | "context" | "toolDefinitions">,
   owned: OwnedSpans,
   trace: Span[],
   attributeByName: TurnRules["dimensions"],
 ): Dimensions {
   const dimensions: Dimensions = {};
+  const { version, toolCalls } = turn;
   const model = findModel(owned);
+  const [instructions, tools] = [digestInstructions(turn.query, turn), digestTools(turn.toolDefinitions)];
   if (version !== undefined) dimensions.version = version;
   if (model) dimensions.model = limitValue(model);
   if (toolCalls.length > 0) dimensions.tool = [...new Set(toolCalls.map(({ name }) => limitValue(name)))].sort();
+  if (instructions && !attributeByName?.instructions) dimensions.instructions = instructions;
+  if (tools && !attributeByName?.tools) dimensions.tools = tools;
   if (!attributeByName) return dimensions;
 
   const spans = [...owned.spans, ...owned.tools, ...trace];

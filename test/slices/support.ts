@@ -14,9 +14,20 @@ const toMessages = (role, content) => JSON.stringify([{ role, parts: [{ type: "t
 /** A request's span, which has the tenant, with the agent's span and a model call under it. */
 export function aTrace(
   n,
-  { tenant, version = "1", model = "small", ms = 1000, good = true, crash, ask = `Where is order ${n}?` },
+  {
+    tenant,
+    version = "1",
+    model = "small",
+    ms = 1000,
+    good = true,
+    crash,
+    ask = `Where is order ${n}?`,
+    system,
+    tools,
+    hour = 0,
+  }: any,
 ) {
-  const start = TEN + 60_000 + n;
+  const start = TEN + hour * 3_600_000 + 60_000 + n;
   const span = (id, parent, name, attributes) => ({
     traceId: traceId(n + 1),
     spanId: String(id).padStart(16, "0"),
@@ -35,6 +46,8 @@ export function aTrace(
       "gen_ai.operation.name": "invoke_agent",
       "gen_ai.agent.name": "support",
       "gen_ai.agent.version": version,
+      "gen_ai.system_instructions": system && JSON.stringify([{ type: "text", content: system }]),
+      "gen_ai.tool.definitions": tools && JSON.stringify(tools),
       "gen_ai.input.messages": toMessages("user", ask),
       "gen_ai.output.messages": crash ? undefined : toMessages("assistant", good ? "On its way." : "Wrong."),
       ...tokens,

@@ -11,7 +11,7 @@ import { openSpotcheck, sanitize, type Terminal } from "../terminal.ts";
 export function addCompareCommand(program: Command, terminal: Terminal): void {
   addPeriodFlags(addPairFlag(addOutFlag(addWhereFlag(program.command("compare")))))
     .description("say whether B is better or worse than A, from stored results")
-    .argument("<A>", "an agent, or agent:version")
+    .argument("<A>", "an agent or agent:version, with @FROM..TO for a period of its own")
     .argument("<B>", "the same, to be compared with A")
     .option("--json", "print one line of JSON instead of a table")
     .action(async (a: string, b: string, { out, json, ...options }: Flags<CompareOptions>) => {

@@ -5,6 +5,7 @@ import type { Rate } from "../../model/results.ts";
 import { groupBy, sumBy } from "../../util/collections.ts";
 import { percent, shorten } from "../../util/text.ts";
 import { addAgentFlag, addOutFlag, addPeriodFlags, addWhereFlag, type Flags } from "../flags.ts";
+import { formatChanges } from "../print-changes.ts";
 import { openSpotcheck, sanitize, type Terminal } from "../terminal.ts";
 
 export function addExplainCommand(program: Command, terminal: Terminal): void {
@@ -68,6 +69,7 @@ function formatExplanation(explanation: Explanation): string {
     ...formatSlices(explanation),
     ...formatTopics("Topic", topics),
     ...formatTopics("How it failed", kinds),
+    ...formatChanges(explanation.changes),
     ...notes.map(sanitize),
   ].join("\n");
 }

@@ -1,13 +1,13 @@
 // Finds the slices that fail more often than the rest of the traffic, beyond what chance explains. docs/slices.md gives
 // the method. A slice's rate comes from the same estimator as a run's, given the picks of all the runs at once.
-import { NO_VALUE, OTHER_VALUES } from "../../model/dimensions.ts";
+import { listDimensionNames, NO_VALUE, OTHER_VALUES } from "../../model/dimensions.ts";
 import type { Item, Rate, SliceFinding, SliceTraffic, VersionTraffic } from "../../model/results.ts";
 import { logLikelihoodRatio } from "../../stats/history.ts";
 import { poolRates, rateWithInterval, type Sample } from "../../stats/rate.ts";
 import { compareText, getOwn, sumBy } from "../../util/collections.ts";
 import { estimateRates } from "../items.ts";
 import { findMeasure, type MeasureName } from "../measure.ts";
-import { listDimensions, type Run } from "../run.ts";
+import type { Run } from "../run.ts";
 import { listShares } from "./score.ts";
 
 /** The most that the chance of naming any slice may be, where none differs. */
@@ -165,7 +165,7 @@ const countExcess = ({ inside, outside }: SliceFinding): number =>
 export function findSlices(measures: (MeasureName & { runs: Run[] })[]): SliceFinding[] {
   const families = measures
     .flatMap((measure) =>
-      listDimensions(measure.runs.map(({ summary }) => summary)).map((dimension) => ({
+      listDimensionNames(measure.runs.map(({ summary }) => summary)).map((dimension) => ({
         measure,
         dimension,
         ...collectEvidence(measure.runs, measure, dimension),
