@@ -20,6 +20,7 @@ export type { ReportOptions, ReportResult } from "./commands/report.ts";
 export type { ReviewOptions, ReviewResult } from "./commands/review.ts";
 export type { RunCommandCallbacks, RunOptions } from "./commands/run.ts";
 export type { SampleOptions, SampleSummary } from "./commands/sample.ts";
+export type { ShownPick, ShowOptions } from "./commands/show.ts";
 export type { Agent } from "./config/agent.ts";
 export type { Judge } from "./judges/judge.ts";
 export type { Interaction } from "./model/interaction.ts";
@@ -52,6 +53,7 @@ export function createSpotcheck(options: SpotcheckOptions = {}) {
     report: method(async () => (await import("./commands/report.ts")).report),
     compare: method(async () => (await import("./commands/compare.ts")).compare),
     explain: method(async () => (await import("./commands/explain.ts")).explain),
+    show: method(async () => (await import("./commands/show.ts")).show),
     gate: method(async () => (await import("./commands/gate.ts")).gate),
     export: method(async () => (await import("./commands/export.ts")).exportDataset),
     review: method(async () => (await import("./commands/review.ts")).review),

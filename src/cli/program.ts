@@ -15,6 +15,7 @@ import { addReportCommand } from "./commands/report.ts";
 import { addReviewCommand } from "./commands/review.ts";
 import { addRunCommand } from "./commands/run.ts";
 import { addSampleCommand } from "./commands/sample.ts";
+import { addShowCommand } from "./commands/show.ts";
 import type { Terminal } from "./terminal.ts";
 
 const COMMANDS = [
@@ -24,6 +25,7 @@ const COMMANDS = [
   addRejudgeCommand,
   addReportCommand,
   addExplainCommand,
+  addShowCommand,
   addCompareCommand,
   addGateCommand,
   addExportCommand,

@@ -13,13 +13,9 @@ import { loadPreparer, withHashedIds } from "../privacy/prepare.ts";
 import { itemKey } from "../results/items.ts";
 import { listRunKeys, readSummaryAt, viewRollups } from "../results/repository.ts";
 import { FormatError, ServiceError } from "../util/errors.ts";
-import { DAY } from "../util/time.ts";
 import type { Context } from "./context.ts";
-import { createJob, deleteFoundryRun } from "./job.ts";
+import { createJob, deleteFoundryRun, findTraceRetention } from "./job.ts";
 import { findAgent } from "./options.ts";
-
-/** How long Application Insights keeps traces by default. */
-const RETENTION_MS = 90 * DAY;
 
 /** One command's search, and what it has found. */
 export class Erasure {
@@ -123,7 +119,7 @@ export async function readTurns(context: Context, privacy: Privacy, traceIds: st
   const hasSource = ({ appInsightsResourceId }: Agent) => (context.traceSource ?? appInsightsResourceId) !== undefined;
   const turns: Interaction[] = [];
   for (const agent of job.agents.filter(hasSource)) {
-    const window = { from: job.now() - RETENTION_MS, to: job.now() };
+    const window = findTraceRetention(job.now());
     const redact = await loadPreparer(agent, { ...privacy, erased: [] });
     await job.traceSource(agent).read(traceScope({ agent: { ...agent, unit: "turn" }, window }), traceIds, (turn) => {
       turns.push(withHashedIds(privacy, turn), redact(turn).interaction);

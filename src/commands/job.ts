@@ -21,7 +21,7 @@ import type { TraceSource } from "../traces/sources/source.ts";
 import { errorMessage, UsageError } from "../util/errors.ts";
 import { lazyAdapter } from "../util/lazily.ts";
 import { memoize } from "../util/memoize.ts";
-import { MINUTE, type Window } from "../util/time.ts";
+import { DAY, MINUTE, type Window } from "../util/time.ts";
 import { nameAdhocRun } from "./adhoc-name.ts";
 import type { Context } from "./context.ts";
 import { loadSettings, type TraceOptions } from "./options.ts";
@@ -164,3 +164,6 @@ export async function updateReport(job: Job): Promise<void> {
   await renewFindings({ ...job, progress: undefined }, names, "changed");
   await refreshReport(job.results, job.now());
 }
+
+/** The time for which Application Insights keeps traces by default. */
+export const findTraceRetention = (now: number): Window => ({ from: now - 90 * DAY, to: now });

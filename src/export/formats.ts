@@ -6,6 +6,7 @@ import {
   interactionKey,
   joinContext,
   type Message,
+  type Part,
   toContextMessages,
 } from "../model/interaction.ts";
 import { CHECKS, type Item, type Outcome, type Summary } from "../model/results.ts";
@@ -228,17 +229,15 @@ export function csvLine(entry: Entry, columns: CsvColumns): string {
 export const EXPORT_FORMATS = ["eval", "rubric", "chat", "csv"] as const;
 export type Format = (typeof EXPORT_FORMATS)[number];
 
+export function describePart(role: Message["role"], part: Part): string {
+  if (part.type === "text") return `${role}: ${part.text}`;
+  return part.type === "tool_call"
+    ? `tool call: ${part.name} ${asText(part.arguments)}`
+    : `tool result: ${asText(part.result)}`;
+}
+
 export const formatTranscript = (messages: Message[]): string =>
-  messages
-    .flatMap(({ role, parts }) =>
-      parts.map((part) => {
-        if (part.type === "text") return `${role}: ${part.text}`;
-        return part.type === "tool_call"
-          ? `tool call: ${part.name} ${asText(part.arguments)}`
-          : `tool result: ${asText(part.result)}`;
-      }),
-    )
-    .join("\n");
+  messages.flatMap(({ role, parts }) => parts.map((part) => describePart(role, part))).join("\n");
 
 /** What makes a line a test case: an id that a replay keeps, where it came from, and why it failed. */
 function describeCase({ summary, item }: Entry, { query }: Interaction) {

@@ -48,6 +48,9 @@ export const listPickIds = (item: Item): string[] =>
 
 const hashId = (id: string): string => digest(id, HASH_LENGTH);
 const findShard = (hash: string): string => String(Number.parseInt(hash.slice(0, 2), 16) % SHARDS);
+/** Alerts and issues name broken traces too, so those must lead to their run. */
+const hashIds = ({ brokenExamples }: Summary, pickIds: string[]): string[] =>
+  [...pickIds, ...Object.values(brokenExamples).flatMap((ids) => ids.map(normalizeId))].map(hashId);
 const locateRun = (summary: Summary): string => `${utcDate(summaryWindow(summary).from)}/${summary.run}`;
 
 function merge(known: Entries, added: Entries): Entries {
@@ -86,13 +89,12 @@ export async function indexRun(results: Store, summary: Summary, picks: Item[]):
   const { agent } = summary;
   const isNew = (await results.version(indexKey(agent, RECENT))) === undefined;
   const isFirstRun = isNew && (await listSummaryKeysByDay(results, agent)).flat().length <= 1;
-  if (picks.length === 0 && !isNew) return;
-  await addEntries(results, agent, { [locateRun(summary)]: picks.flatMap(listPickIds).map(hashId) }, isFirstRun).catch(
-    async (error: unknown) => {
-      if (!isDamaged(error)) throw error;
-      await removeIndex(results, agent);
-    },
-  );
+  const hashes = hashIds(summary, picks.flatMap(listPickIds));
+  if (hashes.length === 0 && !isNew) return;
+  await addEntries(results, agent, { [locateRun(summary)]: hashes }, isFirstRun).catch(async (error: unknown) => {
+    if (!isDamaged(error)) throw error;
+    await removeIndex(results, agent);
+  });
 }
 
 async function removeIndex(results: Store, agent: string): Promise<void> {
@@ -105,7 +107,7 @@ export async function buildIndex(results: Store, agent: string, problems: string
   const summaries = await readRuns(results, agent, {}, ({ message }) => problems.push(message));
   const all = await pLimit(CONCURRENT_CALLS).map(summaries, async (summary) => {
     const ids = (await skipUnreadable(readItems(results, summary, listPickIds), problems)) ?? [];
-    return [locateRun(summary), ids.flat().map(hashId)] as const;
+    return [locateRun(summary), hashIds(summary, ids.flat())] as const;
   });
   const entries = Object.fromEntries(all);
   await addEntries(results, agent, entries, problems.length === 0).catch((error: unknown) => {
