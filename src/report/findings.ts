@@ -5,6 +5,7 @@ import { calibrateAgent } from "../labels/calibrate.ts";
 import { correctRows } from "../labels/corrected-comparison.ts";
 import type { FailureTopic } from "../issues/topics.ts";
 import type { Alert, Item, Summary } from "../model/results.ts";
+import { createChangeFinder } from "../results/changes/find.ts";
 import { abridgeItem, itemKey, listFailedNames } from "../results/items.ts";
 import { openRuns, readResults } from "../results/query.ts";
 import { itemsKey, labelFiles, skipUnreadable, summaryWindow } from "../results/repository.ts";
@@ -21,6 +22,7 @@ import {
   takeFitting,
   type VersionChange,
 } from "./model.ts";
+import { fitChanges } from "./diffs.ts";
 import { referTo, shortenNotes } from "./views.ts";
 
 const TOPICS_PER_EVALUATOR = 12;
@@ -206,12 +208,14 @@ export async function findInWeek(
   week: Window,
   options: Options,
 ): Promise<Findings | undefined> {
-  const picks = (item: Item) => abridgeItem(options.clean(item));
+  const finder = createChangeFinder();
+  const picks = (item: Item) => abridgeItem(finder.add(options.clean(item)));
   const { runs, problems } = await readResults(results, { agent, ...week, purpose: "monitoring", picks });
   if (runs.length === 0) return undefined;
   const changes = await findChanges(runs, (rows, sides) => correctRows(results, rows, sides, []));
   const calibrations = await findCalibrations(results, agent, week, problems, runs);
-  return { ...week, ...findFailures(runs, options), changes, calibrations, problems: shortenNotes(problems) };
+  const diffs = fitChanges(finder.list(runs), options.room);
+  return { ...week, ...findFailures(runs, options), changes, diffs, calibrations, problems: shortenNotes(problems) };
 }
 
 export async function findInRun(results: Store, summary: Summary, options: Options): Promise<Findings | undefined> {

@@ -1,6 +1,6 @@
 // What the page is given. Every statistic is worked out before this point: the browser only chooses and draws.
 import type { Dimensions } from "../model/dimensions.ts";
-import type { Alert, Item, Rate, SliceFinding, Summary } from "../model/results.ts";
+import type { Alert, Change, Item, Rate, SliceFinding, Summary } from "../model/results.ts";
 import type { Measure } from "../results/measure.ts";
 import type { Tally } from "../results/rollups/schema.ts";
 
@@ -144,6 +144,8 @@ export interface Findings {
   kinds: TopicView[];
   slices: SliceFinding[];
   changes: VersionChange[];
+  /** The `changes` of `explain`, newest first. An adhoc run has none. */
+  diffs?: Change[];
   calibrations: CalibrationView[];
   /** The most wanted first. */
   examples: PickReference[];
