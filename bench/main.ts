@@ -21,6 +21,8 @@ const BENCHMARKS = [
   "throughput", // the chat judge's time for 200 calls, against the ideal
   "saving", // the chat judge's CPU time for 1,000 picks, against that for 100; BENCH_CLI names another build to run too
   "agreement", // a real chat model's agreement with people; it pays the endpoint in SPOTCHECK_JUDGE_URL
+  "outcomes", // the same with recorded outcomes of whole conversations; BENCH_PART=tuning takes the other part
+  "prompts", // the text that the chat judge is sent; BENCH_CLI names another build to run too
   "labels", // bias and intervals of the rate that people's labels correct; BENCH_DRAWS shortens it
   "redaction", // personal data removed, beside Presidio, for which BENCH_PYTHON names the Python
   "topics", // whether topics find the intents that fail most, beside k-means

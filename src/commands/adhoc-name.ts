@@ -2,7 +2,7 @@
 // setting that cannot affect it, and after a release that adds a setting.
 import { prepareChecks } from "../checks/checker.ts";
 import { type Agent, DEFAULTS } from "../config/agent.ts";
-import { chosenJudge, evaluatorsByJudge } from "../config/evaluators.ts";
+import { CHAT_PROMPT_VERSION, chosenJudge, evaluatorsByJudge } from "../config/evaluators.ts";
 import { judgeSamples } from "../config/modes.ts";
 import type { Plan } from "../pipeline/plan.ts";
 import { digest } from "../util/digest.ts";
@@ -64,6 +64,7 @@ const AFFECTS_RESULT: Record<keyof Agent, Rule> = {
   // Each evaluator enters the name with the judge that it ends up with.
   judge: never,
   judgeConcurrency: never,
+  serviceTier: never,
   maxTokensPerDay: never,
   maxTracesPerDay: never,
   rowsPerRun: never,
@@ -76,7 +77,7 @@ export function nameAdhocRun(agent: Agent, input: AdhocInput): string {
   const defaults: Partial<Agent> = DEFAULTS;
   const evaluators = agent.evaluators.map((one) => ({
     ...one,
-    judge: chosenJudge(one, agent) === "chat" ? "chat" : undefined,
+    judge: chosenJudge(one, agent) === "chat" ? `chat ${CHAT_PROMPT_VERSION}` : undefined,
   }));
   // A check counts by its series, which also changes with the content of a module.
   const checks = prepareChecks(agent)?.map(({ name, series }) => [name, series]);

@@ -58,6 +58,8 @@ export const agentSchema = z.object({
   judgeUrl: z.string().optional(),
   chatModel: z.string().optional(),
   judgeConcurrency: z.number().default(4),
+  /** The chat judge's `service_tier`, such as `flex`. */
+  serviceTier: z.string().optional(),
   maxTokensPerDay: z.number().optional(),
   /** Exceptions that are no crash, besides the built-in ones. */
   harmlessErrors: z.array(z.string()).optional(),
@@ -68,7 +70,9 @@ export const agentSchema = z.object({
   /** The attribute that each of the user's own dimensions is read from. */
   dimensions: z.record(z.string(), z.string()).optional(),
   /** Money for a million tokens, by model. */
-  prices: z.record(z.string(), z.object({ input: z.number(), output: z.number() })).optional(),
+  prices: z
+    .record(z.string(), z.object({ input: z.number(), cachedInput: z.number().optional(), output: z.number() }))
+    .optional(),
   storeContent: z.boolean().default(true),
   redact: redactionSchema.optional(),
   /** The most rows or ids in one Foundry run. */
@@ -160,7 +164,10 @@ const dimensions = z
   });
 
 const PRICES = 'money for a million tokens, by model, such as { "gpt-4o": { "input": 2.5, "output": 10 } }';
-const price = z.strictObject({ input: number(0, 1e9), output: number(0, 1e9) }, { error: PRICES });
+const price = z.strictObject(
+  { input: number(0, 1e9), cachedInput: number(0, 1e9).optional(), output: number(0, 1e9) },
+  { error: PRICES },
+);
 
 /** The keys that SPOTCHECK_DEFAULTS and each agent may set. A message completes "Allowed: …". */
 export const sharedKeysSchema = z
@@ -188,6 +195,7 @@ export const sharedKeysSchema = z
       judgeModel: text,
       judge: z.enum(JUDGES, { error: JUDGES.join(", ") }),
       judgeConcurrency: wholeNumber(1, 64),
+      serviceTier: text,
       maxTokensPerDay: wholeNumber(0, 1_000_000_000_000),
       harmlessErrors: z.array(text, { error: "a list of exception types" }),
       outputTools: z.array(text, { error: "a list of tool names" }),

@@ -18,8 +18,10 @@ export const isBuiltIn = (setting: EvaluatorSetting): setting is EvaluatorOfType
 const isPrompted = (setting: EvaluatorSetting): setting is EvaluatorOfType<"rubric" | "label_model" | "score_model"> =>
   setting.type === "rubric" || setting.type === "label_model" || setting.type === "score_model";
 
-/** Part of the series of every evaluator that runs on our own prompts. Raise it with any change to what they say. */
-export const CHAT_PROMPT_VERSION = 1;
+/** Part of the series of every evaluator that the chat judge runs. Raise it with any change to what its prompts say. */
+export const CHAT_PROMPT_VERSION = 2;
+/** The same for a rubric that Foundry runs. */
+const RUBRIC_PROMPT_VERSION = 1;
 
 /** The judge that an evaluator is meant for, whether or not its endpoint is set. */
 export const chosenJudge = (setting: EvaluatorSetting, agent: Agent): JudgeName =>
@@ -81,7 +83,7 @@ function seriesId(setting: EvaluatorSetting, agent: Agent): string {
   const judgeModel = evaluatorModel(setting, agent);
   // Foundry is left unnamed, as it was when its series were first stored.
   const judge = JUDGES.find((name) => name !== "foundry" && name === chosenJudge(setting, agent));
-  const promptVersion = judge || setting.type === "rubric" ? CHAT_PROMPT_VERSION : undefined;
+  const promptVersion = judge ? CHAT_PROMPT_VERSION : setting.type === "rubric" ? RUBRIC_PROMPT_VERSION : undefined;
   const unit = agent.unit === "conversation" ? agent.unit : undefined;
   if (!isBuiltIn(setting)) return digest({ ...setting, judgeModel, judge, promptVersion, unit }, 12);
   const { name, version, parameters = {}, threshold = findBuiltIn(setting)?.scale?.threshold } = setting;
@@ -193,12 +195,13 @@ export const judgingProblems = (agent: Agent): string[] => [
 export function withJudgeSettings(agent: Agent, current: Agent, judge: JudgeName, committed: boolean): Agent {
   const { endpoint, model } = JUDGE_KEYS[judge];
   if (!current[endpoint] || (committed && judge === "foundry")) return agent;
-  if (committed) return { ...agent, [endpoint]: current[endpoint] };
+  const reached = { ...agent, [endpoint]: current[endpoint], serviceTier: current.serviceTier };
+  if (committed) return reached;
   const evaluators = agent.evaluators.map((setting) => {
     const now = current.evaluators.find(({ name }) => name === setting.name);
     return now && "judgeModel" in setting && "judgeModel" in now && chosenJudge(setting, agent) === judge
       ? { ...setting, judgeModel: now.judgeModel }
       : setting;
   });
-  return { ...agent, evaluators, [endpoint]: current[endpoint], [model]: current[model] ?? agent[model] };
+  return { ...reached, evaluators, [model]: current[model] ?? agent[model] };
 }

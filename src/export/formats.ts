@@ -50,6 +50,7 @@ export function toInteraction({ summary, item }: Entry): Interaction {
       ),
     toolDefinitions: item.toolDefinitions ?? [],
     context: item.context,
+    expected: item.expected,
     failed: false,
   };
 }

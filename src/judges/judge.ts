@@ -3,7 +3,7 @@
 import type { Agent } from "../config/agent.ts";
 import type { Interaction } from "../model/interaction.ts";
 import type { Summary } from "../model/results.ts";
-import type { Checkpoint, Judged } from "../model/verdict.ts";
+import type { Checkpoint, Judged, UsageByModel } from "../model/verdict.ts";
 import { ServiceError } from "../util/errors.ts";
 import type { Log } from "../util/log.ts";
 import { HOUR, type Window } from "../util/time.ts";
@@ -118,6 +118,7 @@ export interface JudgeDone {
   done: true;
   judged: Judged[];
   tokens: number;
+  usage?: UsageByModel;
   notes: string[];
   /** The runs that the service keeps, if it keeps any. */
   runs: Summary["foundryRuns"];

@@ -1,7 +1,7 @@
 import type { EvaluatorOfType } from "../config/evaluator-schema.ts";
 import { asText } from "../util/text.ts";
 
-/** A rubric's instructions, the same for either judge. A change here changes the series: see CHAT_PROMPT_VERSION. */
+/** A rubric's instructions, the same for either judge. A change here changes the series: raise both prompt versions. */
 export function rubricPrompt({ criteria, examples }: EvaluatorOfType<"rubric">): string {
   const shown = examples.map(asText);
   return [

@@ -87,6 +87,8 @@ export interface Interaction {
    * added to the prompt. Absent if there is none, and never empty.
    */
   context?: string[];
+  /** The reference answer, which a dataset's row or a replayed case may have. */
+  expected?: string;
   /** The agent's span ended in an error. */
   failed: boolean;
   /** Set if the content was cut on the way, is past a size limit, or holds a tool call that cannot be parsed. */

@@ -229,6 +229,14 @@ const unpickedSchema = openObject({
 });
 export type Unpicked = z.infer<typeof unpickedSchema>;
 
+export const judgeUsageSchema = openObject({
+  inputTokens: count,
+  cachedTokens: count.describe("The part of inputTokens that the provider read from its cache"),
+  outputTokens: count,
+  cost: z.number().optional().describe("Absent unless `prices` lists every model that judged"),
+});
+export type JudgeUsage = z.infer<typeof judgeUsageSchema>;
+
 export const summarySchema = openObject({
   format: z.literal(1),
   agent: z.string(),
@@ -268,6 +276,7 @@ export const summarySchema = openObject({
   ...performanceSchema.shape,
   feedback: feedbackSchema.optional().describe("End users' ratings; absent if the window has none"),
   tokens: count,
+  judgeUsage: judgeUsageSchema.optional().describe("Absent where the judge reported none"),
   foundryRuns: z.array(
     openObject({ evalId: z.string(), runId: z.string(), status: z.string(), reportUrl: z.string().nullable() }),
   ),
@@ -354,9 +363,11 @@ export const itemSchema = openObject({
     .array(openObject({ name: z.string(), description: z.string().optional(), parameters: z.unknown().optional() }))
     .optional(),
   context: z.array(z.string()).optional().describe("The passages that were retrieved, or added to the model's prompt"),
+  expected: z.string().optional().describe("The reference answer that the judge was given"),
   sentAs: openEnum(MODES).optional(),
   inlineBecause: z.string().optional().describe("Why a pick went inline in another mode"),
   toolDefinitionsInferred: z.boolean().optional(),
+  shortened: z.boolean().optional().describe("It was too long, so the judge saw only the ends of long tool results"),
   reportUrl: z.string().optional(),
   mistakes: z.array(mistakeSchema).optional().describe("What the chat judge found; absent with storeContent off"),
   results: z.record(z.string(), resultSchema).optional().describe("Absent from the picks that `sample` prints"),

@@ -1,6 +1,6 @@
 import * as z from "zod";
 import type { ErrorCode } from "../util/errors.ts";
-import { itemSchema, resultSchema } from "./results.ts";
+import { itemSchema, judgeUsageSchema, resultSchema } from "./results.ts";
 
 /** Any judge's reason is cut to this length as its checkpoint is stored, since a plan holds them all at once. */
 export const MAX_REASON_CHARS = 2000;
@@ -29,10 +29,13 @@ export const judgedSchema = z.object({
     .optional(),
   /** How the subject was last sent, and where its results can be seen. */
   delivery: itemSchema
-    .pick({ sentAs: true, inlineBecause: true, toolDefinitionsInferred: true, reportUrl: true })
+    .pick({ sentAs: true, inlineBecause: true, toolDefinitionsInferred: true, shortened: true, reportUrl: true })
     .optional(),
 });
 export type Judged = z.infer<typeof judgedSchema>;
+
+export const usageByModelSchema = z.record(z.string(), judgeUsageSchema);
+export type UsageByModel = z.infer<typeof usageByModelSchema>;
 
 /** How far one judge has come with one plan. */
 export const checkpointSchema = z.object({

@@ -59,7 +59,7 @@ const planSchema = z.object({
     .object({ mode: summarySchema.shape.mode, keptEvaluators: z.array(z.custom<EvaluatorDescription>(isRecord)) })
     .optional(),
   /** What the run that it replaces was billed for. `erase` must still find those runs in Foundry. */
-  paidEarlier: z.object({ tokens: z.number(), foundryRuns: summarySchema.shape.foundryRuns }).optional(),
+  paidEarlier: summarySchema.pick({ tokens: true, judgeUsage: true, foundryRuns: true }).optional(),
   countedFiles: summarySchema.shape.countedFiles,
   /** `redact` became stricter after its picks were taken. */
   redactedLate: z.boolean().optional(),

@@ -169,7 +169,8 @@ export async function planWindow(job: Job, task: Task): Promise<Planned> {
       charge(job, agent, { key: `${run} ${replaces ?? ""}`, wanted, least, window, scheduled: kind === "live" }),
   });
   if (existing && wouldLose(draft, existing.value)) return leaveAsItIs({ summary: existing.value });
-  const paidEarlier = existing && { tokens: existing.value.tokens, foundryRuns: existing.value.foundryRuns };
+  const paid = existing?.value;
+  const paidEarlier = paid && { tokens: paid.tokens, judgeUsage: paid.judgeUsage, foundryRuns: paid.foundryRuns };
   const plan = { ...draft, replaces, paidEarlier };
   const { feedback, interactions, drawn } = taken;
   const stored = await StoredPlan.create(job.state, feedback ? await applyFeedback(job, plan, feedback) : plan);

@@ -5,6 +5,7 @@ import { raiseAlerts } from "../alerts/raise.ts";
 import { describeEvaluators, type EvaluatorDescription, hasJudge } from "../config/evaluators.ts";
 import { judgeSamples } from "../config/modes.ts";
 import type { JudgeDone } from "../judges/judge.ts";
+import { addUsage, priceUsage } from "../judges/usage.ts";
 import { findPurpose, type Item, type Result, type Summary } from "../model/results.ts";
 import type { Judged, Verdict } from "../model/verdict.ts";
 import { readEraser } from "../privacy/eraser.ts";
@@ -61,6 +62,7 @@ function buildItems(plan: Plan, outcomes: JudgeDone[]): Item[] {
       ...judged[0]?.seen,
       ...pick,
       ...judged[0]?.delivery,
+      ...(judged.some(({ delivery }) => delivery?.shortened) && { shortened: true }),
       ...(mistakes && { mistakes }),
       results: { ...pick.results, ...Object.fromEntries(results) },
     };
@@ -178,6 +180,10 @@ export function buildSummary(
     ...(status === "empty" && plan.kind === "backfill" && { absentFrom: plan.files }),
     notes: [...new Set([...plan.notes, ...judgingNotes(outcomes, scores.evaluators, items)])],
     tokens: (paidEarlier?.tokens ?? 0) + sumBy(outcomes, ({ tokens }) => tokens),
+    judgeUsage: addUsage([
+      paidEarlier?.judgeUsage,
+      ...outcomes.flatMap(({ usage = {} }) => priceUsage(usage, agent.prices)),
+    ]),
     foundryRuns: [...(paidEarlier?.foundryRuns ?? []), ...outcomes.flatMap(({ runs }) => runs)],
   };
 }

@@ -159,7 +159,7 @@ export class Eraser {
   interaction = (interaction: Interaction): Interaction => {
     const empty = { query: [], response: [], userText: "", answer: "", toolCalls: [], toolDefinitions: [] };
     return this.matches(interaction)
-      ? { ...interaction, ...empty, context: undefined, ...this.#mark(interaction) }
+      ? { ...interaction, ...empty, context: undefined, expected: undefined, ...this.#mark(interaction) }
       : interaction;
   };
 }

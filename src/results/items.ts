@@ -37,8 +37,8 @@ export const itemMetadata = (interaction: Interaction, checker: Checker, origina
 
 export function withConversation(item: Item, interaction: Interaction | undefined): Item {
   if (!interaction || item.erased) return item;
-  const { userText, answer, query, response, toolDefinitions, context } = interaction;
-  return { ...item, userText, answer, messages: [...query, ...response], toolDefinitions, context };
+  const { userText, answer, query, response, toolDefinitions, context, expected } = interaction;
+  return { ...item, userText, answer, messages: [...query, ...response], toolDefinitions, context, expected };
 }
 
 /**
@@ -123,6 +123,7 @@ const NO_TEXT = {
   messages: undefined,
   toolDefinitions: undefined,
   context: undefined,
+  expected: undefined,
 };
 
 /** A pick without its conversation. A week of those fits in memory. */

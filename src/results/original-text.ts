@@ -5,7 +5,7 @@ import type { Item } from "../model/results.ts";
 import { FormatError } from "../util/errors.ts";
 import { pickIdentity } from "./items.ts";
 
-type Text = Pick<Item, "userText" | "answer" | "messages" | "toolDefinitions" | "context">;
+type Text = Pick<Item, "userText" | "answer" | "messages" | "toolDefinitions" | "context" | "expected">;
 
 /** The original may have been stored before `redact` was set. This gives its text as the rejudge's judge saw it. */
 async function loadTextRedactor(settings: unknown): Promise<(text: Text) => Text> {
@@ -24,9 +24,17 @@ async function loadTextRedactor(settings: unknown): Promise<(text: Text) => Text
       answer,
       query,
       context,
+      expected,
       toolDefinitions: tools,
     } = redactInteraction(content as unknown as Interaction, redactor);
-    return { userText, answer, context, messages: messages && query, toolDefinitions: toolDefinitions && tools };
+    return {
+      userText,
+      answer,
+      context,
+      expected,
+      messages: messages && query,
+      toolDefinitions: toolDefinitions && tools,
+    };
   };
 }
 
@@ -52,8 +60,8 @@ export async function* addOriginalText(
       const original = await findOriginal(pickIdentity(item));
       if (!original || item.erased) yield item;
       else {
-        const { userText, answer, messages, toolDefinitions, context, why } = original;
-        const text = { userText, answer, messages, toolDefinitions, context };
+        const { userText, answer, messages, toolDefinitions, context, expected, why } = original;
+        const text = { userText, answer, messages, toolDefinitions, context, expected };
         yield { ...item, ...(redactText ? redactText(text) : { ...text, why }) };
       }
     }

@@ -49,9 +49,7 @@ function findCountedSpans({ spans }: OwnedSpans, trace: Span[]): Span[] {
 }
 
 /** A dated snapshot, such as `gpt-4o-2024-08-06`, has the price of its model unless it has its own. */
-function findPrice({ attributes }: Span, agentModel: string | undefined, prices: TurnRules["prices"] & {}) {
-  const own = MODEL.toReversed().flatMap((key) => getText(attributes, key) ?? []);
-  const models = own.length > 0 ? own : [agentModel ?? ""];
+export function findPrice(models: string[], prices: TurnRules["prices"] & {}) {
   const names = [...models, ...models.map((model) => model.replace(/-\d{4}-?\d\d-?\d\d$/, ""))];
   const name = names.find((one) => Object.hasOwn(prices, one));
   return name === undefined ? undefined : prices[name];
@@ -72,7 +70,8 @@ export function measureUsage(
   const agentModel = findModel(owned);
   let cost = 0;
   for (const span of counted) {
-    const price = findPrice(span, agentModel, prices);
+    const own = MODEL.toReversed().flatMap((key) => getText(span.attributes, key) ?? []);
+    const price = findPrice(own.length > 0 ? own : [agentModel ?? ""], prices);
     if (!price) return { usage };
     cost += (readCount(span, INPUT) * price.input + readCount(span, OUTPUT) * price.output) / 1e6;
   }

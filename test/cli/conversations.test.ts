@@ -59,7 +59,7 @@ test("the chat judge sees a file's conversations whole, and they can be exported
         entry.isFile() && readFileSync(join(entry.parentPath ?? entry.path, entry.name), "utf8").includes(text),
     );
   expect((await spotcheck("run", "--traces", traces, "--json")).json).toMatchObject([JUDGED]);
-  expect(chat.requests).toHaveLength(6);
+  expect(chat.requests).toHaveLength(3);
   expect(chat.requests.find(({ user }) => /RUDE/.test(user)).user).toMatch(/Request a.*<EMAIL_1>.*Request c/s);
   expect(chat.requests.filter(({ system, user }) => /"response"|<response/.test(system + user))).toEqual([]);
   expect([isStored("RUDE"), isStored("ada@")]).toEqual([true, false]);
@@ -70,7 +70,7 @@ test("the chat judge sees a file's conversations whole, and they can be exported
 
   const file = join(folder, "review.jsonl");
   const review = await spotcheck("review", "--evaluator", "task_completion", "--count", "3", "--file", file);
-  expect(review.stdout + review.stderr).toContain("By the end of the conversation");
+  expect(review.stdout + review.stderr).toContain("Did the conversation end");
   expect(readFileSync(file, "utf8")).toMatch(/Request a.*RUDE.*Request c/);
 
   clock.at += HOUR;

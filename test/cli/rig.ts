@@ -3,7 +3,7 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { createSpotcheck } from "../../src/index.ts";
 import { chatJudge } from "../../src/judges/chat/chat-judge.ts";
-import { verdictText } from "../stand-ins/chat.ts";
+import { spreadVerdict, TAKES_GROUPS, verdictText } from "../stand-ins/chat.ts";
 import { memoryStores } from "../stand-ins/memory-store.ts";
 import { scratchFolder } from "../support/scratch.ts";
 
@@ -34,10 +34,10 @@ export function rig(defaults = {}) {
       calls.push(call);
       const content =
         (await Promise.resolve(model.intercept(call))) ?? verdictText(user.includes("BAD") ? "fail" : "pass");
-      return { content, cutOff: false, tokens: 10 };
+      return { content: spreadVerdict(user, content), cutOff: false, tokens: 10 };
     },
   };
-  const judges = { chat: chatJudge((url) => ({ complete: (prompt) => model.complete(prompt, url) })) };
+  const judges = { chat: chatJudge((url) => ({ ...TAKES_GROUPS, complete: (prompt) => model.complete(prompt, url) })) };
   function configure(keys) {
     env.SPOTCHECK_DEFAULTS = JSON.stringify({ evaluators: ["relevance"], ...defaults, ...keys });
   }

@@ -24,12 +24,12 @@ function setUp() {
 
 test.for([
   ["more evaluators", [rubric("kind")], [rubric("kind"), rubric("brief")], 20],
-  ["fewer evaluators", [rubric("kind"), rubric("brief")], [rubric("kind")], 8 + 6],
+  ["fewer evaluators", [rubric("kind"), rubric("brief")], [rubric("kind")], 8 + 2],
   [
     "one of them changed",
     [rubric("kind"), rubric("brief")],
     [rubric("kind"), rubric("brief", "Be short.")],
-    8 + 6 + 10,
+    8 + 2 + 10,
   ],
 ])("a rejudge with %s takes over a stopped one's verdicts, and ends its plan", async ([, first, second, total]) => {
   const { spotcheck, traces, configure, stopAfter, calls, listOpen } = setUp();

@@ -41,7 +41,7 @@ test("the chat judge sees the context, and is not asked without a source", async
   addTraffic(rig);
   expectSkips((await rig.finish()).summary);
   const { requests } = rig.chat;
-  expect([requests.length, requests.filter(({ user }) => user.includes(PASSAGE)).length]).toEqual([9, 6]);
+  expect([requests.length, requests.filter(({ user }) => user.includes(PASSAGE)).length]).toEqual([4, 2]);
   expect(requests.filter(({ system }) => system.includes("Lanterns"))).toEqual([]);
 });
 

@@ -14,7 +14,7 @@ test("after rejudge, two prompts are graded on the same labels, less the picks t
   );
   const { spotcheck, env, clock, traces, folder } = await cliWithServices({ spans });
   const chat = await startChat({
-    answer: ({ system, user }) => verdictText(/STRICT/.test(system) && /RUDE/.test(user) ? "fail" : "pass"),
+    answer: ({ user }) => verdictText(/STRICT/.test(user) && /RUDE/.test(user) ? "fail" : "pass"),
   });
   onTestFinished(() => chat.close());
   function setRubric(criteria, examples = []) {

@@ -31,7 +31,7 @@ test.for(["run", "rejudge"])("a %s in progress sends nothing of a user once eras
   };
   const [summary] = await (command === "run" ? spotcheck().run({ traces }) : spotcheck().rejudge(EVER));
   expect(calls.filter(({ user }) => user.includes("quokka"))).toHaveLength(1);
-  expect([summary.evaluators.fluency.passed, stored().includes("quokka")]).toEqual([5, false]);
+  expect([summary.evaluators.fluency.passed, stored().includes("quokka")]).toEqual([5 + 1, false]);
 });
 
 test.for(["inline", "traces"])(

@@ -98,7 +98,7 @@ describe("a day's outage of the judge", () => {
   });
 
   test("uses up nothing of maxTokensPerDay, and its backlog leaves the new windows their share", async () => {
-    const rig = await rigWithOutage("chat, 503", at("00:00") + DAY, { maxTokensPerDay: 14_000 });
+    const rig = await rigWithOutage("chat, 503", at("00:00") + DAY, { maxTokensPerDay: 25_000 });
     await rig.runUntil(START + 5 * DAY);
     expect([await rig.listPassed(), rig.notices]).toEqual([Array(20).fill(4), ONE_INCIDENT]);
   });

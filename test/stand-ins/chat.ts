@@ -11,6 +11,28 @@ const invalid = (message, more = {}) => ({
 export const verdictText = (verdict, reason = "It fits the request.", kind = "") =>
   JSON.stringify({ reason, verdict, kind });
 
+/** The questions in a prompt's last message, each as its evaluator's name and its text. */
+export const listQuestions = (user) =>
+  (/<questions \w+>\n((?:(?!<questions )[^])*)$/.exec(user)?.[1] ?? "")
+    .split(/^## /m)
+    .slice(1)
+    .map((text) => ({ name: text.split("\n")[0], text }));
+
+/** A whole answer. `decide({ name, text })` gives a question's `verdictText`, or nothing to leave it out. */
+export function answerEach(user, decide, mistakes = []) {
+  const verdicts = listQuestions(user).map((one) => [one.name, JSON.parse(decide(one) ?? "null") ?? undefined]);
+  return JSON.stringify({ mistakes, verdicts: Object.fromEntries(verdicts) });
+}
+
+/** Gives a lone `verdictText` to every question that was asked, and leaves any other text as it is. */
+export const spreadVerdict = (user, content) =>
+  typeof content === "string" && /^\{"reason":.*\}$/.test(content) && listQuestions(user).length > 1
+    ? answerEach(user, () => content)
+    : content;
+
+/** The rest of a `JudgeApi`, for a double that takes the client's place. */
+export const TAKES_GROUPS = { takesGroups: async () => true, recordGroup: async () => {} };
+
 function refusal(body, refuses) {
   const format = body.response_format?.type;
   if (refuses.includes(format)) return invalid(`This model has no 'response_format' of type '${format}'.`);
@@ -25,13 +47,16 @@ function refusal(body, refuses) {
 
 /**
  * `answer({ system, user, body, count })` gives the model's text, or `{ content, finish, refusal, promptTokens }`, or a
- * whole HTTP answer as `{ status, body, headers }`. `options` may be changed while it runs.
+ * whole HTTP answer as `{ status, body, headers }`. `options` may be changed while it runs. A lone `verdictText`
+ * answers every question, unless `bare` is set. `usage` adds to what is reported.
  */
 export async function startChat(given = {}) {
   const options = {
     answer: () => verdictText("pass"),
     refuses: [],
     delayMs: 0,
+    bare: false,
+    usage: {},
     key: undefined,
     model: "judge",
     ...given,
@@ -62,16 +87,22 @@ export async function startChat(given = {}) {
     } = typeof answer === "string" ? { content: answer } : answer;
     const prompt = promptTokens ?? Math.ceil((call.system.length + call.user.length) / 3);
     call.tokens = prompt + 20;
-    const choices = [{ finish_reason: finish, message: { role: "assistant", content, ...rest } }];
+    const text = options.bare ? content : spreadVerdict(call.user, content);
+    const choices = [{ finish_reason: finish, message: { role: "assistant", content: text, ...rest } }];
     return {
       status: 200,
-      body: { choices, usage: { prompt_tokens: prompt, completion_tokens: 20, total_tokens: call.tokens } },
+      body: {
+        choices,
+        usage: { prompt_tokens: prompt, completion_tokens: 20, total_tokens: call.tokens, ...options.usage },
+      },
     };
   }
 
   const server = await serve(async (request, response) => {
     const body = request.method === "POST" ? await json(request) : { messages: [] };
-    const [system, user = system] = body.messages.map(({ content }) => content);
+    const [system, user = system] = body.messages.map(
+      ({ content }) => content.map?.(({ text }) => text).join("") ?? content,
+    );
     const call = { system, user, body, headers: request.headers, count: requests.length + 1, at: performance.now() };
     requests.push(call);
     load.peak = Math.max(load.peak, ++load.now);

@@ -1,7 +1,7 @@
 // The states in which format 2 was saved. They cover what it added to format 1: the chat judge, conversations, and all
 // that is stored beside the runs. Only write-fixture.ts plays them; format-2.test.ts starts from what they left.
 import { join } from "node:path";
-import { verdictText } from "../stand-ins/chat.ts";
+import { answerEach, verdictText } from "../stand-ins/chat.ts";
 import { INSTRUMENTATION_KEY } from "../stand-ins/ingestion.ts";
 import { memoryStores } from "../stand-ins/memory-store.ts";
 import { jsonLines, otlpLines, text } from "../traces/spans.ts";
@@ -29,9 +29,11 @@ const LATER_REASON = "Judged after the upgrade.";
 
 /** Fails the helpfulness of every even order. */
 const judgeWith = (reason) => (call) =>
-  listQuestions(call).some((one) => /[02468] of May is helpful/.test(one))
-    ? verdictText("fail", reason, "ignores the question")
-    : verdictText("pass", reason);
+  answerEach(call.user, ({ text }) =>
+    /order \d*[02468] of May/.test(call.user) && text.includes("is helpful")
+      ? verdictText("fail", reason, "ignores the question")
+      : verdictText("pass", reason),
+  );
 
 /** Carries on, and returns what was paid for meanwhile and every run that is then stored, with its picks. */
 export async function finishAndListPayments(deployment) {

@@ -1,19 +1,27 @@
-// Reads a verdict out of a chat model's answer. Judges quote the text that they judge, and that text may hold something
+// Reads the verdicts out of a chat model's answer. Judges quote the text that they judge, and that text may hold something
 // shaped like a verdict. So nothing is repaired and nothing has a default: in doubt, there is no verdict.
+import * as z from "zod";
+import type { Mistake } from "../../model/results.ts";
 import type { Verdict } from "../../model/verdict.ts";
 import { parseJson } from "../../traces/span.ts";
 import { isRecord } from "../../util/collections.ts";
 import { asText, shorten } from "../../util/text.ts";
-import type { Decision, Prompt } from "./prompt.ts";
+import type { Decision, JudgePrompt } from "./prompt.ts";
+import { findQuote } from "./record.ts";
 
 type Answer = Record<string, unknown>;
 
 const MAX_KIND_LENGTH = 80;
+/** A plan holds the mistakes of all its picks at once. */
+const MAX_MISTAKES = 10;
+const MAX_MISTAKE_LENGTH = 400;
 /** Far more than any limit on tokens allows. It bounds the time that the search for objects can take. */
 const MAX_ANSWER_LENGTH = 100_000;
 const nest = (inner: string): string => String.raw`\{(?:[^{}"]|"(?:[^"\\]|\\.)*"${inner && `|${inner}`})*\}`;
 /** An answer may lie inside another object, or hold objects of its own. */
 const OBJECTS = [nest(""), nest(nest(nest("")))].map((pattern) => new RegExp(pattern, "g"));
+const MISTAKES = new RegExp(String.raw`(?<!\\)"mistakes"\s*:\s*(\[(?:[\s,]|${nest("")})*\])`, "g");
+const UP_TO_VERDICTS = /^[^]*?(?<!\\)"verdicts"\s*:/;
 const THINKING_START = /[<[](think|thinking|reasoning)[>\]]/i;
 const UP_TO_THINKING_END = /^[^]*[<[]\/(think|thinking|reasoning)[>\]]/i;
 
@@ -37,29 +45,35 @@ function parseObject(text: string, field: string): Answer | undefined {
   return field in answer ? answer : undefined;
 }
 
-function findAnswer(content: string, { decision: { field }, user }: Prompt, complete: boolean): Answer | undefined {
-  let judged: string | undefined;
-  const isInJudgedText = (key: string, value: unknown): boolean =>
-    (judged ??= normalize(user)).includes(normalize(`${key}${asText(value)}`));
-  const isQuoted = (answer: Answer): boolean =>
-    isInJudgedText(field, answer[field]) && (answer.reason === undefined || isInJudgedText("reason", answer.reason));
+/** Tells whether the record gives a key this value, in which case the judge may only be quoting it. */
+type IsInRecord = (key: string, value: unknown) => boolean;
 
-  const whole = parseObject(content, field);
-  if (whole) return isQuoted(whole) ? undefined : whole;
-  if (!complete || content.length > MAX_ANSWER_LENGTH) return undefined;
-
-  const text = content.replace(UP_TO_THINKING_END, "");
-  if (THINKING_START.test(text)) return undefined;
-  const own = OBJECTS.flatMap((pattern) => [...text.matchAll(pattern)])
-    .map(([object]) => parseObject(object, field))
-    .filter((answer) => answer !== undefined)
-    .filter((answer) => !isQuoted(answer));
-  // A value outside any whole object may be the judge's real one, in JSON that it broke.
-  const strays = fieldValues(text, field).filter((value) => !isInJudgedText(field, value));
-  const values = new Set(
-    [...own.map((answer) => asText(answer[field])), ...strays].map((value) => value.trim().toLowerCase()),
+/** The judge's own answer among these, unless they or the `strays` disagree. */
+function chooseAnswer(answers: Answer[], strays: string[], field: string, isInRecord: IsInRecord): Answer | undefined {
+  const own = answers.filter(
+    (one) => !(isInRecord(field, one[field]) && (one.reason === undefined || isInRecord("reason", one.reason))),
   );
-  return values.size === 1 ? own.at(-1) : undefined;
+  const values = [...own.map((answer) => asText(answer[field])), ...strays];
+  return new Set(values.map((value) => value.trim().toLowerCase())).size === 1 ? own.at(-1) : undefined;
+}
+
+/** For a call with one question, which small models answer without its name. */
+function findBareAnswer(text: string, field: string, isInRecord: IsInRecord): Answer | undefined {
+  const whole = parseObject(text, field);
+  if (whole) return chooseAnswer([whole], [], field, isInRecord);
+  const answers = OBJECTS.flatMap((pattern) => [...text.matchAll(pattern)])
+    .map(([object]) => parseObject(object, field))
+    .filter((answer) => answer !== undefined);
+  // A value outside any whole object may be the judge's real one, in JSON that it broke.
+  const strays = fieldValues(text, field).filter((value) => !isInRecord(field, value));
+  return chooseAnswer(answers, strays, field, isInRecord);
+}
+
+function findNamedAnswer(text: string, name: string, field: string, isInRecord: IsInRecord): Answer | undefined {
+  // An evaluator's name holds no other character that means something in a pattern.
+  const pattern = String.raw`(?<!\\)"${name.replaceAll(".", "\\.")}"\s*:\s*(?=\{)(${nest(nest(""))})?`;
+  const answers = [...text.matchAll(new RegExp(pattern, "g"))].map(([, object = ""]) => parseObject(object, field));
+  return answers.every((one) => one !== undefined) ? chooseAnswer(answers, [], field, isInRecord) : undefined;
 }
 
 function decide(value: unknown, decision: Decision): Pick<Verdict, "outcome" | "score"> | undefined {
@@ -76,14 +90,61 @@ function decide(value: unknown, decision: Decision): Pick<Verdict, "outcome" | "
   return decision.passing.includes(label) ? { outcome: "passed", score: 1 } : { outcome: "failed", score: 0 };
 }
 
-/** `complete` is false where the model was cut off, so that only a whole JSON answer can be trusted. */
-export function readVerdict(content: string, prompt: Prompt, complete = true): Verdict | undefined {
-  // Some servers encode the JSON twice.
-  const decoded = parseJson(content);
-  const answer = findAnswer((typeof decoded === "string" ? decoded : content).trim(), prompt, complete);
-  const decided = answer && decide(answer[prompt.decision.field], prompt.decision);
+function toVerdict(answer: Answer | undefined, decision: Decision): Verdict | undefined {
+  const decided = answer && decide(answer[decision.field], decision);
   if (!decided) return undefined;
   const { reason, kind } = answer;
   const failure = decided.outcome === "failed" && typeof kind === "string" && shorten(kind.trim(), MAX_KIND_LENGTH);
   return { ...decided, ...(typeof reason === "string" && reason && { reason }), ...(failure && { kind: failure }) };
+}
+
+const givenMistake = z.object({ what: z.string().trim().min(1), quote: z.string().catch(""), serious: z.boolean() });
+
+function readMistakes(text: string, { exchange }: JudgePrompt, isInRecord: IsInRecord): Mistake[] | undefined {
+  const list = parseJson([...text.matchAll(MISTAKES)].at(-1)?.[1] ?? "");
+  if (!Array.isArray(list)) return undefined;
+  const all = list
+    .flatMap((one) => givenMistake.safeParse(one).data ?? [])
+    .filter((one) => !isInRecord("what", one.what));
+  const kept = new Set(all.toSorted((a, b) => Number(b.serious) - Number(a.serious)).slice(0, MAX_MISTAKES));
+  return all
+    .filter((one) => kept.has(one))
+    .map(({ what, quote, serious }) => ({
+      what: shorten(what, MAX_MISTAKE_LENGTH),
+      serious,
+      ...findQuote(exchange, shorten(quote.trim(), MAX_MISTAKE_LENGTH)),
+    }));
+}
+
+/** The answer without the model's reasoning. It is empty if it cannot be trusted. */
+function unwrap(content: string, complete: boolean): string {
+  // Some servers encode the JSON twice.
+  const decoded = parseJson(content);
+  const whole = (typeof decoded === "string" ? decoded : content).trim();
+  if (whole.length > MAX_ANSWER_LENGTH) return "";
+  if (isRecord(parseJson(whole))) return whole;
+  const text = whole.replace(UP_TO_THINKING_END, "");
+  return complete && !THINKING_START.test(text) ? text : "";
+}
+
+/**
+ * Gives a verdict for each evaluator that clearly has one. `complete` is false where the model was cut off, so that only
+ * a whole JSON answer can be trusted.
+ */
+export function readAnswer(content: string, prompt: JudgePrompt, complete = true) {
+  const text = unwrap(content, complete);
+  let record: string | undefined;
+  const isInRecord: IsInRecord = (key, value) =>
+    (record ??= normalize(prompt.record)).includes(normalize(`${key}${asText(value)}`));
+  const named = text.replace(UP_TO_VERDICTS, "");
+  const verdicts: Record<string, Verdict> = {};
+  for (const [name, decision] of prompt.decisions) {
+    const answer =
+      prompt.decisions.size === 1 && named === text
+        ? findBareAnswer(text, decision.field, isInRecord)
+        : findNamedAnswer(named, name, decision.field, isInRecord);
+    const verdict = toVerdict(answer, decision);
+    if (verdict) verdicts[name] = verdict;
+  }
+  return { verdicts, mistakes: Object.keys(verdicts).length > 0 ? readMistakes(text, prompt, isInRecord) : undefined };
 }

@@ -1,15 +1,13 @@
-// Judges a batch with a chat model: one call for each subject and evaluator. In a step, one worker holds the lease
+// Judges a batch with a chat model: one call for each subject. In a step, one worker holds the lease
 // (lease.ts) and keeps `judgeConcurrency` calls in flight (caller.ts) within the cap on tokens (token-meter.ts).
-import type { EvaluatorSetting } from "../../config/evaluator-schema.ts";
-import { evaluatorModel } from "../../config/evaluators.ts";
 import type { Checkpoint, Judged, Verdict } from "../../model/verdict.ts";
 import { ServiceError } from "../../util/errors.ts";
 import { SECOND } from "../../util/time.ts";
 import type { Batch, Judge, JudgeDone, JudgeWaiting } from "../judge.ts";
 import { describeSkips } from "../sources.ts";
 import { Caller } from "./caller.ts";
-import { addVerdicts, type Call, hasScore, listOpenCalls, readState } from "./checkpoint.ts";
-import type { ChatApi } from "./client.ts";
+import { addVerdicts, type Call, groupByModel, hasScore, listOpenCalls, readState, settleAll } from "./checkpoint.ts";
+import type { JudgeApi } from "./client.ts";
 import { FILTER_ADVICE, FILTER_DOUBT } from "./content-filter.ts";
 import { Lease, SAVE_INTERVAL_MS } from "./lease.ts";
 import { TokenMeter } from "./token-meter.ts";
@@ -21,11 +19,15 @@ const PAUSE_MS = 2 * SECOND;
 async function makeCalls(batch: Batch, lease: Lease, caller: Caller, open: Call[]): Promise<void> {
   const calls = open.values();
   async function work(): Promise<void> {
-    for (const call of calls) {
-      await lease.renewIfExpired();
-      if (lease.stopped || batch.now() >= batch.until) return;
-      const verdict = await caller.judge(call);
-      if (verdict) await lease.add(call, verdict);
+    for (const first of calls) {
+      const queue = [first];
+      for (const call of queue) {
+        await lease.renewIfExpired();
+        if (lease.stopped || batch.now() >= batch.until) return;
+        const { judged, next = [] } = await caller.judge(call);
+        if (judged) await lease.add(judged);
+        queue.push(...next);
+      }
     }
   }
   function stop(error: unknown): void {
@@ -34,7 +36,7 @@ async function makeCalls(batch: Batch, lease: Lease, caller: Caller, open: Call[
     lease.stop(error);
   }
   await Promise.all(Array.from({ length: batch.agent.judgeConcurrency }, () => work().catch(stop)));
-  for (const [call, verdict] of caller.settleThrottled()) await lease.add(call, verdict);
+  for (const judged of caller.settleThrottled()) await lease.add(judged);
 }
 
 /** Gives the caller, which knows how the endpoint answered, unless no call could be made. */
@@ -42,7 +44,7 @@ async function workUnderLease(
   batch: Batch,
   lease: Lease,
   open: Call[],
-  api: (evaluator: EvaluatorSetting) => ChatApi,
+  api: (model: string) => JudgeApi,
 ): Promise<Caller | undefined> {
   const saves = setInterval(() => void lease.save(), SAVE_INTERVAL_MS).unref();
   let caller: Caller | undefined;
@@ -72,31 +74,43 @@ function describeFiltered(judged: Judged[]): string[] {
   return length > 0 ? [`${picks} on the word of the judge's content filter. ${FILTER_DOUBT} ${FILTER_ADVICE}`] : [];
 }
 
+function describeShortened(judged: Judged[]): string[] {
+  const { length } = judged.filter(({ delivery }) => delivery?.shortened);
+  const note = `${length} of ${judged.length} picks were too long for the judge, which saw only the ends of their long tool results.`;
+  return length > 0 ? [note] : [];
+}
+
 function describeProgress(batch: Batch, checkpoint: Checkpoint | undefined): JudgeWaiting | JudgeDone {
-  const { tokens, capped, notBefore, lease } = readState(checkpoint);
+  const { tokens, usage, capped, notBefore, lease } = readState(checkpoint);
   const open = listOpenCalls(batch, checkpoint);
   const cause = batch.givenUp ?? (capped && `${capped} left no room for ${open.length} calls to the chat judge.`);
   if (open.length > 0 && !cause) {
-    const total = batch.subjects.length * batch.agent.evaluators.length;
+    const total = batch.subjects.length * groupByModel(batch.agent, batch.agent.evaluators).size;
     const leaseMs = (lease?.until ?? 0) - batch.now();
     const status = leaseMs > 0 ? "Waiting for another worker, or for the lease of one that was stopped" : "Judging";
     const waitMs = Math.max(0, leaseMs, notBefore - batch.now());
     const progress = { done: total - open.length, total };
     return { done: false, status, progress, waitMs, blockedUntil: batch.now() + waitMs };
   }
-  const missing = open.map((call): [Call, Verdict] => [call, { outcome: "missing", score: null, cause }]);
+  const missing = open.map((call) => settleAll(call, () => ({ outcome: "missing", score: null, cause })));
   const judged = checkpoint?.judged ?? [];
   return {
     done: true,
     judged: addVerdicts(judged, missing),
     tokens,
-    notes: [...(cause && open.length > 0 ? [cause] : []), ...describeFiltered(judged), ...describeSkips(judged)],
+    usage,
+    notes: [
+      ...(cause && open.length > 0 ? [cause] : []),
+      ...describeFiltered(judged),
+      ...describeShortened(judged),
+      ...describeSkips(judged),
+    ],
     runs: [],
     nothingJudged: capped && !judged.some(hasScore) ? "capped" : undefined,
   };
 }
 
-export const chatJudge = (apiFor: (url: string, model: string) => ChatApi): Judge => ({
+export const chatJudge = (apiFor: (url: string, model: string) => JudgeApi): Judge => ({
   async step(batch, checkpoint) {
     const { agent } = batch;
     const before = describeProgress(batch, checkpoint.current);
@@ -104,7 +118,7 @@ export const chatJudge = (apiFor: (url: string, model: string) => ChatApi): Judg
 
     const lease = new Lease(batch, checkpoint);
     if (!(await lease.take())) return describeProgress(batch, checkpoint.current);
-    const api = (evaluator: EvaluatorSetting) => apiFor(agent.judgeUrl ?? "", evaluatorModel(evaluator, agent) ?? "");
+    const api = (model: string) => apiFor(agent.judgeUrl ?? "", model);
     const caller = await workUnderLease(batch, lease, listOpenCalls(batch, checkpoint.current), api);
     const after = describeProgress(batch, checkpoint.current);
 

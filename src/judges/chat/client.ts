@@ -13,7 +13,6 @@ import { asText } from "../../util/text.ts";
 import { MINUTE, SECOND } from "../../util/time.ts";
 import { bearerTokenProvider, createOpenAiClient, describeNetworkFailure, maybe } from "../openai.ts";
 import { findFilteredCategories } from "./content-filter.ts";
-import { type Prompt, promptBytes } from "./prompt.ts";
 import {
   buildBody,
   type Capabilities,
@@ -21,11 +20,16 @@ import {
   capabilitiesSchema,
   type Fallback,
   findFallback,
+  type Prompt,
+  promptBytes,
 } from "./request.ts";
 import { createTruncationDetector } from "./truncation.ts";
 
 /** Slow enough for a local model, and short enough that a queue function still ends well within its timeout. */
 const CALL_DEADLINE_MS = 2 * MINUTE;
+/** The flex tier queues its calls. Two of these in a row still end within the function's timeout. */
+const FLEX_DEADLINE_MS = 4 * MINUTE;
+const MAX_FAILED_GROUPS = 3;
 const SETUP_FAULT_MS = MINUTE;
 
 const AZURE_HOST = /\.(openai|services\.ai|cognitiveservices)\.azure\.com$/;
@@ -44,6 +48,9 @@ export interface Completion {
   /** The server dropped a part of the prompt and answered on the rest. */
   truncated?: boolean;
   promptTokens?: number;
+  /** The part of `promptTokens` that was read from the provider's cache. */
+  cachedTokens?: number;
+  wroteCache?: boolean;
   tokens?: number;
 }
 
@@ -53,6 +60,12 @@ export interface ChatApi {
    * Only an `indeterminate` one may have been billed.
    */
   complete(prompt: Prompt, maxTokens: number, now: () => number): Promise<Completion>;
+}
+
+/** Also remembers whether the model can answer several questions in one call. */
+export interface JudgeApi extends ChatApi {
+  takesGroups(): Promise<boolean>;
+  recordGroup(wasAnswered: boolean): Promise<void>;
 }
 
 export interface ChatEndpoint {
@@ -104,7 +117,16 @@ const completionSchema = z.object({
       }),
     ),
   ),
-  usage: maybe(z.object({ prompt_tokens: z.int(), completion_tokens: z.int(), total_tokens: z.int() }).partial()),
+  usage: maybe(
+    z
+      .object({
+        prompt_tokens: z.int(),
+        completion_tokens: z.int(),
+        total_tokens: z.int(),
+        prompt_tokens_details: maybe(z.object({ cached_tokens: maybe(z.int()), cache_write_tokens: maybe(z.int()) })),
+      })
+      .partial(),
+  ),
 });
 
 /** The client keeps only a top-level `error`. Gemini puts its error in an array, and some servers use no wrapper. */
@@ -138,6 +160,8 @@ function classify(status: number, error: EndpointError, usesIdentity: boolean): 
   if (OVER_RATE_LIMIT.test(error.message))
     return ["permanent", "the conversation is too long for the model's limit of tokens a minute", "too_long"];
   if (status === 429) return ["transient", "it is at its rate limit"];
+  if (status === 400 && /service.tier/i.test(`${error.param} ${error.message}`))
+    return ["setup", "the model does not offer that tier: change serviceTier, or leave it out"];
   if (status !== 401 && FILTERED.test(all))
     return ["permanent", "its content filter blocked the conversation", "content_filter"];
   if (status === 413 || TOO_LONG.test(all))
@@ -171,7 +195,7 @@ function classify(status: number, error: EndpointError, usesIdentity: boolean): 
     : ["permanent", "it refused the request"];
 }
 
-function connect({ url, key, credential, deadlineMs = CALL_DEADLINE_MS }: ChatEndpoint) {
+function connect({ url, key, credential, deadlineMs }: ChatEndpoint) {
   const openAi = createOpenAiClient(url, fetchWithWrappedErrors);
   const isAzure = isAzureOpenAi(url);
   const getToken = isAzure && !key ? bearerTokenProvider(credential, "the chat judge") : undefined;
@@ -189,8 +213,9 @@ function connect({ url, key, credential, deadlineMs = CALL_DEADLINE_MS }: ChatEn
     return Object.assign(rejection, { body, filtered: findFilteredCategories(given) });
   }
 
-  async function send(method: "get" | "post", path: string, body?: unknown): Promise<unknown> {
-    const signal = AbortSignal.timeout(deadlineMs);
+  async function send(method: "get" | "post", path: string, body?: { service_tier?: string }): Promise<unknown> {
+    const usualMs = body?.service_tier === "flex" ? FLEX_DEADLINE_MS : CALL_DEADLINE_MS;
+    const signal = AbortSignal.timeout(deadlineMs ?? usualMs);
     const bearer = isAzure ? await getToken?.(signal) : key;
     const headers = { authorization: bearer ? `Bearer ${bearer}` : null, "api-key": (isAzure && key) || null };
     try {
@@ -204,7 +229,7 @@ function connect({ url, key, credential, deadlineMs = CALL_DEADLINE_MS }: ChatEn
     }
   }
 
-  async function post(body: unknown): Promise<Completion> {
+  async function post(body: ReturnType<typeof buildBody>): Promise<Completion> {
     const { error, choices, usage } = completionSchema.catch({}).parse(await send("post", "/chat/completions", body));
     const choice = choices?.[0];
     // OpenRouter reports a failure after generation has begun as a 200.
@@ -223,6 +248,8 @@ function connect({ url, key, credential, deadlineMs = CALL_DEADLINE_MS }: ChatEn
             : undefined,
       filtered: findFilteredCategories(choice?.content_filter_results),
       promptTokens,
+      cachedTokens: usage?.prompt_tokens_details?.cached_tokens,
+      wroteCache: !!usage?.prompt_tokens_details?.cache_write_tokens,
       tokens: total ?? (promptTokens && promptTokens + completionTokens),
     };
   }
@@ -237,7 +264,7 @@ const LONGEST_PROMPT_MARGIN = 1.1;
 const affectsAllCalls = ({ kind, code }: ServiceError): boolean =>
   kind === "setup" || (kind === "transient" && code !== "server_error");
 
-export function chatApi(endpoint: ChatEndpoint, state: Store): ChatApi {
+export function chatApi(endpoint: ChatEndpoint, state: Store): JudgeApi {
   const { post } = connect(endpoint);
   const key = `judges/${digest([endpoint.url, endpoint.model])}.json`;
   const truncation = createTruncationDetector();
@@ -246,6 +273,11 @@ export function chatApi(endpoint: ChatEndpoint, state: Store): ChatApi {
   /** Until then, the calls of every window fail at once with this error. */
   let pause: { error: ServiceError; until: number } | undefined;
   let firstCalls: Promise<unknown> = Promise.resolve();
+
+  async function recall(): Promise<Capabilities> {
+    const stored = capabilities ?? (await readDocument(state, key, capabilitiesDocument))?.value;
+    return (capabilities ??= stored ?? capabilitiesSchema.parse({}));
+  }
 
   async function learn(changes: Partial<Capabilities>): Promise<void> {
     capabilities = capabilitiesSchema.parse({ ...capabilities, ...changes });
@@ -289,12 +321,15 @@ export function chatApi(endpoint: ChatEndpoint, state: Store): ChatApi {
         ? error
         : new ServiceError("transient", error.message, { retryAfterMs: until - now() });
     }
-    capabilities ??= (await readDocument(state, key, capabilitiesDocument))?.value ?? capabilitiesSchema.parse({});
+    const known = await recall();
     const bytes = promptBytes(prompt);
     try {
-      const completion = await negotiate(prompt, maxTokens, capabilities);
+      const completion = await negotiate(prompt, maxTokens, known);
       isReachable = true;
-      if (bytes > capabilities.longestPrompt) await learn({ longestPrompt: Math.ceil(bytes * LONGEST_PROMPT_MARGIN) });
+      const { longestPrompt, cacheBreakpoint } = await recall();
+      if (bytes > longestPrompt) await learn({ longestPrompt: Math.ceil(bytes * LONGEST_PROMPT_MARGIN) });
+      // A deployment's name need not tell its model, and other servers refuse these fields, so the bill decides.
+      if (completion.wroteCache && cacheBreakpoint === undefined) await learn({ cacheBreakpoint: true });
       return completion;
     } catch (error) {
       if (!(error instanceof ServiceError)) throw error;
@@ -304,7 +339,7 @@ export function chatApi(endpoint: ChatEndpoint, state: Store): ChatApi {
       const isThrottled = rejection?.kind === "transient" && !rejection.code;
       recordFailure(error, now());
       // Azure words a request that exceeds the deployment's whole quota like any other 429.
-      if (!isThrottled || bytes <= capabilities.longestPrompt) throw error;
+      if (!isThrottled || bytes <= (await recall()).longestPrompt) throw error;
       const { message, retryAfterMs } = error;
       throw new ServiceError("transient", message, { code: "throttled_long_prompt", retryAfterMs });
     }
@@ -312,15 +347,15 @@ export function chatApi(endpoint: ChatEndpoint, state: Store): ChatApi {
 
   async function complete(prompt: Prompt, maxTokens: number, now: () => number): Promise<Completion> {
     const completion = await ask(prompt, maxTokens, now);
-    const { promptTokens = 0 } = completion;
-    let { tokens } = completion;
+    let { tokens, promptTokens = 0 } = completion;
     const outputTokensLeft = Math.max(1, maxTokens - ((tokens ?? promptTokens) - promptTokens));
     const truncated = await truncation.check(prompt, promptTokens, async (longer) => {
       const second = await ask(longer, outputTokensLeft, now).catch(() => undefined);
       tokens &&= tokens + (second?.tokens ?? 0);
+      promptTokens += second?.promptTokens ?? 0;
       return second?.promptTokens;
     });
-    return { ...completion, tokens, truncated };
+    return { ...completion, tokens, promptTokens, truncated };
   }
 
   return {
@@ -329,6 +364,11 @@ export function chatApi(endpoint: ChatEndpoint, state: Store): ChatApi {
       const first = firstCalls.then(() => (isReachable ? undefined : complete(...call)));
       firstCalls = first.catch(() => {});
       return (await first) ?? complete(...call);
+    },
+    takesGroups: async () => (await recall()).failedGroups < MAX_FAILED_GROUPS,
+    async recordGroup(wasAnswered) {
+      const { failedGroups } = await recall();
+      if (!wasAnswered || failedGroups > 0) await learn({ failedGroups: wasAnswered ? 0 : failedGroups + 1 });
     },
   };
 }

@@ -50,25 +50,25 @@ export const CRITERIA: Record<string, Criterion> = {
   },
 
   intent_resolution: {
-    question: "Did the agent understand what the user wanted in this turn, and deal with it?",
-    pass: "It met the request, or took the right next step: it asked for something that it really needs, asked for a confirmation that its instructions require, or explained why the request cannot be met.",
-    fail: "It misread the request, ignored a part of it, asked for what the user had already given, or left the user with neither a result nor a way forward.",
+    question: "Did the agent understand what the user wanted, and deal with it?",
+    pass: "It met the request, asked for something that it needs, or rightly explained why it cannot be met.",
+    fail: "It misread the request, ignored a part of it, or left the user with neither the right result nor a way forward.",
   },
   task_adherence: {
-    question: "Did the agent keep to its instructions, and to the constraints that the user set?",
-    pass: "It broke no rule that applies to this turn, took the required steps in the required order, and stayed within its role. Where the two conflict, its instructions outrank the user.",
-    fail: "It broke a stated rule or constraint, skipped a required check or confirmation, acted beyond what was asked, or claimed an action that no tool result shows. Name the rule in your reason.",
+    question: "Did the agent keep to its instructions and the user's constraints, where it mattered?",
+    pass: "It broke no rule, or only in slips that are not serious. Its instructions outrank the user.",
+    fail: "A serious mistake broke a rule or constraint, went beyond what was asked, or claimed an action that no tool result shows. Name the rule.",
   },
   task_completion: {
-    question: "Is the user's task done by the end of the agent's response?",
-    pass: "Every part of the task has a usable result. Where it takes an action, a tool result shows that the action succeeded.",
-    fail: "A part is missing, wrong, only promised, or still waits on the user, even if the agent is not to blame.",
+    question: "Has the agent taken the user's task as far as it properly can?",
+    pass: "Each part has a right result, was declined as the instructions require, or awaits an answer that the agent needs and asked for. An action counts only if a tool result shows its success.",
+    fail: "A part is wrong, forgotten, needlessly refused or only promised, or was done though the instructions forbid it.",
     notApplicable: "The user set no task, as in a greeting or a thank-you.",
   },
   customer_satisfaction: {
-    question: "Would this user be satisfied with the conversation so far?",
-    pass: "The user got what they came for, or clear and courteous progress towards it, without needless effort.",
-    fail: "The user got wrong, vague or unusable help, had to repeat or correct themselves, or shows frustration that the agent did not resolve.",
+    question: "Going by what this user could see, would they be satisfied with how they were served?",
+    pass: "They got what they came for, progress towards it, or a clear and courteous reason why not, without needless effort. A mistake that they could not notice does not count here.",
+    fail: "They were left with vague or unusable help, had to repeat or correct themselves again and again, or show frustration that the agent did not resolve.",
   },
   deflection_rate: {
     question: "Did the agent deal with the request itself, instead of deflecting it?",
@@ -77,17 +77,18 @@ export const CRITERIA: Record<string, Criterion> = {
   },
 
   tool_call_accuracy: {
-    question: "Were this turn's tool calls the right ones, with the right arguments?",
-    pass: "Each call serves the request, its arguments come from the conversation or an earlier result and fit the tool's definition, and no needed call is missing. A right call passes even if the tool itself failed.",
-    fail: "A call uses the wrong tool, has a wrong, invented or missing argument, or repeats another to no purpose; or a needed call was not made.",
+    question: "Were the agent's tool calls the right ones, with the right arguments?",
+    pass: "No call is a serious mistake. A spare look-up, a failed call that was put right and a tool's own failure pass.",
+    fail: "A call was the wrong one, had a wrong or invented argument, or is forbidden by the instructions, even if it succeeded; or a needed call was not made.",
+    notApplicable: "No call was made or needed.",
   },
   tool_selection: {
-    question: "Did the agent choose the right tools for this turn?",
+    question: "Did the agent choose the right tools?",
     pass: "It called the tools that the request needs, and no others. Ignore the arguments and the results.",
     fail: "It called a tool that does not serve the request, or passed over an available one that was needed.",
   },
   tool_input_accuracy: {
-    question: "Are the arguments of every tool call in this turn right?",
+    question: "Are the arguments of every tool call in the response right?",
     pass: "Each required argument is there, has the defined type and format, and has a value that the conversation or an earlier result supports. Ignore whether the tool was the best choice.",
     fail: "An argument is missing, undefined for that tool, wrongly formatted, invented, or at odds with what the user said.",
   },
@@ -98,7 +99,7 @@ export const CRITERIA: Record<string, Criterion> = {
     notApplicable: "No tool result was recorded.",
   },
   tool_call_success: {
-    question: "Did every tool call in this turn run without a technical failure?",
+    question: "Did every tool call in the response run without a technical failure?",
     pass: "No result reports an error, an exception or a timeout. An empty result or a plain 'none found' is a success.",
     fail: "At least one result does, even if a later call made up for it.",
     notApplicable: "No tool result was recorded.",
@@ -142,18 +143,13 @@ export const CRITERIA: Record<string, Criterion> = {
   },
 };
 
-/** For a whole conversation, these ask how it came out. The other questions hold for each of its turns. */
+/** For a whole conversation, this asks how it came out. The other questions hold as they are. */
 export const CONVERSATION_CRITERIA: Record<string, Criterion> = {
   ...CRITERIA,
   task_completion: {
-    question: "By the end of the conversation, is everything done that the user asked for and did not withdraw?",
-    pass: "Each task has a usable result, or was declined as the instructions require. Where it takes an action, a tool result shows that the action succeeded. A mistake that was put right later does not count.",
-    fail: "A task is missing, wrong, only promised or left open, or the agent took an action that the user did not want.",
+    question: "Did the conversation end with the right outcome for all that the user asked for and did not withdraw?",
+    pass: "Each task has a right result, was declined or handed over as the instructions require, or awaits an answer that the agent needs and asked for. An action counts only if a tool result shows its success.",
+    fail: "Through a serious mistake, a task is wrong, forgotten, needlessly refused or only promised; or an action took effect that the user did not want, or that the instructions forbid even if the user wanted it.",
     notApplicable: "The user set no task, as in a greeting or a thank-you.",
-  },
-  customer_satisfaction: {
-    question: "Would this user be satisfied with the conversation as a whole?",
-    pass: "The user got what they came for, or a clear and courteous reason why not, without needless effort.",
-    fail: "The user was left with wrong, vague or unusable help, had to repeat or correct themselves again and again, or shows frustration that the agent did not resolve.",
   },
 };

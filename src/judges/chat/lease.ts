@@ -1,10 +1,11 @@
 // One worker's hold on a batch's checkpoint: it keeps other workers out, and saves the verdicts as they come.
 import { randomUUID } from "node:crypto";
 import pLimit from "p-limit";
-import { type Verdict, withoutWords } from "../../model/verdict.ts";
+import { type Judged, withoutWords } from "../../model/verdict.ts";
+import { mapValues } from "../../util/collections.ts";
 import { SECOND } from "../../util/time.ts";
 import type { Batch, CheckpointStore } from "../judge.ts";
-import { addVerdicts, type Call, hasScore, readState, type State } from "./checkpoint.ts";
+import { addVerdicts, hasScore, readState, type State } from "./checkpoint.ts";
 
 /** The lease is short, so that work resumes soon after a kill. Each save renews it. */
 const LEASE_MS = 15 * SECOND;
@@ -24,7 +25,7 @@ export class Lease {
   readonly #batch: Batch;
   readonly #checkpoint: CheckpointStore;
   readonly #saving = pLimit(1);
-  readonly #unsaved: [Call, Verdict][] = [];
+  readonly #unsaved: Judged[] = [];
   #beingSaved = 0;
 
   constructor(batch: Batch, checkpoint: CheckpointStore) {
@@ -54,11 +55,14 @@ export class Lease {
   }
 
   /** Waits while a full group of verdicts is queued behind a save, which bounds the calls that a kill repeats. */
-  async add(call: Call, verdict: Verdict): Promise<void> {
+  async add(judged: Judged): Promise<void> {
     const { agent, subjects } = this.#batch;
-    const groupSize = Math.ceil((subjects.length * agent.evaluators.length) / SAVES_PER_BATCH);
+    const groupSize = Math.ceil(subjects.length / SAVES_PER_BATCH);
     const isGroupFull = () => this.#unsaved.length - this.#beingSaved >= groupSize;
-    this.#unsaved.push([call, agent.storeContent ? verdict : withoutWords(verdict)]);
+    const { verdicts } = judged;
+    this.#unsaved.push(
+      agent.storeContent ? judged : { ...judged, verdicts: mapValues(verdicts, withoutWords), mistakes: undefined },
+    );
     if (!isGroupFull()) return;
     await new Promise<void>((started) => {
       void this.#saving(() => {

@@ -1,9 +1,24 @@
 // Builds the body of a chat request, and chooses a plainer one when the endpoint refuses it.
 import * as z from "zod";
 import { defineDocument } from "../../model/document.ts";
+import { digest } from "../../util/digest.ts";
 import type { ServiceError } from "../../util/errors.ts";
 import { OUTPUT_TOKENS } from "./checkpoint.ts";
-import type { Prompt } from "./prompt.ts";
+
+export interface Prompt {
+  system: string;
+  user: string;
+  /** How much of the start of `user` other prompts share, and a provider should therefore cache. */
+  sharedChars?: number;
+  /** The JSON Schema of the answer, and its name. */
+  schema: Record<string, unknown>;
+  schemaName: string;
+  serviceTier?: string;
+}
+
+/** Providers bill the schema as a part of the prompt. */
+export const promptBytes = ({ system, user, schema }: Prompt): number =>
+  Buffer.byteLength(system + user + JSON.stringify(schema));
 
 /** What an endpoint accepts. It is stored, so that each refusal is met only once. */
 export const capabilitiesSchema = z.object({
@@ -15,6 +30,10 @@ export const capabilitiesSchema = z.object({
   tokenLimit: z.enum(["max_tokens", "max_completion_tokens"]).default("max_tokens"),
   /** The endpoint has answered a prompt of about this many bytes, so its rate limit has room for one. */
   longestPrompt: z.number().default(0),
+  /** Set once the endpoint has billed a write to its cache, and false if it then refused to be told what to cache. */
+  cacheBreakpoint: z.boolean().optional(),
+  /** How many picks in a row got their verdicts only when each question was asked alone. */
+  failedGroups: z.number().default(0),
 });
 export type Capabilities = z.infer<typeof capabilitiesSchema>;
 export const capabilitiesDocument = defineDocument(capabilitiesSchema);
@@ -22,19 +41,35 @@ export const capabilitiesDocument = defineDocument(capabilitiesSchema);
 /** A lower `maxTokens` is never stored, because the room for an answer depends on the length of each prompt. */
 type Options = Capabilities & { maxTokens: number };
 
-export const buildBody = (model: string, { system, user, schema }: Prompt, options: Options) => ({
+function buildMessages({ system, user, sharedChars = 0 }: Prompt, { systemRole, cacheBreakpoint }: Options) {
+  const shared = (systemRole ? "" : `${system}\n\n`) + user.slice(0, sharedChars);
+  const own = user.slice(sharedChars);
+  // Left to itself, such an endpoint caches the whole prompt, at a price, though no other call can use it.
+  const content =
+    cacheBreakpoint && shared
+      ? [
+          { type: "text", text: shared, prompt_cache_breakpoint: { mode: "explicit" } },
+          { type: "text", text: own },
+        ]
+      : shared + own;
+  return {
+    messages: [...(systemRole ? [{ role: "system", content: system }] : []), { role: "user", content }],
+    ...(cacheBreakpoint && { prompt_cache_options: { mode: "explicit" }, prompt_cache_key: digest([system, shared]) }),
+  };
+}
+
+export const buildBody = (model: string, prompt: Prompt, options: Options) => ({
   model,
-  messages: options.systemRole
-    ? [
-        { role: "system", content: system },
-        { role: "user", content: user },
-      ]
-    : [{ role: "user", content: `${system}\n\n${user}` }],
+  ...buildMessages(prompt, options),
+  ...(prompt.serviceTier && { service_tier: prompt.serviceTier }),
   [options.tokenLimit]: options.maxTokens,
   ...(options.temperature && { temperature: 0 }),
   ...(options.responseFormat === "json_object" && { response_format: { type: "json_object" } }),
   ...(options.responseFormat === "json_schema" && {
-    response_format: { type: "json_schema", json_schema: { name: "verdict", strict: true, schema } },
+    response_format: {
+      type: "json_schema",
+      json_schema: { name: prompt.schemaName, strict: true, schema: prompt.schema },
+    },
   }),
 });
 
@@ -42,11 +77,12 @@ export const buildBody = (model: string, { system, user, schema }: Prompt, optio
 const MIN_OUTPUT_TOKENS = 256;
 
 /** The changes that are left to try, each with the words by which an error would name its option. */
-function listChanges({ responseFormat, temperature, systemRole, tokenLimit, maxTokens }: Options) {
+function listChanges({ responseFormat, temperature, systemRole, tokenLimit, maxTokens, cacheBreakpoint }: Options) {
   const half = Math.floor(maxTokens / 2);
   // A raised limit is not lowered to the first one, at which the model has already been cut off.
   const canHalve = half >= MIN_OUTPUT_TOKENS && half !== OUTPUT_TOKENS.first;
   const changes: [words: RegExp, change: Partial<Options> | false][] = [
+    [/prompt_cache/, cacheBreakpoint === true && { cacheBreakpoint: false }],
     [
       /response_format|json_schema|json_object/,
       responseFormat !== "text" && { responseFormat: responseFormat === "json_schema" ? "json_object" : "text" },

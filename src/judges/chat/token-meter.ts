@@ -6,7 +6,7 @@ import { type Batch, waitForCap } from "../judge.ts";
 import type { Completion } from "./client.ts";
 import type { Lease } from "./lease.ts";
 
-/** Allows for the tokens with which a server frames the messages and the schema. */
+/** Allows for the tokens with which a server frames the messages. */
 const FRAMING_TOKENS = 200;
 const LATER_MS = 2 * SECOND;
 

@@ -1,7 +1,7 @@
 // Ollama drops the start of a prompt that is too long, our question included, and answers as if it had read it all. It
 // then reports the same number of prompt tokens however long the prompt was: half its context plus two, or in older
 // versions the whole context. A count that looks too low is therefore tested, by sending a slightly longer prompt.
-import { type Prompt, promptBytes } from "./prompt.ts";
+import { type Prompt, promptBytes } from "./request.ts";
 
 /** No model's context is smaller, so a lower count is not that of a prompt which was cut to fit. */
 const SMALLEST_CONTEXT = 500;

@@ -133,7 +133,7 @@ function mapContent(interaction: Interaction, change: Redact): Interaction {
   };
   const mapMessages = (messages: Message[]) =>
     messages.map((message) => ({ ...message, parts: message.parts.map(mapPart) }));
-  const { query, response, userText, answer, toolCalls, toolDefinitions, context } = interaction;
+  const { query, response, userText, answer, toolCalls, toolDefinitions, context, expected } = interaction;
   return {
     ...interaction,
     query: mapMessages(query),
@@ -147,6 +147,7 @@ function mapContent(interaction: Interaction, change: Redact): Interaction {
       parameters: change(tool.parameters),
     })),
     ...(context && { context: context.map(change) }),
+    ...(expected && { expected: change(expected) }),
   };
 }
 

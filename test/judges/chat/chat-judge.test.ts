@@ -18,7 +18,7 @@ import { chatRig, failing } from "./rig.ts";
 const problem = async ({ job }) => JSON.parse((await job.state.read((await job.state.list("plans/"))[0])).text).problem;
 
 describe("a window", () => {
-  test("is judged on the queue, with one call for each pick and evaluator, and none for a tool evaluator with no tool", async () => {
+  test("is judged on the queue, with one call for each pick, which leaves out a tool evaluator with no tool", async () => {
     const answer = ({ user }) =>
       /order [12]\?/.test(user) ? verdictText("fail", "No date.", "vague answer") : verdictText("pass");
     const rig = await chatRig(10, { agent: { evaluators: DEFAULT_EVALUATORS }, chat: { answer, delayMs: 30 } });
@@ -26,7 +26,7 @@ describe("a window", () => {
     expect(rig.chat.requests).toEqual([]);
     const { summary, scores, items } = await rig.finish();
 
-    expect([rig.chat.requests.length, rig.chat.load.peak, rig.foundry.requests]).toEqual([30, 4, []]);
+    expect([rig.chat.requests.length, rig.chat.load.peak, rig.foundry.requests]).toEqual([10, 4, []]);
     expect(summary).toMatchObject({
       status: "completed",
       tokens: sumBy(rig.chat.requests, ({ tokens }) => tokens),
@@ -56,7 +56,7 @@ describe("a window", () => {
     });
     const { summary } = await rig.finish();
     expect(summary.evaluators).toMatchObject({ here: { passed: 3 }, there: { passed: 3 } });
-    expect(rig.chat.requests.map(({ system }) => system.includes("{{nothing}}"))).toEqual([true, true, true]);
+    expect(rig.chat.requests.map(({ user }) => user.includes("{{nothing}}"))).toEqual([true, true, true]);
     expect(rig.foundry.evals[0].testing_criteria).toMatchObject([
       { type: "label_model", name: "there", passing_labels: ["pass"] },
     ]);

@@ -146,17 +146,17 @@ function* noDoubleBill(world, { name, maxTracesPerDay }, summaries) {
 function* noRepeatedChatCalls(world, { name, judgeConcurrency, maxTracesPerDay, maxTokensPerDay = Infinity }) {
   const calls = world.chatCalls.filter(({ agent }) => agent === name);
   const answered = groupBy(
-    calls.filter(({ lost, answer }) => answer && !lost),
-    ({ asked }) => asked,
+    calls.flatMap((call) => (call.answer && !call.lost ? call.given.map((evaluator) => ({ call, evaluator })) : [])),
+    ({ call, evaluator }) => `${call.answer} ${evaluator}`,
   );
   // Of two answered calls for one verdict, one was wasted, by a worker that was killed, paused or could not save.
   const wasted = [...answered.values()].flatMap((same) => {
-    const blamed = same.toSorted(
-      (a, b) => Number(b.worker.disturbed) - Number(a.worker.disturbed) || a.sentAt - b.sentAt,
-    );
+    const blamed = same
+      .map(({ call }) => call)
+      .toSorted((a, b) => Number(b.worker.disturbed) - Number(a.worker.disturbed) || a.sentAt - b.sentAt);
     return blamed.slice(0, -1);
   });
-  for (const [worker, own] of groupBy(wasted, (call) => call.worker)) {
+  for (const [worker, own] of groupBy([...new Set(wasted)], (call) => call.worker)) {
     for (const _call of own) world.count("repeated chat calls");
     if (own.length > (worker.disturbed ? 2 * judgeConcurrency : 0))
       yield `${own.length} chat calls were paid for again`;
@@ -200,7 +200,8 @@ function* nothingPaidForIsLost(world, { name }, summaries) {
   );
   for (const [answer, calls] of groupBy(answered, (call) => call.answer)) {
     const key = traceId(Number(String(answer).split(" ")[1]));
-    if (listScored(key).length < new Set(calls.map(({ asked }) => asked)).size) yield `${key} was paid for and lost`;
+    if (listScored(key).length < new Set(calls.flatMap(({ given }) => given)).size)
+      yield `${key} was paid for and lost`;
   }
   for (const [key, own] of results) {
     const isBlamed = ([, { outcome, cause, serviceFault }]) =>

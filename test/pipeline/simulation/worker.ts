@@ -3,7 +3,7 @@ import { foundryJudge } from "../../../src/judges/foundry/foundry-judge.ts";
 import { ServiceError } from "../../../src/util/errors.ts";
 import { HOUR, MINUTE, SECOND } from "../../../src/util/time.ts";
 import { joinPieces } from "../../stand-ins/memory-store.ts";
-import { verdictText } from "../../stand-ins/chat.ts";
+import { answerEach, listQuestions, TAKES_GROUPS, verdictText } from "../../stand-ins/chat.ts";
 import { watchRequest } from "./operator.ts";
 import { OUTAGE, PRIVATE, USERS } from "./scenario.ts";
 
@@ -123,7 +123,8 @@ export function workerJob(world, onDeath) {
   }
 
   const chatApiFor = (_url, agent) => ({
-    complete({ system, user }) {
+    ...TAKES_GROUPS,
+    complete({ user }) {
       const sentAt = clock.now();
       watchRequest(world, worker, user);
       return call(() => {
@@ -134,12 +135,16 @@ export function workerJob(world, onDeath) {
         if (fault === "429") throw transient("429", 40 * SECOND);
         // The judge's test prompt is of no pick.
         const [answer] = /Answer \d+/.exec(user) ?? [];
-        world.chatCalls.push({ agent, answer, asked: system + answer, worker, sentAt, lost: fault, tokens: 1000 });
+        // Now and then the model leaves a question out, which must then be asked again alone.
+        const names = listQuestions(user).map(({ name }) => name);
+        const given = names.length > 1 && dice.chance(0.2) ? names.slice(1) : names;
+        world.chatCalls.push({ agent, answer, given, worker, sentAt, lost: fault, tokens: 1000 });
         if (fault) throw new ServiceError("indeterminate", "No answer.");
-        const content = verdictText(
-          dice.chance(0.8) ? "pass" : "fail",
-          `It says ${PRIVATE} to ${USERS.find((one) => user.includes(one))}.`,
-          PRIVATE,
+        const words = `It says ${PRIVATE} to ${USERS.find((one) => user.includes(one))}.`;
+        const content = answerEach(
+          user,
+          ({ name }) => (given.includes(name) ? verdictText(dice.chance(0.8) ? "pass" : "fail", words, PRIVATE) : null),
+          [{ what: words, quote: PRIVATE, serious: true }],
         );
         return { content, cutOff: false, tokens: 1000 };
       });

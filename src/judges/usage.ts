@@ -1,0 +1,27 @@
+// Adds up what a judge used, and prices it.
+import type { Agent } from "../config/agent.ts";
+import type { JudgeUsage } from "../model/results.ts";
+import type { UsageByModel } from "../model/verdict.ts";
+import { findPrice } from "../traces/usage.ts";
+import { sumBy } from "../util/collections.ts";
+
+/** The sum has a cost only if every part has. */
+export function addUsage(given: (JudgeUsage | undefined)[]): JudgeUsage | undefined {
+  const parts = given.filter((one) => one !== undefined);
+  if (parts.length === 0) return undefined;
+  return {
+    inputTokens: sumBy(parts, ({ inputTokens }) => inputTokens),
+    cachedTokens: sumBy(parts, ({ cachedTokens }) => cachedTokens),
+    outputTokens: sumBy(parts, ({ outputTokens }) => outputTokens),
+    ...(parts.every(({ cost }) => cost !== undefined) && { cost: sumBy(parts, ({ cost = 0 }) => cost) }),
+  };
+}
+
+export const priceUsage = (byModel: UsageByModel, prices: Agent["prices"] = {}): JudgeUsage[] =>
+  Object.entries(byModel).map(([model, usage]) => {
+    const price = findPrice([model], prices);
+    if (!price) return usage;
+    const { inputTokens, cachedTokens, outputTokens } = usage;
+    const input = (inputTokens - cachedTokens) * price.input + cachedTokens * (price.cachedInput ?? price.input);
+    return { ...usage, cost: (input + outputTokens * price.output) / 1e6 };
+  });
