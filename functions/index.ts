@@ -27,3 +27,13 @@ for (const [name, queueName] of [
     handler: (message, context) => handlers[name](message, logTo(context)),
   });
 }
+
+if (process.env.SPOTCHECK_WEB?.trim().toLowerCase() === "true") {
+  // A function key would be one secret for everybody. The routes' guard asks the platform's sign-in instead.
+  app.http("web", {
+    route: "{*path}",
+    methods: ["GET", "POST"],
+    authLevel: "anonymous",
+    handler: async (request, context) => (await import("./web.ts")).handleRequest(request, context),
+  });
+}

@@ -1,4 +1,4 @@
-// Bundles the browser code of the report and the review page into a module of strings, so that making one reads no file.
+// Bundles the browser code into a module of strings, so that making a page reads no file.
 import { readFile } from "node:fs/promises";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
@@ -9,9 +9,7 @@ const inReport = (path) => fileURLToPath(new URL(`../src/report/${path}`, import
 const CREDITS =
   "/*! Includes Observable Plot (ISC, Observable, Inc.), D3 (ISC, Mike Bostock) and Preact (MIT, Jason Miller). */";
 
-const REVIEW_CREDITS = "/*! Includes Preact (MIT, Jason Miller). */";
-
-async function bundled(entry, credits = CREDITS) {
+async function bundled(entry) {
   const { outputFiles } = await build({
     entryPoints: [inReport(entry)],
     bundle: true,
@@ -19,7 +17,7 @@ async function bundled(entry, credits = CREDITS) {
     write: false,
     format: "iife",
     target: "es2022",
-    banner: { js: credits },
+    banner: { js: CREDITS },
   });
   return outputFiles[0].text;
 }
@@ -28,8 +26,6 @@ export async function buildPage() {
   const parts = {
     script: await bundled("page/main.tsx"),
     style: await bundled("page/style.css"),
-    reviewScript: await bundled("page/review/main.tsx", REVIEW_CREDITS),
-    reviewStyle: await bundled("page/review/style.css"),
   };
   const text = Object.entries(parts)
     .map(([name, part]) => `export const ${name} = ${JSON.stringify(part)};\n`)

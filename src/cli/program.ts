@@ -15,6 +15,7 @@ import { addReportCommand } from "./commands/report.ts";
 import { addReviewCommand } from "./commands/review.ts";
 import { addRunCommand } from "./commands/run.ts";
 import { addSampleCommand } from "./commands/sample.ts";
+import { addServeCommand } from "./commands/serve.ts";
 import { addShowCommand } from "./commands/show.ts";
 import type { Terminal } from "./terminal.ts";
 
@@ -24,6 +25,7 @@ const COMMANDS = [
   addBackfillCommand,
   addRejudgeCommand,
   addReportCommand,
+  addServeCommand,
   addExplainCommand,
   addShowCommand,
   addCompareCommand,

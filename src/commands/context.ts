@@ -64,7 +64,7 @@ export function createContext(options: SpotcheckOptions): Context {
     const account = findAccount();
     if (!account) return folderStores(out ?? DEFAULT_FOLDER);
     const container = (name: keyof Stores): Store =>
-      lazyAdapter<Omit<Store, "removeDrafts">>(
+      lazyAdapter<Omit<Store, "removeDrafts" | "folder">>(
         { read: true, write: true, version: true, readStream: true, writeStream: true, remove: true, list: true },
         async () => {
           const { blobStores } = await import("../storage/azure.ts");

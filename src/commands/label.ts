@@ -1,7 +1,7 @@
 import { readFile } from "node:fs/promises";
 import * as z from "zod";
 import { resolveAgents } from "../results/query.ts";
-import { type LabelFile, parseLabelFile } from "../labels/label-file.ts";
+import { type LabelFile, type LabelRow, parseLabelFile } from "../labels/label-file.ts";
 import { type MatchedLabel, matchLabels } from "../labels/match-labels.ts";
 import { type LabelCounts, readLabels, storeLabels } from "../labels/store.ts";
 import { groupBy } from "../util/collections.ts";
@@ -51,13 +51,22 @@ export async function label(context: Context, given: LabelOptions): Promise<Labe
   const { rows, problems: unreadable } = await readLabelFile(file);
   context.progress("Finding the picks");
   const withAgents = rows.map((row) => ({ ...row, agent: row.agent || (agent ?? "") }));
-  const { labels, problems: unknown } = await matchLabels(results, withAgents);
-  const problems = [...unreadable, ...unknown];
+  return storeLabelRows(context, withAgents, { file, problems: unreadable });
+}
+
+/** Stores all the rows' labels, or none if any row is wrong. `source` is their file, with what could not be read of it. */
+export async function storeLabelRows(
+  context: Context,
+  rows: LabelRow[],
+  source?: { file: string; problems: string[] },
+): Promise<LabelResult> {
+  const { results } = context.stores();
+  const { labels, problems: unknown } = await matchLabels(results, rows);
+  const problems = [...(source?.problems ?? []), ...unknown];
   if (problems.length > 0) {
     const more = problems.length > PROBLEMS_SHOWN ? [`And ${problems.length - PROBLEMS_SHOWN} more.`] : [];
-    throw new UsageError(
-      [`Nothing was stored from ${file}.`, ...problems.slice(0, PROBLEMS_SHOWN), ...more].join("\n"),
-    );
+    const outcome = `Nothing was stored${source ? ` from ${source.file}` : ""}.`;
+    throw new UsageError([outcome, ...problems.slice(0, PROBLEMS_SHOWN), ...more].join("\n"));
   }
 
   const byAgent = groupBy(labels, (one) => one.agent);

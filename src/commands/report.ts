@@ -5,6 +5,7 @@ import { parseSettings } from "../config/settings.ts";
 import { renewFindings } from "../pipeline/views.ts";
 import { allocatePageBytes, listViewedAgents } from "../report/views.ts";
 import { refreshReport } from "../report/report.ts";
+import type { Finder } from "../report/stored-view.ts";
 import { hasRollups, REPORT_KEY } from "../results/repository.ts";
 import { rebuildRollups } from "../results/rollups/record.ts";
 import { RESULTS_CONTAINER } from "../storage/store.ts";
@@ -39,23 +40,26 @@ function listConfigured({ env }: Context): Agent[] {
   }
 }
 
+/** Brings the rollups and the findings up to date, and returns a message for each run that could not be read. */
+export async function prepareReport(context: Context, when: Finder["when"], rebuild?: boolean): Promise<string[]> {
+  const { results, state } = context.stores();
+  // Runs that were copied from elsewhere come without rollups.
+  const unreadRuns = (rebuild ?? !(await hasRollups(results))) ? await rebuildRollups(results, context.progress) : [];
+  const place = { results, state, agents: listConfigured(context), progress: context.progress };
+  await renewFindings(place, await listViewedAgents(results), when);
+  const { scheduled, adhoc } = await allocatePageBytes(results);
+  if (scheduled.size + adhoc.length > 0) return unreadRuns;
+  const where = context.folder() ?? `the container ${RESULTS_CONTAINER}`;
+  const advice = `There are no results in ${where}. Run \`spotcheck run\` first, or name a folder with --out.`;
+  throw new UsageError([...unreadRuns.map((problem) => `Left out: ${problem}`), advice].join("\n"));
+}
+
 /** Writes the report page from stored results. */
 export async function report(context: Context, given: ReportOptions = {}): Promise<ReportResult> {
   const options = parseOptions(reportOptions, given);
-  const { results, state } = context.stores();
+  const unreadRuns = await prepareReport(context, "always", options.rebuild);
   const folder = context.folder();
-  // Runs that were copied from elsewhere come without rollups.
-  const rebuild = options.rebuild ?? !(await hasRollups(results));
-  const unreadRuns = rebuild ? await rebuildRollups(results, context.progress) : [];
-  const place = { results, state, agents: listConfigured(context), progress: context.progress };
-  await renewFindings(place, await listViewedAgents(results), "always");
-  const { scheduled, adhoc } = await allocatePageBytes(results);
-  if (scheduled.size + adhoc.length === 0) {
-    const where = folder ?? `the container ${RESULTS_CONTAINER}`;
-    const advice = `There are no results in ${where}. Run \`spotcheck run\` first, or name a folder with --out.`;
-    throw new UsageError([...unreadRuns.map((problem) => `Left out: ${problem}`), advice].join("\n"));
-  }
-  const { html, report: content } = await refreshReport(results, context.now(), { anew: true });
+  const { html, report: content } = await refreshReport(context.stores().results, context.now(), { anew: true });
   if (options.file !== undefined) await saveFile(options.file, [html]);
   const path = options.file === undefined ? folder && resolve(folder, REPORT_KEY) : resolve(options.file);
   return { path: path ?? null, html, problems: [...unreadRuns, ...content.problems] };

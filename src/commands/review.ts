@@ -7,12 +7,17 @@ import { withoutPrefix } from "../config/built-in-evaluators.ts";
 import type { EvaluatorSetting } from "../config/evaluator-schema.ts";
 import { foundryName, isBuiltIn } from "../config/evaluators.ts";
 import { CONVERSATION_CRITERIA, CRITERIA } from "../judges/chat/criteria.ts";
+import type { Review } from "../model/labels.ts";
 import type { Summary } from "../model/results.ts";
-import { renderReviewPage } from "../report/review-page.ts";
+import type { ReviewPage } from "../report/model.ts";
+import { renderReviewPage, toReviewPage } from "../report/review-page.ts";
 import { dropText } from "../results/items.ts";
-import { readResults, resolveAgents, selectRuns, selectSeries } from "../results/query.ts";
-import { labelFiles } from "../results/repository.ts";
+import { checkWhere, readResults, resolveAgents, selectRuns, selectSeries } from "../results/query.ts";
+import { labelFiles, type Period } from "../results/repository.ts";
+import type { Run } from "../results/run.ts";
+import { listValues, type Where } from "../results/where.ts";
 import type { Store } from "../storage/store.ts";
+import { mapValues } from "../util/collections.ts";
 import { UsageError } from "../util/errors.ts";
 import type { Context } from "./context.ts";
 import { readLabelFile } from "./label.ts";
@@ -90,6 +95,22 @@ async function checkDestination(results: Store, file: string): Promise<void> {
   );
 }
 
+/** Gives the runs to draw from, for each evaluator that has verdicts in the period. */
+async function readJudged({ env }: Context, results: Store, scope: Period & { agent: string }, named?: string) {
+  const { agent, from, to } = scope;
+  const { runs, problems } = await readResults(results, { agent, from, to, lastWeekByDefault: true, picks: dropText });
+  const choice = { named: named === undefined ? [] : [named], currentSeries: listCurrentSeries(env, agent) };
+  const judged = new Map<string, Run[]>();
+  for (const series of selectSeries(runs, choice)) {
+    const { source, name, passed, failed } = series[0]!;
+    if (source !== "evaluator" || passed + failed === 0) continue;
+    // A label is about the conversation and not about the judge, so the picks of every series of one unit can be drawn.
+    const candidates = series.flatMap((one) => one.runs);
+    judged.set(name, selectRuns(candidates.filter(({ summary }) => summary.unit === candidates[0]!.summary.unit)));
+  }
+  return { judged, problems };
+}
+
 /** Draws judged picks by a known chance, and writes them for people to label. */
 export async function review(context: Context, given: ReviewOptions): Promise<ReviewResult> {
   const options = parseOptions(reviewOptions, given);
@@ -99,30 +120,59 @@ export async function review(context: Context, given: ReviewOptions): Promise<Re
   context.progress("Reading results");
   const named = options.agent === undefined ? undefined : [options.agent];
   const agent = chooseOnly("--agent", await resolveAgents(results, named));
-  const query = { from: options.from, to: options.to, agent, lastWeekByDefault: true, picks: dropText };
-  const { runs: all, problems } = await readResults(results, query);
-  const choice = {
-    named: options.evaluator === undefined ? [] : [options.evaluator],
-    currentSeries: listCurrentSeries(context.env, agent),
-  };
-  const judged = selectSeries(all, choice).filter(
-    ([one]) => one!.source === "evaluator" && one!.passed + one!.failed > 0,
-  );
-  const evaluators = judged.map(([one]) => one!.name).sort();
+  const { judged, problems } = await readJudged(context, results, { ...options, agent }, options.evaluator);
+  const evaluators = [...judged.keys()].sort();
   const evaluator = options.evaluator ?? chooseOnly("--evaluator", evaluators);
   requireEvaluator(evaluator, evaluators);
 
-  // A label is about the conversation and not about the judge, so the picks of every series of one unit can be drawn.
-  const candidates = judged.find(([one]) => one!.name === evaluator)!.flatMap((one) => one.runs);
-  const { unit } = candidates[0]!.summary;
-  const runs = selectRuns(candidates.filter(({ summary }) => summary.unit === unit));
+  const runs = judged.get(evaluator)!;
+  const { unit } = runs[0]!.summary;
   const subject = { agent, evaluator, criteria: findCriteria(context, agent, evaluator, unit) };
-  const draw = await drawReview(results, runs, { ...options, ...subject, unit }, context.now());
+  const request = { ...options, agent, unit, runs: new Map([[evaluator, runs]]) };
+  const draw = await drawReview(results, request, context.now());
   const format = findFormat(options.file)!;
   const lines =
     format === "html"
-      ? [renderReviewPage({ ...subject, unit }, draw.picks)]
+      ? [renderReviewPage(toReviewPage({ agent, unit, questions: [subject] }, draw))]
       : formatReview(format, subject, draw.picks);
   await saveFile(options.file, lines);
   return { ...subject, path: resolve(options.file), ...draw, problems };
+}
+
+interface OpenReview extends Period {
+  agent: string;
+  where?: Where | undefined;
+  count: number;
+  author: string;
+  /** Draw new picks, and do not only take those that wait for a label. */
+  isDraw: boolean;
+}
+
+/** The picks for a person to label in the app, on all evaluators at once. `abridged` need not hold their text. */
+export async function openReview(context: Context, abridged: Store, options: OpenReview): Promise<ReviewPage> {
+  const { agent, isDraw } = options;
+  const { judged } = await readJudged(context, abridged, options);
+  const unit = [...judged.values()][0]?.[0]?.summary.unit;
+  const runs = new Map([...judged].filter(([, own]) => own[0]!.summary.unit === unit));
+  const where = options.where && spellSlice(options.where, [...runs.values()].flat());
+  const request = { ...options, unit, runs, where, pending: !isDraw };
+  const draw = await drawReview(context.stores().results, request, context.now());
+  const questions = [...runs.keys()].map((evaluator) => ({
+    evaluator,
+    criteria: findCriteria(context, agent, evaluator, unit),
+  }));
+  return toReviewPage({ agent, unit, questions }, draw);
+}
+
+/** A review stores its slice, so it keeps only values that picks have. A personal one is then stored as its hash. */
+function spellSlice(where: Where, runs: Run[]): Review["where"] {
+  if (where.has("issue")) throw new UsageError("A review is blind, so it cannot be drawn from an issue's failures.");
+  checkWhere(where, runs);
+  const picks = runs.flatMap((run) => run.picks);
+  return mapValues(Object.fromEntries(where), (values, name) => {
+    const stored = new Set(picks.flatMap((pick) => listValues(pick, name)));
+    return values
+      .flatMap((value) => [value, where.hashes?.get(value) ?? value])
+      .filter((value) => stored.delete(value));
+  });
 }

@@ -4,9 +4,9 @@ import type { Rate, Summary } from "../model/results.ts";
 import { isAbout, type Question, readLabels, readReviews } from "./store.ts";
 import { findRunsOfPicks } from "../results/pick-index.ts";
 import { abridgeItem } from "../results/items.ts";
-import { listSeries, openRuns, readResults, type Selection } from "../results/query.ts";
+import { listSeries, openRuns, type Reading, readResults, type Selection } from "../results/query.ts";
 import type { Period } from "../results/repository.ts";
-import type { Run } from "../results/run.ts";
+import { narrowRun, type Run } from "../results/run.ts";
 import { type Agreement, measureAgreement, type Pair } from "../stats/agreement.ts";
 import type { Store } from "../storage/store.ts";
 import { compareText } from "../util/collections.ts";
@@ -94,7 +94,7 @@ function* noteLabels(
       "These runs estimate no rate, so none can be corrected. That needs a randomShare above 0, and a mode in which Spotcheck samples.";
     yield { code: "no_estimate", message };
   } else if (drawn === 0) {
-    const message = `A corrected rate needs labels of ${labelled > 0 ? "picks drawn by chance" : "these picks"}. Draw some with \`spotcheck review\`.`;
+    const message = `A corrected rate needs labels of ${labelled > 0 ? "picks drawn by chance from all of this traffic, and not from one slice" : "these picks"}. Draw some with \`spotcheck review\`.`;
     yield { code: "no_labels", message };
   }
   if (volunteered > 0) {
@@ -223,17 +223,19 @@ export function requireEvaluator(evaluator: string, known: string[]): void {
 export async function calibrateAgent(
   results: Store,
   agent: string,
-  { from, to }: Period = {},
+  { from, to, where }: Period & Pick<Reading, "where"> = {},
   currentSeries?: string[],
 ): Promise<Calibration[]> {
   const [labels, reviews] = await Promise.all([readLabels(results, agent), readReviews(results, agent)]);
-  const reading = { picks: labels.length > 0 ? abridgeItem : undefined };
+  const reading = { picks: labels.length > 0 || where ? abridgeItem : undefined };
   const { runs, problems } = await readResults(results, { agent, from, to, lastWeekByDefault: true, ...reading });
   const listJudged = (some: Run[]) =>
     listSeries(some, { currentSeries })
       .map((own) => own.filter(({ source, passed, failed }) => source === "evaluator" && passed + failed > 0))
       .filter((own) => own.length > 0);
-  const judged = listJudged(runs).sort(([a], [b]) => compareText(a!.name, b!.name));
+  // A slice has its own rate, but its picks' chances of a label are those that they had in the whole runs.
+  const narrowed = where ? runs.map((run) => narrowRun(run, where)) : runs;
+  const judged = listJudged(narrowed).sort(([a], [b]) => compareText(a!.name, b!.name));
 
   const outside = await findRunsOfPicks(
     results,

@@ -5,19 +5,22 @@ import { itemKey, pickIdentity } from "../results/items.ts";
 import { isAbout, keepNewest } from "./store.ts";
 import { findMeasure } from "../results/measure.ts";
 import type { Run } from "../results/run.ts";
+import { matchesWhere } from "../results/where.ts";
 import { computeChances, type Frame } from "../sampling/priority.ts";
 import { type Correction, correctRate, type LabelledPick } from "../stats/corrected-rate.ts";
 import { isScored } from "../stats/rate.ts";
 import { sumBy } from "../util/collections.ts";
 
 /** The picks that the evaluator scored. One that enters no estimate can still grade the judge, so it gets a weight of 1. */
-export const buildFrame = (runs: Run[], evaluator: string): Frame =>
-  new Map(
+export function buildFrame(runs: Run[], evaluator: string, slice: Review["where"] = {}): Frame {
+  const where = new Map(Object.entries(slice));
+  return new Map(
     runs
       .flatMap(({ picks }) => picks)
-      .filter((pick) => itemKey(pick) && isScored(pick.results?.[evaluator]?.outcome))
+      .filter((pick) => itemKey(pick) && isScored(pick.results?.[evaluator]?.outcome) && matchesWhere(pick, where))
       .map((pick) => [itemKey(pick), pick.weight || 1]),
   );
+}
 
 /** What people have said of one evaluator's picks. Everything is by the pick's key. */
 export interface Labelling {
@@ -26,6 +29,8 @@ export interface Labelling {
   chances: Map<string, number>;
   /** The picks without a label in reviews that people have begun. */
   skipped: Set<string>;
+  /** The picks that had no chance because the reviews of their run were drawn within another slice. */
+  outsideSlices: Set<string>;
   /** The `pickIdentity` of each pick that a review could draw. */
   identities: Map<string, string>;
 }
@@ -42,14 +47,23 @@ export function joinLabels(
   const labels = new Map(own.map((label) => [label.traceId, label]));
   const byName = new Map(runs.map((run) => [run.summary.run, run]));
   const identities = new Map<string, string>();
-  const draws = reviews.filter(isAbout({ evaluator, unit })).map(({ runs: names, threshold, picks }) => {
+  const sliced: Run[] = [];
+  const draws = reviews.filter(isAbout({ evaluator, unit })).map(({ runs: names, where, threshold, picks }) => {
     const open = picks.filter((key) => !labels.get(key)?.drawn);
     const drawnFrom = names.flatMap((name) => byName.get(name) ?? []);
+    if (where) sliced.push(...drawnFrom);
     for (const pick of drawnFrom.flatMap((run) => run.picks)) identities.set(itemKey(pick), pickIdentity(pick));
-    return { frame: buildFrame(drawnFrom, evaluator), threshold, answered: 1 - open.length / picks.length, open };
+    return {
+      frame: buildFrame(drawnFrom, evaluator, where),
+      threshold,
+      answered: 1 - open.length / picks.length,
+      open,
+    };
   });
   const skipped = new Set(draws.flatMap(({ answered, open }) => (answered > 0 ? open : [])));
-  return { labels, chances: computeChances(draws), skipped, identities };
+  const chances = computeChances(draws);
+  const outsideSlices = new Set([...buildFrame(sliced, evaluator).keys()].filter((key) => !chances.has(key)));
+  return { labels, chances, skipped, outsideSlices, identities };
 }
 
 export interface ScoredPick {
@@ -90,10 +104,19 @@ export function listScoredPicks(
 
 export const sumWeights = (picks: ScoredPick[]): number => sumBy(picks, ({ weight }) => weight);
 
+/**
+ * The picks that had a chance of a label. A judge's mistakes in one slice say nothing of the others, so a run that was
+ * reviewed only within a slice counts only where the picks are of that slice.
+ */
+function keepReviewed(picks: ScoredPick[], { chances, outsideSlices }: Labelling): ScoredPick[] {
+  const partlyReviewed = new Set(picks.flatMap(({ key, summary }) => (outsideSlices.has(key) ? summary.run : [])));
+  return picks.filter(({ key, summary }) => chances.has(key) && !partlyReviewed.has(summary.run));
+}
+
 /** The picks whose labels enter the corrected rate. */
-export const listDrawnLabels = (picks: ScoredPick[], { labels, chances }: Labelling): (ScoredPick & LabelledPick)[] =>
-  picks.flatMap((pick) => {
-    const [label, chance] = [labels.get(pick.key), chances.get(pick.key)];
+export const listDrawnLabels = (picks: ScoredPick[], labelling: Labelling): (ScoredPick & LabelledPick)[] =>
+  keepReviewed(picks, labelling).flatMap((pick) => {
+    const [label, chance] = [labelling.labels.get(pick.key), labelling.chances.get(pick.key)];
     const counts = label?.drawn && chance && pick.weight > 0 && !pick.example;
     return counts ? [{ ...pick, chance, personPassed: label.label === "pass" }] : [];
   });
@@ -127,15 +150,14 @@ export function correctPicks(
   labelling: Labelling,
   sample = picks,
 ): CorrectionResult {
-  const keepReviewed = (some: ScoredPick[]) => some.filter(({ key }) => labelling.chances.has(key));
   const drawn = listDrawnLabels(sample, labelling);
   const skipped = sample.filter(({ key }) => labelling.skipped.has(key));
-  const share = sumWeights(keepReviewed(picks)) / sumWeights(picks) || 0;
+  const share = sumWeights(keepReviewed(picks, labelling)) / sumWeights(picks) || 0;
   const result = { correction: null, drawn, skipped: skipped.length, selective: false, reviewedShare: share };
   if (!judged || drawn.length === 0) return result;
   if (isSelective(drawn, skipped)) return { ...result, selective: true };
   const passedShare = (some: ScoredPick[]) => sumWeights(some.filter((pick) => pick.judgePassed)) / sumWeights(some);
   // One version's rate is not quite its picks' weighted mean, so only the gap between the two means is taken from them.
-  const rate = judged.estimate + passedShare(keepReviewed(sample)) - passedShare(picks);
+  const rate = judged.estimate + passedShare(keepReviewed(sample, labelling)) - passedShare(picks);
   return { ...result, correction: correctRate(judged, drawn, { rate, share }) };
 }

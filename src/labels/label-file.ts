@@ -14,6 +14,9 @@ export interface LabelRow {
   agent: string;
   note: string;
   label?: Label["label"];
+  author?: string;
+  /** It answers no review, even if one drew its pick. */
+  volunteered?: boolean | undefined;
 }
 
 export interface LabelFile {

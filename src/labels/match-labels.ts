@@ -53,7 +53,8 @@ async function readDrawnTargets(results: Store, rows: LabelRow[]): Promise<Targe
 /** Where several runs hold a pick, the newest says which unit it is. */
 async function searchRuns(results: Store, rows: LabelRow[], unread: string[]): Promise<Targets> {
   const found = new Map<string, Target>();
-  for (const agent of rows.length > 0 ? await resolveAgents(results, undefined) : []) {
+  const named = new Set(rows.map(({ agent }) => agent));
+  for (const agent of named.has("") ? await resolveAgents(results, undefined) : named) {
     const ids = new Set(rows.flatMap((row) => (!row.agent || row.agent === agent ? normalizeId(row.traceId) : [])));
     const summaries = await findRunsOfPicks(results, agent, [...ids], unread);
     summaries.sort((a, b) => compareText(a.finishedAt, b.finishedAt));
@@ -119,7 +120,8 @@ export async function matchLabels(
     }
     const { review, erased: _erased, ...address } = target;
     const note = matchRow(others, row).some(({ erased }) => erased) ? undefined : row.note;
-    const label = { ...address, label: row.label, drawn: review !== undefined && isAnswered(review), note };
+    const isDrawn = review !== undefined && isAnswered(review) && !row.volunteered;
+    const label = { ...address, label: row.label, author: row.author, drawn: isDrawn, note };
     labels.set(target, earlier ?? { place: row.place, label });
   }
   if (problems.length > 0) problems.push(...unread.map((message) => `Not searched: ${message}`));

@@ -3,12 +3,13 @@ import pLimit from "p-limit";
 import type { Label, Review } from "../model/labels.ts";
 import type { Item } from "../model/results.ts";
 import { itemKey } from "../results/items.ts";
-import { addReview, isAbout, type Question, readLabels, readReviews } from "./store.ts";
+import { addReviews, isAbout, type Question, readLabels, readReviews } from "./store.ts";
 import { streamItems, summaryWindow } from "../results/repository.ts";
 import type { Run } from "../results/run.ts";
 import { drawByPriority } from "../sampling/priority.ts";
 import { shuffled } from "../sampling/random.ts";
 import type { Store } from "../storage/store.ts";
+import { groupBy } from "../util/collections.ts";
 import { isoTime } from "../util/time.ts";
 import { csvRow, formatTranscript, toInteraction, withContext } from "../export/formats.ts";
 import { buildFrame } from "./correction.ts";
@@ -18,6 +19,10 @@ const CONCURRENT_READS = 8;
 /** A pick as a reviewer sees it: with no verdict, check or version, which could sway the label. */
 export interface ReviewPick extends Pick<Item, "userText" | "answer"> {
   traceId: string;
+  /** Those on which it is to be labelled. */
+  evaluators: string[];
+  /** Someone else has labelled it, and a second label shows how far people agree. */
+  isSecondOpinion?: boolean;
   messages: NonNullable<Item["messages"]>;
 }
 
@@ -30,11 +35,15 @@ export interface ReviewDraw {
   remaining: number;
 }
 
-export interface ReviewRequest extends Question {
+export interface ReviewRequest extends Pick<Review, "unit" | "where"> {
   agent: string;
+  /** For each evaluator, the runs that count for it, oldest first and with their picks. */
+  runs: Map<string, Run[]>;
   count: number;
   /** Draw nothing, and take only the picks that earlier reviews left without a label. */
-  pending?: boolean;
+  pending?: boolean | undefined;
+  /** Where too few are left, add the picks that only others than this person have labelled. */
+  author?: string | undefined;
 }
 
 const listDrawn = (reviews: Review[], question: Question): string[] =>
@@ -43,9 +52,9 @@ const listDrawn = (reviews: Review[], question: Question): string[] =>
 export const findAnswered = (labels: Label[], question: Question): Set<string> =>
   new Set(labels.filter(isAbout(question)).flatMap(({ drawn, traceId }) => (drawn ? traceId : [])));
 
-async function readConversations(results: Store, runs: Run[], keys: string[]): Promise<ReviewPick[]> {
+async function readConversations(results: Store, runs: Run[], keys: string[]) {
   const wanted = new Set(keys);
-  const found = new Map<string, ReviewPick>();
+  const found = new Map<string, Omit<ReviewPick, "evaluators">>();
   const holders = runs.filter(({ picks }) => picks.some((pick) => wanted.has(itemKey(pick))));
   await pLimit(CONCURRENT_READS).map(holders, async ({ summary }) => {
     for await (const item of streamItems(results, summary)) {
@@ -59,34 +68,71 @@ async function readConversations(results: Store, runs: Run[], keys: string[]): P
   return keys.flatMap((key) => found.get(key) ?? []);
 }
 
-/** `runs` are those that count for the evaluator, oldest first, with their picks. */
-export async function drawReview(
-  results: Store,
-  runs: Run[],
-  { agent, evaluator, unit, count, pending }: ReviewRequest,
-  now: number,
-): Promise<ReviewDraw> {
-  const question = { evaluator, unit };
-  const frame = buildFrame(runs, evaluator);
-  const starts = runs.map(({ summary }) => summaryWindow(summary).from).sort((a, b) => a - b);
-  const draw = (earlier: Review[], seed: string): Review => ({
-    ...question,
-    at: isoTime(now),
-    runs: runs.map(({ summary }) => summary.run),
-    from: isoTime(starts[0]!),
-    to: isoTime(starts.at(-1)! + 1),
-    ...drawByPriority(frame, new Set(listDrawn(earlier, question)), pending ? 0 : count, seed),
-  });
-  const fresh = new Set((await addReview(results, agent, draw, now)).picks);
+/**
+ * Draws once for all the evaluators. A pick has the same rank for each of them, so the draw's one threshold gives every
+ * evaluator's picks their chances.
+ */
+export async function drawReview(results: Store, request: ReviewRequest, now: number): Promise<ReviewDraw> {
+  const { agent, unit, where, count, pending, author } = request;
+  const questions = [...request.runs].map(([evaluator, runs]) => ({
+    question: { evaluator, unit },
+    runs,
+    frame: buildFrame(runs, evaluator, where),
+  }));
+  function draw(earlier: Review[], seed: string): Review[] {
+    const open = questions.map(({ question, frame }) => {
+      const taken = new Set(listDrawn(earlier, question));
+      return new Map([...frame].filter(([key]) => !taken.has(key)));
+    });
+    const { picks, threshold } = drawByPriority(new Map(open.flatMap((one) => [...one])), new Set(), count, seed);
+    return questions.map(({ question, runs }, index) => {
+      const starts = runs.map(({ summary }) => summaryWindow(summary).from).sort((a, b) => a - b);
+      return {
+        ...question,
+        at: isoTime(now),
+        runs: runs.map(({ summary }) => summary.run),
+        from: isoTime(starts[0]!),
+        to: isoTime(starts.at(-1)! + 1),
+        where,
+        threshold,
+        picks: picks.filter((key) => open[index]!.has(key)),
+      };
+    });
+  }
+  const fresh = new Set(pending ? [] : (await addReviews(results, agent, draw, now)).flatMap(({ picks }) => picks));
 
-  const drawn = listDrawn(await readReviews(results, agent), question).filter((key) => frame.has(key));
-  const answered = findAnswered(await readLabels(results, agent), question);
-  const unanswered = drawn.filter((key) => !answered.has(key) && !fresh.has(key));
-  const keys = [...fresh, ...shuffled(unanswered, `pending ${now}`)].slice(0, count);
+  const [reviews, labels] = await Promise.all([readReviews(results, agent), readLabels(results, agent)]);
+  const drawn = questions.flatMap(({ question, frame }) => {
+    const answered = findAnswered(labels, question);
+    const own = findAnswered(
+      labels.filter((label) => author === undefined || label.author === author),
+      question,
+    );
+    return listDrawn(reviews, question)
+      .filter((key) => frame.has(key))
+      .map((key) => ({ key, ...question, isAnswered: answered.has(key), isAsked: !own.has(key) }));
+  });
+  const asked = groupBy(
+    drawn.filter(({ isAsked }) => isAsked),
+    ({ key }) => key,
+  );
+  const isSecondOpinion = (key: string): boolean => asked.get(key)!.every(({ isAnswered }) => isAnswered);
+  const earlier = shuffled(
+    [...asked.keys()].filter((key) => !fresh.has(key)),
+    `pending ${now}`,
+  );
+  const first = [...fresh, ...earlier].filter((key) => asked.has(key) && !isSecondOpinion(key)).slice(0, count);
+  const keys = [...shuffled(first, `order ${now}`), ...earlier.filter(isSecondOpinion)].slice(0, count);
+  const picks = await readConversations(results, [...new Set(questions.flatMap(({ runs }) => runs))], keys);
   return {
-    picks: await readConversations(results, runs, shuffled(keys, `order ${now}`)),
+    picks: picks.map((pick) => ({
+      ...pick,
+      evaluators: asked.get(pick.traceId)!.map(({ evaluator }) => evaluator),
+      ...(isSecondOpinion(pick.traceId) && { isSecondOpinion: true }),
+    })),
     drawn: fresh.size,
-    remaining: frame.size - drawn.length,
+    remaining:
+      new Set(questions.flatMap(({ frame }) => [...frame.keys()])).size - new Set(drawn.map(({ key }) => key)).size,
   };
 }
 
@@ -95,7 +141,7 @@ const COLUMNS = ["traceId", "evaluator", "label", "note", "agent", "userText", "
 /** The lines of a file to fill in, each with its ending. */
 export function* formatReview(
   format: "csv" | "jsonl",
-  { agent, evaluator }: Pick<ReviewRequest, "agent" | "evaluator">,
+  { agent, evaluator }: { agent: string; evaluator: string },
   picks: ReviewPick[],
 ): Generator<string> {
   // The byte order mark makes Excel read UTF-8.

@@ -102,19 +102,19 @@ export async function storeVolunteeredLabels(
 }
 
 /**
- * Stores the review that `draw` makes from the earlier ones, unless it drew nothing. If someone else stores a review
- * meanwhile, `draw` runs again, so two people never get the same new picks.
+ * Stores those of the reviews that `draw` makes from the earlier ones which drew something. If someone else stores a
+ * review meanwhile, `draw` runs again, so two people never get the same new picks.
  */
-export async function addReview(
+export async function addReviews(
   results: Store,
   agent: string,
-  draw: (earlier: Review[], seed: string) => Review,
+  draw: (earlier: Review[], seed: string) => Review[],
   now: number,
-): Promise<Review> {
-  let review!: Review;
+): Promise<Review[]> {
+  let added: Review[] = [];
   await reviewFiles.update(results, agent, (document = { format: 1, agent, seed: String(now), reviews: [] }) => {
-    review = draw(document.reviews, document.seed);
-    return review.picks.length > 0 ? { ...document, reviews: [...document.reviews, review] } : undefined;
+    added = draw(document.reviews, document.seed).filter(({ picks }) => picks.length > 0);
+    return added.length > 0 ? { ...document, reviews: [...document.reviews, ...added] } : undefined;
   });
-  return review;
+  return added;
 }

@@ -12,6 +12,8 @@ const labelSchema = openObject({
   unit: openEnum(UNITS).optional(),
   label: z.enum(["pass", "fail"]),
   at: z.iso.datetime(),
+  /** Who gave it, where that is known. */
+  author: z.string().optional(),
   /** Whether it answers a review's draw. A label that someone volunteered does not. */
   drawn: z.boolean(),
   /** The only free text. It may quote the conversation, so erasing a subject must remove it. */
@@ -31,6 +33,8 @@ const reviewSchema = openObject({
   runs: z.array(z.string()),
   from: z.iso.datetime(),
   to: z.iso.datetime(),
+  /** If only a slice of those picks could be drawn: its values by dimension, spelt as the picks have them. */
+  where: z.record(z.string(), z.array(z.string())).optional(),
   /** A pick's chance of being drawn by now is its weight times this, up to 1. Null if every pick was drawn. */
   threshold: z.number().nullable(),
   /** The `itemKey` of each pick that this review was the first to draw. */

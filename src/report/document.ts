@@ -4,28 +4,23 @@ import { script, style } from "./page-bundle.js";
 
 const hashForPolicy = (text: string): string => `'sha256-${createHash("sha256").update(text).digest("base64")}'`;
 
-interface Page {
-  /** What the page is, and the id of the element that holds its data. */
-  name: string;
-  script: string;
-  style: string;
-  data: unknown;
-}
+const FILE_POLICY = `default-src 'none'; script-src ${hashForPolicy(script)}; style-src ${hashForPolicy(style)}; img-src data:; base-uri 'none'; form-action 'none'`;
+/** The server sends this as a header, because a page cannot itself forbid others to frame it. */
+export const SERVED_POLICY = `${FILE_POLICY}; connect-src 'self'; frame-ancestors 'none'`;
 
 /** A whole page. Users' text enters it as JSON alone, and the policy lets nothing run or load but our own code. */
-export const renderDocument = ({ name, script, style, data }: Page): string => `<!doctype html>
+export const renderDocument = (name: "report" | "review", data: unknown, isServed = false): string => `<!doctype html>
 <html lang="en">
 <head>
 <meta charset="utf-8">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; script-src ${hashForPolicy(script)}; style-src ${hashForPolicy(style)}; img-src data:; base-uri 'none'; form-action 'none'">
+${isServed ? "" : `<meta http-equiv="Content-Security-Policy" content="${FILE_POLICY}">\n<meta name="referrer" content="no-referrer">`}
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<meta name="referrer" content="no-referrer">
 <link rel="icon" href="data:,">
 <title>Spotcheck</title>
 <style>${style}</style>
 </head>
 <body>
-<noscript>This ${name} needs JavaScript. It makes no request: all that it shows is in this file.</noscript>
+<noscript>This ${name} needs JavaScript.</noscript>
 <div id="page"></div>
 <script type="application/json" id="${name}">${toEmbeddedJson(data)}</script>
 <script>${script}</script>
@@ -33,4 +28,4 @@ export const renderDocument = ({ name, script, style, data }: Page): string => `
 </html>
 `;
 
-export const renderPage = (report: Report): string => renderDocument({ name: "report", script, style, data: report });
+export const renderPage = (report: Report): string => renderDocument("report", report, report.session !== undefined);

@@ -27,6 +27,14 @@ function findLengthLimit(texts: string[], budget: number): number {
   return Infinity;
 }
 
+/** A pick on its own page is not shortened. */
+export const WHOLE: typeof SHORT = {
+  entries: Infinity,
+  instructions: Infinity,
+  conversation: Infinity,
+  reasons: Infinity,
+};
+
 function toEntry(role: Message["role"], part: Part): TranscriptEntry {
   if (part.type === "tool_call") {
     return { kind: "call", tool: shorten(part.name, NAME_CHARS), text: asText(part.arguments) };
@@ -35,6 +43,9 @@ function toEntry(role: Message["role"], part: Part): TranscriptEntry {
     return { kind: "result", text: asText(part.result), ...(reportsError(part.result) && { failed: true }) };
   return { kind: role === "tool" ? "result" : role, text: part.text };
 }
+
+export const listEntries = (messages: Message[]): TranscriptEntry[] =>
+  messages.flatMap(({ role, parts }) => parts.map((part) => toEntry(role, part)));
 
 const gap = (steps: number): TranscriptEntry[] => (steps > 0 ? [{ kind: "gap", text: String(steps) }] : []);
 
@@ -80,9 +91,7 @@ function buildTranscript(item: Item, limits = SHORT): TranscriptEntry[] {
     { kind: "user", text: userText ?? "" },
     { kind: "assistant", text: answer ?? "" },
   ];
-  const all = messages?.length
-    ? messages.flatMap(({ role, parts }) => parts.map((part) => toEntry(role, part)))
-    : textOnly.filter((step) => step.text);
+  const all = messages?.length ? listEntries(messages) : textOnly.filter((step) => step.text);
   const request = all.findLastIndex((step) => step.kind === "user");
   if (item.context) all.splice(request + 1, 0, { kind: "context", text: joinContext(item.context) });
   const steps = limitEntries(markFailedResult(all, item), limits.entries);
@@ -92,13 +101,13 @@ function buildTranscript(item: Item, limits = SHORT): TranscriptEntry[] {
   );
 }
 
-/** Only the reasons for failures are kept. The others can be found in the run's items. */
+/** Where room is short, only the reasons for failures are kept. */
 function shortenVerdicts(item: Item, chars: number): Example["verdicts"] {
   const verdicts = Object.entries(item.results ?? {}).map(([name, { outcome, score, reason, cause }]) => ({
     name,
     outcome,
     score,
-    reason: outcome === "failed" ? reason : cause,
+    reason: outcome === "failed" || chars === Infinity ? (reason ?? cause) : cause,
   }));
   const reasons = verdicts.map((verdict) => verdict.reason ?? "");
   const length = findLengthLimit(reasons, chars);
@@ -114,6 +123,7 @@ export function toExample(summary: Summary, item: Item, limits = SHORT): Example
     feedback: item.feedback,
     traceIds: item.traceIds?.slice(0, MAX_TRACE_IDS),
     run: summary.run,
+    unit: summary.unit,
     id: shorten(item.traceId ?? item.responseId ?? "", 2 * NAME_CHARS),
     at: Date.parse(item.startedAt ?? summary.window.from),
     pickedAs: item.pickedAs,

@@ -1,20 +1,21 @@
 // Works out topics, slices, version changes and calibration with the commands' own code, and chooses their examples.
 import { compareSides, type Row, type Side, toSide } from "../releases/compare.ts";
 import { explainRuns } from "../issues/explain.ts";
-import { calibrateAgent } from "../labels/calibrate.ts";
+import { calibrateAgent, type Calibration } from "../labels/calibrate.ts";
 import { correctRows } from "../labels/corrected-comparison.ts";
-import type { FailureTopic } from "../issues/topics.ts";
+import { type FailureTopic, type FailureTopics, findFailureTopics, toTopicPick } from "../issues/topics.ts";
 import type { Alert, Item, Summary } from "../model/results.ts";
 import { createChangeFinder } from "../results/changes/find.ts";
 import { abridgeItem, itemKey, listFailedNames } from "../results/items.ts";
 import { openRuns, readResults } from "../results/query.ts";
-import { itemsKey, labelFiles, skipUnreadable, summaryWindow } from "../results/repository.ts";
-import type { Run } from "../results/run.ts";
+import { historyRollups, itemsKey, labelFiles, skipUnreadable, summaryWindow } from "../results/repository.ts";
+import { narrowToVersions, type Run } from "../results/run.ts";
 import type { Store } from "../storage/store.ts";
 import { groupBy, sumBy } from "../util/collections.ts";
 import { shorten } from "../util/text.ts";
-import type { Window } from "../util/time.ts";
+import { DAY, type Window } from "../util/time.ts";
 import {
+  ANY_EVALUATOR,
   type CalibrationView,
   type FailurePart,
   type Findings,
@@ -30,6 +31,7 @@ const EXAMPLES_PER_TOPIC = 6;
 const MAX_SLICES = 24;
 const MAX_EXAMPLES = 300;
 const MAX_VERSIONS = 16;
+const MAX_LISTED_VERSIONS = 100;
 const COMPARED_VERSIONS = 4;
 const TITLE_CHARS = 80;
 /** Topics and kinds each get this share of the room. */
@@ -74,6 +76,18 @@ function splitByVersion(picks: StoredPick[], weighted: boolean): FailurePart[] {
   return rest.length > 0 ? [...parts, toPart("(other)", rest)] : parts;
 }
 
+/** Groups each failed pick once, however many evaluators failed it. With no judge, the checks take their place. */
+function findTopicsOfAll(picks: Item[]): FailureTopics {
+  const isJudged = picks.some(({ results = {} }) => Object.keys(results).length > 0);
+  return findFailureTopics(
+    picks.map((item) => {
+      const [name] = listFailedNames(isJudged ? { results: item.results } : item);
+      const failure = { outcome: "failed", score: null, kind: item.results?.[name ?? ""]?.kind } as const;
+      return toTopicPick({ ...item, checks: {}, results: name === undefined ? {} : { [ANY_EVALUATOR]: failure } });
+    }),
+  );
+}
+
 function findFailures(runs: Run[], options: Options) {
   const picks = runs.flatMap(({ summary, picks: own }) =>
     own.map((item): StoredPick => ({ item, summary, version: item.version ?? null, failed: listFailedNames(item) })),
@@ -87,6 +101,11 @@ function findFailures(runs: Run[], options: Options) {
     picks: run.picks.map((item) => ({ ...item, key: itemKey(item), traceId: String(number++) })),
   }));
   const found = explainRuns(runs[0]!.summary.agent, numbered);
+  const together = findTopicsOfAll(numbered.flatMap((run) => run.picks));
+  const [allTopics, allKinds] = [
+    [...together.topics, ...found.topics],
+    [...together.kinds, ...found.kinds],
+  ];
   const listMembers = ({ traceIds }: FailureTopic) => traceIds.map((id) => picks[Number(id)]!);
   const byEvaluator = (topics: FailureTopic[]) => groupBy(topics, ({ evaluator }) => evaluator);
 
@@ -98,7 +117,7 @@ function findFailures(runs: Run[], options: Options) {
       parts: splitByVersion(listMembers(topic), weighted),
       chosen: chooseExamples(listMembers(topic)),
     }));
-  const [topics, kinds] = [rank(found.topics), rank(found.kinds)];
+  const [topics, kinds] = [rank(allTopics), rank(allKinds)];
   const slices = found.slices.slice(0, MAX_SLICES);
   const chooseFailures = (evaluator: string | undefined, slice?: { dimension: string; value: string }) =>
     chooseExamples(
@@ -130,7 +149,9 @@ function findFailures(runs: Run[], options: Options) {
   const oldest = runs.map(({ summary }) => summary).reduce((a, b) => (b.finishedAt < a.finishedAt ? b : a));
   return {
     weighted,
-    totals: [...byEvaluator(found.topics)].map(([evaluator, own]) => ({
+    versions: listVersions(runs).reverse().slice(0, MAX_LISTED_VERSIONS),
+    picks: { all: picks.length, failed: failed.length },
+    totals: [...byEvaluator(allTopics)].map(([evaluator, own]) => ({
       evaluator,
       parts: splitByVersion(own.flatMap(listMembers), weighted),
     })),
@@ -142,10 +163,14 @@ function findFailures(runs: Run[], options: Options) {
   };
 }
 
+const listVersions = (runs: Run[]): string[] => [
+  ...new Set(runs.flatMap(({ parts }) => parts.flatMap(({ version }) => version ?? []))),
+];
+
 /** Compares each of the newest versions with the one that appeared before it, newest first. */
 async function findChanges(runs: Run[], correct: (rows: Row[], sides: [Side, Side]) => Promise<Row[]> | Row[]) {
   const { agent } = runs[0]!.summary;
-  const versions = [...new Set(runs.flatMap(({ parts }) => parts.flatMap(({ version }) => version ?? [])))];
+  const versions = listVersions(runs);
   const changes: VersionChange[] = [];
   for (let index = versions.length - 1; index > Math.max(0, versions.length - COMPARED_VERSIONS); index--) {
     const [before, after] = [versions[index - 1]!, versions[index]!];
@@ -160,12 +185,11 @@ async function findChanges(runs: Run[], correct: (rows: Row[], sides: [Side, Sid
     for (const { evaluator, a, b, difference, verdict, correctedDifference, note } of rows.map(
       ({ result }) => result,
     )) {
-      if (!a || !b || !difference) continue;
       changes.push({
         evaluator,
-        before: { version: before, rate: a.successRate.estimate },
-        after: { version: after, rate: b.successRate.estimate },
-        difference,
+        before: { version: before, rate: a?.successRate.estimate },
+        after: { version: after, rate: b?.successRate.estimate },
+        difference: difference ?? undefined,
         verdict,
         correctedDifference,
         note,
@@ -187,18 +211,26 @@ async function findCalibrations(
   // Only the series on the page are graded there, and never one that a trial tried.
   const isShown = ({ evaluator, series }: (typeof all)[number]) =>
     shown.some(({ summary }) => summary.evaluators[evaluator]?.series === series);
-  return all
-    .filter((one) => one.labelled > 0 && isShown(one))
-    .map(({ evaluator, labelled, agreement, kappa, passRate, correctedRate, trust, notes }) => ({
-      evaluator,
-      labelled,
-      agreement,
-      kappa,
-      passRate,
-      correctedRate,
-      trust,
-      notes: shortenNotes(notes.map(({ message }) => message)),
-    }));
+  return all.filter((one) => one.labelled > 0 && isShown(one)).map(toCalibrationView);
+}
+
+export function toCalibrationView(calibration: Calibration): CalibrationView {
+  const { evaluator, labelled, agreement, kappa, passRate, correctedRate, trust, notes } = calibration;
+  const messages = shortenNotes(notes.map(({ message }) => message));
+  return { evaluator, labelled, agreement, kappa, passRate, correctedRate, trust, notes: messages };
+}
+
+/** Where a week has one version alone, gives the last week of the version before it, to compare that one with. */
+async function readEarlierVersion(results: Store, agent: string, week: Window, runs: Run[]): Promise<Run[]> {
+  const [current, ...others] = listVersions(runs);
+  if (current === undefined || others.length > 0) return [];
+  const days = (await skipUnreadable(historyRollups.read(results, agent), []))?.days ?? [];
+  const earlier = days.flatMap(({ tally }) => tally.versions).filter(({ version }) => version && version !== current);
+  if (earlier.length === 0) return [];
+  const last = earlier.reduce((a, b) => (b.to > a.to ? b : a));
+  const to = Math.min(last.to, week.from);
+  const stored = await readResults(results, { agent, from: to - 7 * DAY, to, purpose: "monitoring" });
+  return stored.runs.map((run) => narrowToVersions(run, (version) => version === last.version));
 }
 
 /** The findings of the live and backfilled runs that start in the week, if any can be read. */
@@ -212,7 +244,8 @@ export async function findInWeek(
   const picks = (item: Item) => abridgeItem(finder.add(options.clean(item)));
   const { runs, problems } = await readResults(results, { agent, ...week, purpose: "monitoring", picks });
   if (runs.length === 0) return undefined;
-  const changes = await findChanges(runs, (rows, sides) => correctRows(results, rows, sides, []));
+  const compared = [...(await readEarlierVersion(results, agent, week, runs)), ...runs];
+  const changes = await findChanges(compared, (rows, sides) => correctRows(results, rows, sides, []));
   const calibrations = await findCalibrations(results, agent, week, problems, runs);
   const diffs = fitChanges(finder.list(runs), options.room);
   return { ...week, ...findFailures(runs, options), changes, diffs, calibrations, problems: shortenNotes(problems) };

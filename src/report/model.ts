@@ -1,7 +1,7 @@
 // What the page is given. Every statistic is worked out before this point: the browser only chooses and draws.
 import type { Dimensions } from "../model/dimensions.ts";
-import type { Alert, Change, Item, Rate, SliceFinding, Summary } from "../model/results.ts";
-import type { Measure } from "../results/measure.ts";
+import type { Label } from "../model/labels.ts";
+import type { Alert, Change, Item, Outcome, Rate, SliceFinding, Summary } from "../model/results.ts";
 import type { Tally } from "../results/rollups/schema.ts";
 
 /** Times are minutes before the end of the trend, to keep thousands of points small. */
@@ -57,6 +57,9 @@ export interface FailurePart {
   traffic: number;
 }
 
+/** In place of an evaluator's name: all of them together, with each failed pick counted once. */
+export const ANY_EVALUATOR = "";
+
 export interface TopicView {
   evaluator: string;
   title: string;
@@ -65,12 +68,12 @@ export interface TopicView {
   examples: string[];
 }
 
-/** What `compare` says of two versions, for one evaluator or check. */
+/** What `compare` says of two versions, for one evaluator or check. Without a difference, the note says why. */
 export interface VersionChange {
   evaluator: string;
-  before: { version: string; rate: number };
-  after: { version: string; rate: number };
-  difference: Bounded;
+  before: { version: string; rate?: number };
+  after: { version: string; rate?: number };
+  difference?: Bounded;
   verdict: "better" | "worse" | "cannot tell yet";
   correctedDifference?: Bounded;
   note?: string;
@@ -110,6 +113,7 @@ export interface PickReference {
 /** A pick, shortened for reading. */
 export interface Example extends Pick<Item, "pickedAs" | "weight" | "why" | "reportUrl"> {
   run: string;
+  unit?: Summary["unit"];
   /** The trace id, or else the response id. */
   id: string;
   /** By this, the next page finds it in this one. */
@@ -127,6 +131,48 @@ export interface Example extends Pick<Item, "pickedAs" | "weight" | "why" | "rep
   /** A whole conversation's traces, or the first of them. */
   traceIds?: string[];
   feedback?: string;
+  /** Only the server gives these. */
+  labels?: Label[];
+}
+
+/** A pick in a list. */
+export interface PickRow extends Pick<Item, "traceId" | "version" | "userText"> {
+  /** Names the pick in a link. It is the trace id, unless an earlier request has the same or there is none. */
+  key: string;
+  run: string;
+  startedAt: string;
+  outcome?: Outcome | undefined;
+  failed: string[];
+  /** The start of the judge's reason for the first failure. */
+  reason?: string | undefined;
+}
+
+/** One page of the picks that match a search. */
+export interface PickList {
+  total: number;
+  picks: PickRow[];
+  /** The traffic of the same period and slice in which the agent crashed or gave no answer, so that it has no pick. */
+  crashed: { total: number; traceIds: string[] };
+  /** The slices to choose from, each as NAME=VALUE. */
+  slices: string[];
+  problems: string[];
+}
+
+export interface SliceView {
+  /** Absent if the slice has no traffic. */
+  period?: Period | undefined;
+  notes: string[];
+}
+
+/** Picks to label, with nothing that tells what the judge made of them. */
+export interface ReviewPage {
+  agent: string;
+  /** What the judge was given to judge. Absent for turns. */
+  unit?: Summary["unit"];
+  questions: { evaluator: string; criteria?: string | undefined }[];
+  picks: { traceId: string; evaluators: string[]; isSecondOpinion?: boolean | undefined; steps: TranscriptEntry[] }[];
+  /** How many judged picks no review has drawn yet. */
+  remaining: number;
 }
 
 export const exampleKey = ({ key, id }: Example): string => key ?? id;
@@ -137,6 +183,10 @@ export interface Findings {
   to: number;
   /** False where picks carry no weight, so that `traffic` counts picks. */
   weighted: boolean;
+  /** How many picks there are, and how many of them failed any evaluator or check. */
+  picks: { all: number; failed: number };
+  /** The newest first. */
+  versions: string[];
   /** All the failures of each evaluator and check, also those of the topics that are left out. */
   totals: { evaluator: string; parts: FailurePart[] }[];
   /** By what was asked, and by how the judge says that it failed. */
@@ -184,7 +234,20 @@ export interface History extends Details {
   past?: { day: Tally; week: Period; quarter: Period };
 }
 
-export type AgentState = "alerting" | "failing" | "stale" | "low" | "skipped" | "quiet" | "waiting" | "ok";
+/** The most urgent first. */
+export const AGENT_STATES = [
+  "alerting",
+  "failing",
+  "crashing",
+  "unreadable",
+  "stale",
+  "low",
+  "skipped",
+  "quiet",
+  "waiting",
+  "ok",
+] as const;
+export type AgentState = (typeof AGENT_STATES)[number];
 
 export interface AgentView extends Shown<History> {
   name: string;
@@ -196,20 +259,25 @@ export interface AgentView extends Shown<History> {
 }
 
 export interface AdhocRun
-  extends Details, Pick<Summary, "run" | "status" | "finishedAt" | "mode" | "alerts" | "notes"> {
+  extends Details, Pick<Summary, "run" | "purpose" | "status" | "finishedAt" | "mode" | "alerts" | "notes"> {
   name: string;
   tally: Tally;
 }
 
 export type AdhocView = Shown<AdhocRun>;
 
-/** An agent can be steadily bad and raise no alert. A success rate that is surely under this is pointed out. */
-export const LOW_RATE = 0.8;
-export const isLow = ({ source, rate }: Measure): boolean =>
-  source === "evaluator" && rate !== null && rate.high < LOW_RATE;
+/** Who is looking at a served page. */
+export interface Session {
+  user: string;
+  canLabel: boolean;
+}
 
 export interface Report {
   madeAt: number;
+  /** Absent from the stored file, which can ask no server for more than it holds. */
+  session?: Session;
+  /** The results' folder, for the commands that the page offers. */
+  folder?: string | undefined;
   agents: AgentView[];
   adhoc: AdhocView[];
   /** Stored documents that could not be read. */

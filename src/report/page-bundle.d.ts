@@ -1,5 +1,3 @@
 // scripts/build-page.mjs makes page-bundle.js from page/.
 export const script: string;
 export const style: string;
-export const reviewScript: string;
-export const reviewStyle: string;

@@ -4,14 +4,24 @@ import type { AgentStatus, Summary } from "../model/results.ts";
 import { REPORT_KEY, skipUnreadable, statuses, viewRollups } from "../results/repository.ts";
 import type { Store } from "../storage/store.ts";
 import { compareText } from "../util/collections.ts";
+import { ServiceError } from "../util/errors.ts";
 import { HOUR } from "../util/time.ts";
 import { createExampleLoader } from "./examples.ts";
-import { type AgentState, type Details, type History, isLow, measureBytes, type Report, type Shown } from "./model.ts";
+import { findTrouble, findWorstRate } from "./health.ts";
+import {
+  type AdhocView,
+  AGENT_STATES,
+  type AgentState,
+  type Details,
+  type History,
+  measureBytes,
+  type Report,
+  type Shown,
+} from "./model.ts";
 import { renewStoredView } from "./stored-view.ts";
 import { allocatePageBytes, shortenAlert, shortenNotes } from "./views.ts";
 
 const AGENTS_AT_ONCE = 4;
-const BY_URGENCY: AgentState[] = ["alerting", "failing", "stale", "low", "skipped", "quiet", "waiting", "ok"];
 const NO_HISTORY: History = { brokenExamples: {}, wanted: { found: [], recent: [], sample: [] } };
 
 function classifyAgent(
@@ -24,10 +34,12 @@ function classifyAgent(
   if (!latest) return "waiting";
   if (latest.alerts.length > 0) return "alerting";
   if (latest.status === "failed") return "failing";
+  const trouble = past && findTrouble(past.day, past.week.tally);
+  if (trouble && trouble !== "low") return trouble;
   const [from, to] = [Date.parse(latest.window.from), Date.parse(latest.window.to)];
   // The next window has to pass, settle and be judged before anything is late.
   if (now - to > 2 * (to - from) + 2 * HOUR) return "stale";
-  if (past && [...past.day.measures, ...past.week.tally.measures].some(isLow)) return "low";
+  if (trouble) return trouble;
   return latest.status === "skipped" ? "skipped" : latest.status === "empty" ? "quiet" : "ok";
 }
 
@@ -42,7 +54,7 @@ async function assemble(results: Store, now: number, loadExamples: ReturnType<ty
     allocatePageBytes(results),
     viewRollups.listFiles(results),
   ]);
-  const report: Report = { madeAt: now, agents: [], adhoc: [], problems: [] };
+  const report: Report = { madeAt: now, folder: results.folder, agents: [], adhoc: [], problems: [] };
   const { problems } = report;
   const due: string[] = [];
   await pLimit(AGENTS_AT_ONCE).map([...new Set([...scheduled, ...adhoc, ...viewed])], async (file) => {
@@ -72,10 +84,31 @@ async function assemble(results: Store, now: number, loadExamples: ReturnType<ty
   });
   report.problems.sort(compareText);
   report.agents.sort(
-    (a, b) => BY_URGENCY.indexOf(a.state) - BY_URGENCY.indexOf(b.state) || compareText(a.name, b.name),
+    (a, b) =>
+      AGENT_STATES.indexOf(a.state) - AGENT_STATES.indexOf(b.state) ||
+      findWorstRate(a.past?.week.tally) - findWorstRate(b.past?.week.tally) ||
+      compareText(a.name, b.name),
   );
+  // Each agent's newest run is ranked, the worst first. Its earlier ones follow, the newest first.
   report.adhoc.sort((a, b) => compareText(b.finishedAt, a.finishedAt) || compareText(a.name, b.name));
+  const newest = report.adhoc.filter(
+    (run) => run === report.adhoc.find(({ name, purpose }) => name === run.name && purpose === "suite"),
+  );
+  const rank = (run: AdhocView) =>
+    newest.includes(run) ? findWorstRate(run.tally) - Number(!!findTrouble(run.tally)) : 2;
+  report.adhoc.sort((a, b) => rank(a) - rank(b));
   return { report, due };
+}
+
+/** The report as the server gives it: with no examples, since the page asks for those that it shows. */
+export async function readLiveReport(results: Store, now: number): Promise<Report> {
+  // Storing a view only saves later work, so whoever may just read the results still gets the page.
+  const write: Store["write"] = (...args) =>
+    results.write(...args).catch((error: unknown) => {
+      if (!(error instanceof ServiceError && error.kind === "setup")) throw error;
+      return undefined;
+    });
+  return (await assemble({ ...results, write }, now, async () => ({ failures: [], sample: [] }))).report;
 }
 
 /** The data of a stored page. One of another release, or a damaged one, has none that can be used. */

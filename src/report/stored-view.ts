@@ -18,7 +18,7 @@ import type { AdhocRun, Findings, History } from "./model.ts";
 import { buildAdhocView, buildHistory, type Room } from "./views.ts";
 
 /** Raise this when the types in model.ts change, so that stored views are made again. */
-const LAYOUT = 2;
+const LAYOUT = 3;
 const FINDINGS_LIFE_MS = 6 * HOUR;
 
 /** Each `source` is the version of the rollup that the part was made from. */

@@ -26,6 +26,7 @@ const MESSAGE_CHARS = 600;
 const SAMPLE_SIZE = 100;
 const MAX_NOTES = 8;
 const MAX_TRACE_IDS = 3;
+const MAX_BROKEN_IDS = 10;
 /** Trends are drawn with fewer points until they take no more than this share of an agent's room. */
 const TRENDS_SHARE = 0.4;
 const POINT_LIMITS = [90, 45, 24, 8];
@@ -77,7 +78,7 @@ function listNewestBrokenIds(runs: Pick<Summary, "brokenExamples">[]): Summary["
   return Object.fromEntries(
     [...groupBy(entries, ([reason]) => reason)].map(([reason, lists]) => [
       reason,
-      lists.flatMap(([, ids]) => ids).slice(0, MAX_TRACE_IDS),
+      lists.flatMap(([, ids]) => ids).slice(0, MAX_BROKEN_IDS),
     ]),
   );
 }
@@ -147,12 +148,13 @@ export async function buildHistory(results: Store, file: string, options: Histor
 
 export function buildAdhocView(stored: Run, findings: Findings | undefined): AdhocRun {
   const { summary, picks } = stored;
-  const { agent: name, run, status, finishedAt, mode, unit } = summary;
+  const { agent: name, run, purpose, status, finishedAt, mode, unit } = summary;
   const refer = (some: Item[]) => some.slice(0, SAMPLE_SIZE).map((item) => referTo(summary, item));
   const failures = findings ? [] : picks.filter((pick) => listFailedNames(pick).length > 0);
   return {
     name,
     run,
+    purpose,
     status,
     finishedAt,
     mode,

@@ -212,6 +212,9 @@ const listSummaryKeys = async (results: Store, prefix = RUNS_PREFIX): Promise<st
 
 export const itemsKey = (summary: RunAddress): string => `${summaryPrefix(summary)}items.jsonl`;
 
+export const isRunKey = (key: string): boolean => key.startsWith(RUNS_PREFIX);
+export const isItemsKey = (key: string): boolean => key.endsWith("/items.jsonl");
+
 /** Which traces a window has counted from the files with this digest. */
 export const countedTracesKey = (agent: string, from: number, run: string, files: string): string =>
   `${runPrefix(agent, from, run)}traces-${keySegment(files)}.json`;
@@ -219,7 +222,7 @@ export const countedTracesKey = (agent: string, from: number, run: string, files
 /** The keys of every run that has items. Its summary may be absent, if its worker died between the two writes. */
 export const listRunKeys = async (results: Store): Promise<{ items: string; summary: string }[]> =>
   (await results.list(RUNS_PREFIX))
-    .filter((key) => key.endsWith("/items.jsonl"))
+    .filter(isItemsKey)
     .map((items) => ({ items, summary: items.replace(/items\.jsonl$/, "summary.json") }));
 
 /** Lists the keys for `readSummaryAt`, in one group for each agent and date. */

@@ -12,7 +12,7 @@ import {
   writeFileSync,
 } from "node:fs";
 import { readdir, writeFile } from "node:fs/promises";
-import { dirname, join, relative, sep } from "node:path";
+import { dirname, join, relative, resolve, sep } from "node:path";
 import { lock, lockSync } from "proper-lockfile";
 import { compareText, isRecord } from "../util/collections.ts";
 import { errorMessage, FormatError, ServiceError } from "../util/errors.ts";
@@ -91,6 +91,7 @@ function folderStore(root: string): Store {
     });
 
   return {
+    folder: resolve(root),
     read,
     version,
     readStream: async (key) => streamText(key),

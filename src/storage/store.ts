@@ -7,6 +7,8 @@ export interface Stored {
 
 /** Text under keys such as `latest/support.json`, with conditional writes. */
 export interface Store {
+  /** The absolute path of the folder that it is kept in, if it is kept in one. */
+  folder?: string;
   read(key: string): Promise<Stored | undefined>;
   /**
    * Gives the new version, or `undefined` if the condition did not hold.

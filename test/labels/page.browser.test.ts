@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { readLabels } from "../../src/labels/store.ts";
-import { CHROMIUM, findViolations, startBrowser } from "../report/browser.ts";
+import { CHROMIUM, findViolations, isInView, startBrowser } from "../report/browser.ts";
 import { say } from "../support/builders.ts";
 import { aRun, FAILED, someItems } from "../support/stored-runs.ts";
 import { cliWithReviews } from "./support.ts";
@@ -43,6 +43,46 @@ describe.skipIf(!CHROMIUM)("the page to label in", () => {
       { ...picks[1], label: "fail", note: "far off" },
     ]);
     expect(problems).toEqual([]);
+  });
+
+  test("a double click, or Space after a click, gives one label", async () => {
+    const { page } = await openReview(someItems(2, 2));
+    await page.getByRole("button", { name: "Pass" }).dblclick();
+    await page.getByRole("button", { name: "Fail" }).click();
+    for (const key of ["Space", "Enter"]) await page.keyboard.press(key);
+    expect(await page.getByRole("status").innerText()).toBe("Pick 3 of 4. 2 labelled.");
+  });
+
+  test("a new review under the same file name keeps the labels that the last one left unsaved", async () => {
+    const cli = await cliWithReviews([aRun({ items: someItems(4, 4) })]);
+    const file = cli.newPath("html");
+    const review = async () => (await cli.spotcheck("review", "--file", file, "--count", "2", "--json")).json[0].picks;
+    const [first] = await review();
+    const { page } = await browser.openFile(file);
+    await page.keyboard.press("f");
+    const [second] = await review();
+    await page.reload();
+    await page.keyboard.press("p");
+    expect(await page.getByRole("status").innerText()).toContain("1 more from the last review");
+    const [download] = await Promise.all([page.waitForEvent("download"), page.keyboard.press("s")]);
+    expect(download.suggestedFilename()).toBe("labels.jsonl");
+    await cli.spotcheck("label", "--file", await download.path());
+    expect(await readLabels(cli.results, "support")).toMatchObject([
+      { ...second, label: "pass", drawn: true },
+      { ...first, label: "fail", drawn: true },
+    ]);
+    await review();
+    await page.reload();
+    expect(await page.getByRole("status").innerText()).toBe("Pick 1 of 2. 0 labelled.");
+  });
+
+  test("a long pick opens with its judged turn, the note and the buttons in view", async () => {
+    const history = Array.from({ length: 80 }, (_, n) => say(n % 2 ? "assistant" : "user", "Earlier. ".repeat(50)));
+    const messages = [...history, say("user", "The request"), say("assistant", "The answer. ".repeat(900))];
+    const { page } = await openReview(someItems(1, 0, { messages }), { viewport: { width: 360, height: 640 } });
+    for (const selector of [".judged .user p", "textarea", ".actions .fail"]) {
+      expect(await isInView(page, selector)).toBe(true);
+    }
   });
 
   test.for([

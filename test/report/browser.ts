@@ -25,23 +25,36 @@ export async function findViolations(page) {
   return violations.flatMap(({ id, nodes }) => nodes.map(({ html }) => `${id}: ${html}`));
 }
 
+/** Whether the element's first line is on the screen, with nothing in front of it. */
+export const isInView = (page, selector) =>
+  page
+    .locator(selector)
+    .first()
+    .evaluate((element) => {
+      const { left, top } = element.getBoundingClientRect();
+      return element.contains(element.ownerDocument.elementFromPoint(left + 8, top + 8));
+    });
+
 export const readAll = async (page, selector) =>
   (await page.locator(selector).allInnerTexts()).map((text) => text.replaceAll(/\s+/g, " ").trim());
 
-/** A browser that can resolve no name, for reports opened from disk. */
+/** A browser that can resolve no name, for reports opened from disk or from a server of the test. */
 export async function startBrowser() {
   const folder = mkdtempSync(join(tmpdir(), "spotcheck-report-"));
   const browser = await chromium.launch({
     executablePath: CHROMIUM,
-    args: ["--disable-background-networking", "--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND"],
+    args: [
+      "--disable-background-networking",
+      "--no-proxy-server",
+      "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+    ],
   });
   let pages = 0;
-  /** `problems` collects every request, error, dialog and breach of the page's policy. */
-  async function openFile(file, options = {}, now) {
-    const url = pathToFileURL(file).href;
+  /** `problems` collects every request for another place, and every error, dialog and breach of the page's policy. */
+  async function openUrl(url, options = {}, now) {
     const page = await browser.newPage({ viewport: { width: 1280, height: 800 }, ...options });
     const problems = [];
-    page.on("request", (request) => request.url().split("#")[0] !== url && problems.push(request.url()));
+    page.on("request", (request) => !request.url().startsWith(url.split("#")[0]) && problems.push(request.url()));
     page.on("console", (message) => problems.push(message.text()));
     page.on("pageerror", (error) => problems.push(error.message));
     page.on("dialog", (dialog) => problems.push(dialog.message()) && dialog.dismiss());
@@ -49,7 +62,9 @@ export async function startBrowser() {
     await page.goto(url);
     return { page, problems };
   }
+  const openFile = (file, options, now) => openUrl(pathToFileURL(file).href, options, now);
   return {
+    openUrl,
     openFile,
     async open(results, now, options = {}) {
       await findAll(results);

@@ -79,6 +79,7 @@ test.skipIf(!CHROMIUM)("every figure agrees with backfill, calibrate, explain an
   const rates = runs.map(({ evaluators }) => evaluators[EVALUATOR].successRate);
   const success = sumBy(rates, (one) => one.estimate * one.traffic) / sumBy(rates, (one) => one.traffic);
   const [passed, failed] = ["passed", "failed"].map((key) => total(({ evaluators }) => evaluators[EVALUATOR][key]));
+  await page.click(".why summary");
   const [tile] = await readAll(page, ".tile");
   expect(tile).toContain(`${EVALUATOR} ${percent(success)} `);
   expect(tile).toContain(`passed ${passed} of ${passed + failed} picks`);
@@ -89,14 +90,9 @@ test.skipIf(!CHROMIUM)("every figure agrees with backfill, calibrate, explain an
     `${rate(calibration.passRate)} ${rate(calibration.correctedRate)} ${percent(calibration.agreement)} of 80 labels ${calibration.kappa.toFixed(2)}`,
   );
 
-  for (const button of await page.locator(".pair .more").all()) await button.click();
   const listRows = async (list) =>
     (await readAll(page, `.${list} .what`)).map((row) => row.replace(/ · \d+ picks?$/, "")).sort();
   const describe = (title, one) => `${title} ${one.evaluator} ${percent(one.shareOfFailures)} of its failures`;
-  for (const list of ["topics", "kinds"]) {
-    expect(explanation[list]).not.toEqual([]);
-    expect(await listRows(list)).toEqual(explanation[list].map((one) => describe(one.title, one)).sort());
-  }
   expect(explanation.slices.map(({ value }) => value).sort()).toEqual(["2", "hooli"]);
   expect(await listRows("slices")).toEqual(
     explanation.slices
@@ -106,6 +102,16 @@ test.skipIf(!CHROMIUM)("every figure agrees with backfill, calibrate, explain an
       )
       .sort(),
   );
+  await page.getByLabel("Evaluator").selectOption(EVALUATOR);
+  await page.waitForSelector(".topics .badge");
+  for (const button of await page.locator(".pair .more").all()) await button.click();
+  for (const list of ["topics", "kinds"]) {
+    const own = explanation[list].filter(({ evaluator }) => evaluator === EVALUATOR);
+    expect(own).not.toEqual([]);
+    expect(await listRows(list)).toEqual(own.map((one) => describe(one.title, one)).sort());
+  }
+  await page.goBack();
+  await page.waitForSelector("tr:has-text('tools_succeeded')");
 
   const changes = await readAll(page, ".changes tbody tr");
   const compared = [...comparison.evaluators, ...comparison.checks];

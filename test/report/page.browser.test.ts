@@ -68,7 +68,7 @@ describe.skipIf(!CHROMIUM)("the report in a browser", () => {
       expect(await readText(page, "#examples")).toBe("Examples of “version = 8”");
       await tabTo(page, "input");
       await page.keyboard.type("ADDRESS office");
-      await tabTo(page, ".examples button");
+      await tabTo(page, ".examples > li > button");
       await page.keyboard.press("Enter");
       await tabTo(page, ".facts button");
       await page.keyboard.press("Enter");
@@ -77,7 +77,7 @@ describe.skipIf(!CHROMIUM)("the report in a browser", () => {
       expect(id).toMatch(/^[\da-f]{32}$/);
       expect(await readText(page, ".example")).toMatch(
         new RegExp(
-          `my office.*Tool call update_address.*Tool failed.*has been changed.*already shipped.*${id}.*version 8`,
+          `already shipped.*${id}.*version 8.*my office.*Tool call update_address.*Tool failed.*has been changed`,
         ),
       );
       await tabTo(page, ".facts a");
@@ -121,7 +121,7 @@ describe.skipIf(!CHROMIUM)("the report in a browser", () => {
         ["agent=nobody", "no agent “nobody”"],
         ["agent=support&run=gone", "no run “gone”"],
         ["agent=support&version=9", "no version “9”"],
-        ["agent=support&example=abc", "abc is not in this page"],
+        ["agent=support&example=abc", "abc is not in this file"],
         ["agent=support&topic=gone", "no such topic"],
       ]) {
         await visit(page, hash);
@@ -291,7 +291,7 @@ describe.skipIf(!CHROMIUM)("the report in a browser", () => {
       expect(await readText(page, ".tiles")).toMatch(/^relevance 9 of 10 picks no estimate These picks were not drawn/);
       await page.locator("[aria-label=dot] circle").waitFor();
       expect(await readText(page, ".examples")).toContain(`Text not stored · ${traceId(10)}`);
-      expect(await readText(page, ".topics li")).toMatch(/^\(no text\) relevance.*1 pick$/);
+      expect(await readText(page, ".topics li")).toBe("(no text) 100% of the failures 1 pick");
       expect(await readText(page, "main")).not.toMatch(/NaN|undefined|null/);
     });
   });

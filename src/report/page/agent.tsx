@@ -1,14 +1,25 @@
 // The page of an agent or an adhoc run: how good it is, what it gets wrong, and whether it just got worse.
 import type { Tally } from "../../results/rollups/schema.ts";
-import type { Bounded, VersionChange } from "../model.ts";
+import type { AdhocView, Bounded, SliceView, VersionChange } from "../model.ts";
 import { Examples } from "./examples.tsx";
 import { Failures } from "./failures.tsx";
 import { Choice, type Option } from "./filters.tsx";
 import { between, percent, plural, points, versionName } from "./format.ts";
 import { Funnel } from "./funnel.tsx";
-import { Badge, Jump, Scope, Section, Table } from "./parts.tsx";
-import { listScores, ALL_EXAMPLES, hasEvaluator, hasVersion, nounOf, type Place, type View } from "./place.ts";
+import { Ago, Badge, Problem, Scope, Section, Table } from "./parts.tsx";
+import {
+  listScores,
+  hasEvaluator,
+  hasVersion,
+  linkTo,
+  listConditions,
+  nounOf,
+  type Place,
+  scopeOf,
+  type View,
+} from "./place.ts";
 import { Quality } from "./quality.tsx";
+import { useServer } from "./source.ts";
 import { Alerts, Caveats, State } from "./status.tsx";
 import { Trends } from "./trends.tsx";
 
@@ -36,8 +47,8 @@ function Changes({ changes, place }: { changes: VersionChange[]; place: Place })
   const toRow = ({ evaluator, before, after, difference, correctedDifference, verdict }: VersionChange) => [
     evaluator,
     `${before.version} → ${after.version}`,
-    `${percent(before.rate)} → ${percent(after.rate)}`,
-    <Difference {...difference} />,
+    [before, after].map(({ rate }) => (rate === undefined ? "none" : percent(rate))).join(" → "),
+    difference ? <Difference {...difference} /> : "cannot be compared",
     ...(isCorrected ? [correctedDifference ? <Difference {...correctedDifference} /> : "–"] : []),
     <Badge tone={verdict === "worse" ? "bad" : verdict === "better" ? "good" : "plain"}>{verdict}</Badge>,
   ];
@@ -69,13 +80,18 @@ function Changes({ changes, place }: { changes: VersionChange[]; place: Place })
 function checkPlace(view: View, tally: Tally, asked: Place) {
   const names = [
     ...tally.measures.flatMap(({ source, name }) => (source === "feedback" ? [] : name)),
-    ...(view.findings?.totals ?? []).map(({ evaluator }) => evaluator),
+    ...(view.findings?.totals ?? []).flatMap(({ evaluator }) => evaluator || []),
   ];
-  const versions = tally.versions.toSorted((a, b) => b.from - a.from);
+  // A tally keeps the figures of a few versions. The picks of the others can still be listed.
+  const versions = new Set([
+    ...tally.versions.toSorted((a, b) => b.from - a.from).map(({ version }) => version),
+    ...view.alerts.flatMap(({ cause }) => (cause?.dimension === "version" ? cause.value : [])),
+    ...(view.findings?.versions ?? []),
+  ]);
   const options = {
     range: "run" in view ? [] : RANGES,
     evaluator: [...new Set(names)].map((name): Option => [name, name]),
-    version: versions.map(({ version }): Option => [version ?? "", versionName(version)]),
+    version: [...versions].map((version): Option => [version ?? "", versionName(version)]),
   };
   const unknown = (["range", "evaluator", "version"] as const).filter(
     (key) => asked[key] !== undefined && !options[key].some(([value]) => value === asked[key]),
@@ -89,7 +105,12 @@ function Answers({ view, tally, asked }: { view: View; tally: Tally; asked: Plac
   const past = "run" in view ? undefined : view.past;
   const narrow = (all: Tally | undefined) =>
     place.version === undefined ? all : all?.versions.find((one) => hasVersion(place, one));
-  const slice = narrow(tally)!;
+  const stored = narrow(tally);
+  const query = { ...scopeOf(view), where: listConditions({ version: place.version }) };
+  const served = useServer<SliceView>(view.name, !stored && "trend", query);
+  const period = served.isLoading ? undefined : served.data?.period;
+  const slice = stored ?? period?.tally;
+  const link = (section: string) => linkTo({ ...place, section });
   const changes = view.findings?.changes ?? [];
   const hasTrends = past !== undefined || changes.length > 0;
   const isUnjudged = listScores(tally).length === 0 && tally.readTraffic > tally.skippedTraffic;
@@ -103,47 +124,47 @@ function Answers({ view, tally, asked }: { view: View; tally: Tally; asked: Plac
             name="evaluator"
             options={[[undefined, "All"], ...options.evaluator]}
             place={place}
-            resets={ALL_EXAMPLES}
+            toPlace={(evaluator) => ({ evaluator, topic: undefined, kind: undefined })}
           />
         )}
         {(options.version.length > 1 || place.version !== undefined) && (
-          <Choice
-            label="Version"
-            name="version"
-            options={[[undefined, "All"], ...options.version]}
-            place={place}
-            resets={{ example: undefined }}
-          />
+          <Choice label="Version" name="version" options={[[undefined, "All"], ...options.version]} place={place} />
         )}
         <nav aria-label="Sections">
-          <Jump to="quality">Quality</Jump>
-          <Jump to="failures">Failures</Jump>
-          {hasTrends && <Jump to="trends">Trends</Jump>}
-          <Jump to="funnel">Funnel</Jump>
+          <a href={link("quality")}>Quality</a>
+          <a href={link("failures")}>Failures</a>
+          {hasTrends && <a href={link("trends")}>Trends</a>}
+          <a href={link("funnel")}>Funnel</a>
         </nav>
       </div>
       {unknown.map((key) => (
-        <p class="notice" role="alert">
+        <Problem>
           There is no {key} “{asked[key]}” in these results, so that filter is not applied.
-        </p>
+        </Problem>
       ))}
       <Section
         id="quality"
         title="How good is it?"
         lead={
-          `${between(slice.from, slice.to)}. ` +
+          `${between((slice ?? tally).from, (slice ?? tally).to)}. ` +
           (!listScores(tally).some((score) => hasEvaluator(place, { evaluator: score.name }))
             ? ""
             : `The success rate, with its 95% interval: the share of all ${nounOf(view)}s that were answered and would pass the judge.`)
         }
       >
-        <Quality {...{ view, place, slice, isUnjudged }} day={narrow(past?.day)}>
-          <Caveats {...{ view, tally }} />
-        </Quality>
+        {slice ? (
+          <Quality {...{ view, place, slice, isUnjudged }} day={narrow(past?.day)}>
+            <Caveats {...{ view, tally }} />
+          </Quality>
+        ) : (
+          <p class="caveat">
+            {served.error ?? (served.isLoading ? "Loading…" : "This page has no rates of that version in this period.")}
+          </p>
+        )}
       </Section>
       <Section id="failures" title="What does it get wrong?">
         <Failures {...{ view, place, isUnjudged }} />
-        <Examples {...{ view, place, isUnjudged }} />
+        <Examples {...{ view, place }} />
       </Section>
       {hasTrends && (
         <Section
@@ -157,7 +178,9 @@ function Answers({ view, tally, asked }: { view: View; tally: Tally; asked: Plac
           }
         >
           <Changes {...{ changes, place }} />
-          {past && <Trends period={place.range === "quarter" ? past.quarter : past.week} place={place} />}
+          {past && slice && (
+            <Trends period={period ?? (place.range === "quarter" ? past.quarter : past.week)} place={place} />
+          )}
         </Section>
       )}
       <Funnel {...{ view, tally, place }} />
@@ -170,7 +193,7 @@ function chooseTally(view: View, { range }: Place): Tally | undefined {
   return range === "day" ? view.past?.day : view.past?.[range === "quarter" ? range : "week"].tally;
 }
 
-export function AgentPage({ view, asked }: { view: View; asked: Place }) {
+export function AgentPage({ view, asked, trials }: { view: View; asked: Place; trials: AdhocView[] }) {
   const tally = chooseTally(view, asked);
   return (
     <>
@@ -188,6 +211,17 @@ export function AgentPage({ view, asked }: { view: View; asked: Place }) {
         <p class="hint">{note}</p>
       ))}
       {tally ? <Answers {...{ view, tally, asked }} /> : <Caveats {...{ view, tally }} />}
+      {trials.length > 0 && (
+        <Section title="Trials" lead="Stored picks that were judged again, to try an evaluator. They enter no trend.">
+          <ul>
+            {trials.map(({ name, run, finishedAt }) => (
+              <li class="hint">
+                <a href={linkTo({ agent: name, run })}>{run}</a> <Ago at={Date.parse(finishedAt)} />
+              </li>
+            ))}
+          </ul>
+        </Section>
+      )}
     </>
   );
 }

@@ -1,4 +1,5 @@
-import { go, type Place, replacePlace } from "./place.ts";
+import { DAY, utcDate } from "../../util/time.ts";
+import { FIRST_PAGE, go, type Place, replacePlace } from "./place.ts";
 
 export type Option = [value: string | undefined, text: string];
 
@@ -7,13 +8,16 @@ export function Choice({
   name,
   options,
   place,
-  resets,
+  toPlace = (value) => ({ [name]: value }),
+  chosen = place[name],
 }: {
   label: string;
   name: keyof Place;
   options: Option[];
   place: Place;
-  resets?: Place;
+  /** For a choice that sets more than its own key. */
+  toPlace?: (value: string | undefined) => Place;
+  chosen?: string | undefined;
 }) {
   return (
     <label>
@@ -21,9 +25,11 @@ export function Choice({
       <select
         value={Math.max(
           0,
-          options.findIndex(([value]) => value === place[name]),
+          options.findIndex(([value]) => value === chosen),
         )}
-        onChange={(event) => go({ ...place, ...resets, [name]: options[event.currentTarget.selectedIndex]![0] })}
+        onChange={(event) =>
+          go({ ...place, ...FIRST_PAGE, ...toPlace(options[event.currentTarget.selectedIndex]![0]) })
+        }
       >
         {options.map(([, text], index) => (
           <option value={index}>{text}</option>
@@ -39,21 +45,28 @@ export const Search = ({ label, place }: { label: string; place: Place }) => (
     aria-label={label}
     placeholder={label}
     value={place.q ?? ""}
-    onInput={(event) => replacePlace({ ...place, q: event.currentTarget.value || undefined, example: undefined })}
+    onInput={(event) => replacePlace({ ...place, q: event.currentTarget.value || undefined, ...FIRST_PAGE })}
   />
 );
 
-const fold = (text: string): string =>
-  text
-    .normalize("NFKD")
-    .replace(/[\u0300-\u036f]/g, "")
-    .toLowerCase();
-
-/** Whether the text has every word of the search, whatever their case and accents. */
-export function matchesSearch({ q }: Place, getText: () => string): boolean {
-  if (!q) return true;
-  const text = fold(getText());
-  return fold(q)
-    .split(/\s+/)
-    .every((word) => text.includes(word));
+/** Chooses whole UTC days. The address holds the first instant after the period, and the field shows the day before it. */
+export function DayField({ label, name, place }: { label: string; name: "from" | "to"; place: Place }) {
+  const isEnd = Number(name === "to");
+  const at = Date.parse(place[name] ?? "");
+  function choose({ valueAsNumber: day }: HTMLInputElement): void {
+    // A year that is still being typed is no period yet.
+    if (day < Date.UTC(2000, 0)) return;
+    replacePlace({ ...place, ...FIRST_PAGE, [name]: day ? utcDate(day + isEnd * DAY) : undefined });
+  }
+  return (
+    <label>
+      {label}
+      <input
+        type="date"
+        max="9998-12-31"
+        value={at ? utcDate(at - isEnd) : ""}
+        onChange={(event) => choose(event.currentTarget)}
+      />
+    </label>
+  );
 }

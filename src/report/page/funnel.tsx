@@ -5,7 +5,7 @@ import { compact, count, money, percent, plural } from "./format.ts";
 import { Bar, Copyable, Scope, Section } from "./parts.tsx";
 import { listScores, hasEvaluator, type Place, type View } from "./place.ts";
 
-const BROKEN: Record<string, string> = {
+export const BROKEN: Record<string, string> = {
   agent_error: "The agent ended in an error",
   no_answer: "The agent gave no answer",
   malformed_tool_call: "A tool call could not be parsed",
@@ -24,7 +24,14 @@ interface Row {
 }
 
 function listRows(view: View, tally: Tally, place: Place): Row[] {
-  const { found = 0, thinned = 0, duplicates = 0, distinct = 0 } = tally.funnel;
+  const {
+    found = 0,
+    thinned = 0,
+    duplicates = 0,
+    distinct = 0,
+    skipped: capped = 0,
+    failed: unjudged = 0,
+  } = tally.funnel;
   const ways = Object.entries(tally.picked).filter(([, picks]) => picks > 0);
   const picked = sumBy(ways, ([, picks]) => picks);
   const brokenIds = new Map(Object.entries(view.brokenExamples));
@@ -46,10 +53,12 @@ function listRows(view: View, tally: Tally, place: Place): Row[] {
       ids: brokenIds.get(reason),
     })),
     { name: "Duplicates", traces: duplicates, note: "add to the weight of the first copy" },
+    { name: "In skipped windows", traces: capped, note: "a daily cap was spent, so no verdict stands for them" },
+    { name: "In failed windows", traces: unjudged, note: "the judge scored no pick, so no verdict stands for them" },
     {
       name: "Left out by the budget",
-      traces: distinct - picked,
-      note: `the random picks stand for them${tally.skippedTraffic > 0 ? ", except in windows that were skipped" : ""}`,
+      traces: distinct - capped - unjudged - picked,
+      note: "the random picks stand for them",
     },
     {
       name: "Picked",

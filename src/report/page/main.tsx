@@ -1,73 +1,77 @@
 import { render } from "preact";
 import { DAY } from "../../util/time.ts";
-import type { Report } from "../model.ts";
+import type { Report, ReviewPage } from "../model.ts";
 import { AgentPage } from "./agent.tsx";
 import { ago, moment } from "./format.ts";
+import { followAddress } from "./navigation.ts";
 import { Overview } from "./overview.tsx";
-import { focusOn } from "./parts.tsx";
-import { linkTo, placeOfView, readPlace, type View } from "./place.ts";
+import { Problem } from "./parts.tsx";
+import { PickPage } from "./pick.tsx";
+import { linkTo, listConditions, type Place, placeOfView, type View } from "./place.ts";
+import { ReviewFile } from "./review/file.tsx";
+import { ServedReview } from "./review/served.tsx";
+import { readEmbedded, report, session } from "./source.ts";
 
-const report = JSON.parse(document.getElementById("report")!.textContent) as Report;
+const root = document.getElementById("page")!;
 
-const views: View[] = [...report.agents, ...report.adhoc];
-// An overview of one would only put a click before the details.
-const sole = views.length === 1 && report.problems.length === 0 ? views[0] : undefined;
+/** The page within a view that the place asks for, if it is not the view's own. */
+function choosePage(view: View, place: Place) {
+  const { pick, review } = place;
+  if (pick !== undefined) return <PickPage key={`pick ${pick}`} view={view} id={pick} run={place.run} />;
+  if (review !== undefined) return <ServedReview key={`review ${listConditions(place).join()}`} {...{ view, place }} />;
+  return undefined;
+}
 
-function show(): View | undefined {
-  const place = readPlace();
-  const { agent, run } = place;
-  const named = views.filter(({ name }) => name === agent);
-  const view = agent === undefined ? sole : named.find((one) => run === undefined || placeOfView(one).run === run);
+/** Draws the page of a place, and returns what tells that page from the others. */
+function show(all: Report, asked: Place): string {
+  const trials = all.adhoc.filter(({ purpose }) => purpose === "trial");
+  const first = { ...all, adhoc: all.adhoc.filter((run) => !trials.includes(run)) };
+  const views: View[] = [...first.agents, ...first.adhoc];
+  // An overview of one would only put a click before the details.
+  const sole = views.length === 1 && all.problems.length === 0 ? views[0] : undefined;
+  const { agent, run, pick } = asked;
+  const named = [...views, ...trials].filter(({ name }) => name === agent);
+  // The report has only the newest adhoc runs, and a link to a pick has to outlast its run's place among them.
+  const ofRun = named.find((one) => run === undefined || placeOfView(one).run === run);
+  const view = agent === undefined ? sole : (ofRun ?? (pick === undefined ? undefined : named[0]));
+  const place = view ? { ...asked, ...placeOfView(view), ...(!ofRun && { run }) } : asked;
+  const page = view && choosePage(view, place);
+  const home = view && linkTo(placeOfView(view));
   document.title = view ? `${view.name} · Spotcheck` : "Spotcheck";
   render(
     <>
       <header class="top">
         <nav aria-label="Pages">
-          <b>Spotcheck</b> {view && !sole && <a href="#">← All agents</a>}
+          <b>Spotcheck</b> {view && view !== sole && <a href="#">← All agents</a>}{" "}
+          {page && <a href={home}>← {view.name}</a>}
         </nav>
-        <span class={Date.now() - report.madeAt > DAY ? "old" : "muted"}>
-          Made {ago(report.madeAt)}, {moment(report.madeAt)}
+        <span class={Date.now() - all.madeAt > DAY ? "old" : "muted"}>
+          {session ? `${session.user} · As of` : `A snapshot, made ${ago(all.madeAt)},`} {moment(all.madeAt)}
         </span>
       </header>
-      <main key={view && linkTo(placeOfView(view))}>
+      <main key={home}>
         {!view && agent !== undefined && (
-          <p class="notice" role="alert">
+          <Problem>
             This report has no {named.length > 0 ? `run “${run}” of` : "agent"} “{agent}”. The link may be for another
             report, or an older one.
-          </p>
+          </Problem>
         )}
-        {view ? (
-          <AgentPage view={view} asked={{ ...place, ...placeOfView(view) }} />
-        ) : (
-          <Overview report={report} place={place} />
-        )}
+        {page ??
+          (view ? (
+            <AgentPage
+              view={view}
+              asked={place}
+              trials={trials.filter((one) => one.name === view.name && one !== view)}
+            />
+          ) : (
+            <Overview report={first} place={place} />
+          ))}
       </main>
     </>,
-    document.getElementById("page")!,
+    root,
   );
-  return view;
+  return `${home} ${page?.key}`;
 }
 
-/** As after any link, the keyboard and a screen reader go on from what the link led to. */
-function focusExamples(): boolean {
-  const { example, topic, kind, dimension } = readPlace();
-  if (example !== undefined && focusOn(".examples [aria-expanded=true]")) return true;
-  return (example ?? topic ?? kind ?? dimension) !== undefined && focusOn("#examples");
-}
-
-let shown = show();
-focusExamples();
-let wantsExamples = false;
-addEventListener("click", ({ target }) => {
-  const link = (target as Element).closest<HTMLAnchorElement>("a.to-examples");
-  wantsExamples = link !== null && link.hash !== location.hash;
-  if (link && !wantsExamples) focusOn("#examples");
-});
-addEventListener("hashchange", () => {
-  const [before, wanted] = [shown, wantsExamples];
-  [shown, wantsExamples] = [show(), false];
-  if (wanted && (focusExamples() || focusOn("#examples"))) return;
-  if (shown === before || focusExamples()) return;
-  focusOn("h1");
-  scrollTo(0, 0);
-});
+if (report) followAddress((place) => show(report!, place));
+else render(<ReviewFile review={readEmbedded("review") as ReviewPage} />, root);

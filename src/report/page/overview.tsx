@@ -1,9 +1,10 @@
 // The first screen: a row for each agent and each adhoc run, the most urgent first.
 import type { Report } from "../model.ts";
-import { matchesSearch, Search } from "./filters.tsx";
+import { createMatcher, foldText } from "../search.ts";
+import { Search } from "./filters.tsx";
 import { plural } from "./format.ts";
 import { Section } from "./parts.tsx";
-import { listScores, linkTo, type Place, placeOfView, type View } from "./place.ts";
+import { getTally, listScores, linkTo, type Place, placeOfView, type View } from "./place.ts";
 import { AddJudge, Tiles } from "./quality.tsx";
 import { Alerts, Caveats, describeState, State } from "./status.tsx";
 
@@ -40,8 +41,12 @@ function Card({ view }: { view: View }) {
 
 export function Overview({ report, place }: { report: Report; place: Place }) {
   const { agents, adhoc, problems } = report;
+  const read = [...agents, ...adhoc]
+    .flatMap((view) => getTally(view) ?? [])
+    .filter((one) => one.readTraffic > one.skippedTraffic);
+  const isUnjudged = read.length > 0 && read.every((tally) => listScores(tally).length === 0);
   const toCards = (views: View[]) =>
-    views.filter(({ name }) => matchesSearch(place, () => name)).map((view) => <Card view={view} />);
+    views.filter(({ name }) => createMatcher(place.q)(foldText(name))).map((view) => <Card view={view} />);
   return (
     <>
       <h1 tabIndex={-1}>{writeHeadline(report)}</h1>
@@ -57,7 +62,8 @@ export function Overview({ report, place }: { report: Report; place: Place }) {
           </li>
         </ul>
       )}
-      {agents.length > 0 && (
+      {isUnjudged && <AddJudge />}
+      {agents.length > 0 && !isUnjudged && (
         <p class="lead">
           Success rates over the last 7 days, with 95% intervals: the share of all requests that were answered and would
           pass the judge.
@@ -76,7 +82,6 @@ export function Overview({ report, place }: { report: Report; place: Place }) {
           lead="Runs on files, id lists or changed settings. They enter no trend and no baseline."
         >
           {toCards(adhoc)}
-          {adhoc.every(({ tally, status }) => listScores(tally).length === 0 && status === "completed") && <AddJudge />}
         </Section>
       )}
     </>

@@ -2,6 +2,7 @@ import type { ComponentChildren } from "preact";
 import { useState } from "preact/hooks";
 import type { Bounded } from "../model.ts";
 import { ago, moment, percentWithin, range } from "./format.ts";
+import { report } from "./source.ts";
 
 export type Tone = "good" | "warn" | "bad" | "plain";
 
@@ -37,12 +38,13 @@ export function focusOn(selector: string): boolean {
   return element !== null;
 }
 
-/** A button and no link, because the address's fragment holds the filters. */
-export const Jump = ({ to, children }: { to: string; children: string }) => (
-  <button type="button" onClick={() => focusOn(`#${to}`)}>
-    {children}
-  </button>
-);
+/** Says why something that was asked for is not there. */
+export const Problem = ({ children }: { children: ComponentChildren }) =>
+  children ? (
+    <p class="notice" role="alert">
+      {children}
+    </p>
+  ) : null;
 
 const width = (share: number): string => `${100 * Math.min(1, share)}%`;
 
@@ -95,8 +97,15 @@ export function Copyable({ text, what }: { text: string; what: string }) {
 }
 
 /** Quotes a name for a POSIX shell, since it may come from a trace. */
-export const quote = (word: string): string =>
-  /^\w[\w.:-]*$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`;
+const quote = (word: string): string => (/^[\w/][\w./:=-]*$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`);
+
+/** A command that reads the same results as the page. A flag with a list is repeated, and one with no value left out. */
+export function Command({ name, flags = {} }: { name: string; flags?: Record<string, string | string[] | undefined> }) {
+  const words = Object.entries({ ...flags, out: report?.folder }).flatMap(([flag, values = []]) =>
+    [values].flat().map((value) => `--${flag} ${quote(value)}`),
+  );
+  return <Copyable what="the command" text={["spotcheck", ...name.split(" ").map(quote), ...words].join(" ")} />;
+}
 
 /** The first of a long list, and the button that shows the rest. */
 export function useFirstFew<T>(all: T[], few: number) {

@@ -2,9 +2,10 @@
 import type { ComponentChildren } from "preact";
 import type { Measure } from "../../results/measure.ts";
 import type { Slice } from "../../results/rollups/schema.ts";
-import { type CalibrationView, isLow } from "../model.ts";
+import { isLow } from "../health.ts";
+import { Agreement } from "./agreement.tsx";
 import { compact, count, moment, percent, plural } from "./format.ts";
-import { Badge, Copyable, IntervalBar, quote, RateText, Scope, Table, type Tone } from "./parts.tsx";
+import { IntervalBar, RateText, Table, type Tone } from "./parts.tsx";
 import { listChecks, listScores, hasEvaluator, nounOf, type Place, type View } from "./place.ts";
 
 /** Where the sample gives no estimate, its bare counts stand in, and never as a percentage. */
@@ -70,92 +71,48 @@ export function Tiles({ view, place, slice, day, explain }: TilesProps) {
   );
 }
 
-function Explanation({ score, slice, noun }: { score: Measure; slice: Slice; noun: string }) {
-  const { passRate, rate: successRate, passed, failed, traffic } = score;
-  if (!passRate)
-    return successRate ? (
-      <p class="why">Every trace was broken, so none was judged.</p>
-    ) : (
-      <p class="why">These picks were not drawn by a known chance, so they give no rate for all traffic.</p>
-    );
-  const crashed = successRate ? 1 - passRate.traffic / successRate.traffic : 0;
-  return (
-    <ul class="why">
-      <li>
-        The judge passed <b>{count(passed)}</b> of {plural(passed + failed, "pick")}, which lean to the unusual.
-      </li>
-      <li>
-        Weighted to traffic, that is a pass rate of <RateText rate={passRate} />.
-      </li>
-      <li>
-        {crashed > 1e-4 ? (
-          <>
-            In <b>{percent(crashed)}</b> of {noun}s the agent crashed or gave no answer. Those count as failures.
-          </>
-        ) : (
-          "The agent never crashed, so that is the success rate too."
-        )}
-      </li>
-      {passRate.traffic < 0.9 * traffic && (
-        <li>
-          The pass rate speaks for {percent(passRate.traffic / traffic)} of traffic. The rest was broken, not applicable
-          or not judged.
-        </li>
-      )}
-      {score.from > slice.from && <li>It starts on {moment(score.from)}, with this judge and prompt.</li>}
-    </ul>
-  );
+function explainMissingRate({ passed, failed, skipped, lost }: Measure): string {
+  if (passed + failed > 0) return "These picks were not drawn by a known chance, so they give no rate for all traffic.";
+  if (lost > 0) return `The judge failed or gave no verdict on ${plural(lost, "pick")}.`;
+  if (skipped > 0) return `This evaluator applies to none of the ${plural(skipped, "pick")}.`;
+  return "No trace could be judged.";
 }
 
-const TRUST: Record<string, [Tone, string]> = {
-  trusted: ["good", "Agrees with people"],
-  partly: ["warn", "Partly agrees"],
-  untrusted: ["bad", "Disagrees with people"],
-};
-
-function Agreement({ view, place }: { view: View; place: Place }) {
-  const all = view.findings?.calibrations.filter((one) => hasEvaluator(place, one)) ?? [];
-  if (all.length === 0) {
-    const evaluator =
-      place.evaluator ?? ("run" in view ? view.tally : view.past?.week.tally)?.measures[0]?.name ?? "NAME";
-    return (
-      <p class="hint">
-        These rates are the judge’s opinion. Label about 100 picks to see how far it agrees with people, and get a
-        corrected rate:{" "}
-        <Copyable
-          what="the command"
-          text={`spotcheck review --agent ${quote(view.name)} --evaluator ${quote(evaluator)} --file review.html`}
-        />
-      </p>
-    );
-  }
-  const toRow = ({ evaluator, labelled, agreement, kappa, passRate, correctedRate, trust }: CalibrationView) => {
-    const [tone, text] = TRUST[trust.level] ?? ["plain", "Too few labels"];
-    return [
-      evaluator,
-      passRate ? <RateText rate={passRate} /> : "–",
-      correctedRate ? <RateText rate={correctedRate} /> : "–",
-      `${percent(agreement ?? 0)} of ${plural(labelled, "label")}`,
-      kappa?.toFixed(2) ?? "–",
-      <Badge tone={tone}>{text}</Badge>,
-    ];
-  };
+function Explanation({ score, slice, noun }: { score: Measure; slice: Slice; noun: string }) {
+  const { passRate, rate: successRate, passed, failed, traffic } = score;
+  if (!passRate) return <p class="why">{explainMissingRate(score)}</p>;
+  const crashed = successRate ? 1 - passRate.traffic / successRate.traffic : 0;
   return (
-    <div class="agreement">
-      <h3>
-        The judge against people{" "}
-        <Scope of={[place.range !== undefined && "7 days", place.version !== undefined && "all versions"]} />
-      </h3>
-      <Table
-        head={["Evaluator", "Judge’s pass rate", "Corrected by labels", "Agreement", "Kappa", "The judge"]}
-        rows={all.map(toRow)}
-      />
-      {all.map(({ evaluator, trust, notes }) => (
-        <p class="hint">
-          <b>{evaluator}:</b> {[trust.message, ...notes].join(" ")}
-        </p>
-      ))}
-    </div>
+    <details class="why">
+      <summary>
+        From {plural(passed + failed, "judged pick")}
+        <span class="unseen"> of {score.name}</span>
+      </summary>
+      <ul>
+        <li>
+          The judge passed <b>{count(passed)}</b> of {plural(passed + failed, "pick")}, which lean to the unusual.
+        </li>
+        <li>
+          Weighted to traffic, that is a pass rate of <RateText rate={passRate} />.
+        </li>
+        <li>
+          {crashed > 1e-4 ? (
+            <>
+              In <b>{percent(crashed)}</b> of {noun}s the agent crashed or gave no answer. Those count as failures.
+            </>
+          ) : (
+            "The agent never crashed, so that is the success rate too."
+          )}
+        </li>
+        {passRate.traffic < 0.9 * traffic && (
+          <li>
+            The pass rate speaks for {percent(passRate.traffic / traffic)} of traffic. The rest was broken, not
+            applicable or not judged.
+          </li>
+        )}
+        {score.from > slice.from && <li>It starts on {moment(score.from)}, with this judge and prompt.</li>}
+      </ul>
+    </details>
   );
 }
 

@@ -2,15 +2,20 @@
 import type { Alert } from "../../model/results.ts";
 import type { Tally } from "../../results/rollups/schema.ts";
 import { DAY } from "../../util/time.ts";
-import { type AdhocView, type AgentState, isLow, LOW_RATE } from "../model.ts";
+import { findTrouble, isCrash, LOW_RATE, measureBroken } from "../health.ts";
+import type { AdhocView, AgentState } from "../model.ts";
+import { BROKEN } from "./funnel.tsx";
 import { duration, moment, percent, plural, points } from "./format.ts";
 import { Ago, Badge, Copyable, type Tone } from "./parts.tsx";
 import { listScores, linkTo, type Place, placeOfView, type View } from "./place.ts";
+import { session } from "./source.ts";
 
 /** No state is green: that nothing has changed does not make an agent good. */
 const STATES: Record<AgentState, [Tone, string]> = {
   alerting: ["bad", "Alerting"],
   failing: ["bad", "Runs are failing"],
+  crashing: ["bad", "Often crashes"],
+  unreadable: ["warn", "Traces cannot be judged"],
   stale: ["warn", "No recent results"],
   low: ["warn", "Low success rate"],
   skipped: ["warn", "Last window skipped"],
@@ -27,12 +32,13 @@ const RUN_STATES: Partial<Record<AdhocView["status"], [Tone, string]>> = {
 };
 
 export function describeState(view: View): [Tone, string] {
-  if ("state" in view) return STATES[view.state];
-  const scores = listScores(view.tally);
-  return (
-    RUN_STATES[view.status] ??
-    (scores.some(isLow) ? STATES.low : ["plain", scores.length > 0 ? "Judged" : "Not judged"])
-  );
+  if ("state" in view) {
+    const isUnjudged = view.state === "ok" && view.past && listScores(view.past.week.tally).length === 0;
+    return isUnjudged ? ["plain", "Not judged"] : STATES[view.state];
+  }
+  const trouble = findTrouble(view.tally);
+  const isJudged = listScores(view.tally).length > 0;
+  return RUN_STATES[view.status] ?? (trouble ? STATES[trouble] : ["plain", isJudged ? "Judged" : "Not judged"]);
 }
 
 export function State({ view }: { view: View }) {
@@ -60,9 +66,15 @@ function AlertView({ view, alert }: { view: View; alert: Alert }) {
     (one) =>
       one.evaluator === evaluator && (!cause || (cause.dimension === "version" && cause.value === one.after.version)),
   );
-  const worse = isDrop && change?.verdict === "worse" ? change : undefined;
+  const worse =
+    isDrop && change?.verdict === "worse" && change.difference
+      ? { ...change, difference: change.difference }
+      : undefined;
   const slice = cause ?? (worse && { dimension: "version", value: worse.after.version });
-  const place: Place = { ...placeOfView(view), evaluator, dimension: slice?.dimension, value: slice?.value };
+  const { dimension, value } = slice ?? {};
+  // The file has too few examples to narrow them to the incident's own windows as well.
+  const from = session && since;
+  const place: Place = { ...placeOfView(view), evaluator, dimension, value, from, section: "examples" };
   return (
     <li>
       <p>
@@ -91,13 +103,13 @@ function AlertView({ view, alert }: { view: View; alert: Alert }) {
       {traceIds.map((id) => (
         <Copyable text={id} what="the trace id" />
       ))}
-      {evaluator !== undefined && (isDrop || kind === "safety") && (
+      {(isDrop || kind === "safety" || kind === "broken_traces") && (
         <p>
-          <a class="to-examples" href={linkTo(place)}>
+          <a href={linkTo(place)}>
             Read these failures
             <span class="unseen">
               {" "}
-              of {view.name}, {evaluator}
+              of {view.name}, {evaluator ?? kind}
             </span>
           </a>
         </p>
@@ -123,6 +135,22 @@ export function Alerts({ view }: { view: View }) {
   );
 }
 
+function describeBroken(view: View, tally: Tally): string | undefined {
+  // The state may come from the last day alone, as when the crashes have just begun.
+  const day = "run" in view ? undefined : view.past?.day;
+  const own = [tally, day ?? tally].find((one) => (findTrouble(one) ?? "low") !== "low");
+  if (!own) return undefined;
+  const isCrashing = findTrouble(own) === "crashing";
+  const has = (reason: string) => isCrash(reason) === isCrashing;
+  const share = `${percent(measureBroken(own, has).share)} of the traces${own === tally ? "" : " of the last 24 hours"}`;
+  if (isCrashing) return `The agent crashed or gave no answer in ${share}.`;
+  const [reason] = Object.entries(own.broken)
+    .filter(([one]) => has(one))
+    .sort((a, b) => b[1] - a[1])[0]!;
+  const remedy = reason === "no_content" ? " Turn on the recording of message content in the agent’s tracing." : "";
+  return `${share} cannot be judged. ${BROKEN[reason] ?? reason}.${remedy}`;
+}
+
 /** What the figures of this tally do not speak for, or must not be taken for. */
 export function Caveats({ view, tally }: { view: View; tally: Tally | undefined }) {
   if (!tally) return <p class="hint">Results appear once a window has ended and been judged.</p>;
@@ -133,6 +161,7 @@ export function Caveats({ view, tally }: { view: View; tally: Tally | undefined 
     gapMs > 0 && `${duration(gapMs)} with no run`,
   ].filter(Boolean);
   const caveats = [
+    describeBroken(view, tally),
     "state" in view &&
       view.state === "low" &&
       `A success rate is under ${percent(LOW_RATE)}. Alerts tell of a change; to be told of a low level too, set a floor.`,

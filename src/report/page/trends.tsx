@@ -104,6 +104,22 @@ function RateChart({ line, period, floor, isCheck }: { line: Line; period: Perio
   );
 }
 
+/** The charts share one scale, so that a dip looks as deep as it is. */
+export function RateCharts(props: { lines: Line[]; period: Period; isCheck: (line: Line) => boolean }) {
+  const { lines, period, isCheck } = props;
+  const floor = Math.min(
+    0.8,
+    ...lines.flatMap((line) => toRows(line, 0)).map((row) => (row.estimated ? row.low : row.rate)),
+  );
+  return (
+    <>
+      {lines.map((line) => (
+        <RateChart key={line.evaluator} {...{ line, period, floor }} isCheck={isCheck(line)} />
+      ))}
+    </>
+  );
+}
+
 interface FigureStyle {
   title: string;
   unit: string;
@@ -188,11 +204,8 @@ export function Trends({ period, place }: { period: Period; place: Place }) {
     some.filter((line) => hasEvaluator(place, line)),
   ) as [Line[], Line[]];
   const shared = all.figures.filter(({ kind }) => !trend.figures.some((figure) => figure.kind === kind));
-  // The charts of a group share one scale, so that a dip looks as deep as it is.
-  const findFloor = (some: Line[]) =>
-    Math.min(0.8, ...some.flatMap((line) => toRows(line, 0)).map((row) => (row.estimated ? row.low : row.rate)));
   const drawLines = (some: Line[], isCheck: boolean) =>
-    some.map((line) => <RateChart key={line.evaluator} {...{ line, period, isCheck }} floor={findFloor(some)} />);
+    some.length > 0 ? [<RateCharts lines={some} period={period} isCheck={() => isCheck} />] : [];
   const drawMeasures = (some: Figure[]) =>
     some.map((figure) => <FigureChart key={figure.kind} {...{ figure, period }} />);
   const rates = drawLines(lines, false);

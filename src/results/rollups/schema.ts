@@ -37,7 +37,10 @@ const tallySchema = openObject({
   /** Runs that were skipped or failed before their traffic was counted. */
   uncountedRuns: z.number(),
   tokens: z.number(),
-  /** found, thinned, duplicates and distinct; empty where Foundry samples. */
+  /**
+   * found, thinned, duplicates and distinct; empty where Foundry samples. `skipped` and `failed` count the distinct
+   * traces that runs of that status did not pick, for which no verdict stands.
+   */
   funnel: counts,
   broken: counts,
   picked: counts,

@@ -13,10 +13,17 @@ const MAX_VERSIONS = 8;
 const keepCounts = (record: object): Record<string, number> =>
   Object.fromEntries(Object.entries(record).filter(([, value]) => typeof value === "number"));
 
-const keepBusiest = (versions: VersionSlice[]): VersionSlice[] =>
-  versions
-    .toSorted((a, b) => b.readTraffic - a.readTraffic || compareText(a.version ?? "", b.version ?? ""))
-    .slice(0, MAX_VERSIONS);
+/** The newest version is the likeliest cause of an alert, and has had the least time to gather traffic. */
+const NEWEST_VERSIONS = 3;
+
+function limitVersions(versions: VersionSlice[]): VersionSlice[] {
+  const busiest = versions.toSorted(
+    (a, b) => b.readTraffic - a.readTraffic || compareText(a.version ?? "", b.version ?? ""),
+  );
+  const newest = busiest.toSorted((a, b) => b.from - a.from).slice(0, NEWEST_VERSIONS);
+  const kept = [...new Set([...newest, ...busiest])].slice(0, MAX_VERSIONS);
+  return busiest.filter((one) => kept.includes(one));
+}
 
 const toSlice = ({ summary, measures, parts }: Run): Slice => ({
   ...summaryWindow(summary),
@@ -33,6 +40,7 @@ export function tallyRun(run: Run): Tally {
   const traffic = summary.traffic ?? 0;
   const unjudged = summary.status === "skipped" || summary.status === "failed";
   const { broken = {}, picked = {}, ...stages } = summary.funnel ?? {};
+  const unpicked = (summary.funnel?.distinct ?? 0) - sumBy(Object.values(keepCounts(picked)), Number);
   return {
     ...whole,
     ...poolPerformance([summary]),
@@ -42,10 +50,10 @@ export function tallyRun(run: Run): Tally {
     skippedTraffic: unjudged ? traffic : 0,
     uncountedRuns: unjudged && summary.traffic === null ? 1 : 0,
     tokens: summary.tokens,
-    funnel: keepCounts(stages),
+    funnel: keepCounts({ ...stages, ...(unjudged && { [summary.status]: unpicked }) }),
     broken,
     picked: keepCounts(picked),
-    versions: keepBusiest(
+    versions: limitVersions(
       parts.map(({ version }) => ({ version, ...toSlice(narrowToVersions(run, (one) => one === version)) })),
     ),
   };
@@ -82,6 +90,6 @@ export function poolTallies(tallies: Tally[]): Tally {
     funnel: addCounts(tallies.map((tally) => tally.funnel)),
     broken: addCounts(tallies.map((tally) => tally.broken)),
     picked: addCounts(tallies.map((tally) => tally.picked)),
-    versions: keepBusiest([...byVersion].map(([version, slices]) => ({ version, ...poolSlices(slices) }))),
+    versions: limitVersions([...byVersion].map(([version, slices]) => ({ version, ...poolSlices(slices) }))),
   };
 }
