@@ -16,6 +16,7 @@ export type { GateOptions, GateResult } from "./commands/gate.ts";
 export type { RunCallbacks, RunResult } from "./commands/job.ts";
 export type { LabelOptions, LabelResult } from "./commands/label.ts";
 export type { ChangedVerdict, RejudgeOptions, RejudgeSummary } from "./commands/rejudge.ts";
+export type { ReplayOptions, ReplaySummary } from "./commands/replay.ts";
 export type { ReportOptions, ReportResult } from "./commands/report.ts";
 export type { ReviewOptions, ReviewResult } from "./commands/review.ts";
 export type { RunCommandCallbacks, RunOptions } from "./commands/run.ts";
@@ -56,6 +57,7 @@ export function createSpotcheck(options: SpotcheckOptions = {}) {
     show: method(async () => (await import("./commands/show.ts")).show),
     gate: method(async () => (await import("./commands/gate.ts")).gate),
     export: method(async () => (await import("./commands/export.ts")).exportDataset),
+    replay: method(async () => (await import("./commands/replay.ts")).replay),
     review: method(async () => (await import("./commands/review.ts")).review),
     label: method(async () => (await import("./commands/label.ts")).label),
     calibrate: method(async () => (await import("./commands/calibrate.ts")).calibrate),

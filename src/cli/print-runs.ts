@@ -210,7 +210,7 @@ export function formatRun(summary: Summary, items: Item[]): string {
 export const formatInteger = (n: number): string => Math.round(n).toLocaleString("en");
 
 /** Users' text on one line of at most `length` characters. */
-function excerpt(text: string, length: number): string {
+export function excerpt(text: string, length: number): string {
   const characters = Array.from(
     sanitize(text.slice(0, length * 8))
       .replace(/\s+/g, " ")

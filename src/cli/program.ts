@@ -11,6 +11,7 @@ import { addExportCommand } from "./commands/export.ts";
 import { addGateCommand } from "./commands/gate.ts";
 import { addLabelCommand } from "./commands/label.ts";
 import { addRejudgeCommand } from "./commands/rejudge.ts";
+import { addReplayCommand } from "./commands/replay.ts";
 import { addReportCommand } from "./commands/report.ts";
 import { addReviewCommand } from "./commands/review.ts";
 import { addRunCommand } from "./commands/run.ts";
@@ -31,6 +32,7 @@ const COMMANDS = [
   addCompareCommand,
   addGateCommand,
   addExportCommand,
+  addReplayCommand,
   addReviewCommand,
   addLabelCommand,
   addCalibrateCommand,

@@ -12,7 +12,16 @@ import type { Log, Progress } from "../util/log.ts";
 
 /** Something that a person should know, which is neither a result nor an error. */
 export interface Note {
-  code: "no_window_due" | "backfill_planned" | "no_picks" | "sampled" | "no_agents" | "no_conversations" | "left_out";
+  code:
+    | "no_window_due"
+    | "backfill_planned"
+    | "no_picks"
+    | "sampled"
+    | "no_agents"
+    | "no_conversations"
+    | "left_out"
+    | "target_failed"
+    | "replay_interrupted";
   /** Empty if the note is about no agent. */
   agent: string;
   message: string;

@@ -1,7 +1,10 @@
+import { stat } from "node:fs/promises";
 import * as z from "zod";
 import { buildDataset, type Omission, readSources, type RunSource } from "../export/dataset.ts";
 import { EXPORT_FORMATS } from "../export/formats.ts";
 import { BUILT_IN_CHECKS, OUTCOMES, PURPOSES } from "../model/results.ts";
+import { parseCases, readText } from "../replay/case-file.ts";
+import { buildSuite } from "../replay/suite.ts";
 import { checkWhere, resolveAgents } from "../results/query.ts";
 import { compareText } from "../util/collections.ts";
 import { FormatError, UsageError } from "../util/errors.ts";
@@ -31,7 +34,7 @@ const exportOptions = traceOptions.extend({
   ...periodOptions,
   ...whereOptions,
   format: oneOf(EXPORT_FORMATS).default("eval"),
-  /** Write the dataset to this file. */
+  /** Write the dataset to this file. Cases are added to those that it has. */
   file: text.optional(),
   /** At most this many picks, as unlike each other as can be. */
   limit: z.int(LIMIT).min(1, LIMIT).max(MAX_LIMIT, LIMIT).optional(),
@@ -70,12 +73,25 @@ export async function exportDataset(context: Context, given: ExportOptions = {})
     : findStoredRuns(context, options, unread));
   checkEvaluators(options.evaluator ?? [], sources);
   checkWhere(options.where, sources);
-  const dataset = await buildDataset(sources, options, (done) =>
-    context.progress("Reading runs", done, sources.length),
-  );
+  const { format, file } = options;
+  const onRead = (done: number) => context.progress("Reading runs", done, sources.length);
+  // A suite's own lines stay as they are, since people edit them.
+  const kept =
+    format === "case" && file && (await stat(file).catch(() => undefined))?.isFile() ? await readText(file) : "";
+  const dataset = await (format === "case"
+    ? buildSuite(
+        sources,
+        { ...options, existing: parseCases(kept, file ?? ""), findIssues: async () => undefined },
+        onRead,
+      )
+    : buildDataset(sources, { ...options, format }, onRead));
+  async function* listLines(): AsyncGenerator<string> {
+    if (kept) yield kept.endsWith("\n") ? kept : `${kept}\n`;
+    yield* dataset.lines;
+  }
   const problems = [...new Set(unread)];
   if (dataset.size === 0 && problems.length > 0) throw new FormatError(problems.join("\n"));
-  if (options.file !== undefined) await saveFile(options.file, dataset.lines);
+  if (file !== undefined) await saveFile(file, listLines());
   return { ...dataset, omitted: Object.fromEntries(dataset.omitted), problems };
 }
 

@@ -19,6 +19,7 @@ function parseAge(age: string | number): number {
 }
 
 const age = z.custom<string | number>().transform(parseAge);
+const COUNT = { error: "a whole number from 0" };
 const RATE = { error: "a rate from 0 to 1" };
 
 const gateOptions = z.object({
@@ -35,6 +36,8 @@ const gateOptions = z.object({
   /** Also fail if the run is surely worse than the run of this name. */
   baseline: text.optional(),
   ...pairOptions,
+  /** Also fail if more than this many cases that passed in the baseline now fail. */
+  maxNewlyFailing: z.int(COUNT).min(0, COUNT).optional(),
   /** Look at these runs only. */
   kind: oneOf(["live", "adhoc"]).optional(),
   /** Also fail on alerts of these kinds, and on these checks. */
@@ -69,6 +72,8 @@ async function parseGateOptions(context: Context, given: GateOptions) {
   const options = parseOptions(agents ? gateOptions.extend({ failOn: listOf(oneOf(allowed)) }) : gateOptions, given);
   if (options.pairBy !== undefined && options.baseline === undefined)
     throw new UsageError("--pair-by needs --baseline.");
+  if (options.maxNewlyFailing !== undefined && options.pairBy === undefined)
+    throw new UsageError("--max-newly-failing needs --baseline and --pair-by, such as --pair-by input.");
   if (options.run !== undefined && options.kind) throw new UsageError("--kind cannot be used with --run.");
   return { options, agents: agents ?? (await findAgents(context, options.agent)) };
 }
@@ -76,7 +81,7 @@ async function parseGateOptions(context: Context, given: GateOptions) {
 /** Checks stored results for a regression, a breached floor, a drop from a baseline, and stale or missing results. */
 export async function gate(context: Context, given: GateOptions = {}): Promise<GateResult> {
   const { options, agents } = await parseGateOptions(context, given);
-  const { maxAge: maxAgeMs, kind, exact, pairBy, failOn: named = [] } = options;
+  const { maxAge: maxAgeMs, kind, exact, pairBy, maxNewlyFailing, failOn: named = [] } = options;
   const { results } = context.stores();
   const where = await resolveWhere(context, options.where);
   const names = agents.map(({ agent }) => agent.name);
@@ -99,7 +104,7 @@ export async function gate(context: Context, given: GateOptions = {}): Promise<G
     const currentSeries = describeEvaluators(agent).map((one) => one.series);
     const run = runs?.get(agent.name);
     const baseline = baselines && (run ? chooseBaseline(baselines, run) : baselines.get(agent.name));
-    const given = { maxAgeMs, floor, exact, kind, where, failOn, failOnChecks, pairBy };
+    const given = { maxAgeMs, floor, exact, kind, where, failOn, failOnChecks, pairBy, maxNewlyFailing };
     const rules = { ...given, now: context.now(), currentSeries, hasBaseline: baseline !== undefined };
     const own = run ? [await gateRun(results, run, rules)] : await gateAgent(results, agent.name, current, rules);
     checks.push(...(baseline ? await addBaseline(results, own, baseline, rules) : own));

@@ -39,7 +39,8 @@ export interface ExportFilter {
   seed?: string;
 }
 
-export type Omission = "filtered" | "unjudged" | "no_text" | "repeated" | "trial" | "untrainable" | "over_limit";
+export type Omission =
+  "filtered" | "unjudged" | "no_text" | "repeated" | "trial" | "untrainable" | "in_suite" | "over_limit";
 
 export interface Dataset {
   size: number;
@@ -59,7 +60,7 @@ interface Candidate {
 }
 
 /** Returns a function that says why an entry is omitted, if it is. A trace that several runs judged is kept once. */
-function createScreen({ format, outcome: wanted, evaluator, where }: ExportFilter) {
+export function createScreen({ format, outcome: wanted, evaluator, where }: ExportFilter) {
   const seen = new Set<string>();
   const isRepeat = (key: string): boolean => seen.size === seen.add(key).size;
   return ({ item }: Entry, interaction: Interaction): Omission | undefined => {
@@ -77,14 +78,22 @@ function createScreen({ format, outcome: wanted, evaluator, where }: ExportFilte
   };
 }
 
-async function* streamLines(chosen: Candidate[], format: Format, columns: CsvColumns): AsyncGenerator<string> {
-  if (format === "csv") yield csvHeader(columns);
+/** Reads the chosen picks again, a run at a time. */
+export async function* streamEntries<T extends Pick<Candidate, "source" | "line">>(
+  chosen: T[],
+): AsyncGenerator<T & Entry> {
   let items: Item[] = [];
-  for (const [index, { source, line }] of chosen.entries()) {
+  for (const [index, one] of chosen.entries()) {
+    const { source, line } = one;
     if (source !== chosen[index - 1]?.source) items = await source.items();
     if (!items[line]) throw new FormatError(`Run ${source.summary.run} changed during the export. Repeat the command.`);
-    yield formatLine(format, { summary: source.summary, item: items[line] }, columns)!;
+    yield { ...one, summary: source.summary, item: items[line] };
   }
+}
+
+async function* streamLines(chosen: Candidate[], format: Format, columns: CsvColumns): AsyncGenerator<string> {
+  if (format === "csv") yield csvHeader(columns);
+  for await (const entry of streamEntries(chosen)) yield formatLine(format, entry, columns)!;
 }
 
 /** Chooses among the sources' picks by their signals alone, and reads the text of those chosen again as it is written. */

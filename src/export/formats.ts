@@ -1,6 +1,6 @@
 // Writes one pick as a line of an export format: an evaluation row, a rubric example, a fine-tuning chat or CSV.
 import { stringify } from "csv-stringify/sync";
-import { type InlineRow, inlineRow } from "../judges/foundry/inline-row.ts";
+import { inlineRow } from "../judges/foundry/inline-row.ts";
 import {
   type Interaction,
   interactionKey,
@@ -13,6 +13,7 @@ import { CHECKS, type Item, type Outcome, type Summary } from "../model/results.
 import { computeCaseId } from "../results/case-id.ts";
 import { itemKey } from "../results/items.ts";
 import { asText, replaceLoneSurrogates, shorten } from "../util/text.ts";
+import { type ChatMessage, chatMessage, joinParallelCalls, toChatTools } from "./chat-messages.ts";
 
 /** A pick and the run that made it. */
 export interface Entry {
@@ -67,58 +68,19 @@ export const hasText = ({ query, response }: Interaction): boolean => query.leng
 const WORST_FIRST: Outcome[] = ["failed", "errored", "missing", "passed", "skipped"];
 
 /** What each evaluator and free check said of a pick. */
-const collectOutcomes = ({ results = {}, checks }: Item): Map<string, Outcome> =>
+const collectOutcomes = ({ results = {}, checks }: Pick<Item, "results" | "checks">): Map<string, Outcome> =>
   new Map<string, Outcome>([
     ...Object.entries(checks ?? {}),
     ...Object.entries(results).map(([name, { outcome }]) => [name, outcome] as const),
   ]);
 
 /** Looks at the named evaluators and free checks, by default all evaluators. Undefined if none of them saw the pick. */
-export function findWorstOutcome(item: Item, names = Object.keys(item.results ?? {})): Outcome | undefined {
+export function findWorstOutcome(
+  item: Pick<Item, "results" | "checks">,
+  names = Object.keys(item.results ?? {}),
+): Outcome | undefined {
   const outcomes = collectOutcomes(item);
   return WORST_FIRST.find((outcome) => names.some((name) => outcomes.get(name) === outcome));
-}
-
-interface ChatMessage {
-  role: "system" | "user" | "assistant" | "tool";
-  content?: string;
-  tool_calls?: { id: string; type: "function"; function: { name: string; arguments: string } }[];
-  tool_call_id?: string;
-  /** 0 keeps a message as context, and out of training. */
-  weight?: 0;
-}
-
-function chatMessage({ role, content, tool_call_id }: InlineRow["query"][number]): ChatMessage {
-  if (typeof content === "string") return { role, content };
-  const texts = content.flatMap((part) =>
-    part.type === "text" ? [part.text] : part.type === "tool_result" ? [asText(part.tool_result)] : [],
-  );
-  const calls = content
-    .filter((part) => part.type === "tool_call")
-    .map(({ tool_call_id: id, name, arguments: given }) => ({
-      id,
-      type: "function" as const,
-      function: { name, arguments: JSON.stringify(given) },
-    }));
-  return {
-    role,
-    content: texts.length > 0 ? texts.join("\n") : undefined,
-    tool_calls: calls.length > 0 ? calls : undefined,
-    tool_call_id,
-  };
-}
-
-/** Some emitters write parallel calls as one message each, but nothing may come between a call and its result. */
-function joinParallelCalls(messages: ChatMessage[]): ChatMessage[] {
-  const joined: ChatMessage[] = [];
-  for (const message of messages) {
-    const last = joined.at(-1);
-    if (last?.tool_calls && message.tool_calls) {
-      last.tool_calls.push(...message.tool_calls);
-      last.content = [last.content, message.content].filter(Boolean).join("\n") || undefined;
-    } else joined.push(message);
-  }
-  return joined;
 }
 
 /** Checks that each tool call is answered before the conversation goes on, and that the agent speaks last. */
@@ -141,7 +103,7 @@ export function chatExample(interaction: Interaction): object | undefined {
     .map((one): ChatMessage => (one.role === "assistant" && !interaction.traceIds ? { ...one, weight: 0 } : one));
   const messages = joinParallelCalls([...history, ...row.response.map(chatMessage)]);
   if (!isTrainable(messages)) return undefined;
-  const tools = row.tool_definitions.map((definition) => ({ type: "function", function: definition }));
+  const tools = toChatTools(row);
   return { messages, tools: tools.length > 0 ? tools : undefined };
 }
 
@@ -227,8 +189,9 @@ export function csvLine(entry: Entry, columns: CsvColumns): string {
   ]);
 }
 
-export const EXPORT_FORMATS = ["eval", "rubric", "chat", "csv"] as const;
-export type Format = (typeof EXPORT_FORMATS)[number];
+export const EXPORT_FORMATS = ["eval", "rubric", "chat", "csv", "case"] as const;
+/** The formats in which a pick makes a line by itself. A case also depends on the rest of its suite. */
+export type Format = Exclude<(typeof EXPORT_FORMATS)[number], "case">;
 
 export function describePart(role: Message["role"], part: Part): string {
   if (part.type === "text") return `${role}: ${part.text}`;
@@ -267,7 +230,7 @@ const rubricExample = ({ summary, item }: Entry, interaction: Interaction) => ({
 });
 
 /** `JSON.stringify` leaves the control characters from U+007F on as they are, and some terminals act on those too. */
-const jsonLine = (value: object | undefined): string | undefined =>
+export const jsonLine = (value: object | undefined): string | undefined =>
   value && `${JSON.stringify(value).replace(/\p{Cc}/gu, (found) => `\\u00${found.charCodeAt(0).toString(16)}`)}\n`;
 
 /** An entry's line with its ending, or `undefined` if the format cannot hold it. */

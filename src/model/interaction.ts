@@ -59,6 +59,8 @@ export interface Interaction {
    */
   userIds?: string[];
   userHashes?: string[];
+  /** Set on an attempt of `replay`: the pick that its case was made from, and the tool at which it diverged. */
+  replay?: { of?: string; diverged?: string };
   /** Its text was removed by `erase`. */
   erased?: true;
   startedAt: number;

@@ -41,13 +41,18 @@ export type Outcome = (typeof OUTCOMES)[number];
 
 /**
  * Why a run was made, in the order in which runs count: a window of production's traffic, traces that someone chose,
- * or stored picks that were judged again to try an evaluator.
+ * cases that were replayed to try a fix, or stored picks that were judged again to try an evaluator.
  */
-export const PURPOSES = ["monitoring", "suite", "trial"] as const;
+export const PURPOSES = ["monitoring", "suite", "replay", "trial"] as const;
 export type Purpose = (typeof PURPOSES)[number];
 
-export const findPurpose = ({ kind, rejudgeOf }: { kind: string; rejudgeOf?: string | undefined }): Purpose =>
-  kind !== "adhoc" ? "monitoring" : rejudgeOf === undefined ? "suite" : "trial";
+/** Begins the name of each run of `replay`. */
+export const REPLAY_PREFIX = "adhoc-replay-";
+
+export function findPurpose({ kind, run, rejudgeOf }: { kind: string; run: string; rejudgeOf?: string }): Purpose {
+  if (kind !== "adhoc") return "monitoring";
+  return rejudgeOf !== undefined ? "trial" : run.startsWith(REPLAY_PREFIX) ? "replay" : "suite";
+}
 
 export const ALERT_KINDS = [
   "regression",
@@ -355,6 +360,10 @@ export const itemSchema = openObject({
     .describe(
       "Keyed hashes of its callers' conversation and session ids, by which `erase --conversation` finds it too",
     ),
+  replay: openObject({
+    of: z.string().optional().describe("The key of the pick that its case was made from"),
+    diverged: z.string().optional().describe("The tool whose call the recording could not answer"),
+  }).optional(),
   erased: z.boolean().optional().describe("Its text and the judge's reasons were removed by `erase`"),
   userText: z.string().optional(),
   answer: z.string().optional(),

@@ -120,7 +120,7 @@ export function emptySummary(
     agent: agent.name,
     run,
     kind,
-    purpose: findPurpose({ kind, rejudgeOf }),
+    purpose: findPurpose({ kind, run, rejudgeOf }),
     mode: agent.mode,
     ...(agent.unit === "conversation" && { unit: agent.unit }),
     window: { from: isoTime(window.from), to: isoTime(window.to) },

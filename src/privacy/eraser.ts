@@ -12,7 +12,7 @@ import { hashId, type Privacy, PRIVACY_KEY, readPrivacy, updatePrivacy } from ".
 /** A stored pick, an interaction whose ids are hashed, or what a judge saw of a trace that it sampled. */
 export type Erasable = Partial<
   Pick<Item, "traceId" | "key" | "traceIds" | "conversationId" | "otherConversationHashes" | "userHashes"> &
-    Pick<Item, "dimensions" | "messages" | "contentDigest"> &
+    Pick<Item, "dimensions" | "messages" | "contentDigest" | "replay"> &
     Pick<Interaction, "query" | "response">
 >;
 
@@ -105,6 +105,7 @@ export class Eraser {
     (this.#hasErasedOwner(subject) ||
       this.namesTrace(subject) ||
       (isItem(subject) && this.#has("pick", [pickIdentity(subject)])) ||
+      (subject.replay?.of !== undefined && this.matchesLabel(subject.replay.of)) ||
       this.#repeatsErasedTurn(subject));
 
   /** Whether a label with this `itemKey` is on an erased pick or trace. */

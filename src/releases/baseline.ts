@@ -110,7 +110,8 @@ function compareMeasure(baseline: RunWithTrials, run: RunWithTrials, before: Mea
     const message = `${name} is ${(-100 * drop.difference.estimate).toFixed(1)} points under the baseline.${why}`;
     failures.unshift({ kind: "baseline", evaluator: name, message });
   }
-  return { row, failures };
+  const hadPassed = row.lost.filter((one) => a.byId.get(one.case)!.passed > 0);
+  return { row, failures, broken: [...row.newlyFailing, ...hadPassed].map((one) => one.case) };
 }
 
 /** Why the two runs cannot stand for a before and an after, if they cannot. */
@@ -167,6 +168,11 @@ export async function holdToBaseline(
     rows.every((row) => row.before.estimate + row.after.estimate === 0)
   ) {
     failures.push(missing("Every case fails in both runs, so this run could not have been worse."));
+  }
+  const broken = new Set(compared.flatMap((one) => one.broken ?? [])).size;
+  if (broken > (rules.maxNewlyFailing ?? Infinity)) {
+    const message = `Cases that passed in the baseline and no longer do: ${broken}. The limit is ${rules.maxNewlyFailing}.`;
+    failures.unshift({ kind: "baseline", message });
   }
   return conclude(failures, rows);
 }

@@ -20,6 +20,8 @@ export interface Rules {
   failOnChecks?: string[] | undefined;
   hasBaseline?: boolean;
   pairBy?: string | undefined;
+  /** The most cases that passed in the baseline and may fail now. */
+  maxNewlyFailing?: number | undefined;
   /** Only monitoring (`live`), or only suites (`adhoc`). */
   kind?: "live" | "adhoc" | undefined;
   /** The series of today's settings. */

@@ -53,7 +53,7 @@ async function readCurrent(results: Store, agent: string): Promise<Current> {
   const mayBeNewest = (one: Damage) =>
     !latest || requests.some(({ run, at }) => run === one.run && at >= latest.finishedAt);
   const suites = (await readAdhocRuns(results, agent, (one) => mayBeNewest(one) && keep("suite")(one)))
-    .filter(({ purpose }) => purpose === "suite")
+    .filter(({ purpose }) => purpose === "suite" || purpose === "replay")
     .map((summary) => ({ ...summary, finishedAt: [summary.finishedAt, findRequest(summary)?.at ?? ""].sort()[1]! }))
     .sort((a, b) => Number(b.run === requests[0]?.run) - Number(a.run === requests[0]?.run))
     .sort((a, b) => Date.parse(b.finishedAt) - Date.parse(a.finishedAt));

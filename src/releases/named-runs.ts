@@ -26,7 +26,7 @@ export async function findNamedRuns(
 }
 
 /** A named run is held to its own agent's baseline, or else to the only one of that name. */
-export function chooseBaseline(baselines: Map<string, Summary>, { agent }: Summary): Summary {
+export function chooseBaseline(baselines: Map<string, Summary>, { agent }: Pick<Summary, "agent">): Summary {
   const [first, ...others] = baselines.values();
   const baseline = baselines.get(agent) ?? (others.length === 0 ? first : undefined);
   if (baseline) return baseline;

@@ -30,6 +30,7 @@ export const itemMetadata = (interaction: Interaction, checker: Checker, origina
   userHashes: interaction.userHashes,
   otherConversationHashes: interaction.otherConversationHashes,
   erased: interaction.erased,
+  replay: interaction.replay,
   startedAt: isoTime(interaction.startedAt),
   contentDigest: digestRow(original),
   checks: checker.run(original).outcomes,

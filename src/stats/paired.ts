@@ -6,19 +6,22 @@ import { Z } from "./rate.ts";
 const BISECTIONS = 40;
 
 /**
- * The mean of the tasks' differences, each from -1 to 1, with a 95% interval for a single look. The interval holds
+ * The weighted mean of the tasks' differences, each from -1 to 1, with a 95% interval for a single look. The interval holds
  * each value that a score test accepts; for passes and failures and a value of 0, that is McNemar's test with its
  * continuity correction. A sign test would not do: where the sides have unequal numbers of trials, equal sides do not
  * win equally often.
  */
-export function pairedDifference(differences: number[]): Difference {
-  const count = differences.length;
-  const estimate = sumBy(differences, Number) / count;
-  const squares = sumBy(differences, (one) => (one - estimate) ** 2);
+export function pairedDifference(differences: number[], weights = differences.map(() => 1)): Difference {
+  // Scaled like this, the weights and their squares both add up to Kish's effective sample size.
+  const scale = sumBy(weights, Number) / sumBy(weights, (weight) => weight ** 2);
+  const tasks = differences.map((difference, index) => ({ difference, weight: scale * weights[index]! }));
+  const count = sumBy(tasks, ({ weight }) => weight);
+  const estimate = sumBy(tasks, ({ difference, weight }) => weight * difference) / count;
   function isAccepted(value: number): boolean {
     // A true difference needs tasks that differ, so a sample in which none did is not certain.
     const leastVariance = count * Math.abs(value) * (1 - Math.abs(value));
-    const variance = Math.max(squares + count * (estimate - value) ** 2, leastVariance);
+    const squares = sumBy(tasks, ({ difference, weight }) => (weight * (difference - value)) ** 2);
+    const variance = Math.max(squares, leastVariance);
     return count * Math.abs(estimate - value) - 1 <= Z * Math.sqrt(variance);
   }
   function findBound(limit: number): number {

@@ -8,11 +8,11 @@ import { addOutFlag, addPeriodFlags, addTraceFlags, type Flags, repeated, addWhe
 import { openSpotcheck, type Terminal } from "../terminal.ts";
 
 export function addExportCommand(program: Command, terminal: Terminal): void {
-  const formats = "a Foundry evaluation set, examples for rubrics, fine-tuning data, or a table";
+  const formats = "a Foundry evaluation set, examples for rubrics, fine-tuning data, a table, or cases for replay";
   addTraceFlags(addOutFlag(addPeriodFlags(addWhereFlag(program.command("export")))))
     .description("write a diverse dataset from stored results, or straight from traces")
     .addOption(new Option("--format <format>", formats).choices(EXPORT_FORMATS).default("eval"))
-    .option("--file <path>", "write here instead of to standard output")
+    .option("--file <path>", "write here instead of to standard output; cases are added to those in it")
     .option("--limit <n>", "at most this many, as unlike each other as can be", parseIfNumeric)
     .addOption(new Option("--outcome <outcome...>", "only picks with this outcome").choices(OUTCOMES))
     .option("--evaluator <name>", "take the outcome from this evaluator or free check alone (repeatable)", repeated)
@@ -31,8 +31,9 @@ const OMISSIONS: Record<Omission, string> = {
   unjudged: "that no judge saw (to go by a free check, name it with --evaluator)",
   no_text: "stored without their text",
   repeated: "repeating another",
-  trial: "from suites and trials beside the runs that count (to export those, name them with --run)",
+  trial: "from suites, replays and trials beside the runs that count (to export those, name them with --run)",
   untrainable: "with a tool call and result that do not pair, or no closing answer",
+  in_suite: "in the suite already",
   over_limit: "over the limit",
 };
 

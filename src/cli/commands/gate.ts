@@ -18,6 +18,11 @@ export function addGateCommand(program: Command, terminal: Terminal): void {
     .option("--exact", "hold a floor against the rate itself, and not its interval")
     .option("--run <name>", "check this run, and not the newest")
     .option("--baseline <run>", "also fail if the run is surely worse than this one, and list what newly fails")
+    .option(
+      "--max-newly-failing <n>",
+      "also fail if more cases than this passed in the baseline and now fail",
+      parseIfNumeric,
+    )
     .addOption(new Option("--kind <kind>", "look at these runs only").choices(["live", "adhoc"]))
     .option("--fail-on <names...>", `also fail on these checks, or on these alerts: ${ALERT_KINDS.join(", ")}`)
     .option("--json", "print one line of JSON instead of Markdown")

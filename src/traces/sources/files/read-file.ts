@@ -73,6 +73,13 @@ const CAUSES = new Map([
   ["Z_DATA_ERROR", "its gzip data is damaged"],
 ]);
 
+/** Turns what is wrong with a file into a `UsageError` that names it. Any other error stays as it is. */
+export function explainReadError(path: string, error: unknown): unknown {
+  const code = error instanceof Error && "code" in error ? String(error.code) : undefined;
+  if (!code && !(error instanceof UsageError)) return error;
+  return new UsageError(`Cannot read ${path}: ${CAUSES.get(code ?? "") ?? errorMessage(error)}.`, { cause: error });
+}
+
 const HEAD_CHARS = 64 * 1024;
 const LINES_TRIED = 50;
 const MAX_FIRST_LINE_CHARS = MAX_RECORD_CHARS / 8;
@@ -127,9 +134,7 @@ export async function readTraceFile(
     if (!isKnown) sink.take(unreadable("a file in no known form"));
     return isKnown;
   } catch (error) {
-    const code = error instanceof Error && "code" in error ? String(error.code) : undefined;
-    if (!code && !(error instanceof UsageError)) throw error;
-    throw new UsageError(`Cannot read ${path}: ${CAUSES.get(code ?? "") ?? errorMessage(error)}.`, { cause: error });
+    throw explainReadError(path, error);
   } finally {
     await text.return(undefined);
   }

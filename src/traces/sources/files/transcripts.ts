@@ -17,6 +17,7 @@ import { toNanoseconds } from "./span-list.ts";
 import type { RecordSink } from "./trace-index.ts";
 
 type Raw = Record<string, unknown>;
+type Sink = Pick<RecordSink, "take" | "nextTranscript" | "openTranscripts">;
 
 const hasRole = (message: unknown): boolean => !!unwrapMessage(message).role;
 const getRole = (message: unknown): string => readRole(unwrapMessage(message).role, "assistant");
@@ -81,7 +82,7 @@ function splitTurns(row: Raw): Turns {
 }
 
 /** A log may repeat the conversation so far on each line. A line then adds only its last turn to the line that it continues. */
-function listNewTurns(row: Raw, { input = [], output, earlier }: Turns, { openTranscripts }: RecordSink) {
+function listNewTurns(row: Raw, { input = [], output, earlier }: Turns, { openTranscripts }: Sink) {
   if (!earlier) return [];
   const identify = (messages: unknown[]): string => digest([row.agent, row.version, row.conversation_id, messages]);
   const continues = earlier.length > 0 && openTranscripts.delete(identify(input.slice(0, earlier.at(-1)![1])));
@@ -92,7 +93,7 @@ function listNewTurns(row: Raw, { input = [], output, earlier }: Turns, { openTr
 /** The names that Foundry, Ragas, DeepEval and MLflow give a row's retrieved text. */
 const CONTEXT_COLUMNS = ["retrieved_contexts", "retrieval_context", "retrieved_context", "context", "contexts"];
 
-export function readTranscript(value: Raw, sink: RecordSink): boolean {
+export function readTranscript(value: Raw, sink: Sink): boolean {
   const row = isRecord(value.request) && value.request.messages ? { ...value.request, ...value } : value;
   const turns = splitTurns(row);
   const { input, output } = turns;
