@@ -13,6 +13,7 @@ const BENCHMARKS = [
   "sample", // the whole command beside JSON.parse, and with many picks; BENCH_CLI names another build to run too
   "alerts", // false alarms and delays of the alerts, and the verdicts of compare
   "pairs", // false verdicts and the tasks that a gain needs, paired and not; BENCH_DRAWS shortens it
+  "replay", // whether recorded turns replay as they were, and whether the estimate of a change holds
   "checkAlerts", // the same for the free checks, whose rates wander; reads no data
   "checks", // false alarms of the built-in checks on recorded conversations
   "slices", // whether explain finds a failing tenant, and names none by chance; BENCH_DRAWS shortens it

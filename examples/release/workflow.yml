@@ -5,7 +5,6 @@ on: pull_request
 
 permissions:
   contents: read
-  id-token: write
 
 defaults:
   run:
@@ -28,34 +27,15 @@ jobs:
         run: |
           npm ci
           echo "$PWD/node_modules/.bin" >> "$GITHUB_PATH"
-      - uses: azure/login@v2
-        with:
-          client-id: ${{ vars.AZURE_CLIENT_ID }}
-          tenant-id: ${{ vars.AZURE_TENANT_ID }}
-          allow-no-subscriptions: true
 
-      # Failures show what a change fixes. Only cases that pass can show what it breaks.
-      - name: Export last week's cases
-        env:
-          SPOTCHECK_STORAGE: ${{ vars.SPOTCHECK_STORAGE }}
-        run: |
-          since=$(date -u -d '7 days ago' +%F)
-          spotcheck export --agent support --from "$since" --outcome failed --limit 100 > cases.jsonl
-          spotcheck export --agent support --from "$since" --outcome passed --limit 100 >> cases.jsonl
-
-      - name: Run the agent before and after the change
-        run: |
-          node replay.mjs base/agent.mjs base < cases.jsonl > base.jsonl
-          node replay.mjs agent.mjs change < cases.jsonl > change.jsonl
-
-      - name: Judge both, and gate
+      # cases.jsonl comes from `spotcheck export --format case`, and is kept in git.
+      - name: Replay the suite before and after the change, and gate
         env:
           SPOTCHECK_JUDGE_URL: ${{ vars.SPOTCHECK_JUDGE_URL }}
           SPOTCHECK_JUDGE_MODEL: ${{ vars.SPOTCHECK_JUDGE_MODEL }}
           SPOTCHECK_JUDGE_KEY: ${{ secrets.SPOTCHECK_JUDGE_KEY }}
           SPOTCHECK_DEFAULTS: '{"evaluators": ["intent_resolution"]}'
         run: |
-          judge() { spotcheck run --all --traces "$1" --out results --json | node -p 'JSON.parse(fs.readFileSync(0)).run'; }
-          baseline=$(judge base.jsonl)
-          change=$(judge change.jsonl)
-          spotcheck gate --out results --run "$change" --baseline "$baseline" --pair-by input >> "$GITHUB_STEP_SUMMARY"
+          baseline=$(spotcheck replay --cases cases.jsonl --command 'node base/agent.mjs' --json | node -p 'JSON.parse(fs.readFileSync(0)).run')
+          spotcheck replay --cases cases.jsonl --command 'node agent.mjs' --baseline "$baseline"
+          spotcheck gate --baseline "$baseline" --pair-by input --max-newly-failing 0 >> "$GITHUB_STEP_SUMMARY"

@@ -189,7 +189,8 @@ export async function replay(
   }
 
   const source = replaySource({ agent, version: `replay-${files.slice(0, 8)}`, startedAt: window.from }, played);
-  const judging = { ...job, files, traceSource: () => source };
+  // Application Insights has none of these traces, so their scores are not written there.
+  const judging = { ...job, files, traceSource: () => source, writeScores: undefined };
   await recordRequest(job.results, agent.name, run, job.now());
   const [result] = await runTasks(
     judging,

@@ -6,41 +6,12 @@ import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 import { expect, onTestFinished, test } from "vitest";
 import { parse } from "yaml";
-import { createSpotcheck } from "../../../src/index.ts";
-import { DAY, isoTime } from "../../../src/util/time.ts";
-import answer from "../../../examples/release/agent.mjs";
 import { startChat, verdictText } from "../../stand-ins/chat.ts";
-import { freshAccount } from "../../support/accounts.ts";
 import { scratchFolder } from "../../support/scratch.ts";
 
 const CLI = fileURLToPath(new URL("../../../dist/cli.js", import.meta.url));
 const EXAMPLE = fileURLToPath(new URL("../../../examples/release/", import.meta.url));
 const { steps } = parse(readFileSync(join(EXAMPLE, "workflow.yml"), "utf8")).jobs.gate;
-
-const REQUESTS = [
-  ...[1, 2, 3, 4, 5, 6, 7, 8].map((n) => `Where is parcel ${n}?`),
-  "I want a refund.",
-  "Can I have my money back?",
-  "Please cancel my order.",
-];
-
-/** Stores what the toy agent said in production, `days` ago. */
-async function serve(env, folder, days, requests) {
-  const at = Math.floor(Date.now() / DAY - days) * DAY;
-  const rows = requests.map(async (text) => {
-    const query = [{ role: "user", content: [{ type: "text", text }] }];
-    return JSON.stringify({
-      agent: "support",
-      version: "7",
-      timestamp: isoTime(at + 1000),
-      query,
-      response: await answer(query),
-    });
-  });
-  const file = join(folder, `${days}.jsonl`);
-  writeFileSync(file, (await Promise.all(rows)).join("\n"));
-  await createSpotcheck({ env }).backfill({ traces: [file], from: at, to: at + DAY / 24 });
-}
 
 /** Gives the exit code and the summary of a pull request that changes the agent's source by `edit`. */
 async function openPullRequest(variables, edit) {
@@ -71,30 +42,22 @@ async function openPullRequest(variables, edit) {
   return { code: 0, summary: readFileSync(summary, "utf8") };
 }
 
-// The workflow is for an Ubuntu runner, and uses GNU date.
-test.runIf(process.platform === "linux")("last week's failures decide a pull request", async () => {
+test.runIf(process.platform !== "win32")("a suite in git decides a pull request", async () => {
   const chat = await startChat({
     answer: ({ user }) =>
       user.includes("I cannot help") ? verdictText("fail", "It turns the user away.") : verdictText("pass"),
   });
   onTestFinished(() => chat.close());
-  const variables = { ...chat.env, SPOTCHECK_STORAGE: await freshAccount() };
-  const production = { ...variables, SPOTCHECK_DEFAULTS: '{"evaluators": ["intent_resolution"]}' };
-  await serve(production, scratchFolder(), 2, REQUESTS);
-  await serve(production, scratchFolder(), 10, ["Cancel what I asked for long ago."]);
 
-  const fixed = await openPullRequest(variables, (source) => source.replace("/refund|money back/", "/refund|cancel/"));
-  expect(fixed).toMatchObject({ code: 0 });
-  expect(fixed.summary).toContain("1 better, 1 worse, 9 same, 0 unpaired");
-  expect(fixed.summary).toMatch(
+  const fixed = await openPullRequest(chat.env, (source) => source.replace("/refund|", "/cancel|refund|"));
+  expect(fixed).toMatchObject({ code: 0, summary: expect.stringContaining("1 better, 0 worse, 5 same, 0 unpaired") });
+
+  const mixed = await openPullRequest(chat.env, (source) => source.replace("/refund|money back/", "/refund|cancel/"));
+  expect(mixed).toMatchObject({ code: 1, summary: expect.stringContaining("1 better, 1 worse, 4 same, 0 unpaired") });
+  expect(mixed.summary).toMatch(
     /Newly failing: 1\n[^#]*`Can I have my money back\?` \| `It turns the user away.`[^#]*#### Fixed: 1\n[^#]*`Please cancel my order.`/,
   );
 
-  const crashes = await openPullRequest(variables, (source) =>
-    source.replace("  return ", '  if (/parcel/.test(request)) throw new Error("No.");\n$&'),
-  );
-  expect(crashes).toMatchObject({
-    code: 1,
-    summary: expect.stringMatching(/points under the baseline[^]*Newly failing: 8\n[^#]*`Where is parcel 1\?`/),
-  });
+  const crashes = await openPullRequest(chat.env, (source) => source.replace("if (parcel) {", '$& throw new Error("No.");'));
+  expect(crashes).toMatchObject({ code: 1, summary: expect.stringMatching(/Newly failing: 2\n[^#]*`Where is parcel 17\?`/) });
 });
