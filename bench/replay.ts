@@ -88,9 +88,15 @@ function simulate(tool: TrafficTool, cases: number, fixes: number, breaks: numbe
 export async function replay(dataDir: string): Promise<void> {
   const tool = await loadTrafficTool(dataDir);
   const rows = [];
-  for (const corpus of CORPORA) rows.push({ corpus, ...(await replayRecording(tool, join(dataDir, `${corpus}.jsonl`))) });
+  for (const corpus of CORPORA)
+    rows.push({ corpus, ...(await replayRecording(tool, join(dataDir, `${corpus}.jsonl`))) });
   printTable("The recorded agent as the target", rows);
-  const changes = [[0, 0], [0.8, 0], [0.8, 0.1], [0, 0.1]] as const;
+  const changes = [
+    [0, 0],
+    [0.8, 0],
+    [0.8, 0.1],
+    [0, 0.1],
+  ] as const;
   printTable(
     "The estimate of the change in production's rate, in points",
     [50, 200, 1000].flatMap((cases) =>

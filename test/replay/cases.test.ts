@@ -11,16 +11,34 @@ describe("where a case ends", () => {
   const FAILED = { relevance: { outcome: "failed", score: 0, reason: "Wrong." } };
   const mistake = (message, serious) => ({ what: "Wrong.", quote: "x", serious, message });
   function cut(fields, messages = conversation(1).messages) {
-    const item = { traceId: "t", traceIds: ["t"], weight: 1, messages: readMessages(messages, "assistant", {}), ...fields };
+    const item = {
+      traceId: "t",
+      traceIds: ["t"],
+      weight: 1,
+      messages: readMessages(messages, "assistant", {}),
+      ...fields,
+    };
     return toCase({ summary: { agent: "support", window: { from: "2026-12-01T00:00:00Z" } }, item });
   }
 
   test.for([
-    ["before the first serious mistake", { results: FAILED, mistakes: [mistake(8, true), mistake(6, true), mistake(2, false)] }, "Where is order 1?"],
-    ["before a minor one if no serious one is quoted", { results: FAILED, mistakes: [mistake(undefined, true), mistake(2, false)] }, "Hello, I am customer 1."],
+    [
+      "before the first serious mistake",
+      { results: FAILED, mistakes: [mistake(8, true), mistake(6, true), mistake(2, false)] },
+      "Where is order 1?",
+    ],
+    [
+      "before a minor one if no serious one is quoted",
+      { results: FAILED, mistakes: [mistake(undefined, true), mistake(2, false)] },
+      "Hello, I am customer 1.",
+    ],
     ["at the last turn with no quote", { results: FAILED }, "Thanks."],
     ["at the last turn of a pass", { mistakes: [mistake(2, false)] }, "Thanks."],
-    ["at the last turn if only the instructions are quoted", { results: FAILED, mistakes: [mistake(0, true)] }, "Thanks."],
+    [
+      "at the last turn if only the instructions are quoted",
+      { results: FAILED, mistakes: [mistake(0, true)] },
+      "Thanks.",
+    ],
   ])("%s", ([, fields, request]) => {
     expect(cut(fields).messages.at(-1)).toEqual(user(request));
   });
@@ -35,15 +53,33 @@ describe("where a case ends", () => {
       instructions: "Help with orders.",
       messages: [user("Hello, I am customer 1.")],
       tools: [{ type: "function", function: { name: "find_order" } }],
-      tool_results: [{ name: "find_order", arguments: { order: 1, detail: true }, result: "Order 1 is shipped.", later: true }],
+      tool_results: [
+        { name: "find_order", arguments: { order: 1, detail: true }, result: "Order 1 is shipped.", later: true },
+      ],
     });
   });
 
   test("each call of its history is followed by a result", () => {
-    const history = [user("A"), calls("wait", {}), user("B"), calls("look", {}), says("Looking."), returns("found"), user("C"), says("D")];
-    expect(cut({}, history).messages.map(({ role, content }) => (role === "tool" ? content : role))).toEqual(
-      ["user", "assistant", "[Not recorded]", "user", "assistant", "found", "assistant", "user"],
-    );
+    const history = [
+      user("A"),
+      calls("wait", {}),
+      user("B"),
+      calls("look", {}),
+      says("Looking."),
+      returns("found"),
+      user("C"),
+      says("D"),
+    ];
+    expect(cut({}, history).messages.map(({ role, content }) => (role === "tool" ? content : role))).toEqual([
+      "user",
+      "assistant",
+      "[Not recorded]",
+      "user",
+      "assistant",
+      "found",
+      "assistant",
+      "user",
+    ]);
   });
 });
 
@@ -55,7 +91,10 @@ test("an export adds to a suite, and leaves what people wrote as it is", async (
   const [first, second] = readLines(suite);
   const edited = `${JSON.stringify({ ...first, expected: "Good.", owner: "us" }, null, 2)}\r\n${JSON.stringify(second)}`;
   writeFileSync(suite, `\uFEFF${edited}`);
-  expect(await spotcheck().export({ format: "case", file: suite })).toMatchObject({ size: 4, omitted: { in_suite: 2 } });
+  expect(await spotcheck().export({ format: "case", file: suite })).toMatchObject({
+    size: 4,
+    omitted: { in_suite: 2 },
+  });
   const text = readFileSync(suite, "utf8");
   expect([text.startsWith(edited), parseCases(text, suite).length]).toEqual([true, 6]);
 

@@ -44,11 +44,17 @@ describe("tool calls", () => {
   });
 
   test("that repeat past the recording end it too, with no made-up result", async () => {
-    expect(await play([poll, poll, poll], polled)).toMatchObject({ summary: { diverged: 1 }, results: ["busy", "ready"] });
+    expect(await play([poll, poll, poll], polled)).toMatchObject({
+      summary: { diverged: 1 },
+      results: ["busy", "ready"],
+    });
   });
 
   test("in a loop fail the case", async () => {
-    const { summary } = await play(range(50).map(() => poll), polled);
+    const { summary } = await play(
+      range(50).map(() => poll),
+      polled,
+    );
     expect(summary).toMatchObject({ diverged: 0, funnel: { broken: { agent_error: 1 } } });
     expect(summary.notes.join()).toContain("in a loop");
   });
@@ -69,14 +75,22 @@ test("from production's failures to what a prompt fixes and breaks, and to a gat
   const { baseline, purpose } = await replay(cases, { instructions, baseline: before.run });
   expect(baseline).toMatchObject({ fixed: 14, newlyFailing: 1, stillFailing: 2, stillPassing: 23, coverage: 1 });
   expect(baseline.production.estimate).toBeCloseTo(13 / 40);
-  expect(baseline.cases.filter(({ change }) => change === "newlyFailing")).toMatchObject([{ request: "Where is order 40?" }]);
+  expect(baseline.cases.filter(({ change }) => change === "newlyFailing")).toMatchObject([
+    { request: "Where is order 40?" },
+  ]);
 
-  const gate = async (maxNewlyFailing) => (await spotcheck().gate({ baseline: before.run, pairBy: "input", maxNewlyFailing })).passed;
+  const gate = async (maxNewlyFailing) =>
+    (await spotcheck().gate({ baseline: before.run, pairBy: "input", maxNewlyFailing })).passed;
   expect([await gate(undefined), await gate(1), await gate(0)]).toEqual([true, true, false]);
-  await expect(spotcheck().gate({ baseline: before.run, maxNewlyFailing: 0 })).rejects.toThrow("needs --baseline and --pair-by");
+  await expect(spotcheck().gate({ baseline: before.run, maxNewlyFailing: 0 })).rejects.toThrow(
+    "needs --baseline and --pair-by",
+  );
 
   // Replays count in no rate, and make no cases.
-  expect([purpose, await spotcheck().export({ format: "case", file: cases })]).toMatchObject(["replay", { size: 0, omitted: { trial: 80 } }]);
+  expect([purpose, await spotcheck().export({ format: "case", file: cases })]).toMatchObject([
+    "replay",
+    { size: 0, omitted: { trial: 80 } },
+  ]);
 
   const failures = readLines(cases).filter(({ failed }) => failed.length > 0);
   const few = await replay(failures, { instructions, baseline: before.run });
@@ -91,7 +105,11 @@ test("the table is by issue, trials are averaged, and a crash is newly failing",
   const before = await replay(cases, { trials: 3 });
   target.reply = (messages) => [says("Fine."), says("BAD"), { status: 400 }][readOrder(messages) - 1];
   const after = await replay(cases, { trials: 3, targetModel: "next", baseline: before.run });
-  expect([target.requests.length, after.funnel.found, after.evaluators.relevance.successRate.estimate]).toEqual([18, 9, expect.closeTo(1 / 3)]);
+  expect([target.requests.length, after.funnel.found, after.evaluators.relevance.successRate.estimate]).toEqual([
+    18,
+    9,
+    expect.closeTo(1 / 3),
+  ]);
   expect(after.baseline.issues).toMatchObject([
     { id: "i1", fixed: 1, stillFailing: 1, newlyFailing: 0 },
     { id: null, newlyFailing: 1 },
@@ -115,7 +133,9 @@ test("the estimate of a change holds with unequal weights", () => {
 describe("what is paid for", () => {
   const cases = range(6).map((n) => aCase(n));
   const lookUp = (messages) =>
-    listResults(messages).length > 0 ? says("The quokka has it.") : calls("find_order", { order: readOrder(messages), detail: true });
+    listResults(messages).length > 0
+      ? says("The quokka has it.")
+      : calls("find_order", { order: readOrder(messages), detail: true });
 
   test("a stopped replay repeats no answered call, keeps no readable text meanwhile, and is then reused", async () => {
     const { replay, target, stored, stores } = await replayRig();
@@ -123,7 +143,11 @@ describe("what is paid for", () => {
     await expect(replay(cases, { concurrency: 1 })).rejects.toThrow("SPOTCHECK_TARGET_KEY");
     expect(stored()).not.toMatch(/quokka|find_order/);
     const { run, evaluators } = await replay(cases);
-    expect([target.requests.length, evaluators.relevance.passed, await stores.state.list("replays/")]).toEqual([13, 6, []]);
+    expect([target.requests.length, evaluators.relevance.passed, await stores.state.list("replays/")]).toEqual([
+      13,
+      6,
+      [],
+    ]);
     expect([(await replay(cases)).run, target.requests.length]).toEqual([run, 13]);
     expect((await replay(cases, { targetModel: "other" })).run).not.toBe(run);
   });
@@ -148,7 +172,11 @@ describe("an endpoint", () => {
     env.SPOTCHECK_TARGET_KEY = "target-secret";
     await replay(cases, { seed: "again" });
     expect(target.requests.map(({ headers }) => headers.authorization)).toEqual([undefined, "Bearer target-secret"]);
-    expect(target.requests[0]).toMatchObject({ model: "shop", tools, messages: [{ content: expect.stringMatching(/^Help.*a week/s) }, {}] });
+    expect(target.requests[0]).toMatchObject({
+      model: "shop",
+      tools,
+      messages: [{ content: expect.stringMatching(/^Help.*a week/s) }, {}],
+    });
     expect(JSON.stringify(target.requests)).not.toMatch(/judge-secret|wombat/);
   });
 
@@ -156,9 +184,19 @@ describe("an endpoint", () => {
     const { replay, target } = await replayRig();
     let limited = 0;
     target.reply = (messages) =>
-      [() => ({ status: 500 }), () => new Promise(() => {}), () => says(""), () => (++limited < 6 ? { status: 429 } : says("Fine."))][readOrder(messages) - 1]();
-    const { funnel, evaluators, notes } = await replay(range(4).map((n) => aCase(n)), { timeout: 2 });
-    expect([funnel.broken.agent_error, funnel.broken.no_answer, evaluators.relevance.successRate.estimate]).toEqual([2, 1, 0.25]);
+      [
+        () => ({ status: 500 }),
+        () => new Promise(() => {}),
+        () => says(""),
+        () => (++limited < 6 ? { status: 429 } : says("Fine.")),
+      ][readOrder(messages) - 1]();
+    const { funnel, evaluators, notes } = await replay(
+      range(4).map((n) => aCase(n)),
+      { timeout: 2 },
+    );
+    expect([funnel.broken.agent_error, funnel.broken.no_answer, evaluators.relevance.successRate.estimate]).toEqual([
+      2, 1, 0.25,
+    ]);
     expect(notes.join()).toMatch(/HTTP 500.*no answer in 2 s/);
   });
 
@@ -174,7 +212,11 @@ describe.runIf(process.platform !== "win32")("a command", () => {
   async function withCommand(body) {
     const rig = await replayRig();
     const script = `${rig.file([])}.cjs`;
-    const write = (code) => writeFileSync(script, `const one = JSON.parse(require("fs").readFileSync(0)); const say = (all) => console.log(JSON.stringify(all)); ${code}`);
+    const write = (code) =>
+      writeFileSync(
+        script,
+        `const one = JSON.parse(require("fs").readFileSync(0)); const say = (all) => console.log(JSON.stringify(all)); ${code}`,
+      );
     write(body);
     return { ...rig, write, command: `"${process.execPath}" "${script}"` };
   }
@@ -198,15 +240,23 @@ describe.runIf(process.platform !== "win32")("a command", () => {
       if (one.id === "case-2") setInterval(() => {}, 1000);
       else if (one.id === "case-3") console.log("Starting");
       else say([{ role: "assistant", content: "Fine." }]);`);
-    const summary = await replay(range(4).map((n) => aCase(n)), { command, timeout: 5 });
+    const summary = await replay(
+      range(4).map((n) => aCase(n)),
+      { command, timeout: 5 },
+    );
     expect(summary.evaluators.relevance.successRate.estimate).toBe(0.25);
     expect(summary.notes.join()).toMatch(/exited with 1.*no answer in 5 s.*not messages in JSON/);
     expect(notes.map(({ code }) => code)).toEqual(["target_failed"]);
     await expect(replay([aCase(1)], { command: "no-such-agent-here" })).rejects.toThrow("could not be started");
   });
 
-  test.for([[true, "old"], [false, "new"]])("that was interrupted, with resume %s, gives its %s answer", async ([resume, answer]) => {
-    const { replay, command, write, spotcheck } = await withCommand('one.id === "case-2" ? process.exit(127) : say("old")');
+  test.for([
+    [true, "old"],
+    [false, "new"],
+  ])("that was interrupted, with resume %s, gives its %s answer", async ([resume, answer]) => {
+    const { replay, command, write, spotcheck } = await withCommand(
+      'one.id === "case-2" ? process.exit(127) : say("old")',
+    );
     const cases = [aCase(1), aCase(2)];
     await expect(replay(cases, { command, concurrency: 1 })).rejects.toThrow("could not be started");
     write('say("new")');

@@ -26,9 +26,13 @@ test("show prints a pick's conversation, verdicts and labels, and names the othe
   writeFileSync(join(folder, "labels.csv"), "trace_id,evaluator,label,note\ntalk-1,relevance,pass,Fine by us\n");
   await spotcheck("label", "--file", join(folder, "labels.csv"));
   const { stdout } = await spotcheck("show", "talk-1");
-  expect(stdout).toMatch(/3 user: Where is order 1\?\n +4 tool call: find_order[^]*relevance: failed\. It guesses\.\nLabel for relevance.*Fine by us/);
+  expect(stdout).toMatch(
+    /3 user: Where is order 1\?\n +4 tool call: find_order[^]*relevance: failed\. It guesses\.\nLabel for relevance.*Fine by us/,
+  );
   const [{ others }] = (await spotcheck("show", "talk-1", "--json")).json;
-  const requests = await Promise.all(others.map(async ({ key }) => (await spotcheck("show", key, "--json")).json[0].userText));
+  const requests = await Promise.all(
+    others.map(async ({ key }) => (await spotcheck("show", key, "--json")).json[0].userText),
+  );
   expect(requests.sort()).toEqual(["Hello, I am customer 1.", "Where is order 1?"]);
   expect(await spotcheck("show", "talk-9")).toMatchObject({ code: 2, stderr: expect.stringContaining("No pick") });
 });
@@ -36,5 +40,7 @@ test("show prints a pick's conversation, verdicts and labels, and names the othe
 test("show says why a broken trace has no verdict, and reads its text from the traces, redacted", async () => {
   const { spotcheck, traces } = await judgeFile({ redact: true });
   expect((await spotcheck("show", CRASH)).stdout).toMatch(/--traces[^]*broken: no_answer/);
-  expect((await spotcheck("show", CRASH, "--traces", traces)).stdout).toMatch(/user: Write to <EMAIL_1>[^]*broken: no_answer/);
+  expect((await spotcheck("show", CRASH, "--traces", traces)).stdout).toMatch(
+    /user: Write to <EMAIL_1>[^]*broken: no_answer/,
+  );
 });

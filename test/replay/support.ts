@@ -9,7 +9,9 @@ export const user = (content) => ({ role: "user", content });
 export const says = (content) => ({ role: "assistant", content });
 export const calls = (name, args, id = "c") => ({
   role: "assistant",
-  tool_calls: [{ id, type: "function", function: { name, arguments: typeof args === "string" ? args : JSON.stringify(args) } }],
+  tool_calls: [
+    { id, type: "function", function: { name, arguments: typeof args === "string" ? args : JSON.stringify(args) } },
+  ],
 });
 export const returns = (content, id = "c") => ({ role: "tool", tool_call_id: id, content });
 
@@ -38,7 +40,11 @@ export const aCase = (n, fields = {}) => ({
   ...fields,
 });
 
-export const readLines = (path) => readFileSync(path, "utf8").trim().split("\n").map((line) => JSON.parse(line));
+export const readLines = (path) =>
+  readFileSync(path, "utf8")
+    .trim()
+    .split("\n")
+    .map((line) => JSON.parse(line));
 
 /** `target.reply(messages)` gives a message, `{ status }` for an error, or a promise of either. */
 export async function replayRig(defaults = {}) {
@@ -58,6 +64,12 @@ export async function replayRig(defaults = {}) {
     target,
     endpoint,
     replay: (cases, options = {}) =>
-      base.spotcheck().replay({ cases: Array.isArray(cases) ? base.file(cases) : cases, ...(options.command ? {} : endpoint), ...options }),
+      base
+        .spotcheck()
+        .replay({
+          cases: Array.isArray(cases) ? base.file(cases) : cases,
+          ...(options.command ? {} : endpoint),
+          ...options,
+        }),
   };
 }

@@ -58,6 +58,11 @@ test.runIf(process.platform !== "win32")("a suite in git decides a pull request"
     /Newly failing: 1\n[^#]*`Can I have my money back\?` \| `It turns the user away.`[^#]*#### Fixed: 1\n[^#]*`Please cancel my order.`/,
   );
 
-  const crashes = await openPullRequest(chat.env, (source) => source.replace("if (parcel) {", '$& throw new Error("No.");'));
-  expect(crashes).toMatchObject({ code: 1, summary: expect.stringMatching(/Newly failing: 2\n[^#]*`Where is parcel 17\?`/) });
+  const crashes = await openPullRequest(chat.env, (source) =>
+    source.replace("if (parcel) {", '$& throw new Error("No.");'),
+  );
+  expect(crashes).toMatchObject({
+    code: 1,
+    summary: expect.stringMatching(/Newly failing: 2\n[^#]*`Where is parcel 17\?`/),
+  });
 });
