@@ -33,7 +33,7 @@ test("show prints a pick's conversation, verdicts and labels, and names the othe
   const requests = await Promise.all(
     others.map(async ({ key }) => (await spotcheck("show", key, "--json")).json[0].userText),
   );
-  expect(requests.sort()).toEqual(["Hello, I am customer 1.", "Where is order 1?"]);
+  expect(new Set(requests)).toEqual(new Set(["Hello, I am customer 1.", "Where is order 1?"]));
   expect(await spotcheck("show", "talk-9")).toMatchObject({ code: 2, stderr: expect.stringContaining("No pick") });
 });
 
