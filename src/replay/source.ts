@@ -6,6 +6,7 @@ import { readTranscript } from "../traces/sources/files/transcripts.ts";
 import type { TraceSource } from "../traces/sources/source.ts";
 import type { Span } from "../traces/span.ts";
 import { groupBy } from "../util/collections.ts";
+import { asText } from "../util/text.ts";
 import type { Played } from "./attempt.ts";
 
 /** Like `[image]`, this stands for what has no text, so that a judge does not take the turn for a broken one. */
@@ -31,7 +32,6 @@ export function toReplayed({ agent, version, startedAt }: Replay, played: Played
     system: one.instructions ?? undefined,
     query: one.messages,
     tools: one.tools,
-    expected: one.expected,
     conversation_id: one.conversation_id,
     dimensions: one.dimensions,
     response: diverged === undefined ? messages : [...messages, DIVERGED],
@@ -47,6 +47,7 @@ export function toReplayed({ agent, version, startedAt }: Replay, played: Played
     ...interaction,
     startedAt,
     latencyMs: undefined,
+    expected: asText(one.expected ?? "") || undefined,
     context: one.context?.length ? one.context : undefined,
     // The target's whole reply is known, so an empty one is the target's fault and not that of its telemetry.
     withheld: undefined,

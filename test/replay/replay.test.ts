@@ -164,7 +164,7 @@ describe("what is paid for", () => {
 
 describe("an endpoint", () => {
   test("gets its own key, the context and the tools, and neither the judge's key nor the reference", async () => {
-    const { replay, target, env } = await replayRig();
+    const { replay, target, env, calls: judged } = await replayRig();
     env.SPOTCHECK_JUDGE_KEY = "judge-secret";
     const tools = [{ type: "function", function: { name: "find_order" } }];
     const cases = [aCase(1, { expected: "A wombat.", context: ["Parcels take a week."], tools })];
@@ -178,6 +178,7 @@ describe("an endpoint", () => {
       messages: [{ content: expect.stringMatching(/^Help.*a week/s) }, {}],
     });
     expect(JSON.stringify(target.requests)).not.toMatch(/judge-secret|wombat/);
+    expect(judged[0].user).toContain("A wombat.");
   });
 
   test("fails a case by crashing, hanging or saying nothing, and not by its rate limit", async () => {

@@ -64,12 +64,10 @@ export async function replayRig(defaults = {}) {
     target,
     endpoint,
     replay: (cases, options = {}) =>
-      base
-        .spotcheck()
-        .replay({
-          cases: Array.isArray(cases) ? base.file(cases) : cases,
-          ...(options.command ? {} : endpoint),
-          ...options,
-        }),
+      base.spotcheck().replay({
+        cases: Array.isArray(cases) ? base.file(cases) : cases,
+        ...(options.command ? {} : endpoint),
+        ...options,
+      }),
   };
 }
