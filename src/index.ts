@@ -13,6 +13,16 @@ export type { EraseOptions, EraseResult } from "./commands/erase.ts";
 export type { ExplainOptions, Explanation } from "./commands/explain.ts";
 export type { ExportOptions, ExportResult } from "./commands/export.ts";
 export type { GateOptions, GateResult } from "./commands/gate.ts";
+export type {
+  AgentIssueList,
+  ChangedIssue,
+  GroupIssuesOptions,
+  IgnoreIssueOptions,
+  Issue,
+  IssuesOptions,
+  MergeIssuesOptions,
+  RenameIssueOptions,
+} from "./commands/issues.ts";
 export type { RunCallbacks, RunResult } from "./commands/job.ts";
 export type { LabelOptions, LabelResult } from "./commands/label.ts";
 export type { ChangedVerdict, RejudgeOptions, RejudgeSummary } from "./commands/rejudge.ts";
@@ -55,6 +65,11 @@ export function createSpotcheck(options: SpotcheckOptions = {}) {
     compare: method(async () => (await import("./commands/compare.ts")).compare),
     explain: method(async () => (await import("./commands/explain.ts")).explain),
     show: method(async () => (await import("./commands/show.ts")).show),
+    issues: method(async () => (await import("./commands/issues.ts")).issues),
+    groupIssues: method(async () => (await import("./commands/issues.ts")).groupIssues),
+    renameIssue: method(async () => (await import("./commands/issues.ts")).renameIssue),
+    mergeIssues: method(async () => (await import("./commands/issues.ts")).mergeIssues),
+    ignoreIssue: method(async () => (await import("./commands/issues.ts")).ignoreIssue),
     gate: method(async () => (await import("./commands/gate.ts")).gate),
     export: method(async () => (await import("./commands/export.ts")).exportDataset),
     replay: method(async () => (await import("./commands/replay.ts")).replay),

@@ -34,7 +34,11 @@ export const buildNotice = (agent: string, { incident, alert, ending }: PendingN
   incident,
   agent,
   ...alert,
-  ...(ending && { ending, message: `${ENDINGS[ending] ?? `Closed (${ending})`}. The alert was: ${alert.message}` }),
+  ...(ending && { ending }),
+  ...(ending &&
+    alert.kind !== "issue" && {
+      message: `${ENDINGS[ending] ?? `Closed (${ending})`}. The alert was: ${alert.message}`,
+    }),
 });
 
 const ZERO_WIDTH_SPACE = "\u200b";

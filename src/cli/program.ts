@@ -9,6 +9,7 @@ import { addEraseCommand } from "./commands/erase.ts";
 import { addExplainCommand } from "./commands/explain.ts";
 import { addExportCommand } from "./commands/export.ts";
 import { addGateCommand } from "./commands/gate.ts";
+import { addIssuesCommand } from "./commands/issues.ts";
 import { addLabelCommand } from "./commands/label.ts";
 import { addRejudgeCommand } from "./commands/rejudge.ts";
 import { addReplayCommand } from "./commands/replay.ts";
@@ -27,6 +28,7 @@ const COMMANDS = [
   addRejudgeCommand,
   addReportCommand,
   addServeCommand,
+  addIssuesCommand,
   addExplainCommand,
   addShowCommand,
   addCompareCommand,

@@ -29,7 +29,7 @@ export function openSpotcheck({ env, now, progress, say }: Terminal, out?: strin
     onProgress: progress,
     onNote: ({ agent, message }) => say(agent ? `${agent}: ${message}` : message),
     log(_level, { event, message }) {
-      if (event === "problem" || event === "recovered" || event === "scores_unsent") say(message);
+      if (["problem", "recovered", "scores_unsent", "issues_delayed"].includes(event)) say(message);
     },
   });
 }

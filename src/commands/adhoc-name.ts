@@ -70,6 +70,7 @@ const AFFECTS_RESULT: Record<keyof Agent, Rule> = {
   rowsPerRun: never,
   runDeadlineHours: never,
   floor: never,
+  issues: never,
 };
 
 /** Depends on nothing but what can change the run's result. */

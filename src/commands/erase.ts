@@ -1,6 +1,7 @@
 // Erases subjects' text from every place that Spotcheck wrote it. Each step can be repeated, so a kill loses nothing.
 import * as z from "zod";
 import { parseSettings } from "../config/settings.ts";
+import { eraseTitles } from "../issues/edit.ts";
 import { PLANS } from "../pipeline/plan.ts";
 import { riskModelsKey } from "../pipeline/risk-models.ts";
 import { memoryKey } from "../pipeline/sample.ts";
@@ -11,8 +12,8 @@ import { hashId, readPrivacy, updatePrivacy } from "../privacy/hashes.ts";
 import { loadContactTest } from "../privacy/prepare.ts";
 import { refreshReport } from "../report/report.ts";
 import { listViewedAgents } from "../report/views.ts";
-import { labelFiles, REPORT_KEY, upgradeRollups, viewRollups } from "../results/repository.ts";
-import { readDocument } from "../storage/documents.ts";
+import { issueFiles, labelFiles, REPORT_KEY, upgradeRollups, viewRollups } from "../results/repository.ts";
+import { readDocument, updateDocument } from "../storage/documents.ts";
 import { RESULTS_CONTAINER } from "../storage/store.ts";
 import { compareText } from "../util/collections.ts";
 import { ServiceError, UsageError } from "../util/errors.ts";
@@ -102,7 +103,16 @@ export async function erase(context: Context, given: EraseOptions = {}): Promise
   for (const [store, key, place] of hashes.size > 0 ? await listSlicedDocuments(context) : []) {
     await erasure.attempt(async () => (await hashValues(store, key, hashes, dryRun)) && places.add(place));
   }
-  // A topic's title cannot be traced back to its picks, so the views are made again from what is left.
+  for (const key of await results.list(issueFiles.prefix)) {
+    await erasure.attempt(() =>
+      updateDocument(results, key, issueFiles.kind, (stored) => {
+        const cleaned = stored && eraseTitles(stored, eraser.matchesLabel);
+        if (cleaned) places.add(key);
+        return dryRun ? undefined : cleaned;
+      }),
+    );
+  }
+  // A view holds titles and examples, so it is made again from what is left.
   for (const key of await results.list(viewRollups.prefix)) {
     const stored = (await results.read(key))?.text ?? "";
     if (erasure.views.has(key) || [...ids].some((id) => stored.includes(id))) places.add(key);

@@ -4,8 +4,10 @@ import { prepareChecks } from "../checks/checker.ts";
 import type { Agent, AgentEntry } from "../config/agent.ts";
 import { judgeSamples } from "../config/modes.ts";
 import { type Need, requireSettings, type Settings } from "../config/settings.ts";
+import type { ChatApi } from "../judges/chat/client.ts";
 import { createJudges } from "../judges/judges.ts";
 import type { Summary } from "../model/results.ts";
+import { followIssues } from "../pipeline/issues.ts";
 import type { Job } from "../pipeline/job.ts";
 import { endAbandonedPlans } from "../pipeline/open-plans.ts";
 import { scoredNothing } from "../pipeline/planning.ts";
@@ -57,6 +59,15 @@ export function createJob(context: Context, settings: Settings, needs: Need[]): 
     agents,
     traceSource: context.traceSource ?? openLogs,
     judges: { ...createJudges({ credential, state: stores.state, judgeKey }), ...context.judges },
+    // It is apart from the judge's client, whose calls must not pause when grouping fails.
+    openChat: (model) =>
+      lazyAdapter<ChatApi>({ complete: true }, async () => {
+        const { chatApi } = await import("../judges/chat/client.ts");
+        return chatApi(
+          { ...model, key: model.url === judgeKey?.url ? judgeKey.key : undefined, credential },
+          stores.state,
+        );
+      }),
     deleteFoundryRun: (projectEndpoint, run) => deleteFoundryRun(context, projectEndpoint, run),
     webhook: webhookUrl === undefined ? undefined : createWebhook(webhookUrl),
     writeScores: settings.scores && createScoreWriter(settings.scores, credential),
@@ -155,6 +166,8 @@ export async function runTasks(job: Job, tasks: Task[], { onResult }: RunCallbac
   }
   await endAbandonedPlans(job, tasks);
   await sendScores(job, { forMs: Infinity });
+  for (const agent of new Map(tasks.map(({ agent }) => [agent.name, agent])).values())
+    await followIssues(job, agent, [], Infinity);
   return results;
 }
 

@@ -73,6 +73,8 @@ export const agentSchema = z.object({
   prices: z
     .record(z.string(), z.object({ input: z.number(), cachedInput: z.number().optional(), output: z.number() }))
     .optional(),
+  /** Has the judge's model group its failures into issues. */
+  issues: z.boolean().default(true),
   storeContent: z.boolean().default(true),
   redact: redactionSchema.optional(),
   /** The most rows or ids in one Foundry run. */
@@ -202,6 +204,7 @@ export const sharedKeysSchema = z
       returnDirectTools: z.array(text, { error: "a list of tool names" }),
       dimensions,
       prices: z.record(text, price, { error: PRICES }),
+      issues: z.boolean({ error: "true or false" }),
       storeContent: z.boolean({ error: "true or false" }),
       redact: redactSettingSchema,
       rowsPerRun: wholeNumber(1, 1000),

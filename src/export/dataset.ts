@@ -1,6 +1,7 @@
 // Chooses which stored picks go into an exported dataset, and streams its lines.
 import { type Interaction, interactionKey } from "../model/interaction.ts";
 import { CHECKS, type Item, type Outcome, type Summary } from "../model/results.ts";
+import { readIssues, readRunIssues } from "../results/issues.ts";
 import { pickIdentity } from "../results/items.ts";
 import { type Choice, listCountedPicks, readResults, selectRuns, selectSeries } from "../results/query.ts";
 import { type Period, readItems, skipUnreadable } from "../results/repository.ts";
@@ -158,7 +159,7 @@ function selectDiverse(
 export async function readSources(
   results: Store,
   agent: string,
-  { from, to, run: names, ...choice }: Period & Choice & { run?: string[] },
+  { from, to, run: names, where, ...choice }: Period & Choice & { run?: string[]; where?: Where },
   problems: string[],
 ): Promise<RunSource[]> {
   const stored = await readResults(results, { agent, from, to });
@@ -178,11 +179,14 @@ export async function readSources(
   const verdicts = new Map(
     mayShare ? listCountedPicks(selections).map(({ pick }) => [pickIdentity(pick), pick.results]) : [],
   );
+  const issues = await readIssues(results, agent, problems);
   return runs.map((run) => ({
     summary: run.summary,
     isTrial: !counted.has(run),
     async items() {
-      const items = (await skipUnreadable(readItems(results, run.summary), problems)) ?? [];
+      const { annotate } = await readRunIssues(results, run.summary, issues, problems);
+      const read = readItems(results, run.summary, (item) => annotate(item, where));
+      const items = (await skipUnreadable(read, problems)) ?? [];
       return items.map((item) => ({ ...item, results: { ...item.results, ...verdicts.get(pickIdentity(item)) } }));
     },
   }));

@@ -93,6 +93,8 @@ export interface Interaction {
   expected?: string;
   /** The agent's span ended in an error. */
   failed: boolean;
+  /** The type of that error, if the span names one. */
+  exception?: string;
   /** Set if the content was cut on the way, is past a size limit, or holds a tool call that cannot be parsed. */
   damage?: "truncated" | "too_large" | "malformed_tool_call";
   /**

@@ -63,6 +63,7 @@ export const ALERT_KINDS = [
   "poor_coverage",
   "silent",
   "check_regression",
+  "issue",
 ] as const;
 
 const count = z.int().nonnegative();
@@ -209,9 +210,25 @@ export const alertSchema = openObject({
   since: z.iso.datetime().optional().describe("The start of the window in which the incident opened"),
   traceIds: z.array(z.string()).optional(),
   floor: z.number().optional().describe("The floor that was breached"),
+  issue: z.string().optional().describe("In a notice: the issue that is fixed or has returned"),
+  issues: z.array(z.string()).optional().describe("In a notice of a drop: the issues that grew"),
   cause: causeSchema.optional().describe("The slice that best explains a regression"),
 });
 export type Alert = z.infer<typeof alertSchema>;
+
+const symptomSchema = openObject({
+  check: z.string().optional(),
+  tool: z.string().optional(),
+  crash: openEnum(AGENT_FAULTS).optional(),
+  exception: z.string().optional().describe("The type of a crash's exception"),
+  traffic: z.number(),
+  conversations: count,
+  conversation: z.string().optional().describe("A hash of the conversation, if there is only one"),
+  traceIds: z.array(z.string()).describe("A few of its traces"),
+  firstSeen: z.iso.datetime(),
+  lastSeen: z.iso.datetime(),
+});
+export type Symptom = z.infer<typeof symptomSchema>;
 
 export const versionTrafficSchema = openObject({
   version: z.string().nullable(),
@@ -221,6 +238,10 @@ export const versionTrafficSchema = openObject({
   tooLongTraffic: z.number().optional().describe("The part of brokenTraffic that is truncated or too large"),
   interactions: count.optional().describe("How many interactions of the pool these figures are based on"),
   checkScores: checkScoresSchema.optional(),
+  symptoms: z
+    .record(z.string(), symptomSchema)
+    .optional()
+    .describe("The commonest kinds of failed check and crash, each under a digest, and the rest pooled as (other)"),
 });
 export type VersionTraffic = z.infer<typeof versionTrafficSchema>;
 
@@ -347,6 +368,8 @@ export const itemSchema = openObject({
     .optional()
     .describe("For a dataset's row: tells it from other files' rows with the same id"),
   checks: z.record(openEnum(BUILT_IN_CHECKS), z.enum(["passed", "failed", "skipped"])).optional(),
+  symptoms: z.array(z.string()).optional().describe("The digests of the kinds of failed check that it has"),
+  issues: z.array(z.string()).optional().describe("The ids of its issues. Readers add them, as no run stores them"),
   feedback: openEnum(["positive", "negative"])
     .optional()
     .describe("Its end user's rating, if that was known when it was picked"),

@@ -23,6 +23,7 @@ import { charge, chargeTokens } from "./budget.ts";
 import { type ContentLoader, contentLoader, removeContent } from "./content.ts";
 import { markPlanned } from "./cursor.ts";
 import { applyErasures } from "./erasures.ts";
+import { followIssues } from "./issues.ts";
 import type { Job } from "./job.ts";
 import { findDelayedSince, trackOutage } from "./outage.ts";
 import {
@@ -224,7 +225,9 @@ async function step(job: Job, stored: StoredPlan, options: AdvanceOptions): Prom
   if (summary) {
     const run = { summary, items: await readItems(job.results, summary, dropText) };
     await learnVerdicts(job, summary, run.items, stored.plan.features);
-    await followUp(job, run);
+    // A command groups its other runs at its end, many in one call.
+    const until = kind === "live" ? job.now() + (options.sliceMs ?? SLICE_MS) : undefined;
+    await followUp(job, run, () => followIssues(job, agent, [run.summary], until));
     await applyErasures(job, stored, summary);
   }
   await retire(job, stored, summary);

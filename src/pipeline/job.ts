@@ -1,6 +1,7 @@
 import * as z from "zod";
 import type { Webhook } from "../alerts/notify.ts";
 import type { Agent } from "../config/agent.ts";
+import type { ChatApi, ChatEndpoint } from "../judges/chat/client.ts";
 import type { Judges } from "../judges/judges.ts";
 import { defineDocument } from "../model/document.ts";
 import type { Summary } from "../model/results.ts";
@@ -10,6 +11,8 @@ import type { TraceSource } from "../traces/sources/source.ts";
 import type { Log, Progress } from "../util/log.ts";
 import { windowSchema } from "./windows.ts";
 
+export type GroupingModel = Pick<ChatEndpoint, "url" | "model" | "signIn">;
+
 /** The settings and the ports that the pipeline works with. */
 export interface Job extends Stores {
   agents: Agent[];
@@ -17,6 +20,8 @@ export interface Job extends Stores {
   /** The digest of the files that `traceSource` reads; absent for Application Insights. */
   files?: string;
   judges: Judges;
+  /** Opens the model that groups failures into issues. */
+  openChat?: (endpoint: GroupingModel) => ChatApi;
   deleteFoundryRun: (projectEndpoint: string, run: Summary["foundryRuns"][number]) => Promise<void>;
   webhook?: Webhook;
   /** Live incidents' notices stay waiting for the timer, which has the deployment's webhook and log. */

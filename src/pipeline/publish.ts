@@ -234,14 +234,22 @@ export function writeResults(job: Job, plan: Plan, outcomes: JudgeDone[], conten
   });
 }
 
-/** Updates all that follows from a stored summary. It may be repeated, so a worker that dies here loses nothing. */
-export async function followUp(job: Job, { summary, items }: { summary: Summary; items: Item[] }): Promise<void> {
+/**
+ * Updates all that follows from a stored summary. It may be repeated, so a worker that dies here loses nothing.
+ * `findIssues` comes before the notices, so that one can name the issues of this window.
+ */
+export async function followUp(
+  job: Job,
+  { summary, items }: { summary: Summary; items: Item[] },
+  findIssues?: () => Promise<unknown>,
+): Promise<void> {
   const { agent, run, kind, status, tokens, alerts } = summary;
   if (summary.purpose === "monitoring") await updateLatest(job.results, summary);
   await recordInRollups(job.results, [{ summary, items }]);
   const level = status === "failed" ? "error" : status === "skipped" ? "warn" : "info";
   const message = [`Run ${run} of ${agent}: ${status}.`, ...(level === "info" ? [] : summary.notes)].join(" ");
   job.log(level, { event: "run_done", agent, run, kind, status, tokens, message });
+  await findIssues?.();
   if (kind === "live" && job.leavesNotices) return;
   if (kind === "live")
     return notifyIncidents({ state: job.state, agent, log: job.log, webhook: job.webhook, now: job.now() });

@@ -1,6 +1,7 @@
 // Reads a window's pool and draws its picks, or takes a list of ids in their place.
 import * as z from "zod";
 import { type Checker, createChecker } from "../checks/checker.ts";
+import { createSymptomCounter, type SymptomCounter } from "../checks/symptoms.ts";
 import type { Agent } from "../config/agent.ts";
 import { listDimensionNames } from "../model/dimensions.ts";
 import { defineDocument } from "../model/document.ts";
@@ -28,6 +29,7 @@ export interface PoolRead {
   /** The picks are checked by the pool's checker, so that a check that was stopped is not waited for again. */
   checker: Checker;
   slicer: Slicer;
+  symptoms: SymptomCounter;
   traffic: number;
   notes: string[];
 }
@@ -52,6 +54,7 @@ export async function readPool(
   const checker = createChecker(agent);
   const pool = createPool(checker);
   const slicer = createSlicer(checker, listDimensionNames([agent]));
+  const symptoms = createSymptomCounter();
   const [privacy, eraser] = [await readPrivacy(job.state), await readEraser(job.state)];
   const redact = await loadDimensionRedactor(agent, privacy);
   const erased: Interaction[] = [];
@@ -61,7 +64,9 @@ export async function readPool(
   const request = { ...traceScope(read), maxPool: agent.maxPool, earlierReads, signal };
   const scan = await job.traceSource(agent).scan(request, (interaction) => {
     if (agent.unit === "conversation" && !interaction.traceIds) throw new ServiceError("setup", TURNS_ONLY);
-    slicer.add(redact(interaction), pool.add(interaction, isDisliked?.(interaction)));
+    const placement = pool.add(interaction, isDisliked?.(interaction));
+    slicer.add(redact(interaction), placement);
+    symptoms.add(interaction, placement.checked.outcomes, placement.reason);
     visit?.(interaction);
     if (eraser.namesTrace(interaction)) erased.push(withHashedIds(privacy, interaction));
     if (++taken % 500 === 0) job.progress?.(step, taken);
@@ -77,6 +82,7 @@ export async function readPool(
     pool: pool.close(scan),
     checker,
     slicer,
+    symptoms,
     traffic: scan.traffic,
     notes: [...scan.notes, ...(scan.lateSpans > 0 ? [late] : []), ...problems],
   };
@@ -123,7 +129,7 @@ function pickedCounts(picks: Pick[]): Funnel["picked"] {
 export async function takeSample(
   job: Job,
   read: WindowRead,
-  { pool, checker, slicer, traffic, notes }: PoolRead,
+  { pool, checker, slicer, symptoms, traffic, notes }: PoolRead,
   { budget, memory, models }: { budget: number; memory: string[]; models: Coefficients[] },
 ): Promise<Sample> {
   const { agent, window } = read;
@@ -155,7 +161,7 @@ export async function takeSample(
       checks,
       checkScores,
       brokenExamples,
-      versions,
+      versions: versions.map((part) => symptoms.addTo(part, pool.scale)),
       ...sliced,
     },
     notes: [

@@ -1,8 +1,10 @@
 // Reads what became of each case in a run. A case is a value of the `--pair-by` dimension, or a request, and each of
 // its traces is one trial of it.
 import { NO_VALUE } from "../model/dimensions.ts";
+import { ISSUE } from "../model/issues.ts";
 import { AGENT_FAULTS, type Item, type Outcome } from "../model/results.ts";
 import { computeCaseId } from "../results/case-id.ts";
+import { readRunIssues } from "../results/issues.ts";
 import { itemKey } from "../results/items.ts";
 import type { MeasureName } from "../results/measure.ts";
 import { readItems } from "../results/repository.ts";
@@ -37,6 +39,7 @@ export async function readTrials(results: Store, { summary, parts, where }: Run,
     const [value] = pairBy === INPUT ? [requestId()] : listValues(subject, pairBy);
     return value === NO_VALUE ? undefined : value;
   }
+  const issues = where?.has(ISSUE) ? await readRunIssues(results, summary) : undefined;
   const picks = await readItems(results, summary, (item): Trial & { key: string } => {
     const { traceId, version, dimensions, conversationId, results, checks, userText } = item;
     return {
@@ -44,6 +47,7 @@ export async function readTrials(results: Store, { summary, parts, where }: Run,
       traceId,
       version,
       dimensions,
+      issues: issues?.annotate(item, where).issues,
       conversationId,
       results,
       checks,

@@ -1,5 +1,6 @@
 // Builds a run's items from interactions, and summarises their verdicts for each evaluator.
-import type { Checker } from "../checks/checker.ts";
+import type { CheckedInteraction, Checker } from "../checks/checker.ts";
+import { findSymptoms } from "../checks/symptoms.ts";
 import type { EvaluatorDescription } from "../config/evaluators.ts";
 import type { Interaction } from "../model/interaction.ts";
 import type { Estimates, EvaluatorSummary, Item, Outcome, Summary, VersionTraffic } from "../model/results.ts";
@@ -15,6 +16,11 @@ const REQUEST_CHARS = 300;
 
 /** The key that joins a verdict to its item: its interaction's key, or the response id if there is no trace. */
 export const itemKey = (item: Item): string => item.key ?? item.traceId ?? item.responseId ?? "";
+
+function describeChecks(interaction: Interaction, checks: CheckedInteraction["outcomes"]): Partial<Item> {
+  const symptoms = findSymptoms(interaction, checks).map(({ key }) => key);
+  return { checks, ...(symptoms.length > 0 && { symptoms }) };
+}
 
 /** The fields of an item that describe its interaction and hold no user text. Checks see the unredacted `original`. */
 export const itemMetadata = (interaction: Interaction, checker: Checker, original = interaction): Partial<Item> => ({
@@ -33,7 +39,7 @@ export const itemMetadata = (interaction: Interaction, checker: Checker, origina
   replay: interaction.replay,
   startedAt: isoTime(interaction.startedAt),
   contentDigest: digestRow(original),
-  checks: checker.run(original).outcomes,
+  ...describeChecks(original, checker.run(original).outcomes),
 });
 
 export function withConversation(item: Item, interaction: Interaction | undefined): Item {

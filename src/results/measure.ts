@@ -6,7 +6,7 @@ import { type CheckScores, type EvaluatorSummary, rateSchema, type Summary } fro
 import { poolRates, rateWithInterval } from "../stats/rate.ts";
 import { groupBy, sumBy } from "../util/collections.ts";
 
-export const SOURCES = ["evaluator", "check", "feedback"] as const;
+export const SOURCES = ["evaluator", "check", "feedback", "issue"] as const;
 export type Source = (typeof SOURCES)[number];
 
 /** The figures of one run, or of runs pooled. Times are Unix milliseconds. */

@@ -2,12 +2,15 @@
 // for each measure, in which series, and pools their rates. docs/results.md states the rule.
 import pLimit from "p-limit";
 import { listDimensionNames } from "../model/dimensions.ts";
+import { ISSUE } from "../model/issues.ts";
 import { type Item, type Purpose, PURPOSES, type Summary } from "../model/results.ts";
 import type { Store } from "../storage/store.ts";
 import { compareText, groupBy } from "../util/collections.ts";
 import { UsageError } from "../util/errors.ts";
+import { memoize } from "../util/memoize.ts";
 import { suggestion } from "../util/suggest.ts";
 import { DAY } from "../util/time.ts";
+import { measureIssues, readIssues, readRunIssues } from "./issues.ts";
 import { dropText, pickIdentity } from "./items.ts";
 import { findMeasure, type Measure, measureKey, poolMeasure, rankEvidence } from "./measure.ts";
 import {
@@ -43,6 +46,8 @@ export interface Reading {
   where?: Where | undefined;
   /** Reads every run's picks, and keeps what this returns of each. Conversations may not fit in memory together. */
   picks?: (item: Item, summary: Summary) => Item;
+  /** Also gives each pick its `issues`, and each run a measure for every issue. */
+  issues?: boolean;
 }
 
 export interface Query extends Period, Reading {
@@ -84,16 +89,22 @@ export async function readResults(results: Store, query: Query): Promise<Results
 export async function openRuns(
   results: Store,
   summaries: Summary[],
-  { where, picks: keep }: Reading,
+  { where, picks: keep, issues: withIssues }: Reading,
   problems: string[],
 ): Promise<Run[]> {
+  const readIssuesOf = memoize((agent) => readIssues(results, agent, problems));
   const runs = await pLimit(CONCURRENT_READS).map(summaries, async (summary) => {
     // Windows never overlap. Only the picks of other runs tell whether two of them hold the same traffic.
-    if (!keep && !where && summary.purpose === "monitoring") return toRun(summary);
-    const read = readItems(results, summary, (item) => (keep ?? dropText)(item, summary));
+    if (!keep && !where && !withIssues && summary.purpose === "monitoring") return toRun(summary);
+    const needsIssues = withIssues ?? where?.has(ISSUE);
+    const known = needsIssues && (await readRunIssues(results, summary, await readIssuesOf(summary.agent), problems));
+    const read = readItems(results, summary, (item) =>
+      (keep ?? dropText)(known ? known.annotate(item, where) : item, summary),
+    );
     const picks = await skipUnreadable(read, problems);
     if (!picks) return [];
-    return where ? narrowRun(toRun(summary, picks), where) : toRun(summary, picks);
+    const run = where ? narrowRun(toRun(summary, picks), where) : toRun(summary, picks);
+    return known && withIssues ? { ...run, measures: [...run.measures, ...measureIssues(run, known, picks)] } : run;
   });
   return runs.flat();
 }
@@ -101,7 +112,7 @@ export async function openRuns(
 /** Refuses a dimension that none of the runs has. */
 export function checkWhere(where: Where | undefined, runs: Pick<Run, "summary">[]): void {
   const known = listDimensionNames(runs.map(({ summary }) => summary));
-  const unknown = [...(where?.keys() ?? [])].find((name) => !known.includes(name));
+  const unknown = [...(where?.keys() ?? [])].find((name) => name !== ISSUE && !known.includes(name));
   if (unknown === undefined || runs.length === 0) return;
   throw new UsageError(
     `--where names "${unknown}".${suggestion(unknown, known)} These runs have: ${known.join(", ")}. ` +

@@ -3,6 +3,7 @@ import { unescape } from "node:querystring";
 import pLimit from "p-limit";
 import * as z from "zod";
 import type { DocumentKind } from "../model/document.ts";
+import { agentIssuesDocument, type RunCauses, runCausesDocument } from "../model/issues.ts";
 import { labelsDocument, reviewsDocument } from "../model/labels.ts";
 import {
   type AgentStatus,
@@ -111,6 +112,7 @@ export const historyRollups = defineAgentFolder(`${ROLLUPS_PREFIX}history/`, his
 export const adhocRollups = defineAgentFolder(`${ROLLUPS_PREFIX}adhoc/`, adhocDocument);
 export const viewRollups = defineAgentFolder(`${ROLLUPS_PREFIX}views/`, viewDocument);
 export const labelFiles = defineAgentFolder("labels/", labelsDocument);
+export const issueFiles = defineAgentFolder("issues/", agentIssuesDocument);
 export const reviewFiles = defineAgentFolder("reviews/", reviewsDocument);
 export const latestKey = latestSummaries.key;
 export const statusKey = statuses.key;
@@ -214,6 +216,17 @@ export const itemsKey = (summary: RunAddress): string => `${summaryPrefix(summar
 
 export const isRunKey = (key: string): boolean => key.startsWith(RUNS_PREFIX);
 export const isItemsKey = (key: string): boolean => key.endsWith("/items.jsonl");
+const causesKey = (summary: RunAddress): string => `${summaryPrefix(summary)}issues.json`;
+
+export const readRunCauses = async (results: Store, summary: RunAddress): Promise<RunCauses | undefined> =>
+  (await readDocument(results, causesKey(summary), runCausesDocument))?.value;
+
+/** A damaged document is written anew, since grouping the run again restores it. */
+export const updateRunCauses = (results: Store, summary: RunAddress, change: Change<RunCauses>) =>
+  updateDocument(results, causesKey(summary), runCausesDocument, change).catch(async (error: unknown) => {
+    if (!isDamaged(error) || !(await removeIfDamaged(results, causesKey(summary), runCausesDocument))) throw error;
+    return updateDocument(results, causesKey(summary), runCausesDocument, change);
+  });
 
 /** Which traces a window has counted from the files with this digest. */
 export const countedTracesKey = (agent: string, from: number, run: string, files: string): string =>

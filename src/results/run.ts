@@ -1,5 +1,6 @@
 // A stored run as its readers see it: whole, or narrowed to the slice that `--where` names.
 import { NO_VALUE, OTHER_VALUES, type Performance } from "../model/dimensions.ts";
+import { ISSUE } from "../model/issues.ts";
 import type { CheckScores, Item, SliceSummary, SliceTraffic, Summary, VersionTraffic } from "../model/results.ts";
 import { poolPerformance } from "../stats/performance.ts";
 import { poolRates, rateWithInterval } from "../stats/rate.ts";
@@ -109,7 +110,9 @@ function estimatePart(summary: Summary, whole: Part, conditions: Conditions, pic
     return values.flatMap((value) => getOwn(slices, value) ?? getOwn(slices, OTHER_VALUES) ?? []);
   });
   const faultShare = ({ faultTraffic, traffic }: SliceTraffic | Part) => faultTraffic / traffic;
-  const share = Math.min(0.99, Math.max(...(around.length > 0 ? around : [whole]).map(faultShare)));
+  // An issue's slice is made of picks, and no crash is picked.
+  const isIssue = conditions.some(([name]) => name === ISSUE && !getOwn(summary.dimensions, name));
+  const share = isIssue ? 0 : Math.min(0.99, Math.max(...(around.length > 0 ? around : [whole]).map(faultShare)));
   const traffic = sumBy(picks, ({ weight }) => weight ?? 0) / (1 - share);
   const checks = mapValues(summary.checkScores ?? {}, (_, name) => {
     const withOutcome = (outcome: string) => picks.filter((pick) => pick.weight && pick.checks?.[name] === outcome);
@@ -166,7 +169,8 @@ export function narrowRun(whole: Run, given: Where): Run {
     isEstimated ||= !counted;
     const ownPicks = picks.filter(({ version = null }) => version === part.version);
     const own = counted ?? [estimatePart(summary, part, conditions, ownPicks)];
-    const add = (key: Exclude<keyof VersionTraffic, "version" | "checkScores">) => sumBy(own, (one) => one[key] ?? 0);
+    const add = (key: Exclude<keyof VersionTraffic, "version" | "checkScores" | "symptoms">) =>
+      sumBy(own, (one) => one[key] ?? 0);
     return {
       version: part.version,
       traffic: add("traffic"),

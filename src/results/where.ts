@@ -1,5 +1,7 @@
 // Tells which slices a subject is in, and whether it is in the one that `--where` asks for.
 import { type Dimensions, NO_VALUE } from "../model/dimensions.ts";
+import { ISSUE } from "../model/issues.ts";
+import { getOwn } from "../util/collections.ts";
 
 /** The allowed values by dimension. A subject must have one of them for every dimension. */
 export type Where = ReadonlyMap<string, readonly string[]> & {
@@ -11,10 +13,11 @@ export type Where = ReadonlyMap<string, readonly string[]> & {
 export interface Sliced {
   version?: string;
   dimensions?: Dimensions;
+  issues?: string[];
 }
 
-export function listValues({ version, dimensions }: Sliced, name: string): string[] {
-  const value = dimensions && Object.hasOwn(dimensions, name) ? dimensions[name] : name === "version" && version;
+export function listValues({ version, dimensions, issues }: Sliced, name: string): string[] {
+  const value = getOwn(dimensions, name) ?? (name === ISSUE ? issues : name === "version" && version);
   return Array.isArray(value) && value.length > 0 ? value : [(typeof value === "string" && value) || NO_VALUE];
 }
 

@@ -36,7 +36,7 @@ export interface ClosedPool {
   checks: CheckCounts;
   checkScores: CheckScores;
   brokenExamples: Partial<Record<BrokenReason, string[]>>;
-  versions: Required<VersionTraffic>[];
+  versions: Required<Omit<VersionTraffic, "symptoms">>[];
   /** The order of the units does not depend on the order in which the interactions were added. */
   units: Unit[];
   /** The window's traffic divided by the pool's. It is above 1 if the pool was thinned. */
@@ -63,7 +63,7 @@ const EXAMPLES_PER_REASON = 5;
 /** In V8 a substring keeps its whole parent string alive. Concatenating and then slicing forces a copy. */
 const copyString = (text: string): string => ` ${text}`.slice(1);
 
-type VersionTally = Required<Omit<VersionTraffic, "checkScores">> & { sums: CheckSums };
+type VersionTally = Required<Omit<VersionTraffic, "checkScores" | "symptoms">> & { sums: CheckSums };
 
 export function createPool(checker: Checker = createChecker()): Pool {
   const units = new Map<string, Unit>();

@@ -132,6 +132,7 @@ export function assembleRequest(
     toolDefinitions,
     ...(context && { context }),
     failed: turn.failed,
+    ...(turn.exception && { exception: turn.exception }),
     damage: tooLarge ? "too_large" : findDamage(gap, activity),
     withheld: gap === "too_large" || gap === "truncated" ? undefined : gap,
     obstacle: promoted ? "content_not_on_agent_span" : findInlineReason(turn, trace),
@@ -150,6 +151,7 @@ interface AgentTurn {
   answer: string;
   gap?: ContentGap;
   failed: boolean;
+  exception?: string;
 }
 
 /** The span has an attribute that is named like content, so the emitter does record it. */
@@ -176,7 +178,8 @@ function readTurn(agentSpans: Set<Span>, trace: Span[], rules: TurnRules, handof
   const decidingSpans = ownAnswer
     ? last
     : owned.spans.filter((span) => isAgentSpan(span) && (!ending || span.startedAt >= (last[0]?.startedAt ?? 0)));
-  const failed = decidingSpans.some((span) => readError(span, rules.harmlessErrors).failure);
+  const errors = decidingSpans.map((span) => readError(span, rules.harmlessErrors));
+  const [failed, exception] = [errors.some((one) => one.failure), errors.find((one) => one.exception)?.exception];
 
   if (Array.isArray(ending)) steps = steps.filter((step) => !ending.includes(step)).concat(ending);
   else if (ending && handoffs < MAX_HANDOFFS) {
@@ -195,7 +198,7 @@ function readTurn(agentSpans: Set<Span>, trace: Span[], rules: TurnRules, handof
   if (isUnrecorded && !owned.spans.some((span) => span.failed || span.attributes.has("error.type")))
     gap ??= "no_output";
   if (conversation.sources.length === 0 && owned.spans.some(hasUnreadContent)) gap ??= "unknown_form";
-  return { agentSpans, owned, conversation, activity, toolDefinitions, steps, answer, gap, failed };
+  return { agentSpans, owned, conversation, activity, toolDefinitions, steps, answer, gap, failed, exception };
 }
 
 const isFromEarlierTurn = ({ role }: Message): boolean => role === "assistant" || role === "tool";

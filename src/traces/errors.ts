@@ -21,6 +21,9 @@ const VAGUE_TYPES = ["_OTHER", "Exception"];
 /** LangGraph's exceptions print only their payload, which is all that a status message then holds. */
 const PRINTED_PAYLOAD = /^[([]?(Interrupt\(value=|Command\((graph|update|goto)=)/;
 
+const TYPE_NAME = /^(?:<class ')?(?:\w+\.)*(\w{1,64})(?:'>)?$/;
+const TYPE_IN_MESSAGE = /^(?:\w+\.)*(\w{1,54}(?:Error|Exception))\b/;
+
 /** A cause is a type, with or without its module, or a status message that begins with the name. */
 function isNamed(cause: string, name: string): boolean {
   const type = /^(?:<class ')?([\w.]*)/.exec(cause)![1]!;
@@ -32,6 +35,8 @@ function isNamed(cause: string, name: string): boolean {
 export interface SpanError {
   /** The error's type, if the span failed. */
   failure?: string;
+  /** The name of its exception's class, if the span gives one. Unlike a message, that holds no user's text. */
+  exception?: string;
   /** The name of the harmless exception with which the span stopped on purpose. */
   stoppedBy?: string;
 }
@@ -51,6 +56,10 @@ export function readError(span: Span, harmlessErrors: string[] = []): SpanError 
     types.length > 0 ? types : [payload ? (payload[0] === "I" ? "GraphInterrupt" : "ParentCommand") : statusMessage];
   const harmless = [...CONTROL_FLOW, ...harmlessErrors, ...STREAM_ENDS];
   const names = causes.map((cause) => harmless.find((name) => isNamed(cause, name)));
-  if (names.includes(undefined)) return failed ? { failure: type ?? "error" } : NO_ERROR;
+  if (names.includes(undefined)) {
+    const cause = causes[names.indexOf(undefined)]!.slice(0, 200);
+    const exception = (types.length > 0 ? TYPE_NAME : TYPE_IN_MESSAGE).exec(cause)?.[1];
+    return failed ? { failure: type ?? "error", ...(exception && { exception }) } : NO_ERROR;
+  }
   return { stoppedBy: names.find((name) => !STREAM_ENDS.includes(name!)) };
 }

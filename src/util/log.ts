@@ -10,6 +10,7 @@ export type LogEvent =
   | "recovered"
   | "problem"
   | "check_errored"
+  | "issues_delayed"
   | "model_damaged"
   | "scores_unsent";
 

@@ -33,6 +33,14 @@ export const spreadVerdict = (user, content) =>
 /** The rest of a `JudgeApi`, for a double that takes the client's place. */
 export const TAKES_GROUPS = { takesGroups: async () => true, recordGroup: async () => {} };
 
+const isGrouping = ({ user = "" }) => /(^|\n\n)\{"issues":\[.*"failures":\[.*\]\}$/.test(user);
+
+/** `group({ issues, failures })` gives the answer's list of issues, or anything that `answer` may give. */
+export function answerGrouping(user, group = (_asked) => []) {
+  const answer = group(JSON.parse(user.slice(user.lastIndexOf("\n") + 1)));
+  return Array.isArray(answer) ? JSON.stringify({ issues: answer }) : answer;
+}
+
 function refusal(body, refuses) {
   const format = body.response_format?.type;
   if (refuses.includes(format)) return invalid(`This model has no 'response_format' of type '${format}'.`);
@@ -48,7 +56,8 @@ function refusal(body, refuses) {
 /**
  * `answer({ system, user, body, count })` gives the model's text, or `{ content, finish, refusal, promptTokens }`, or a
  * whole HTTP answer as `{ status, body, headers }`. `options` may be changed while it runs. A lone `verdictText`
- * answers every question, unless `bare` is set. `usage` adds to what is reported.
+ * answers every question, unless `bare` is set. `usage` adds to what is reported. Calls that group failures go
+ * to `group`, and are listed in `groupings`.
  */
 export async function startChat(given = {}) {
   const options = {
@@ -61,7 +70,7 @@ export async function startChat(given = {}) {
     model: "judge",
     ...given,
   };
-  const requests = [];
+  const [requests, groupings] = [[], []];
   const load = { now: 0, peak: 0 };
 
   async function respond(request, call) {
@@ -77,7 +86,9 @@ export async function startChat(given = {}) {
     if (refused) return refused;
 
     await sleep(options.delayMs);
-    const answer = await Promise.resolve(options.answer(call));
+    const answer = await Promise.resolve(
+      isGrouping(call) ? answerGrouping(call.user, options.group) : options.answer(call),
+    );
     if (answer.status) return answer;
     const {
       content = null,
@@ -104,7 +115,7 @@ export async function startChat(given = {}) {
       ({ content }) => content.map?.(({ text }) => text).join("") ?? content,
     );
     const call = { system, user, body, headers: request.headers, count: requests.length + 1, at: performance.now() };
-    requests.push(call);
+    (isGrouping(call) ? groupings : requests).push(call);
     load.peak = Math.max(load.peak, ++load.now);
     const answer = await respond(request, call);
     load.now--;
@@ -112,5 +123,13 @@ export async function startChat(given = {}) {
     sendJson(response, answer.status, answer.body, answer.headers);
   });
   const url = `${server.url}/v1`;
-  return { ...server, url, env: { SPOTCHECK_JUDGE_URL: url, SPOTCHECK_JUDGE_MODEL: "judge" }, options, requests, load };
+  return {
+    ...server,
+    url,
+    env: { SPOTCHECK_JUDGE_URL: url, SPOTCHECK_JUDGE_MODEL: "judge" },
+    options,
+    requests,
+    groupings,
+    load,
+  };
 }

@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { text } from "node:stream/consumers";
+import { answerGrouping } from "./chat.ts";
 import { foundryService } from "./foundry/service.ts";
 import { Refusal } from "./foundry/validation.ts";
 import { sendJson, serve } from "./loopback.ts";
@@ -48,6 +49,8 @@ const DEFAULTS = {
   /** What the safety service offers in the project's region. */
   capabilities: ["content harm", "protected material", "code vulnerability", "xpia"],
   ignoresOrder: false,
+  /** Groups failures, as in the chat stand-in. */
+  group: undefined,
   now: () => Date.now(),
   /** Awaited with the entry of `requests`: before the request takes effect, and after that but before its answer. */
   before: async () => {},
@@ -101,10 +104,18 @@ export async function startFoundry(given = {}) {
     }
   }
 
+  /** The account serves its deployments beside its projects. */
+  function completeChat(incoming, { messages }, response) {
+    if (audienceOf(incoming)?.replace(/\/$/, "") !== "https://ai.azure.com") return sendJson(response, 401, {});
+    const content = answerGrouping(messages.at(-1).content, options.group);
+    sendJson(response, 200, { choices: [{ finish_reason: "stop", message: { content } }] });
+  }
+
   async function handle(incoming, response) {
     const sent = await text(incoming).catch(() => undefined);
     if (sent === undefined) return;
     const { pathname: path, searchParams } = new URL(incoming.url, "http://127.0.0.1");
+    if (path === "/openai/v1/chat/completions") return completeChat(incoming, JSON.parse(sent), response);
     const line = `${incoming.method} ${path}`;
     const route = ROUTES.find(({ pattern }) => pattern.test(line));
     const request = {

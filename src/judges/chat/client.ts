@@ -73,6 +73,8 @@ export interface ChatEndpoint {
   model: string;
   key?: string;
   credential: TokenCredential;
+  /** The endpoint is known to be Azure's, whatever its host. */
+  signIn?: true;
   deadlineMs?: number;
 }
 
@@ -195,9 +197,9 @@ function classify(status: number, error: EndpointError, usesIdentity: boolean): 
     : ["permanent", "it refused the request"];
 }
 
-function connect({ url, key, credential, deadlineMs }: ChatEndpoint) {
+function connect({ url, key, credential, signIn, deadlineMs }: ChatEndpoint) {
   const openAi = createOpenAiClient(url, fetchWithWrappedErrors);
-  const isAzure = isAzureOpenAi(url);
+  const isAzure = signIn ?? isAzureOpenAi(url);
   const getToken = isAzure && !key ? bearerTokenProvider(credential, "the chat judge") : undefined;
   const fail = (kind: FailureKind, why: string, code?: ErrorCode) =>
     new ServiceError(kind, `The chat judge failed: ${why}.`, { code });
