@@ -18,6 +18,7 @@ const BENCHMARKS = [
   "checks", // false alarms of the built-in checks on recorded conversations
   "slices", // whether explain finds a failing tenant, and names none by chance; BENCH_DRAWS shortens it
   "report", // the size of the report, what a refresh reads, and how failures are grouped
+  "served", // the app's page, a pick and a week's search, in a folder and in Azurite; BENCH_CORPUS shortens it
   "lookup", // opening a pick by its trace id, after 1 and 10 months; reads no data
   "throughput", // the chat judge's time for 200 calls, against the ideal
   "saving", // the chat judge's CPU time for 1,000 picks, against that for 100; BENCH_CLI names another build to run too

@@ -114,6 +114,15 @@ function shortenVerdicts(item: Item, chars: number): Example["verdicts"] {
   return verdicts.map((verdict) => ({ ...verdict, reason: verdict.reason && shorten(verdict.reason, length) }));
 }
 
+function shortenMistakes({ mistakes }: Item, chars: number): Example["mistakes"] {
+  const length = findLengthLimit(mistakes?.flatMap(({ what, quote = "" }) => [what, quote]) ?? [], chars);
+  return mistakes?.map(({ what, quote, serious }) => ({
+    what: shorten(what, length),
+    quote: quote && shorten(quote, length),
+    serious,
+  }));
+}
+
 /** The clone keeps a shortened text, which is a substring, from holding the whole text in memory. */
 export function toExample(summary: Summary, item: Item, limits = SHORT): Example {
   const onlyRun = summary.foundryRuns.length === 1 ? summary.foundryRuns[0] : undefined;
@@ -137,6 +146,7 @@ export function toExample(summary: Summary, item: Item, limits = SHORT): Example
     steps: buildTranscript(item, limits),
     failed: listFailedNames(item),
     verdicts: shortenVerdicts(item, limits.reasons),
+    mistakes: shortenMistakes(item, limits.reasons),
     reportUrl: item.reportUrl ?? onlyRun?.reportUrl ?? undefined,
   });
 }

@@ -111,7 +111,7 @@ export interface PickReference {
 }
 
 /** A pick, shortened for reading. */
-export interface Example extends Pick<Item, "pickedAs" | "weight" | "why" | "reportUrl"> {
+export interface Example extends Pick<Item, "pickedAs" | "weight" | "why" | "reportUrl" | "mistakes"> {
   run: string;
   unit?: Summary["unit"];
   /** The trace id, or else the response id. */
@@ -143,8 +143,9 @@ export interface PickRow extends Pick<Item, "traceId" | "version" | "userText"> 
   startedAt: string;
   outcome?: Outcome | undefined;
   failed: string[];
-  /** The start of the judge's reason for the first failure. */
+  /** The judge's worst mistake and the words that show it, or else the start of its reason for the first failure. */
   reason?: string | undefined;
+  quote?: string | undefined;
 }
 
 /** One page of the picks that match a search. */
@@ -307,3 +308,6 @@ export function isInSlice(
   const values = [own ?? []].flat();
   return values.length > 0 ? values.includes(value) : value === "(none)";
 }
+
+export const findWorstMistake = ({ mistakes }: Pick<Item, "mistakes">) =>
+  mistakes?.find(({ serious }) => serious) ?? mistakes?.[0];

@@ -16,7 +16,7 @@ import { compareText, groupBy, sumBy } from "../util/collections.ts";
 import { FormatError, UsageError } from "../util/errors.ts";
 import { asText, shorten } from "../util/text.ts";
 import { toExample, WHOLE } from "./example.ts";
-import type { Example, PickList, PickRow, SliceView } from "./model.ts";
+import { type Example, findWorstMistake, type PickList, type PickRow, type SliceView } from "./model.ts";
 import { createMatcher, foldText } from "./search.ts";
 import { buildPeriod } from "./trends.ts";
 
@@ -102,6 +102,8 @@ const findOutcome = (item: Item, names: string[] | undefined): Outcome | undefin
 function toRow(summary: Summary, item: Item, names: string[] | undefined): PickRow {
   const failed = listFailedNames(item);
   const reasons = failed.flatMap((name) => ((names?.includes(name) ?? true) && item.results?.[name]?.reason) || []);
+  const mistake = reasons.length > 0 ? findWorstMistake(item) : undefined;
+  const reason = mistake?.what ?? reasons[0];
   return {
     traceId: item.traceId,
     key: itemKey(item),
@@ -111,7 +113,8 @@ function toRow(summary: Summary, item: Item, names: string[] | undefined): PickR
     outcome: findOutcome(item, names),
     failed,
     userText: item.userText,
-    reason: reasons[0] && shorten(reasons[0], REASON_CHARS),
+    reason: reason && shorten(reason, REASON_CHARS),
+    quote: mistake?.quote,
   };
 }
 

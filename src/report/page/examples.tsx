@@ -17,7 +17,7 @@ const OUTCOMES: Option[] = [
 ];
 
 function Row({ view, place, pick }: { view: View; place: Place; pick: PickRow }) {
-  const { key, run, userText, reason, failed, startedAt } = pick;
+  const { key, run, userText, reason, quote, failed, startedAt } = pick;
   const isOpen = key === place.example;
   return (
     <li>
@@ -30,6 +30,11 @@ function Row({ view, place, pick }: { view: View; place: Place; pick: PickRow })
             {moment(Date.parse(startedAt))}
             {reason && ` · ${reason}`}
           </span>
+          {quote && (
+            <q class="reason" dir="auto">
+              {quote}
+            </q>
+          )}
         </span>
         <span class="badges">
           {failed.map((name) => (

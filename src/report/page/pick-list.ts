@@ -1,7 +1,15 @@
 // Gets the picks that the place asks for: from all that are stored if the page is served, and else from its examples.
 import { isoTime } from "../../util/time.ts";
 import { isCrash, measureBroken } from "../health.ts";
-import { ANY_EVALUATOR, type Example, exampleKey, isInSlice, type PickList, type PickRow } from "../model.ts";
+import {
+  ANY_EVALUATOR,
+  type Example,
+  exampleKey,
+  findWorstMistake,
+  isInSlice,
+  type PickList,
+  type PickRow,
+} from "../model.ts";
 import { createMatcher, foldText } from "../search.ts";
 import { listExamples } from "./pick.tsx";
 import {
@@ -53,7 +61,17 @@ export function toFilters(view: View, place: Place) {
 }
 type Filters = ReturnType<typeof toFilters>;
 
-const listWords = ({ id, key = id, traceIds, request, steps, verdicts, failed, dimensions = {} }: Example): string =>
+const listWords = ({
+  id,
+  key = id,
+  traceIds,
+  request,
+  steps,
+  verdicts,
+  mistakes,
+  failed,
+  dimensions = {},
+}: Example): string =>
   [
     key,
     traceIds,
@@ -61,6 +79,7 @@ const listWords = ({ id, key = id, traceIds, request, steps, verdicts, failed, d
     failed,
     steps.map(({ kind, tool = "", text }) => (kind === "system" ? [] : [tool, text])),
     verdicts.map(({ reason }) => reason),
+    mistakes?.map(({ what }) => what),
     Object.values(dimensions),
   ]
     .flat(2)
@@ -81,6 +100,11 @@ function searchExamples(view: View, place: Place, filters: Filters, offset: numb
       (place.dimension === undefined || isInSlice(example, place.dimension, place.value ?? "")) &&
       (!q || matches(foldText(listWords(example)))),
   );
+  function describeFailure(example: Example) {
+    const reason = example.verdicts.find((one) => one.outcome === "failed" && isNamed(one.name))?.reason;
+    const mistake = reason === undefined ? undefined : findWorstMistake(example);
+    return { reason: mistake?.what ?? reason, quote: mistake?.quote };
+  }
   const toRow = (example: Example): PickRow => ({
     traceId: example.id,
     key: exampleKey(example),
@@ -88,7 +112,7 @@ function searchExamples(view: View, place: Place, filters: Filters, offset: numb
     startedAt: isoTime(example.at),
     failed: example.failed,
     userText: example.request || (example.steps.length > 0 ? "" : undefined),
-    reason: example.verdicts.find((one) => one.outcome === "failed" && isNamed(one.name))?.reason,
+    ...describeFailure(example),
   });
   const slices = all.flatMap(({ dimensions = {} }) =>
     Object.entries(dimensions).flatMap(([name, values]) => [values].flat().map((value) => `${name}=${value}`)),

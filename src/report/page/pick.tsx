@@ -165,15 +165,23 @@ export function Exchange({ view, id, run }: { view: View; id: string; run?: stri
       </Problem>
     );
   }
-  const { steps, failed, unit } = example;
+  const { steps, failed, unit, mistakes = [] } = example;
   return (
     <div class="example">
       <dl>
+        {mistakes.map(({ what, quote, serious }) => (
+          <div class={serious ? "verdict bad" : "verdict"}>
+            <dt>{serious ? "Serious mistake" : "Mistake"}</dt>
+            <dd dir="auto">
+              {what} {quote && <q>{quote}</q>}
+            </dd>
+          </div>
+        ))}
         <Verdicts {...{ view, example }} />
         <Facts {...{ view, example }} />
       </dl>
       <div>
-        <Steps {...{ steps, unit }} />
+        <Steps {...{ steps, unit }} quotes={mistakes.flatMap(({ quote }) => quote || [])} />
         {failed.includes("tools_succeeded") && !steps.some((step) => step.failed) && (
           <p class="caveat">A tool call ended in an error. Its trace says which.</p>
         )}

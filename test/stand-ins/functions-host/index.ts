@@ -24,6 +24,7 @@ function describe({ name, bindings }, env) {
   const [{ type, schedule, queueName, ...rest }] = Object.values(bindings);
   if (type === "timerTrigger") return { ...rest, name, type, schedule: expand(schedule) };
   if (type === "queueTrigger") return { ...rest, name, type, queueName: expand(queueName) };
+  if (type === "httpTrigger") return { ...rest, name, type };
   throw new Error(`${name}: the host stand-in has no ${type}`);
 }
 
@@ -57,7 +58,7 @@ export async function startHost({ env: settings = {}, appDir = PROJECT } = {}) {
   async function invoke(what, matches, data, triggerMetadata) {
     const found = functions.filter(matches);
     if (found.length !== 1) throw new Error(`The app has ${found.length} functions for ${what}`);
-    await worker.invoke({ name: found[0].name, data, triggerMetadata, clockAheadMs });
+    return worker.invoke({ name: found[0].name, data, triggerMetadata, clockAheadMs });
   }
 
   /** Runs a queue's function on `body` (text, or a value to send as JSON) without going through storage. */
@@ -94,6 +95,11 @@ export async function startHost({ env: settings = {}, appDir = PROJECT } = {}) {
     /** The worker's `process.resourceUsage()` at the end of its last call. */
     usage: worker.usage,
     deliver,
+    /** Hands a request to the HTTP function, whatever its route, and gives `{ status, headers, text }`. */
+    request(url, { method = "GET", headers = {}, body } = {}) {
+      const http = { method, url, headers, query: {}, params: {}, body: body && { string: body } };
+      return invoke("HTTP", ({ type }) => type === "httpTrigger", { http });
+    },
     fireTimer({ isPastDue = false } = {}) {
       const timer = { Schedule: { AdjustForDST: true }, ScheduleStatus: null, IsPastDue: isPastDue };
       return invoke("the timer", ({ type }) => type === "timerTrigger", { json: JSON.stringify(timer) });

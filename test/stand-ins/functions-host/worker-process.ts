@@ -40,7 +40,9 @@ export async function startWorker({ main, cwd, env }) {
       if (gone) throw gone;
       const id = randomUUID();
       child.send({ id, ...call }, () => {}); // If it cannot be sent the worker is ending, which rejects the call.
-      usage = await answerTo(id);
+      const answer = await answerTo(id);
+      usage = answer.usage;
+      return answer.http;
     },
     async kill() {
       child.kill("SIGKILL");

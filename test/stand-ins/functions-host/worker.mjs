@@ -49,14 +49,18 @@ async function invoke({ id, name, data, triggerMetadata }) {
     log: (level, category, message) => process.send({ log: { function: name, level, category, message } }),
   });
   const { context, inputs } = await invocation.getArguments();
-  await invocation.getResponse(context, await invocation.invokeFunction(context, inputs, handler));
+  return invocation.getResponse(context, await invocation.invokeFunction(context, inputs, handler));
 }
 
 process.on("disconnect", () => process.exit());
 process.on("message", (call) => {
   clockAheadMs = call.clockAheadMs;
   invoke(call).then(
-    () => process.send({ id: call.id, value: process.resourceUsage() }),
+    ({ returnValue }) => {
+      const { statusCode, headers, body } = returnValue?.http ?? {};
+      const http = statusCode && { status: Number(statusCode), headers, text: Buffer.from(body.bytes).toString() };
+      return process.send({ id: call.id, value: { usage: process.resourceUsage(), http } });
+    },
     (error) => process.send({ id: call.id, error: { message: String(error?.message ?? error), stack: error?.stack } }),
   );
 });
