@@ -1,4 +1,4 @@
-// The routes, which are the same under `spotcheck serve` and in the function app. docs/app.md lists them.
+// The routes, which are the same under `spotcheck serve` and in the function app.
 import { Hono } from "hono";
 import { bodyLimit } from "hono/body-limit";
 import { HTTPException } from "hono/http-exception";
