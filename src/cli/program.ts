@@ -11,6 +11,7 @@ import { addExportCommand } from "./commands/export.ts";
 import { addGateCommand } from "./commands/gate.ts";
 import { addIssuesCommand } from "./commands/issues.ts";
 import { addLabelCommand } from "./commands/label.ts";
+import { addMcpCommand } from "./commands/mcp.ts";
 import { addRejudgeCommand } from "./commands/rejudge.ts";
 import { addReplayCommand } from "./commands/replay.ts";
 import { addReportCommand } from "./commands/report.ts";
@@ -35,6 +36,7 @@ const COMMANDS = [
   addGateCommand,
   addExportCommand,
   addReplayCommand,
+  addMcpCommand,
   addReviewCommand,
   addLabelCommand,
   addCalibrateCommand,

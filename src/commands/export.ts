@@ -2,9 +2,11 @@ import { stat } from "node:fs/promises";
 import * as z from "zod";
 import { buildDataset, type Omission, readSources, type RunSource } from "../export/dataset.ts";
 import { EXPORT_FORMATS } from "../export/formats.ts";
+import type { StoredIssue } from "../model/issues.ts";
 import { BUILT_IN_CHECKS, OUTCOMES, PURPOSES } from "../model/results.ts";
 import { parseCases, readText } from "../replay/case-file.ts";
 import { buildSuite } from "../replay/suite.ts";
+import { readIssues } from "../results/issues.ts";
 import { checkWhere, resolveAgents } from "../results/query.ts";
 import { compareText } from "../util/collections.ts";
 import { FormatError, UsageError } from "../util/errors.ts";
@@ -75,24 +77,28 @@ export async function exportDataset(context: Context, given: ExportOptions = {})
   checkWhere(options.where, sources);
   const { format, file } = options;
   const onRead = (done: number) => context.progress("Reading runs", done, sources.length);
-  // A suite's own lines stay as they are, since people edit them.
-  const kept =
-    format === "case" && file && (await stat(file).catch(() => undefined))?.isFile() ? await readText(file) : "";
   const dataset = await (format === "case"
-    ? buildSuite(
-        sources,
-        { ...options, existing: parseCases(kept, file ?? ""), findIssues: async () => undefined },
-        onRead,
-      )
+    ? extendSuite(context, sources, options, onRead)
     : buildDataset(sources, { ...options, format }, onRead));
-  async function* listLines(): AsyncGenerator<string> {
-    if (kept) yield kept.endsWith("\n") ? kept : `${kept}\n`;
-    yield* dataset.lines;
-  }
   const problems = [...new Set(unread)];
   if (dataset.size === 0 && problems.length > 0) throw new FormatError(problems.join("\n"));
-  if (file !== undefined) await saveFile(file, listLines());
+  if (file !== undefined) await saveFile(file, dataset.lines);
   return { ...dataset, omitted: Object.fromEntries(dataset.omitted), problems };
+}
+
+/** The lines that the file has come first and stay as they are, since people edit them. */
+async function extendSuite(context: Context, sources: RunSource[], options: Options, onRead: (done: number) => void) {
+  const { file = "" } = options;
+  const kept = (await stat(file).catch(() => undefined))?.isFile() ? await readText(file) : "";
+  const issues = new Map<string, StoredIssue[]>();
+  for (const agent of new Set(options.traces ? [] : sources.map(({ summary }) => summary.agent)))
+    issues.set(agent, await readIssues(context.stores().results, agent));
+  const suite = await buildSuite(sources, { ...options, existing: parseCases(kept, file), issues }, onRead);
+  async function* listLines(): AsyncGenerator<string> {
+    if (kept) yield kept.endsWith("\n") ? kept : `${kept}\n`;
+    yield* suite.lines;
+  }
+  return { ...suite, lines: listLines() };
 }
 
 function sampleTraces(context: Context, options: Options): Promise<RunSource[]> {

@@ -8,6 +8,7 @@ import { traceScope } from "../pipeline/content.ts";
 import { readPrivacy } from "../privacy/hashes.ts";
 import { loadPreparer } from "../privacy/prepare.ts";
 import { findPicks } from "../results/find-pick.ts";
+import { nameIssues, readRunIssues } from "../results/issues.ts";
 import { itemKey, itemMetadata, withConversation } from "../results/items.ts";
 import { resolveAgents } from "../results/query.ts";
 import { listAgents } from "../results/repository.ts";
@@ -32,6 +33,8 @@ export interface ShownPick extends Item {
   /** Why no judge saw it, if it is a broken trace. */
   broken?: string;
   labels: Label[];
+  issues: string[];
+  issueTitles: Record<string, string>;
   /** Other picks that have this id: the trace's other requests, or the same row of another dataset. */
   others: { agent: string; run: string; key: string }[];
 }
@@ -55,14 +58,36 @@ export async function show(context: Context, given: string, rest: ShowOptions = 
     const [{ agent, run, unit }, key] = [first.summary, itemKey(first.pick)];
     const labels = (await readLabels(results, agent)).filter((one) => one.traceId === key && one.unit === unit);
     const others = more.map(({ summary, pick }) => ({ agent: summary.agent, run: summary.run, key: itemKey(pick) }));
-    return { ...first.pick, agent, run, labels: keepNewest(labels), others };
+    const known = await readRunIssues(results, first.summary);
+    const named = nameIssues(known.issues, known.annotate(first.pick));
+    const issueTitles = Object.fromEntries(named.map((one) => [one.id, one.title]));
+    return {
+      ...first.pick,
+      agent,
+      run,
+      labels: keepNewest(labels),
+      issues: Object.keys(issueTitles),
+      issueTitles,
+      others,
+    };
   }
   const broken = found.find((one) => one.broken)?.broken;
   const trace = options.storedOnly ? undefined : await readTrace(context, options, withoutUuidDashes(id));
   const named = broken && { agent: broken.summary.agent, run: broken.summary.run, broken: broken.reason };
   const agent = named?.agent ?? trace?.agent;
   if (agent !== undefined)
-    return { ...NOT_PICKED, traceId: id, run: null, ...trace, ...named, agent, labels: [], others: [] };
+    return {
+      ...NOT_PICKED,
+      traceId: id,
+      run: null,
+      ...trace,
+      ...named,
+      agent,
+      labels: [],
+      issues: [],
+      issueTitles: {},
+      others: [],
+    };
   if (problems.length > 0) throw new FormatError(problems.join("\n"));
   const where = context.folder() ?? "the results";
   throw new UnknownPickError(

@@ -69,7 +69,8 @@ const hasFailures = ({ evaluators, checkScores = {}, versions }: Summary): boole
 
 /** Safe to repeat. A trial is left out, as its verdicts do not count. */
 export async function queueRuns(results: Store, agent: string, summaries: Summary[]): Promise<void> {
-  const runs = summaries.filter(({ purpose, status }) => purpose !== "trial" && status !== "empty");
+  // A replay's failures are those of an agent that has not shipped, and a trial's those of a judge that is not in use.
+  const runs = summaries.filter(({ purpose, status }) => !["replay", "trial"].includes(purpose) && status !== "empty");
   if (runs.length === 0) return;
   const added = runs.map((one) => ({ ...referToRun(one), revision: getRevision(one), counted: false, tries: 0 }));
   const names = new Set(added.map(({ run }) => run));

@@ -8,7 +8,8 @@ import {
   streamEntries,
 } from "../export/dataset.ts";
 import { findWorstOutcome, jsonLine, toInteraction } from "../export/formats.ts";
-import type { Item } from "../model/results.ts";
+import type { StoredIssue } from "../model/issues.ts";
+import { nameIssues } from "../results/issues.ts";
 import { drawByPriority } from "../sampling/priority.ts";
 import { compareText, groupBy, sumBy } from "../util/collections.ts";
 import { replaceLoneSurrogates } from "../util/text.ts";
@@ -42,7 +43,8 @@ function describePeriod(sources: RunSource[]): string {
 interface SuiteOptions extends Omit<ExportFilter, "format"> {
   /** The cases that the suite has already. They are not written again. */
   existing: Case[];
-  findIssues: (item: Item, agent: string) => Promise<Case["issues"]>;
+  /** Each agent's issues. */
+  issues: Map<string, StoredIssue[]>;
 }
 
 export async function buildSuite(
@@ -84,7 +86,7 @@ export async function buildSuite(
       const { agent } = summary;
       const { id, ...one } = toCase({ summary, item });
       const sample = weight ? { period: describePeriod(counted.get(agent)!), traffic: traffic.get(agent) } : undefined;
-      const issues = await options.findIssues(item, agent);
+      const issues = item.issues && nameIssues(options.issues.get(agent) ?? [], item);
       yield replaceLoneSurrogates(jsonLine({ id, issues, ...one, weight, sample })!);
     }
   }

@@ -29,6 +29,10 @@ export const readIssues = async (results: Store, agent: string, problems: string
 export const findIssue = (issues: StoredIssue[], id: string): StoredIssue | undefined =>
   issues.find(({ causes }) => causes.includes(id));
 
+/** The issues of an annotated pick. */
+export const nameIssues = (issues: StoredIssue[], pick: Item): Pick<StoredIssue, "id" | "title">[] =>
+  issues.filter(({ id }) => pick.issues?.includes(id)).map(({ id, title }) => ({ id, title }));
+
 /** What is known of the issues of one run's picks. */
 export class RunIssues {
   readonly issues: StoredIssue[];

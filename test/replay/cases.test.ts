@@ -5,6 +5,7 @@ import { parseCases } from "../../src/replay/case-file.ts";
 import { readMessages } from "../../src/traces/formats/messages.ts";
 import { sumBy } from "../../src/util/collections.ts";
 import { rig, rows } from "../cli/rig.ts";
+import { openShop, withBug } from "../issues/shop.ts";
 import { aCase, calls, conversation, readLines, returns, says, user } from "./support.ts";
 
 describe("where a case ends", () => {
@@ -123,4 +124,24 @@ test.for([
   [JSON.stringify({ query: "A" }), "is not a case"],
 ])("a bad suite is refused with its line and cause: %#", ([text, message]) => {
   expect(() => parseCases(text, "suite.jsonl")).toThrow(message);
+});
+
+test("an issue's suite has its cases, and replaying them makes no issue", async () => {
+  const shop = await openShop();
+  await shop.live([...[1, 2, 3].map(() => withBug("refund")), withBug("price"), withBug("price")]);
+  const { id, title, traceIds } = (await shop.list()).issues[0];
+  const cases = rig().file([]);
+  await shop.spotcheck.export({ format: "case", where: `issue=${id}`, file: cases });
+  expect(readLines(cases).map(({ issues }) => issues)).toEqual(Array(3).fill([{ id, title }]));
+  expect(await shop.spotcheck.show(traceIds[0])).toMatchObject({ issues: [id], issueTitles: { [id]: title } });
+  const [before, groupings] = [await shop.list(), shop.chat.groupings.length];
+  const { evaluators } = await shop.spotcheck.replay({
+    cases,
+    command: `"${process.execPath}" -p "JSON.stringify('bug-other')"`,
+  });
+  expect([evaluators.task_adherence.failed, await shop.list(), shop.chat.groupings.length]).toEqual([
+    3,
+    before,
+    groupings,
+  ]);
 });

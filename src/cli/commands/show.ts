@@ -58,6 +58,7 @@ function formatPick(pick: ShownPick, most: number): string {
         hang(`${name}: `, `${one.outcome}. ${one.reason ?? one.cause ?? ""}`),
       ),
       ...Object.entries(checks).flatMap(([name, outcome]) => (outcome === "failed" ? `${name}: failed.` : [])),
+      ...Object.entries(pick.issueTitles).map(([id, title]) => hang(`Issue ${id}: `, title)),
       ...labels.map(({ evaluator, label, note }) => hang(`Label for ${evaluator}: `, `${label}. ${note ?? ""}`)),
     ],
     others.map((other) => hang("Also with this id: ", `${other.key} of ${other.agent}, run ${other.run}`)),
