@@ -22,27 +22,15 @@ import { addServeCommand } from "./commands/serve.ts";
 import { addShowCommand } from "./commands/show.ts";
 import type { Terminal } from "./terminal.ts";
 
-const COMMANDS = [
-  addRunCommand,
-  addSampleCommand,
-  addBackfillCommand,
-  addRejudgeCommand,
-  addReportCommand,
-  addServeCommand,
-  addIssuesCommand,
-  addExplainCommand,
-  addShowCommand,
-  addCompareCommand,
-  addGateCommand,
-  addExportCommand,
-  addReplayCommand,
-  addMcpCommand,
-  addReviewCommand,
-  addLabelCommand,
-  addCalibrateCommand,
-  addEraseCommand,
-  addDoctorCommand,
-];
+/** By task, in the order in which a new user meets them. */
+const COMMANDS = {
+  "Set up": [addDoctorCommand, addSampleCommand],
+  Measure: [addRunCommand, addBackfillCommand, addServeCommand, addReportCommand],
+  "Find what goes wrong": [addIssuesCommand, addExplainCommand, addShowCommand, addMcpCommand],
+  "Try a fix": [addExportCommand, addReplayCommand, addCompareCommand, addGateCommand],
+  "Check the judge": [addReviewCommand, addLabelCommand, addCalibrateCommand, addRejudgeCommand],
+  Privacy: [addEraseCommand],
+};
 
 const EXIT = { done: 0, failed: 1, badUsage: 2 } as const;
 
@@ -53,6 +41,23 @@ export function reportError(error: unknown, terminal: Pick<Terminal, "say">): nu
   return error instanceof UsageError ? EXIT.badUsage : EXIT.failed;
 }
 
+export function createProgram(terminal: Terminal): Command {
+  const program = new Command("spotcheck")
+    .description(manifest.description)
+    .version(manifest.version)
+    .configureHelp({ subcommandTerm: (command) => command.name() })
+    .exitOverride()
+    .configureOutput({
+      writeOut: (text) => terminal.print(text.trimEnd()),
+      writeErr: (text) => terminal.say(text.trimEnd()),
+    });
+  for (const [task, commands] of Object.entries(COMMANDS)) {
+    program.commandsGroup(`${task}:`);
+    for (const addCommand of commands) addCommand(program, terminal);
+  }
+  return program.commandsGroup("More:").helpCommand("help [command]", "list a command's flags");
+}
+
 /** Runs one command line and returns its exit code. */
 export async function runProgram(args: string[], io: Omit<Terminal, "fail">): Promise<number> {
   let code: number = EXIT.done;
@@ -61,17 +66,8 @@ export async function runProgram(args: string[], io: Omit<Terminal, "fail">): Pr
     code = EXIT.failed;
   }
   const terminal: Terminal = { ...io, fail };
-  const program = new Command("spotcheck")
-    .description(manifest.description)
-    .version(manifest.version)
-    .exitOverride()
-    .configureOutput({
-      writeOut: (text) => terminal.print(text.trimEnd()),
-      writeErr: (text) => terminal.say(text.trimEnd()),
-    });
-  for (const addCommand of COMMANDS) addCommand(program, terminal);
   try {
-    await program.parseAsync(args, { from: "user" });
+    await createProgram(terminal).parseAsync(args, { from: "user" });
     return code;
   } catch (error) {
     return reportError(error, terminal);
