@@ -14,7 +14,11 @@ import { semanticKernel } from "./semantic-kernel.ts";
 import { isStrandsCycle, strands } from "./strands.ts";
 import { agentValues } from "./values.ts";
 
-/** After the standard convention, these are tried in order. To add an emitter, write its file and list it here. */
+/**
+ * After the standard convention, these are tried in order. To add an emitter, write a file that exports a `Format`
+ * (pydantic-ai.ts is a short example), list it here, and add its spans to test/traces/assemble.test.ts. An emitter with
+ * no `invoke_agent` span exports a `Convention` instead, as vercel-legacy.ts does, for `CONVENTIONS` in ../match.ts.
+ */
 const OTHER_FORMATS: Format[] = [
   genAiDetailsEvent,
   messageEvents,

@@ -1,5 +1,6 @@
 // The Logs API client: rate limits, retries, errors and permissions. This is the only file that imports the SDK.
-// @azure/monitor-query is deprecated, but its successor drops the abort signal and loses the status of a failed call.
+// @azure/monitor-query is deprecated, but its successor, @azure/monitor-query-logs 1.0.0, drops the abort signal that
+// deadlines need, ignores `audience`, and loses the status of a failure whose body is not JSON.
 import { setTimeout as sleep } from "node:timers/promises";
 import type { TokenCredential } from "@azure/identity";
 import { LogsQueryClient, LogsQueryResultStatus, type LogsTable } from "@azure/monitor-query";
