@@ -12,6 +12,7 @@ const BENCHMARKS = [
   "speed", // sampling beside a datasketch script, and at ten times the size; BENCH_PYTHON names the Python
   "sample", // the whole command beside JSON.parse, and with many picks; BENCH_CLI names another build to run too
   "alerts", // false alarms and delays of the alerts, and the verdicts of compare
+  "incidents", // when a drop in one tenant is announced, dated and ended; reads no data; BENCH_DRAWS shortens it
   "pairs", // false verdicts and the tasks that a gain needs, paired and not; BENCH_DRAWS shortens it
   "replay", // whether recorded turns replay as they were, and whether the estimate of a change holds
   "checkAlerts", // the same for the free checks, whose rates wander; reads no data

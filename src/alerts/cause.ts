@@ -1,18 +1,12 @@
 // Names the slice that best explains a drop, by comparing the runs since the change with those before it.
-import type { Alert, Cause, Item, SliceFinding, Summary } from "../model/results.ts";
-import { findMeasure, type MeasureName } from "../results/measure.ts";
-import { dropText } from "../results/items.ts";
-import { listSeries, openRuns, readResults } from "../results/query.ts";
-import { summaryWindow } from "../results/repository.ts";
-import { type Run, toRun } from "../results/run.ts";
+import { DIGEST_DIMENSIONS } from "../model/dimensions.ts";
+import type { Cause, SliceFinding } from "../model/results.ts";
+import type { MeasureName } from "../results/measure.ts";
+import type { Run } from "../results/run.ts";
 import { findSlices, measureSlice } from "../results/slices/find.ts";
 import { singleLookDifference } from "../stats/difference.ts";
-import type { Store } from "../storage/store.ts";
 import { percent, shorten } from "../util/text.ts";
-import { DAY } from "../util/time.ts";
 
-/** This many runs are read on each side of the change. */
-const MAX_RUNS = 48;
 /** A slice is new if its share of the traffic was this much smaller. The time of the change is only an estimate. */
 const NEW_SHARE_RATIO = 0.15;
 const MOST_TRAFFIC = 0.8;
@@ -53,36 +47,41 @@ function assess(finding: SliceFinding, measure: MeasureName, before: Run[], afte
   return [{ cause, explained }];
 }
 
+export type Slice = Pick<Cause, "dimension" | "value">;
+
 /**
- * A release is the suspect before any data is seen, so the newest version needs only a plain test against the others.
- * One that allows for all slices would often leave the first alert of a bad release without its cause.
+ * A slice that is suspected before any data is seen needs only a plain test against the rest. One that allows for all
+ * slices would often leave the first alert of a bad release, or of a relapse, without its cause.
  */
-function findWorseVersion(measure: MeasureName, before: Run[], after: Run[]): SliceFinding[] {
-  const runs = [...before, ...after];
-  const value = [
-    ...new Set(runs.flatMap(({ summary }) => summary.versions.flatMap(({ version }) => version ?? []))),
-  ].at(-1);
-  if (value === undefined) return [];
-  const { inside, outside } = measureSlice(runs, measure, "version", value);
+function testSuspect(measure: MeasureName, runs: Run[], { dimension, value }: Slice): SliceFinding[] {
+  const { inside, outside } = measureSlice(runs, measure, dimension, value);
   if (!inside || !outside || singleLookDifference(outside, inside).high >= 0) return [];
   const check = measure.source === "check" && { check: true };
-  return [{ evaluator: measure.name, ...check, dimension: "version", value, inside, outside, shareOfFailures: 0 }];
+  return [{ evaluator: measure.name, ...check, dimension, value, inside, outside, shareOfFailures: 0 }];
 }
 
-export function findCause(measure: MeasureName, before: Run[], after: Run[]): Cause | undefined {
+/** The suspects are the newest version, and the slices that were `blamed` for earlier drops. */
+export function findCause(measure: MeasureName, before: Run[], after: Run[], blamed: Slice[] = []): Cause | undefined {
+  const runs = [...before, ...after];
+  const versions = new Set(runs.flatMap(({ summary }) => summary.versions.flatMap(({ version }) => version ?? [])));
+  const since = [
+    ...findSlices([{ ...measure, runs: after }]),
+    ...blamed.flatMap((one) => testSuspect(measure, after, one)),
+  ];
   // A version that took all the traffic at once has no rest to differ from, except in the runs before it.
-  const since = findSlices([{ ...measure, runs: after }]);
-  const overall = findSlices([{ ...measure, runs: [...before, ...after] }]);
-  const candidates = [...since, ...overall, ...findWorseVersion(measure, before, after)].flatMap((one) =>
-    assess(one, measure, before, after, since.includes(one)),
-  );
+  const overall = [
+    ...findSlices([{ ...measure, runs }]),
+    ...[...versions].slice(-1).flatMap((value) => testSuspect(measure, runs, { dimension: "version", value })),
+  ];
+  const candidates = [...since, ...overall].flatMap((one) => assess(one, measure, before, after, since.includes(one)));
   const isNewVersion = ({ dimension, change }: Cause) => Number(dimension === "version" && change !== "drop");
   return candidates.sort((a, b) => isNewVersion(b.cause) - isNewVersion(a.cause) || b.explained - a.explained)[0]
     ?.cause;
 }
 
-function describeCause({ dimension, value, inside, outside, change, shareOfTraffic, before }: Cause): string {
-  const slice = `${dimension} ${shorten(value, 80)}`;
+export function describeCause({ dimension, value, inside, outside, change, shareOfTraffic, before }: Cause): string {
+  const isDigest = DIGEST_DIMENSIONS.some((name) => name === dimension);
+  const slice = isDigest ? `${dimension} (${shorten(value, 80)})` : `${dimension} ${shorten(value, 80)}`;
   const rates = `${percent(inside.estimate)} against ${percent(outside.estimate)} for the rest`;
   if (change === "new") return `Likeliest cause: the new ${slice}, at ${rates}.`;
   if (change === "drop") {
@@ -90,53 +89,4 @@ function describeCause({ dimension, value, inside, outside, change, shareOfTraff
   }
   const shares = `${percent(before.shareOfTraffic)} to ${percent(shareOfTraffic)}`;
   return `Likeliest cause: a shift in the mix of traffic. The share of ${slice} rose from ${shares}, and it is at ${rates}.`;
-}
-
-export const withCause = (alert: Alert, cause: Cause | undefined): Alert =>
-  cause ? { ...alert, message: `${alert.message} ${describeCause(cause)}`, cause } : alert;
-
-/** Looks for the cause of a `regression` or `check_regression` whose drop began at `changedAt`. */
-export type CauseFinder = (alert: Alert, changedAt: number) => Promise<Cause | undefined>;
-
-const hasSeveralValues = (summaries: Summary[]): boolean => {
-  const first = new Map<string, string>();
-  const values = summaries.flatMap(({ versions, dimensions = {} }) => [
-    ...versions.map(({ version }) => ["", version ?? ""] as const),
-    ...Object.entries(dimensions).flatMap(([name, slices]) => Object.keys(slices).map((one) => [name, one] as const)),
-  ]);
-  return values.some(([name, value]) => (first.get(name) ?? first.set(name, value).get(name)) !== value);
-};
-
-/** The run that raises the alert is not stored yet, so it is passed in. */
-export function createCauseFinder(results: Store, summary: Summary, items: Item[]): CauseFinder {
-  const { from, to } = summaryWindow(summary);
-  const current = toRun(summary, items);
-  return async ({ kind, evaluator: name = "" }, changedAt) => {
-    const measure = findMeasure(current.measures, {
-      name,
-      source: kind === "check_regression" ? "check" : "evaluator",
-    });
-    if (!measure) return undefined;
-    const reach = Math.max(7 * DAY, MAX_RUNS * (to - from));
-    const period = { from: changedAt - reach, to: Math.min(changedAt + reach, Math.max(from, changedAt + 1)) };
-    const { runs: all } = await readResults(results, { agent: summary.agent, purpose: "monitoring", ...period });
-    const series = listSeries(all.filter((run) => run.summary.run !== summary.run && run.summary.traffic)).flat();
-    const same = findMeasure(
-      series.filter((one) => one.series === measure.series),
-      measure,
-    );
-    const stored = (same?.runs ?? []).map((run) => run.summary);
-    const isBefore = (run: Summary) => summaryWindow(run).from < changedAt;
-    const chosen = [
-      ...stored.filter(isBefore).slice(-MAX_RUNS),
-      ...stored.filter((run) => !isBefore(run)).slice(0, MAX_RUNS),
-    ];
-    if (!hasSeveralValues([...chosen, summary])) return undefined;
-    const runs = [...(await openRuns(results, chosen, { picks: dropText }, [])), current];
-    return findCause(
-      measure,
-      runs.filter((run) => isBefore(run.summary)),
-      runs.filter((run) => !isBefore(run.summary)),
-    );
-  };
 }

@@ -6,7 +6,8 @@ import { openEnum, openObject } from "../model/open-schemas.ts";
 import { findMeasure, ofSource, SOURCES } from "../results/measure.ts";
 import { poolBlocks } from "../stats/history.ts";
 import { compareText } from "../util/collections.ts";
-import { DAY } from "../util/time.ts";
+import { DAY, HOUR } from "../util/time.ts";
+import { diagnosisSchema } from "./diagnosis.ts";
 import { type MeasureFigures, type WindowFigures, figuresSchema, MAX_TRACE_IDS } from "./figures.ts";
 import {
   UNTRUSTED_UNSCORED_SHARE,
@@ -14,7 +15,9 @@ import {
   scoringDetectorSchema,
   silenceDetectorSchema,
   detectSilence,
+  detectUnjudged,
   detectUnscored,
+  unjudgedDetectorSchema,
 } from "./outage-detectors.ts";
 import {
   type DropDetector,
@@ -33,6 +36,10 @@ const BROKEN_TRACES_THRESHOLD_SCALE = 1.5;
 
 /** Where conversations make a check's sample small, its noise comes on top of the wander. */
 const CHECK_THRESHOLD_SCALE = 1.5;
+
+/** An agent that steadily answers fewer requests than this needs attention, whatever its history. */
+const ANSWERED_FLOOR = 0.8;
+const STEADY_AFTER_MS = 3 * HOUR;
 
 const VARIANCE_RATIO_MEMORY_WINDOWS = 24;
 /** A release can make the risk model useless at once, so the tests never count on more gain than this. */
@@ -64,6 +71,9 @@ export const monitorSchema = openObject({
   measures: z.array(seriesDetectorsSchema),
   intact: dropDetectorSchema,
   unit: figuresSchema.shape.unit,
+  /** `since` is set once the breach has lasted, unless the alert on broken traces covers it. */
+  crashes: floorDetectorSchema.extend({ since: z.number().optional() }).optional(),
+  unjudged: unjudgedDetectorSchema.optional(),
   silence: silenceDetectorSchema.optional(),
   failure: openObject({ since: z.number(), cause: z.string() }).optional(),
 });
@@ -148,7 +158,7 @@ function updateSeries(
     source,
     name,
     series,
-    drop: updateDrop(detector.drop, window, observation),
+    drop: updateDrop(detector.drop, window, observation && { ...observation, blamed: figures.blamed }),
     floor: detectFloorBreach(detector.floor, window, figures.floor, observation),
     scoring,
     safety: updateSafety(detector.safety, window, figures),
@@ -183,13 +193,28 @@ function updateIntact({ intact, unit }: Monitor, window: WindowFigures): Pick<Mo
   return { intact: updateDrop(isOther ? NEW_DROP_DETECTOR : intact, window, observation), unit: window.unit };
 }
 
+function updateCrashes({ crashes }: Monitor, window: WindowFigures, isExplained: boolean): Monitor["crashes"] {
+  if (!window.answered || window.baselineOnly) return crashes;
+  const observation = { sample: window.answered, trusted: true };
+  const next = detectFloorBreach(crashes ?? NEW_FLOOR_DETECTOR, window, ANSWERED_FLOOR, observation);
+  if (!next.incident) return next;
+  const isSteady = window.to - next.incident.since >= STEADY_AFTER_MS && window.answered.rate < ANSWERED_FLOOR;
+  return { ...next, since: crashes?.since ?? (isSteady && !isExplained ? window.from : undefined) };
+}
+
 export function observe(monitor: Monitor, window: WindowFigures): Monitor {
   const { empty, baselineOnly } = window;
+  const { intact, unit } = updateIntact(monitor, window);
+  const crashes = updateCrashes(monitor, window, intact.incident !== undefined);
+  const isExplained = (intact.incident ?? crashes?.incident) !== undefined;
   return {
     measures: SOURCES.flatMap((source) =>
       updateSource(ofSource(monitor.measures, source), window, ofSource(window.measures, source)),
     ),
-    ...updateIntact(monitor, window),
+    intact,
+    unit,
+    crashes,
+    unjudged: baselineOnly ? monitor.unjudged : detectUnjudged(monitor.unjudged, window, isExplained),
     silence: empty === undefined ? monitor.silence : detectSilence(monitor.silence, window, empty, !baselineOnly),
     failure: updateFailure(monitor, window),
   };
@@ -207,6 +232,8 @@ export const trackSchema = openObject({
   /** The end of the last window in the checkpoint. */
   foldedUntil: z.number().optional(),
   windows: z.array(figuresSchema),
+  /** What was found out about the latest drops, each by its alert's key and the time at which it was noticed. */
+  diagnoses: z.array(diagnosisSchema.extend({ key: z.string(), since: z.number() })).optional(),
 });
 export type Track = z.infer<typeof trackSchema>;
 
@@ -240,6 +267,6 @@ export function foldOldWindows(track: Track): Track {
   };
 }
 
-export function replayUntil(track: Track, window: WindowFigures): Monitor {
+export function replayUntil(track: Track, window: Pick<WindowFigures, "to">): Monitor {
   return track.windows.filter(({ to }) => to <= window.to).reduce(observeAgain, track.checkpoint);
 }

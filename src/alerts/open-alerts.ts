@@ -48,40 +48,65 @@ export function judgingAlert(kind: "judging_broken" | "poor_coverage", problems:
 /** Alerts with the same key in successive windows are one incident. Keys are stored, so their form is fixed. */
 export interface OpenAlert {
   key: string;
+  /** When it was noticed. The alert's own `since` is when it began. */
   since: number;
-  /** For a regression: when the drop most likely began, which is before it was noticed. */
-  changedAt?: number;
+  /** Set for a drop, as in `Drop`. */
+  changedAt?: number | undefined;
+  levelFrom?: number;
   alert: Alert;
 }
 
-const toOpenAlert = (alert: Alert, since: number, ...subject: string[]): OpenAlert => ({
+const toOpenAlert = (alert: Alert, { since, began = since }: Times, ...subject: (string | number)[]): OpenAlert => ({
   key: JSON.stringify([alert.kind, ...subject]),
   since,
-  alert: { ...alert, since: isoTime(since) },
+  alert: { ...alert, since: isoTime(began) },
 });
 
-const describeDrop = ({ past, incident }: DropDetector) =>
-  incident && {
-    since: incident.since,
-    changedAt: incident.blocks[0]?.from,
-    before: poolBlocks(past.blocks).rate,
-    after: poolBlocks(incident.blocks).rate,
-  };
+interface Times {
+  since: number;
+  began?: number | undefined;
+}
+
+/** Each further drop is an incident of its own, so that it is announced. They all end with the first. */
+function listDrops(
+  { past, incident }: DropDetector,
+  describe: (before: number, after: number, isFurther: boolean) => Alert,
+  ...subject: string[]
+): OpenAlert[] {
+  if (!incident) return [];
+  const { since, blocks, further = [] } = incident;
+  const changedAt = blocks[0]?.from;
+  const first = describe(poolBlocks(past.blocks).rate, poolBlocks(blocks).rate, false);
+  return [
+    { ...toOpenAlert(first, { since, began: changedAt }, ...subject), changedAt },
+    ...further.map((one, index) => ({
+      ...toOpenAlert(
+        describe(one.before, one.after, true),
+        { since: one.since, began: one.changedAt },
+        index + 2,
+        ...subject,
+      ),
+      changedAt: one.changedAt,
+      levelFrom: one.levelFrom,
+    })),
+  ];
+}
+
+const describeMove = (before: number, after: number, isFurther: boolean): string =>
+  `${isFurther ? "again, " : ""}from ${percent(before)} to about ${percent(after)}.`;
 
 function* seriesAlerts(detectors: SeriesDetectors): Generator<OpenAlert> {
   const { source, name, series, drop, floor, safety } = detectors;
-  const change = describeDrop(drop);
-  if (change) {
-    const kind = source === "check" ? "check_regression" : "regression";
-    const message = `${nameRate(detectors)} fell from ${percent(change.before)} to about ${percent(change.after)}.`;
-    yield {
-      ...toOpenAlert({ kind, evaluator: name, message }, change.since, name, series),
-      changedAt: change.changedAt,
-    };
-  }
+  const kind = source === "check" ? "check_regression" : "regression";
+  yield* listDrops(
+    drop,
+    (...move) => ({ kind, evaluator: name, message: `${nameRate(detectors)} fell ${describeMove(...move)}` }),
+    name,
+    series,
+  );
   const breach = floor.incident;
-  if (breach) yield toOpenAlert(floorAlert(detectors, breach.rate, breach.floor), breach.since, name, series);
-  if (safety) yield toOpenAlert(safetyAlert(name, safety.count, safety.traceIds), safety.since, name);
+  if (breach) yield toOpenAlert(floorAlert(detectors, breach.rate, breach.floor), breach, name, series);
+  if (safety) yield toOpenAlert(safetyAlert(name, safety.count, safety.traceIds), safety, name);
 }
 
 function* judgingAlerts({ measures, failure }: Monitor): Generator<OpenAlert> {
@@ -92,20 +117,33 @@ function* judgingAlerts({ measures, failure }: Monitor): Generator<OpenAlert> {
     if (brokenSince !== undefined) broken.push({ name, cause, since: brokenSince });
     if (poorSince !== undefined) poor.push({ name, cause, since: poorSince });
   }
-  const earliest = (problems: typeof broken): number => Math.min(...problems.map(({ since }) => since));
+  const earliest = (problems: typeof broken) => ({ since: Math.min(...problems.map(({ since }) => since)) });
   if (broken.length > 0) yield toOpenAlert(judgingAlert("judging_broken", broken), earliest(broken));
   if (poor.length > 0) yield toOpenAlert(judgingAlert("poor_coverage", poor), earliest(poor));
 }
 
-function* trafficAlerts({ intact, silence }: Monitor): Generator<OpenAlert> {
-  const change = describeDrop(intact);
-  if (change) {
-    const message = `Broken traces rose from ${percent(1 - change.before)} to about ${percent(1 - change.after)}.`;
-    yield toOpenAlert({ kind: "broken_traces", message }, change.since);
+function* trafficAlerts({ intact, crashes, unjudged, silence }: Monitor): Generator<OpenAlert> {
+  yield* listDrops(intact, (before, after, isFurther) => ({
+    kind: "broken_traces",
+    message: `Broken traces rose ${describeMove(1 - before, 1 - after, isFurther)}`,
+  }));
+  if (crashes?.incident && crashes.since !== undefined) {
+    const { rate, began } = crashes.incident;
+    const message = `The agent crashes or gives no answer in about ${percent(1 - rate)} of its traffic.`;
+    yield toOpenAlert({ kind: "crashing", message }, { since: crashes.since, began });
+  }
+  if (unjudged?.since !== undefined) {
+    const { since, from: began, brokenBy } = unjudged;
+    const cause = brokenBy
+      ? `most traces are broken (${brokenBy}). \`spotcheck doctor\` says what they lack.`
+      : "no evaluator applies to its picks.";
+    const message = `Nothing has been judged since ${isoTime(began)}, though traces arrive: ${cause}`;
+    yield toOpenAlert({ kind: "unjudged", message }, { since, began });
   }
   if (silence?.since !== undefined) {
-    const message = `No traces since ${isoTime(silence.silence?.from ?? silence.since)}, which is unusual for this agent.`;
-    yield toOpenAlert({ kind: "silent", message }, silence.since);
+    const began = silence.silence?.from ?? silence.since;
+    const message = `No traces since ${isoTime(began)}, which is unusual for this agent.`;
+    yield toOpenAlert({ kind: "silent", message }, { since: silence.since, began });
   }
 }
 
@@ -113,6 +151,16 @@ export const listOpenAlerts = (monitor: Monitor): OpenAlert[] => [
   ...monitor.measures.flatMap((detectors) => [...seriesAlerts(detectors)]),
   ...judgingAlerts(monitor),
   ...trafficAlerts(monitor),
+];
+
+/** Of a drop and the further ones, only the last says how things stand. */
+export const keepLatest = (open: OpenAlert[]): Alert[] => [
+  ...new Map(
+    open.map(({ key, changedAt, alert }) => [
+      changedAt === undefined ? key : `${alert.kind} ${alert.evaluator}`,
+      alert,
+    ]),
+  ).values(),
 ];
 
 /** Lists what one run shows without any history. It is tested only once, so its 95% interval decides on a floor. */

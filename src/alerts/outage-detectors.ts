@@ -1,8 +1,8 @@
-// Detectors for missing data: a judge that does not score its picks, and an agent that sends no traces.
+// Detectors for missing data: a judge that does not score its picks, traffic that gets no verdict, and an agent that sends no traces.
 import * as z from "zod";
 import { openObject } from "../model/open-schemas.ts";
-import { DAY, type Window } from "../util/time.ts";
-import type { MeasureFigures } from "./figures.ts";
+import { DAY, HOUR, type Window } from "../util/time.ts";
+import type { MeasureFigures, WindowFigures } from "./figures.ts";
 
 /** Fewer unscored picks could be one difficult trace of a low-traffic agent. */
 const BROKEN_AFTER_PICKS = 3;
@@ -49,6 +49,33 @@ export function detectUnscored(detector: ScoringDetector, window: Window, figure
     cause,
     poorSince: detector.poorSince ?? (evidence >= POOR_COVERAGE_THRESHOLD ? window.from : undefined),
   };
+}
+
+/** So much traffic, over so long a time, should have had a verdict. */
+const UNJUDGED_AFTER_TRACES = 50;
+const UNJUDGED_AFTER_MS = 6 * HOUR;
+
+export const unjudgedDetectorSchema = openObject({
+  from: z.number(),
+  traces: z.number(),
+  brokenBy: z.string().optional(),
+  since: z.number().optional(),
+});
+type UnjudgedDetector = z.infer<typeof unjudgedDetectorSchema>;
+
+/** Finds an agent whose judge has nothing to judge. `isExplained` says that another alert already covers the gap. */
+export function detectUnjudged(
+  detector: UnjudgedDetector | undefined,
+  { from, to, intact, measures, brokenBy }: WindowFigures,
+  isExplained: boolean,
+): UnjudgedDetector | undefined {
+  if (!intact) return detector;
+  const evaluators = measures.filter(({ source }) => source === "evaluator");
+  if (evaluators.length === 0 || evaluators.some(({ scored }) => scored > 0)) return undefined;
+  if (evaluators.some(({ unscored }) => unscored > 0)) return detector;
+  const next = { from, ...detector, traces: (detector?.traces ?? 0) + intact.size, brokenBy };
+  const isLong = next.traces >= UNJUDGED_AFTER_TRACES && to - next.from >= UNJUDGED_AFTER_MS;
+  return { ...next, since: next.since ?? (isLong && !isExplained ? from : undefined) };
 }
 
 const WEEK = 7 * DAY;

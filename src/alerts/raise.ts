@@ -1,12 +1,13 @@
 // The entry point of the alerts: adds a finished run to the agent's stored alert state.
 import type { Agent } from "../config/agent.ts";
-import type { Alert, Cause, Item, Summary } from "../model/results.ts";
+import type { Alert, Item, Summary } from "../model/results.ts";
 import { findMeasure } from "../results/measure.ts";
 import { toRun } from "../results/run.ts";
 import { readDocument, updateDocument } from "../storage/documents.ts";
 import type { Store } from "../storage/store.ts";
 import { DAY } from "../util/time.ts";
-import { type CauseFinder, withCause } from "./cause.ts";
+import type { Diagnoser } from "./diagnosis.ts";
+import { createExplainer, type Explainer } from "./explainer.ts";
 import { type WindowFigures, extractFigures } from "./figures.ts";
 import {
   type Monitor,
@@ -19,16 +20,14 @@ import {
   foldOldWindows,
   addWindows,
 } from "./monitor.ts";
-import { listSingleRunAlerts, listOpenAlerts, type OpenAlert } from "./open-alerts.ts";
+import { listSingleRunAlerts, listOpenAlerts } from "./open-alerts.ts";
 import {
-  unwrapAlerts,
   hasOpenIncident,
   type BackfillState,
   backfillDocument,
   backfillKey,
   type Episode,
   replayEpisodes,
-  type Ledger,
   type LiveState,
   liveDocument,
   liveKey,
@@ -49,31 +48,6 @@ function findLateSafetyEpisodes(window: WindowFigures): Episode[] {
     .map((alert) => ({ ...alert, until: window.to, ending: "recovered" }));
 }
 
-/** Looks for the cause of each drop once. An incident keeps the cause with which it was announced. */
-function createExplainer(findCause: CauseFinder | undefined) {
-  const causes = new Map<string, Cause | undefined>();
-  const identify = ({ key, since }: Pick<OpenAlert, "key" | "since">): string => `${since} ${key}`;
-  const isPending = (open: OpenAlert): boolean =>
-    !!findCause && open.changedAt !== undefined && !causes.has(identify(open));
-  const attach = <T extends OpenAlert>(open: T): T => ({
-    ...open,
-    alert: withCause(open.alert, causes.get(identify(open))),
-  });
-  return {
-    isPending,
-    attach,
-    recall({ incidents }: Ledger): void {
-      for (const one of incidents) if (one.alert.cause) causes.set(identify(one), one.alert.cause);
-    },
-    async explain(alerts: OpenAlert[]): Promise<Alert[]> {
-      for (const open of alerts.filter(isPending))
-        causes.set(identify(open), await findCause?.(open.alert, open.changedAt!));
-      return unwrapAlerts(alerts.map(attach));
-    },
-  };
-}
-type Explainer = ReturnType<typeof createExplainer>;
-
 async function raiseLive(state: Store, agent: string, window: WindowFigures, explainer: Explainer): Promise<Monitor> {
   let monitor = observe(NEW_MONITOR, window);
   let pending: Episode[] = [];
@@ -81,16 +55,17 @@ async function raiseLive(state: Store, agent: string, window: WindowFigures, exp
     pending = [];
     if (!canReplay(live.track, window))
       return { ...live, ledger: openIncidents(live.ledger, findLateSafetyEpisodes(window), agent) };
-    const track = addWindows(live.track, [window]);
+    explainer.recall(live.track, live.ledger);
+    const track = addWindows(live.track, [explainer.addBlamed(live.track, window)]);
     monitor = replayUntil(track, window);
     const episodes = replayEpisodes(track);
     const ended = endIncidents(live.ledger, episodes, track.windows.at(-1)?.to ?? window.to);
     const recent = episodes.filter(({ until = Infinity }) => until > window.from);
-    explainer.recall(ended);
     // Another worker may post a notice as soon as it is stored, so nothing is stored until its cause is known.
     pending = recent.filter(explainer.isPending);
     if (pending.length > 0) return undefined;
-    return { ...live, track: foldOldWindows(track), ledger: openIncidents(ended, recent.map(explainer.attach), agent) };
+    const ledger = openIncidents(ended, recent.map(explainer.attach), agent);
+    return { ...live, track: explainer.record(foldOldWindows(track)), ledger };
   });
   if (pending.length === 0) return monitor;
   await explainer.explain(pending);
@@ -106,20 +81,34 @@ function findNearestTrack(tracks: Track[], window: WindowFigures): Track | undef
   return tracks.filter((track) => distance(track) <= NEARBY + DAY).sort((a, b) => distance(a) - distance(b))[0];
 }
 
-async function raiseBackfilled(state: Store, agent: string, window: WindowFigures, live: LiveState): Promise<Monitor> {
+async function raiseBackfilled(
+  state: Store,
+  agent: string,
+  window: WindowFigures,
+  live: LiveState,
+  explainer: Explainer,
+): Promise<Monitor> {
   const before = live.track.windows.filter(
     ({ to, baselineOnly }) => !baselineOnly && to <= window.from && to > window.from - NEARBY,
   );
   let monitor = NEW_MONITOR;
-  await updateDocument(state, backfillKey(agent), backfillDocument, (stored): BackfillState => {
+  const isPending = () => listOpenAlerts(monitor).some(explainer.isPending);
+  explainer.recall(live.track, live.ledger);
+  await updateDocument(state, backfillKey(agent), backfillDocument, (stored): BackfillState | undefined => {
     const tracks = stored?.tracks ?? [];
     const chosen = findNearestTrack(tracks, window);
-    const track = addWindows(chosen ?? NEW_TRACK, [...before, window]);
+    const earlier = addWindows(chosen ?? NEW_TRACK, before);
+    explainer.recall(earlier);
+    const track = addWindows(earlier, [explainer.addBlamed(earlier, window)]);
     monitor = replayUntil(track, window);
+    if (isPending()) return undefined;
     const others = tracks.filter((other) => other !== chosen);
-    return { ...stored, format: 2, tracks: [foldOldWindows(track), ...others].slice(0, BACKFILL_TRACKS) };
+    const next = explainer.record(foldOldWindows(track));
+    return { ...stored, format: 2, tracks: [next, ...others].slice(0, BACKFILL_TRACKS) };
   });
-  return monitor;
+  if (!isPending()) return monitor;
+  await explainer.explain(listOpenAlerts(monitor));
+  return raiseBackfilled(state, agent, window, live, explainer);
 }
 
 const needsBaseline = ({ track, ledger }: LiveState): boolean =>
@@ -142,23 +131,23 @@ export async function raiseAlerts(
   agent: Agent,
   summary: Summary,
   items: Item[],
-  findCause?: CauseFinder,
+  diagnose?: Diagnoser,
 ): Promise<Alert[]> {
   const run = toRun(summary, items);
   if (summary.purpose !== "monitoring") return listSingleRunAlerts(run, agent.floor);
   const window = extractFigures(run, agent.floor);
   const key = liveKey(agent.name);
-  const explainer = createExplainer(findCause);
+  const explainer = createExplainer(run, diagnose);
   if (summary.kind === "live" && summary.status !== "skipped") {
     return explainer.explain(listOpenAlerts(await raiseLive(state, agent.name, window, explainer)));
   }
 
   const live = (await readDocument(state, key, liveDocument))?.value ?? NEW_LIVE_STATE;
   if (summary.kind === "live") {
-    explainer.recall(live.ledger);
+    explainer.recall(live.track, live.ledger);
     return canReplay(live.track, window) ? explainer.explain(listOpenAlerts(replayUntil(live.track, window))) : [];
   }
-  const monitor = await raiseBackfilled(state, agent.name, window, live);
+  const monitor = await raiseBackfilled(state, agent.name, window, live, explainer);
   if (needsBaseline(live)) {
     await updateDocument(state, key, liveDocument, (current = NEW_LIVE_STATE) => {
       const known = current.track.windows.some(({ run }) => run === window.run);

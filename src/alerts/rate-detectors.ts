@@ -5,6 +5,7 @@ import * as z from "zod";
 import { openObject } from "../model/open-schemas.ts";
 import type { Sample } from "../stats/rate.ts";
 import {
+  type Block,
   blockSchema,
   capSize,
   scaleThreshold,
@@ -23,6 +24,15 @@ import {
   addWindow,
 } from "../stats/history.ts";
 import { DAY, HOUR, type Window } from "../util/time.ts";
+import type { Blamed } from "./figures.ts";
+import {
+  addRecoveryEvidence,
+  hasRecovered,
+  RECOVERY_THRESHOLD,
+  standardize,
+  watchedSliceSchema,
+  watchSlice,
+} from "./recovery.ts";
 
 /** The fit starts as if this many traces had shown no seasonality, so that noise or a drop is not taken for it. */
 const SEASONALITY_PRIOR_SIZE = 1500;
@@ -64,9 +74,8 @@ export function updateSeasonality(
   };
 }
 
-/** Thresholds are log-likelihood ratios, set by the simulations in bench/alerts.ts. */
+/** A log-likelihood ratio, set by the simulations in bench/alerts.ts. */
 const OPEN_THRESHOLD = 9.5;
-const RECOVERY_THRESHOLD = 7;
 
 /** The drop sizes that the test is tuned to. One that has lasted a day cannot be seasonal, so it may be smaller. */
 const SUDDEN_DROP = 0.1;
@@ -87,6 +96,26 @@ const MIN_DROP_DURATION_MS = 3 * HOUR;
 
 export const NEW_LEVEL_AFTER_DAYS = 30;
 
+/** `since` is when it was noticed, `changedAt` when it began, and `levelFrom` when the level that it fell from did. */
+const furtherDropSchema = openObject({
+  since: z.number(),
+  changedAt: z.number(),
+  levelFrom: z.number(),
+  before: z.number(),
+  after: z.number(),
+});
+
+const incidentSchema = openObject({
+  since: z.number(),
+  blocks: z.array(blockSchema),
+  recovery: z.number(),
+  /** The windows since the rate last moved, up or down, against which a further drop is tested. */
+  level: z.array(blockSchema).optional(),
+  further: z.array(furtherDropSchema).optional(),
+  slices: z.array(watchedSliceSchema).optional(),
+});
+type Incident = z.infer<typeof incidentSchema>;
+
 export const dropDetectorSchema = openObject({
   /** The baseline. It is frozen while an incident is open, so that bad windows do not enter it. */
   past: historySchema,
@@ -94,7 +123,7 @@ export const dropDetectorSchema = openObject({
   rhythm: seasonalitySchema,
   /** No change is looked for before this time. */
   settledUntil: z.number(),
-  incident: openObject({ since: z.number(), blocks: z.array(blockSchema), recovery: z.number() }).optional(),
+  incident: incidentSchema.optional(),
 });
 export type DropDetector = z.infer<typeof dropDetectorSchema>;
 
@@ -146,27 +175,71 @@ function exceedsWander({ blocks, scatter }: History, before: Sample, after: Tail
   );
 }
 
-function findChangePoint(detector: DropDetector, window: Window, observation: Observation): DropDetector {
-  const { thresholdScale = 1, wanders, gain = 1 } = observation;
-  const next = addSample(detector, window, observation);
-  const { past } = next;
-  const all = poolBlocks(past.blocks);
-  const earliest = Math.max(detector.settledUntil, (past.blocks[0]?.from ?? 0) + DAY);
-  let strongest = OPEN_THRESHOLD * thresholdScale * scaleThreshold(detector.past);
-  let change: number | undefined;
-  for (const after of listTails(past.blocks)) {
-    if (after.from < earliest) break;
+const measureThreshold = (past: History, { thresholdScale = 1 }: Observation): number =>
+  OPEN_THRESHOLD * thresholdScale * scaleThreshold(past);
+
+/** Of the tails that `counts` admits, finds the one with the most evidence of a drop, if that passes the threshold. */
+function findDrop(
+  blocks: Block[],
+  { now, gain = 1, threshold }: { now: number; gain?: number | undefined; threshold: number },
+  counts: (before: Sample, after: Tail) => boolean,
+) {
+  const all = poolBlocks(blocks);
+  let strongest: { before: Sample; after: Tail; evidence: number } | undefined;
+  for (const after of listTails(blocks).slice(0, -1)) {
     const size = all.size - after.size;
     const before = { size, rate: (all.rate * all.size - after.rate * after.size) / size };
-    const evidence = measureDropEvidence(before, after, window.to, gain);
-    if (evidence <= strongest || (wanders && !exceedsWander(past, before, after, window.to))) continue;
-    [strongest, change] = [evidence, after.index];
+    const evidence = measureDropEvidence(before, after, now, gain);
+    if (evidence > (strongest?.evidence ?? threshold) && counts(before, after)) strongest = { before, after, evidence };
   }
-  if (change === undefined) return next;
+  return strongest;
+}
+
+/** The rate may have moved in the middle of the tail's first window, so that is of neither level. */
+const takeLevel = (blocks: Block[], { index }: Tail): Block[] =>
+  blocks.slice(index + 1).map((block) => ({ ...block, extra: 0 }));
+
+function findChangePoint(detector: DropDetector, window: Window, observation: Observation): DropDetector {
+  const next = addSample(detector, window, observation);
+  const { past } = next;
+  const earliest = Math.max(detector.settledUntil, (past.blocks[0]?.from ?? 0) + DAY);
+  const tail = findDrop(
+    past.blocks,
+    { now: window.to, gain: observation.gain, threshold: measureThreshold(detector.past, observation) },
+    (before, after) =>
+      after.from >= earliest && (!observation.wanders || exceedsWander(past, before, after, window.to)),
+  )?.after;
+  if (!tail) return next;
+  const [blocks, level] = [past.blocks.slice(tail.index), takeLevel(past.blocks, tail)];
   return {
     ...detector,
-    past: { blocks: past.blocks.slice(0, change), scatter: detector.past.scatter },
-    incident: { since: window.from, blocks: past.blocks.slice(change), recovery: 0 },
+    past: { blocks: past.blocks.slice(0, tail.index), scatter: detector.past.scatter },
+    incident: { since: window.from, blocks, recovery: 0, level },
+  };
+}
+
+/** Follows the rate within an incident. A rise is found as a drop of the failures, and is the level from then on. */
+function followLevel(incident: Incident, past: History, window: Window, observation: Observation): Incident {
+  const { sample, wanders, gain } = observation;
+  const level = addBlock(incident.level ?? [], window.from, sample);
+  const test = { now: window.to, gain, threshold: measureThreshold(past, observation) };
+  // Neither the seasonality nor the wander of a broken agent is known, so only a large move counts.
+  const isLarge = (before: Sample, after: Tail): boolean =>
+    before.rate - after.rate >= (wanders ? MAX_WANDER : SUDDEN_DROP) &&
+    (!wanders || window.to - after.from >= MIN_DROP_DURATION_MS);
+  const drop = findDrop(level, test, isLarge);
+  if (!drop) {
+    const failures = level.map((block) => ({ ...block, passes: Math.max(0, block.size - block.passes) }));
+    const rise = findDrop(failures, test, isLarge);
+    return { ...incident, level: rise ? takeLevel(level, rise.after) : level };
+  }
+  const { before, after } = drop;
+  const times = { since: window.from, changedAt: after.from, levelFrom: level[0]!.from };
+  return {
+    ...incident,
+    recovery: 0,
+    level: takeLevel(level, after),
+    further: [...(incident.further ?? []), { ...times, before: before.rate, after: after.rate }],
   };
 }
 
@@ -180,6 +253,7 @@ export interface Observation {
   wanders?: boolean;
   /** The factor by which stratification has raised the sample's size. The limit on a coarse sample rises with it. */
   gain?: number;
+  blamed?: Blamed[] | undefined;
 }
 
 export function detectDrop(detector: DropDetector, window: Window, observation: Observation): DropDetector {
@@ -190,14 +264,25 @@ export function detectDrop(detector: DropDetector, window: Window, observation: 
 
   const baseline = smoothRate(poolBlocks(past.blocks));
   const gap = Math.min(SUDDEN_DROP, Math.max(LASTING_DROP, baseline - poolBlocks(incident.blocks).rate));
-  const evidence = sample.size * logLikelihoodRatio(sample.rate, baseline, Math.max(baseline - gap, baseline / 2));
-  const recovery = Math.max(0, incident.recovery + evidence / estimateDispersion(past));
-  if (recovery >= RECOVERY_THRESHOLD) return { past, rhythm, settledUntil: window.to };
+  const dispersion = estimateDispersion(past);
+  const recovery = addRecoveryEvidence(incident.recovery, sample, baseline, gap, dispersion);
+  const { blamed = [] } = observation;
+  const drops = [incident, ...(incident.further ?? [])].map(({ since }) => {
+    const [known, now] = [
+      incident.slices?.find((one) => one.since === since),
+      blamed.find((one) => one.since === since),
+    ];
+    return now ? watchSlice(known, now, window, SUDDEN_DROP, dispersion) : known;
+  });
+  if (drops.every((slice) => hasRecovered(slice, recovery >= RECOVERY_THRESHOLD, window)))
+    return { past, rhythm, settledUntil: window.to };
 
   const blocks = addBlock(incident.blocks, window.from, sample);
   if (hasBecomeBaseline(incident.since, window))
     return { past: { blocks, scatter: past.scatter }, rhythm, settledUntil: window.to };
-  return { ...detector, incident: { since: incident.since, blocks, recovery } };
+  const slices = drops.filter((slice) => slice !== undefined);
+  const steady = { ...observation, sample: standardize(sample, blamed, slices) };
+  return { ...detector, incident: followLevel({ ...incident, blocks, recovery, slices }, past, window, steady) };
 }
 
 export const hasBecomeBaseline = (since: number, window: Window): boolean =>
@@ -222,7 +307,12 @@ const FLOOR_RECOVERY_MARGIN = 0.02;
 
 export const floorDetectorSchema = openObject({
   past: historySchema,
-  incident: openObject({ since: z.number(), floor: z.number(), rate: z.number() }).optional(),
+  incident: openObject({
+    since: z.number(),
+    began: z.number().optional(),
+    floor: z.number(),
+    rate: z.number(),
+  }).optional(),
 });
 export type FloorDetector = z.infer<typeof floorDetectorSchema>;
 
@@ -241,6 +331,11 @@ function findDecisiveTail(past: History, floor: number, thresholdScale: number):
   );
 }
 
+const findBreachStart = (past: History, floor: number): number =>
+  listTails(past.blocks)
+    .filter(({ rate }) => rate < floor)
+    .reduce((best, tail) => (evidenceAgainst(floor, tail) > evidenceAgainst(floor, best) ? tail : best)).from;
+
 /** The history is kept even with no floor, so that a floor which is set later can be tested at once. */
 export function detectFloorBreach(
   detector: FloorDetector,
@@ -255,7 +350,8 @@ export function detectFloorBreach(
   const decisive = findDecisiveTail(past, floor, scaleThreshold(detector.past));
   if (!decisive) return { past, incident: detector.incident?.floor === floor ? detector.incident : undefined };
   if (decisive.rate < floor) {
-    return { past, incident: { since: detector.incident?.since ?? window.from, floor, rate: decisive.rate } };
+    const { since, began } = detector.incident ?? { since: window.from, began: findBreachStart(past, floor) };
+    return { past, incident: { since, began, floor, rate: decisive.rate } };
   }
   // The history before a recovery is dropped, so that it cannot open another incident.
   return { past: detector.incident ? { ...past, blocks: past.blocks.slice(decisive.index) } : past };

@@ -3,7 +3,7 @@
 import * as z from "zod";
 import { defineDocument } from "../model/document.ts";
 import { openEnum, openObject } from "../model/open-schemas.ts";
-import { type Alert, ALERT_KINDS, alertSchema } from "../model/results.ts";
+import { ALERT_KINDS, alertSchema } from "../model/results.ts";
 import { ofSource } from "../results/measure.ts";
 import { keySegment } from "../storage/store.ts";
 import { digest } from "../util/digest.ts";
@@ -76,7 +76,16 @@ export function replayEpisodes(track: Track): Episode[] {
     monitor = observe(before, window);
     const next = listOpenAlerts(monitor);
     const gone = open.filter(({ key }) => !next.some((alert) => alert.key === key));
-    ended.push(...gone.map((alert) => ({ ...alert, until: window.to, ending: classifyEnding(alert, window, before) })));
+    // A further drop ends as the first one does.
+    const findFirst = ({ alert }: OpenAlert) =>
+      gone.find((one) => one.alert.kind === alert.kind && one.alert.evaluator === alert.evaluator)!;
+    ended.push(
+      ...gone.map((alert) => ({
+        ...alert,
+        until: window.to,
+        ending: classifyEnding(findFirst(alert), window, before),
+      })),
+    );
     open = next;
   }
   return [...ended, ...open];
@@ -124,8 +133,6 @@ export function openIncidents(ledger: Ledger, episodes: Episode[], agent: string
 }
 
 export const hasOpenIncident = (ledger: Ledger): boolean => ledger.incidents.some(isOpen);
-
-export const unwrapAlerts = (alerts: OpenAlert[]): Alert[] => alerts.map(({ alert }) => alert);
 
 const ALERTS_PREFIX = "alerts/";
 export const liveKey = (agent: string): string => `${ALERTS_PREFIX}${keySegment(agent)}/live.json`;

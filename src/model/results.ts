@@ -64,6 +64,8 @@ export const ALERT_KINDS = [
   "silent",
   "check_regression",
   "issue",
+  "crashing",
+  "unjudged",
 ] as const;
 
 const count = z.int().nonnegative();
@@ -207,12 +209,16 @@ export const alertSchema = openObject({
   kind: openEnum(ALERT_KINDS),
   message: z.string(),
   evaluator: z.string().optional(),
-  since: z.iso.datetime().optional().describe("The start of the window in which the incident opened"),
+  since: z.iso.datetime().optional().describe("When it began, which for a drop is an estimate"),
   traceIds: z.array(z.string()).optional(),
   floor: z.number().optional().describe("The floor that was breached"),
   issue: z.string().optional().describe("In a notice: the issue that is fixed or has returned"),
   issues: z.array(z.string()).optional().describe("In a notice of a drop: the issues that grew"),
   cause: causeSchema.optional().describe("The slice that best explains a regression"),
+  changes: z
+    .array(openObject({ at: z.iso.datetime(), what: openEnum(CHANGEABLE) }))
+    .optional()
+    .describe("What changed when the drop began"),
 });
 export type Alert = z.infer<typeof alertSchema>;
 

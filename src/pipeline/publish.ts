@@ -1,5 +1,5 @@
 // The last part of a window's way: turn its verdicts into items and a summary, store them, and tell those who listen.
-import { createCauseFinder } from "../alerts/cause.ts";
+import { createDiagnoser } from "../alerts/diagnosis.ts";
 import { notifyIncidents } from "../alerts/notify.ts";
 import { raiseAlerts } from "../alerts/raise.ts";
 import { describeEvaluators, type EvaluatorDescription, hasJudge } from "../config/evaluators.ts";
@@ -220,7 +220,9 @@ export function writeResults(job: Job, plan: Plan, outcomes: JudgeDone[], conten
     const items = buildItems(plan, outcomes).map((item) => eraser.item(redactor ? redactor.pick(item) : item));
     const pool = plan.pool && redactor ? redactor.pool(plan.pool) : plan.pool;
     const summary = buildSummary({ ...plan, pool }, outcomes, items, job.now());
-    const alerts = await raiseAlerts(job.state, agent, summary, items, createCauseFinder(job.results, summary, items));
+    const withText = agent.storeContent ? addConversations(items, content, () => {}) : items;
+    const diagnose = createDiagnoser(job.results, summary, items, withText);
+    const alerts = await raiseAlerts(job.state, agent, summary, items, diagnose);
     const notes = new Set(summary.notes);
     // Verdicts have been paid for, so they are stored even if the text beside them cannot be.
     const onMissing = ({ message }: ServiceError) => notes.add(`The items lack their conversations. ${message}`);

@@ -2,7 +2,7 @@
 // a slice, and of today's floors, are found afresh.
 import { extractFigures, findFloor } from "../alerts/figures.ts";
 import { NEW_MONITOR, observe } from "../alerts/monitor.ts";
-import { listOpenAlerts, listSingleRunAlerts } from "../alerts/open-alerts.ts";
+import { keepLatest, listOpenAlerts, listSingleRunAlerts } from "../alerts/open-alerts.ts";
 import type { Agent } from "../config/agent.ts";
 import type { Alert } from "../model/results.ts";
 import type { Run } from "../results/run.ts";
@@ -11,7 +11,7 @@ import type { Where } from "../results/where.ts";
 const ABOUT_RATES: Alert["kind"][] = ["regression", "check_regression", "floor", "safety"];
 
 const replay = (runs: Run[], floor: Agent["floor"]): Alert[] =>
-  listOpenAlerts(runs.map((run) => extractFigures(run, floor)).reduce(observe, NEW_MONITOR)).map(({ alert }) => alert);
+  keepLatest(listOpenAlerts(runs.map((run) => extractFigures(run, floor)).reduce(observe, NEW_MONITOR)));
 
 function listSliceAlerts(runs: Run[], where: Where): Alert[] {
   const newest = runs.at(-1)!;

@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
-import { createCauseFinder, findCause } from "../../src/alerts/cause.ts";
+import { findCause } from "../../src/alerts/cause.ts";
+import { createDiagnoser } from "../../src/alerts/diagnosis.ts";
 import { notifyIncidents } from "../../src/alerts/notify.ts";
 import { raiseAlerts } from "../../src/alerts/raise.ts";
 import { explainRuns } from "../../src/issues/explain.ts";
@@ -30,7 +31,7 @@ async function monitor(before, after) {
   const checks = [{ name: "right", on: "answer", notMatches: "Wrong" }];
   for (let hour = 0; hour < 32; hour++) {
     const { summary, items } = aWindow(hour, hour < 28 ? before : after, { checks });
-    summary.alerts = await raiseAlerts(state, anAgent(), summary, items, createCauseFinder(results, summary, items));
+    summary.alerts = await raiseAlerts(state, anAgent(), summary, items, createDiagnoser(results, summary, items));
     await results.write(`${summaryPrefix(summary)}items.jsonl`, serializeItems(items));
     await results.write(`${summaryPrefix(summary)}summary.json`, JSON.stringify(summary));
     summaries.push(summary);
