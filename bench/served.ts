@@ -83,12 +83,13 @@ async function measure(store: string, corpus: string, stores: Stores, exchanges:
   for (const round of range(REPEATS)) {
     const { url, close } = await serve(context, { port: 0 });
     const picks = `${url}api/agents/support/picks`;
+    const week = `${picks}?from=${isoTime(START + (DAYS - 7) * DAY)}&to=${isoTime(START + DAYS * DAY)}`;
     rounds.push({
       page: await time(url),
       "old pick": await time(`${picks}/${identify(round * PICKS)}/page`),
-      "first search": await time(`${picks}?q=help`),
-      "next search": await time(`${picks}?q=please&outcome=failed`),
-      "next page": await time(`${picks}?outcome=failed&offset=50`),
+      "first search": await time(`${week}&q=help`),
+      "next search": await time(`${week}&q=please&outcome=failed`),
+      "next page": await time(`${week}&outcome=failed&offset=50`),
     });
     await close();
   }

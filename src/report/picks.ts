@@ -4,6 +4,7 @@ import { readLabels } from "../labels/store.ts";
 import { OTHER_VALUES } from "../model/dimensions.ts";
 import { AGENT_FAULTS, type Item, type Outcome, type Purpose, type Summary } from "../model/results.ts";
 import { findPicks, type FoundPick } from "../results/find-pick.ts";
+import { readRunIssues } from "../results/issues.ts";
 import { itemKey, listFailedNames, pickIdentity } from "../results/items.ts";
 import { listPickIds, normalizeId } from "../results/pick-index.ts";
 import { checkWhere, listSliceNotes, newestFirst, openRuns, readResults, selectRuns } from "../results/query.ts";
@@ -22,7 +23,7 @@ import { buildPeriod } from "./trends.ts";
 
 const REASON_CHARS = 300;
 const MAX_CRASHED_IDS = 50;
-const MAX_POINTS = 90;
+export const MAX_POINTS = 90;
 
 export interface PickSource {
   results: Store;
@@ -76,7 +77,7 @@ const listSearchedFacts = (item: Item): string =>
       .join("\n"),
   );
 
-async function readScope(results: Store, { run, ...scope }: Scope) {
+export async function readScope(results: Store, { run, ...scope }: Scope) {
   const reading = { where: scope.where, picks: (item: Item) => item };
   if (run === undefined) return readResults(results, { ...scope, ...reading, lastWeekByDefault: true });
   const summary = await findRun(results, scope.agent, run);
@@ -168,13 +169,15 @@ export async function searchPicks({ results, readTexts }: PickSource, query: Pic
   };
 }
 
+export type ServedExample = Example & { issues?: { id: string; title: string }[] };
+
 /** A whole pick as the page draws it. Where `run` holds it, its verdicts are that run's, even if it is a trial. */
 export async function readExample(
   results: Store,
   agent: string,
   id: string,
   run?: string,
-): Promise<Example | undefined> {
+): Promise<ServedExample | undefined> {
   const problems: string[] = [];
   const { picks } = await findPicks(results, agent, id, problems);
   if (picks.length === 0 && problems.length > 0) throw new FormatError(problems.join("\n"));
@@ -192,7 +195,10 @@ export async function readExample(
   const labels = (await readLabels(results, agent)).filter(
     ({ traceId, unit }) => traceId === itemKey(pick) && unit === summary.unit,
   );
-  return { ...toExample(summary, pick, WHOLE), labels };
+  const known = await readRunIssues(results, summary);
+  const ids = known.annotate(pick).issues ?? [];
+  const issues = known.issues.flatMap(({ id: issue, title }) => (ids.includes(issue) ? { id: issue, title } : []));
+  return { ...toExample(summary, pick, WHOLE), labels, issues };
 }
 
 /** The rates and trends of a slice, as if it were all of the agent's traffic. */

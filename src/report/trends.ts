@@ -40,7 +40,7 @@ function toPoint({ from, to, passed, failed, rate }: Measure, segment: number, e
   return rate ? [...counts, roundRate(rate.estimate), roundRate(rate.low), roundRate(rate.high)] : [...counts];
 }
 
-function buildLine(evaluator: string, scores: Measure[], end: number, maxPoints: number): Line {
+export function buildLine(evaluator: string, scores: Measure[], end: number, maxPoints: number): Line {
   const stepMs = chooseStep(scores, maxPoints);
   const pooled = groupByStep(scores, stepMs)
     .flatMap(poolMeasures)
@@ -96,7 +96,7 @@ function buildTrend(slices: Slice[], end: number, maxPoints: number): Trend {
 }
 
 /** Finds where a version first appears, or leads again after an absence. Concurrent versions are marked once. */
-function versionChanges(tallies: Tally[]): Period["versionChanges"] {
+export function versionChanges(tallies: Tally[]): Period["versionChanges"] {
   const trafficWhenSeen = new Map<string | null, number>();
   const changes: Period["versionChanges"] = [];
   let traffic = 0;

@@ -18,7 +18,7 @@ import { checkDocument, parseDocument, readDocument, readLines, updateDocument }
 import { keySegment, type Store } from "../storage/store.ts";
 import { groupBy, sumBy } from "../util/collections.ts";
 import { FormatError, isDamaged } from "../util/errors.ts";
-import { isoTime, utcDate, type Window } from "../util/time.ts";
+import { DAY, isoTime, startOfDay, utcDate, type Window } from "../util/time.ts";
 import { summaryDocument, updateRates } from "./convert.ts";
 import { dropText } from "./items.ts";
 import { withContentDigest } from "./content-digest.ts";
@@ -31,6 +31,7 @@ const ROLLUPS_PREFIX = "rollups/";
 const DAYS_PREFIX = `${ROLLUPS_PREFIX}days/`;
 const INDEX_PREFIX = `${ROLLUPS_PREFIX}index/`;
 const CONCURRENT_CALLS = 16;
+const MAX_LISTED_DAYS = 9;
 
 type RunAddress = Pick<Summary, "agent" | "window" | "run">;
 type Change<T> = (current: T | undefined) => T | undefined;
@@ -210,11 +211,12 @@ export async function readItems<T = Item>(
 }
 
 const listSummaryKeys = async (results: Store, prefix = RUNS_PREFIX): Promise<string[]> =>
-  (await results.list(prefix)).filter((key) => SUMMARY_KEY.test(key));
+  (await results.list(prefix)).filter(isSummaryKey);
 
 export const itemsKey = (summary: RunAddress): string => `${summaryPrefix(summary)}items.jsonl`;
 
 export const isRunKey = (key: string): boolean => key.startsWith(RUNS_PREFIX);
+export const isSummaryKey = (key: string): boolean => SUMMARY_KEY.test(key);
 export const isItemsKey = (key: string): boolean => key.endsWith("/items.jsonl");
 const causesKey = (summary: RunAddress): string => `${summaryPrefix(summary)}issues.json`;
 
@@ -274,7 +276,14 @@ export interface Period {
 export async function readRuns(results: Store, agent: string, period: Period, onDamage?: OnDamage): Promise<Summary[]> {
   const { from = -Infinity, to = Infinity } = period;
   const [first, last] = [from > 0 ? utcDate(from) : "", to < Infinity ? utcDate(to) : "9"];
-  const keys = (await listSummaryKeys(results, agentPrefix(agent))).filter((key) => {
+  // A short period lists only its own days, so that its cost does not grow with the history.
+  const days = (startOfDay(to) - startOfDay(from)) / DAY + 1;
+  const prefixes =
+    days <= MAX_LISTED_DAYS
+      ? Array.from({ length: days }, (_, day) => dayPrefix(agent, from + day * DAY))
+      : [agentPrefix(agent)];
+  const listed = await Promise.all(prefixes.map((prefix) => listSummaryKeys(results, prefix)));
+  const keys = listed.flat().filter((key) => {
     const { date } = parseSummaryKey(key);
     return first <= date && date <= last;
   });

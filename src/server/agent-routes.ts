@@ -2,6 +2,7 @@
 import { Hono, type HonoRequest } from "hono";
 import * as z from "zod";
 import type { Context } from "../commands/context.ts";
+import { ignoreIssue, issues, mergeIssues, renameIssue } from "../commands/issues.ts";
 import { storeLabelRows } from "../commands/label.ts";
 import {
   checkPeriod,
@@ -20,6 +21,7 @@ import { parseIfNumeric } from "../config/environment.ts";
 import { calibrateAgent } from "../labels/calibrate.ts";
 import { OUTCOMES, PURPOSES } from "../model/results.ts";
 import { toCalibrationView } from "../report/findings.ts";
+import { readIssueView } from "../report/issue-view.ts";
 import type { Session } from "../report/model.ts";
 import { chartSlice, type PickSource, readExample, searchPicks } from "../report/picks.ts";
 import { hasRuns, type Period } from "../results/repository.ts";
@@ -40,6 +42,7 @@ function wholeNumber(least: number, most: number) {
 
 const sliceOptions = z.object({ ...periodOptions, ...whereOptions });
 const scopeOptions = sliceOptions.extend({ purpose: oneOf(PURPOSES).optional(), run: text.optional() });
+const issueOptions = scopeOptions.omit({ where: true });
 const pickOptions = scopeOptions.extend({
   q: text.max(500, { error: "at most 500 characters" }).optional(),
   outcome: oneOf(OUTCOMES).optional(),
@@ -91,7 +94,8 @@ export function createAgentRoutes(context: Context) {
   routes.use(async (c, next) => {
     const agent = c.req.param("agent")!;
     const source = await (openCache ??= createRunCache(context.stores().results))(agent);
-    if (!(await hasRuns(source.results, agent))) throw refuse(404, `There are no stored results for "${agent}".`);
+    if (!source.hasRollups && !(await hasRuns(source.results, agent)))
+      throw refuse(404, `There are no stored results for "${agent}".`);
     c.set("agent", agent);
     c.set("source", source);
     await next();
@@ -121,6 +125,26 @@ export function createAgentRoutes(context: Context) {
   routes.get("/trend", async ({ req, json, var: { agent, source } }) =>
     json(await chartSlice(source.results, { agent, ...(await parseScope(scopeOptions, readQuery(req))) })),
   );
+
+  routes.get("/issues", async ({ req, json, var: { agent, source } }) => {
+    const stores = () => ({ ...context.stores(), results: source.results });
+    return json((await issues({ ...context, stores }, { ...readQuery(req), agent: [agent] }))[0]);
+  });
+
+  routes.get("/issues/:id", async ({ req, json, var: { agent, source } }) => {
+    const scope = { agent, ...(await parseScope(issueOptions, readQuery(req))) };
+    const view = await readIssueView(source.results, scope, req.param("id"));
+    if (!view) throw refuse(404, `${agent} has no issue "${req.param("id")}".`);
+    return json(view);
+  });
+
+  for (const [name, change] of Object.entries({ rename: renameIssue, merge: mergeIssues, ignore: ignoreIssue })) {
+    routes.post(`/issues/:id/${name}`, async ({ req, json, var: { agent } }) => {
+      // The library checks the options, as it does those of the command line.
+      const options = { ...((await readBody(req)) as object), agent: [agent], id: req.param("id") };
+      return json(await change(context, options as never));
+    });
+  }
 
   routes.get("/calibration", async ({ req, json, var: { agent, source } }) => {
     const scope = await parseScope(sliceOptions, readQuery(req));

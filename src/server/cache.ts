@@ -9,6 +9,8 @@ import {
   historyRollups,
   isItemsKey,
   isRunKey,
+  isSummaryKey,
+  issueFiles,
   itemsKey,
   REPORT_KEY,
   serializeItems,
@@ -26,7 +28,7 @@ const LIFE_MS = 15 * MINUTE;
  * Gives an agent's results as a store whose picks have no conversations, and those conversations as text to search. Any
  * reader of results works on that store unchanged.
  */
-export function createRunCache(results: Store): (agent: string) => Promise<PickSource> {
+export function createRunCache(results: Store): (agent: string) => Promise<PickSource & { hasRollups: boolean }> {
   type Entry = { value: unknown; chars: number };
   const cache = new LRUCache<string, Entry, () => Promise<Entry>>({
     maxSize: MAX_CHARS,
@@ -38,8 +40,8 @@ export function createRunCache(results: Store): (agent: string) => Promise<PickS
 
   return async (agent) => {
     // Each new run changes a rollup, and `erase` ends by writing the report. So no entry from before either is used.
-    const changed = [historyRollups.key(agent), adhocRollups.key(agent), REPORT_KEY];
-    const versions = await Promise.all(changed.map((key) => results.version(key)));
+    const changed = [issueFiles.key(agent), historyRollups.key(agent), adhocRollups.key(agent), REPORT_KEY];
+    const [ofIssues, ...versions] = await Promise.all(changed.map((key) => results.version(key)));
     // Without a stored report nothing would tell of an erasure, so the entries then serve this request alone.
     const stamp = versions.at(-1) === undefined ? randomUUID() : versions.join();
     async function remember<T>(key: string, load: () => Promise<T>, countChars: (value: T) => number): Promise<T> {
@@ -63,6 +65,7 @@ export function createRunCache(results: Store): (agent: string) => Promise<PickS
       );
 
     return {
+      hasRollups: (versions[0] ?? versions[1]) !== undefined,
       results: {
         ...results,
         list: (prefix) =>
@@ -76,7 +79,8 @@ export function createRunCache(results: Store): (agent: string) => Promise<PickS
         read: (key) =>
           isRunKey(key)
             ? remember(
-                `whole ${key}`,
+                // A run's issues are found after it is stored, and the agent's list of issues changes with them.
+                `whole ${key} ${isSummaryKey(key) || ofIssues}`,
                 () => results.read(key),
                 (stored) => stored?.text.length ?? 0,
               )

@@ -3,6 +3,7 @@ import { DAY } from "../../util/time.ts";
 import type { Report, ReviewPage } from "../model.ts";
 import { AgentPage } from "./agent.tsx";
 import { ago, moment } from "./format.ts";
+import { IssuePage } from "./issue.tsx";
 import { followAddress } from "./navigation.ts";
 import { Overview } from "./overview.tsx";
 import { Problem } from "./parts.tsx";
@@ -16,10 +17,12 @@ const root = document.getElementById("page")!;
 
 /** The page within a view that the place asks for, if it is not the view's own. */
 function choosePage(view: View, place: Place) {
-  const { pick, review } = place;
+  const { pick, review, issue } = place;
   if (pick !== undefined) return <PickPage key={`pick ${pick}`} view={view} id={pick} run={place.run} />;
   if (review !== undefined) return <ServedReview key={`review ${listConditions(place).join()}`} {...{ view, place }} />;
-  return undefined;
+  // The file has no figures of one issue, so there an issue only narrows the examples. So does "(none)", the remainder.
+  const hasPage = session && issue !== undefined && issue !== "(none)";
+  return hasPage ? <IssuePage key={`issue ${issue}`} {...{ view, place }} /> : undefined;
 }
 
 /** Draws the page of a place, and returns what tells that page from the others. */

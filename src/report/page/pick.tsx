@@ -2,6 +2,7 @@
 import { useState } from "preact/hooks";
 import type { Label } from "../../model/labels.ts";
 import { type Example, exampleKey } from "../model.ts";
+import type { ServedExample } from "../picks.ts";
 import { moment, roughly } from "./format.ts";
 import { Badge, Command, Copyable, Problem } from "./parts.tsx";
 import { linkTo, nounOf, placeOfView, type View } from "./place.ts";
@@ -37,7 +38,7 @@ export function linkToPortal(view: View, id: string): string | undefined {
 
 interface PickProps {
   view: View;
-  example: Example;
+  example: ServedExample;
 }
 
 /** The person has seen the verdict and chose the pick, so the label is a volunteered one. */
@@ -111,6 +112,14 @@ function Facts({ view, example }: PickProps) {
   const dimensions = Object.entries({ version, ...example.dimensions, feedback }).filter(([, value]) => value?.length);
   return (
     <div class="facts">
+      {example.issues?.map(({ id: issue, title }) => (
+        <>
+          <dt>Issue {issue}</dt>
+          <dd dir="auto">
+            <a href={linkTo({ ...placeOfView(view), issue })}>{title}</a>
+          </dd>
+        </>
+      ))}
       <dt>Trace, {moment(example.at)}</dt>
       <dd>
         <Copyable text={id} what="the trace id" />
@@ -150,7 +159,9 @@ export const listExamples = ({ examples }: View): Example[] => [...examples.fail
 
 /** `run` chooses among the runs that hold the pick. Without it, the one that counts is shown. */
 export function Exchange({ view, id, run }: { view: View; id: string; run?: string | undefined }) {
-  const { data, error, isLoading } = useServer<Example>(view.name, `picks/${encodeURIComponent(id)}/page`, { run });
+  const { data, error, isLoading } = useServer<ServedExample>(view.name, `picks/${encodeURIComponent(id)}/page`, {
+    run,
+  });
   const example = session ? data : listExamples(view).find((one) => exampleKey(one) === id);
   const command = <Command name={`show ${id}`} flags={{ agent: view.name }} />;
   if (isLoading) return <p class="hint loading">Loading the pick…</p>;

@@ -4,7 +4,7 @@ import { Problem } from "./parts.tsx";
 import { hasEvaluator, linkTo, listConditions, type Place, placeOfView, type View } from "./place.ts";
 import { Tiles } from "./quality.tsx";
 import { session, useServer } from "./source.ts";
-import { RateCharts } from "./trends.tsx";
+import { markChanges, RateCharts } from "./trends.tsx";
 
 export function SliceTrend({ view, place }: { view: View; place: Place }) {
   // The trend is not cut to the list's period, since what came before a drop is what shows it.
@@ -26,7 +26,12 @@ export function SliceTrend({ view, place }: { view: View; place: Place }) {
         <>
           <Tiles view={{ ...view, alerts: [] }} place={place} slice={period.tally} />
           <div class="charts wide">
-            <RateCharts lines={shown} period={period} isCheck={(line) => checks.includes(line)} />
+            <RateCharts
+              lines={shown}
+              period={period}
+              changes={markChanges(period, view.findings?.diffs)}
+              isCheck={(line) => checks.includes(line)}
+            />
           </div>
         </>
       ) : (

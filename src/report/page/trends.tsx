@@ -1,10 +1,11 @@
 import * as Plot from "@observablehq/plot";
 import type { ComponentChildren } from "preact";
 import { useState } from "preact/hooks";
+import type { Change } from "../../model/results.ts";
 import { groupBy } from "../../util/collections.ts";
 import { MINUTE } from "../../util/time.ts";
 import type { Line, Figure, Period, Trend } from "../model.ts";
-import { Chart } from "./chart.tsx";
+import { Chart, type ChartProps } from "./chart.tsx";
 import { between, compact, count, duration, money, percent, percentWithin, range, seconds } from "./format.ts";
 import { Scope } from "./parts.tsx";
 import { hasEvaluator, hasVersion, type Place } from "./place.ts";
@@ -23,8 +24,13 @@ const tip = (rows: Row[]) =>
     Plot.pointerX({ x: middle, y: "rate", title: (row: Row) => `${between(row.from, row.to)}\n${row.text}` }),
   );
 
-const versionMarks = (period: Period) =>
-  period.versionChanges.map(({ at, version }) => ({ at, text: /^\d/.test(version) ? `v${version}` : version }));
+type Mark = ChartProps["changes"][number];
+
+/** Marks each new version, and each change of the instructions, the tools or the model. */
+export const markChanges = ({ versionChanges }: Pick<Period, "versionChanges">, diffs: Change[] = []): Mark[] => [
+  ...diffs.flatMap(({ at, what }) => (what === "version" ? [] : { at: Date.parse(at), text: what })),
+  ...versionChanges.map(({ at, version }) => ({ at, text: /^\d/.test(version) ? `v${version}` : version })),
+];
 
 /** The chart's numbers, for those who cannot see it or point at it. */
 function Numbers({ rows, name }: { rows: Row[]; name: string }) {
@@ -46,7 +52,7 @@ function Numbers({ rows, name }: { rows: Row[]; name: string }) {
   );
 }
 
-function toRows({ points }: Line, end: number, unit = "picks") {
+export function toRows({ points }: Line, end: number, unit = "picks") {
   return points.map(([from, to, segment, passed, failed, estimate, low = 0, high = 0]) => {
     const picks = `${count(passed)} of ${count(passed + failed)} ${unit} passed`;
     return {
@@ -65,8 +71,13 @@ function toRows({ points }: Line, end: number, unit = "picks") {
   });
 }
 
-function RateChart({ line, period, floor, isCheck }: { line: Line; period: Period; floor: number; isCheck?: boolean }) {
-  const rows = toRows(line, period.tally.to, isCheck ? "traces" : "picks");
+interface RateChartProps extends Pick<ChartProps, "label" | "span" | "domain" | "changes"> {
+  title: string;
+  line: Line;
+  rows: ReturnType<typeof toRows>;
+}
+
+export function RateChart({ title, line, rows, changes, ...chart }: RateChartProps) {
   const estimates = rows.filter((row) => row.estimated);
   const bare = rows.filter((row) => !row.estimated);
   // A segment's band runs to the edges of its windows, so that a lone point has one too.
@@ -82,31 +93,30 @@ function RateChart({ line, period, floor, isCheck }: { line: Line; period: Perio
     Plot.dot(bare, { x: middle, y: "rate", r: 2.5, strokeWidth: 1.25 }),
     tip(rows),
   ];
-  const changes = [...versionMarks(period), ...line.seriesChanges.map((at) => ({ at, text: "new series" }))];
+  const newSeries = line.seriesChanges.map((at) => ({ at, text: "new series" }));
   return (
     <figure>
       <figcaption>
-        <h4>{line.evaluator}</h4>
+        <h4>{title}</h4>
         <span class="muted">
           {bare.length > 0 && "circles: picks only, no estimate · "}
           {duration(line.stepMs)} a point
         </span>
       </figcaption>
-      <Chart
-        label={`${isCheck ? "Pass" : "Success"} rate of ${line.evaluator}`}
-        data={line}
-        span={period.tally}
-        domain={[floor, 1]}
-        {...{ changes, marks }}
-      />
-      <Numbers rows={rows} name={line.evaluator} />
+      <Chart {...chart} data={line} changes={[...changes, ...newSeries]} marks={marks} />
+      <Numbers rows={rows} name={title} />
     </figure>
   );
 }
 
 /** The charts share one scale, so that a dip looks as deep as it is. */
-export function RateCharts(props: { lines: Line[]; period: Period; isCheck: (line: Line) => boolean }) {
-  const { lines, period, isCheck } = props;
+export function RateCharts(props: {
+  lines: Line[];
+  period: Period;
+  changes: Mark[];
+  isCheck: (line: Line) => boolean;
+}) {
+  const { lines, period, changes, isCheck } = props;
   const floor = Math.min(
     0.8,
     ...lines.flatMap((line) => toRows(line, 0)).map((row) => (row.estimated ? row.low : row.rate)),
@@ -114,7 +124,15 @@ export function RateCharts(props: { lines: Line[]; period: Period; isCheck: (lin
   return (
     <>
       {lines.map((line) => (
-        <RateChart key={line.evaluator} {...{ line, period, floor }} isCheck={isCheck(line)} />
+        <RateChart
+          key={line.evaluator}
+          title={line.evaluator}
+          label={`${isCheck(line) ? "Pass" : "Success"} rate of ${line.evaluator}`}
+          rows={toRows(line, period.tally.to, isCheck(line) ? "traces" : "picks")}
+          span={period.tally}
+          domain={[floor, 1]}
+          {...{ line, changes }}
+        />
       ))}
     </>
   );
@@ -159,7 +177,7 @@ const FIGURES: Record<Figure["kind"], FigureStyle> = {
   },
 };
 
-function FigureChart({ figure, period }: { figure: Figure; period: Period }) {
+function FigureChart({ figure, period, changes }: { figure: Figure; period: Period; changes: Mark[] }) {
   const { title, unit, describe, format } = FIGURES[figure.kind];
   const rows = figure.points.map(([from, to, value, second]) => ({
     from: period.tally.to - from * MINUTE,
@@ -187,15 +205,15 @@ function FigureChart({ figure, period }: { figure: Figure; period: Period }) {
         data={figure}
         span={period.tally}
         domain={[0, top]}
-        changes={versionMarks(period)}
-        {...{ marks, format }}
+        {...{ marks, format, changes }}
       />
       <Numbers rows={rows} name={title} />
     </figure>
   );
 }
 
-export function Trends({ period, place }: { period: Period; place: Place }) {
+export function Trends({ period, place, diffs }: { period: Period; place: Place; diffs?: Change[] | undefined }) {
+  const changes = markChanges(period, diffs);
   const [all, ...ofVersions] = period.trends as [Trend, ...Trend[]];
   const own =
     place.version === undefined ? undefined : ofVersions.find(({ version = null }) => hasVersion(place, { version }));
@@ -205,9 +223,9 @@ export function Trends({ period, place }: { period: Period; place: Place }) {
   ) as [Line[], Line[]];
   const shared = all.figures.filter(({ kind }) => !trend.figures.some((figure) => figure.kind === kind));
   const drawLines = (some: Line[], isCheck: boolean) =>
-    some.length > 0 ? [<RateCharts lines={some} period={period} isCheck={() => isCheck} />] : [];
+    some.length > 0 ? [<RateCharts lines={some} {...{ period, changes }} isCheck={() => isCheck} />] : [];
   const drawMeasures = (some: Figure[]) =>
-    some.map((figure) => <FigureChart key={figure.kind} {...{ figure, period }} />);
+    some.map((figure) => <FigureChart key={figure.kind} {...{ figure, period, changes }} />);
   const rates = drawLines(lines, false);
   const groups: [string, ComponentChildren[]][] = [
     ["Success rates", rates],
@@ -229,7 +247,7 @@ export function Trends({ period, place }: { period: Period; place: Place }) {
           ),
       )}
       <p class="hint">
-        A band is a 95% interval. A dashed line marks a new version, a rollback, or a new judge, prompt or rule.
+        A band is a 95% interval. A dashed line marks a change of the agent, or a new judge, prompt or rule.
       </p>
     </>
   );
