@@ -28,7 +28,8 @@ const BENCHMARKS = [
   "prompts", // the text that the chat judge is sent; BENCH_CLI names another build to run too
   "labels", // bias and intervals of the rate that people's labels correct; BENCH_DRAWS shortens it
   "redaction", // personal data removed, beside Presidio, for which BENCH_PYTHON names the Python
-  "topics", // whether topics find the intents that fail most, beside k-means
+  "issues", // when issues are called fixed and returned, their intervals, and what grouping costs
+  "grouping", // whether a real model puts each known bug in one issue; it pays the endpoint in SPOTCHECK_JUDGE_URL
   "deployed", // the stored estimate beside the true rate, through the built app
   "agents", // a tick of a thousand agents: time, memory and queries
   "backfill", // the time of each window of a long backfill into a folder; BENCH_CLI names another build to run too
