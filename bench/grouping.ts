@@ -72,7 +72,8 @@ async function groupInBatches(set: JudgedSet, rows: any[], out: string) {
     const own = order.filter((_, index) => index % BATCHES === batch);
     writeFileSync(file, own.map(({ id, messages }) => JSON.stringify({ id, messages })).join("\n"));
     const [summary] = await open(false).run({ all: true, traces: [file] });
-    for (const item of await open(false).items(summary)) conversations.set(item.traceId, item.conversationId ?? item.traceId);
+    for (const item of await open(false).items(summary))
+      conversations.set(item.traceId, item.conversationId ?? item.traceId);
     // An endpoint that answers from files gives nothing until its answer has been written.
     while ((await open(true).groupIssues()).problems.length > 0) await sleep(RETRY_MS);
   }
@@ -83,7 +84,8 @@ async function groupInBatches(set: JudgedSet, rows: any[], out: string) {
 
 /** Pays the endpoint that SPOTCHECK_JUDGE_URL names. BENCH_SET names a JSON file with another set, to run instead. */
 export async function grouping(dataDir: string): Promise<void> {
-  if (!process.env.SPOTCHECK_JUDGE_URL) return console.log("\ngrouping: set SPOTCHECK_JUDGE_URL and SPOTCHECK_JUDGE_MODEL.");
+  if (!process.env.SPOTCHECK_JUDGE_URL)
+    return console.log("\ngrouping: set SPOTCHECK_JUDGE_URL and SPOTCHECK_JUDGE_MODEL.");
   const tool = await loadTrafficTool(dataDir);
   const sets: JudgedSet[] = process.env.BENCH_SET
     ? [JSON.parse(readFileSync(process.env.BENCH_SET, "utf8"))]

@@ -99,6 +99,8 @@ function showDays() {
   console.log();
   for (const { since, message } of alerts)
     console.log(`Alert since ${since.slice(5, 16).replace("T", " ")} UTC: ${message}`);
+  console.log();
+  spotcheck(["issues", "--out", OUT], {});
   console.log(`Report: ${join(OUT, "report", "index.html")}`);
   if (Object.keys(evaluators).length > 0) return;
   console.log("\nThese are the free checks, run on every trace. No model has judged anything.");

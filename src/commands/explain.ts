@@ -2,7 +2,8 @@ import * as z from "zod";
 import { type Explanation as Failures, explainRuns } from "../issues/explain.ts";
 import type { Change, Item } from "../model/results.ts";
 import { createChangeFinder } from "../results/changes/find.ts";
-import { abridgeItem } from "../results/items.ts";
+import { readIssues } from "../results/issues.ts";
+import { dropText } from "../results/items.ts";
 import { checkWhere, readResults, resolveAgents } from "../results/query.ts";
 import type { Context } from "./context.ts";
 import { checkPeriod, listCurrentSeries, listOf, parseOptions, periodOptions, text, whereOptions } from "./options.ts";
@@ -21,7 +22,7 @@ export interface Explanation extends Failures {
   changes: Change[];
 }
 
-/** Says for each agent which slices fail more often than the rest, and on what topics. By default it reads the last week. */
+/** Gives each agent's issues, and the slices that fail more often than the rest. By default it reads the last week. */
 export async function explain(context: Context, given: ExplainOptions = {}): Promise<Explanation[]> {
   const options = parseOptions(explainOptions, given);
   checkPeriod(options);
@@ -31,16 +32,19 @@ export async function explain(context: Context, given: ExplainOptions = {}): Pro
   const stored = [];
   for (const agent of await resolveAgents(results, options.agent)) {
     const finder = createChangeFinder();
-    const picks = (item: Item) => abridgeItem(finder.add(item));
-    const read = await readResults(results, { ...options, agent, where, lastWeekByDefault: true, picks });
-    stored.push({ agent, ...read, changes: finder.list(read.runs) });
+    const picks = (item: Item) => dropText(finder.add(item));
+    const read = await readResults(results, { ...options, agent, where, lastWeekByDefault: true, picks, issues: true });
+    stored.push({ agent, ...read, issues: await readIssues(results, agent), changes: finder.list(read.runs) });
   }
   checkWhere(
     where,
     stored.flatMap(({ runs }) => runs),
   );
-  return stored.map(({ agent, runs, problems, changes }) => {
-    const explanation = explainRuns(agent, runs, { currentSeries: listCurrentSeries(context.env, agent) });
+  return stored.map(({ agent, runs, issues, problems, changes }) => {
+    const explanation = explainRuns(agent, runs, issues, {
+      currentSeries: listCurrentSeries(context.env, agent),
+      until: options.to,
+    });
     return { ...explanation, changes, notes: [...explanation.notes, ...problems.map((one) => `Left out: ${one}`)] };
   });
 }

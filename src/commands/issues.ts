@@ -5,12 +5,14 @@ import { type Issue, type IssueList, listIssues } from "../issues/list.ts";
 import { decideStates } from "../issues/states.ts";
 import type { AgentIssues, StoredIssue } from "../model/issues.ts";
 import { findGroupingModel, followIssues } from "../pipeline/issues.ts";
+import { renewFindings } from "../pipeline/views.ts";
+import { refreshReport } from "../report/report.ts";
 import { findIssue, readIssues } from "../results/issues.ts";
 import { checkWhere, readResults, resolveAgents } from "../results/query.ts";
 import { issueFiles, readRuns, skipUnreadable } from "../results/repository.ts";
 import { UsageError } from "../util/errors.ts";
 import type { Context } from "./context.ts";
-import { createJob, updateReport } from "./job.ts";
+import { createJob } from "./job.ts";
 import { checkPeriod, flag, listOf, loadSettings, parseOptions, periodOptions, text, whereOptions } from "./options.ts";
 import { resolveWhere } from "./where.ts";
 
@@ -78,6 +80,11 @@ export async function issues(context: Context, given: IssuesOptions = {}): Promi
   return lists;
 }
 
+async function renewReport({ stores, now }: Context, name: string): Promise<void> {
+  await renewFindings({ ...stores(), agents: [] }, [name], "always");
+  await refreshReport(stores().results, now());
+}
+
 const groupOptions = z.object({ ...periodOptions, agent });
 export type GroupIssuesOptions = z.input<typeof groupOptions>;
 
@@ -97,7 +104,7 @@ export async function groupIssues(context: Context, given: GroupIssuesOptions = 
     await issueFiles.update(results, name, (stored) => stored?.pause && { ...stored, pause: undefined });
     const problem = await followIssues(job, own, runs, Infinity);
     if (problem) problems.push(problem);
-    await updateReport(job);
+    await renewReport(context, name);
   }
   return { problems };
 }
@@ -112,6 +119,7 @@ async function changeIssue(
   const { results } = context.stores();
   const name = await findOwner(context, options.agent, options.id);
   await issueFiles.update(results, name, (stored) => stored && change(stored, findIssue(stored.issues, options.id)!));
+  await renewReport(context, name);
   const { id, title } = findIssue(await readIssues(results, name), options.id)!;
   return { id, agent: name, title };
 }

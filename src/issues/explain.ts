@@ -1,13 +1,14 @@
 // Says where an agent's failures are, from its stored runs.
+import type { StoredIssue } from "../model/issues.ts";
 import type { SliceFinding, Summary } from "../model/results.ts";
-import { type Choice, listCountedPicks, listSliceNotes, selectMeasures } from "../results/query.ts";
+import { type Choice, listSliceNotes, selectMeasures } from "../results/query.ts";
 import type { Run } from "../results/run.ts";
 import { findSlices } from "../results/slices/find.ts";
 import { describeWhere } from "../results/where.ts";
 import { compareText } from "../util/collections.ts";
-import { type FailureTopics, findFailureTopics, toTopicPick } from "./topics.ts";
+import { type IssueList, listIssues } from "./list.ts";
 
-export interface Explanation extends FailureTopics {
+export interface Explanation extends IssueList {
   format: 1;
   agent: string;
   /** The span of the runs that were looked at, or null if there are none. */
@@ -18,10 +19,15 @@ export interface Explanation extends FailureTopics {
   notes: string[];
 }
 
-/** Takes runs with their picks, all narrowed to the same slice or all whole. */
-export function explainRuns(agent: string, stored: Run[], choice?: Choice): Explanation {
+/** Takes runs that were read with `issues`, all narrowed to the same slice or all whole. States are those at `until`. */
+export function explainRuns(
+  agent: string,
+  stored: Run[],
+  issues: StoredIssue[],
+  { until, ...choice }: Choice & { until?: number } = {},
+): Explanation {
   const where = stored[0]?.where;
-  const measures = selectMeasures(stored, choice).filter(({ source }) => source !== "feedback");
+  const measures = selectMeasures(stored, choice).filter(({ source }) => source === "evaluator" || source === "check");
   const runs = [...new Set(measures.flatMap((one) => one.runs))];
   const times = runs.flatMap(({ summary: { window } }) => [window.from, window.to]).sort(compareText);
   const notes = [
@@ -35,8 +41,8 @@ export function explainRuns(agent: string, stored: Run[], choice?: Choice): Expl
     agent,
     window: times.length > 0 ? { from: times[0]!, to: times.at(-1)! } : null,
     runs: runs.length,
+    ...listIssues(agent, issues, stored, { until }),
     slices: findSlices(measures).filter(({ dimension }) => where?.get(dimension)?.length !== 1 || dimension === "tool"),
-    ...findFailureTopics(listCountedPicks(measures).map(({ pick }) => toTopicPick(pick))),
     notes: [...notes.filter((note) => typeof note === "string"), ...listSliceNotes(runs)],
   };
 }

@@ -20,7 +20,14 @@ const MIN_WINDOWS = 4;
 const KEPT_WINDOWS = 240;
 
 const NOTHING: Counts = { size: 0, hits: 0, unexplained: 0 };
-const NEW_TRACKER: Tracker = { changes: [], level: NOTHING, levelWindows: 0, levelSince: 0, gap: 0, longestGap: 0 };
+export const NEW_TRACKER: Tracker = {
+  changes: [],
+  level: NOTHING,
+  levelWindows: 0,
+  levelSince: 0,
+  gap: 0,
+  longestGap: 0,
+};
 
 export const addCounts = (a: Counts, b: Counts, keep = 1): Counts => ({
   size: a.size * keep + b.size,

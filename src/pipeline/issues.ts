@@ -8,6 +8,8 @@ import { OWN_JUDGE_URL } from "../judges/own-judges.ts";
 import type { Item, Summary } from "../model/results.ts";
 import { readPrivacy } from "../privacy/hashes.ts";
 import { loadRunRedactor } from "../privacy/prepare.ts";
+import { markFindingsDue } from "../report/stored-view.ts";
+import { readIssues } from "../results/issues.ts";
 import { FormatError, ServiceError } from "../util/errors.ts";
 import { startOfDay } from "../util/time.ts";
 import { chargeTokens } from "./budget.ts";
@@ -64,12 +66,19 @@ export async function followIssues(
 ): Promise<string | undefined> {
   // The queue may hold other plans' runs, so today's settings count.
   const agent = job.agents.find(({ name }) => name === planned.name) ?? planned;
+  const describeList = async () =>
+    JSON.stringify(
+      (await readIssues(job.results, agent.name)).map(({ id, title, changes }) => [id, title, changes.length]),
+    );
   async function follow(): Promise<string | undefined> {
     await queueRuns(job.results, agent.name, summaries);
     if (until === undefined) return undefined;
+    const before = await describeList();
     const redactor = agent.redact && (await loadRunRedactor(agent, await readPrivacy(job.state)));
     const redact = (item: Item) => redactor?.pick(item) ?? item;
-    return updateIssues({ ...job, agent: agent.name, ask: connect(job, agent), redact, until });
+    const problem = await updateIssues({ ...job, agent: agent.name, ask: connect(job, agent), redact, until });
+    if ((await describeList()) !== before) await markFindingsDue(job.results, agent.name);
+    return problem;
   }
   const cause = await follow().catch((error: unknown) => {
     if (!(error instanceof ServiceError || error instanceof FormatError)) throw error;

@@ -16,7 +16,7 @@ export async function renewFindings(place: Place, names: string[], when: Finder[
   const { results, state, agents, files, progress } = place;
   const { room } = await allocatePageBytes(results);
   for (const [done, agent] of names.entries()) {
-    progress?.("Finding topics", done, names.length);
+    progress?.("Working out findings", done, names.length);
     const resourceId =
       files === undefined ? agents.find(({ name }) => name === agent)?.appInsightsResourceId : undefined;
     const file = viewRollups.key(agent).slice(viewRollups.prefix.length);
@@ -41,5 +41,5 @@ export async function renewFindings(place: Place, names: string[], when: Finder[
 export const renewDueFindings = (job: Job, agent: string): Promise<void> =>
   renewFindings(job, [agent], "due").catch((error: unknown) => {
     if (!(error instanceof ServiceError || error instanceof FormatError)) throw error;
-    job.log("warn", { event: "problem", agent, message: `The report's topics were not renewed. ${error.message}` });
+    job.log("warn", { event: "problem", agent, message: `The report's findings were not renewed. ${error.message}` });
   });

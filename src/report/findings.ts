@@ -1,41 +1,38 @@
-// Works out topics, slices, version changes and calibration with the commands' own code, and chooses their examples.
+// Works out issues, slices, version changes and calibration with the commands' own code, and chooses their examples.
 import { compareSides, type Row, type Side, toSide } from "../releases/compare.ts";
 import { explainRuns } from "../issues/explain.ts";
 import { calibrateAgent, type Calibration } from "../labels/calibrate.ts";
 import { correctRows } from "../labels/corrected-comparison.ts";
-import { type FailureTopic, type FailureTopics, findFailureTopics, toTopicPick } from "../issues/topics.ts";
+import type { StoredIssue } from "../model/issues.ts";
 import type { Alert, Item, Summary } from "../model/results.ts";
 import { createChangeFinder } from "../results/changes/find.ts";
-import { abridgeItem, itemKey, listFailedNames } from "../results/items.ts";
+import { isInRemainder, readIssues, REMAINDER } from "../results/issues.ts";
+import { dropText, itemKey, listFailedNames } from "../results/items.ts";
 import { openRuns, readResults } from "../results/query.ts";
 import { historyRollups, itemsKey, labelFiles, skipUnreadable, summaryWindow } from "../results/repository.ts";
 import { narrowToVersions, type Run } from "../results/run.ts";
 import type { Store } from "../storage/store.ts";
-import { groupBy, sumBy } from "../util/collections.ts";
-import { shorten } from "../util/text.ts";
+import { groupBy } from "../util/collections.ts";
 import { DAY, type Window } from "../util/time.ts";
 import {
-  ANY_EVALUATOR,
   type CalibrationView,
-  type FailurePart,
   type Findings,
   isInSlice,
+  type IssueView,
   takeFitting,
   type VersionChange,
 } from "./model.ts";
 import { fitChanges } from "./diffs.ts";
 import { referTo, shortenNotes } from "./views.ts";
 
-const TOPICS_PER_EVALUATOR = 12;
-const EXAMPLES_PER_TOPIC = 6;
+const MAX_ISSUES = 40;
+const EXAMPLES_EACH = 6;
 const MAX_SLICES = 24;
 const MAX_EXAMPLES = 300;
 const MAX_VERSIONS = 16;
 const MAX_LISTED_VERSIONS = 100;
 const COMPARED_VERSIONS = 4;
-const TITLE_CHARS = 80;
-/** Topics and kinds each get this share of the room. */
-const TOPICS_SHARE = 0.1;
+const ISSUES_SHARE = 0.2;
 
 interface Options {
   room: number;
@@ -61,63 +58,33 @@ const interleave = <T>(lists: Iterable<T[]>): T[] =>
 
 /** One of each version comes first, so that every filter finds an example. */
 const chooseExamples = (picks: StoredPick[]): StoredPick[] =>
-  interleave(groupBy(picks, ({ version }) => version).values()).slice(0, EXAMPLES_PER_TOPIC);
+  interleave(groupBy(picks, ({ version }) => version).values()).slice(0, EXAMPLES_EACH);
 
-/** The versions beyond the busiest go into one part, so that a version for each commit cannot fill the page. */
-function splitByVersion(picks: StoredPick[], weighted: boolean): FailurePart[] {
-  const toPart = (version: string | null, own: StoredPick[]) => ({
-    version,
-    picks: own.length,
-    traffic: sumBy(own, ({ item }) => item.weight ?? (weighted ? 0 : 1)),
-  });
-  const groups = [...groupBy(picks, ({ version }) => version)].sort((a, b) => b[1].length - a[1].length);
-  const rest = groups.slice(MAX_VERSIONS).flatMap(([, own]) => own);
-  const parts = groups.slice(0, MAX_VERSIONS).map(([version, own]) => toPart(version, own));
-  return rest.length > 0 ? [...parts, toPart("(other)", rest)] : parts;
-}
-
-/** Groups each failed pick once, however many evaluators failed it. With no judge, the checks take their place. */
-function findTopicsOfAll(picks: Item[]): FailureTopics {
-  const isJudged = picks.some(({ results = {} }) => Object.keys(results).length > 0);
-  return findFailureTopics(
-    picks.map((item) => {
-      const [name] = listFailedNames(isJudged ? { results: item.results } : item);
-      const failure = { outcome: "failed", score: null, kind: item.results?.[name ?? ""]?.kind } as const;
-      return toTopicPick({ ...item, checks: {}, results: name === undefined ? {} : { [ANY_EVALUATOR]: failure } });
-    }),
-  );
-}
-
-function findFailures(runs: Run[], options: Options) {
+function findFailures(runs: Run[], stored: StoredIssue[], options: Options) {
   const picks = runs.flatMap(({ summary, picks: own }) =>
     own.map((item): StoredPick => ({ item, summary, version: item.version ?? null, failed: listFailedNames(item) })),
   );
-  const weighted = picks.some(({ item }) => item.weight !== null);
   const failed = picks.filter((pick) => pick.failed.length > 0).reverse();
-  // A trace can hold several requests, so each pick goes by its number here, and a topic lists those numbers.
-  let number = 0;
-  const numbered = runs.map((run) => ({
-    ...run,
-    picks: run.picks.map((item) => ({ ...item, key: itemKey(item), traceId: String(number++) })),
-  }));
-  const found = explainRuns(runs[0]!.summary.agent, numbered);
-  const together = findTopicsOfAll(numbered.flatMap((run) => run.picks));
-  const [allTopics, allKinds] = [
-    [...together.topics, ...found.topics],
-    [...together.kinds, ...found.kinds],
-  ];
-  const listMembers = ({ traceIds }: FailureTopic) => traceIds.map((id) => picks[Number(id)]!);
-  const byEvaluator = (topics: FailureTopic[]) => groupBy(topics, ({ evaluator }) => evaluator);
-
-  // Each evaluator's largest topic comes before any evaluator's second, so that a rare kind of failure gets a place.
-  const rank = (topics: FailureTopic[]) =>
-    interleave([...byEvaluator(topics).values()].map((own) => own.slice(0, TOPICS_PER_EVALUATOR))).map((topic) => ({
-      evaluator: topic.evaluator,
-      title: shorten(topic.title, TITLE_CHARS),
-      parts: splitByVersion(listMembers(topic), weighted),
-      chosen: chooseExamples(listMembers(topic)),
-    }));
-  const [topics, kinds] = [rank(allTopics), rank(allKinds)];
+  const found = explainRuns(runs[0]!.summary.agent, runs, stored);
+  const remainder = { ...found.remainder, id: REMAINDER, title: "Failures in no issue", versions: undefined };
+  const listed = [...found.issues.slice(0, MAX_ISSUES), ...(remainder.picks > 0 ? [remainder] : [])];
+  const issues = listed.map((issue) => {
+    const { id, title, share, picks: count, traceIds } = issue;
+    const own = failed.filter(({ item }) => (id === REMAINDER ? isInRemainder(item) : item.issues?.includes(id)));
+    const chosen = chooseExamples(own);
+    const view: IssueView = {
+      id,
+      title,
+      share,
+      picks: count,
+      ...("state" in issue && { state: issue.state, since: issue.changes.at(-1)?.since ?? issue.firstSeen }),
+      versions: (issue.versions ?? [...new Set(own.flatMap(({ version }) => version ?? []))]).slice(-MAX_VERSIONS),
+      failed: [...new Set(own.flatMap((pick) => pick.failed))],
+      examples: chosen.map(({ item }) => itemKey(item)),
+      ...(count === 0 && { traceIds: traceIds.slice(0, EXAMPLES_EACH) }),
+    };
+    return { view, chosen };
+  });
   const slices = found.slices.slice(0, MAX_SLICES);
   const chooseFailures = (evaluator: string | undefined, slice?: { dimension: string; value: string }) =>
     chooseExamples(
@@ -128,35 +95,20 @@ function findFailures(runs: Run[], options: Options) {
     );
   const named = new Set(options.alerts.flatMap(({ traceIds }) => traceIds ?? []));
   const first = interleave([
-    failed.filter(({ item }) => named.has(item.traceId ?? "")).slice(0, EXAMPLES_PER_TOPIC),
+    failed.filter(({ item }) => named.has(item.traceId ?? "")).slice(0, EXAMPLES_EACH),
     ...options.alerts.map(({ evaluator, cause }) => chooseFailures(evaluator, cause)),
-    ...interleave([
-      topics.map(({ chosen }) => chosen),
-      slices.map((one) => chooseFailures(one.evaluator, one)),
-      kinds.map(({ chosen }) => chosen),
-    ]),
+    ...interleave([issues.map(({ chosen }) => chosen), slices.map((one) => chooseFailures(one.evaluator, one))]),
   ]);
   const wanted = [...new Set([...first, ...failed])].slice(0, MAX_EXAMPLES);
 
-  const withExamples = (some: typeof topics) =>
-    takeFitting(
-      some.map(({ chosen, ...topic }) => ({
-        ...topic,
-        examples: chosen.map(({ item }) => itemKey(item)),
-      })),
-      options.room * TOPICS_SHARE,
-    );
   const oldest = runs.map(({ summary }) => summary).reduce((a, b) => (b.finishedAt < a.finishedAt ? b : a));
   return {
-    weighted,
     versions: listVersions(runs).reverse().slice(0, MAX_LISTED_VERSIONS),
     picks: { all: picks.length, failed: failed.length },
-    totals: [...byEvaluator(allTopics)].map(([evaluator, own]) => ({
-      evaluator,
-      parts: splitByVersion(own.flatMap(listMembers), weighted),
-    })),
-    topics: withExamples(topics),
-    kinds: withExamples(kinds),
+    issues: takeFitting(
+      issues.map(({ view }) => view),
+      options.room * ISSUES_SHARE,
+    ),
     slices,
     examples: wanted.map(({ summary, item }) => referTo(summary, item)),
     oldestKey: itemsKey(oldest),
@@ -241,20 +193,32 @@ export async function findInWeek(
   options: Options,
 ): Promise<Findings | undefined> {
   const finder = createChangeFinder();
-  const picks = (item: Item) => abridgeItem(finder.add(options.clean(item)));
-  const { runs, problems } = await readResults(results, { agent, ...week, purpose: "monitoring", picks });
+  const picks = (item: Item) => dropText(finder.add(options.clean(item)));
+  const { runs, problems } = await readResults(results, { agent, ...week, purpose: "monitoring", picks, issues: true });
   if (runs.length === 0) return undefined;
   const compared = [...(await readEarlierVersion(results, agent, week, runs)), ...runs];
   const changes = await findChanges(compared, (rows, sides) => correctRows(results, rows, sides, []));
   const calibrations = await findCalibrations(results, agent, week, problems, runs);
   const diffs = fitChanges(finder.list(runs), options.room);
-  return { ...week, ...findFailures(runs, options), changes, diffs, calibrations, problems: shortenNotes(problems) };
+  return {
+    ...week,
+    ...findFailures(runs, await readIssues(results, agent), options),
+    changes,
+    diffs,
+    calibrations,
+    problems: shortenNotes(problems),
+  };
 }
 
 export async function findInRun(results: Store, summary: Summary, options: Options): Promise<Findings | undefined> {
   const window = summaryWindow(summary);
   const problems: string[] = [];
-  const runs = await openRuns(results, [summary], { picks: (item) => abridgeItem(options.clean(item)) }, problems);
+  const runs = await openRuns(
+    results,
+    [summary],
+    { picks: (item) => dropText(options.clean(item)), issues: true },
+    problems,
+  );
   if (runs.length === 0) return undefined;
   // Labels are graded over a range, so they are shown only if that range's rate is this run's own.
   const calibrations = (await findCalibrations(results, summary.agent, window, problems, runs)).filter(
@@ -262,7 +226,7 @@ export async function findInRun(results: Store, summary: Summary, options: Optio
   );
   return {
     ...window,
-    ...findFailures(runs, options),
+    ...findFailures(runs, await readIssues(results, summary.agent), options),
     changes: await findChanges(runs, (rows) => rows),
     calibrations,
     problems,

@@ -1,4 +1,5 @@
 // What the page is given. Every statistic is worked out before this point: the browser only chooses and draws.
+import type { Issue } from "../issues/list.ts";
 import type { Dimensions } from "../model/dimensions.ts";
 import type { Label } from "../model/labels.ts";
 import type { Alert, Change, Item, Outcome, Rate, SliceFinding, Summary } from "../model/results.ts";
@@ -50,22 +51,17 @@ export interface Period {
   versionChanges: { at: number; version: string }[];
 }
 
-/** Failed picks of one version, and the traffic that they stand for. */
-export interface FailurePart {
-  version: string | null;
-  picks: number;
-  traffic: number;
-}
-
-/** In place of an evaluator's name: all of them together, with each failed pick counted once. */
-export const ANY_EVALUATOR = "";
-
-export interface TopicView {
-  evaluator: string;
-  title: string;
-  parts: FailurePart[];
-  /** The `exampleKey`s of some of its examples, the most typical first. The page may have no room for all of them. */
+/** An issue, or the failures that are in none. */
+export interface IssueView extends Pick<Issue, "id" | "title" | "share" | "picks" | "versions"> {
+  state?: Issue["state"];
+  /** About when it came into that state. */
+  since?: string;
+  /** The evaluators and checks that its picks failed. */
+  failed: string[];
+  /** The `exampleKey`s of some of its picks. The page may have no room for all of them. */
   examples: string[];
+  /** For an issue that has no pick, such as a crash: some of its traces. */
+  traceIds?: string[];
 }
 
 /** What `compare` says of two versions, for one evaluator or check. Without a difference, the note says why. */
@@ -182,17 +178,12 @@ export const exampleKey = ({ key, id }: Example): string => key ?? id;
 export interface Findings {
   from: number;
   to: number;
-  /** False where picks carry no weight, so that `traffic` counts picks. */
-  weighted: boolean;
   /** How many picks there are, and how many of them failed any evaluator or check. */
   picks: { all: number; failed: number };
   /** The newest first. */
   versions: string[];
-  /** All the failures of each evaluator and check, also those of the topics that are left out. */
-  totals: { evaluator: string; parts: FailurePart[] }[];
-  /** By what was asked, and by how the judge says that it failed. */
-  topics: TopicView[];
-  kinds: TopicView[];
+  /** The most traffic first, and then the remainder. */
+  issues: IssueView[];
   slices: SliceFinding[];
   changes: VersionChange[];
   /** The `changes` of `explain`, newest first. An adhoc run has none. */

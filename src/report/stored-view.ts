@@ -18,7 +18,7 @@ import type { AdhocRun, Findings, History } from "./model.ts";
 import { buildAdhocView, buildHistory, type Room } from "./views.ts";
 
 /** Raise this when the types in model.ts change, so that stored views are made again. */
-const LAYOUT = 3;
+const LAYOUT = 4;
 const FINDINGS_LIFE_MS = 6 * HOUR;
 
 /** Each `source` is the version of the rollup that the part was made from. */
@@ -128,6 +128,14 @@ async function readView(results: Store, file: string): Promise<StoredView | unde
   const parts = [view.scheduled?.history, ...(view.adhoc?.runs ?? [])];
   const keys = parts.flatMap((part) => part?.findings?.oldestKey ?? []);
   return (await Promise.all(keys.map((key) => results.version(key)))).includes(undefined) ? undefined : view;
+}
+
+/** Has the agent's findings worked out again at the next chance, as after a change to its issues. */
+export async function markFindingsDue(results: Store, agent: string): Promise<void> {
+  await viewRollups.update(results, agent, (stored) => {
+    const { scheduled } = (stored ?? {}) as Partial<StoredView>;
+    return scheduled?.found && { ...stored!, scheduled: { ...scheduled, found: undefined } };
+  });
 }
 
 /**

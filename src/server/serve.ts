@@ -30,7 +30,7 @@ export async function serve(context: Context, given: ServeOptions = {}) {
       cause,
     });
   });
-  // Results that were copied here or that an earlier release stored have no topics yet. The rest can do without them.
+  // Results that were copied here or that an earlier release stored have no findings yet. The rest can do without them.
   const ready: Promise<unknown> = prepareReport({ ...context, progress() {} }, "changed").catch((error: unknown) =>
     context.log("warn", { event: "problem", message: errorMessage(error) }),
   );

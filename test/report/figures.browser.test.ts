@@ -53,7 +53,8 @@ const rate = ({ estimate, low, high }) => `${percentWithin(estimate, low, high)}
 test.skipIf(!CHROMIUM)("every figure agrees with backfill, calibrate, explain and compare", async () => {
   const answer = ({ user }) =>
     user.includes("Go away") ? verdictText("fail", "Rude.", "rude refusal") : verdictText("pass");
-  const [cli, chat, browser] = await Promise.all([cliWithReviews([]), startChat({ answer }), startBrowser()]);
+  const group = ({ failures }) => [{ id: "", title: "Is rude", failures: failures.map(({ id }) => id) }];
+  const [cli, chat, browser] = await Promise.all([cliWithReviews([]), startChat({ answer, group }), startBrowser()]);
   onTestFinished(() => Promise.all([chat.close(), browser.close()]));
   const keys = { lookbackHours: 12, maxTraces: 50, evaluators: [EVALUATOR], dimensions: { tenant: "app.tenant" } };
   Object.assign(cli.env, chat.env, {
@@ -102,14 +103,13 @@ test.skipIf(!CHROMIUM)("every figure agrees with backfill, calibrate, explain an
       )
       .sort(),
   );
-  await page.getByLabel("Evaluator").selectOption(EVALUATOR);
-  await page.waitForSelector(".topics .badge");
-  for (const button of await page.locator(".pair .more").all()) await button.click();
-  for (const list of ["topics", "kinds"]) {
-    const own = explanation[list].filter(({ evaluator }) => evaluator === EVALUATOR);
-    expect(own).not.toEqual([]);
-    expect(await listRows(list)).toEqual(own.map((one) => describe(one.title, one)).sort());
-  }
+  expect(explanation.issues.map(({ source }) => source).sort()).toEqual(["check", "crash", "judge"]);
+  expect((await readAll(page, ".issues .size")).slice(0, 3)).toEqual(
+    explanation.issues.map(({ share }) => `${percent(share.estimate)} ${range(share.low, share.high)}`),
+  );
+  await page.click(".issues a:has-text('Is rude')");
+  await page.waitForSelector("#examples:has-text('Is rude')");
+  expect(await readAll(page, ".examples > li")).toHaveLength(6);
   await page.goBack();
   await page.waitForSelector("tr:has-text('tools_succeeded')");
 

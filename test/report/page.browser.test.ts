@@ -95,7 +95,7 @@ describe.skipIf(!CHROMIUM)("the report in a browser", () => {
       await page.click("h2 a");
       await page.getByLabel("Last").selectOption("90 days");
       await page.getByLabel("Version").selectOption("8");
-      await page.click(".topics a");
+      await page.click(".issues a");
       await page.getByLabel("Search").fill("order");
       await page.click(".examples button");
       await page.waitForSelector(".example");
@@ -122,7 +122,7 @@ describe.skipIf(!CHROMIUM)("the report in a browser", () => {
         ["agent=support&run=gone", "no run “gone”"],
         ["agent=support&version=9", "no version “9”"],
         ["agent=support&example=abc", "abc is not in this file"],
-        ["agent=support&topic=gone", "no such topic"],
+        ["agent=support&issue=i99", "no such issue"],
       ]) {
         await visit(page, hash);
         await shown(page, "[role=alert]").toEqual([expect.stringContaining(text)]);
@@ -159,13 +159,13 @@ describe.skipIf(!CHROMIUM)("the report in a browser", () => {
       }),
     ];
     return withRuns([aRun({ items })], async (page) => {
-      await shown(page, ".topics b").toEqual(["cancel order", "opening hours", "reset password"]);
+      await shown(page, ".issues b").toEqual(["Failures in no issue"]);
       await page.getByLabel("Evaluator").selectOption("relevance");
       await shown(page, ".request").toEqual(["Opening hours?", "Reset my password"]);
       await shown(page, ".figure b, .scope").toEqual(["50%"]);
       await page.getByLabel("Version").selectOption("1");
       await shown(page, ".request").toEqual(["Reset my password"]);
-      await shown(page, ".topics li").toEqual(["reset password relevance 100% of its failures · 1 pick ≈ 10 failed"]);
+      await shown(page, ".issues .scope").toEqual(["all versions"]);
       await shown(page, ".figure b, #funnel + .scope").toEqual(["75%", "all versions"]);
     });
   });
@@ -291,7 +291,7 @@ describe.skipIf(!CHROMIUM)("the report in a browser", () => {
       expect(await readText(page, ".tiles")).toMatch(/^relevance 9 of 10 picks no estimate These picks were not drawn/);
       await page.locator("[aria-label=dot] circle").waitFor();
       expect(await readText(page, ".examples")).toContain(`Text not stored · ${traceId(10)}`);
-      expect(await readText(page, ".topics li")).toBe("(no text) 100% of the failures 1 pick");
+      expect(await readText(page, ".issues li")).toBe("Failures in no issue 1 pick");
       expect(await readText(page, "main")).not.toMatch(/NaN|undefined|null/);
     });
   });

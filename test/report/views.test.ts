@@ -60,7 +60,7 @@ test("figures follow each run, and findings are due after six hours of results, 
   }
 });
 
-test("on what the first release stored, a tick shows figures and examples, and leaves the topics to the queue", async () => {
+test("on what the first release stored, a tick shows figures and examples, and leaves the findings to the queue", async () => {
   const deployment = await startDeployment();
   onTestFinished(() => deployment.close());
   for (const folder of ["latest", "rollups", "runs", "status"]) {
@@ -84,24 +84,20 @@ test("on what the first release stored, a tick shows figures and examples, and l
   await deployment.deliverAll();
   await deployment.tick();
   const { findings, examples } = await readPage();
-  expect(findings.topics[0].examples).toContain(examples.failures[0].id);
+  expect(findings.issues[0].examples).toContain(examples.failures[0].id);
   expect(deployment.messages).toEqual([]);
 });
 
-test.for(["live", "adhoc"])(
-  "erase takes a subject's words out of the topics and examples of a run that is %s",
-  async (kind) => {
-    const { results, spotcheck } = await cliWithResults([secretRun({ kind })]);
-    const [page] = (await spotcheck("report")).lines;
-    expect(readFileSync(page, "utf8")).toMatch(/"title":"zebra marmalade".*"title":"quince"/);
-    const erase = async (...flags) => (await spotcheck("erase", "--trace-id", traceId(7), "--json", ...flags)).json[0];
-    expect((await erase("--dry-run")).places).toContain(VIEW);
-    expect(await listHolders(results, /zebra/i)).toContain(VIEW);
-    expect((await erase()).problems).toEqual([]);
-    expect(await listHolders(results, /zebra|quince/i)).toEqual([]);
-    expect(readFileSync(page, "utf8")).toContain('"title":"order"');
-  },
-);
+test.for(["live", "adhoc"])("erase takes a subject's words out of the examples of a run that is %s", async (kind) => {
+  const { results, spotcheck } = await cliWithResults([secretRun({ kind })]);
+  const [page] = (await spotcheck("report")).lines;
+  expect(readFileSync(page, "utf8")).toMatch(/zebra/i);
+  const erase = async (...flags) => (await spotcheck("erase", "--trace-id", traceId(7), "--json", ...flags)).json[0];
+  expect((await erase("--dry-run")).places).toContain(VIEW);
+  expect((await erase()).problems).toEqual([]);
+  expect(await listHolders(results, /zebra|quince/i)).toEqual([]);
+  expect(readFileSync(page, "utf8")).toContain("Where is order");
+});
 
 test("a view that was begun before an erasure is not stored after it", async () => {
   const { results, spotcheck } = await cliWithResults([secretRun()]);
@@ -128,7 +124,10 @@ test("a view goes with its agent's rollups, and one that is damaged is made agai
   const results = await storeRuns(memoryStore(), [secretRun({ kind: "adhoc" })]);
   await results.write(VIEW, "{");
   await findAll(results);
-  expect(await readReport(results, START)).toMatchObject({ problems: [], adhoc: [{ findings: { weighted: true } }] });
+  expect(await readReport(results, START)).toMatchObject({
+    problems: [],
+    adhoc: [{ findings: { issues: [{ id: "(none)" }] } }],
+  });
   await results.remove("rollups/adhoc/support.json");
   await refreshReport(results, START);
   expect(await results.version(VIEW)).toBeUndefined();

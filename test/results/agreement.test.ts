@@ -33,21 +33,21 @@ function play(steps) {
   const purpose = ["monitoring", "suite"].find((one) => runs.some(({ summary }) => summary.purpose === one));
   const own = runs.filter(({ summary }) => summary.purpose === purpose);
   const inSeries = own.filter(({ series }) => series === own.at(-1).series);
-  const isBeaten = (run, index) =>
-    inSeries.some((other, i) => other.first === run.first && (other.items.length - run.items.length || i - index) > 0);
-  return { runs, purpose, newest: own.at(-1), counted: inSeries.filter((run, index) => !isBeaten(run, index)) };
+  const isBest = (run, index, all) =>
+    !all.some((other, i) => other.first === run.first && (other.items.length - run.items.length || i - index) > 0);
+  return { runs, purpose, newest: own.at(-1), counted: inSeries.filter(isBest), ofAnySeries: own.filter(isBest) };
 }
 
 test("the report, explain, compare, gate, calibrate and export agree on any history", async () => {
   async function agree(steps) {
-    const { runs, purpose, newest, counted } = play(steps);
+    const { runs, purpose, newest, counted, ofAnySeries } = play(steps);
     const stores = memoryStores();
     await storeRuns(stores.results, [...runs, aRun({ agent: "other", series: newest.series })]);
     const spotcheck = createSpotcheck({ env: {}, stores, now: () => START + DAY });
     const picks = counted.flatMap(({ items }) => items);
-    const failedIds = picks
-      .filter(({ results }) => results.relevance.outcome === "failed")
-      .map(({ traceId }) => traceId);
+    const listFailed = (some) =>
+      some.filter(({ results }) => results.relevance.outcome === "failed").map(({ traceId }) => traceId);
+    const failedIds = listFailed(picks);
     const rate = expect.closeTo(1 - failedIds.length / picks.length, 9);
     const agent = ["support"];
 
@@ -57,8 +57,11 @@ test("the report, explain, compare, gate, calibrate and export agree on any hist
     const { b, series } = (await spotcheck.compare("other", "support")).evaluators[0];
     expect([series, b.runs, b.successRate.estimate]).toEqual([newest.series, counted.length, rate]);
 
-    const [{ topics }] = await spotcheck.explain({ agent });
-    expect(topics.flatMap(({ traceIds }) => traceIds).sort(compareText)).toEqual(failedIds.sort(compareText));
+    // An issue is a behaviour of the agent, so it goes on from one series to the next.
+    const [{ remainder }] = await spotcheck.explain({ agent });
+    expect(remainder.traceIds.sort(compareText)).toEqual(
+      listFailed(ofAnySeries.flatMap(({ items }) => items)).sort(compareText),
+    );
 
     let csv = "";
     for await (const line of (await spotcheck.export({ agent, format: "csv" })).lines) csv += line;

@@ -65,26 +65,15 @@ test("explain puts the worst slice first, and narrows to a slice", async () => {
   });
 }, 30_000);
 
-test("explain puts every failed pick in one topic, by what was asked and by how it failed", async () => {
-  const asks = ["My parcel delivery is late", "Refund the broken kettle", "Change my password"];
-  const { spotcheck, traces } = await cliWithTraffic(
-    repeat(30, (n) => ({
-      tenant: TENANTS[n % 2],
-      ask: `${asks[n < 12 ? 0 : n < 16 ? 1 : 2]}, order ${n}`,
-      good: n >= 16,
-    })),
-  );
+test("explain leads with the issues, also of a slice", async () => {
+  const { spotcheck, traces } = await cliWithTraffic(repeat(30, (n) => ({ tenant: TENANTS[n % 2], good: n >= 12 })));
   await spotcheck("run", "--traces", traces);
-  const [{ topics, kinds }] = (await spotcheck("explain", "--json")).json;
-  const judged = topics.filter(({ evaluator }) => evaluator === "intent_resolution");
-  expect(judged.map(({ title, shareOfFailures, traceIds }) => [title, shareOfFailures, traceIds.length])).toEqual([
-    ["parcel delivery late", 0.75, 12],
-    ["refund broken kettle", 0.25, 4],
-  ]);
-  expect(kinds[0]).toMatchObject({ title: "wrong answer", shareOfFailures: 1 });
-  expect((await spotcheck("explain")).stdout).toMatch(/parcel delivery late +│ 75% +│ 12 /);
+  expect((await spotcheck("explain")).stdout).toMatch(/Gives up +│ 40% .*│ 12 /);
   const [narrowed] = (await spotcheck("explain", "--json", "--where", "tenant=acme")).json;
-  expect(narrowed.topics[0].traceIds).toHaveLength(6);
+  const figures = { picks: 6, share: { estimate: expect.closeTo(0.4) } };
+  expect(narrowed.issues).toMatchObject(
+    ["Fails the check `right`", "Gives up"].map((title) => ({ title, ...figures })),
+  );
 }, 30_000);
 
 test("a tenant whose requests crash is named, though none of them was judged", async () => {
@@ -160,14 +149,9 @@ test("compare, gate and export narrow to a slice, and compare has latency, token
   expect((await spotcheck("export", "--traces", traces, "--where", "tenant=acme")).lines).toHaveLength(40);
 }, 30_000);
 
-test("explain groups the failures of listed ids, which have no rate", async () => {
+test("explain lists the failures of listed ids, which have no rate", async () => {
   const { spotcheck, file } = await cliWithTraffic(repeat(3, (n) => ({ tenant: "acme", good: n > 0 })));
   await spotcheck("run", "--trace-ids", file("ids.txt", [1, 2, 3].map(traceId).join("\n")));
-  const [{ topics }] = (await spotcheck("explain", "--json")).json;
-  expect(topics).toContainEqual({
-    evaluator: "intent_resolution",
-    title: "order",
-    shareOfFailures: 1,
-    traceIds: [traceId(1)],
-  });
+  const [{ remainder }] = (await spotcheck("explain", "--json")).json;
+  expect(remainder).toMatchObject({ share: null, traceIds: expect.arrayContaining([traceId(1)]) });
 }, 30_000);

@@ -60,6 +60,7 @@ export async function cliWithTraffic(traces, settings = {}) {
   const chat = await startChat({
     answer: ({ user }) =>
       user.includes("Wrong.") ? verdictText("fail", "It is wrong.", "wrong answer") : verdictText("pass"),
+    group: ({ failures }) => [{ id: "", title: "Gives up", failures: failures.map(({ id }) => id) }],
   });
   onTestFinished(() => chat.close());
   const cli = await cliWithServices({ spans: traces.flatMap((fields, n) => aTrace(n, fields)) });

@@ -2,10 +2,10 @@ import Table from "cli-table3";
 import type { Command } from "commander";
 import type { ExplainOptions, Explanation } from "../../commands/explain.ts";
 import type { Rate } from "../../model/results.ts";
-import { groupBy, sumBy } from "../../util/collections.ts";
 import { percent, shorten } from "../../util/text.ts";
 import { addAgentFlag, addOutFlag, addPeriodFlags, addWhereFlag, type Flags } from "../flags.ts";
 import { formatChanges } from "../print-changes.ts";
+import { formatIssues } from "../print-issues.ts";
 import { openSpotcheck, sanitize, type Terminal } from "../terminal.ts";
 
 export function addExplainCommand(program: Command, terminal: Terminal): void {
@@ -20,7 +20,6 @@ export function addExplainCommand(program: Command, terminal: Terminal): void {
 }
 
 const SLICES_SHOWN = 15;
-const TOPICS_SHOWN = 8;
 
 const createTable = (head: string[]) => new Table({ head, style: { head: [], border: [], compact: true } });
 const formatCell = (text: string): string => sanitize(text).replaceAll("\n", " ");
@@ -39,36 +38,13 @@ function formatSlices({ slices, runs }: Explanation): string[] {
   return [table.toString(), ...(hidden > 0 ? [`--json lists ${hidden} more.`] : [])];
 }
 
-function formatTopics(heading: string, topics: Explanation["topics"]): string[] {
-  if (topics.length === 0) return [];
-  const table = createTable(["Failed", heading, "Share of failures", "Picks", "A typical trace"]);
-  for (const [evaluator, own] of groupBy(topics, (topic) => topic.evaluator)) {
-    const rest = own.slice(TOPICS_SHOWN);
-    const rows = own
-      .slice(0, TOPICS_SHOWN)
-      .map(({ title, shareOfFailures, traceIds }) => [
-        shorten(title, 40),
-        percent(shareOfFailures),
-        `${traceIds.length}`,
-        traceIds[0]!,
-      ]);
-    if (rest.length > 0) {
-      const share = percent(sumBy(rest, (topic) => topic.shareOfFailures));
-      rows.push([`(${rest.length} more)`, share, `${sumBy(rest, (topic) => topic.traceIds.length)}`, ""]);
-    }
-    table.push(...rows.map((row, index) => [index === 0 ? evaluator : "", ...row].map(formatCell)));
-  }
-  return [table.toString()];
-}
-
 function formatExplanation(explanation: Explanation): string {
-  const { agent, window, runs, topics, kinds, notes } = explanation;
+  const { agent, window, runs, notes } = explanation;
   const range = window ? `: ${runs} ${runs === 1 ? "run" : "runs"}, ${window.from} to ${window.to}` : "";
   return [
     sanitize(agent + range),
+    ...(runs > 0 ? formatIssues(explanation) : []),
     ...formatSlices(explanation),
-    ...formatTopics("Topic", topics),
-    ...formatTopics("How it failed", kinds),
     ...formatChanges(explanation.changes),
     ...notes.map(sanitize),
   ].join("\n");

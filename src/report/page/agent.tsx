@@ -80,7 +80,7 @@ function Changes({ changes, place }: { changes: VersionChange[]; place: Place })
 function checkPlace(view: View, tally: Tally, asked: Place) {
   const names = [
     ...tally.measures.flatMap(({ source, name }) => (source === "feedback" ? [] : name)),
-    ...(view.findings?.totals ?? []).flatMap(({ evaluator }) => evaluator || []),
+    ...(view.findings?.issues ?? []).flatMap(({ failed }) => failed),
   ];
   // A tally keeps the figures of a few versions. The picks of the others can still be listed.
   const versions = new Set([
@@ -124,7 +124,7 @@ function Answers({ view, tally, asked }: { view: View; tally: Tally; asked: Plac
             name="evaluator"
             options={[[undefined, "All"], ...options.evaluator]}
             place={place}
-            toPlace={(evaluator) => ({ evaluator, topic: undefined, kind: undefined })}
+            toPlace={(evaluator) => ({ evaluator })}
           />
         )}
         {(options.version.length > 1 || place.version !== undefined) && (
@@ -163,7 +163,7 @@ function Answers({ view, tally, asked }: { view: View; tally: Tally; asked: Plac
         )}
       </Section>
       <Section id="failures" title="What does it get wrong?">
-        <Failures {...{ view, place, isUnjudged }} />
+        <Failures {...{ view, place }} />
         <Examples {...{ view, place }} />
       </Section>
       {hasTrends && (

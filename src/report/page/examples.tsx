@@ -142,13 +142,14 @@ export function Examples({ view, place }: { view: View; place: Place }) {
   const { data, error, isLoading } = usePicks(view, place, filters, (page - 1) * PAGE_SIZE);
   const { q, id: ids, ...flags } = filters;
   const isListed = data?.picks.some(({ key }) => key === place.example);
-  const narrowedBy = place.topic ?? place.kind ?? (place.dimension && `${place.dimension} = ${place.value}`);
+  const issue = view.findings?.issues.find(({ id }) => id === place.issue);
+  const narrowedBy = issue?.title ?? place.issue ?? (place.dimension && `${place.dimension} = ${place.value}`);
   const period = describePeriod(place);
   return (
     <>
       <div class="bar-of-examples">
         <h3 id="examples" tabIndex={-1}>
-          {ids ? "Typical examples" : session ? "Picks" : "Examples"}
+          {ids ? "Some examples" : session ? "Picks" : "Examples"}
           {narrowedBy && (
             <>
               {" "}
@@ -167,7 +168,15 @@ export function Examples({ view, place }: { view: View; place: Place }) {
       <Filters {...{ view, place }} outcome={filters.outcome ?? "any"} slices={data?.slices ?? []} />
       {!session && <SnapshotNote view={view} />}
       <Problem>{error}</Problem>
-      <Problem>{ids?.length === 0 && "There is no such topic, as topics are found again with new results."}</Problem>
+      <Problem>{ids && !issue && "This file has no such issue. It lists those of the last weeks."}</Problem>
+      {issue?.traceIds?.[0] && (
+        <p class="hint">
+          None of its traces was picked. These are some of them:{" "}
+          {issue.traceIds.map((id) => (
+            <Copyable text={id} what="the trace id" />
+          ))}
+        </p>
+      )}
       {data?.problems.map((problem) => (
         <p class="caveat">Left out: {problem}</p>
       ))}

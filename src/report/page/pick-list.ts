@@ -1,15 +1,7 @@
 // Gets the picks that the place asks for: from all that are stored if the page is served, and else from its examples.
 import { isoTime } from "../../util/time.ts";
 import { isCrash, measureBroken } from "../health.ts";
-import {
-  ANY_EVALUATOR,
-  type Example,
-  exampleKey,
-  findWorstMistake,
-  isInSlice,
-  type PickList,
-  type PickRow,
-} from "../model.ts";
+import { type Example, exampleKey, findWorstMistake, isInSlice, type PickList, type PickRow } from "../model.ts";
 import { createMatcher, foldText } from "../search.ts";
 import { listExamples } from "./pick.tsx";
 import {
@@ -26,20 +18,15 @@ import { type Loaded, session, useServer } from "./source.ts";
 
 export const PAGE_SIZE = 10;
 
-/** The ids of the chosen topic's examples, if a topic is chosen. */
-function listTopicIds({ findings }: View, { evaluator = ANY_EVALUATOR, topic, kind }: Place): string[] | undefined {
-  const title = topic ?? kind;
-  if (title === undefined) return undefined;
-  return (findings?.[topic === undefined ? "kinds" : "topics"] ?? [])
-    .filter((one) => one.title === title && one.evaluator === evaluator)
-    .flatMap(({ examples }) => examples);
-}
+/** In a file, an issue has only the examples that were chosen for it. A server finds all of its picks. */
+const listIssueIds = ({ findings }: View, { issue }: Place): string[] | undefined =>
+  session || issue === undefined ? undefined : (findings?.issues.find(({ id }) => id === issue)?.examples ?? []);
 
 /** The period of the list, with the days that the reader has chosen in place of the page's own. */
-function choosePeriod(view: View, place: Place, isTopic: boolean): Pick<Place, "from" | "to"> {
+function choosePeriod(view: View, place: Place): Pick<Place, "from" | "to"> {
   if ("run" in view) return {};
   if ((place.from ?? place.to) !== undefined) return { from: place.from, to: place.to };
-  const span = isTopic ? view.findings : place.range === "day" ? view.past?.day : getTally(view);
+  const span = place.range === "day" ? view.past?.day : getTally(view);
   return span ? { from: isoTime(span.from), to: isoTime(span.to) } : {};
 }
 
@@ -47,12 +34,13 @@ function choosePeriod(view: View, place: Place, isTopic: boolean): Pick<Place, "
 export function toFilters(view: View, place: Place) {
   const tally = getTally(view);
   const [scores, checks] = tally ? [listScores(tally), listChecks(tally)] : [[], []];
-  const id = listTopicIds(view, place);
+  const id = listIssueIds(view, place);
   // With no judge few picks fail, so the whole sample is shown.
-  const outcome = place.outcome ?? (scores.length > 0 || (place.evaluator ?? id) !== undefined ? "failed" : "any");
+  const outcome =
+    place.outcome ?? (scores.length > 0 || (place.evaluator ?? place.issue) !== undefined ? "failed" : "any");
   const names = place.evaluator === undefined ? [...scores, ...checks].map(({ name }) => name) : [place.evaluator];
   return {
-    ...choosePeriod(view, place, id !== undefined),
+    ...choosePeriod(view, place),
     ...(outcome !== "any" && { outcome, evaluator: names }),
     where: listConditions(place),
     q: place.q,

@@ -9,8 +9,6 @@ const KEYS = [
   "range",
   "evaluator",
   "version",
-  "topic",
-  "kind",
   "dimension",
   "value",
   "issue",
@@ -51,8 +49,7 @@ export const FIRST_PAGE: Place = { page: undefined, example: undefined };
 
 /** Takes away all that narrows the examples alone. */
 export const ALL_EXAMPLES: Place = {
-  topic: undefined,
-  kind: undefined,
+  issue: undefined,
   dimension: undefined,
   value: undefined,
   from: undefined,
