@@ -45,7 +45,7 @@ function listSets(rows: any[]): JudgedSet[] {
 const replayJudge = ({ judged }: JudgedSet) => ({
   async step(batch) {
     const subjects = await batch.load(batch.subjects);
-    const toVerdict = ({ verdict = "not_applicable", reason = undefined } = {}) => ({
+    const toVerdict = ({ verdict, reason }: JudgedSet["judged"][string]["verdicts"][string] = { verdict: "" }) => ({
       outcome: { pass: "passed", fail: "failed" }[verdict] ?? "skipped",
       score: null,
       reason,
