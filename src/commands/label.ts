@@ -1,7 +1,7 @@
 import { readFile } from "node:fs/promises";
 import * as z from "zod";
 import { resolveAgents } from "../results/query.ts";
-import { type LabelFile, type LabelRow, parseLabelFile } from "../labels/label-file.ts";
+import { type LabelFile, type LabelRow, MAX_AUTHOR_CHARS, parseLabelFile } from "../labels/label-file.ts";
 import { type MatchedLabel, matchLabels } from "../labels/match-labels.ts";
 import { type LabelCounts, readLabels, storeLabels } from "../labels/store.ts";
 import { groupBy } from "../util/collections.ts";
@@ -10,12 +10,15 @@ import type { Context } from "./context.ts";
 import { findAgent, parseOptions, text } from "./options.ts";
 
 const PROBLEMS_SHOWN = 20;
+const NAME = { error: "a name" };
 
 const labelOptions = z.object({
   /** A filled-in review, or any CSV or JSON lines with `traceId`, `evaluator` and `label`. */
   file: text,
   /** The agent of the rows that name none. */
   agent: text.optional(),
+  /** The author of the rows that name none. */
+  reviewer: text.trim().min(1, NAME).max(MAX_AUTHOR_CHARS, NAME).optional(),
 });
 export type LabelOptions = z.input<typeof labelOptions>;
 
@@ -43,14 +46,14 @@ async function redactNotes({ env }: Context, agent: string, labels: MatchedLabel
 
 /** Stores the labels in a file: all of them, or none if any row is wrong. */
 export async function label(context: Context, given: LabelOptions): Promise<LabelResult> {
-  const { file, agent } = parseOptions(labelOptions, given);
+  const { file, agent, reviewer } = parseOptions(labelOptions, given);
   if (/\.html$/i.test(file))
     throw new UsageError(`${file} is the page. Press "Save labels" in it, and name that file.`);
   const { results } = context.stores();
   if (agent !== undefined) await resolveAgents(results, [agent]);
   const { rows, problems: unreadable } = await readLabelFile(file);
   context.progress("Finding the picks");
-  const withAgents = rows.map((row) => ({ ...row, agent: row.agent || (agent ?? "") }));
+  const withAgents = rows.map((row) => ({ ...row, agent: row.agent || (agent ?? ""), author: row.author ?? reviewer }));
   return storeLabelRows(context, withAgents, { file, problems: unreadable });
 }
 

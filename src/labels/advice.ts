@@ -59,6 +59,7 @@ export interface CalibrationNote {
     | "unreviewed_traffic"
     | "other_version"
     | "old_labels"
+    | "people"
     | "left_out";
   message: string;
 }

@@ -22,6 +22,7 @@ import {
   listScoredPicks,
   type ScoredPick,
 } from "./correction.ts";
+import { describePeople, measurePeople, type PeopleAgreement } from "./people.ts";
 import { findAnswered } from "./review.ts";
 
 export interface Disagreement extends Pick<Label, "traceId" | "label" | "drawn" | "note"> {
@@ -68,6 +69,8 @@ export interface Calibration extends SeriesCalibration {
   agent: string;
   evaluator: string;
   window: Summary["window"];
+  /** Null until two named people have labelled the same pick. */
+  people: PeopleAgreement | null;
   otherSeries: (SeriesCalibration & { shared: SharedLabels })[];
 }
 
@@ -190,7 +193,7 @@ function compareSeries(current: GradedPick[], other: GradedPick[]): SharedLabels
   };
 }
 
-function calibrateEvaluator(agent: string, series: Selection[], evidence: Evidence): Calibration {
+function calibrateEvaluator(agent: string, series: Selection[], evidence: Evidence): Omit<Calibration, "people"> {
   const distinct = series.filter((one) => series.find((other) => other.series === one.series) === one);
   const [current, ...others] = distinct.map((one) => gradeSeries(one, evidence));
   const times = series[0]!.runs.flatMap(({ summary }) => [summary.window.from, summary.window.to]).sort(compareText);
@@ -264,6 +267,11 @@ export async function calibrateAgent(
       findLabelling,
       everywhere: everywhere.filter((one) => one.name === name),
     });
-    return { ...calibration, notes: [...calibration.notes, ...leftOut] };
+    const people = measurePeople(labels.filter(isAbout({ evaluator: name, unit: series[0]!.runs[0]!.summary.unit })));
+    return {
+      ...calibration,
+      people,
+      notes: [...(people ? [describePeople(people)] : []), ...calibration.notes, ...leftOut],
+    };
   });
 }

@@ -2,7 +2,7 @@
 import type { Label, Review } from "../model/labels.ts";
 import type { Item, Rate, Summary } from "../model/results.ts";
 import { itemKey, pickIdentity } from "../results/items.ts";
-import { isAbout, keepNewest } from "./store.ts";
+import { isAbout, takeMajority } from "./store.ts";
 import { findMeasure } from "../results/measure.ts";
 import type { Run } from "../results/run.ts";
 import { matchesWhere } from "../results/where.ts";
@@ -43,7 +43,7 @@ export function joinLabels(
   runs: Run[],
   unit?: Summary["unit"],
 ): Labelling {
-  const own = keepNewest(all.filter(isAbout({ evaluator, unit })));
+  const own = takeMajority(all.filter(isAbout({ evaluator, unit })));
   const labels = new Map(own.map((label) => [label.traceId, label]));
   const byName = new Map(runs.map((run) => [run.summary.run, run]));
   const identities = new Map<string, string>();

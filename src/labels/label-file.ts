@@ -14,7 +14,7 @@ export interface LabelRow {
   agent: string;
   note: string;
   label?: Label["label"];
-  author?: string;
+  author?: string | undefined;
   /** It answers no review, even if one drew its pick. */
   volunteered?: boolean | undefined;
 }
@@ -24,8 +24,10 @@ export interface LabelFile {
   problems: string[];
 }
 
+export const MAX_AUTHOR_CHARS = 256;
+
 const REQUIRED = ["traceId", "evaluator", "label"] as const;
-const COLUMNS = [...REQUIRED, "agent", "note"] as const;
+const COLUMNS = [...REQUIRED, "agent", "note", "reviewer"] as const;
 type Cells = Partial<Record<(typeof COLUMNS)[number], unknown>>;
 
 /** A spreadsheet saves TRUE and FALSE in its own language, and may give 1 and 0 decimals. */
@@ -47,16 +49,22 @@ const readCell = (value: unknown): string =>
 
 function addRow(file: LabelFile, place: string, named: [string, unknown][]): void {
   const cells: Cells = Object.fromEntries(named.map(([name, value]) => [findColumn(name) ?? "", value]));
-  const [traceId = "", evaluator = "", given = "", agent = "", note = ""] = COLUMNS.map((one) => readCell(cells[one]));
+  const [traceId = "", evaluator = "", given = "", agent = "", note = "", reviewer = ""] = COLUMNS.map((one) =>
+    readCell(cells[one]),
+  );
   const label = PASS.test(given) ? "pass" : FAIL.test(given) ? "fail" : undefined;
   const problem = [
     given && !label && `the label ${quote(given)} is neither pass nor fail. Leave it blank to skip a pick`,
     given && !traceId && "it has a label but no traceId",
     given && !evaluator && "it has a label but no evaluator",
-    label && note.includes("\uFFFD") && "its note is not UTF-8 text. Save the file as UTF-8 (in Excel, as CSV UTF-8)",
+    label &&
+      (note + reviewer).includes("\uFFFD") &&
+      `its ${note.includes("\uFFFD") ? "note" : "reviewer"} is not UTF-8 text. Save the file as UTF-8 (in Excel, as CSV UTF-8)`,
+    reviewer.length > MAX_AUTHOR_CHARS && `its reviewer ${quote(reviewer)} is too long to be a name`,
   ].find(Boolean);
   if (problem) file.problems.push(`${place}: ${problem}.`);
-  else if (traceId && evaluator) file.rows.push({ place, traceId, evaluator, agent, note, label });
+  else if (traceId && evaluator)
+    file.rows.push({ place, traceId, evaluator, agent, note, label, author: reviewer || undefined });
 }
 
 function readJson(text: string, file: LabelFile): void {

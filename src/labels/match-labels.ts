@@ -1,6 +1,6 @@
 // Finds the pick that each row of a file of labels means, and whether the row answers a review or is volunteered.
 import type { Label, Review } from "../model/labels.ts";
-import { isAbout, type Question } from "./store.ts";
+import { identifyAuthor, isAbout, type Question } from "./store.ts";
 import { itemKey } from "../results/items.ts";
 import { findRunsOfPicks, normalizeId } from "../results/pick-index.ts";
 import { dropText } from "../results/items.ts";
@@ -103,7 +103,7 @@ export async function matchLabels(
   const isAnswered = (review: Review): boolean =>
     undrawn.length === 0 || listed.get(review)?.length === review.picks.length;
 
-  const labels = new Map<Target, { place: string; label: MatchedLabel }>();
+  const labels = new Map<string, { place: string; label: MatchedLabel }>();
   const problems: string[] = [];
   for (const row of rows) {
     if (!row.label) continue;
@@ -114,15 +114,18 @@ export async function matchLabels(
       continue;
     }
     const target = matches[0]!;
-    const earlier = labels.get(target);
+    const opinion = identify(target) + identifyAuthor(row);
+    const earlier = labels.get(opinion);
     if (earlier && earlier.label.label !== row.label) {
-      problems.push(`${row.place}: ${earlier.place.toLowerCase()} gives the same trace the opposite label. Keep one.`);
+      problems.push(
+        `${row.place}: ${earlier.place.toLowerCase()} gives the same trace the opposite label. Keep one, or name each one's author in a column "reviewer".`,
+      );
     }
     const { review, erased: _erased, ...address } = target;
     const note = matchRow(others, row).some(({ erased }) => erased) ? undefined : row.note;
     const isDrawn = review !== undefined && isAnswered(review) && !row.volunteered;
     const label = { ...address, label: row.label, author: row.author, drawn: isDrawn, note };
-    labels.set(target, earlier ?? { place: row.place, label });
+    labels.set(opinion, earlier ?? { place: row.place, label });
   }
   if (problems.length > 0) problems.push(...unread.map((message) => `Not searched: ${message}`));
   return { labels: [...labels.values()].map(({ label }) => label), problems };

@@ -1,7 +1,7 @@
 // The append-only store of people's labels, and of the reviews that drew picks for them.
 import type { Label, Review } from "../model/labels.ts";
 import type { Store } from "../storage/store.ts";
-import { compareText } from "../util/collections.ts";
+import { compareText, groupBy } from "../util/collections.ts";
 import { shorten } from "../util/text.ts";
 import { isoTime } from "../util/time.ts";
 import { labelFiles, reviewFiles } from "../results/repository.ts";
@@ -25,14 +25,34 @@ export const isAbout =
 const labelKey = ({ traceId, evaluator, unit }: Question & Pick<Label, "traceId">): string =>
   JSON.stringify([traceId, evaluator, unit]);
 
-/** The newest label of each trace, evaluator and unit. It is `drawn` if any of their labels answered a review. */
+/** Labels with no author are taken to be one person's. */
+export const identifyAuthor = ({ author = "" }: Pick<Label, "author">): string => author.normalize().toLowerCase();
+
+const opinionKey = (label: Omit<Label, "at">): string => labelKey(label) + identifyAuthor(label);
+
+/**
+ * Each person's newest label of each trace, evaluator and unit, in the order in which they first gave one. It is `drawn`
+ * if any of theirs answered a review.
+ */
 export function keepNewest(labels: Label[]): Label[] {
   const newest = new Map<string, Label>();
   for (const label of labels.toSorted((a, b) => compareText(a.at, b.at))) {
-    newest.set(labelKey(label), { ...label, drawn: label.drawn || newest.get(labelKey(label))?.drawn === true });
+    newest.set(opinionKey(label), { ...label, drawn: label.drawn || newest.get(opinionKey(label))?.drawn === true });
   }
   return [...newest.values()];
 }
+
+/**
+ * The label that counts for each trace, evaluator and unit: the majority's, and in a tie the first person's. To leave
+ * ties out would take the hard picks out of the rate. Those who answered a review did not see the verdict, so where
+ * there are any, only they vote.
+ */
+export const takeMajority = (labels: Label[]): Label[] =>
+  [...groupBy(keepNewest(labels), labelKey).values()].map((all) => {
+    const votes = all.some(({ drawn }) => drawn) ? all.filter(({ drawn }) => drawn) : all;
+    const sides = [...groupBy(votes, ({ label }) => label).values()];
+    return sides.sort((a, b) => b.length - a.length)[0]![0]!;
+  });
 
 /** `select` gets the stored labels, and runs again if someone else stored some meanwhile. */
 async function appendLabels(results: Store, agent: string, select: (stored: Label[]) => Label[]): Promise<void> {
@@ -46,9 +66,9 @@ async function appendLabels(results: Store, agent: string, select: (stored: Labe
 const limitNote = (note: string | undefined): string | undefined => (note ? shorten(note, MAX_NOTE_CHARS) : undefined);
 
 export interface LabelCounts {
-  /** Labels of a trace and evaluator that had none. */
+  /** Labels of a trace and evaluator that had none by their author. */
   added: number;
-  /** Labels that take the place of another, which stays in the store. */
+  /** Labels that take the place of one by the same author, which stays in the store. */
   changed: number;
   unchanged: number;
 }
@@ -63,9 +83,9 @@ export async function storeLabels(
   let counts!: LabelCounts;
   await appendLabels(results, agent, (stored) => {
     counts = { added: 0, changed: 0, unchanged: 0 };
-    const current = new Map(keepNewest(stored).map((label) => [labelKey(label), label]));
+    const current = new Map(keepNewest(stored).map((label) => [opinionKey(label), label]));
     return labels.flatMap((label) => {
-      const [old, note] = [current.get(labelKey(label)), limitNote(label.note)];
+      const [old, note] = [current.get(opinionKey(label)), limitNote(label.note)];
       const same = old?.label === label.label && (old.drawn || !label.drawn) && (!note || note === old.note);
       counts[same ? "unchanged" : old ? "changed" : "added"]++;
       // The clock of whoever stored the old label may be ahead of ours.

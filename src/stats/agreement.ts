@@ -37,3 +37,16 @@ export function measureAgreement(pairs: Pair[]): Agreement {
     counts: { bothPassed, bothFailed, onlyJudgePassed, onlyPeoplePassed },
   };
 }
+
+/** Takes each subject's labels by two or more people. Gives the share of pairs that agree, and Fleiss' kappa. */
+export function measureMutualAgreement(subjects: boolean[][]): Pick<Agreement, "agreement" | "kappa"> {
+  let [agreeing, passing] = [0, 0];
+  for (const labels of subjects) {
+    const [size, passes] = [labels.length, labels.filter(Boolean).length];
+    agreeing += 1 - (2 * passes * (size - passes)) / (size * (size - 1));
+    passing += passes / size;
+  }
+  const { length } = subjects;
+  const byChance = (passing / length) ** 2 + (1 - passing / length) ** 2;
+  return { agreement: divide(agreeing, length), kappa: divide(agreeing / length - byChance, 1 - byChance) };
+}

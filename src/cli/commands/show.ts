@@ -59,7 +59,9 @@ function formatPick(pick: ShownPick, most: number): string {
       ),
       ...Object.entries(checks).flatMap(([name, outcome]) => (outcome === "failed" ? `${name}: failed.` : [])),
       ...Object.entries(pick.issueTitles).map(([id, title]) => hang(`Issue ${id}: `, title)),
-      ...labels.map(({ evaluator, label, note }) => hang(`Label for ${evaluator}: `, `${label}. ${note ?? ""}`)),
+      ...labels.map(({ evaluator, label, author, note }) =>
+        hang(`Label for ${evaluator}${author ? ` by ${author}` : ""}: `, `${label}. ${note ?? ""}`),
+      ),
     ],
     others.map((other) => hang("Also with this id: ", `${other.key} of ${other.agent}, run ${other.run}`)),
   ];
