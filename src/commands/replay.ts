@@ -111,8 +111,10 @@ async function loadSuite(context: Context, options: Options) {
   const cases = own.flatMap((given) => {
     const one = { ...given, instructions: instructions?.replaceAll("\r\n", "\n").trim() ?? given.instructions };
     const unplayed = { case: one, traceId: "case", messages: [] };
-    const { erased, query } = prepare(toReplayed({ agent, version: "", startedAt: 0 }, unplayed)).interaction;
-    return erased ? [] : { one, input: computeCaseId(query) ?? "" };
+    const { erased, query, dimensions } = prepare(
+      toReplayed({ agent, version: "", startedAt: 0 }, unplayed),
+    ).interaction;
+    return erased ? [] : { one, ids: { input: computeCaseId(query) ?? "", case: String(dimensions?.case) } };
   });
   if (cases.length < own.length) {
     const message = `${own.length - cases.length} cases hold text that was erased, and are left out. Delete them from ${options.cases}.`;
@@ -125,9 +127,12 @@ async function loadSuite(context: Context, options: Options) {
 /** Refuses, before anything is paid, a baseline that the run could not be set against. */
 async function findBaseline({ results }: Job, agent: Agent, name: string) {
   const summary = chooseBaseline(await findNamedRuns(results, "--baseline", name), { agent: agent.name });
-  if (!agent.storeContent) throw new UsageError("--baseline pairs cases by their requests, so it needs storeContent.");
+  const isReplay = summary.purpose === "replay";
+  if (!agent.storeContent && !isReplay)
+    throw new UsageError(`Run ${name} is no replay, so pairing with it needs storeContent.`);
   const shared = describeEvaluators(agent).filter((one) => summary.evaluators[one.name]?.series === one.series);
-  if (shared.length > 0) return { summary, evaluators: shared.map((one) => one.name) };
+  if (shared.length > 0 || (isReplay && !hasJudge(agent)))
+    return { summary, evaluators: shared.map((one) => one.name) };
   throw new UsageError(
     `Run ${name} has no verdicts of today's judge and evaluators on single turns. For a baseline, replay the unchanged agent.`,
   );

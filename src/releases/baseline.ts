@@ -12,7 +12,7 @@ import type { Store } from "../storage/store.ts";
 import { percent } from "../util/text.ts";
 import { describeVerdict } from "./compare.ts";
 import type { BaselineRow, Failure, GateCheck, Rules } from "./gate-check.ts";
-import { applies, type Cases, hasScore, INPUT, readTrials, tallyCases, type Trial } from "./cases.ts";
+import { applies, type Cases, findInputKey, hasScore, INPUT, readTrials, tallyCases, type Trial } from "./cases.ts";
 import { findPairedDrop, findUnpairedDrop } from "./drop.ts";
 import { findFloorOf, isWhole, measureUnjudged, withListedRates } from "./floors.ts";
 import { countPairs, explainNoCases, subtractScores } from "./pairs.ts";
@@ -146,8 +146,9 @@ export async function holdToBaseline(
 
   const unread: string[] = [];
   const runs: RunWithTrials[] = [];
+  const key = pairBy === undefined || pairBy === INPUT ? findInputKey(summaries) : pairBy;
   for (const run of await openRuns(results, summaries, { where, picks: dropText }, unread)) {
-    const trials = await skipUnreadable(readTrials(results, run, pairBy ?? INPUT), unread);
+    const trials = await skipUnreadable(readTrials(results, run, key), unread);
     if (trials) runs.push({ ...withListedRates(run), trials });
   }
   const [before, after] = runs;

@@ -2,7 +2,7 @@
 // its traces is one trial of it.
 import { NO_VALUE } from "../model/dimensions.ts";
 import { ISSUE } from "../model/issues.ts";
-import { AGENT_FAULTS, type Item, type Outcome } from "../model/results.ts";
+import { AGENT_FAULTS, type Item, type Outcome, type Summary } from "../model/results.ts";
 import { computeCaseId } from "../results/case-id.ts";
 import { readRunIssues } from "../results/issues.ts";
 import { itemKey } from "../results/items.ts";
@@ -16,6 +16,13 @@ import { shorten } from "../util/text.ts";
 
 /** The value of `--pair-by` that stands for the request itself. */
 export const INPUT = "input";
+/** The dimension that says of which case a replay's attempt is. */
+export const CASE = "case";
+
+/** Two cases may have the same request, which is all that traces can be paired by. Replays know their cases. */
+export const findInputKey = (summaries: Summary[]): typeof CASE | typeof INPUT =>
+  summaries.every(({ purpose }) => purpose === "replay") ? CASE : INPUT;
+
 const REQUEST_CHARS = 200;
 
 export interface Trial extends Sliced, Pick<Item, "results" | "checks" | "conversationId"> {

@@ -54,6 +54,8 @@ export const caseSchema = z.looseObject({
   trace_id: z.string().optional(),
   conversation_id: z.string().optional(),
   dimensions: dimensionsSchema.optional(),
+  /** The evaluators and checks that failed its pick. */
+  failed: z.array(z.string()).optional(),
   issues: z.array(z.object({ id: z.string(), title: z.string() })).optional(),
   weight: z.number().nonnegative().nullish(),
   /** The results that it was drawn from. Cases whose weights add up to that traffic stand for all of it. */

@@ -1,5 +1,15 @@
 // Sets a replay against its baseline, case by case: what it fixes and breaks, and what that would do to production's rate.
-import { type Cases, hasScore, INPUT, readTrials, scoreCase, tallyCases, type Trial } from "../releases/cases.ts";
+import {
+  CASE,
+  type Case as Tally,
+  findInputKey,
+  hasScore,
+  INPUT,
+  readTrials,
+  scoreCase,
+  tallyCases,
+  type Trial,
+} from "../releases/cases.ts";
 import { subtractScores } from "../releases/pairs.ts";
 import type { Summary } from "../model/results.ts";
 import { findWorstOutcome } from "../export/formats.ts";
@@ -40,15 +50,19 @@ export interface Changes extends Record<Change, number> {
 const LEAST_COVERAGE = 0.9;
 const ALL = { name: "all", source: "evaluator" } as const;
 
-function tallyOverall(trials: Trial[], evaluators: string[]): Cases {
-  return tallyCases(
-    trials.map((trial) => {
-      const outcome = findWorstOutcome(trial, evaluators) ?? "missing";
-      const worst = evaluators.map((name) => trial.results?.[name]).find((result) => result?.outcome === outcome);
-      return { ...trial, results: { all: { score: null, ...worst, outcome } } };
-    }),
-    ALL,
-  );
+function tallyOverall(trials: Trial[], listMeasures: (trial: Trial) => string[]): Map<string, Tally> {
+  const overall = trials.map((trial) => {
+    const names = listMeasures(trial);
+    const worst = findWorstOutcome(trial, names) ?? "missing";
+    // An attempt to which no check applies has failed none.
+    const outcome = worst === "skipped" && !names.some((name) => trial.results?.[name]) ? "passed" : worst;
+    const name = names.find((one) => findWorstOutcome(trial, [one]) === outcome) ?? "";
+    return {
+      ...trial,
+      results: { all: { score: null, reason: `${name}: ${outcome}`, ...trial.results?.[name], outcome } },
+    };
+  });
+  return tallyCases(overall, ALL).byId;
 }
 
 /** The cases of the suite's newest sample that is nearly whole, or else of the sample that is most nearly so. */
@@ -73,31 +87,47 @@ export function estimateChange(tasks: { difference: number; weight: number }[], 
   return { estimate, low: low * coverage - (1 - coverage), high: high * coverage + (1 - coverage) };
 }
 
-/** `cases` has each case with the id under which the runs pair it. */
+/** A case with what the runs know it by: its value of the dimension `case`, and the digest of its request. */
+export interface KnownCase {
+  one: Case;
+  ids: Record<typeof CASE | typeof INPUT, string>;
+}
+
+const subtract = ([before, after]: Map<string, Tally>[], id: string): number | undefined =>
+  before!.has(id) ? subtractScores(before!.get(id)!, after!.get(id)) : undefined;
+
 export async function compareReplays(
   results: Store,
   summaries: [baseline: Summary, run: Summary],
   evaluators: string[],
-  cases: { one: Case; input: string }[],
+  cases: KnownCase[],
 ): Promise<Changes> {
-  const sides = await Promise.all(summaries.map((summary) => readTrials(results, toRun(summary), INPUT)));
-  const [before, after] = sides.map((trials) => tallyOverall(trials, evaluators).byId);
-  const byEvaluator = evaluators.map((name) => sides.map((trials) => tallyCases(trials, { ...ALL, name }).byId));
-  const compared = cases.map(({ one, input }) => {
-    const [was, is] = [before!.get(input), after!.get(input)];
-    const difference = was && subtractScores(was, is);
+  const pairBy = findInputKey(summaries);
+  const sides = await Promise.all(summaries.map((summary) => readTrials(results, toRun(summary), pairBy)));
+  const tally = (listMeasures: (trial: Trial) => string[]) => sides.map((trials) => tallyOverall(trials, listMeasures));
+  const listForRate = ({ checks = {} }: Trial) => (evaluators.length > 0 ? evaluators : Object.keys(checks));
+  // A case that only checks failed is not fixed while they still do.
+  const checksById = new Map(
+    cases.map(({ one: { failed = [] }, ids }) => [
+      ids[pairBy],
+      failed.every((name) => summaries[1].checks?.[name]) ? failed : [],
+    ]),
+  );
+  const forRate = tally(listForRate);
+  const overall = tally((trial) => [...listForRate(trial), ...(checksById.get(trial.caseId ?? "") ?? [])]);
+  const byEvaluator = evaluators.map((name) => tally(() => [name]));
+  const compared = cases.map(({ one, ids: { [pairBy]: id } }) => {
+    const [was, is] = overall.map((side) => side.get(id));
     // As in the gate, a case is newly failing if any evaluator says so, even one that another had failed before.
-    const [, worse] =
-      byEvaluator.find(([a, b]) => a!.has(input) && (subtractScores(a!.get(input)!, b!.get(input)) ?? 0) < -ROUNDING) ??
-      [];
+    const worse = [...byEvaluator, overall].find((pair) => (subtract(pair, id) ?? 0) < -ROUNDING)?.[1];
     function classify(): Change {
-      if (worse || (difference ?? 0) < -ROUNDING) return "newlyFailing";
-      if (difference === undefined || !hasScore(is)) return "unscored";
-      return difference > ROUNDING ? "fixed" : scoreCase(is) < 1 ? "stillFailing" : "stillPassing";
+      if (worse) return "newlyFailing";
+      if (!hasScore(was) || !hasScore(is)) return "unscored";
+      return subtract(overall, id)! > ROUNDING ? "fixed" : scoreCase(is) < 1 ? "stillFailing" : "stillPassing";
     }
-    const { example } = worse?.get(input) ?? is ?? {};
+    const { example } = worse?.get(id) ?? is ?? {};
     const request = example?.request ?? was?.example.request;
-    return { one, input, difference, change: classify(), example: { ...example, request } };
+    return { one, id, difference: subtract(forRate, id), change: classify(), example: { ...example, request } };
   });
   const count = (own: typeof compared) =>
     Object.fromEntries(CHANGES.map((kind) => [kind, own.filter(({ change }) => change === kind).length])) as Record<
@@ -114,16 +144,14 @@ export async function compareReplays(
     compared.filter(({ difference }) => difference !== undefined),
     cases.map(({ one }) => one),
   );
-  // The turns of one conversation change together, and cases with one request share their score.
-  const tasks = [...groupBy(sample?.own ?? [], ({ one, input }) => one.conversation_id ?? input).values()].map(
-    (own) => {
-      const weight = sumBy(own, ({ one }) => one.weight ?? 0);
-      return {
-        weight,
-        difference: weight && sumBy(own, ({ one, difference }) => (one.weight ?? 0) * difference!) / weight,
-      };
-    },
-  );
+  // The turns of one conversation change together.
+  const tasks = [...groupBy(sample?.own ?? [], ({ one, id }) => one.conversation_id ?? id).values()].map((own) => {
+    const weight = sumBy(own, ({ one }) => one.weight ?? 0);
+    return {
+      weight,
+      difference: weight && sumBy(own, ({ one, difference }) => (one.weight ?? 0) * difference!) / weight,
+    };
+  });
   return {
     run: summaries[0].run,
     ...count(compared),

@@ -1,11 +1,13 @@
 // Presents a replay's attempts as traces, so that they are checked, judged and stored like any suite.
 import type { Agent } from "../config/agent.ts";
 import type { Interaction } from "../model/interaction.ts";
+import { CASE } from "../releases/cases.ts";
 import { assembleRequest } from "../traces/assemble.ts";
 import { readTranscript } from "../traces/sources/files/transcripts.ts";
 import type { TraceSource } from "../traces/sources/source.ts";
 import type { Span } from "../traces/span.ts";
 import { groupBy } from "../util/collections.ts";
+import { digest } from "../util/digest.ts";
 import { asText } from "../util/text.ts";
 import type { Played } from "./attempt.ts";
 
@@ -47,6 +49,7 @@ export function toReplayed({ agent, version, startedAt }: Replay, played: Played
     ...interaction,
     startedAt,
     latencyMs: undefined,
+    dimensions: { ...interaction.dimensions, [CASE]: digest([one.id, one.messages]) },
     expected: asText(one.expected ?? "") || undefined,
     context: one.context?.length ? one.context : undefined,
     // The target's whole reply is known, so an empty one is the target's fault and not that of its telemetry.

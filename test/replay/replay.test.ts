@@ -279,3 +279,30 @@ test("erasing a user reaches their replays, and their case is not sent again", a
     expect([text.includes("I am customer 1"), text.includes("I am customer 2")]).toEqual([false, true]);
   expect(notes.at(-1).message).toContain("erased");
 });
+
+test("cases with the same request are told apart, by the table and by the gate", async () => {
+  const { replay, target, spotcheck } = await replayRig({ redact: true });
+  const cases = range(4).map((n) => aCase(n, { messages: [user(`Write to me${n}@example.com`)] }));
+  const before = await replay(cases);
+  target.reply = (messages) => says(readOrder(messages) <= 2 ? "BAD" : "Fine.");
+  const after = await replay(cases, { targetModel: "next", baseline: before.run });
+  expect(after.baseline).toMatchObject({ newlyFailing: 2, stillPassing: 2 });
+  const gate = (maxNewlyFailing) => spotcheck().gate({ baseline: before.run, pairBy: "input", maxNewlyFailing });
+  expect([(await gate(2)).checks[0].baseline.evaluators[0].newlyFailing.length, (await gate(1)).passed]).toEqual([
+    2,
+    false,
+  ]);
+});
+
+test.for([true, false])("a case that only a check failed is held to that check, with a judge: %s", async (hasJudge) => {
+  const { spotcheck, env, file, target, endpoint } = await replayRig();
+  const open = () => spotcheck(hasJudge ? {} : { env: { SPOTCHECK_AGENTS: env.SPOTCHECK_AGENTS }, judges: {} });
+  const tool_results = [{ name: "find_order", result: "Error: no order given" }];
+  const cases = file([1, 2].map((n) => aCase(n, { failed: ["tools_succeeded"], tool_results })));
+  const blunder = (messages) => (listResults(messages).length > 0 ? says("Sorry.") : calls("find_order", {}));
+  target.reply = blunder;
+  const { run } = await open().replay({ cases, ...endpoint });
+  target.reply = (messages) => (readOrder(messages) === 1 ? says("Which order?") : blunder(messages));
+  const { baseline } = await open().replay({ cases, ...endpoint, targetModel: "next", baseline: run });
+  expect(baseline).toMatchObject({ fixed: 1, stillFailing: 1 });
+});
