@@ -6,8 +6,13 @@ import { sumBy } from "../util/collections.ts";
 
 /** An agent can be steadily bad and raise no alert. A success rate that is surely under this is pointed out. */
 export const LOW_RATE = 0.8;
-export const isLow = ({ source, rate }: Measure): boolean =>
-  source === "evaluator" && rate !== null && rate.high < LOW_RATE;
+
+/** Its success rate then holds the crashes alone, and says nothing of the agent's answers. */
+export const appliesToNone = ({ passed, failed, skipped, lost }: Measure): boolean =>
+  skipped > 0 && passed + failed + lost === 0;
+
+const getSuccessRate = (one: Measure) => (one.source === "evaluator" && !appliesToNone(one) ? one.rate : null);
+export const isLow = (one: Measure): boolean => (getSuccessRate(one)?.high ?? 1) < LOW_RATE;
 
 /** This repeats `AGENT_FAULTS`, whose module would bring its schemas into the page. */
 const CRASHES: string[] = ["agent_error", "no_answer", "malformed_tool_call"] satisfies BrokenReason[];
@@ -29,5 +34,5 @@ export function findTrouble(...tallies: Tally[]): "crashing" | "unreadable" | "l
 export const findWorstRate = (tally: Tally | undefined): number =>
   Math.min(
     tally ? 1 - measureBroken(tally, isCrash).share : 0,
-    ...(tally?.measures ?? []).flatMap(({ source, rate }) => (source === "evaluator" && rate ? rate.estimate : [])),
+    ...(tally?.measures ?? []).flatMap((one) => getSuccessRate(one)?.estimate ?? []),
   );

@@ -86,9 +86,11 @@ export async function readScope(results: Store, { run, ...scope }: Scope) {
   return { runs: await openRuns(results, [summary], reading, problems), problems };
 }
 
-/** Lists each pick once. Where several runs hold it, those that count give its verdicts, and a trial gives none. */
+/** Lists each pick once. Where several runs hold it, those that count give its verdicts, and a trial or replay gives none. */
 function listOnce(runs: Run[], counted: Run[]): { summary: Summary; item: Item }[] {
-  const others = runs.filter((run) => !counted.includes(run) && run.summary.purpose !== "trial").sort(newestFirst);
+  const others = runs
+    .filter((run) => !counted.includes(run) && ["monitoring", "suite"].includes(run.summary.purpose))
+    .sort(newestFirst);
   const all = [...counted, ...others].flatMap(({ summary, picks }) => picks.map((item) => ({ summary, item })));
   return [...groupBy(all, ({ item }) => pickIdentity(item)).values()].map(([first, ...copies]) => ({
     summary: first!.summary,

@@ -25,6 +25,24 @@ export async function findViolations(page) {
   return violations.flatMap(({ id, nodes }) => nodes.map(({ html }) => `${id}: ${html}`));
 }
 
+/** Lists the elements that scroll sideways. */
+export const findWide = (page) =>
+  page
+    .locator("html, main :not(svg, svg *, .unseen, select, input)")
+    .evaluateAll((all) =>
+      all
+        .filter((one) => one.clientWidth > 0 && one.scrollWidth > one.clientWidth + 4)
+        .map((one) => one.outerHTML.slice(0, 80)),
+    );
+
+export async function tabTo(page, selector) {
+  for (let presses = 0; presses < 80; presses++) {
+    await page.keyboard.press("Tab");
+    if (await page.locator(`${selector}:focus`).count()) return;
+  }
+  throw new Error(`The keyboard does not reach ${selector}.`);
+}
+
 /** Whether the element's first line is on the screen, with nothing in front of it. */
 export const isInView = (page, selector) =>
   page

@@ -13,7 +13,7 @@ import {
   storeRuns,
   withoutText,
 } from "../support/stored-runs.ts";
-import { CHROMIUM, findAll, findViolations, readAll, startBrowser } from "./browser.ts";
+import { CHROMIUM, findAll, findViolations, findWide, readAll, startBrowser, tabTo } from "./browser.ts";
 import { shopRuns } from "./shop.ts";
 
 const RESOURCE = "/subscriptions/1/resourceGroups/shop/providers/Microsoft.Insights/components/traces";
@@ -42,13 +42,6 @@ describe.skipIf(!CHROMIUM)("the report in a browser", () => {
   const readText = async (page, selector) => (await readAll(page, selector))[0];
   const shown = (page, selector) => expect.poll(() => readAll(page, selector), { timeout: 10_000 });
   const visit = (page, hash) => page.goto(`${page.url().split("#")[0]}#${hash}`);
-  async function tabTo(page, selector) {
-    for (let presses = 0; presses < 60; presses++) {
-      await page.keyboard.press("Tab");
-      if (await page.locator(`${selector}:focus`).count()) return;
-    }
-    throw new Error(`The keyboard does not reach ${selector}.`);
-  }
 
   test("the first screen gives each agent's state and rates, and an alert's version with the size of the drop", () =>
     withShop({}, async (page) => {
@@ -229,22 +222,14 @@ describe.skipIf(!CHROMIUM)("the report in a browser", () => {
     [360, "dark"],
   ])("at %d pixels in the %s nothing scrolls sideways, and axe finds nothing", ([width, colorScheme]) =>
     withShop({ viewport: { width, height: 740 }, colorScheme }, async (page) => {
-      const findWide = () =>
-        page
-          .locator("html, main :not(svg, svg *, .unseen, select)")
-          .evaluateAll((all) =>
-            all
-              .filter((one) => one.clientWidth > 0 && one.scrollWidth > one.clientWidth + 4)
-              .map((one) => one.outerHTML.slice(0, 80)),
-          );
-      expect([...(await findWide()), ...(await findViolations(page))]).toEqual([]);
+      expect([...(await findWide(page)), ...(await findViolations(page))]).toEqual([]);
       await page.click("h2 a");
       await page.getByLabel("Version").selectOption("8");
       await page.getByLabel("Search").fill("address");
       await page.click(".examples button");
       await page.click(".numbers summary");
       await page.waitForSelector(".chart svg");
-      expect([...(await findWide()), ...(await findViolations(page))]).toEqual([]);
+      expect([...(await findWide(page)), ...(await findViolations(page))]).toEqual([]);
     }),
   );
 

@@ -15,13 +15,22 @@ export interface ChartProps {
 }
 
 const LEAST_WIDTH = 200;
-const LABEL_PIXELS = 84;
-const LABEL_CHARS = 14;
+const LABEL_PIXELS = 110;
+const LABEL_CHARS = 18;
 
 function drawPlot({ label, span, domain, format, changes, marks }: ChartProps, width: number): Element {
   const shown = changes.filter(({ at }) => at > span.from && at < span.to).sort((a, b) => a.at - b.at);
   const roomMs = ((span.to - span.from) * LABEL_PIXELS) / width;
-  const labelled = shown.filter(({ at }, index) => (shown[index + 1]?.at ?? Infinity) - at > roomMs);
+  // Marks that are too close for a label each share one, as when a release changes the version and the instructions.
+  const groups: (typeof shown)[] = [];
+  for (const mark of shown) {
+    if (mark.at - (groups.at(-1)?.[0]!.at ?? -Infinity) > roomMs) groups.push([]);
+    groups.at(-1)!.push(mark);
+  }
+  const labelled = groups.map((own) => ({
+    at: own[0]!.at,
+    text: [...new Set(own.map(({ text }) => text))].join(", "),
+  }));
   const plot = Plot.plot({
     width,
     height: 170,

@@ -22,8 +22,8 @@ function percentage(share: number, decimals = 0): string {
 
 export const percent = (share: number): string => `${percentage(share)}%`;
 
-/** Whole points would make a very narrow interval look several times as wide. */
-const decimalsFor = (low: number, high: number): number => (high - low < 0.01 ? 1 : 0);
+/** Whole points would make a very narrow interval look several times as wide, and a small share look like none. */
+const decimalsFor = (low: number, high: number): number => (high - low < 0.01 || high < 0.1 ? 1 : 0);
 
 /** Rounded outwards, so that an interval never looks narrower than it is. */
 export function range(low: number, high: number): string {

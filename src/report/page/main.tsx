@@ -27,7 +27,7 @@ function choosePage(view: View, place: Place) {
 
 /** Draws the page of a place, and returns what tells that page from the others. */
 function show(all: Report, asked: Place): string {
-  const trials = all.adhoc.filter(({ purpose }) => purpose === "trial");
+  const trials = all.adhoc.filter(({ purpose }) => purpose !== "suite");
   const first = { ...all, adhoc: all.adhoc.filter((run) => !trials.includes(run)) };
   const views: View[] = [...first.agents, ...first.adhoc];
   // An overview of one would only put a click before the details.

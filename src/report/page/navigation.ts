@@ -25,7 +25,8 @@ export function followAddress(show: (place: Place) => string): void {
   let [entry, page]: [unknown, string | undefined] = [undefined, undefined];
 
   function arrive(): void {
-    positions.set(entry, scrollY);
+    // For an empty fragment the browser has already gone to the top, and the last scroll event has the position.
+    if (location.hash) positions.set(entry, scrollY);
     if (history.state === null) history.replaceState(Math.random(), "");
     const [place, before] = [readPlace(), page];
     [entry, page] = [history.state as unknown, show(place)];
@@ -41,6 +42,7 @@ export function followAddress(show: (place: Place) => string): void {
   }
   arrive();
   addEventListener("hashchange", arrive);
+  addEventListener("scroll", () => history.state === entry && positions.set(entry, scrollY));
   // A link to the address that is already shown changes nothing, so the browser tells of no change.
   addEventListener("click", ({ target }) => {
     if ((target as Element).closest("a")?.href === location.href) focusSection(readPlace());

@@ -2,7 +2,7 @@
 import type { ComponentChildren } from "preact";
 import type { Measure } from "../../results/measure.ts";
 import type { Slice } from "../../results/rollups/schema.ts";
-import { isLow } from "../health.ts";
+import { appliesToNone, isLow } from "../health.ts";
 import { Agreement } from "./agreement.tsx";
 import { compact, count, moment, percent, plural } from "./format.ts";
 import { IntervalBar, RateText, Table, type Tone } from "./parts.tsx";
@@ -10,6 +10,7 @@ import { listChecks, listScores, hasEvaluator, nounOf, type Place, type View } f
 
 /** Where the sample gives no estimate, its bare counts stand in, and never as a percentage. */
 function Figure({ score }: { score: Measure | undefined }) {
+  if (score && appliesToNone(score)) return <span class="muted">applies to no pick</span>;
   const rate = score?.rate;
   if (rate) return <RateText rate={rate} />;
   const scored = score ? score.passed + score.failed : 0;
@@ -41,7 +42,8 @@ export function Tiles({ view, place, slice, day, explain }: TilesProps) {
       {[...listScores(slice), ...checks]
         .filter((score) => hasEvaluator(place, { evaluator: score.name }))
         .map((score) => {
-          const rate = score.rate;
+          const rate = appliesToNone(score) ? null : score.rate;
+          const hasFigure = rate !== null || score.passed + score.failed > 0;
           const recent = day?.measures.find(({ name, series }) => name === score.name && series === score.series);
           const isPoor = isLow(score) || (recent !== undefined && isLow(recent));
           const tone: Tone = isAlerting(score) && place.version === undefined ? "bad" : isPoor ? "warn" : "plain";
@@ -51,8 +53,8 @@ export function Tiles({ view, place, slice, day, explain }: TilesProps) {
               <p class="figure">
                 <Figure score={score} />
               </p>
-              {rate ? <IntervalBar rate={rate} /> : <p class="caveat">no estimate</p>}
-              {recent && recent.from > score.from && (
+              {rate ? <IntervalBar rate={rate} /> : hasFigure && <p class="caveat">no estimate</p>}
+              {hasFigure && recent && recent.from > score.from && (
                 <p>
                   <span class="muted">Last 24 hours</span> <Figure score={recent} />
                 </p>
