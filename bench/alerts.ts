@@ -5,7 +5,7 @@ import {
   median,
   poisson,
   randomFrom,
-  relearntWeekly,
+  scatteredWeekly,
   steady,
   stepAt,
   seasonal,
@@ -26,18 +26,28 @@ const HEALTHY = {
   ...Object.fromEntries([0.5, 0.7, 0.9, 0.97, 0.99].map((rate) => [`${rate * 100}%`, { rate: steady(rate) }])),
   "90%, daily swing of ±3 points": { rate: swing },
   "97%, the same swing": { rate: seasonal(steady(0.97), 0.03) },
-  "90%, swing, 100 random picks": { rate: swing, budget: 200 },
+  "90%, swing, 200 picks": { rate: swing, budget: 200 },
   "90%, swing, volume 500 and 5,000": { rate: swing, traffic: tenfold(500) },
   "90%, swing, volume 5 and 50, judged whole": { rate: swing, traffic: tenfold(5) },
   "90%, 2 traces an hour": { rate: steady(0.9), traffic: about(2) },
   "90%, swing, 30 turns an hour in conversations of 5": { rate: swing, traffic: about(30), turns: 5 },
   "the same without conversation ids": { rate: swing, traffic: about(30), turns: 5, ids: false },
   "90%, swing, volume 20 and 200, conversations of 5": { rate: swing, traffic: tenfold(20), turns: 5 },
-  "90%, stratified by a useless model": { rate: steady(0.9), foreseen: steady(0) },
-  "90%, swing, stratified, 65% of failures foreseen": { rate: swing, foreseen: steady(0.065) },
-  "90%, stratified, 90% foreseen, lost each week": { rate: steady(0.9), foreseen: relearntWeekly(0.09) },
-  "70%, stratified, 90% foreseen, lost each week": { rate: steady(0.7), foreseen: relearntWeekly(0.27) },
-  "floor 90%, rate 90%, stratified": { kind: "floor", floor: 0.9, rate: steady(0.9), foreseen: steady(0.065) },
+  "90%, swing, 65% of failures in one subject": { rate: swing, failingSubject: steady(0.065) },
+  "90%, 90% of failures in one subject, scattered each week": {
+    rate: steady(0.9),
+    failingSubject: scatteredWeekly(0.09),
+  },
+  "70%, 90% of failures in one subject, scattered each week": {
+    rate: steady(0.7),
+    failingSubject: scatteredWeekly(0.27),
+  },
+  "floor 90%, rate 90%, a failing subject": {
+    kind: "floor",
+    floor: 0.9,
+    rate: steady(0.9),
+    failingSubject: steady(0.065),
+  },
   "floor 90%, rate 90%": { kind: "floor", floor: 0.9, rate: steady(0.9) },
   ...Object.fromEntries(
     Object.entries({
@@ -66,9 +76,9 @@ const stops = (traffic) => (at) => ({
 const CHANGES = {
   "90% to 80%": drop(0.9, 0.8),
   ...Object.fromEntries(
-    [0, 40, 65, 90].map((share) => [
-      `90% to 80%, stratified, ${share}% of the old failures foreseen`,
-      drop(0.9, 0.8, { foreseen: steady(share / 1000) }),
+    [40, 90].map((share) => [
+      `90% to 80%, ${share}% of the old failures in one subject`,
+      drop(0.9, 0.8, { failingSubject: steady(share / 1000) }),
     ]),
   ),
   "90% to 60%": drop(0.9, 0.6),

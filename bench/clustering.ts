@@ -1,3 +1,4 @@
+import { DEFAULTS } from "../src/config/agent.ts";
 import type { Item, Rate } from "../src/model/results.ts";
 import { scoreItems } from "../src/results/items.ts";
 import { drawSample } from "../src/sampling/draw.ts";
@@ -21,11 +22,13 @@ function scoreWindow(conversations: Exchange[][], budget: number, seed: string):
     pool.add(interactionOf({ ...turn, input, output: turn.output.slice(-1) }, String(index)));
   }
   const closed = pool.close({ found: turns.length, traffic: turns.length });
-  const items = drawSample(closed, { budget, randomShare: 0.5, seed, memory: [] }).map((pick): Item => {
-    const { turn, conversationId } = turns[Number(pick.traceId)]!;
-    const results = { outcome: { outcome: turn.passed ? "passed" : "failed", score: null } } as const;
-    return { ...pick, format: 1, why: undefined, conversationId, results };
-  });
+  const items = drawSample(closed, { budget, randomShare: DEFAULTS.randomShare, seed, memory: [] }).map(
+    (pick): Item => {
+      const { turn, conversationId } = turns[Number(pick.traceId)]!;
+      const results = { outcome: { outcome: turn.passed ? "passed" : "failed", score: null } } as const;
+      return { ...pick, format: 1, why: undefined, conversationId, results };
+    },
+  );
   return [items, items.map((item) => ({ ...item, conversationId: undefined }))].map(
     (picks) => scoreItems([EVALUATOR], picks, closed.versions).evaluators.outcome!.successRate!,
   );

@@ -1,3 +1,4 @@
+import { DEFAULTS } from "../src/config/agent.ts";
 import type { Rate } from "../src/model/results.ts";
 import { drawSample } from "../src/sampling/draw.ts";
 import { estimate as estimateRates } from "../src/stats/estimate.ts";
@@ -117,9 +118,12 @@ function corpusFigures(tool: TrafficTool, exchanges: Exchange[]) {
   const next = tool.random("windows");
   const results = range(CORPUS_WINDOWS).map((seed) => {
     const traffic = range(PLAIN.traces).map(() => source[Math.floor(next() * source.length)]!);
-    const picks = drawSample(poolOf(traffic), { budget: 50, randomShare: 0.5, seed: `${seed}`, memory: [] }).map(
-      (pick) => ({ ...pick, outcome: traffic[Number(pick.traceId)]!.passed ? "passed" : "failed" }) as const,
-    );
+    const picks = drawSample(poolOf(traffic), {
+      budget: 50,
+      randomShare: DEFAULTS.randomShare,
+      seed: `${seed}`,
+      memory: [],
+    }).map((pick) => ({ ...pick, outcome: traffic[Number(pick.traceId)]!.passed ? "passed" : "failed" }) as const);
     const { passRate } = estimateRates(picks, { traffic: traffic.length, brokenTraffic: 0, faultTraffic: 0 });
     return { passRate, raw: mean(picks.map(({ outcome }) => Number(outcome === "passed"))) };
   });

@@ -1,6 +1,7 @@
 import type { Interaction, Message, Part } from "../src/model/interaction.ts";
 import { type ClosedPool, createPool } from "../src/sampling/pool.ts";
-import type { Exchange } from "./support.ts";
+import { shuffled } from "../src/sampling/random.ts";
+import type { Exchange, TrafficTool } from "./support.ts";
 
 function toPart(part: any): Part {
   if (part.type === "text") return { type: "text", text: part.content };
@@ -38,4 +39,13 @@ export function poolOf(traffic: Exchange[]): ClosedPool {
   const pool = createPool();
   traffic.forEach((exchange, index) => pool.add(interactionOf(exchange, String(index))));
   return pool.close({ found: traffic.length, traffic: traffic.length });
+}
+
+/**
+ * Traffic in which no request recurs. Labels are skewed as in `drawTraffic`, until one runs out of requests. A corpus with
+ * too few different requests is taken whole.
+ */
+export function drawDistinct(tool: TrafficTool, exchanges: Exchange[], count: number, seed: unknown): Exchange[] {
+  const drawn = [...tool.drawTraffic(exchanges, 10 * count, seed), ...shuffled(exchanges, String(seed))];
+  return [...new Map(drawn.map((one) => [one.text, one])).values()].slice(0, count);
 }

@@ -1,3 +1,4 @@
+import { DEFAULTS } from "../src/config/agent.ts";
 // Whether the pass rate stays unbiased where a share of the picks goes to what users disliked.
 import { drawWithFeedback } from "../src/feedback/draw.ts";
 import { createPool } from "../src/sampling/pool.ts";
@@ -27,7 +28,7 @@ export async function feedback(dataDir: string): Promise<void> {
       return SHARES.map((share) => {
         const picks = drawWithFeedback(
           closed,
-          { budget: 50, randomShare: 0.5, seed: `${seed}`, memory: [] },
+          { budget: 50, randomShare: DEFAULTS.randomShare, seed: `${seed}`, memory: [] },
           share,
         ).map((pick) => ({ ...pick, outcome: traffic[Number(pick.traceId)]!.passed ? "passed" : "failed" }) as const);
         const rate = estimate(picks, { traffic: TRACES, brokenTraffic: 0, faultTraffic: 0 }).passRate!;

@@ -1,6 +1,6 @@
+import { DEFAULTS } from "../src/config/agent.ts";
 import type { Outcome } from "../src/model/results.ts";
-import { drawInProportion } from "../src/sampling/draw.ts";
-import type { Unit } from "../src/sampling/pool.ts";
+import { drawPivotal } from "../src/sampling/pivotal.ts";
 import type { JudgedPick, Traffic } from "../src/stats/estimate.ts";
 import { sumBy } from "../src/util/collections.ts";
 
@@ -24,7 +24,8 @@ export interface Conditions {
 
 const OPPOSITE: Partial<Record<Outcome, Outcome>> = { passed: "failed", failed: "passed" };
 
-interface Case extends Unit {
+interface Case {
+  items: number;
   odd: boolean;
   outcome: Outcome;
 }
@@ -65,18 +66,7 @@ function simulatePool(conditions: Conditions, next: () => number): { cases: Case
   const { heavy, failure } = deriveFailureModel(conditions);
   const { itemCounts } = conditions;
   const meanFactor = sumBy(itemCounts, (count) => count * countFactor(count)) / sumBy(itemCounts, (count) => count);
-  const signals = {
-    block: new Int32Array(),
-    start: 0,
-    end: 0,
-    length: 0,
-    failedChecks: 0,
-    answerStart: 0,
-    answerLength: 0,
-  };
-  const makeCase = (odd: boolean, outcome: Outcome): Case => {
-    return { traceId: "", version: null, signals, copies: 0, items: 0, odd, outcome };
-  };
+  const makeCase = (odd: boolean, outcome: Outcome): Case => ({ items: 0, odd, outcome });
   const cases = heavy.map(({ outcome }) => makeCase(false, outcome));
   let faultItems = 0;
   for (let trace = 0; trace < conditions.traces; trace++) {
@@ -92,13 +82,12 @@ function simulatePool(conditions: Conditions, next: () => number): { cases: Case
       const fails = next() < (failure * (odd ? ODD_FACTOR : USUAL_FACTOR) * countFactor(items)) / meanFactor;
       place = cases.push(makeCase(odd, next() < conditions.skipped ? "skipped" : fails ? "failed" : "passed")) - 1;
     }
-    cases[place]!.copies++;
     cases[place]!.items += items;
   }
-  return { cases: cases.filter((one) => one.copies > 0), faultItems };
+  return { cases: cases.filter((one) => one.items > 0), faultItems };
 }
 
-/** Half of the budget goes to odd requests, as diverse picks do; the other half is the product's own random draw. */
+/** The diverse picks go to odd requests, and the others that are odd have twice the chance in the pivotal draw. */
 export function simulateWindow(conditions: Conditions, next: () => number): { picks: JudgedPick[]; traffic: Traffic } {
   const { budget, thinning, traces } = conditions;
   const { cases, faultItems } = simulatePool(conditions, next);
@@ -114,11 +103,15 @@ export function simulateWindow(conditions: Conditions, next: () => number): { pi
   const all = sumBy(cases, (one) => one.items) * thinning + faultTraffic;
   const traffic = { traffic: all, brokenTraffic: faultTraffic, faultTraffic, interactions: traces };
   if (cases.length <= budget) return { picks: cases.map((one, place) => makePick(place, "all", one.items)), traffic };
+  const randomCount = Math.round(budget * DEFAULTS.randomShare);
   const odd = cases
     .map((_, place) => place)
     .filter((place) => cases[place]!.odd)
-    .slice(0, budget / 2);
-  const random = drawInProportion(cases, new Set(odd), budget / 2, `${next()}`);
+    .slice(0, budget - randomCount);
+  const candidates = cases
+    .map(({ items, odd: isOdd }, index) => ({ index, items, size: isOdd ? 2 * items : items }))
+    .filter(({ index }) => !odd.includes(index));
+  const random = drawPivotal(candidates, randomCount, `${next()}`);
   const picks = [
     ...odd.map((place) => makePick(place, "diverse", cases[place]!.items)),
     ...random.map(({ index, items, certain }) => makePick(index, "random", items, certain)),

@@ -1,3 +1,4 @@
+import { DEFAULTS } from "../src/config/agent.ts";
 // The corrected rate on recorded verdicts of real judges and people, through the sampler and the draw for review.
 import { join } from "node:path";
 import { buildFrame, correctPicks, joinLabels, listScoredPicks } from "../src/labels/correction.ts";
@@ -40,7 +41,12 @@ function sampleWindow(tool: TrafficTool, rows: Row[], run: string, next: () => n
   const exchanges = traffic.map(({ text, answer, human }) => {
     return { text, label: "", passed: human, input: [tool.say("user", text)], output: [tool.say("assistant", answer)] };
   });
-  const sample = drawSample(poolOf(exchanges), { budget: BUDGET, randomShare: 0.5, seed: run, memory: [] });
+  const sample = drawSample(poolOf(exchanges), {
+    budget: BUDGET,
+    randomShare: DEFAULTS.randomShare,
+    seed: run,
+    memory: [],
+  });
   const picks = sample.map((pick) => {
     const { human, judges } = traffic[Number(pick.traceId)]!;
     const verdicts = { ...judges, "98% right": next() < 0.02 ? !human : human, coin: next() < 0.5, people: human };

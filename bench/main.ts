@@ -2,13 +2,13 @@ import { resolve } from "node:path";
 
 /** Each is a file here that exports a function of the same name. */
 const BENCHMARKS = [
+  "draw", // the default sample where no request recurs: error, intervals, diversity and alerts; BENCH_POOLS shortens it
   "coverage", // what the diverse picks cover, beside a random sample
   "windows", // what a day of windows covers, with and without the memory of picks
   "estimate", // bias and intervals of the pass rate, in simulated windows
   "feedback", // whether the pass rate stays unbiased where disliked traces get a share of the picks; BENCH_DRAWS shortens it
   "clustering", // whether the intervals hold where the turns of a conversation fail together
   "conversations", // recorded conversations, joined from their turns and judged whole
-  "stratified", // what the risk model gains in error, intervals and alerts, on real requests; BENCH_SEEDS shortens it
   "speed", // sampling beside a datasketch script, and at ten times the size; BENCH_PYTHON names the Python
   "sample", // the whole command beside JSON.parse, and with many picks; BENCH_CLI names another build to run too
   "alerts", // false alarms and delays of the alerts, and the verdicts of compare

@@ -42,7 +42,7 @@ const ANSWERED_FLOOR = 0.8;
 const STEADY_AFTER_MS = 3 * HOUR;
 
 const VARIANCE_RATIO_MEMORY_WINDOWS = 24;
-/** A release can make the risk model useless at once, so the tests never count on more gain than this. */
+/** A release can scatter the failures over all subjects at once, so the tests never count on more gain than this. */
 const MIN_VARIANCE_RATIO = 0.5;
 
 const safetySchema = openObject({
@@ -61,7 +61,7 @@ const seriesDetectorsSchema = openObject({
   floor: floorDetectorSchema,
   scoring: scoringDetectorSchema,
   safety: safetySchema.optional(),
-  /** The running mean of the windows' `varianceRatio`. Absent until a draw has been stratified. */
+  /** The running mean of the windows' `varianceRatio`. Absent until a window has had random picks. */
   varianceRatio: z.number().optional(),
 });
 export type SeriesDetectors = z.infer<typeof seriesDetectorsSchema>;
@@ -103,8 +103,8 @@ function toObservation(
   const gain = figures.varianceRatio === undefined ? 1 : 1 / (usualRatio ?? 1);
   const sample = { ...figures.sample, size: figures.sample.size * gain };
   const share = figures.unscoredShare;
-  if (!poorlyCovered && share < UNTRUSTED_UNSCORED_SHARE) return { sample, gain, trusted: true };
-  return { sample: { ...sample, rate: sample.rate * (1 - share) + share }, gain, trusted: false };
+  if (!poorlyCovered && share < UNTRUSTED_UNSCORED_SHARE) return { sample, trusted: true };
+  return { sample: { ...sample, rate: sample.rate * (1 - share) + share }, trusted: false };
 }
 
 function updateDrop(detector: DropDetector, window: WindowFigures, observation: Observation | undefined): DropDetector {

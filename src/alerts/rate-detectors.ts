@@ -83,7 +83,7 @@ const LASTING_DROP = 0.06;
 /** How far a healthy rate may fall beyond its seasonality. */
 const NORMAL_DRIFT = 0.03;
 /** A sample that grows no faster than this is too coarse to mistake normal drift for a drop. */
-const COARSE_SIZE_PER_HOUR = 28;
+const COARSE_SIZE_PER_HOUR = 42;
 
 /** A drop in a wandering rate must exceed this many standard deviations of the wander, or else the limit. */
 const WANDER_DEVIATIONS = 4.2;
@@ -129,7 +129,7 @@ export type DropDetector = z.infer<typeof dropDetectorSchema>;
 
 export const NEW_DROP_DETECTOR: DropDetector = { past: NO_HISTORY, rhythm: NO_SEASONALITY, settledUntil: 0 };
 
-function measureDropEvidence(before: Sample, after: Tail, now: number, gain: number): number {
+function measureDropEvidence(before: Sample, after: Tail, now: number): number {
   const level = smoothRate(before);
   // The seasonal offset may remove at most half of the failures or of the passes.
   const baseline = Math.max(level / 2, Math.min(level + after.seasonalOffset, (1 + level) / 2));
@@ -137,7 +137,7 @@ function measureDropEvidence(before: Sample, after: Tail, now: number, gain: num
   const drop = now - after.from >= DAY ? LASTING_DROP : SUDDEN_DROP;
   const droppedRate = Math.min(after.rate, Math.max(baseline - drop, baseline / 2));
   const trough = Math.max(Math.min(level, baseline) - NORMAL_DRIFT, droppedRate);
-  const coarseSize = Math.min(after.size, (gain * COARSE_SIZE_PER_HOUR * (now - after.from)) / HOUR);
+  const coarseSize = Math.min(after.size, (COARSE_SIZE_PER_HOUR * (now - after.from)) / HOUR);
   // The baseline is an estimate too, so a difference from a short history is weaker evidence.
   const combinedSize = (size: number): number => (size * before.size) / (size + before.size);
   return Math.max(
@@ -181,7 +181,7 @@ const measureThreshold = (past: History, { thresholdScale = 1 }: Observation): n
 /** Of the tails that `counts` admits, finds the one with the most evidence of a drop, if that passes the threshold. */
 function findDrop(
   blocks: Block[],
-  { now, gain = 1, threshold }: { now: number; gain?: number | undefined; threshold: number },
+  { now, threshold }: { now: number; threshold: number },
   counts: (before: Sample, after: Tail) => boolean,
 ) {
   const all = poolBlocks(blocks);
@@ -189,7 +189,7 @@ function findDrop(
   for (const after of listTails(blocks).slice(0, -1)) {
     const size = all.size - after.size;
     const before = { size, rate: (all.rate * all.size - after.rate * after.size) / size };
-    const evidence = measureDropEvidence(before, after, now, gain);
+    const evidence = measureDropEvidence(before, after, now);
     if (evidence > (strongest?.evidence ?? threshold) && counts(before, after)) strongest = { before, after, evidence };
   }
   return strongest;
@@ -205,7 +205,7 @@ function findChangePoint(detector: DropDetector, window: Window, observation: Ob
   const earliest = Math.max(detector.settledUntil, (past.blocks[0]?.from ?? 0) + DAY);
   const tail = findDrop(
     past.blocks,
-    { now: window.to, gain: observation.gain, threshold: measureThreshold(detector.past, observation) },
+    { now: window.to, threshold: measureThreshold(detector.past, observation) },
     (before, after) =>
       after.from >= earliest && (!observation.wanders || exceedsWander(past, before, after, window.to)),
   )?.after;
@@ -220,9 +220,9 @@ function findChangePoint(detector: DropDetector, window: Window, observation: Ob
 
 /** Follows the rate within an incident. A rise is found as a drop of the failures, and is the level from then on. */
 function followLevel(incident: Incident, past: History, window: Window, observation: Observation): Incident {
-  const { sample, wanders, gain } = observation;
+  const { sample, wanders } = observation;
   const level = addBlock(incident.level ?? [], window.from, sample);
-  const test = { now: window.to, gain, threshold: measureThreshold(past, observation) };
+  const test = { now: window.to, threshold: measureThreshold(past, observation) };
   // Neither the seasonality nor the wander of a broken agent is known, so only a large move counts.
   const isLarge = (before: Sample, after: Tail): boolean =>
     before.rate - after.rate >= (wanders ? MAX_WANDER : SUDDEN_DROP) &&
@@ -251,8 +251,6 @@ export interface Observation {
   thresholdScale?: number;
   /** The sample is large enough to show a healthy rate wandering, so a drop must go beyond the usual wander. */
   wanders?: boolean;
-  /** The factor by which stratification has raised the sample's size. The limit on a coarse sample rises with it. */
-  gain?: number;
   blamed?: Blamed[] | undefined;
 }
 

@@ -59,8 +59,6 @@ const AFFECTS_RESULT: Record<keyof Agent, Rule> = {
   // These two only choose the window, which is part of the input.
   lookbackHours: never,
   settleMinutes: never,
-  // An adhoc run reads no risk model.
-  stratify: never,
   // Each evaluator enters the name with the judge that it ends up with.
   judge: never,
   judgeConcurrency: never,
@@ -96,5 +94,10 @@ export function nameAdhocRun(agent: Agent, input: AdhocInput): string {
 export function chooseName(agent: Agent, name: (agent: Agent) => string, begun: Plan[]): string {
   const own = name(agent);
   const sameChecks = begun.filter((plan) => digest([plan.agent.checks]) === digest([agent.checks]));
-  return (begun.find(({ run }) => run === own) ?? sameChecks.find((plan) => name(plan.agent) === own))?.run ?? own;
+  function hasSameSettings({ run, agent: planned }: Plan): boolean {
+    // A plan does not say which of its values were defaults, and another release had another default split.
+    const mayHaveOtherDefault = run !== name(planned) && agent.randomShare === DEFAULTS.randomShare;
+    return name(mayHaveOtherDefault ? { ...planned, randomShare: agent.randomShare } : planned) === own;
+  }
+  return (begun.find(({ run }) => run === own) ?? sameChecks.find(hasSameSettings))?.run ?? own;
 }

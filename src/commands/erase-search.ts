@@ -24,7 +24,7 @@ export class Erasure {
   readonly foundryRuns = new Set<string>();
   readonly notes = new Set<string>();
   readonly problems = new Set<string>();
-  /** The agents whose memory and risk models have learnt from what was found. */
+  /** The agents whose memory may hold signatures of what was found. */
   readonly taught = new Set<string>();
   readonly views = new Set<string>();
   /** The e-mail addresses and phone numbers that the found picks have as dimensions. */

@@ -3,7 +3,6 @@ import * as z from "zod";
 import { parseSettings } from "../config/settings.ts";
 import { eraseTitles } from "../issues/edit.ts";
 import { PLANS } from "../pipeline/plan.ts";
-import { riskModelsKey } from "../pipeline/risk-models.ts";
 import { memoryKey } from "../pipeline/sample.ts";
 import { renewFindings } from "../pipeline/views.ts";
 import { eraseFromLabels, hashValues } from "../privacy/erase-results.ts";
@@ -14,7 +13,7 @@ import { refreshReport } from "../report/report.ts";
 import { listViewedAgents } from "../report/views.ts";
 import { issueFiles, labelFiles, REPORT_KEY, upgradeRollups, viewRollups } from "../results/repository.ts";
 import { readDocument, updateDocument } from "../storage/documents.ts";
-import { RESULTS_CONTAINER } from "../storage/store.ts";
+import { keySegment, RESULTS_CONTAINER } from "../storage/store.ts";
 import { compareText } from "../util/collections.ts";
 import { ServiceError, UsageError } from "../util/errors.ts";
 import { listIdSpellings } from "../util/text.ts";
@@ -121,7 +120,8 @@ export async function erase(context: Context, given: EraseOptions = {}): Promise
     const viewed = () => listViewedAgents(results);
     await erasure.attempt(async () => renewFindings({ results, state, agents }, await viewed(), "always"));
   }
-  for (const key of [...erasure.taught].flatMap((agent) => [memoryKey(agent), riskModelsKey(agent)])) {
+  // An earlier release kept hashes of the picks' words under models/.
+  for (const key of [...erasure.taught].flatMap((agent) => [memoryKey(agent), `models/${keySegment(agent)}.json`])) {
     if ((await state.version(key)) === undefined) continue;
     if (!dryRun) await state.remove(key);
     places.add(`state/${key}`);

@@ -34,9 +34,7 @@ export const agentSchema = z.object({
   settleMinutes: z.number().default(10),
   horizonHours: z.number().default(24),
   maxTraces: z.number().default(50),
-  randomShare: z.number().default(0.5),
-  /** Orders the random draw by the risk that earlier verdicts predict. */
-  stratify: z.boolean().default(true),
+  randomShare: z.number().default(0.84),
   /** The share of the budget that goes to what end users disliked. */
   feedbackShare: z.number().default(0),
   readFeedback: z.boolean().default(true),
@@ -183,6 +181,7 @@ export const sharedKeysSchema = z
       horizonHours: number(0, 168),
       maxTraces: wholeNumber(1, 10_000),
       randomShare: number(0, 1),
+      // It has no effect. Refusing it would stop a deployed app whose settings have it.
       stratify: z.boolean({ error: "true or false" }),
       feedbackShare: number(0, 1),
       readFeedback: z.boolean({ error: "true or false" }),

@@ -91,7 +91,7 @@ const estimatesSchema = openObject({
     .number()
     .optional()
     .describe(
-      "With a stratified draw: successRate's variance as a share of a plain draw's. The intervals allow for it",
+      "successRate's variance as a share of what the picks' weights alone would give. The intervals allow for it",
     ),
   designEffect: z
     .number()
@@ -356,7 +356,9 @@ export const itemSchema = openObject({
   weight: z.number().nullable().describe("The traffic that this item stands for; null where it enters no estimate"),
   duplicates: count.optional().describe("Other interactions of the pool with the same messages"),
   certain: z.boolean().optional().describe("A random pick so common that it was sure to be drawn"),
-  stratum: count.optional().describe("A random pick's place in a draw that was ordered by predicted risk, from 0"),
+  stratum: count
+    .optional()
+    .describe("A random pick's place in the draw, in which like requests are neighbours, from 0"),
   why: openObject({ distance: z.number(), signals: z.array(z.string()).optional() })
     .optional()
     .describe("For a diverse pick: its distance from earlier picks, and its rare signals"),

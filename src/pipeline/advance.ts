@@ -37,7 +37,6 @@ import {
   withTightenedSettings,
 } from "./plan.ts";
 import { followUp, writeResults } from "./publish.ts";
-import { learnVerdicts } from "./risk-models.ts";
 import { queueScores } from "./scores.ts";
 
 /** With the calls that are still in flight by then, a step ends within half of a function's ten minutes. */
@@ -224,7 +223,6 @@ async function step(job: Job, stored: StoredPlan, options: AdvanceOptions): Prom
   }
   if (summary) {
     const run = { summary, items: await readItems(job.results, summary, dropText) };
-    await learnVerdicts(job, summary, run.items, stored.plan.features);
     // A command groups its other runs at its end, many in one call.
     const until = kind === "live" ? job.now() + (options.sliceMs ?? SLICE_MS) : undefined;
     await followUp(job, run, () => followIssues(job, agent, [run.summary], until));

@@ -11,7 +11,6 @@ import { ServiceError } from "../util/errors.ts";
 import { eraseFromContent } from "./content.ts";
 import type { Job } from "./job.ts";
 import { checkpoints, type StoredPlan, withoutErased } from "./plan.ts";
-import { riskModelsKey } from "./risk-models.ts";
 import { memoryKey } from "./sample.ts";
 
 /** Erases from an open plan and its conversations, and gives the subjects that match. */
@@ -31,7 +30,7 @@ export async function eraseFromPlan(state: Store, stored: StoredPlan, eraser: Er
   return found;
 }
 
-async function eraseFromRun(job: Job, { plan }: StoredPlan, summary: Summary, eraser: Eraser): Promise<Item[]> {
+async function eraseFromRun(job: Job, { plan }: StoredPlan, summary: Summary, eraser: Eraser): Promise<void> {
   const { erased, hadText } = await eraseFromItems(job.results, itemsKey(summary), eraser);
   if (hadText) {
     await job.results.remove(REPORT_KEY);
@@ -45,7 +44,6 @@ async function eraseFromRun(job: Job, { plan }: StoredPlan, summary: Summary, er
       job.log("error", { event: "problem", agent: summary.agent, run: summary.run, message });
     });
   }
-  return erased;
 }
 
 /**
@@ -55,13 +53,12 @@ async function eraseFromRun(job: Job, { plan }: StoredPlan, summary: Summary, er
 export async function applyErasures(job: Job, stored: StoredPlan, summary?: Summary): Promise<void> {
   const eraser = await readEraser(job.state);
   if (eraser.size === 0) return;
-  const { agent, kind, picks, features = {} } = stored.plan;
-  // Neither a signature nor a coefficient can be traced back to its pick, so the agent's whole memory and models go.
+  const { agent, kind, picks } = stored.plan;
+  // A signature cannot be traced back to its pick, so the agent's whole memory goes.
   if (kind !== "adhoc" && picks.some((pick) => !pick.erased && eraser.matches(pick)))
     await job.state.remove(memoryKey(agent.name));
   if (picks.some(eraser.matches)) await eraseFromPlan(job.state, stored, eraser);
-  const erased = summary ? await eraseFromRun(job, stored, summary, eraser) : [];
-  if (erased.some((item) => Object.hasOwn(features, itemKey(item)))) await job.state.remove(riskModelsKey(agent.name));
+  if (summary) await eraseFromRun(job, stored, summary, eraser);
   await eraseFromLabels(job.results, labelFiles.key(agent.name), eraser).catch((error: unknown) => {
     // Damaged labels must not hold up the window. `erase` itself reports them.
     if (error instanceof ServiceError) throw error;

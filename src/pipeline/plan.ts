@@ -74,8 +74,6 @@ const planSchema = z.object({
   feedback: feedbackSchema.optional(),
   /** Without their conversations, which are stored apart as they are large, or not at all. */
   picks: z.array(itemSchema),
-  /** By pick, the hashed features from which the risk models learn. Those of a pick that was erased since are empty. */
-  features: z.record(z.string(), z.string()).optional(),
   /** Where the conversations are too large for one part: the index of the pick that begins each further part. */
   partStarts: z.array(z.number()).optional(),
   /** What the daily cap granted, and the UTC day for which that holds, if any. Null where nothing is to be judged. */
@@ -206,13 +204,10 @@ export const withoutText = (plan: Plan): Plan => ({
   })),
 });
 
-/** Without its erased picks' features and the judges' words on them, or on the subjects that a judge sampled and that match. */
+/** Without the judges' words on its erased picks, or on the subjects that a judge sampled and that match. */
 export function withoutErased(plan: Plan, matches?: (seen: NonNullable<Judged["seen"]>) => boolean): Plan {
   const erased = new Set(plan.picks.filter((pick) => pick.erased).map(itemKey));
-  return {
-    ...stripJudged(plan, ({ key, seen }) => erased.has(key) || (seen !== undefined && matches?.(seen) === true)),
-    features: plan.features && mapValues(plan.features, (own, key) => (erased.has(key) ? "" : own)),
-  };
+  return stripJudged(plan, ({ key, seen }) => erased.has(key) || (seen !== undefined && matches?.(seen) === true));
 }
 
 /** Its conversations are redacted as they are next loaded, and its results as they are stored. */

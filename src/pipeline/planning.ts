@@ -6,7 +6,6 @@ import { judgeSamples } from "../config/modes.ts";
 import type { Interaction } from "../model/interaction.ts";
 import type { Item, Summary } from "../model/results.ts";
 import { updatePrivacy } from "../privacy/hashes.ts";
-import { itemKey } from "../results/items.ts";
 import { countPicks, readSummary } from "../results/repository.ts";
 import { ServiceError } from "../util/errors.ts";
 import { DAY, isoTime } from "../util/time.ts";
@@ -18,8 +17,7 @@ import type { Job } from "./job.ts";
 import { windowSample } from "./picks.ts";
 import { type Plan, planKey, StoredPlan, withoutText } from "./plan.ts";
 import { addConversations, buildSummary } from "./publish.ts";
-import { readRiskModels } from "./risk-models.ts";
-import { recentPicks, rememberPicks, type Sample } from "./sample.ts";
+import { recentPicks, rememberPicks } from "./sample.ts";
 import { retriedPicks } from "./stored-picks.ts";
 import { NO_PICKS, type PickRequest, type Picks, type PickSource, type Task } from "./task.ts";
 import { recordWindow } from "./windows.ts";
@@ -52,9 +50,6 @@ function listChangeNotes({ agent, lastTurnsFrom }: Task): string[] {
     ? [`idleMinutes or unit has changed, so this window takes conversations whose last turn is from ${time} on.`]
     : [`unit has changed. Of conversations that went on after ${time}, the turns before this window are in no window.`];
 }
-
-const collectFeatures = ({ drawn, picks }: Sample): Plan["features"] =>
-  Object.fromEntries(drawn.flatMap(({ features }, i) => (picks[i]!.erased ? [] : [[itemKey(picks[i]!), features]])));
 
 /** Turns the task's picks into a plan, which is not stored yet. */
 async function draftPlan(job: Job, task: Task, options: DraftOptions): Promise<{ plan: Plan; taken: Picks }> {
@@ -89,7 +84,6 @@ async function draftPlan(job: Job, task: Task, options: DraftOptions): Promise<{
     notes: isTooOld ? [TOO_OLD] : notes,
     pool: taken.pool,
     picks: taken.picks,
-    features: kind !== "adhoc" && agent.stratify && hasJudge(agent) && !isTooOld ? collectFeatures(taken) : undefined,
     partStarts: taken.partStarts,
     grant: hasJudge(agent) && grant.traces > 0 ? grant : null,
     checkpoints: {},
@@ -164,7 +158,6 @@ export async function planWindow(job: Job, task: Task): Promise<Planned> {
   const { plan: draft, taken } = await draftPlan(job, placed, {
     earlierReads: cursor ? readsBefore(cursor, agent, window) : [],
     memory: kind === "adhoc" ? [] : await recentPicks(job.state, agent),
-    models: kind === "adhoc" ? [] : await readRiskModels(job.state, agent),
     grant: (wanted, least) =>
       charge(job, agent, { key: `${run} ${replaces ?? ""}`, wanted, least, window, scheduled: kind === "live" }),
   });
@@ -191,7 +184,6 @@ export async function previewSample(
   const { plan, taken } = await draftPlan(job, task, {
     earlierReads: [],
     memory: useMemory ? await recentPicks(job.state, task.agent) : [],
-    models: useMemory ? await readRiskModels(job.state, task.agent) : [],
     grant: async (traces) => ({ traces, day: 0 }),
   });
   // This plan is never stored, and neither may its content be.

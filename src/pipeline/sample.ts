@@ -15,7 +15,6 @@ import { createSlicer, listSliceNotes, type Slicer } from "../results/slices/sli
 import { explainPick, type Pick, updateMemory } from "../sampling/draw.ts";
 import { drawWithFeedback } from "../feedback/draw.ts";
 import { type ClosedPool, createPool } from "../sampling/pool.ts";
-import type { Coefficients } from "../sampling/risk-model.ts";
 import { readDocument, updateDocument } from "../storage/documents.ts";
 import { keySegment, type Store } from "../storage/store.ts";
 import type { EarlierRead } from "../traces/sources/source.ts";
@@ -130,16 +129,12 @@ export async function takeSample(
   job: Job,
   read: WindowRead,
   { pool, checker, slicer, symptoms, traffic, notes }: PoolRead,
-  { budget, memory, models }: { budget: number; memory: string[]; models: Coefficients[] },
+  { budget, memory }: { budget: number; memory: string[] },
 ): Promise<Sample> {
   const { agent, window } = read;
   job.progress?.(`Sampling ${agent.name}`);
   const seed = JSON.stringify([agent.seed, agent.name, window.from, window.to]);
-  const drawn = drawWithFeedback(
-    pool,
-    { budget, randomShare: agent.randomShare, seed, memory, models },
-    agent.feedbackShare,
-  );
+  const drawn = drawWithFeedback(pool, { budget, randomShare: agent.randomShare, seed, memory }, agent.feedbackShare);
   const byId = new Map(drawn.map((pick) => [interactionKey(pick), pick]));
   const items = new Map<string, Item>();
   const content = await measurePicks(job, read, [...byId.keys()], (interaction, original) => {

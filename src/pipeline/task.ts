@@ -2,7 +2,6 @@
 // traces. stored-picks.ts, rejudge.ts and added-traces.ts have those that build on a stored run.
 import type { Agent } from "../config/agent.ts";
 import type { Summary } from "../model/results.ts";
-import type { Coefficients } from "../sampling/risk-model.ts";
 import type { EarlierRead } from "../traces/sources/source.ts";
 import type { Window } from "../util/time.ts";
 import type { FeedbackRead } from "./feedback.ts";
@@ -27,9 +26,8 @@ export interface Task {
 
 export interface PickRequest {
   earlierReads: EarlierRead[];
-  /** The signatures of recent picks, and the risk models. Both are empty for an adhoc run. */
+  /** The signatures of recent picks. It is empty for an adhoc run. */
   memory: string[];
-  models: Coefficients[];
   /** Takes up to `wanted` picks from the daily cap, or none if it cannot give `least`, and says how many. Call it once. */
   takeFromCap: (wanted: number, least: number) => Promise<number>;
 }

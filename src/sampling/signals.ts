@@ -13,10 +13,6 @@ export interface Signals {
   end: number;
   /** The length of the user's text in words, repeats included. */
   length: number;
-  /** For the risk model alone: hashes of the checks that failed and of how the answer begins, and its length. */
-  failedChecks: number;
-  answerStart: number;
-  answerLength: number;
 }
 
 /** A longer text keeps its smallest hashes, which is a fair sample of its words. */
@@ -43,7 +39,7 @@ function reserve(count: number, length: number): Signals {
     block = new Int32Array(BLOCK_SIGNALS);
     used = 0;
   }
-  return { block, start: used, end: (used += count), length, failedChecks: 0, answerStart: 0, answerLength: 0 };
+  return { block, start: used, end: (used += count), length };
 }
 
 function sampleLongText(length: number, actions: number[]): Signals {
@@ -56,7 +52,7 @@ function sampleLongText(length: number, actions: number[]): Signals {
 
 const NO_ACTIONS: number[] = [];
 
-function hashRequest(interaction: Interaction, checks: CheckResults): Signals {
+export function extractSignals(interaction: Interaction, checks: CheckResults): Signals {
   const length = findWords(fold(interaction.userText), wordBuffer);
   const actions = interaction.toolCalls.length > 0 ? listActions(interaction, checks).map(hashAction) : NO_ACTIONS;
   if (length + actions.length > MAX_SIGNALS) return sampleLongText(length, actions);
@@ -65,17 +61,6 @@ function hashRequest(interaction: Interaction, checks: CheckResults): Signals {
   const { hashes } = wordBuffer;
   for (let i = 0; i < length; i++) block[start + i] = toWordSignal(hashes[i]!);
   if (actions.length > 0) block.set(actions, start + length);
-  return signals;
-}
-
-/** Enough to tell an apology or a canned refusal, and too little to tell answers apart by their subject. */
-const ANSWER_START_CHARS = 12;
-
-export function extractSignals(interaction: Interaction, checks: CheckResults & Record<string, string>): Signals {
-  const signals = hashRequest(interaction, checks);
-  for (const name in checks) if (checks[name] === "failed") signals.failedChecks ^= hashName(name);
-  signals.answerStart = hashName(interaction.answer.slice(0, ANSWER_START_CHARS));
-  signals.answerLength = interaction.answer.length;
   return signals;
 }
 

@@ -165,9 +165,9 @@ function listUnobservedTraffic(counted: WeightedPick[], drawn: WeightedPick[], r
 const PRIOR_SQUARES = 0.5;
 
 /**
- * The variance of a draw that was ordered by risk, as a share of an unordered one's. It is the successive difference
- * estimator, so it rests on this window's verdicts and never on the model's word. A neighbour that is unscored or
- * outside the slice explains nothing, and nor does a turn of a conversation that was picked twice.
+ * The variance of the balanced draw, as a share of what its weights alone would give (Kish). It is the successive
+ * difference estimator, so it is lower where neighbours agree, and higher where the failures have large weights. A
+ * neighbour that is unscored or outside the slice explains nothing, nor does a turn of a conversation picked twice.
  */
 function measureDrawRatio(picks: JudgedPick[]): number | undefined {
   const scored = picks.filter(({ stratum, weight, outcome }) => stratum !== undefined && weight && isScored(outcome));
@@ -180,7 +180,8 @@ function measureDrawRatio(picks: JudgedPick[]): number | undefined {
   const residuals = new Map(alone.flat().map((pick) => [pick.stratum!, residual(pick)]));
   // The first pick has no neighbour before it, and so one difference fewer.
   const explained = sumBy(residuals, ([stratum, own]) => own * (residuals.get(stratum - 1) ?? (stratum ? 0 : own / 2)));
-  return 1 - explained / (sumBy(scored, (pick) => residual(pick) ** 2) + PRIOR_SQUARES);
+  const expected = rate * (1 - rate) * sumBy(scored, (pick) => (pick.weight! / unit) ** 2);
+  return (sumBy(scored, (pick) => residual(pick) ** 2) - explained + PRIOR_SQUARES) / (expected + PRIOR_SQUARES);
 }
 
 /** The rates of one evaluator over a window's traffic, or over one version's or one slice's part of it. */

@@ -11,7 +11,6 @@ export type LogEvent =
   | "problem"
   | "check_errored"
   | "issues_delayed"
-  | "model_damaged"
   | "scores_unsent";
 
 export interface LogEntry {

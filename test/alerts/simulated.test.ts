@@ -6,7 +6,7 @@ import {
   countIncidents,
   median,
   poisson,
-  relearntWeekly,
+  scatteredWeekly,
   steady,
   stepAt,
   seasonal,
@@ -20,23 +20,26 @@ const swing = seasonal(steady(0.9), 0.03);
 test.each([
   ["a daily swing and tenfold volume", { rate: swing, traffic: (hour) => (hour % 24 < 12 ? 500 : 5000) }],
   ["turns in conversations", { rate: swing, traffic: (_, random) => poisson(random, 30), turns: 5 }],
-  ["a stratified draw, with a swing", { rate: swing, foreseen: steady(0.065) }],
-  ["a risk model that a release makes useless each week", { rate: steady(0.7), foreseen: relearntWeekly(0.27) }],
+  ["failures in one subject, with a swing", { rate: swing, failingSubject: steady(0.065) }],
+  [
+    "failures in one subject, which a release scatters each week",
+    { rate: steady(0.7), failingSubject: scatteredWeekly(0.27) },
+  ],
   ["a rate right at its floor", { kind: "floor", rate: steady(0.9), floor: 0.9 }],
 ])("%s: under one false alarm per agent in 90 days", (_, scenario) => {
   expect(sumBy(seeds(0, 3), (seed) => countIncidents(seed, scenario, 90 * 24))).toBeLessThan(3);
 });
 
 test.each([
-  [0.8, 10],
+  [0.8, 6],
   [0.6, 3],
 ])("a drop from 0.9 to %d is caught in a median of %d windows or fewer", (after, windows) => {
   const delays = seeds(0, 61).map((seed) => measureDelay(seed, { rate: stepAt(WEEK, 0.9, after) }, WEEK));
   expect(median(delays)).toBeLessThanOrEqual(windows);
 });
 
-test("a stratified draw brings that alert forward", () => {
-  const scenario = { rate: stepAt(WEEK, 0.9, 0.8), foreseen: steady(0.08) };
+test("that alert is no later where the old failures are in one subject", () => {
+  const scenario = { rate: stepAt(WEEK, 0.9, 0.8), failingSubject: steady(0.08) };
   expect(median(seeds(0, 61).map((seed) => measureDelay(seed, scenario, WEEK)))).toBeLessThanOrEqual(6);
 });
 

@@ -1,4 +1,5 @@
 // Agents whose true rates are known, seen through the real estimator. The benchmark runs these at length.
+import { DEFAULTS } from "../../src/config/agent.ts";
 import { toRun } from "../../src/results/run.ts";
 import { extractFigures } from "../../src/alerts/figures.ts";
 import { NEW_MONITOR, observe } from "../../src/alerts/monitor.ts";
@@ -30,7 +31,7 @@ function summariseScores(items, name, traffic) {
   const passing = items.filter((item) => item.results[name].outcome === "passed");
   const failing = items.flatMap((item) => (item.results[name].outcome === "failed" ? (item.stratum ?? []) : []));
   const key = [
-    // In a stratified draw it also matters how many failures are neighbours, or at an end.
+    // In the balanced draw it also matters how many failures are neighbours, or at an end.
     items.at(-1).stratum,
     failing.filter((stratum, i) => failing[i + 1] === stratum + 1).length,
     failing[0] === 0,
@@ -48,17 +49,20 @@ function summariseScores(items, name, traffic) {
   return { passed, failed, errored: 0, missing: 0, series: "one", safety: false, ...estimates.get(key) };
 }
 
+const countRandom = (budget) => Math.round(budget * DEFAULTS.randomShare);
+
 function makePick(index, traffic, budget) {
   if (traffic <= budget) return { pickedAs: "all", weight: 1 };
-  const half = budget / 2;
-  return index < half ? { pickedAs: "diverse", weight: 1 } : { pickedAs: "random", weight: (traffic - half) / half };
+  const diverse = budget - countRandom(budget);
+  if (index < diverse) return { pickedAs: "diverse", weight: 1 };
+  return { pickedAs: "random", weight: (traffic - diverse) / countRandom(budget), stratum: index - diverse };
 }
 
 /**
  * Gives a function from the hour to that window's summary and items.
  * `rate`, `traffic` and `broken` are functions of the hour. With `turns`, traffic comes in conversations of that mean
- * length whose turns all pass or all fail, and which may run on into the next window. With `foreseen`, the draw is
- * stratified: it gives the share of traffic that the risk model puts first and that always fails.
+ * length whose turns all pass or all fail, and which may run on into the next window. `failingSubject` gives the
+ * share of traffic that is on one subject, so that its picks are neighbours, and that always fails.
  */
 export function simulatedAgent(seed, scenario) {
   const { rate, traffic = () => 5000, broken = () => 0, evaluators = 4, budget = BUDGET, turns, ids = true } = scenario;
@@ -68,19 +72,22 @@ export function simulatedAgent(seed, scenario) {
   return (hour) => {
     const found = traffic(hour, random);
     const p = rate(hour);
-    const known = scenario.foreseen?.(hour);
+    const known = scenario.failingSubject?.(hour);
     const offsets = known === undefined ? [] : names.map(random);
     const items = Array.from({ length: Math.min(found, budget) }, (_, index) => {
-      const stratum = known !== undefined && found > budget && index >= budget / 2 ? index - budget / 2 : undefined;
+      const { pickedAs, weight, stratum } = makePick(index, found, budget);
       const findChance = (i) =>
-        stratum === undefined ? p : (stratum + offsets[i]) / (budget / 2) < known ? 0 : p / (1 - known);
+        stratum === undefined || !known
+          ? p
+          : (stratum + offsets[i]) / countRandom(budget) < known
+            ? 0
+            : p / (1 - known);
       if (!turns || !conversation.results || random() < 1 / turns) {
         const results = {};
         for (const [i, name] of names.entries())
           results[name] = { outcome: random() < findChance(i) ? "passed" : "failed" };
         conversation = { id: conversation.id + 1, results };
       }
-      const { pickedAs, weight } = makePick(index, found, budget);
       return {
         pickedAs,
         weight,
@@ -140,6 +147,6 @@ export const steady = (rate) => () => rate;
 export const stepAt = (changeAt, before, after) => (hour) => (hour < changeAt ? before : after);
 export const seasonal = (rate, amplitude) => (hour) =>
   Math.min(1, rate(hour) + amplitude * Math.sin((2 * Math.PI * hour) / 24));
-/** What a risk model foresees if it loses everything each week, and needs three days to learn it again. */
-export const relearntWeekly = (share) => (hour) => share * Math.min(1, (hour % WEEK) / 72);
+/** A failing subject whose failures a weekly release scatters, and that takes three days to form again. */
+export const scatteredWeekly = (share) => (hour) => share * Math.min(1, (hour % WEEK) / 72);
 export const median = (values) => values.toSorted((a, b) => a - b)[Math.floor(values.length / 2)];

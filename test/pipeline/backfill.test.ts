@@ -21,7 +21,7 @@ async function backfill(...attempts) {
   }
   expect([rig.foundry.runs.length, await rig.job.state.list("plans/")]).toEqual([30, []]);
   const read = async (store, key) => JSON.parse((await store.read(key)).text);
-  const keys = ["alerts/support/backfill.json", "alerts/support/live.json", "models/support.json"];
+  const keys = ["alerts/support/backfill.json", "alerts/support/live.json"];
   return {
     state: await Promise.all(keys.map((key) => read(rig.job.state, key))),
     history: await read(rig.job.results, "rollups/history/support.json"),

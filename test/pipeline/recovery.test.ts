@@ -298,7 +298,6 @@ describe("state", () => {
       "spending",
       "memory",
       "alerts",
-      "models",
       "plans",
     ]);
     for (const key of keys) {

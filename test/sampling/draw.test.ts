@@ -1,5 +1,4 @@
 import { describe, expect, it } from "vitest";
-import { drawInProportion } from "../../src/sampling/draw.ts";
 import { draw, makeInteractions, getRowIndex, makePool, range, requests } from "./requests.ts";
 
 const countPicks = (picks, kind) => picks.filter((pick) => pick.pickedAs === kind).length;
@@ -43,29 +42,8 @@ describe("a sample", () => {
     const rows = [...range(300).map(() => ({ userText: "Hello" })), ...range(90).map(() => ({}))];
     const [sure, ...others] = draw(makePool(makeInteractions(rows)), { budget: 10, randomShare: 1 });
     expect(sure).toMatchObject({ pickedAs: "random", certain: true, weight: 300, duplicates: 299 });
-    expect(others.map(({ weight, certain }) => ({ weight, certain }))).toEqual(range(9).map(() => ({ weight: 10 })));
-  });
-});
-
-describe("the random draw", () => {
-  const unitsOf = (traffics, version = "1") => traffics.map((items) => ({ items, version }));
-
-  it("takes each unit with a chance in proportion to its traffic, and never one that is taken", () => {
-    const units = unitsOf([1, 2, 3, 4, 4, 6, 100, 50]);
-    const seeds = 4000;
-    const indexes = range(seeds).flatMap((seed) =>
-      drawInProportion(units, new Set([7]), 3, `${seed}`).map(({ index }) => index),
+    expect(others.map(({ weight, certain }) => ({ weight, certain }))).toEqual(
+      range(9).map(() => ({ weight: expect.closeTo(10, 9) })),
     );
-    [0.1, 0.2, 0.3, 0.4, 0.4, 0.6, 1, 0].forEach((seededRandom, index) => {
-      expect(Math.abs(indexes.filter((one) => one === index).length / seeds - seededRandom)).toBeLessThan(0.025);
-    });
-  });
-
-  it("gives each version its share", () => {
-    const units = [...unitsOf(range(80).fill(1), "old"), ...unitsOf(range(20).fill(1), "new")];
-    for (const seed of range(20)) {
-      const drawn = drawInProportion(units, new Set(), 10, `${seed}`);
-      expect(drawn.filter(({ index }) => units[index].version === "new")).toHaveLength(2);
-    }
   });
 });

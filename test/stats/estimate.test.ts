@@ -1,6 +1,6 @@
 import { describe, expect, it } from "vitest";
 import { scoreItems } from "../../src/results/items.ts";
-import { drawInProportion } from "../../src/sampling/draw.ts";
+import { drawPivotal } from "../../src/sampling/pivotal.ts";
 import { seededNumbers } from "../../src/sampling/random.ts";
 import { estimate } from "../../src/stats/estimate.ts";
 import { poolRates } from "../../src/stats/rate.ts";
@@ -110,7 +110,8 @@ describe("over many windows", () => {
     const units = range(TRACES).map((index) => {
       const verdict = next() < (index < ODD ? odd : usual) ? "failed" : "passed";
       const outcome = next() < skipped ? "skipped" : next() < missing ? "missing" : verdict;
-      return { items: itemCounts[index % itemCounts.length], outcome };
+      const items = itemCounts[index % itemCounts.length];
+      return { index, items, size: items * (index % 5 ? 1 : 2), outcome };
     });
     const makePick = (pickedAs, { index, items, certain }) => ({
       pickedAs,
@@ -120,7 +121,7 @@ describe("over many windows", () => {
     });
     const picks = [
       ...range(ODD).map((index) => makePick("diverse", { index, items: units[index].items })),
-      ...drawInProportion(units, new Set(range(ODD)), 30, `${seed}`).map((drawn) => makePick("random", drawn)),
+      ...drawPivotal(units.slice(ODD), 30, `${seed}`).map((drawn) => makePick("random", drawn)),
     ];
     return estimate(picks, { ...makeTraffic(sumBy(units, (unit) => unit.items)), interactions: TRACES }).passRate;
   }

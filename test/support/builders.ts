@@ -31,7 +31,6 @@ export const anAgent = (overrides = {}) => ({
   horizonHours: 24,
   maxTraces: 50,
   randomShare: 0.5,
-  stratify: true,
   maxPool: 5000,
   maxTracesPerDay: 2000,
   seed: "1",
