@@ -7,6 +7,7 @@ import type { AgentIssues, StoredIssue } from "../model/issues.ts";
 import { findGroupingModel, followIssues } from "../pipeline/issues.ts";
 import { renewFindings } from "../pipeline/views.ts";
 import { refreshReport } from "../report/report.ts";
+import { markFindingsDue } from "../report/stored-view.ts";
 import { findIssue, readIssues } from "../results/issues.ts";
 import { checkWhere, readResults, resolveAgents } from "../results/query.ts";
 import { issueFiles, readRuns, skipUnreadable } from "../results/repository.ts";
@@ -120,6 +121,7 @@ async function changeIssue(
   const name = await findOwner(context, options.agent, options.id);
   await issueFiles.update(results, name, (stored) => stored && change(stored, findIssue(stored.issues, options.id)!));
   await renewReport(context, name);
+  await markFindingsDue(results, name);
   const { id, title } = findIssue(await readIssues(results, name), options.id)!;
   return { id, agent: name, title };
 }

@@ -1,6 +1,6 @@
 // Searches and pages all of an agent's stored picks of a period, and charts a slice of them.
 import { findWorstOutcome } from "../export/formats.ts";
-import { readLabels } from "../labels/store.ts";
+import { keepNewest, readLabels } from "../labels/store.ts";
 import { OTHER_VALUES } from "../model/dimensions.ts";
 import { AGENT_FAULTS, type Item, type Outcome, type Purpose, type Summary } from "../model/results.ts";
 import { findPicks, type FoundPick } from "../results/find-pick.ts";
@@ -22,7 +22,7 @@ import { createMatcher, foldText } from "./search.ts";
 import { buildPeriod } from "./trends.ts";
 
 const REASON_CHARS = 300;
-const MAX_CRASHED_IDS = 50;
+const MAX_CRASHED_IDS = 20;
 export const MAX_POINTS = 90;
 
 export interface PickSource {
@@ -194,7 +194,7 @@ export async function readExample(
   const found = inRun || picks[0];
   if (!found) return undefined;
   const { summary, pick } = found;
-  const labels = (await readLabels(results, agent)).filter(
+  const labels = keepNewest(await readLabels(results, agent)).filter(
     ({ traceId, unit }) => traceId === itemKey(pick) && unit === summary.unit,
   );
   const known = await readRunIssues(results, summary);

@@ -21,7 +21,7 @@ import { parseIfNumeric } from "../config/environment.ts";
 import { calibrateAgent } from "../labels/calibrate.ts";
 import { OUTCOMES, PURPOSES } from "../model/results.ts";
 import { toCalibrationView } from "../report/findings.ts";
-import { readIssueView } from "../report/issue-view.ts";
+import { readIssueDetails } from "../report/issue-details.ts";
 import type { Session } from "../report/model.ts";
 import { chartSlice, type PickSource, readExample, searchPicks } from "../report/picks.ts";
 import { hasRuns, type Period } from "../results/repository.ts";
@@ -133,7 +133,7 @@ export function createAgentRoutes(context: Context) {
 
   routes.get("/issues/:id", async ({ req, json, var: { agent, source } }) => {
     const scope = { agent, ...(await parseScope(issueOptions, readQuery(req))) };
-    const view = await readIssueView(source.results, scope, req.param("id"));
+    const view = await readIssueDetails(source.results, scope, req.param("id"));
     if (!view) throw refuse(404, `${agent} has no issue "${req.param("id")}".`);
     return json(view);
   });

@@ -202,6 +202,8 @@ describe.skipIf(!CHROMIUM)("the served app in a browser", () => {
       await page.getByRole("button", { name: "Ignore" }).click();
       await shown(".title .badge").toEqual(["ignored"]);
       expect((await shop.list()).issues).toMatchObject([{ id: date, title: "<b>Dates</b>", state: "ignored" }]);
+      await page.getByRole("link", { name: "← support" }).click();
+      await shown(".issues b, .issues .badge").toEqual(["<b>Dates</b>", "ignored"]);
     },
   );
 });

@@ -48,6 +48,23 @@ function Row({ view, place, pick }: { view: View; place: Place; pick: PickRow })
   );
 }
 
+export const CrashedTraces = ({ view, ids }: { view: View; ids: string[] }) => (
+  <>
+    <ul>
+      {ids.slice(0, PAGE_SIZE).map((id) => (
+        <li>
+          <Copyable text={id} what="the trace id" />
+          <OutsideLink url={linkToPortal(view, id)}>Open in the portal</OutsideLink>
+        </li>
+      ))}
+    </ul>
+    <p class="hint">
+      These are the newest, from any slice. A crash has no pick, but <code>spotcheck show</code> reads one from the
+      traces by its id.
+    </p>
+  </>
+);
+
 /** A crash counts against the success rate and has no pick, so without this a drop could seem to have no failures. */
 function Crashes({ view, list: { crashed, total } }: { view: View; list: PickList }) {
   if (crashed.total === 0) return null;
@@ -57,18 +74,7 @@ function Crashes({ view, list: { crashed, total } }: { view: View; list: PickLis
         The agent crashed or gave no answer in <b>{plural(crashed.total, nounOf(view))}</b>
         {!session && " of this page’s whole traffic"}. No judge sees those.
       </summary>
-      <ul>
-        {crashed.traceIds.slice(0, PAGE_SIZE).map((id) => (
-          <li>
-            <Copyable text={id} what="the trace id" />
-            <OutsideLink url={linkToPortal(view, id)}>Open in the portal</OutsideLink>
-          </li>
-        ))}
-      </ul>
-      <p class="hint">
-        These are the newest crashes of the same windows. <code>spotcheck show</code> reads one from the traces by its
-        id.
-      </p>
+      <CrashedTraces view={view} ids={crashed.traceIds} />
     </details>
   );
 }
@@ -169,7 +175,7 @@ export function Examples({ view, place }: { view: View; place: Place }) {
       {!session && <SnapshotNote view={view} />}
       <Problem>{error}</Problem>
       <Problem>{ids && !issue && "This file has no such issue. It lists those of the last weeks."}</Problem>
-      {issue?.traceIds?.[0] && (
+      {!session && issue?.traceIds?.[0] && (
         <p class="hint">
           None of its traces was picked. These are some of them:{" "}
           {issue.traceIds.map((id) => (

@@ -61,7 +61,8 @@ function Slices({ slices, place }: { slices: SliceFinding[]; place: Place }) {
   );
 }
 
-export function Failures({ view: { findings, examples }, place }: { view: View; place: Place }) {
+export function Failures({ view, place }: { view: View; place: Place }) {
+  const { findings, examples } = view;
   if (!findings) {
     return (
       <p class="lead">
@@ -80,7 +81,7 @@ export function Failures({ view: { findings, examples }, place }: { view: View; 
         <p class="caveat">Left out: {problem}</p>
       ))}
       <div class="pair">
-        <Issues issues={findings.issues} place={place} />
+        <Issues stored={findings.issues} {...{ view, place }} />
         <Slices slices={findings.slices} place={place} />
       </div>
     </>

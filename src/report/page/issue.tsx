@@ -1,18 +1,15 @@
 // The page of an issue: how common it is, where and since when, its examples, and the user's say on it.
-import type { IssueView } from "../issue-view.ts";
+import type { IssueDetails } from "../issue-details.ts";
 import { Diffs } from "./diffs.tsx";
-import { Examples } from "./examples.tsx";
+import { CrashedTraces, Examples } from "./examples.tsx";
 import { between, count, moment, percentWithin, plural, range } from "./format.ts";
-import { Badge, Copyable, Problem, RateText, Section, Table, type Tone } from "./parts.tsx";
-import { linkToPortal, OutsideLink } from "./pick.tsx";
+import { TONES } from "./issues.tsx";
+import { Badge, Problem, RateText, Section, Table } from "./parts.tsx";
 import { FIRST_PAGE, linkTo, nounOf, type Place, scopeOf, type View } from "./place.ts";
 import { post, session, useChange, useServer } from "./source.ts";
 import { markChanges, RateChart, toRows } from "./trends.tsx";
 
-const TONES: Record<string, Tone> = { open: "warn", returned: "bad", fixed: "good", ignored: "plain" };
-const MAX_CRASHES = 20;
-
-function Edits({ issue: { agent, id, title, state }, others }: IssueView) {
+function Edits({ issue: { agent, id, title, state }, others }: IssueDetails) {
   const { run, error } = useChange();
   const change = (name: string, body: object) =>
     void run(() => post(agent, `issues/${encodeURIComponent(id)}/${name}`, body));
@@ -49,7 +46,7 @@ function Edits({ issue: { agent, id, title, state }, others }: IssueView) {
   );
 }
 
-function ShareChart({ view, issue, trend }: { view: View } & Required<Pick<IssueView, "issue" | "trend">>) {
+function ShareChart({ view, issue, trend }: { view: View } & Required<Pick<IssueDetails, "issue" | "trend">>) {
   const rows = toRows(trend.line, trend.span.to).map((free) => {
     const [rate, low, high] = [1 - free.rate, 1 - free.high, 1 - free.low];
     return { ...free, rate, low, high, text: `${percentWithin(rate, low, high)} (${range(low, high)})` };
@@ -66,7 +63,7 @@ function ShareChart({ view, issue, trend }: { view: View } & Required<Pick<Issue
   );
 }
 
-function Slices({ slices, place }: { slices: IssueView["slices"]; place: Place }) {
+function Slices({ slices, place }: { slices: IssueDetails["slices"]; place: Place }) {
   if (slices.length === 0) return null;
   const toRow = ({ dimension, value, share, picks }: (typeof slices)[number]) => [
     <a href={linkTo({ ...place, ...FIRST_PAGE, dimension, value, section: "examples" })}>
@@ -85,23 +82,9 @@ function Slices({ slices, place }: { slices: IssueView["slices"]; place: Place }
   );
 }
 
-const Crashes = ({ view, ids }: { view: View; ids: string[] }) => (
-  <div class="crashes">
-    No judge sees a crash, so it has no picks. <code>spotcheck show</code> reads one from the traces by its id.
-    <ul>
-      {ids.slice(0, MAX_CRASHES).map((id) => (
-        <li>
-          <Copyable text={id} what="the trace id" />
-          <OutsideLink url={linkToPortal(view, id)}>Open in the portal</OutsideLink>
-        </li>
-      ))}
-    </ul>
-  </div>
-);
-
 export function IssuePage({ view, place }: { view: View; place: Place }) {
   const query = { ...scopeOf(view), from: place.from, to: place.to };
-  const { data, error } = useServer<IssueView>(view.name, `issues/${encodeURIComponent(place.issue!)}`, query);
+  const { data, error } = useServer<IssueDetails>(view.name, `issues/${encodeURIComponent(place.issue!)}`, query);
   const { issue, trend } = data ?? {};
   return (
     <>
@@ -109,7 +92,7 @@ export function IssuePage({ view, place }: { view: View; place: Place }) {
         <h1 tabIndex={-1} dir="auto">
           {issue?.title ?? `Issue ${place.issue}`}
         </h1>
-        <span aria-live="polite">{issue && <Badge tone={TONES[issue.state] ?? "plain"}>{issue.state}</Badge>}</span>
+        <span aria-live="polite">{issue && <Badge tone={TONES[issue.state]}>{issue.state}</Badge>}</span>
       </header>
       <Problem>{error}</Problem>
       {!data && !error && <p class="hint">Loading…</p>}
@@ -149,7 +132,9 @@ export function IssuePage({ view, place }: { view: View; place: Place }) {
           <Slices slices={data.slices} place={place} />
           <Section title="What does it look like?">
             {issue.source === "crash" ? (
-              <Crashes view={view} ids={issue.traceIds} />
+              <div class="crashes">
+                <CrashedTraces view={view} ids={issue.traceIds} />
+              </div>
             ) : (
               <Examples {...{ view, place }} />
             )}

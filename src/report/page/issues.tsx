@@ -1,16 +1,50 @@
 // The list of an agent's issues, each a link to its examples.
+import type { IssueList } from "../../issues/list.ts";
 import type { IssueView } from "../model.ts";
+import { toReviewScope } from "./agreement.tsx";
 import { moment, percent, plural, range } from "./format.ts";
 import { Badge, Bar, Scope, useFirstFew } from "./parts.tsx";
-import { ALL_EXAMPLES, linkTo, type Place } from "./place.ts";
+import { ALL_EXAMPLES, linkTo, type Place, placeOfView, type View } from "./place.ts";
+import { session, useServer } from "./source.ts";
 
 const SHOWN_AT_FIRST = 8;
-const TONES = { open: "plain", fixed: "good", returned: "bad", ignored: "plain" } as const;
+export const TONES = { open: "plain", fixed: "good", returned: "bad", ignored: "plain" } as const;
+/** The id of the failures that are in no issue. */
+const REMAINDER = "(none)";
+
+/** The file has no figures of one issue, so there an issue only narrows the examples. */
+export const hasPage = (id: string): boolean => session !== undefined && id !== REMAINDER;
 
 const describe = ({ picks, since }: IssueView): string =>
   [picks > 0 && plural(picks, "pick"), since && `since ${moment(Date.parse(since))}`].filter(Boolean).join(" · ");
 
-export function Issues({ issues, place }: { issues: IssueView[]; place: Place }) {
+/** The stored list is up to some hours old, so a server is asked for today's, with every rename and merge in it. */
+function useCurrent(view: View, stored: IssueView[]): IssueView[] {
+  const { data } = useServer<IssueList>(view.name, "issues", toReviewScope(view, {}));
+  if (!data) return stored;
+  // Other runs may share an adhoc run's window, so it keeps its own figures.
+  if ("run" in view) {
+    return stored.map((one) => {
+      const { title, state } = data.issues.find(({ id }) => id === one.id) ?? one;
+      return { ...one, title, state };
+    });
+  }
+  const find = (id: string) => stored.find((one) => one.id === id);
+  const remainder = find(REMAINDER);
+  return [
+    ...data.issues.map((issue) => ({
+      failed: [],
+      examples: [],
+      ...find(issue.id),
+      ...issue,
+      since: issue.changes.at(-1)?.since ?? issue.firstSeen,
+    })),
+    ...(remainder ? [{ ...remainder, ...data.remainder }] : []),
+  ];
+}
+
+export function Issues({ view, stored, place }: { view: View; stored: IssueView[]; place: Place }) {
+  const issues = useCurrent(view, stored);
   const { evaluator, version } = place;
   const rows = issues.filter(
     (one) =>
@@ -31,7 +65,10 @@ export function Issues({ issues, place }: { issues: IssueView[]; place: Place })
           return (
             <li key={id}>
               <a
-                href={linkTo({ ...place, ...ALL_EXAMPLES, issue: id, section: "examples" })}
+                href={linkTo({
+                  ...(hasPage(id) ? placeOfView(view) : { ...place, ...ALL_EXAMPLES, section: "examples" }),
+                  issue: id,
+                })}
                 aria-current={place.issue === id}
               >
                 <span class="what">

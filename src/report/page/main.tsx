@@ -4,6 +4,7 @@ import type { Report, ReviewPage } from "../model.ts";
 import { AgentPage } from "./agent.tsx";
 import { ago, moment } from "./format.ts";
 import { IssuePage } from "./issue.tsx";
+import { hasPage } from "./issues.tsx";
 import { followAddress } from "./navigation.ts";
 import { Overview } from "./overview.tsx";
 import { Problem } from "./parts.tsx";
@@ -20,9 +21,7 @@ function choosePage(view: View, place: Place) {
   const { pick, review, issue } = place;
   if (pick !== undefined) return <PickPage key={`pick ${pick}`} view={view} id={pick} run={place.run} />;
   if (review !== undefined) return <ServedReview key={`review ${listConditions(place).join()}`} {...{ view, place }} />;
-  // The file has no figures of one issue, so there an issue only narrows the examples. So does "(none)", the remainder.
-  const hasPage = session && issue !== undefined && issue !== "(none)";
-  return hasPage ? <IssuePage key={`issue ${issue}`} {...{ view, place }} /> : undefined;
+  return issue !== undefined && hasPage(issue) ? <IssuePage key={`issue ${issue}`} {...{ view, place }} /> : undefined;
 }
 
 /** Draws the page of a place, and returns what tells that page from the others. */

@@ -16,7 +16,7 @@ import { buildLine, versionChanges } from "./trends.ts";
 
 const MAX_SLICES = 8;
 
-export interface IssueView {
+export interface IssueDetails {
   issue: Issue;
   /** Its rates are those of the traffic that is free of the issue. Absent if no window of the period can tell of it. */
   trend?: { line: Line; span: Window; versionChanges: Period["versionChanges"] };
@@ -44,7 +44,7 @@ function chooseSlices(runs: Run[], { id, versions }: Issue): [dimension: string,
     .map(([first]) => [first!.name, first!.value]);
 }
 
-export async function readIssueView(results: Store, scope: Scope, asked: string): Promise<IssueView | undefined> {
+export async function readIssueDetails(results: Store, scope: Scope, asked: string): Promise<IssueDetails | undefined> {
   const all = await readIssues(results, scope.agent);
   const only = findIssue(all, asked);
   if (!only) return undefined;
