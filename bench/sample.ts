@@ -1,12 +1,14 @@
 // The whole `sample` beside parsing its file alone, and with many picks. BENCH_CLI names another build to run too.
 import { execFileSync } from "node:child_process";
+import { DEFAULTS } from "../src/config/agent.ts";
 import { makeInput } from "./speed.ts";
 import { BUILDS, loadTrafficTool, printTable, runCli, withScratch } from "./support.ts";
 
 const CASES = [
   { traces: 50_000, picks: 200, randomShare: 0, rounds: 7 },
-  { traces: 10_000, picks: 1000, randomShare: 0.5, rounds: 5 },
-  { traces: 100_000, picks: 10_000, randomShare: 0.5, rounds: 2 },
+  { traces: 50_000, picks: 200, randomShare: DEFAULTS.randomShare, rounds: 7 },
+  { traces: 10_000, picks: 1000, randomShare: DEFAULTS.randomShare, rounds: 5 },
+  { traces: 100_000, picks: 10_000, randomShare: DEFAULTS.randomShare, rounds: 2 },
 ];
 const PARSE = 'for (const line of fs.readFileSync(process.argv[1], "utf8").split("\\n")) if (line) JSON.parse(line)';
 
@@ -38,6 +40,7 @@ export async function sample(dataDir: string): Promise<void> {
         rows.push({
           traces,
           picks,
+          randomShare,
           build: BUILDS[index][0],
           seconds: best("wallSeconds").toFixed(2),
           "CPU seconds": best("cpuSeconds").toFixed(2),

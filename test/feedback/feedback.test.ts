@@ -201,7 +201,7 @@ test("feedbackShare picks the disliked copy of a request, and the weights still 
   });
   const [summary] = await cli.run("run");
   const items = await cli.readItems(summary);
-  expect(summary.funnel.picked).toEqual({ diverse: 3, random: 5, feedback: 2 });
+  expect(summary.funnel.picked).toEqual({ diverse: 0, random: 8, feedback: 2 });
   expect(items.filter(({ pickedAs }) => pickedAs === "feedback")).toMatchObject([
     { traceId: traceId(7), weight: 1, feedback: "negative" },
     { traceId: traceId(31), weight: 2, feedback: "negative" },
