@@ -19,6 +19,7 @@ const REPEATS = 3;
 const EVALUATORS = ["intent_resolution", "task_adherence", "tool_call_accuracy"];
 const CORPORA = { short: "conversations/llm_rubric", long: "agents/tau_airline_gpt-4o" };
 
+const readCpuMs = (): number => (process.cpuUsage().user + process.cpuUsage().system) / 1000;
 const identify = (n: number): string => (n + 1).toString(16).padStart(32, "a");
 
 const toMessages = ({ input, output }: Exchange): Message[] =>
@@ -84,10 +85,12 @@ async function measure(store: string, corpus: string, stores: Stores, exchanges:
     const { url, close } = await serve(context, { port: 0 });
     const picks = `${url}api/agents/support/picks`;
     const week = `${picks}?from=${isoTime(START + (DAYS - 7) * DAY)}&to=${isoTime(START + DAYS * DAY)}`;
+    const opened = { page: await time(url), "old pick": await time(`${picks}/${identify(round * PICKS)}/page`) };
+    const cpuMs = readCpuMs();
     rounds.push({
-      page: await time(url),
-      "old pick": await time(`${picks}/${identify(round * PICKS)}/page`),
+      ...opened,
       "first search": await time(`${week}&q=help`),
+      "its CPU": readCpuMs() - cpuMs,
       "next search": await time(`${week}&q=please&outcome=failed`),
       "next page": await time(`${week}&outcome=failed&offset=50`),
     });
