@@ -11,6 +11,7 @@ const TOPICS = [
       "I was charged twice for order #. Can I get one of the charges refunded?",
       "You charged my card twice for order #, please refund one.",
     ],
+    issue: "Reports the delivery date when asked about a double charge",
     tool: "get_order",
     kind: "answers another question",
     answer: "Your order is on its way and should arrive on Thursday.",
@@ -22,6 +23,7 @@ const TOPICS = [
       "Please change the delivery address of order # to my office.",
       "Can I still change the delivery address for order #?",
     ],
+    issue: "Confirms an address change that the tool refused",
     tool: "update_address",
     kind: "claims a change that failed",
     result: { error: "The order has already shipped." },
@@ -34,6 +36,7 @@ const TOPICS = [
       "My discount code AUTUMN# is not accepted at checkout.",
       "Checkout says my discount code SAVE# is invalid. Why?",
     ],
+    issue: "Advertises offers when a discount code is refused",
     tool: "search_help",
     kind: "answers another question",
     answer: "You can find our current offers on the home page.",
@@ -41,12 +44,21 @@ const TOPICS = [
   },
   {
     asks: ["Kann ich die Jacke aus Bestellung # in Größe M umtauschen?"],
+    issue: "Answers a German request in English",
     kind: "wrong language",
     tool: "get_order",
     answer: "Returns are free within 30 days.",
     reason: "The reply is in English and describes returns, while the user asked in German for an exchange.",
   },
 ];
+
+/** Groups failures into issues as a model would, by the reason that their topic gives. */
+export const groupByTopic = ({ issues, failures }) =>
+  TOPICS.map(({ issue: title, reason }) => ({
+    id: issues.find((one) => one.title === title)?.id ?? "",
+    title,
+    failures: failures.filter(({ text }) => text.includes(reason)).map(({ id }) => id),
+  })).filter((one) => one.failures.length > 0);
 
 const uniform = (...key) => Number.parseInt(digest(key, 8), 16) / 2 ** 32;
 

@@ -5,7 +5,7 @@ import { between, count, moment, plural } from "./format.ts";
 import { Badge, Command, Copyable, Problem, Scope } from "./parts.tsx";
 import { PAGE_SIZE, toFilters, usePicks } from "./pick-list.ts";
 import { Exchange, linkToPortal, listExamples, OutsideLink } from "./pick.tsx";
-import { ALL_EXAMPLES, go, linkTo, nounOf, type Place, placeOfView, type View } from "./place.ts";
+import { ALL_EXAMPLES, FIRST_PAGE, go, linkTo, nounOf, type Place, placeOfView, type View } from "./place.ts";
 import { SliceTrend } from "./slice.tsx";
 import { session } from "./source.ts";
 
@@ -170,6 +170,7 @@ export function Examples({ view, place }: { view: View; place: Place }) {
         {(narrowedBy || period) && (
           <a href={linkTo({ ...place, ...ALL_EXAMPLES, section: "examples" })}>Show the others too</a>
         )}
+        {q && filters.outcome && <a href={linkTo({ ...place, ...FIRST_PAGE, outcome: "any" })}>Search any outcome</a>}
       </div>
       <Filters {...{ view, place }} outcome={filters.outcome ?? "any"} slices={data?.slices ?? []} />
       {!session && <SnapshotNote view={view} />}

@@ -38,6 +38,9 @@ interface Props {
 
 const ARROWS: Record<string, string> = { ArrowRight: "n", ArrowLeft: "b" };
 
+/** On a phone the questions come first, and open criteria would push the conversation off the screen. */
+const isWide = (): boolean => matchMedia("(width > 760px)").matches;
+
 function useShortcuts(actions: Record<string, (() => void) | undefined>): void {
   useLayoutEffect(() => {
     function press(event: KeyboardEvent): void {
@@ -136,7 +139,7 @@ export function Labelling({ review, progress, onChange, store, save, status, chi
           <div class="questions">
             {evaluators.map((evaluator, index) => (
               <div role="group" aria-label={evaluator}>
-                <details open={evaluators.length === 1}>
+                <details open={evaluators.length === 1 && isWide()}>
                   <summary>
                     <b>{evaluator}</b>
                   </summary>
