@@ -39,7 +39,7 @@ export async function outcomes(dataDir: string): Promise<void> {
   const part = process.env.BENCH_PART ?? "held-out";
   const env = {
     ...Object.fromEntries(Object.entries(process.env).filter(([name]) => name.startsWith("SPOTCHECK_JUDGE_"))),
-    SPOTCHECK_DEFAULTS: JSON.stringify({ unit: "conversation", evaluators: EVALUATORS, maxTraces: 100 }),
+    SPOTCHECK_DEFAULTS: JSON.stringify({ unit: "conversation", evaluators: EVALUATORS, issues: false }),
   };
   const table = [];
   for (const set of SETS) {

@@ -25,7 +25,7 @@ export type {
 } from "./commands/issues.ts";
 export type { RunCallbacks, RunResult } from "./commands/job.ts";
 export type { LabelOptions, LabelResult } from "./commands/label.ts";
-export type { ChangedVerdict, RejudgeOptions, RejudgeSummary } from "./commands/rejudge.ts";
+export type { ChangedVerdict, RejudgeComparison, RejudgeOptions, RejudgeSummary } from "./commands/rejudge.ts";
 export type { ReplayOptions, ReplaySummary } from "./commands/replay.ts";
 export type { ReportOptions, ReportResult } from "./commands/report.ts";
 export type { ReviewOptions, ReviewResult } from "./commands/review.ts";

@@ -221,7 +221,7 @@ export function observe(monitor: Monitor, window: WindowFigures): Monitor {
 }
 
 /** More than the week of hourly windows that a catch-up can bring. */
-const KEPT_WINDOWS = 200;
+export const KEPT_WINDOWS = 200;
 
 /**
  * Runs finish in any order, and some finish twice. So the latest windows are stored as they are and replayed in order,

@@ -6,6 +6,7 @@ import { toRun } from "../results/run.ts";
 import { readDocument, updateDocument } from "../storage/documents.ts";
 import type { Store } from "../storage/store.ts";
 import { DAY } from "../util/time.ts";
+import { loadAdoption, recordAdoption } from "./adopted.ts";
 import type { Diagnoser } from "./diagnosis.ts";
 import { createExplainer, type Explainer } from "./explainer.ts";
 import { type WindowFigures, extractFigures } from "./figures.ts";
@@ -51,12 +52,13 @@ function findLateSafetyEpisodes(window: WindowFigures): Episode[] {
 async function raiseLive(state: Store, agent: string, window: WindowFigures, explainer: Explainer): Promise<Monitor> {
   let monitor = observe(NEW_MONITOR, window);
   let pending: Episode[] = [];
+  const adopt = await loadAdoption(state, agent, window);
   await updateDocument(state, liveKey(agent), liveDocument, (live = NEW_LIVE_STATE) => {
     pending = [];
     if (!canReplay(live.track, window))
       return { ...live, ledger: openIncidents(live.ledger, findLateSafetyEpisodes(window), agent) };
     explainer.recall(live.track, live.ledger);
-    const track = addWindows(live.track, [explainer.addBlamed(live.track, window)]);
+    const track = addWindows(adopt(live.track), [explainer.addBlamed(live.track, window)]);
     monitor = replayUntil(track, window);
     const episodes = replayEpisodes(track);
     const ended = endIncidents(live.ledger, episodes, track.windows.at(-1)?.to ?? window.to);
@@ -92,12 +94,13 @@ async function raiseBackfilled(
     ({ to, baselineOnly }) => !baselineOnly && to <= window.from && to > window.from - NEARBY,
   );
   let monitor = NEW_MONITOR;
+  const adopt = await loadAdoption(state, agent, window);
   const isPending = () => listOpenAlerts(monitor).some(explainer.isPending);
   explainer.recall(live.track, live.ledger);
   await updateDocument(state, backfillKey(agent), backfillDocument, (stored): BackfillState | undefined => {
     const tracks = stored?.tracks ?? [];
     const chosen = findNearestTrack(tracks, window);
-    const earlier = addWindows(chosen ?? NEW_TRACK, before);
+    const earlier = adopt(addWindows(chosen ?? NEW_TRACK, before));
     explainer.recall(earlier);
     const track = addWindows(earlier, [explainer.addBlamed(earlier, window)]);
     monitor = replayUntil(track, window);
@@ -136,6 +139,10 @@ export async function raiseAlerts(
   const run = toRun(summary, items);
   if (summary.purpose !== "monitoring") return listSingleRunAlerts(run, agent.floor);
   const window = extractFigures(run, agent.floor);
+  if (summary.rejudgeOf !== undefined) {
+    await recordAdoption(state, agent.name, { ...window, run: summary.rejudgeOf });
+    return [];
+  }
   const key = liveKey(agent.name);
   const explainer = createExplainer(run, diagnose);
   if (summary.kind === "live" && summary.status !== "skipped") {

@@ -136,6 +136,7 @@ export const hasOpenIncident = (ledger: Ledger): boolean => ledger.incidents.som
 
 const ALERTS_PREFIX = "alerts/";
 export const liveKey = (agent: string): string => `${ALERTS_PREFIX}${keySegment(agent)}/live.json`;
+export const adoptedKey = (agent: string): string => `${ALERTS_PREFIX}${keySegment(agent)}/adopted.json`;
 export const backfillKey = (agent: string): string => `${ALERTS_PREFIX}${keySegment(agent)}/backfill.json`;
 
 /** The live state is one document, so that an incident and its notice are stored by the same write. */

@@ -6,7 +6,7 @@ import { selectMeasures } from "../results/query.ts";
 import { toRun } from "../results/run.ts";
 import { groupBy, sumBy } from "../util/collections.ts";
 import { percent } from "../util/text.ts";
-import { formatColumns, formatCounts, formatInteger } from "./print-runs.ts";
+import { formatColumns, formatCounts, formatInteger, formatJudgeUsage } from "./print-runs.ts";
 import { sanitize, type Terminal } from "./terminal.ts";
 
 const REMARKS_SHOWN = 10;
@@ -50,10 +50,9 @@ function listRemarks(summaries: Summary[]): string[] {
   );
   const notes = summaries.flatMap(({ agent, notes: own }) => own.map((note) => `${agent}: ${note}`));
   const incidents = groupBy(alerts, ({ agent, kind, evaluator, since }) => `${agent} ${kind} ${evaluator} ${since}`);
-  const tokens = sumBy(summaries, (summary) => summary.tokens);
   return [
     `Windows: ${formatCounts(Object.fromEntries(statuses))}`,
-    ...(tokens > 0 ? [`Judge tokens: ${formatInteger(tokens)}`] : []),
+    ...formatJudgeUsage(summaries),
     ...limitRemarks(
       [...incidents.values()]
         .map((same) => same.at(-1)!)
@@ -67,10 +66,14 @@ function listRemarks(summaries: Summary[]): string[] {
   ];
 }
 
+export const formatRemarks = (summaries: Summary[]): string =>
+  listRemarks(summaries)
+    .map((remark) => `  ${sanitize(remark)}`)
+    .join("\n");
+
 /** `stored` are the windows that ended without an error. The others' errors have been said. */
 export function printBackfill(terminal: Terminal, summaries: Summary[], stored: RunResult[]): void {
-  const remarks = listRemarks(summaries).map((remark) => `  ${sanitize(remark)}`);
-  terminal.print(`${formatDays(summaries)}\n\n${remarks.join("\n")}\n`);
+  terminal.print(`${formatDays(summaries)}\n\n${formatRemarks(summaries)}\n`);
   const unscored = stored.filter(({ scoredNothing }) => scoredNothing).length;
   if (unscored > 0) {
     terminal.say(

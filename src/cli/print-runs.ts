@@ -2,7 +2,9 @@
 import { join } from "node:path";
 import Table from "cli-table3";
 import type { RunResult } from "../commands/job.ts";
-import type { Spotcheck } from "../index.ts";
+import type { SampleSummary, Spotcheck } from "../index.ts";
+import { describeForecast } from "../judges/forecast.ts";
+import { addUsage } from "../judges/usage.ts";
 import { NO_VALUE } from "../model/dimensions.ts";
 import type { Feedback } from "../model/feedback.ts";
 import type { Funnel, Item, Rate, Summary } from "../model/results.ts";
@@ -179,16 +181,30 @@ function formatPicks(items: Item[], most: number): string {
   return items.length > most ? `${table}\n  and ${formatInteger(items.length - most)} more` : table;
 }
 
+export function formatJudgeUsage(summaries: Summary[]): string[] {
+  const tokens = sumBy(summaries, (summary) => summary.tokens);
+  const usage = addUsage(summaries.map(({ judgeUsage }) => judgeUsage));
+  const parts =
+    usage &&
+    formatCounts({ input: usage.inputTokens, "of them cached": usage.cachedTokens, output: usage.outputTokens });
+  const cost = usage?.cost?.toLocaleString("en", { maximumSignificantDigits: 3 });
+  return tokens > 0
+    ? [`Judge tokens: ${formatInteger(tokens)}${parts ? ` (${parts})` : ""}${cost ? `, costing ${cost}` : ""}`]
+    : [];
+}
+
 /** Formats a run for a person: the funnel, the checks, then the scores and the worst items, or else the picks. */
-export function formatRun(summary: Summary, items: Item[]): string {
-  const { agent, status, funnel, checks, evaluators, notes, alerts, tokens } = summary;
+export function formatRun(summary: Summary & Pick<SampleSummary, "forecast">, items: Item[]): string {
+  const { agent, status, funnel, checks, evaluators, notes, alerts } = summary;
   const judged = Object.keys(evaluators).length > 0 && items.length > 0;
   const link = summary.foundryRuns.find(({ reportUrl }) => reportUrl)?.reportUrl;
   const remarks = [
     ...alerts.map(({ message }) => `Alert: ${message}`),
     ...notes.map((note) => `Note: ${note}`),
     ...(summary.kind === "adhoc" && status !== "planned" ? [`Run: ${summary.run}`] : []),
-    ...(tokens > 0 ? [`Judge tokens: ${formatInteger(tokens)}`] : []),
+    ...formatJudgeUsage([summary]),
+    ...(summary.forecast ? [`To judge: ${describeForecast(summary.forecast.run)}`] : []),
+    ...(summary.forecast ? [`30 days of such traffic: ${describeForecast(summary.forecast.month, false)}`] : []),
     ...(link ? [`In Foundry: ${link}`] : []),
   ];
   const sections = [

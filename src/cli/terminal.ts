@@ -21,13 +21,16 @@ export interface Terminal {
 }
 
 /** The library, with its progress, notes and problems going to the terminal. */
-export function openSpotcheck({ env, now, progress, say }: Terminal, out?: string): Spotcheck {
+export function openSpotcheck({ env, now, progress, print, say }: Terminal, out?: string, json = false): Spotcheck {
   return createSpotcheck({
     env,
     out,
     now,
     onProgress: progress,
-    onNote: ({ agent, message }) => say(agent ? `${agent}: ${message}` : message),
+    onNote({ agent, message, forecast }) {
+      say(agent ? `${agent}: ${message}` : message);
+      if (json && forecast) print(JSON.stringify({ agent, forecast }));
+    },
     log(_level, { event, message }) {
       if (["problem", "recovered", "scores_unsent", "issues_delayed"].includes(event)) say(message);
     },

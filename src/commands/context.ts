@@ -2,6 +2,7 @@
 import { resolve } from "node:path";
 import type { TokenCredential } from "@azure/identity";
 import { parseSettings } from "../config/settings.ts";
+import type { Forecast } from "../judges/forecast.ts";
 import type { Job, QueuedJob } from "../pipeline/job.ts";
 import { folderStores } from "../storage/folder-store.ts";
 import type { Store, Stores } from "../storage/store.ts";
@@ -15,6 +16,7 @@ export interface Note {
   code:
     | "no_window_due"
     | "backfill_planned"
+    | "rejudge_planned"
     | "no_picks"
     | "sampled"
     | "no_agents"
@@ -25,6 +27,8 @@ export interface Note {
   /** Empty if the note is about no agent. */
   agent: string;
   message: string;
+  /** What a dry run would have judged, and at what cost. */
+  forecast?: Forecast;
 }
 
 export interface SpotcheckOptions {

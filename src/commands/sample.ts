@@ -1,17 +1,23 @@
 import type * as z from "zod";
 import type { Agent } from "../config/agent.ts";
 import { judgeSamples } from "../config/modes.ts";
+import { type Forecast, forecastMonth } from "../judges/forecast.ts";
 import type { Item, Summary } from "../model/results.ts";
 import { previewSample } from "../pipeline/planning.ts";
 import type { Task } from "../pipeline/task.ts";
 import { runName } from "../pipeline/windows.ts";
+import { summaryWindow } from "../results/repository.ts";
 import { ServiceError, UsageError } from "../util/errors.ts";
 import type { Context } from "./context.ts";
 import { type CommandJob, createAdhocTask, type RunCallbacks, type RunResult, toFailedResult, withJob } from "./job.ts";
 import { isAdhoc, parseOptions, traceOptions } from "./options.ts";
 
 export type SampleOptions = z.input<typeof traceOptions>;
-export type SampleSummary = Summary & { picks: Item[] };
+export type SampleSummary = Summary & {
+  picks: Item[];
+  /** What judging these picks would cost, and 30 days of such traffic. Absent where no judge would be called. */
+  forecast?: { run: Forecast; month: Forecast };
+};
 /** Sees each pick with its conversation, and returns what is to be kept of it. */
 type Abridge = (pick: Item) => Item | Promise<Item>;
 
@@ -27,8 +33,10 @@ export async function sample(
     for (const agent of job.agents) {
       let result: RunResult<SampleSummary>;
       try {
-        const { summary, picks } = await sampleAgent(job, agent, isAdhoc(options), abridge);
-        result = { summary: { ...summary, picks } };
+        const { summary, picks, forecast: run } = await sampleAgent(job, agent, isAdhoc(options), abridge);
+        const { from, to } = summaryWindow(summary);
+        const month = forecastMonth(agent, run, summary.funnel?.distinct ?? 0, to - from);
+        result = { summary: { ...summary, picks, ...(run.calls > 0 && { forecast: { run, month } }) } };
       } catch (cause) {
         if (!(cause instanceof ServiceError)) throw cause;
         const { summary, error } = toFailedResult(createAdhocTask(job, agent), cause, job.now());

@@ -7,14 +7,16 @@ export type Input = (typeof ALL_INPUTS)[number];
 export interface BuiltIn {
   kind: "quality" | "agent" | "tool" | "safety";
   /** Optional ones too: Foundry refuses a run whose rows hold an input that is not mapped. */
-  inputs: readonly Input[];
-  /** It is skipped for a pick that has no retrieved `context`, or no `source` of any kind. */
-  needs?: "context" | "source";
+  inputs: readonly (Input | "ground_truth")[];
+  /** It is skipped for a pick that has no retrieved `context`, no `source` of any kind, or no `expected` answer. */
+  needs?: "context" | "source" | "expected";
   usesJudge: boolean;
   /** Absent for a yes-or-no evaluator, which takes no threshold. */
   scale?: { min: number; max: number; threshold: number };
   lowerIsBetter?: boolean;
   requiredParameter?: string;
+  /** The built-ins that Foundry judges in this one's single call. Each gets a score, and the whole gets none. */
+  parts?: string[];
   /** Only the chat judge still runs it. */
   retiredByFoundry?: boolean;
 }
@@ -27,6 +29,15 @@ const ONE_TO_FIVE = { usesJudge: true, scale: { min: 1, max: 5, threshold: 3 } }
 const HAZARD: BuiltIn = { kind: "safety", inputs: TURN, usesJudge: false, lowerIsBetter: true };
 const SEVERITY: BuiltIn = { ...HAZARD, scale: { min: 0, max: 7, threshold: 3 } };
 
+const OUTPUT_PARTS = ["fluency", "coherence", "intent_resolution", "task_adherence", "groundedness", "task_completion"];
+const TOOL_PARTS = [
+  "tool_call_accuracy",
+  "tool_call_success",
+  "tool_input_accuracy",
+  "tool_output_utilization",
+  "tool_selection",
+];
+
 /** Foundry's built-in evaluators that can judge a turn from its trace alone. */
 export const BUILT_INS: ReadonlyMap<string, BuiltIn> = new Map(
   Object.entries<BuiltIn>({
@@ -37,6 +48,10 @@ export const BUILT_INS: ReadonlyMap<string, BuiltIn> = new Map(
     retrieval: { kind: "quality", inputs: ["query", "context"], needs: "context", ...ONE_TO_FIVE },
     quality_grader: { kind: "quality", inputs: TURN, ...YES_OR_NO, retiredByFoundry: true },
     regex_match: { kind: "quality", inputs: ["response"], usesJudge: false, requiredParameter: "patterns" },
+    similarity: { kind: "quality", inputs: [...TURN, "ground_truth"], needs: "expected", ...ONE_TO_FIVE },
+    response_completeness: { kind: "quality", inputs: ["response", "ground_truth"], needs: "expected", ...ONE_TO_FIVE },
+    output_quality: { kind: "agent", inputs: TURN_AND_TOOLS, ...YES_OR_NO, parts: OUTPUT_PARTS },
+    tool_use_quality: { kind: "tool", inputs: TURN_AND_TOOLS, ...YES_OR_NO, parts: TOOL_PARTS },
 
     intent_resolution: { kind: "agent", inputs: TURN_AND_TOOLS, ...ONE_TO_FIVE },
     task_adherence: { kind: "agent", inputs: TURN_AND_TOOLS, ...YES_OR_NO },
@@ -61,7 +76,14 @@ export const BUILT_INS: ReadonlyMap<string, BuiltIn> = new Map(
 );
 
 /** The built-ins that Foundry runs on a whole conversation. */
-export const CONVERSATION_BUILT_INS = ["task_completion", "customer_satisfaction", "coherence", "groundedness"];
+export const CONVERSATION_BUILT_INS = [
+  "task_completion",
+  "customer_satisfaction",
+  "coherence",
+  "groundedness",
+  "output_quality",
+  "tool_use_quality",
+];
 
 const because = (reason: string, names: string[]): [string, string][] => names.map((name) => [name, reason]);
 
@@ -69,15 +91,7 @@ export const NEEDS_GROUND_TRUTH = "needs ground truth, which production traces d
 
 /** The other built-ins, each with why it cannot run here. */
 export const UNUSABLE: ReadonlyMap<string, string> = new Map([
-  ...because(NEEDS_GROUND_TRUTH, [
-    "similarity",
-    "response_completeness",
-    "f1_score",
-    "bleu_score",
-    "gleu_score",
-    "meteor_score",
-    "rouge_score",
-  ]),
+  ...because(NEEDS_GROUND_TRUTH, ["f1_score", "bleu_score", "gleu_score", "meteor_score", "rouge_score"]),
   ...because("is not supported; use groundedness", ["ungrounded_attributes", "groundedness_pro"]),
   ...because("runs only where Foundry calls the agent itself", ["prohibited_actions", "sensitive_data_leakage"]),
 ]);

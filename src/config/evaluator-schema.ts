@@ -93,7 +93,10 @@ const FORMS = {
 };
 
 type Form = keyof typeof FORMS;
-export type EvaluatorOfType<F extends Form> = z.output<(typeof FORMS)[F]>;
+/** Users never write `partOf`: it marks one of the scores into which `splitComposite` turned their setting. */
+export type EvaluatorOfType<F extends Form> = F extends "builtin"
+  ? z.output<typeof FORMS.builtin> & { partOf?: { name: string; evaluator: string } }
+  : z.output<(typeof FORMS)[F]>;
 
 /** One evaluator of an agent. Plain JSON, as plans store it; `name` is its key in results. */
 export type EvaluatorSetting = EvaluatorOfType<Form>;
@@ -160,7 +163,8 @@ function* checkBuiltIn(setting: EvaluatorOfType<"builtin">): Generator<Problem, 
 
   const { scale, requiredParameter } = builtIn;
   if (threshold !== undefined) {
-    if (!scale) yield problem("threshold", `must be left out: ${name} answers yes or no`);
+    if (builtIn.parts) yield problem("threshold", `must be left out: each part of ${name} has Foundry's own`);
+    else if (!scale) yield problem("threshold", `must be left out: ${name} answers yes or no`);
     else if (!Number.isInteger(threshold) || threshold < scale.min || threshold > scale.max) {
       yield problem("threshold", `must be a whole number from ${scale.min} to ${scale.max} for ${name}`);
     }
@@ -207,7 +211,8 @@ function checkRaw({ name, criterion }: EvaluatorOfType<"raw">): Problem[] {
   const compares =
     typeof evaluator === "string" &&
     evaluator.startsWith(BUILT_IN_PREFIX) &&
-    UNUSABLE.get(withoutPrefix(evaluator)) === NEEDS_GROUND_TRUTH;
+    (UNUSABLE.get(withoutPrefix(evaluator)) === NEEDS_GROUND_TRUTH ||
+      BUILT_INS.get(withoutPrefix(evaluator))?.needs === "expected");
   const lacksTruth = compares && !(isRecord(mapping) && mapping.ground_truth);
   return lacksTruth || JSON.stringify(criterion).includes("item.ground_truth")
     ? [{ path: [], message: `${name} ${NEEDS_GROUND_TRUTH}. Rows have ${ALL_INPUTS.join(", ")}` }]
@@ -231,8 +236,8 @@ export function checkEvaluator(setting: EvaluatorSetting): Problem[] {
   }
 }
 
-/** Foundry allows none of the other defaults on a whole conversation. */
-export const DEFAULT_CONVERSATION_EVALUATORS: EvaluatorSetting[] = [
-  { name: "task_completion" },
-  { name: "customer_satisfaction" },
-];
+/** The chat judge's two agree best with recorded outcomes. Foundry cannot run the second on a whole conversation. */
+export const DEFAULT_CONVERSATION_EVALUATORS: Record<JudgeName, EvaluatorSetting[]> = {
+  chat: [{ name: "task_completion" }, { name: "task_adherence" }],
+  foundry: [{ name: "task_completion" }, { name: "customer_satisfaction" }],
+};

@@ -56,6 +56,19 @@ export function findBuiltIn(setting: EvaluatorSetting): BuiltIn | undefined {
   return typeof name === "string" && name.startsWith(BUILT_IN_PREFIX) ? BUILT_INS.get(withoutPrefix(name)) : undefined;
 }
 
+/** Turns an evaluator that gives several scores into one setting for each. Under another name, that name is their prefix. */
+export function splitComposite(setting: EvaluatorSetting): EvaluatorSetting[] {
+  const parts = findBuiltIn(setting)?.parts;
+  if (!parts || !isBuiltIn(setting)) return [setting];
+  const partOf = { name: setting.name, evaluator: withoutPrefix(foundryName(setting)) };
+  const prefix = partOf.name === partOf.evaluator ? "" : `${partOf.name}_`;
+  return parts.map((part) => ({ ...setting, name: prefix + part, evaluator: part, partOf }));
+}
+
+/** What Foundry is asked to run for this setting: the composite of which it is a part, or else itself. */
+export const toCriterionSetting = (setting: EvaluatorSetting): EvaluatorSetting =>
+  isBuiltIn(setting) ? { ...setting, ...setting.partOf } : setting;
+
 /** What a pick must have for the evaluator to judge it. A raw criterion may map its inputs to anything. */
 export function findNeed(setting: EvaluatorSetting): BuiltIn["needs"] {
   if (setting.type === "raw") return undefined;
@@ -78,20 +91,21 @@ export function evaluatorModel(setting: EvaluatorSetting, agent: Agent): string 
   );
 }
 
-/** Stored results are keyed by this digest: what goes into it must never change for an existing setting. */
-function seriesId(setting: EvaluatorSetting, agent: Agent): string {
+/** Stored results are keyed by the digest of this, so what goes into it must never change for an existing setting. */
+export function defineSeries(setting: EvaluatorSetting, agent: Agent) {
   const judgeModel = evaluatorModel(setting, agent);
   // Foundry is left unnamed, as it was when its series were first stored.
   const judge = JUDGES.find((name) => name !== "foundry" && name === chosenJudge(setting, agent));
   const promptVersion = judge ? CHAT_PROMPT_VERSION : setting.type === "rubric" ? RUBRIC_PROMPT_VERSION : undefined;
   const unit = agent.unit === "conversation" ? agent.unit : undefined;
-  if (!isBuiltIn(setting)) return digest({ ...setting, judgeModel, judge, promptVersion, unit }, 12);
+  if (!isBuiltIn(setting)) return { ...setting, judgeModel, judge, promptVersion, unit };
   const { name, version, parameters = {}, threshold = findBuiltIn(setting)?.scale?.threshold } = setting;
-  return digest(
-    { name, evaluator: foundryName(setting), version, threshold, parameters, judgeModel, judge, promptVersion, unit },
-    12,
-  );
+  const partOf = judge ? undefined : setting.partOf?.evaluator;
+  const own = { name, evaluator: foundryName(setting), partOf, version, threshold, parameters };
+  return { ...own, judgeModel, judge, promptVersion, unit };
 }
+
+export const seriesId = (setting: EvaluatorSetting, agent: Agent): string => digest(defineSeries(setting, agent), 12);
 
 export interface EvaluatorDescription {
   name: string;
@@ -119,8 +133,9 @@ function* evaluatorProblems(agent: Agent): Generator<string> {
   if (agent.evaluators.length === 0) yield "evaluators is empty; it must list at least one evaluator.";
   for (const [name, settings] of groupBy(agent.evaluators, (setting) => setting.name)) {
     if (settings.length > 1) {
+      const whole = settings.map(toCriterionSetting).find((one) => one.name !== name);
       yield (
-        `evaluators has ${name} more than once; each name is allowed once. ` +
+        `evaluators has ${name} more than once${whole ? `, as it is a part of ${whole.name}` : ""}; each name is allowed once. ` +
         `To run one evaluator twice, rename one: { "name": "${name}_2", "evaluator": "${name}" }.`
       );
     }
@@ -134,6 +149,9 @@ function* evaluatorProblems(agent: Agent): Generator<string> {
   }
   for (const { name } of onFoundry.filter((setting) => judgeSamples(agent.mode) && findNeed(setting) === "context")) {
     yield `${name} needs the retrieved context, which Foundry does not read in mode ${agent.mode}. Leave mode out.`;
+  }
+  for (const { name } of onFoundry.filter((setting) => judgeSamples(agent.mode) && findNeed(setting) === "expected")) {
+    yield `${name} needs a dataset's expected answers, which Foundry does not read in mode ${agent.mode}. Leave mode out.`;
   }
   const unjudged = onFoundry.filter((setting) => needsJudge(setting) && !evaluatorModel(setting, agent));
   if (unjudged.length > 0) {
@@ -171,7 +189,8 @@ function* conversationProblems(agent: Agent): Generator<string> {
     yield `mode is "${agent.mode}"; with unit "conversation" it must be inline or left out, as Spotcheck joins the turns itself.`;
   }
   for (const setting of evaluatorsByJudge(agent).get("foundry") ?? []) {
-    if (isBuiltIn(setting) && CONVERSATION_BUILT_INS.includes(withoutPrefix(foundryName(setting)))) continue;
+    const asked = toCriterionSetting(setting);
+    if (isBuiltIn(asked) && CONVERSATION_BUILT_INS.includes(withoutPrefix(foundryName(asked)))) continue;
     yield (
       `Foundry cannot run ${setting.name} on a whole conversation. With unit "conversation" it allows ` +
       `${CONVERSATION_BUILT_INS.join(", ")}. Rubrics, prompts and the other built-ins need "judge": "chat".`

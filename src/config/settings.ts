@@ -24,7 +24,14 @@ import {
 } from "./environment.ts";
 import type { JudgeName } from "./evaluator-schema.ts";
 import { DEFAULT_CONVERSATION_EVALUATORS } from "./evaluator-schema.ts";
-import { chosenJudge, evaluatorsByJudge, hasJudge, judgeEndpoint, judgingProblems } from "./evaluators.ts";
+import {
+  chosenJudge,
+  evaluatorsByJudge,
+  hasJudge,
+  judgeEndpoint,
+  judgingProblems,
+  splitComposite,
+} from "./evaluators.ts";
 import { judgeSamples } from "./modes.ts";
 import { Problems } from "./problems.ts";
 import { parseScoresTarget, type ScoresTarget } from "./scores.ts";
@@ -238,8 +245,10 @@ export function parseSettings(env: Environment, options: ParseOptions = {}): Set
     // Naming a chat endpoint on the command line is a request to use it, even where Foundry is configured.
     const keys = { ...defaults, ...entry, ...overrides, ...(urlFlag && { judge: "chat" as const }) };
     const agent = { ...DEFAULTS, mode: options.defaultMode ?? DEFAULTS.mode, ...plain, ...keys, match };
+    agent.evaluators = agent.evaluators.flatMap(splitComposite);
     if (agent.unit === "conversation") {
-      agent.evaluators = keys.evaluators ?? DEFAULT_CONVERSATION_EVALUATORS;
+      if (!keys.evaluators)
+        agent.evaluators = DEFAULT_CONVERSATION_EVALUATORS[chosenJudge({ name: "" }, { ...agent, judgeUrl })];
       // By id, Foundry would read only one of the turns.
       if (agent.mode === "traces") agent.mode = "inline";
     }

@@ -1,5 +1,6 @@
 // Checks that each Application Insights resource can be read, and that each agent's traces there can be judged.
 import { type Agent, type AgentEntry, agentEntrySchema } from "../config/agent.ts";
+import { addForecasts, describeForecast, forecastMonth, forecastPick } from "../judges/forecast.ts";
 import type { Interaction } from "../model/interaction.ts";
 import { brokenReason } from "../traces/broken.ts";
 import { emptyWindowNote } from "../traces/notes.ts";
@@ -169,6 +170,11 @@ async function checkAgent(context: CheckContext, agent: Agent, resourceId: strin
     message: `${countTraces(scan.found, noun)} ${describePeriod(context)}.`,
   });
   report({ check: "content", subject, status, message, commands });
+  const forecast = addForecasts(usable.flatMap((one) => forecastPick(agent, one)));
+  if (forecast.calls > 0) {
+    const month = forecastMonth(agent, forecast, (scan.found * usable.length) / tried.length, window.to - window.from);
+    report({ check: "cost", subject, status: "ok", message: `30 days of such traffic: ${describeForecast(month)}` });
+  }
   return usable.map((interaction) => ({ agent, interaction }));
 }
 

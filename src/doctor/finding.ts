@@ -14,6 +14,7 @@ export interface Finding {
     | "agent"
     | "content"
     | "content_table"
+    | "cost"
     | "project"
     | "evaluator"
     | "chat_judge"

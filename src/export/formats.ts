@@ -128,6 +128,18 @@ function asCell(value: Cell): Cell {
 export const csvRow = (cells: Cell[]): string =>
   stringify([cells.map(asCell)], { quoted_string: true, record_delimiter: "windows" });
 
+/** The judge's mistakes, each with the whole of the message that it quotes. */
+const describeMistakes = ({ mistakes, messages }: Item) =>
+  mistakes?.map((one) => {
+    const quoted = messages?.[one.message ?? -1];
+    return { ...one, quoted_message: quoted && formatTranscript([quoted]) };
+  });
+
+const formatMistakes = ({ mistakes = [] }: Item): string =>
+  mistakes
+    .map(({ what, quote, serious }) => `${serious ? "Serious: " : ""}${what}${quote ? ` "${quote}"` : ""}`)
+    .join("\n");
+
 const COLUMNS: Record<string, (entry: Entry) => Cell> = {
   agent: ({ summary }) => summary.agent,
   version: ({ item }) => item.version,
@@ -174,6 +186,7 @@ export const csvHeader = (columns: CsvColumns): string =>
       (name) => name,
       (name, field) => `${name}_${field}`,
     ),
+    "mistakes",
   ])}`;
 
 export function csvLine(entry: Entry, columns: CsvColumns): string {
@@ -186,6 +199,7 @@ export function csvLine(entry: Entry, columns: CsvColumns): string {
       (name) => checkOutcomes.get(name),
       (name, field) => results.get(name)?.[field],
     ),
+    formatMistakes(entry.item) || undefined,
   ]);
 }
 
@@ -213,6 +227,8 @@ function describeCase({ summary, item }: Entry, { query }: Interaction) {
     dimensions: { version: item.version, ...item.dimensions },
     failed: [...collectOutcomes(item)].flatMap(([name, outcome]) => (outcome === "failed" ? name : [])),
     reason: reasons.join("\n") || undefined,
+    mistakes: describeMistakes(item),
+    ground_truth: item.expected,
   };
 }
 
@@ -225,6 +241,7 @@ const rubricExample = ({ summary, item }: Entry, interaction: Interaction) => ({
   response: interaction.answer,
   transcript: formatTranscript([...withContext(interaction), ...interaction.response]),
   outcome: findWorstOutcome(item),
+  mistakes: describeMistakes(item),
   results: item.results,
   checks: item.checks,
 });

@@ -2,7 +2,7 @@
 import type { Agent } from "../config/agent.ts";
 import { storeVolunteeredLabels, type VolunteeredLabel } from "../labels/store.ts";
 import type { Feedback } from "../model/feedback.ts";
-import type { Item, Summary } from "../model/results.ts";
+import { isWindowRun, type Item, type Summary } from "../model/results.ts";
 import { itemKey } from "../results/items.ts";
 import { readDay, readItems, skipUnreadable, summaryWindow } from "../results/repository.ts";
 import type { Store } from "../storage/store.ts";
@@ -39,11 +39,7 @@ async function findEarlierPicks(
   }
   const mayHoldOne = (run: Summary): boolean => {
     const { from, to } = summaryWindow(run);
-    return (
-      run.purpose === "monitoring" &&
-      to <= window.from &&
-      earlier.some(({ began }) => began < to && began + delayMs >= from)
-    );
+    return isWindowRun(run) && to <= window.from && earlier.some(({ began }) => began < to && began + delayMs >= from);
   };
   const found: Item[] = [];
   for (const day of days) {

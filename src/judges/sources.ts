@@ -1,6 +1,6 @@
 // Skips an evaluator that compares the answer with its sources, where a pick has none. No judge is paid for that.
 import type { EvaluatorSetting } from "../config/evaluator-schema.ts";
-import { findNeed } from "../config/evaluators.ts";
+import { findBuiltIn, findNeed } from "../config/evaluators.ts";
 import { type Interaction, type Message, RETRIEVAL_NOT_RECORDED } from "../model/interaction.ts";
 import type { Judged, Verdict } from "../model/verdict.ts";
 import { groupBy } from "../util/collections.ts";
@@ -33,9 +33,17 @@ export function skipWithoutSource(
   interaction: Interaction | undefined,
 ): Verdict | undefined {
   const need = findNeed(setting);
+  if (need === "expected")
+    return interaction?.expected ? undefined : { outcome: "skipped", score: null, code: "no_source" };
   const isMet = need === "context" ? interaction && hasContext(interaction) : !interaction || hasSource(interaction);
   return !need || isMet ? undefined : { outcome: "skipped", score: null, code: "no_source" };
 }
+
+/** The verdict of an evaluator that has nothing to judge in this interaction, and so is not asked. */
+export const skipUnasked = (evaluator: EvaluatorSetting, interaction: Interaction): Verdict | undefined =>
+  findBuiltIn(evaluator)?.kind === "tool" && interaction.toolCalls.length === 0
+    ? { outcome: "skipped", score: null }
+    : skipWithoutSource(evaluator, interaction);
 
 export function describeSkips(judged: Judged[]): string[] {
   const skips = judged
@@ -44,6 +52,6 @@ export function describeSkips(judged: Judged[]): string[] {
   return [...groupBy(skips, ([name]) => name)].map(
     ([name, { length }]) =>
       `${name} was skipped, at no cost, for ${length} of ${judged.length} picks, whose traces record no retrieved ` +
-      "context or other source that it can use. docs/traces.md says how retrieval is read.",
+      "context, reference answer or other source that it can use. docs/traces.md says how retrieval is read.",
   );
 }

@@ -3,7 +3,7 @@ import type { Agent } from "../config/agent.ts";
 import type { JudgeUsage } from "../model/results.ts";
 import type { UsageByModel } from "../model/verdict.ts";
 import { findPrice } from "../traces/usage.ts";
-import { sumBy } from "../util/collections.ts";
+import { groupBy, sumBy } from "../util/collections.ts";
 
 /** The sum has a cost only if every part has. */
 export function addUsage(given: (JudgeUsage | undefined)[]): JudgeUsage | undefined {
@@ -15,6 +15,11 @@ export function addUsage(given: (JudgeUsage | undefined)[]): JudgeUsage | undefi
     outputTokens: sumBy(parts, ({ outputTokens }) => outputTokens),
     ...(parts.every(({ cost }) => cost !== undefined) && { cost: sumBy(parts, ({ cost = 0 }) => cost) }),
   };
+}
+
+export function addUsageByModel(parts: UsageByModel[]): UsageByModel {
+  const byModel = groupBy(parts.flatMap(Object.entries<JudgeUsage>), ([model]) => model);
+  return Object.fromEntries([...byModel].map(([model, own]) => [model, addUsage(own.map(([, usage]) => usage))!]));
 }
 
 export const priceUsage = (byModel: UsageByModel, prices: Agent["prices"] = {}): JudgeUsage[] =>

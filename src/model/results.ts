@@ -49,8 +49,15 @@ export type Purpose = (typeof PURPOSES)[number];
 /** Begins the name of each run of `replay`. */
 export const REPLAY_PREFIX = "adhoc-replay-";
 
+/** Begins the name of each run of `rejudge --adopt`. It has its window's picks, and counts as monitoring beside it. */
+export const ADOPTED_PREFIX = "adhoc-adopted-";
+
+/** The one run that counted a window's traffic, as against those that judged its picks again. */
+export const isWindowRun = ({ purpose, rejudgeOf }: { purpose: Purpose; rejudgeOf?: string }): boolean =>
+  purpose === "monitoring" && rejudgeOf === undefined;
+
 export function findPurpose({ kind, run, rejudgeOf }: { kind: string; run: string; rejudgeOf?: string }): Purpose {
-  if (kind !== "adhoc") return "monitoring";
+  if (kind !== "adhoc" || run.startsWith(ADOPTED_PREFIX)) return "monitoring";
   return rejudgeOf !== undefined ? "trial" : run.startsWith(REPLAY_PREFIX) ? "replay" : "suite";
 }
 

@@ -166,7 +166,7 @@ async function loadPart(job: Job, plan: Plan, part: number, keys: string[]): Pro
       if (rejudgeOf !== undefined || plan.files === job.files) return rejudgeOf === undefined;
       throw new ServiceError("setup", `Run ${plan.run} needs the traces that it was planned from: repeat its command.`);
     }
-    const storedRun = plan.extendsRun ? plan.run : rejudgeOf;
+    const storedRun = rejudgeOf ?? (plan.extendsRun && plan.run);
     const signal = AbortSignal.timeout(REREAD_DEADLINE_MS);
     const read = { agent, window, lastTurnsFrom, storedRun, mayReadTraces, signal };
     await readPicks(job, read, keys, ({ interaction }) => interactions.push(interaction));

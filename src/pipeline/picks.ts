@@ -30,7 +30,8 @@ async function drawFromPool(job: Job, task: Task, request: PickRequest, takesAll
   if (sample.pool && budget === distinct && thinned === 0 && unpicked > 0 && (takesAll || unpicked <= MAX_UNPICKED))
     sample.pool.unpicked = await listUnpicked(job, task, keys, sample.picks);
   const countedFiles = kind === "backfill" && job.files !== undefined && found > 0 ? [job.files] : undefined;
-  if (countedFiles) await storeCountedTraces(job, task, countedFiles[0]!, thinned > 0 ? undefined : seen?.traces);
+  if (countedFiles && !request.isPreview)
+    await storeCountedTraces(job, task, countedFiles[0]!, thinned > 0 ? undefined : seen?.traces);
   return { ...sample, plan: { countedFiles }, feedback: early ?? (await readFeedback(job, task)) };
 }
 

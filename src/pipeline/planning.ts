@@ -3,9 +3,11 @@ import { randomUUID } from "node:crypto";
 import type { Agent } from "../config/agent.ts";
 import { hasJudge } from "../config/evaluators.ts";
 import { judgeSamples } from "../config/modes.ts";
+import { addForecasts, type Forecast, forecastPick } from "../judges/forecast.ts";
 import type { Interaction } from "../model/interaction.ts";
 import type { Item, Summary } from "../model/results.ts";
 import { updatePrivacy } from "../privacy/hashes.ts";
+import { itemKey, withConversation } from "../results/items.ts";
 import { countPicks, readSummary } from "../results/repository.ts";
 import { ServiceError } from "../util/errors.ts";
 import { DAY, isoTime } from "../util/time.ts";
@@ -16,7 +18,7 @@ import { addFeedbackToPlan, applyFeedback } from "./feedback.ts";
 import type { Job } from "./job.ts";
 import { windowSample } from "./picks.ts";
 import { type Plan, planKey, StoredPlan, withoutText } from "./plan.ts";
-import { addConversations, buildSummary } from "./publish.ts";
+import { buildSummary } from "./publish.ts";
 import { recentPicks, rememberPicks } from "./sample.ts";
 import { retriedPicks } from "./stored-picks.ts";
 import { NO_PICKS, type PickRequest, type Picks, type PickSource, type Task } from "./task.ts";
@@ -180,8 +182,9 @@ export async function previewSample(
   job: Job,
   task: Task,
   { useMemory, abridge = (pick) => pick }: { useMemory: boolean; abridge?: (pick: Item) => Item | Promise<Item> },
-): Promise<{ summary: Summary; picks: Item[] }> {
+): Promise<{ summary: Summary; picks: Item[]; forecast: Forecast }> {
   const { plan, taken } = await draftPlan(job, task, {
+    isPreview: true,
     earlierReads: [],
     memory: useMemory ? await recentPicks(job.state, task.agent) : [],
     grant: async (traces) => ({ traces, day: 0 }),
@@ -189,10 +192,15 @@ export async function previewSample(
   // This plan is never stored, and neither may its content be.
   const content = contentLoader(job, { ...plan, agent: { ...plan.agent, storeContent: false } }, taken.interactions);
   const picks: Item[] = [];
-  for await (const pick of task.agent.storeContent ? addConversations(plan.picks, content) : plan.picks)
-    picks.push(await abridge(pick));
+  const forecasts: Forecast[] = [];
+  for (const pick of plan.picks) {
+    const interaction = await content(itemKey(pick));
+    if (interaction && !pick.erased) forecasts.push(...forecastPick(task.agent, interaction));
+    picks.push(await abridge(task.agent.storeContent ? withConversation(pick, interaction) : pick));
+  }
   const summary = buildSummary(plan, [], [], job.now(), []);
   return {
+    forecast: addForecasts(forecasts),
     summary: { ...summary, status: summary.status === "empty" ? "empty" : "planned" },
     picks,
   };

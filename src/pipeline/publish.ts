@@ -5,15 +5,16 @@ import { raiseAlerts } from "../alerts/raise.ts";
 import { describeEvaluators, type EvaluatorDescription, hasJudge } from "../config/evaluators.ts";
 import { judgeSamples } from "../config/modes.ts";
 import type { JudgeDone } from "../judges/judge.ts";
+import { listSeriesDefinitions } from "../judges/series.ts";
 import { addUsage, priceUsage } from "../judges/usage.ts";
-import { findPurpose, type Item, type Result, type Summary } from "../model/results.ts";
+import { findPurpose, isWindowRun, type Item, type Result, type Summary } from "../model/results.ts";
 import type { Judged, Verdict } from "../model/verdict.ts";
 import { readEraser } from "../privacy/eraser.ts";
 import { readPrivacy } from "../privacy/hashes.ts";
 import { loadRunRedactor } from "../privacy/prepare.ts";
 import { poolFeedback, summarizeFeedback } from "../feedback/summary.ts";
 import { dropText, itemKey, scoreItems, withConversation } from "../results/items.ts";
-import { updateLatest, writeRun } from "../results/repository.ts";
+import { storeSeries, updateLatest, writeRun } from "../results/repository.ts";
 import { recordInRollups } from "../results/rollups/record.ts";
 import { scoreSlices } from "../results/slices/score.ts";
 import { groupBy, sumBy } from "../util/collections.ts";
@@ -145,10 +146,10 @@ const listEvaluators = ({ agent, skipped, extendsRun }: Plan): EvaluatorDescript
 ];
 
 /** The disliked picks with the verdicts that the plan's feedback does not count yet. */
-function listNewDisliked({ extendsRun, picks }: Plan, items: Item[]): Item[] {
+function listNewDisliked({ extendsRun, rejudgeOf, picks }: Plan, items: Item[]): Item[] {
   return items.flatMap((item, index) => {
     if (item.feedback !== "negative") return [];
-    const isNew = ([name]: [string, Result]) => !extendsRun || needsVerdict(picks[index]!, name);
+    const isNew = ([name]: [string, Result]) => !extendsRun || !!rejudgeOf || needsVerdict(picks[index]!, name);
     return { ...item, results: Object.fromEntries(Object.entries(item.results ?? {}).filter(isNew)) };
   });
 }
@@ -189,14 +190,14 @@ export function buildSummary(
 }
 
 /** Yields each item with its conversation. `onMissing` hears why the conversations cannot be had, in place of a throw. */
-export async function* addConversations(
+async function* addConversations(
   items: Item[],
   content: ContentLoader,
-  onMissing?: (error: ServiceError) => void,
+  onMissing: (error: ServiceError) => void,
 ): AsyncGenerator<Item> {
   for (const item of items) {
     const interaction = await content(itemKey(item)).catch((error: unknown) => {
-      if (!onMissing || !(error instanceof ServiceError) || error.kind === "transient") throw error;
+      if (!(error instanceof ServiceError) || error.kind === "transient") throw error;
       onMissing(error);
       return undefined;
     });
@@ -213,6 +214,7 @@ const withoutUsersWords = (item: Item): Item => ({
 export function writeResults(job: Job, plan: Plan, outcomes: JudgeDone[], content: ContentLoader) {
   const { agent, window, run, replaces } = plan;
   return writeRun(job.results, { agent: agent.name, from: window.from, run, replaces }, async () => {
+    for (const one of outcomes.length > 0 ? listSeriesDefinitions(agent) : []) await storeSeries(job.results, one);
     const eraser = await readEraser(job.state);
     // The settings may have become stricter since the picks were taken, and a judge that samples brings ids of its own.
     const redactor =
@@ -246,7 +248,7 @@ export async function followUp(
   findIssues?: () => Promise<unknown>,
 ): Promise<void> {
   const { agent, run, kind, status, tokens, alerts } = summary;
-  if (summary.purpose === "monitoring") await updateLatest(job.results, summary);
+  if (isWindowRun(summary)) await updateLatest(job.results, summary);
   await recordInRollups(job.results, [{ summary, items }]);
   const level = status === "failed" ? "error" : status === "skipped" ? "warn" : "info";
   const message = [`Run ${run} of ${agent}: ${status}.`, ...(level === "info" ? [] : summary.notes)].join(" ");

@@ -25,6 +25,8 @@ export interface Task {
 }
 
 export interface PickRequest {
+  /** Nothing may be stored. */
+  isPreview?: boolean;
   earlierReads: EarlierRead[];
   /** The signatures of recent picks. It is empty for an adhoc run. */
   memory: string[];

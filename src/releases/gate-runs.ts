@@ -2,7 +2,7 @@
 import type { Summary } from "../model/results.ts";
 import { type Measure, ofSource } from "../results/measure.ts";
 import { dropText } from "../results/items.ts";
-import { checkWhere, newestFirst, openRuns, readResults } from "../results/query.ts";
+import { checkWhere, newestFirst, openRuns, readResults, selectRuns } from "../results/query.ts";
 import {
   adhocRollups,
   type Damage,
@@ -161,7 +161,9 @@ export async function gateAgent(results: Store, agent: string, current: Current,
     });
     // Without a floor or a slice, the earlier windows decide nothing.
     if ((rules.floor ?? rules.where) !== undefined) unread.push(...earlier.problems);
-    week = [...earlier.runs, ...(await openRuns(results, [latest], rules, unread))].sort((a, b) => newestFirst(b, a));
+    week = [...selectRuns(earlier.runs), ...(await openRuns(results, [latest], rules, unread))].sort((a, b) =>
+      newestFirst(b, a),
+    );
     checkWhere(rules.where, week);
     checks.push(checkRuns(week.length > 0 ? week : [toRun(latest)], rules));
   }

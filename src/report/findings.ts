@@ -14,6 +14,7 @@ import { narrowToVersions, type Run } from "../results/run.ts";
 import type { Store } from "../storage/store.ts";
 import { groupBy } from "../util/collections.ts";
 import { DAY, type Window } from "../util/time.ts";
+import { findJudges } from "./judges.ts";
 import {
   type CalibrationView,
   type Findings,
@@ -206,6 +207,7 @@ export async function findInWeek(
     changes,
     diffs,
     calibrations,
+    judges: await findJudges(results, runs),
     problems: shortenNotes(problems),
   };
 }
@@ -229,6 +231,7 @@ export async function findInRun(results: Store, summary: Summary, options: Optio
     ...findFailures(runs, await readIssues(results, summary.agent), options),
     changes: await findChanges(runs, (rows) => rows),
     calibrations,
+    judges: await findJudges(results, runs),
     problems,
   };
 }

@@ -4,6 +4,7 @@ import type { Dimensions } from "../model/dimensions.ts";
 import type { Label } from "../model/labels.ts";
 import type { Alert, Change, Item, Outcome, Rate, SliceFinding, Summary } from "../model/results.ts";
 import type { Tally } from "../results/rollups/schema.ts";
+import type { JudgeView } from "./judges.ts";
 
 /** Times are minutes before the end of the trend, to keep thousands of points small. */
 export type Point = [
@@ -189,6 +190,7 @@ export interface Findings {
   /** The `changes` of `explain`, newest first. An adhoc run has none. */
   diffs?: Change[];
   calibrations: CalibrationView[];
+  judges?: JudgeView[];
   /** The most wanted first. */
   examples: PickReference[];
   /** The runs that could not be read. */

@@ -1,5 +1,5 @@
 // Pools tallies into the points of the report's charts.
-import { keepNewestSeries, type Measure, ofSource, poolMeasures } from "../results/measure.ts";
+import { keepNewestSeries, type Measure, measureKey, ofSource, poolMeasures } from "../results/measure.ts";
 import type { Slice, Tally } from "../results/rollups/schema.ts";
 import { poolSlices, poolTallies } from "../results/rollups/tally.ts";
 import { groupBy, sumBy } from "../util/collections.ts";
@@ -86,10 +86,19 @@ function buildFigures(all: Slice[], end: number, maxPoints: number): Figure[] {
   });
 }
 
+/** A line has one value at a time, so a series gives way to one that was adopted for all of its time, and is listed first. */
+const dropReplaced = (measures: Measure[]): Measure[] =>
+  measures.filter(
+    (one) =>
+      measures.find(
+        (other) => measureKey(other) === measureKey(one) && other.from <= one.from && other.to >= one.to,
+      ) === one,
+  );
+
 function buildTrend(slices: Slice[], end: number, maxPoints: number): Trend {
-  const all = slices
-    .flatMap((slice) => slice.measures)
-    .filter((one) => one.rate ?? one.unjudgedTraffic ?? one.passed + one.failed > 0);
+  const all = slices.flatMap(({ measures }) =>
+    dropReplaced(measures.filter((one) => one.rate ?? one.unjudgedTraffic ?? one.passed + one.failed > 0)),
+  );
   const buildLines = (source: Measure["source"]) =>
     [...groupBy(ofSource(all, source), ({ name }) => name)].map(([name, own]) => buildLine(name, own, end, maxPoints));
   return { lines: buildLines("evaluator"), checks: buildLines("check"), figures: buildFigures(slices, end, maxPoints) };

@@ -12,7 +12,7 @@ import {
 } from "../results/repository.ts";
 import { getRevision } from "../results/rollups/record.ts";
 import type { Tally } from "../results/rollups/schema.ts";
-import { tallyRun } from "../results/rollups/tally.ts";
+import { listWindows, tallyRun } from "../results/rollups/tally.ts";
 import type { Run } from "../results/run.ts";
 import type { Store } from "../storage/store.ts";
 import { groupBy } from "../util/collections.ts";
@@ -128,7 +128,7 @@ export async function buildHistory(results: Store, file: string, options: Histor
   const days = await Promise.all(
     dates.map((date) => skipUnreadable(readDayRollup(results, stored.agent, date), problems)),
   );
-  const week = days.flatMap((day) => day?.runs ?? []).filter(({ tally }) => tally.to > start);
+  const week = days.flatMap((day) => (day ? listWindows(day) : [])).filter(({ tally }) => tally.to > start);
   const past = buildTrends(
     week.map(({ tally }) => tally),
     stored.days.map(({ tally }) => tally),

@@ -10,9 +10,11 @@ const DIGEST_LENGTH = 8;
 const isRow = (traceId: string, startedAt: number): boolean => startedAt === NO_TIME || !/^[\da-f]{32}$/i.test(traceId);
 
 /** Gives `undefined` for a trace, whose exports may differ in how they cut or spell its content. */
-export function digestRow({ traceId, startedAt, query, response, toolDefinitions, context }: Interaction) {
+export function digestRow({ traceId, startedAt, query, response, toolDefinitions, context, expected }: Interaction) {
   const messages = [...toContextMessages(context), ...query, ...response];
-  return isRow(traceId, startedAt) ? digest([messages, toolDefinitions], DIGEST_LENGTH) : undefined;
+  return isRow(traceId, startedAt)
+    ? digest([messages, toolDefinitions, ...(expected ? [expected] : [])], DIGEST_LENGTH)
+    : undefined;
 }
 
 /** Format 2 stored no digest. Where it stored no text either, a row's span id will do, as that derives from the text. */

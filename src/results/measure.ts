@@ -147,5 +147,5 @@ export const rankEvidence = ({ rate, passed, failed }: Measure): number => (rate
 /** Of each measure's pooled series, the one that counts for monitoring: the newest of those that say the most. */
 export const keepNewestSeries = (pooled: Measure[]): Measure[] =>
   [...groupBy(pooled, measureKey).values()].map(
-    (own) => own.toSorted((a, b) => rankEvidence(b) - rankEvidence(a) || b.to - a.to)[0]!,
+    (own) => own.toSorted((a, b) => rankEvidence(b) - rankEvidence(a) || b.to - a.to || b.from - a.from)[0]!,
   );

@@ -6,7 +6,9 @@ import type { DocumentKind } from "../model/document.ts";
 import { agentIssuesDocument, type RunCauses, runCausesDocument } from "../model/issues.ts";
 import { labelsDocument, reviewsDocument } from "../model/labels.ts";
 import {
+  ADOPTED_PREFIX,
   type AgentStatus,
+  isWindowRun,
   type Item,
   itemDocument,
   requestedRunsDocument,
@@ -14,6 +16,7 @@ import {
   type Purpose,
   type Summary,
 } from "../model/results.ts";
+import { type SeriesDefinition, seriesDocument } from "../model/series.ts";
 import { checkDocument, parseDocument, readDocument, readLines, updateDocument } from "../storage/documents.ts";
 import { keySegment, type Store } from "../storage/store.ts";
 import { groupBy, sumBy } from "../util/collections.ts";
@@ -58,7 +61,8 @@ const SUMMARY_KEY = new RegExp(
 
 function parseSummaryKey(key: string) {
   const [, agent = "", date = "", run = ""] = SUMMARY_KEY.exec(key) ?? [];
-  const purpose: Purpose = run.startsWith(REJUDGE_PREFIX) ? "trial" : run.startsWith("adhoc-") ? "suite" : "monitoring";
+  const isSuite = run.startsWith("adhoc-") && !run.startsWith(ADOPTED_PREFIX);
+  const purpose: Purpose = run.startsWith(REJUDGE_PREFIX) ? "trial" : isSuite ? "suite" : "monitoring";
   return { agent, date, run, purpose };
 }
 
@@ -349,7 +353,7 @@ const isNewer = (a: Summary, b: Summary): boolean =>
 /** Derives what `latest/` holds from the runs, reading the newest days only. */
 export async function findLatest(results: Store, agent: string, onDamage: OnDamage): Promise<Summary | undefined> {
   for (const keys of (await listSummaryKeysByDay(results, agent)).reverse()) {
-    const runs = (await readSummariesAt(results, keys, onDamage)).filter(({ purpose }) => purpose === "monitoring");
+    const runs = (await readSummariesAt(results, keys, onDamage)).filter(isWindowRun);
     if (runs.length > 0) return runs.reduce((a, b) => (isNewer(b, a) ? b : a));
   }
   return undefined;
@@ -388,6 +392,18 @@ export async function rebuildLatest(results: Store, agent: string): Promise<void
   }
   const latest = await findLatest(results, agent, () => {});
   if (latest) await updateLatest(results, latest);
+}
+
+const seriesKey = (series: string): string => `series/${keySegment(series)}.json`;
+
+/** Gives `undefined` for a series that only an earlier release has judged. */
+export const readSeries = async (results: Store, series: string): Promise<SeriesDefinition | undefined> =>
+  (await readDocument(results, seriesKey(series), seriesDocument))?.value;
+
+/** A series is the digest of its definition, so one that is stored already stays. */
+export async function storeSeries(results: Store, definition: SeriesDefinition): Promise<void> {
+  const key = seriesKey(definition.series);
+  if (!(await results.version(key))) await results.write(key, `${JSON.stringify(definition, null, 2)}\n`, null);
 }
 
 export const readStatus = async (results: Store, agent: string): Promise<AgentStatus | undefined> =>

@@ -17,8 +17,16 @@ import { isPlaceholder } from "./formats/parts.ts";
 import { findFirstId, findIds } from "./ids.ts";
 import type { RequestEnd } from "./main-thread.ts";
 import { AGENT_ID, getAgentIdentity, getAgentName, isAgentSpan } from "./match.ts";
-import { findOwnedSpans, type OwnedSpans } from "./span-tree.ts";
-import { cleanName, MAX_ID_CHARS, MAX_INTERACTION_BYTES, MAX_SPANS_PER_TRACE, type Span, toText } from "./span.ts";
+import { EXPECTED, findOwnedSpans, type OwnedSpans } from "./span-tree.ts";
+import {
+  cleanName,
+  getText,
+  MAX_ID_CHARS,
+  MAX_INTERACTION_BYTES,
+  MAX_SPANS_PER_TRACE,
+  type Span,
+  toText,
+} from "./span.ts";
 import { getClosingText, getUserText } from "./threads.ts";
 import { measureUsage } from "./usage.ts";
 import { joinToolCalls, type ToolActivity } from "./tool-calls.ts";
@@ -105,6 +113,7 @@ export function assembleRequest(
   const { conversationId, userIds } = findIds(owned.spans, trace.length > 1 ? trace : []);
   const tooLarge = tooManySpans || isTooLarge([query, response, toolDefinitions, ...(context ?? [])], distinct);
   const userText = getUserText(query);
+  const expected = getText(first.attributes, EXPECTED);
   const sliced = { version, toolCalls, query, userText, context, toolDefinitions };
   const interaction: Interaction = {
     traceId: first.traceId,
@@ -131,6 +140,7 @@ export function assembleRequest(
     toolCalls,
     toolDefinitions,
     ...(context && { context }),
+    ...(expected && { expected }),
     failed: turn.failed,
     ...(turn.exception && { exception: turn.exception }),
     damage: tooLarge ? "too_large" : findDamage(gap, activity),

@@ -5,7 +5,7 @@ import { isRecord } from "../util/collections.ts";
 import type { AgentTrace } from "./agent-spans.ts";
 import { assembleRequest } from "./assemble.ts";
 import type { RequestEnd } from "./main-thread.ts";
-import { DOCUMENTS } from "./span-tree.ts";
+import { DOCUMENTS, EXPECTED } from "./span-tree.ts";
 import { type Span, toArray } from "./span.ts";
 
 /** A transcript's span holds its last turn. This attribute lists where each earlier reply starts and ends in its input. */
@@ -24,6 +24,7 @@ function readEarlierTurns(span: Span, rules: TurnRules): Interaction[] {
     const attributes = new Map(span.attributes).set(INPUT, messages.slice(0, start)).set(OUTPUT, reply);
     if (findContext(reply)) attributes.set(DOCUMENTS, [findContext(reply)]);
     else attributes.delete(DOCUMENTS);
+    attributes.delete(EXPECTED);
     const trace = [{ ...span, attributes }];
     const { interaction } = assembleRequest({ trace, agents: trace, promoted: false }, rules);
     // The user went on after a turn that ends on a tool, so the tool may have shown them something, such as a form.

@@ -121,6 +121,8 @@ const byEnd = (a: Span, b: Span): number => a.endedAt - b.endedAt;
 const NON_CHAT_OPERATION = /^(embeddings|create_agent)$/;
 
 export const DOCUMENTS = "gen_ai.retrieval.documents";
+/** The reference answer of a dataset's row. */
+export const EXPECTED = "spotcheck.expected";
 
 const isRetrieval = ({ attributes }: Span): boolean =>
   /^(retrieval|retrieve|vector_db_retrieve)$/.test(getText(attributes, "gen_ai.operation.name") ?? "") ||

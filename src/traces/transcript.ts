@@ -158,6 +158,7 @@ export function joinTurns(given: Interaction[], conversationId: string | undefin
     toolCalls: turns.flatMap(({ toolCalls }) => toolCalls),
     toolDefinitions,
     ...(context.length > 0 && { context }),
+    ...(last.expected && { expected: last.expected }),
     failed: turns.some(({ failed }) => failed),
     damage: tooLarge ? "too_large" : turns.find(({ damage }) => damage)?.damage,
     withheld: turns.find(({ withheld }) => withheld)?.withheld,

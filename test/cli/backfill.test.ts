@@ -22,7 +22,7 @@ test("says what it may judge, skips a window that has a result, and leaves the c
   const kept = () => Promise.all([cli.state.read("cursors/support.json"), cli.results.read("latest/support.json")]);
   const before = await kept();
   expect((await cli.spotcheck("backfill", ...RANGE, "--dry-run")).stderr).toMatch(
-    /3 windows have no result. Up to 9 traces/,
+    /3 windows have no result. It would judge 9 picks/,
   );
   expect(cli.foundry.runs).toHaveLength(1);
 

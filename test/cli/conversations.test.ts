@@ -34,13 +34,14 @@ const JUDGED = {
   unit: "conversation",
   status: "completed",
   funnel: { found: 4, resumed: 0, broken: { agent_error: 1 }, distinct: 3 },
-  evaluators: { task_completion: { passed: 2, failed: 1, successRate: { estimate: 0.5 } }, customer_satisfaction: {} },
+  evaluators: { task_completion: { passed: 2, failed: 1, successRate: { estimate: 0.5 } } },
 };
 
 test("Foundry judges a live window's conversations at that level, in a series of their own", async () => {
   const { spotcheck, foundry, readItems, set, traces } = await setUp();
   const [summary] = (await spotcheck("run", "--json")).json;
   expect(summary).toMatchObject({ ...JUDGED, kind: "live" });
+  expect(Object.keys(summary.evaluators)).toEqual(["task_completion", "customer_satisfaction"]);
   expect((await readItems(summary))[0]).toMatchObject({ traceIds: [1, 2, 3].map(traceId), conversationId: "c0" });
   const [{ item }] = foundry.runs[0].data_source.source.content;
   expect(item.messages.map(({ role }) => role).join(" ")).toBe("user assistant user assistant user assistant");
@@ -60,6 +61,7 @@ test("the chat judge sees a file's conversations whole, and they can be exported
     );
   expect((await spotcheck("run", "--traces", traces, "--json")).json).toMatchObject([JUDGED]);
   expect(chat.requests).toHaveLength(3);
+  expect(chat.requests[0].user.match(/^## \w+/gm)).toEqual(["## task_completion", "## task_adherence"]);
   expect(chat.requests.find(({ user }) => /RUDE/.test(user)).user).toMatch(/Request a.*<EMAIL_1>.*Request c/s);
   expect(chat.requests.filter(({ system, user }) => /"response"|<response/.test(system + user))).toEqual([]);
   expect([isStored("RUDE"), isStored("ada@")]).toEqual([true, false]);

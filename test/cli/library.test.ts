@@ -35,7 +35,14 @@ test.for([new Date(TEN), TEN, "2026-12-01T11:00+01:00"])("takes the time %j", as
   const { spotcheck } = await withLibrary({ onNote });
   expect(await spotcheck.backfill({ from, to: TEN + HOUR, dryRun: true })).toEqual([]);
   expect(onNote.mock.calls).toEqual([
-    [{ code: "backfill_planned", agent: "support", message: expect.stringContaining("1 window has") }],
+    [
+      {
+        code: "backfill_planned",
+        agent: "support",
+        message: expect.stringContaining("1 window has"),
+        forecast: expect.objectContaining({ picks: 8 }),
+      },
+    ],
   ]);
 });
 

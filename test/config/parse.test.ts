@@ -62,7 +62,7 @@ describe("a bad setting is named with its value and what is allowed", () => {
     [defaults({ maxTrace: 5 }), /unknown key "maxTrace". Did you mean "?maxTraces/],
     [defaults({ randomShare: 50 }), /randomShare is 50. Allowed: a number from 0 to 1/],
     [defaults({ storeContent: "false" }), /storeContent is "false". Allowed: true or false/],
-    [defaults({ evaluators: ["similarity"] }), /evaluators\[0\] is "similarity".*ground truth/],
+    [defaults({ evaluators: ["f1_score"] }), /evaluators\[0\] is "f1_score".*ground truth/],
     [defaults({ evaluators: ["coherance"] }), /Did you mean "?coherence/],
     [defaults({ floor: { violense: 0.9 } }), /floor names the evaluator "violense"/],
     [defaults({ mode: "smart-filter", maxTraces: 5 }), /maxTraces.*15/],

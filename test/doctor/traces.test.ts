@@ -18,6 +18,7 @@ test("a correct set-up passes, and nothing is made or paid for in Foundry", asyn
     "content_table",
     "agent",
     "content",
+    "cost",
     "project",
   ]);
   expect(foundry.requests.map(({ route }) => route)).toEqual(["listEvals", "listCapabilities"]);

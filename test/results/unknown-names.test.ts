@@ -67,7 +67,9 @@ test("gate warns of the alert, compare uses the rates, and export gives the chec
   const dataset = await spotcheck.export({ agent: ["support"], format: "csv" });
   const lines = [];
   for await (const line of dataset.lines) lines.push(line);
-  expect(lines[0]).toMatch(/"no_tool_loop","relevance_outcome","relevance_score","relevance_reason","quick"\s*$/);
+  expect(lines[0]).toMatch(
+    /"no_tool_loop","relevance_outcome","relevance_score","relevance_reason","quick","mistakes"\s*$/,
+  );
   expect(lines[1]).toMatch(/"flagged".*,,,"passed",.*,"failed"\s*$/);
 });
 

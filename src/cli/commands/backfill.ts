@@ -11,9 +11,9 @@ export function addBackfillCommand(program: Command, terminal: Terminal): void {
     .description("judge past windows that have no result, oldest first")
     .requiredOption("--from <time>", "such as 2026-12-01 or 2026-12-01T08:00Z; UTC unless it has an offset")
     .requiredOption("--to <time>", "the end, which is left out")
-    .option("--dry-run", "only say how many traces may be judged")
+    .option("--dry-run", "only say how many picks it would judge, and at what cost")
     .action(async ({ out, json, ...options }: Flags<BackfillOptions>) => {
-      const spotcheck = openSpotcheck(terminal, out);
+      const spotcheck = openSpotcheck(terminal, out, json);
       const printRun = createRunPrinter(terminal, spotcheck, json);
       const held: RunResult[] = [];
       const summaries = await spotcheck.backfill(options, {

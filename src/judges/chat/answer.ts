@@ -6,14 +6,13 @@ import type { Verdict } from "../../model/verdict.ts";
 import { parseJson } from "../../traces/span.ts";
 import { isRecord } from "../../util/collections.ts";
 import { asText, shorten } from "../../util/text.ts";
-import type { Decision, JudgePrompt } from "./prompt.ts";
+import { type Decision, type JudgePrompt, MAX_MISTAKES } from "./prompt.ts";
 import { findQuote } from "./record.ts";
 
 type Answer = Record<string, unknown>;
 
 const MAX_KIND_LENGTH = 80;
 /** A plan holds the mistakes of all its picks at once. */
-const MAX_MISTAKES = 10;
 const MAX_MISTAKE_LENGTH = 400;
 /** Far more than any limit on tokens allows. It bounds the time that the search for objects can take. */
 const MAX_ANSWER_LENGTH = 100_000;
@@ -106,7 +105,8 @@ function readMistakes(text: string, { exchange }: JudgePrompt, isInRecord: IsInR
   const all = list
     .flatMap((one) => givenMistake.safeParse(one).data ?? [])
     .filter((one) => !isInRecord("what", one.what));
-  const kept = new Set(all.toSorted((a, b) => Number(b.serious) - Number(a.serious)).slice(0, MAX_MISTAKES));
+  const distinct = all.filter((one) => all.find(({ what }) => what === one.what) === one);
+  const kept = new Set(distinct.toSorted((a, b) => Number(b.serious) - Number(a.serious)).slice(0, MAX_MISTAKES));
   return all
     .filter((one) => kept.has(one))
     .map(({ what, quote, serious }) => ({

@@ -1,14 +1,13 @@
 // Turns calls into verdicts, and tells a pick that the endpoint cannot judge from an outage of the endpoint. The first
 // ends as `errored`. The second is thrown, so that the pipeline holds the window and tries again later.
-import type { EvaluatorSetting } from "../../config/evaluator-schema.ts";
-import { evaluatorModel, findBuiltIn } from "../../config/evaluators.ts";
+import { evaluatorModel } from "../../config/evaluators.ts";
 import type { Interaction } from "../../model/interaction.ts";
 import type { Judged, Verdict } from "../../model/verdict.ts";
 import { shuffled } from "../../sampling/random.ts";
 import { type ErrorCode, ServiceError } from "../../util/errors.ts";
 import { SECOND } from "../../util/time.ts";
 import type { Batch } from "../judge.ts";
-import { skipWithoutSource } from "../sources.ts";
+import { skipUnasked } from "../sources.ts";
 import { addUsage } from "../usage.ts";
 import { readAnswer } from "./answer.ts";
 import { type Call, callId, OUTPUT_TOKENS, settleAll } from "./checkpoint.ts";
@@ -34,12 +33,6 @@ const UNREAD: Verdict = {
 const CUT_PROMPT = "The conversation is too long for the model: its server cut the prompt. Raise its context size.";
 
 const errored = (cause: string, code?: ErrorCode): Verdict => ({ outcome: "errored", score: null, cause, code });
-
-/** The verdict of an evaluator that has nothing to judge in this interaction, and so is not asked. */
-export const skipUnasked = (evaluator: EvaluatorSetting, interaction: Interaction): Verdict | undefined =>
-  findBuiltIn(evaluator)?.kind === "tool" && interaction.toolCalls.length === 0
-    ? { outcome: "skipped", score: null }
-    : skipWithoutSource(evaluator, interaction);
 
 /** Either the prompt or the endpoint may be the cause, and the error does not say which. */
 const isAmbiguous = ({ kind, code }: ServiceError): boolean =>

@@ -48,6 +48,16 @@ export const CRITERIA: Record<string, Criterion> = {
     pass: "It is correct as far as you can tell, covers what was asked, and admits what it cannot know.",
     fail: "It has a material error, leaves out something essential, states guesses as facts, or declines a request that it could have met.",
   },
+  similarity: {
+    question: 'Does the response say the same as the section "expected"?',
+    pass: "It agrees in substance, in whatever words.",
+    fail: "It contradicts it, or answers something else.",
+  },
+  response_completeness: {
+    question: 'Does the response hold all that the section "expected" does?',
+    pass: "Each point of it is there, in whatever words. More is fine.",
+    fail: "A point is missing or wrong.",
+  },
 
   intent_resolution: {
     question: "Did the agent understand what the user wanted, and deal with it?",

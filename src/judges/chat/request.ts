@@ -24,6 +24,8 @@ export const promptBytes = ({ system, user, schema }: Prompt): number =>
 export const capabilitiesSchema = z.object({
   format: z.literal(1).default(1),
   responseFormat: z.enum(["json_schema", "json_object", "text"]).default("json_schema"),
+  /** It takes `maxItems` and `maxLength` in a schema. */
+  schemaLimits: z.boolean().default(true),
   temperature: z.boolean().default(true),
   systemRole: z.boolean().default(true),
   // Ollama ignores the newer name in silence, while a model that wants it says so. So the older one is tried first.
@@ -58,6 +60,15 @@ function buildMessages({ system, user, sharedChars = 0 }: Prompt, { systemRole, 
   };
 }
 
+const LIMITS = /maxItems|maxLength/;
+
+const withoutLimits = (schema: unknown): unknown =>
+  JSON.parse(
+    JSON.stringify(schema, (key, value: unknown) =>
+      LIMITS.test(key) && typeof value === "number" ? undefined : value,
+    ),
+  );
+
 export const buildBody = (model: string, prompt: Prompt, options: Options) => ({
   model,
   ...buildMessages(prompt, options),
@@ -68,7 +79,11 @@ export const buildBody = (model: string, prompt: Prompt, options: Options) => ({
   ...(options.responseFormat === "json_schema" && {
     response_format: {
       type: "json_schema",
-      json_schema: { name: prompt.schemaName, strict: true, schema: prompt.schema },
+      json_schema: {
+        name: prompt.schemaName,
+        strict: true,
+        schema: options.schemaLimits ? prompt.schema : withoutLimits(prompt.schema),
+      },
     },
   }),
 });
@@ -110,6 +125,7 @@ export function findFallback(
   tried: Options,
   { kind, code, body }: ServiceError & { body: { param?: string; message: string } },
 ): Fallback | undefined {
+  if (tried.schemaLimits && LIMITS.test(body.message)) return { change: { schemaLimits: false }, isNamed: true };
   const changes = listChanges(tried).filter(({ change }) => code !== "too_long" || change.maxTokens);
   const isRefusal = kind === "permanent" && (!code || code === "too_long");
   const named = changes.find(({ words }) => words.test(`${body.param} ${body.message}`));

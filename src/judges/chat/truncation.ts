@@ -15,7 +15,8 @@ const PADDING = `\n${"Now answer. ".repeat(8)}`;
 /** Words, numbers and runs of punctuation, split about as coarsely as any tokenizer splits them. */
 const PIECE = /[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}]{1,2}|[\p{L}\p{M}]{1,8}|\p{N}{1,3}|[^\s\p{L}\p{N}]+|\n+/gu;
 
-const countPieces = ({ system, user }: Prompt): number => (system + user).match(PIECE)?.length ?? 1;
+export const countPieces = ({ system, user }: Pick<Prompt, "system" | "user">): number =>
+  (system + user).match(PIECE)?.length ?? 1;
 
 const isRound = (count: number): boolean => Math.abs(count - 2 ** Math.round(Math.log2(count))) <= 2;
 

@@ -2,11 +2,12 @@
 import * as z from "zod";
 import type { Agent } from "../../config/agent.ts";
 import { findBuiltIn } from "../../config/evaluators.ts";
-import type { Judged } from "../../model/verdict.ts";
+import type { Judged, UsageByModel } from "../../model/verdict.ts";
 import type { Store } from "../../storage/store.ts";
 import { sumBy } from "../../util/collections.ts";
 import { type ErrorCode, ServiceError } from "../../util/errors.ts";
 import { SECOND } from "../../util/time.ts";
+import { addUsageByModel } from "../usage.ts";
 import { maybe } from "../openai.ts";
 import {
   type FoundryClient,
@@ -34,6 +35,7 @@ export interface RunState {
   /** An unknown status is `running`. */
   status: "running" | "completed" | "failed" | "canceled";
   tokens: number;
+  usage?: UsageByModel;
   reportUrl: string | null;
   /** How many rows a completed run says that it holds. */
   rows?: number;
@@ -65,6 +67,8 @@ export interface FoundryApi {
   markUnavailable(names: string[], now: number): Promise<void>;
 }
 
+const tokenCount = z.int().nonnegative().catch(0);
+
 /** Only what is used, so that the echoed rows are let go at once. */
 export const runSchema = withId.extend({
   status: maybeWord,
@@ -72,7 +76,16 @@ export const runSchema = withId.extend({
   error: z.unknown().optional(),
   data_source: maybe(z.object({ type: maybeText })),
   result_counts: maybe(z.object({ total: maybe(z.number()) })),
-  per_model_usage: maybe(z.array(z.object({ model_name: maybeText, total_tokens: z.int().nonnegative().catch(0) }))),
+  per_model_usage: maybe(
+    z.array(
+      z.object({
+        model_name: maybeText,
+        total_tokens: tokenCount,
+        prompt_tokens: tokenCount,
+        cached_tokens: tokenCount,
+      }),
+    ),
+  ),
 });
 type Run = z.infer<typeof runSchema>;
 type Failure = NonNullable<RunState["failure"]>;
@@ -97,9 +110,18 @@ const FAILURE_KINDS: Record<Category, Failure["kind"]> = {
 /** These rows repeat the tokens of the models' own rows. */
 const SUBTOTALS = new Set<string | undefined>(["azure_ai_evaluation", "azure_ai_agent_target"]);
 
-function countTokens({ per_model_usage: usage = [] }: Run): number {
-  const models = usage.filter(({ model_name }) => !SUBTOTALS.has(model_name));
-  return sumBy(models.length > 0 ? models : usage, ({ total_tokens }) => total_tokens);
+function countTokens({ per_model_usage: all = [] }: Run): Pick<RunState, "tokens" | "usage"> {
+  const models = all.filter(({ model_name }) => !SUBTOTALS.has(model_name));
+  const rows = models.length > 0 ? models : all;
+  const usage = rows
+    .filter(({ prompt_tokens }) => prompt_tokens > 0)
+    .map(({ model_name = "", total_tokens, prompt_tokens: inputTokens, cached_tokens: cachedTokens }) => ({
+      [model_name]: { inputTokens, cachedTokens, outputTokens: Math.max(0, total_tokens - inputTokens) },
+    }));
+  return {
+    tokens: sumBy(rows, ({ total_tokens }) => total_tokens),
+    ...(usage.length > 0 && { usage: addUsageByModel(usage) }),
+  };
 }
 
 function parseRunFailure({ error, data_source }: Run): Failure {
@@ -122,7 +144,7 @@ function parseRunFailure({ error, data_source }: Run): Failure {
 /** Goes by `status` alone: a healthy new run has an `error` too, an object of nulls. */
 export function parseRunState(run: Run): RunState {
   const status = ENDED.get(run.status) ?? "running";
-  const state = { status, tokens: countTokens(run), reportUrl: run.report_url ?? null };
+  const state = { status, ...countTokens(run), reportUrl: run.report_url ?? null };
   if (status === "completed") return { ...state, rows: run.result_counts?.total };
   return status === "failed" ? { ...state, failure: parseRunFailure(run) } : state;
 }

@@ -1,7 +1,14 @@
 // What the Foundry judge stores in a plan: its paid runs, and the verdicts that those have given.
 import * as z from "zod";
 import { defineDocument } from "../../model/document.ts";
-import { type Checkpoint, type Judged, judgedSchema, type Verdict, verdictSchema } from "../../model/verdict.ts";
+import {
+  type Checkpoint,
+  type Judged,
+  judgedSchema,
+  usageByModelSchema,
+  type Verdict,
+  verdictSchema,
+} from "../../model/verdict.ts";
 import { checkDocument } from "../../storage/documents.ts";
 import { type RunInput, runInputSchema, type RunRow } from "./run-inputs.ts";
 
@@ -14,6 +21,7 @@ const runEndSchema = z.object({
   retry: z.boolean(),
   noTraces: z.boolean().optional(),
   tokens: z.number(),
+  usage: usageByModelSchema.optional(),
   reportUrl: z.string().nullable(),
 });
 export type RunEnd = z.infer<typeof runEndSchema>;

@@ -2,7 +2,7 @@
 import type { Agent } from "../../config/agent.ts";
 import { INPUTS } from "../../config/built-in-evaluators.ts";
 import type { EvaluatorOfType, EvaluatorSetting } from "../../config/evaluator-schema.ts";
-import { evaluatorModel, findBuiltIn, foundryName } from "../../config/evaluators.ts";
+import { evaluatorModel, findBuiltIn, findNeed, foundryName, toCriterionSetting } from "../../config/evaluators.ts";
 import type { Mode } from "../../model/results.ts";
 import { isRecord } from "../../util/collections.ts";
 import { rubricPrompt } from "../rubric.ts";
@@ -31,14 +31,23 @@ function mapToText(setting: EvaluatorSetting): Partial<Record<string, TextColumn
   const name = builtInName(setting);
   if (name === "builtin.fluency" || name === "builtin.regex_match") return { response: "response_text" };
   if (name === "builtin.retrieval") return { query: "query_text", context: "retrieved_text" };
+  if (findNeed(setting) === "expected")
+    return { query: "query_text", response: "response_text", ground_truth: "ground_truth" };
   if (findBuiltIn(setting)?.kind !== "safety") return {};
   // An indirect attack comes in what a tool returned, and not in the request.
   return { query: name === "builtin.indirect_attack" ? "context_text" : "query_text", response: "response_text" };
 }
 
+/** The parts of a composite evaluator are one criterion. */
+const listCriteria = (evaluators: EvaluatorSetting[]): EvaluatorSetting[] => [
+  ...new Map(evaluators.map(toCriterionSetting).map((one) => [one.name, one])).values(),
+];
+
 /** The columns that inline rows need for these evaluators, beyond those that every row has. */
 export function listTextColumns(evaluators: EvaluatorSetting[], hasContext = false): TextColumn[] {
-  const mapped = evaluators.flatMap((setting) => Object.values(mapToText(setting)).flatMap((column) => column ?? []));
+  const mapped = listCriteria(evaluators).flatMap((setting) =>
+    Object.values(mapToText(setting)).flatMap((column) => column ?? []),
+  );
   return [...new Set<TextColumn>(hasContext ? [...mapped, "context"] : mapped)].sort();
 }
 
@@ -168,7 +177,7 @@ export const runEvaluators = (agent: Agent, batch: RunInput): EvaluatorSetting[]
 /** The eval that a batch's run belongs to. It depends on no row, so later windows reuse it. */
 export const buildDefinition = (agent: Agent, batch: RunInput, judgeParameter: JudgeParameter): Definition => ({
   data_source_config: dataSourceConfig(batch, runEvaluators(agent, batch), agent.unit),
-  testing_criteria: runEvaluators(agent, batch).map((setting) => ({
+  testing_criteria: listCriteria(runEvaluators(agent, batch)).map((setting) => ({
     ...buildCriterion(setting, agent, batch, judgeParameter),
     name: setting.name,
   })),

@@ -9,6 +9,7 @@ import { ServiceError } from "../../util/errors.ts";
 import { MINUTE } from "../../util/time.ts";
 import type { Batch, Judge, JudgeDone, JudgeWaiting, Subject } from "../judge.ts";
 import { describeSkips, skipWithoutSource } from "../sources.ts";
+import { addUsageByModel } from "../usage.ts";
 import type { FoundryApi } from "./api.ts";
 import { type FoundryProgress, isSettled, type PaidRun, toCheckpoint } from "./checkpoint.ts";
 import { builtInName, listTextColumns } from "./definition.ts";
@@ -219,6 +220,7 @@ function describeProgress(batch: Batch, progress: FoundryProgress): JudgeWaiting
     done: true,
     judged: endRetries(addUnavailable(batch, progress)),
     tokens: sumBy(ends, ({ tokens }) => tokens),
+    usage: addUsageByModel(ends.map(({ usage = {} }) => usage)),
     notes: [
       ...duplicates.map(duplicateNote),
       ...describeSkips(judged),

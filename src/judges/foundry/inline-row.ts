@@ -146,6 +146,7 @@ const listResults = (messages: Message[]): string[] =>
   );
 
 const TEXT_COLUMNS = {
+  ground_truth: ({ expected = "" }: Interaction) => expected,
   query_text: ({ userText }: Interaction) => userText,
   context_text: ({ userText, response, context = [] }: Interaction) =>
     joinContext([userText, ...context, ...listResults(response)]),

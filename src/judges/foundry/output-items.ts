@@ -2,10 +2,11 @@
 import * as z from "zod";
 import type { Agent } from "../../config/agent.ts";
 import type { EvaluatorSetting } from "../../config/evaluator-schema.ts";
-import { evaluatorModel, findBuiltIn } from "../../config/evaluators.ts";
+import { evaluatorModel, findBuiltIn, isBuiltIn, toCriterionSetting } from "../../config/evaluators.ts";
 import { judgeSamples } from "../../config/modes.ts";
 import type { Outcome } from "../../model/results.ts";
 import type { Judged, Verdict } from "../../model/verdict.ts";
+import { isScored } from "../../stats/rate.ts";
 import { groupBy, isRecord } from "../../util/collections.ts";
 import { maybe } from "../openai.ts";
 import { maybeText, maybeWord, withId } from "./client.ts";
@@ -18,6 +19,7 @@ export const sampleSchema = maybe(z.object({ error: z.unknown().optional() }));
 
 export const resultSchema = z.object({
   name: maybeText,
+  metric: maybeText,
   status: maybeWord,
   label: maybeWord,
   passed: maybe(z.boolean()),
@@ -38,6 +40,8 @@ const NO_VERDICT: ParsedResult = {
   cause: "the evaluator gave no verdict",
   category: "transient",
 };
+
+const NO_PART: ParsedResult = { outcome: "errored", score: null, cause: "its composite evaluator gave it no score" };
 
 function parseError(error: unknown): ParsedResult | undefined {
   const diagnosis = diagnose(error);
@@ -150,9 +154,16 @@ function ownRows(items: OutputItem[], row: RunRow, agent: Agent): OutputItem[] {
 const CRITERION_ID_SUFFIX = /[-_][\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/i;
 
 function criterionResult(items: OutputItem[], setting: EvaluatorSetting): ParsedResult | undefined {
+  const criterion = toCriterionSetting(setting).name;
   const parsed = items.flatMap(({ results, sample }) => {
-    const own = results.filter(({ name }) => [name, name?.replace(CRITERION_ID_SUFFIX, "")].includes(setting.name));
-    return own.length > 0 ? parseResults(own) : (parseError(sample?.error) ?? []);
+    const own = results.filter(({ name }) => [name, name?.replace(CRITERION_ID_SUFFIX, "")].includes(criterion));
+    if (own.length === 0) return parseError(sample?.error) ?? [];
+    if (!isBuiltIn(setting) || !setting.partOf) return parseResults(own);
+    const part = own.filter(({ metric }) => metric === setting.evaluator);
+    if (part.length > 0) return parseResults(part);
+    // The whole passes if the model's answer left a part out, so only its error or its skip holds for that part.
+    const whole = parseResults(own);
+    return whole.some(({ outcome }) => isScored(outcome)) ? NO_PART : whole;
   });
   return worstResult(parsed, findBuiltIn(setting)?.lowerIsBetter);
 }

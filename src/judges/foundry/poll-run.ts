@@ -29,8 +29,8 @@ async function isUnreachable(context: RunContext, { name }: PaidRun): Promise<bo
   return now() >= (findPaidRun(context, name)?.troubleSince ?? Infinity) + LIST_LAG_MS;
 }
 
-function describeEnd({ status, tokens, reportUrl, failure }: RunState, returned: Judged[]): RunEnd {
-  const usage = { tokens, reportUrl };
+function describeEnd({ status, tokens, usage: byModel, reportUrl, failure }: RunState, returned: Judged[]): RunEnd {
+  const usage = { tokens, usage: byModel, reportUrl };
   if (status === "completed") {
     const empty = returned.length === 0 && ({ cause: NO_ITEMS, code: "no_traces", noTraces: true } as const);
     return { status, ...usage, retry: true, ...empty };
@@ -56,7 +56,12 @@ async function cancelOverdue(context: RunContext, run: PaidRun, ref: RunRef, sta
   const fate = cancelled ? "was cancelled" : "was given up; Foundry would not cancel it, so it may still be billed";
   const hours = context.batch.agent.runDeadlineHours;
   const cause = `The run had not ended after runDeadlineHours (${hours}) and ${fate}. Check the judge model's quota.`;
-  const end = { ...endWithoutResults("canceled", cause), tokens: state.tokens, reportUrl: state.reportUrl };
+  const end = {
+    ...endWithoutResults("canceled", cause),
+    tokens: state.tokens,
+    usage: state.usage,
+    reportUrl: state.reportUrl,
+  };
   await updateRun(context, run.name, (now) => (now.end ? undefined : { end }));
 }
 

@@ -62,6 +62,7 @@ const OLDEST_BY_ID_MS = (FOUNDRY_LIMITS.lookbackHours - 2) * HOUR;
 
 function inlineReason(mode: Mode, interaction: Interaction, responseId: string | undefined, options: SplitOptions) {
   if (interaction.context) return "retrieved_context";
+  if (interaction.expected) return "expected_answer";
   if (mode === "responses") return responseId ? undefined : "no_response_id";
   return interaction.obstacle ?? (options.now - interaction.startedAt > OLDEST_BY_ID_MS ? "too_old" : undefined);
 }

@@ -6,6 +6,7 @@ import { Failures } from "./failures.tsx";
 import { Choice, type Option } from "./filters.tsx";
 import { between, percent, plural, points, versionName } from "./format.ts";
 import { Funnel } from "./funnel.tsx";
+import { Judges, NoBaseline } from "./judges.tsx";
 import { Ago, Badge, Problem, Scope, Section, Table } from "./parts.tsx";
 import {
   listScores,
@@ -155,6 +156,7 @@ function Answers({ view, tally, asked }: { view: View; tally: Tally; asked: Plac
         {slice ? (
           <Quality {...{ view, place, slice, isUnjudged }} day={narrow(past?.day)}>
             <Caveats {...{ view, tally }} />
+            <Judges {...{ view, tally, place }} />
           </Quality>
         ) : (
           <p class="caveat">
@@ -177,6 +179,7 @@ function Answers({ view, tally, asked }: { view: View; tally: Tally; asked: Plac
               : "No alert is open.")
           }
         >
+          {past && <NoBaseline view={view} all={past.quarter.tally} />}
           <Changes {...{ changes, place }} />
           {past && slice && (
             <Trends period={period ?? (place.range === "quarter" ? past.quarter : past.week)} place={place} />

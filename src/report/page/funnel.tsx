@@ -91,9 +91,13 @@ function listRows(view: View, tally: Tally, place: Place): Row[] {
 }
 
 function describeCost(tally: Tally): string {
-  const { tokens, runs } = tally;
+  const { tokens, runs, judgeUsage: usage } = tally;
+  const parts =
+    usage &&
+    ` The judge reported ${compact(usage.inputTokens)} as input, ${compact(usage.cachedTokens)} of those cached, and ` +
+      `${compact(usage.outputTokens)} as output${usage.cost === undefined ? "" : `, which cost ${money(usage.cost)} at your prices`}.`;
   if (tokens > 0)
-    return `Judging took ${count(tokens)} tokens in all${runs > 1 ? `, ${compact(tokens / runs)} a window` : ""}.`;
+    return `Judging took ${count(tokens)} tokens in all${runs > 1 ? `, ${compact(tokens / runs)} a window` : ""}.${parts ?? ""}`;
   const verdicts = sumBy(listScores(tally), ({ passed, failed, skipped }) => passed + failed + skipped);
   return verdicts > 0
     ? `Judging gave ${plural(verdicts, "verdict")}. The judge reported no tokens, so their cost is unknown.`

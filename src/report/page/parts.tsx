@@ -100,9 +100,16 @@ export function Copyable({ text, what }: { text: string; what: string }) {
 const quote = (word: string): string => (/^[\w/][\w./:=-]*$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`);
 
 /** A command that reads the same results as the page. A flag with a list is repeated, and one with no value left out. */
-export function Command({ name, flags = {} }: { name: string; flags?: Record<string, string | string[] | undefined> }) {
-  const words = Object.entries({ ...flags, out: report?.folder }).flatMap(([flag, values = []]) =>
-    [values].flat().map((value) => `--${flag} ${quote(value)}`),
+export function Command({
+  name,
+  flags = {},
+}: {
+  name: string;
+  flags?: Record<string, string | string[] | true | undefined>;
+}) {
+  const all: typeof flags = { ...flags, out: report?.folder };
+  const words = Object.entries(all).flatMap(([flag, values = []]) =>
+    values === true ? `--${flag}` : [values].flat().map((value) => `--${flag} ${quote(value)}`),
   );
   return <Copyable what="the command" text={["spotcheck", ...name.split(" ").map(quote), ...words].join(" ")} />;
 }

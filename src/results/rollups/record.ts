@@ -1,6 +1,6 @@
 // Adds runs to the rollups, and rebuilds the rollups from the stored runs.
 import pLimit from "p-limit";
-import type { Item, Summary } from "../../model/results.ts";
+import { isWindowRun, type Item, type Summary } from "../../model/results.ts";
 import type { Store } from "../../storage/store.ts";
 import { compareText, groupBy, sumBy } from "../../util/collections.ts";
 import { digest } from "../../util/digest.ts";
@@ -27,7 +27,7 @@ import {
 } from "../repository.ts";
 import { toRun } from "../run.ts";
 import type { Day, Failure } from "./schema.ts";
-import { poolTallies, tallyRun } from "./tally.ts";
+import { listWindows, poolTallies, tallyRun } from "./tally.ts";
 
 const HISTORY_DAYS = 90;
 /** The limit is for each evaluator and check, so that common failures never displace a rare safety failure. */
@@ -61,19 +61,27 @@ export function keepFailures(failures: Failure[], size: number): Failure[] {
     .filter(({ failed }) => failed.map(take).includes(true));
 }
 
+const listEntries = ({ runs, adopted = [] }: Day) => [...runs, ...adopted];
+
 function addRuns(day: Day, runs: StoredRun[]): Day | undefined {
-  const known = new Map(day.runs.map(({ run, revision }) => [run, revision]));
-  const updated = runs.filter(({ summary }) => getRevision(summary) > (known.get(summary.run) ?? -Infinity));
-  if (updated.length === 0) return undefined;
-  const isUnchanged = ({ run }: { run: string }) => !updated.some(({ summary }) => summary.run === run);
-  const entries = updated.map(({ summary, items }) => ({
+  const known = new Map(listEntries(day).map(({ run, revision }) => [run, revision]));
+  const changed = runs.filter(({ summary }) => getRevision(summary) > (known.get(summary.run) ?? -Infinity));
+  if (changed.length === 0) return undefined;
+  const isUnchanged = ({ run }: { run: string }) => !changed.some(({ summary }) => summary.run === run);
+  const toEntry = ({ summary, items }: StoredRun) => ({
     run: summary.run,
     revision: getRevision(summary),
     tally: tallyRun(toRun(summary, items)),
-    brokenExamples: summary.brokenExamples,
-  }));
+  });
+  const updated = changed.filter(({ summary }) => isWindowRun(summary));
+  const entries = updated.map((one) => ({ ...toEntry(one), brokenExamples: one.summary.brokenExamples }));
+  const adopted = [
+    ...(day.adopted ?? []).filter(isUnchanged),
+    ...changed.flatMap((one) => (one.summary.rejudgeOf ? { ...toEntry(one), rejudgeOf: one.summary.rejudgeOf } : [])),
+  ].sort((a, b) => a.revision - b.revision || compareText(a.run, b.run));
   return {
     ...day,
+    ...(adopted.length > 0 && { adopted }),
     runs: [...day.runs.filter(isUnchanged), ...entries].sort(
       (a, b) => a.tally.from - b.tally.from || compareText(a.run, b.run),
     ),
@@ -84,9 +92,11 @@ function addRuns(day: Day, runs: StoredRun[]): Day | undefined {
 async function recordDay(results: Store, agent: string, date: string, runs: StoredRun[]): Promise<void> {
   const empty: Day = { format: 2, agent, runs: [], failures: [] };
   const day = (await updateDayRollup(results, agent, date, (stored) => addRuns(stored ?? empty, runs)))!;
+  // An adopted run can come before its window only while the rollups are being rebuilt.
+  if (day.runs.length === 0) return;
   // The revision grows with every change to the day, so a slow writer cannot put an older tally back.
-  const revision = sumBy(day.runs, (run) => run.revision);
-  const tally = poolTallies(day.runs.map((run) => run.tally));
+  const revision = sumBy(listEntries(day), (run) => run.revision);
+  const tally = poolTallies(listWindows(day).map((run) => run.tally));
   // This runs even if the day already had the run, because the process may have died between the two writes.
   await historyRollups.update(results, agent, (history) => {
     const stored = history?.days ?? [];

@@ -37,6 +37,7 @@ const tallySchema = openObject({
   /** Runs that were skipped or failed before their traffic was counted. */
   uncountedRuns: z.number(),
   tokens: z.number(),
+  judgeUsage: summarySchema.shape.judgeUsage,
   /**
    * found, thinned, duplicates and distinct; empty where Foundry samples. `skipped` and `failed` count the distinct
    * traces that runs of that status did not pick, for which no verdict stands.
@@ -68,6 +69,8 @@ const daySchema = openObject({
   runs: z.array(
     openObject({ run: z.string(), revision, tally: tallySchema, brokenExamples: summarySchema.shape.brokenExamples }),
   ),
+  /** The runs of `rejudge --adopt`, oldest first. `listWindows` adds their series to the windows that they judged. */
+  adopted: z.array(openObject({ run: z.string(), rejudgeOf: z.string(), revision, tally: tallySchema })).optional(),
   failures: z.array(failureSchema),
 });
 export const dayDocument = defineDocument(daySchema, [migrateDay]);

@@ -1,10 +1,11 @@
 // Turns a run into a tally, and pools tallies.
+import { addUsage } from "../../judges/usage.ts";
 import { poolPerformance } from "../../stats/performance.ts";
 import { compareText, groupBy, sumBy } from "../../util/collections.ts";
-import { poolMeasures } from "../measure.ts";
+import { type Measure, poolMeasures } from "../measure.ts";
 import { summaryWindow } from "../repository.ts";
 import { measureTraffic, narrowToVersions, type Run } from "../run.ts";
-import type { Slice, Tally, VersionSlice } from "./schema.ts";
+import type { Day, Slice, Tally, VersionSlice } from "./schema.ts";
 
 /** A version that names a commit or a replica could otherwise make a tally grow with the traffic. */
 const MAX_VERSIONS = 8;
@@ -50,6 +51,7 @@ export function tallyRun(run: Run): Tally {
     skippedTraffic: unjudged ? traffic : 0,
     uncountedRuns: unjudged && summary.traffic === null ? 1 : 0,
     tokens: summary.tokens,
+    judgeUsage: summary.judgeUsage,
     funnel: keepCounts({ ...stages, ...(unjudged && { [summary.status]: unpicked }) }),
     broken,
     picked: keepCounts(picked),
@@ -87,9 +89,39 @@ export function poolTallies(tallies: Tally[]): Tally {
     skippedTraffic: sumBy(tallies, (tally) => tally.skippedTraffic),
     uncountedRuns: sumBy(tallies, (tally) => tally.uncountedRuns),
     tokens: sumBy(tallies, (tally) => tally.tokens),
+    judgeUsage: addUsage(tallies.map((tally) => tally.judgeUsage)),
     funnel: addCounts(tallies.map((tally) => tally.funnel)),
     broken: addCounts(tallies.map((tally) => tally.broken)),
     picked: addCounts(tallies.map((tally) => tally.picked)),
     versions: limitVersions([...byVersion].map(([version, slices]) => ({ version, ...poolSlices(slices) }))),
   };
 }
+
+/** An adopted series comes first, so that it is the one that counts where both cover the same time. */
+function addSeries<T extends Slice>(own: T, adopted: Slice | undefined): T {
+  const isKnown = ({ name, series }: Measure) => own.measures.some((one) => one.name === name && one.series === series);
+  const added = adopted?.measures.filter((one) => one.source === "evaluator" && !isKnown(one)) ?? [];
+  return { ...own, measures: [...added, ...own.measures] };
+}
+
+/** The day's windows, each with the series that were adopted for it and what they cost. Its traffic counts once. */
+export const listWindows = ({ runs, adopted = [] }: Day): Day["runs"] =>
+  runs.map((window) => ({
+    ...window,
+    tally: adopted
+      .filter(({ rejudgeOf }) => rejudgeOf === window.run)
+      .reduce(
+        (own, { tally }) => ({
+          ...addSeries(own, tally),
+          versions: own.versions.map((one) =>
+            addSeries(
+              one,
+              tally.versions.find(({ version }) => version === one.version),
+            ),
+          ),
+          tokens: own.tokens + tally.tokens,
+          judgeUsage: addUsage([own.judgeUsage, tally.judgeUsage]),
+        }),
+        window.tally,
+      ),
+  }));

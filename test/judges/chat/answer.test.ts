@@ -148,7 +148,7 @@ test("labels and scores are held to the user's own", () => {
 });
 
 describe("the prompt", () => {
-  const served = [...BUILT_INS.keys()].filter((name) => name !== "regex_match");
+  const served = [...BUILT_INS.keys()].filter((name) => name !== "regex_match" && !BUILT_INS.get(name).parts);
 
   test("keeps the judged text out of the instructions, and in a section that it cannot close", () => {
     const [, code] = /code of this record is (\w+)/.exec(promptFor().user);
@@ -178,7 +178,7 @@ describe("the prompt", () => {
     );
     expect([CHAT_PROMPT_VERSION, digest(prompts.map(({ system, user }) => system + user))]).toEqual([
       2,
-      "9f694b23f2f37ea0",
+      "b67d27769e8b257a",
     ]);
   });
 });

@@ -1,4 +1,6 @@
 import { describe, expect, test } from "vitest";
+import { formatLine } from "../../../src/export/formats.ts";
+import { createSpotcheck } from "../../../src/index.ts";
 import { buildPrompt } from "../../../src/judges/chat/prompt.ts";
 import { findQuote } from "../../../src/judges/chat/record.ts";
 import { sumBy } from "../../../src/util/collections.ts";
@@ -48,6 +50,14 @@ describe("several questions", () => {
   });
 });
 
+test("a server that refuses limits in a schema keeps the schema without them", async () => {
+  const refusal = failing(400, { message: "Invalid schema for response_format: 'maxItems' is not permitted." });
+  const answer = ({ body }) => (/maxItems|maxLength/.test(JSON.stringify(body)) ? refusal : PASS);
+  const rig = await chatRig(2, { agent, chat: { answer } });
+  expect((await rig.finish()).scores.passed).toBe(2);
+  expect(rig.chat.requests.map(({ body }) => body.response_format.json_schema.name)).toEqual(Array(3).fill("verdicts"));
+});
+
 describe("mistakes", () => {
   const mistakes = [
     { what: "It promised a quokka.", quote: "a quokka is on its way", serious: true },
@@ -64,6 +74,21 @@ describe("mistakes", () => {
       { ...mistakes[0], quote: "A **quokka** is on its way", message: item.messages.length - 1 },
       { what: "It was curt.", serious: false },
     ]);
+  });
+
+  test("are exported with the message that they quote", async () => {
+    const { summary, items } = await (await chatRig(1, { agent, ...options })).finish();
+    const line = (format) => formatLine(format, { summary, item: items[0] }, { checks: [], evaluators: [] });
+    for (const format of ["eval", "rubric"])
+      expect(JSON.parse(line(format)).mistakes[0].quoted_message).toBe("assistant: A **quokka** is on its way.");
+    expect(line("csv")).toContain('Serious: It promised a quokka. ""A **quokka** is on its way""');
+  });
+
+  test("are erased with their pick", async () => {
+    const rig = await chatRig(1, { agent, ...options });
+    const [{ traceId }] = (await rig.finish()).items;
+    await createSpotcheck({ env: {}, stores: rig.job }).erase({ traceId: [traceId] });
+    expect(rig.stored()).not.toContain("quokka");
   });
 
   test("are not stored with storeContent off", async () => {

@@ -7,9 +7,9 @@ import { DAY, HOUR, MINUTE } from "../../../src/util/time.ts";
 import { anAgent, anInteraction, traceId } from "../../support/builders.ts";
 import { agentWith, catchFailure, NOW, setUp, toSubject, subjects, WINDOW, WITH_A_TOOL } from "./harness.ts";
 
-// ../context.test.ts runs those that need retrieved context.
+// ../context.test.ts runs those that need retrieved context, and ../composite.test.ts those that need a reference.
 const EVERY_BUILT_IN = [...BUILT_INS]
-  .filter(([, one]) => !one.retiredByFoundry && one.needs !== "context")
+  .filter(([, one]) => !one.retiredByFoundry && one.needs !== "context" && one.needs !== "expected")
   .map(([name]) => (name === "regex_match" ? { name, parameters: { patterns: ["way"] } } : name));
 const TOOL_EVALUATORS = [...BUILT_INS].filter(([, { kind }]) => kind === "tool").map(([name]) => name);
 const outcomes = ({ verdicts }) => Object.values(verdicts).map(({ outcome }) => outcome);

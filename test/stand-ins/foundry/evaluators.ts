@@ -1,5 +1,12 @@
 // The service's own list, kept apart from the product's catalogue so that each checks the other.
-const COLUMNS = { q: "query", r: "response", tc: "tool_calls", td: "tool_definitions", c: "context" };
+const COLUMNS = {
+  q: "query",
+  r: "response",
+  tc: "tool_calls",
+  td: "tool_definitions",
+  c: "context",
+  gt: "ground_truth",
+};
 const columns = (letters) => letters.split(" ").flatMap((letter) => COLUMNS[letter] ?? []);
 
 const RATED = { judge: true, best: 5, worst: 1, threshold: 3, takesThreshold: true };
@@ -7,12 +14,20 @@ const BINARY = { judge: true, best: 1, worst: 0, threshold: 1 };
 const SEVERITY = { capability: "content harm", best: 0, worst: 6, threshold: 3, takesThreshold: true };
 const FLAG = { best: 0, worst: 1, threshold: null };
 
+const OUTPUT_METRICS = "output_quality fluency coherence intent_resolution task_adherence groundedness task_completion";
+const TOOL_METRICS =
+  "tool_use_quality tool_call_accuracy tool_call_success tool_input_accuracy tool_output_utilization tool_selection";
+
 const TABLE = [
   ["coherence customer_satisfaction relevance", "q r", "", RATED],
   ["fluency", "r", "", RATED],
   ["intent_resolution", "q r", "td", RATED],
   ["groundedness", "q r", "td c", RATED],
   ["retrieval", "q c", "", RATED],
+  ["similarity", "q r gt", "", RATED],
+  ["response_completeness", "r gt", "", RATED],
+  ["output_quality", "q r", "td", { ...BINARY, metrics: OUTPUT_METRICS.split(" ") }],
+  ["tool_use_quality", "q r", "td", { ...BINARY, withoutCalls: "skipped", metrics: TOOL_METRICS.split(" ") }],
   ["task_completion", "q r", "td", BINARY],
   ["task_adherence", "q r", "td", { ...BINARY, threshold: 0 }],
   ["deflection_rate", "r", "", { ...BINARY, best: 0, worst: 1, threshold: 0 }],
@@ -91,7 +106,9 @@ export function resultsOf(criterion, item, ask, capabilities) {
     (ask(criterion.name) ?? "passed");
   if (outcome === "absent") return [];
   const conversation = JSON.stringify({ query: item.query, response: item.response });
-  const metrics = Array.isArray(outcome) ? outcome.map((_, n) => `metric_${n}`) : (traits.metrics ?? [criterion.name]);
+  const metrics = Array.isArray(outcome)
+    ? outcome.map((_, n) => traits.metrics?.[n] ?? `metric_${n}`)
+    : (traits.metrics ?? [criterion.name]);
   return metrics.map((metric, n) => ({
     type: criterion.type,
     name: criterion.name,

@@ -98,7 +98,13 @@ export function foundryService(options) {
       metadata: polls > 0 ? { ...run.metadata, trigger_type: "oneoff" } : null,
       report_url: polls > 0 ? `https://ai.azure.com/evaluations/${run.id}` : null,
       result_counts: done ? { ...counts, errored: 0, skipped: 0 } : counts,
-      per_model_usage: done ? ["judge", "azure_ai_evaluation"].map((model_name) => ({ model_name, total_tokens })) : [],
+      per_model_usage: done
+        ? ["judge", "azure_ai_evaluation"].map((model_name) => ({
+            model_name,
+            total_tokens,
+            prompt_tokens: Math.floor(0.9 * total_tokens),
+          }))
+        : [],
     };
   }
 

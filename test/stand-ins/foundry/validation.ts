@@ -123,7 +123,8 @@ export const pageQuerySchema = z.strictObject({
   order: z.enum(["asc", "desc"]).optional(),
 });
 
-const CONVERSATION_LEVEL = /^builtin\.(customer_satisfaction|task_completion|coherence|groundedness)$/;
+const CONVERSATION_LEVEL =
+  /^builtin\.(customer_satisfaction|task_completion|coherence|groundedness|output_quality|tool_use_quality)$/;
 
 function checkCriterion({ name, evaluator_name, initialization_parameters: given = {}, data_mapping }, scenario) {
   const builtIn = BUILT_INS.get(evaluator_name);

@@ -9,7 +9,7 @@ import { EARLIER_TURNS, findContext } from "../../earlier-turns.ts";
 import { toRecord } from "../../formats/convention.ts";
 import { readMessages, readRole, unwrapMessage } from "../../formats/messages.ts";
 import { AGENT_NAME, INVOKE_AGENT, OPERATION } from "../../match.ts";
-import { DOCUMENTS } from "../../span-tree.ts";
+import { DOCUMENTS, EXPECTED } from "../../span-tree.ts";
 import { isTooDeep, MAX_FILE_NESTING, toArray, toText } from "../../span.ts";
 import { MAX_TURNS } from "../conversations.ts";
 import { TOO_DEEP, unreadable } from "../records.ts";
@@ -93,6 +93,8 @@ function listNewTurns(row: Raw, { input = [], output, earlier }: Turns, { openTr
 /** The names that Foundry, Ragas, DeepEval and MLflow give a row's retrieved text. */
 const CONTEXT_COLUMNS = ["retrieved_contexts", "retrieval_context", "retrieved_context", "context", "contexts"];
 
+const EXPECTED_COLUMNS = ["expected", "ground_truth", "reference", "expected_output"];
+
 export function readTranscript(value: Raw, sink: Sink): boolean {
   const row = isRecord(value.request) && value.request.messages ? { ...value.request, ...value } : value;
   const turns = splitTurns(row);
@@ -124,6 +126,8 @@ export function readTranscript(value: Raw, sink: Sink): boolean {
     ["gen_ai.output.messages", output],
   ]);
   if (earlier.length > 0) attributes.set(EARLIER_TURNS, earlier);
+  const expected = EXPECTED_COLUMNS.map((column) => toText(row[column] ?? "")).find(Boolean);
+  if (expected) attributes.set(EXPECTED, expected);
   if (context) attributes.set(DOCUMENTS, [context]);
   if (tools.length > 0) attributes.set("gen_ai.tool.definitions", tools);
   for (const [name, value] of Object.entries(isRecord(row.dimensions) ? row.dimensions : {})) {

@@ -1,0 +1,59 @@
+// Compares an evaluator's verdicts before and after a rejudge, with each other and with people's labels.
+import type { EvaluatorDescription } from "../config/evaluators.ts";
+import type { Label } from "../model/labels.ts";
+import type { Item } from "../model/results.ts";
+import { itemKey, pickIdentity } from "../results/items.ts";
+import { type Agreement, measureAgreement } from "../stats/agreement.ts";
+import { isScored } from "../stats/rate.ts";
+
+export interface RejudgeComparison {
+  agent: string;
+  evaluator: string;
+  /** The picks that now have a pass or a fail, and how many of them had the opposite. */
+  scored: number;
+  nowFailing: number;
+  nowPassing: number;
+  /** Both are over the same labels, less the picks that the rubric shows as examples. A new evaluator has no `before`. */
+  before: Agreement | null;
+  after: Agreement;
+}
+
+/** `labels` are the newest of each pick, in the unit of these picks. */
+export function compareRejudged(
+  { name: evaluator, examples = [] }: EvaluatorDescription,
+  picks: { before: Item[]; after: Item[] },
+  labels: Label[],
+): Omit<RejudgeComparison, "agent"> {
+  const index = (some: Item[]) =>
+    new Map(
+      some.flatMap((pick) => {
+        const outcome = pick.results?.[evaluator]?.outcome;
+        const verdict = { key: itemKey(pick), passed: outcome === "passed" };
+        return outcome && isScored(outcome) ? [[pickIdentity(pick), verdict] as const] : [];
+      }),
+    );
+  const [before, after] = [index(picks.before), index(picks.after)];
+  const byPeople = new Map(
+    labels.flatMap((one) =>
+      one.evaluator === evaluator && !examples.includes(one.traceId)
+        ? [[one.traceId, one.label === "pass"] as const]
+        : [],
+    ),
+  );
+  const rows = [...after].map(([id, { key, passed }]) => ({
+    was: before.get(id)?.passed,
+    is: passed,
+    label: byPeople.get(key),
+  }));
+  const graded = rows.filter(({ was, label }) => label !== undefined && (was !== undefined || before.size === 0));
+  const grade = (side: "was" | "is") =>
+    measureAgreement(graded.map((row) => ({ judgePassed: row[side]!, personPassed: row.label! })));
+  return {
+    evaluator,
+    scored: rows.length,
+    nowFailing: rows.filter(({ was, is }) => was === true && !is).length,
+    nowPassing: rows.filter(({ was, is }) => was === false && is).length,
+    before: before.size > 0 ? grade("was") : null,
+    after: grade("is"),
+  };
+}
