@@ -7,6 +7,7 @@ import type { Job } from "../pipeline/job.ts";
 import { wholeSuite } from "../pipeline/picks.ts";
 import { planKey, StoredPlan } from "../pipeline/plan.ts";
 import { isUnjudged } from "../pipeline/planning.ts";
+import { emptySummary } from "../pipeline/publish.ts";
 import { readPrivacy } from "../privacy/hashes.ts";
 import { loadPreparer } from "../privacy/prepare.ts";
 import { chooseBaseline, findNamedRuns } from "../releases/named-runs.ts";
@@ -17,6 +18,7 @@ import { type Changes, compareReplays } from "../replay/changes.ts";
 import { openCheckpoint } from "../replay/checkpoint.ts";
 import { commandTarget } from "../replay/command-target.ts";
 import { endpointTarget, type Target } from "../replay/endpoint-target.ts";
+import { forecastReplay, type ReplayForecast } from "../replay/forecast.ts";
 import { replaySource, toReplayed } from "../replay/source.ts";
 import { computeCaseId } from "../results/case-id.ts";
 import { findRun, readItems, summaryWindow } from "../results/repository.ts";
@@ -24,7 +26,7 @@ import { recordRequest } from "../results/requested-runs.ts";
 import { sumBy } from "../util/collections.ts";
 import { digest } from "../util/digest.ts";
 import { ServiceError, UsageError } from "../util/errors.ts";
-import { MINUTE, SECOND } from "../util/time.ts";
+import { SECOND } from "../util/time.ts";
 import { nameAdhocRun } from "./adhoc-name.ts";
 import type { Context } from "./context.ts";
 import { createJob, roundToMinutes, type RunCallbacks, runTasks, updateReport } from "./job.ts";
@@ -56,6 +58,8 @@ const replayOptions = traceOptions.pick({ agent: true, judgeUrl: true, judgeMode
   /** Use what an interrupted replay of the same command has answered. */
   resume: flag,
   retryFailed: flag,
+  /** Call nothing and store nothing, and give the `forecast`. */
+  dryRun: flag,
 });
 export type ReplayOptions = z.input<typeof replayOptions>;
 type Options = z.output<typeof replayOptions>;
@@ -68,6 +72,7 @@ export interface ReplaySummary extends Summary {
   /** The picks of those attempts. Equal attempts share a pick. */
   divergedAt: { traceId: string | null; tool: string }[];
   baseline?: Changes;
+  forecast?: ReplayForecast;
 }
 
 function openTarget(
@@ -150,6 +155,19 @@ export async function replay(
   const target = openTarget(context, agent.name, options);
   const baseline = options.baseline === undefined ? undefined : await findBaseline(job, agent, options.baseline);
 
+  const counts = { cases: cases.length, trials, diverged: 0, divergedAt: [] };
+  const now = roundToMinutes({ from: job.now(), to: job.now() + 1 });
+  if (options.dryRun) {
+    const planned = emptySummary({ agent, run: REPLAY_PREFIX, kind: "adhoc", window: now }, job.now());
+    const forecast = forecastReplay(
+      agent,
+      cases.map(({ one }) => one),
+      trials,
+      targetModel,
+    );
+    return { ...planned, status: "planned", ...counts, forecast };
+  }
+
   const setup = digest([
     cases.map(({ one }) => digest(one)),
     targetUrl,
@@ -170,8 +188,7 @@ export async function replay(
   const run = nameAdhocRun(agent, { files, listed: true, scope: null }).replace("adhoc-", REPLAY_PREFIX);
   const stored = await findRun(job.results, agent.name, run);
   const open = (await StoredPlan.read(job.state, planKey(agent.name, run)))?.plan;
-  const window =
-    open?.window ?? (stored ? summaryWindow(stored) : roundToMinutes({ from: job.now(), to: job.now() + MINUTE }));
+  const window = open?.window ?? (stored ? summaryWindow(stored) : now);
 
   const attempts = cases.flatMap(({ one }, index) =>
     Array.from({ length: trials }, (_, trial) => ({ case: one, traceId: digest([files, index, trial], 32) })),
@@ -203,7 +220,6 @@ export async function replay(
     callbacks,
   );
   const { summary, error } = result!;
-  const counts = { cases: cases.length, trials, diverged: 0, divergedAt: [] };
   if (error !== undefined) {
     const message = "to go on with the answers that the command has given, repeat this with --resume.";
     if (command) context.note({ code: "replay_interrupted", agent: agent.name, message });

@@ -24,7 +24,7 @@ export interface Forecast extends JudgeUsage {
   calls: number;
 }
 
-const countTokens = (system: string, user: string): number => TOKENS_PER_PIECE * countPieces({ system, user });
+export const countTokens = (system: string, user: string): number => TOKENS_PER_PIECE * countPieces({ system, user });
 
 export function addForecasts(parts: Forecast[]): Forecast {
   const usage = addUsage(parts.filter(({ calls }) => calls > 0)) ?? {

@@ -152,6 +152,18 @@ describe("what is paid for", () => {
     expect((await replay(cases, { targetModel: "other" })).run).not.toBe(run);
   });
 
+  test("nothing in a dry run, which counts the calls that the replay then makes", async () => {
+    const { replay, target, stored, calls: judged } = await replayRig({ prices: { shop: { input: 1e6, output: 0 } } });
+    target.reply = lookUp;
+    const { forecast } = await replay(cases, { trials: 2, dryRun: true });
+    expect([target.requests, judged, stored()]).toEqual([[], [], "[]"]);
+    await replay(cases, { trials: 2 });
+    expect(forecast).toMatchObject({
+      target: { calls: target.requests.length, cost: forecast.target.inputTokens },
+      judge: { calls: 12 },
+    });
+  });
+
   test("nothing, if the cap has no room or the baseline cannot be paired", async () => {
     const { replay, target, spotcheck, file, configure } = await replayRig({ unit: "conversation" });
     const [{ run }] = await spotcheck().run({ traces: [file([conversation(1)])] });

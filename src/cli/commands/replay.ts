@@ -2,6 +2,8 @@ import type { Command } from "commander";
 import type { RunResult } from "../../commands/job.ts";
 import type { ReplayOptions, ReplaySummary } from "../../commands/replay.ts";
 import { parseIfNumeric } from "../../config/environment.ts";
+import { describeForecast } from "../../judges/forecast.ts";
+import type { ReplayForecast } from "../../replay/forecast.ts";
 import { CHANGES, type Changes } from "../../replay/changes.ts";
 import { percent } from "../../util/text.ts";
 import { addAgentFlag, addOutFlag, type Flags } from "../flags.ts";
@@ -21,6 +23,7 @@ export function addReplayCommand(program: Command, terminal: Terminal): void {
     .option("--trials <n>", "how often to run each case (default: 1)", parseIfNumeric)
     .option("--concurrency <n>", "how many cases to run at once (default: 4)", parseIfNumeric)
     .option("--timeout <seconds>", "how long the target has for one reply (default: 120)", parseIfNumeric)
+    .option("--dry-run", "only say what the target and the judge would cost")
     .option("--resume", "use what an interrupted replay of this --command has answered")
     .option("--seed <text>", "ask the same endpoint again, as another run")
     .option("--judge-url <url>", "judge with the chat model at this base URL")
@@ -31,11 +34,23 @@ export function addReplayCommand(program: Command, terminal: Terminal): void {
       const spotcheck = openSpotcheck(terminal, out);
       let result!: RunResult;
       const summary = await spotcheck.replay(options, { onResult: (one) => (result = one) });
-      await createRunPrinter(terminal, spotcheck, json)({ ...result, summary });
+      const { forecast, ...run } = summary;
+      if (forecast) return terminal.print(json ? JSON.stringify(summary) : formatForecast(summary, forecast));
+      await createRunPrinter(terminal, spotcheck, json)({ ...result, summary: run });
       printLocations(terminal, spotcheck, json);
       if (!json && result.error === undefined) terminal.print(formatReplay(summary));
     });
 }
+
+const formatForecast = ({ cases, trials }: ReplaySummary, { target, judge }: ReplayForecast): string =>
+  [
+    `${cases} cases make ${cases * trials} attempts. If the target makes the calls that were recorded:`,
+    `  Target: ${target ? describeForecast(target, false) : "what the command costs is not known."}`,
+    `  Judge:  ${describeForecast(judge, false)}`,
+    ...([target, judge].some((one) => one?.calls && one.cost === undefined)
+      ? ["For the cost, add the models to prices."]
+      : []),
+  ].join("\n");
 
 const CASES_SHOWN = 5;
 
