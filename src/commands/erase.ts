@@ -7,7 +7,7 @@ import { memoryKey } from "../pipeline/sample.ts";
 import { renewFindings } from "../pipeline/views.ts";
 import { eraseFromLabels, hashValues } from "../privacy/erase-results.ts";
 import { Eraser } from "../privacy/eraser.ts";
-import { hashId, readPrivacy, updatePrivacy } from "../privacy/hashes.ts";
+import { findErasureTime, hashId, readPrivacy, updatePrivacy } from "../privacy/hashes.ts";
 import { loadContactTest } from "../privacy/prepare.ts";
 import { refreshReport } from "../report/report.ts";
 import { listViewedAgents } from "../report/views.ts";
@@ -17,6 +17,7 @@ import { keySegment, RESULTS_CONTAINER } from "../storage/store.ts";
 import { compareText } from "../util/collections.ts";
 import { ServiceError, UsageError } from "../util/errors.ts";
 import { listIdSpellings } from "../util/text.ts";
+import { isoTime } from "../util/time.ts";
 import type { Context } from "./context.ts";
 import { Erasure, readTurns } from "./erase-search.ts";
 import { flag, listOf, parseOptions, text } from "./options.ts";
@@ -34,6 +35,8 @@ export type EraseOptions = z.input<typeof eraseOptions>;
 export interface EraseResult {
   format: 1;
   dryRun: boolean;
+  /** When these ids were first erased. A dry run has null if they never were. */
+  erasedAt: string | null;
   /** The picked traces that belong to the given ids. */
   traceIds: string[];
   /** The keys of the documents that held their text, in the results or, after `state/`, in the state. */
@@ -63,7 +66,7 @@ export async function erase(context: Context, given: EraseOptions = {}): Promise
     ...contacts.map((id) => hashId(privacy, "dimension", id)),
   ];
   // This is recorded before the search. pipeline/erasures.ts says why that order matters.
-  if (!dryRun) await updatePrivacy(state, { erased });
+  const recorded = dryRun ? privacy : await updatePrivacy(state, { erased }, isoTime(context.now()));
   const eraser = new Eraser({ ...privacy, erased }, dryRun ? undefined : state);
   const erasure = new Erasure(context, eraser, isContact);
   const { places, notes } = erasure;
@@ -144,6 +147,7 @@ export async function erase(context: Context, given: EraseOptions = {}): Promise
   return {
     format: 1,
     dryRun,
+    erasedAt: findErasureTime(recorded, erased) ?? null,
     traceIds: [...erasure.traceIds].sort(compareText),
     places: [...places],
     foundryRuns: [...erasure.foundryRuns],

@@ -15,6 +15,8 @@ const privacySchema = z.object({
   erased: z.array(z.string()),
   /** The hashes of erased requests and answers, by which later turns that repeat them are recognised. */
   erasedTurns: z.array(z.string()).optional(),
+  /** When each erasure was first asked for, with the hashes of its ids. */
+  erasures: z.array(z.object({ at: z.iso.datetime(), erased: z.array(z.string()) })).optional(),
 });
 export type Privacy = z.infer<typeof privacySchema>;
 export const privacyDocument = defineDocument(privacySchema);
@@ -30,16 +32,28 @@ export const readPrivacy = async (state: Store): Promise<Privacy> =>
 
 export type Erased = Partial<Pick<Privacy, "erased" | "erasedTurns">>;
 
-/** Stores a key if there is none, and adds to what is erased. */
-export async function updatePrivacy(state: Store, { erased = [], erasedTurns = [] }: Erased = {}): Promise<Privacy> {
+/** Stores a key if there is none, and adds to what is erased. With `at`, it is a request, and is recorded with that date. */
+export async function updatePrivacy(state: Store, { erased = [], erasedTurns = [] }: Erased = {}, at?: string): Promise<Privacy> {
   const stored = await updateDocument(state, PRIVACY_KEY, privacyDocument, (current) => {
     const privacy = current ?? newPrivacy();
     const ids = [...new Set([...privacy.erased, ...erased])];
     const turns = [...new Set([...(privacy.erasedTurns ?? []), ...erasedTurns])];
-    if (ids.length === current?.erased.length && turns.length === (current.erasedTurns?.length ?? 0)) return undefined;
-    return { ...privacy, erased: ids, ...(turns.length > 0 && { erasedTurns: turns }) };
+    const isKnown = ids.length === current?.erased.length && turns.length === (current.erasedTurns?.length ?? 0);
+    const dated = at && !findErasureTime(privacy, erased) && { erasures: [...(privacy.erasures ?? []), { at, erased }] };
+    if (isKnown && !dated) return undefined;
+    return { ...privacy, ...dated, erased: ids, ...(turns.length > 0 && { erasedTurns: turns }) };
   });
   return stored!;
+}
+
+/** The time by which all of these hashes had been erased, if that is known. */
+export function findErasureTime({ erasures = [] }: Privacy, erased: string[]): string | undefined {
+  const left = new Set(erased);
+  for (const { at, erased: own } of erasures) {
+    for (const hash of own) left.delete(hash);
+    if (left.size === 0) return at;
+  }
+  return undefined;
 }
 
 const HASH_PREFIX = "hmac-";

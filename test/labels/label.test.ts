@@ -105,3 +105,12 @@ test("volunteered labels count once however often they are read, and the one giv
   expect(await storeVolunteeredLabels(results, "support", [late, early])).toBe(1);
   expect(keepNewest(await readLabels(results, "support"))).toMatchObject([{ label: "fail", drawn: false }]);
 });
+
+test("an erasure keeps the date on which it was first asked for", async () => {
+  const { spotcheck, clock } = await cliWithReviews();
+  const erase = async (...flags) => (await spotcheck("erase", "--trace-id", A, "--json", ...flags)).json[0].erasedAt;
+  const first = new Date(clock.at).toISOString();
+  expect([await erase("--dry-run"), await erase()]).toEqual([null, first]);
+  clock.at += 1000;
+  expect([await erase(), await erase("--dry-run"), await erase("--user", "ann", "--dry-run")]).toEqual([first, first, null]);
+});

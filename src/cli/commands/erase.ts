@@ -3,14 +3,15 @@ import type { EraseOptions, EraseResult } from "../../commands/erase.ts";
 import { addOutFlag, type Flags, repeated } from "../flags.ts";
 import { openSpotcheck, sanitize, type Terminal } from "../terminal.ts";
 
-function describeErasure({ dryRun, traceIds, places, foundryRuns, notes }: EraseResult): string {
+function describeErasure({ dryRun, erasedAt, traceIds, places, foundryRuns, notes }: EraseResult): string {
   const count = `${traceIds.length} picked ${traceIds.length === 1 ? "trace" : "traces"}`;
   const heading =
     places.length > 0
       ? `${dryRun ? "Would erase" : "Erased"} the text of ${count} from:`
       : `Nothing stored belongs to these ids.${dryRun ? "" : " Their text will not be stored in future."}`;
   const lines = [...places, ...foundryRuns.map((id) => `Foundry's run ${id}, which is deleted whole`)];
-  return sanitize([heading, ...lines.map((line) => `  ${line}`), ...notes].join("\n"));
+  const record = erasedAt ? [`The erasure of these ids is recorded with the date ${erasedAt.slice(0, 16)}Z.`] : [];
+  return sanitize([heading, ...lines.map((line) => `  ${line}`), ...record, ...notes].join("\n"));
 }
 
 export function addEraseCommand(program: Command, terminal: Terminal): void {
