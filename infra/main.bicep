@@ -46,6 +46,19 @@ param schedule string = '0 */15 * * * *'
 @secure()
 param webhookUrl string = ''
 
+@description('The settings that agents name in webhookSetting, each with its URL or a Key Vault reference to that.')
+@secure()
+param agentWebhooks object = {}
+
+@description('SPOTCHECK_WEB: serves the report behind Entra sign-in, once webClientId is given too.')
+param web bool = false
+
+@description('Client id of the Entra registration that people sign in with. scripts/register-web.ts makes one.')
+param webClientId string = ''
+
+@description('SPOTCHECK_WEB_URL, for a domain of your own or a sovereign cloud.')
+param webUrl string = ''
+
 @description('SPOTCHECK_LOGS_ENDPOINT, for a sovereign cloud.')
 param logsEndpoint string = ''
 
@@ -183,6 +196,18 @@ module scores 'modules/scores.bicep' = if (writeScores) {
   }
 }
 
+// Whoever holds this identity can act as the registration, so it has no role and nothing else uses it.
+module signInIdentity 'modules/identity.bicep' = if (web) {
+  scope: group
+  name: 'sign-in-identity'
+  params: { name: '${name}-sign-in', location: location, tags: tags }
+}
+
+// The route is switched on only together with its sign-in.
+var isServed = web && !empty(webClientId)
+var address = empty(webUrl) ? 'https://${name}.azurewebsites.net' : webUrl
+var issuer = '${environment().authentication.loginEndpoint}${tenant().tenantId}/v2.0'
+
 module app 'modules/app.bicep' = {
   scope: group
   name: 'app'
@@ -192,6 +217,7 @@ module app 'modules/app.bicep' = {
     tags: tags
     maxInstances: maxInstances
     identityId: identity.outputs.id
+    signInIdentityId: web ? signInIdentity.outputs.id : ''
     clientId: identity.outputs.clientId
     storageName: storage.outputs.name
     packageContainer: storage.outputs.packageContainer
@@ -200,6 +226,7 @@ module app 'modules/app.bicep' = {
     // Content that its table protects is not copied to a place with other readers, unless the user says so.
     defaults: union(readProtectedContent ? { storeContent: false } : {}, defaults)
     webhookUrl: webhookUrl
+    agentWebhooks: agentWebhooks
     appInsightsId: appInsightsId
     writeScores: writeScores
     settings: {
@@ -213,8 +240,17 @@ module app 'modules/app.bicep' = {
       SPOTCHECK_SCHEDULE: schedule
       SPOTCHECK_LOGS_ENDPOINT: logsEndpoint
       SPOTCHECK_LOGS_AUDIENCE: logsAudience
+      SPOTCHECK_WEB: isServed ? 'true' : ''
+      SPOTCHECK_WEB_URL: isServed ? address : webUrl
+      OVERRIDE_USE_MI_FIC_ASSERTION_CLIENTID: web ? signInIdentity.outputs.clientId : ''
     }
   }
+}
+
+module signIn 'modules/sign-in.bicep' = if (isServed) {
+  scope: group
+  name: 'sign-in'
+  params: { appName: app.outputs.name, clientId: webClientId, issuer: issuer }
 }
 
 output AZURE_RESOURCE_GROUP string = group.name
@@ -222,3 +258,6 @@ output AZURE_FUNCTION_APP_NAME string = app.outputs.name
 output AZURE_AI_PROJECT_ENDPOINT string = projectEndpoint
 output SPOTCHECK_STORAGE string = storage.outputs.name
 output JOB_PRINCIPAL_ID string = identity.outputs.principalId
+output WEB_URL string = web ? address : ''
+output WEB_ISSUER string = web ? issuer : ''
+output WEB_PRINCIPAL_ID string = web ? signInIdentity.outputs.principalId : ''

@@ -12,6 +12,8 @@ var given = {
   writeScores: trim(readEnvironmentVariable('DEPLOY_WRITE_SCORES', ''))
   grantRolesTo: trim(readEnvironmentVariable('DEPLOY_GRANT_ROLES_TO', ''))
   furtherSources: trim(readEnvironmentVariable('DEPLOY_FURTHER_SOURCES', ''))
+  webhooks: trim(readEnvironmentVariable('DEPLOY_WEBHOOKS', ''))
+  web: trim(readEnvironmentVariable('SPOTCHECK_WEB', ''))
   readers: trim(readEnvironmentVariable('DEPLOY_RESULT_READERS', ''))
 }
 
@@ -41,6 +43,10 @@ param defaults = json(empty(given.defaults) ? '{}' : given.defaults)
 param lookbackHours = readEnvironmentVariable('TRACE_LOOKBACK_HOURS', '')
 param schedule = empty(given.schedule) ? '0 */15 * * * *' : given.schedule
 param webhookUrl = readEnvironmentVariable('SPOTCHECK_WEBHOOK_URL', '')
+param agentWebhooks = json(empty(given.webhooks) ? '{}' : given.webhooks)
+param web = bool(empty(given.web) ? 'false' : given.web)
+param webClientId = trim(readEnvironmentVariable('DEPLOY_WEB_CLIENT_ID', ''))
+param webUrl = trim(readEnvironmentVariable('SPOTCHECK_WEB_URL', ''))
 param logsEndpoint = readEnvironmentVariable('SPOTCHECK_LOGS_ENDPOINT', '')
 param logsAudience = readEnvironmentVariable('SPOTCHECK_LOGS_AUDIENCE', '')
 

@@ -3,6 +3,7 @@ param location string
 param tags object
 param maxInstances int
 param identityId string
+param signInIdentityId string
 param clientId string
 param storageName string
 param packageContainer string
@@ -12,6 +13,8 @@ param defaults object
 param settings object
 @secure()
 param webhookUrl string
+@secure()
+param agentWebhooks object
 param appInsightsId string
 param writeScores bool
 
@@ -42,7 +45,7 @@ resource plan 'Microsoft.Web/serverfarms@2023-12-01' = {
 
 var endpoints = storage.properties.primaryEndpoints
 
-var allSettings = union(settings, {
+var allSettings = union(agentWebhooks, settings, {
   // Made into text only here: between templates, text in square brackets can be taken for an expression.
   SPOTCHECK_AGENTS: string(agents)
   SPOTCHECK_DEFAULTS: empty(defaults) ? '' : string(defaults)
@@ -65,7 +68,10 @@ resource app 'Microsoft.Web/sites@2023-12-01' = {
   location: location
   tags: union(tags, { 'azd-service-name': 'job' })
   kind: 'functionapp,linux'
-  identity: { type: 'UserAssigned', userAssignedIdentities: { '${identityId}': {} } }
+  identity: {
+    type: 'UserAssigned'
+    userAssignedIdentities: union({ '${identityId}': {} }, empty(signInIdentityId) ? {} : { '${signInIdentityId}': {} })
+  }
   properties: {
     serverFarmId: plan.id
     httpsOnly: true

@@ -35,6 +35,7 @@ const pendingNoticeSchema = openObject({
   incident: z.string(),
   alert: alertSchema,
   ending: endingSchema.optional(),
+  until: z.number().optional(),
   logged: z.boolean().optional(),
 });
 export type PendingNotice = z.infer<typeof pendingNoticeSchema>;
@@ -105,8 +106,9 @@ export function endIncidents(ledger: Ledger, episodes: Episode[], now: number): 
     if (incident.outageSince !== undefined) return incident;
     const last = episodes.findLast((episode) => overlap(episode, incident));
     if (last && isOpen(last)) return incident;
-    waiting.push({ incident: incident.id, alert: incident.alert, ending: last?.ending ?? "withdrawn" });
-    return { ...incident, until: last?.until ?? now };
+    const until = last?.until ?? now;
+    waiting.push({ incident: incident.id, alert: incident.alert, ending: last?.ending ?? "withdrawn", until });
+    return { ...incident, until };
   });
   return { ...ledger, incidents, waiting };
 }
@@ -121,7 +123,7 @@ export function openIncidents(ledger: Ledger, episodes: Episode[], agent: string
     const { key, since, until, alert, ending } = episode;
     const id = digest([agent, key, since, opened++]);
     incidents.push({ id, key, since, until, alert });
-    waiting.push({ incident: id, alert }, ...(ending ? [{ incident: id, alert, ending }] : []));
+    waiting.push({ incident: id, alert }, ...(ending ? [{ incident: id, alert, ending, until }] : []));
   }
   const ended = incidents.filter((incident) => !isOpen(incident)).slice(-KEPT_ENDED_INCIDENTS);
   return {

@@ -68,6 +68,7 @@ const AFFECTS_RESULT: Record<keyof Agent, Rule> = {
   rowsPerRun: never,
   runDeadlineHours: never,
   floor: never,
+  webhookSetting: never,
   issues: never,
 };
 

@@ -7,6 +7,7 @@ import { checkScores } from "../doctor/check-scores.ts";
 import { checkSettings, checkToken } from "../doctor/check-settings.ts";
 import { checkBlobs, checkQueues } from "../doctor/check-storage.ts";
 import { checkTraces, type SeenAgent, suggestAgentsSetting } from "../doctor/check-traces.ts";
+import { checkWeb } from "../doctor/check-web.ts";
 import type { CheckContext, Finding } from "../doctor/finding.ts";
 import { HOUR } from "../util/time.ts";
 import { type Context, DEFAULT_FOLDER } from "./context.ts";
@@ -76,6 +77,7 @@ async function runChecks(
   await checkBlobs(context, agentsNamed ? settings.agents.map(({ name }) => name) : [], DEFAULT_FOLDER);
   await checkQueues(context);
   await checkScores(context);
+  await checkWeb(context);
   if (options.judgeOne) {
     // After a bad setting the agents are placeholders for the user's own, so judging them would prove nothing.
     const valid = findings.every(({ status }) => status !== "failed");

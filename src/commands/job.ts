@@ -1,5 +1,5 @@
 // Builds the pipeline's `Job` for a command, and runs tasks on it.
-import { createWebhook } from "../alerts/notify.ts";
+import { routeWebhooks } from "../alerts/notify.ts";
 import { prepareChecks } from "../checks/checker.ts";
 import type { Agent, AgentEntry } from "../config/agent.ts";
 import { judgeSamples } from "../config/modes.ts";
@@ -41,7 +41,7 @@ export function createJob(context: Context, settings: Settings, needs: Need[]): 
   requireSettings(settings, unmet, env);
   for (const agent of settings.agents) prepareChecks(agent);
 
-  const { agents, logsEndpoint: endpoint, logsAudience: audience, webhookUrl, judgeKey } = settings;
+  const { agents, logsEndpoint: endpoint, logsAudience: audience, webUrl, judgeKey } = settings;
   const stores = context.stores();
   // Agents on one resource share a source, because the service limits the queries of all of them together.
   const openResource = memoize((resourceId) =>
@@ -69,7 +69,8 @@ export function createJob(context: Context, settings: Settings, needs: Need[]): 
         );
       }),
     deleteFoundryRun: (projectEndpoint, run) => deleteFoundryRun(context, projectEndpoint, run),
-    webhook: webhookUrl === undefined ? undefined : createWebhook(webhookUrl),
+    webhook: settings.webhookUrl || agents.some((one) => one.webhookSetting) ? routeWebhooks(settings) : undefined,
+    webUrl,
     writeScores: settings.scores && createScoreWriter(settings.scores, credential),
     now,
     log,

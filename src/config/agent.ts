@@ -82,6 +82,8 @@ export const agentSchema = z.object({
   traceSourceType: z.string().default("azure_ai_trace_data_source"),
   /** The lowest acceptable `successRate`: one for every evaluator, or by the name of an evaluator or check. */
   floor: z.union([z.number(), z.record(z.string(), z.number())]).optional(),
+  /** The name of the setting that holds its own webhook's URL. The URL is a secret, and plans store these keys. */
+  webhookSetting: z.string().optional(),
 });
 export type Agent = z.infer<typeof agentSchema>;
 /** The keys that say how a turn may end well, and what else is read from its spans. */
@@ -163,6 +165,8 @@ const dimensions = z
     error: DIMENSIONS,
   });
 
+const SETTING_NAME = { error: "the name of an app setting that holds the URL, such as BILLING_WEBHOOK" };
+
 const PRICES = 'money for a million tokens, by model, such as { "gpt-4o": { "input": 2.5, "output": 10 } }';
 const price = z.strictObject(
   { input: number(0, 1e9), cachedInput: number(0, 1e9).optional(), output: number(0, 1e9) },
@@ -212,6 +216,7 @@ export const sharedKeysSchema = z
       floor: z.union([number(0, 1), z.record(text, number(0, 1))], {
         error: "a rate from 0 to 1, or an object of such rates by evaluator or check name",
       }),
+      webhookSetting: z.string(SETTING_NAME).regex(/^[A-Za-z_]\w*$/, SETTING_NAME),
     },
     { error: "a JSON object" },
   )

@@ -26,7 +26,9 @@ const NESTED_KEYS = new Map<unknown, z.ZodObject>([
 
 function describe(setting: string, value: unknown, issue: z.core.$ZodIssue, keys: string[]): string {
   const where = setting + issue.path.map((key) => (typeof key === "number" ? `[${key}]` : `.${String(key)}`)).join("");
-  const found = `${where} is ${shown(valueAt(value, issue.path))}.`;
+  // The likely mistake here is to give the URL itself, which is a secret.
+  const given = issue.path.at(-1) === "webhookSetting" ? "not a name" : shown(valueAt(value, issue.path));
+  const found = `${where} is ${given}.`;
   // An evaluator's schema writes whole sentences of its own.
   if (issue.path[0] === "evaluators" && issue.path.length > 1) return `${found} ${issue.message}`;
   if (issue.code !== "unrecognized_keys") return `${found} Allowed: ${issue.message}.`;

@@ -1,6 +1,6 @@
 // Turns the environment into validated settings. One error names everything that is wrong.
 import type { Mode } from "../model/results.ts";
-import { groupBy } from "../util/collections.ts";
+import { getOwn, groupBy } from "../util/collections.ts";
 import type { Environment } from "../util/credential.ts";
 import { suggestion } from "../util/suggest.ts";
 import {
@@ -48,6 +48,10 @@ export interface Settings {
   logsEndpoint?: string;
   logsAudience?: string;
   webhookUrl?: string;
+  /** The URLs of the settings that agents name in `webhookSetting`, as far as they hold one. */
+  agentWebhooks?: Map<string, string>;
+  /** The address of the served report. */
+  webUrl?: string;
   /** A secret, so it is kept apart from the agents, which plans store. */
   judgeKey?: { url: string; key: string };
   /** A secret too. */
@@ -169,10 +173,22 @@ function checkPlainValues(values: SettingValues, problems: Problems): void {
     const url = values[setting];
     if (url && !(url.startsWith("https://") && isSafeUrl(url))) problems.refuse(setting, url, "an https:// URL");
   }
+  const { SPOTCHECK_WEB: web, SPOTCHECK_WEB_URL: webUrl } = values;
+  if (web && !/^(true|false)$/i.test(web)) problems.refuse("SPOTCHECK_WEB", web, "true or false");
+  if (webUrl && !isSafeUrl(webUrl)) problems.refuse("SPOTCHECK_WEB_URL", webUrl, "an https:// URL");
   if (values.SPOTCHECK_WEBHOOK_URL && !isSafeUrl(values.SPOTCHECK_WEBHOOK_URL)) {
     problems.refuse("SPOTCHECK_WEBHOOK_URL", "(hidden, as it is a secret)", "an https:// URL");
   }
 }
+
+/** One that is missing stops nothing else, since most commands send no notice and need not be given the secret. */
+const readAgentWebhooks = (agents: Agent[], env: Environment): Map<string, string> =>
+  new Map(
+    agents.flatMap(({ webhookSetting: name = "" }) => {
+      const url = getOwn(env, name)?.trim() ?? "";
+      return isSafeUrl(url) ? [[name, url]] : [];
+    }),
+  );
 
 function parseChatEndpoint(values: SettingValues, flag: string | undefined, problems: Problems) {
   const given = flag ?? values.SPOTCHECK_JUDGE_URL;
@@ -267,6 +283,8 @@ export function parseSettings(env: Environment, options: ParseOptions = {}): Set
     logsEndpoint: values.SPOTCHECK_LOGS_ENDPOINT,
     logsAudience: values.SPOTCHECK_LOGS_AUDIENCE,
     webhookUrl: values.SPOTCHECK_WEBHOOK_URL,
+    agentWebhooks: readAgentWebhooks(agents, env),
+    webUrl: values.SPOTCHECK_WEB_URL,
     judgeKey,
     scores,
   };

@@ -31,13 +31,15 @@ const IGNORED_IN_TURN = [
     "SPOTCHECK_DEFAULTS",
     "SPOTCHECK_SCHEDULE",
     "SPOTCHECK_WEBHOOK_URL",
+    "SPOTCHECK_WEB",
+    "SPOTCHECK_WEB_URL",
     "SPOTCHECK_SCORES_CONNECTION_STRING",
     "TRACE_LOOKBACK_HOURS",
   ],
   ["AZURE_AI_PROJECT_ENDPOINT", "SPOTCHECK_JUDGE_URL", "SPOTCHECK_JUDGE_KEY"],
 ];
 
-function* findMissingSettings({ agents }: Settings, agentsNamed: boolean): Generator<Finding> {
+function* findMissingSettings({ agents, agentWebhooks }: Settings, agentsNamed: boolean): Generator<Finding> {
   if (!agentsNamed) {
     yield {
       check: "settings",
@@ -48,6 +50,10 @@ function* findMissingSettings({ agents }: Settings, agentsNamed: boolean): Gener
   if (agents.some((agent) => !agent.appInsightsResourceId && !judgeSamples(agent.mode))) {
     const message = "APPINSIGHTS_RESOURCE_ID is not set. Set it to the resource that holds the traces, one of:";
     yield { check: "settings", status: "failed", message, commands: [LIST_APP_INSIGHTS] };
+  }
+  for (const { name, webhookSetting: setting } of agents) {
+    if (!setting || agentWebhooks?.has(setting)) continue;
+    yield { check: "settings", status: "warning", message: `${setting} holds no https:// URL, so the notices of ${name} would wait.` };
   }
   const unjudged = agents.filter((agent) => !hasJudge(agent));
   if (unjudged.length > 0) {

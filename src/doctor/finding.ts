@@ -22,6 +22,7 @@ export interface Finding {
     | "storage"
     | "queues"
     | "scores"
+    | "web"
     | "last_tick"
     | "erased"
     | "judge";

@@ -24,6 +24,8 @@ export interface Job extends Stores {
   openChat?: (endpoint: GroupingModel) => ChatApi;
   deleteFoundryRun: (projectEndpoint: string, run: Summary["foundryRuns"][number]) => Promise<void>;
   webhook?: Webhook;
+  /** The address of the served report, to which notices link. */
+  webUrl?: string | undefined;
   /** Live incidents' notices stay waiting for the timer, which has the deployment's webhook and log. */
   leavesNotices?: boolean;
   writeScores?: ScoreWriter;

@@ -60,7 +60,7 @@ export async function reviewOpenPlans(job: Job, agent: string): Promise<string |
   if (lasting ?? held.length === 0) {
     const outage = lasting && { since: lasting.window.from, cause: lasting.cause };
     if (await updateOutageIncident(job.state, agent, outage))
-      await notifyIncidents({ state: job.state, agent, log: job.log, webhook: job.webhook, now: job.now() });
+      await notifyIncidents({ ...job, agent, now: job.now() });
   }
   const waiting = plans.length === 1 ? "1 window waits" : `${plans.length} windows wait`;
   const outage = plans.at(-1)?.outage;

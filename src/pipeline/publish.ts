@@ -256,7 +256,7 @@ export async function followUp(
   await findIssues?.();
   if (kind === "live" && job.leavesNotices) return;
   if (kind === "live")
-    return notifyIncidents({ state: job.state, agent, log: job.log, webhook: job.webhook, now: job.now() });
+    return notifyIncidents({ ...job, agent, now: job.now() });
   for (const { kind: alert, evaluator, message } of alerts) {
     job.log("warn", { event: "past_alert", agent, run, kind: alert, evaluator, message });
   }

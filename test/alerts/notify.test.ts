@@ -1,9 +1,12 @@
 import { text } from "node:stream/consumers";
 import { expect, onTestFinished, test } from "vitest";
-import { createWebhook } from "../../src/alerts/notify.ts";
-import { MINUTE } from "../../src/util/time.ts";
+import { linkToIncident } from "../../src/alerts/link.ts";
+import { createWebhook, routeWebhooks } from "../../src/alerts/notify.ts";
+import { groupAlerts } from "../../src/alerts/together.ts";
+import { parseSettings } from "../../src/config/settings.ts";
+import { isoTime, MINUTE } from "../../src/util/time.ts";
 import { serve } from "../stand-ins/loopback.ts";
-import { BAD, GOOD, hours, monitoredAgent } from "./windows.ts";
+import { BAD, GOOD, hours, monitoredAgent, timeOf } from "./windows.ts";
 
 async function breached(settings = {}) {
   const agent = monitoredAgent({ floor: 0.85, ...settings });
@@ -86,4 +89,53 @@ test.each([
   expect(logged[1].message).toBe(`The webhook ${cause}. The notice is kept for the next try.`);
   await notify();
   expect(posted).toHaveLength(1);
+});
+
+const readPlace = (url) => Object.fromEntries(new URLSearchParams(new URL(url).hash.slice(1)));
+
+test("a notice links to its own period and failures", async () => {
+  const name = "R&D @all";
+  const { url, bodies } = await hook((response) => response.end());
+  const { notify, raise, logged } = await breached({ name });
+  for (const hour of hours(1, 23)) await raise(hour, GOOD);
+  await notify({ webhook: createWebhook(url), webUrl: "https://spotcheck.example" });
+  const place = { agent: name, evaluator: "intent", from: isoTime(timeOf(0)), section: "examples" };
+  expect(bodies.map((one) => readPlace(one.url))).toEqual([place, { ...place, to: expect.stringMatching(/:00:00/) }]);
+  expect(bodies[0].text.split(" ").at(-1)).toBe(bodies[0].url);
+  expect(logged[0].url).toBe(bodies[0].url);
+});
+
+test("a link leads to the blamed slice, or to the issue", () => {
+  const link = (alert) => readPlace(linkToIncident("https://spotcheck.example/", "support", alert));
+  expect(link({ kind: "regression", cause: { dimension: "tenant", value: "a#b" } })).toMatchObject({ dimension: "tenant", value: "a#b" });
+  expect(link({ kind: "issue", issue: "i3", since: isoTime(1) })).toEqual({ agent: "support", issue: "i3" });
+});
+
+test("an agent's notices go only to the webhook that it names, and wait while that has no URL", async () => {
+  const [shared, own] = [await hook((response) => response.end()), await hook((response) => response.end())];
+  const agents = JSON.stringify(["support", { name: "billing", webhookSetting: "BILLING_WEBHOOK" }]);
+  const route = (env) => routeWebhooks(parseSettings({ SPOTCHECK_AGENTS: agents, SPOTCHECK_WEBHOOK_URL: shared.url, ...env }));
+  const billing = await breached({ name: "billing" });
+  await billing.notify({ webhook: route({}) });
+  expect(billing.logged[1].message).toContain("BILLING_WEBHOOK");
+  for (const { notify } of [billing, await breached()]) await notify({ webhook: route({ BILLING_WEBHOOK: own.url }) });
+  expect([shared, own].map(({ bodies }) => bodies.map(({ agent }) => agent))).toEqual([["support"], ["billing"]]);
+});
+
+test("a URL in place of a setting's name is refused, and not repeated", () => {
+  const env = { SPOTCHECK_AGENTS: '[{"name":"a","webhookSetting":"https://hooks.example/s3cret"}]' };
+  expect(() => parseSettings(env)).toThrow("the name of an app setting");
+  expect(() => parseSettings(env)).not.toThrow("s3cret");
+});
+
+test("drops that began together, or in the same slice, are one incident", () => {
+  const drop = (evaluator, hour, value?): any => ({
+    kind: "regression",
+    evaluator,
+    since: isoTime(timeOf(hour)),
+    cause: value && { dimension: "tenant", value },
+  });
+  const alerts = [drop("a", 1), drop("b", 0, "acme"), drop("c", 30, "acme"), drop("d", 0, "globex"), drop("e", 30)];
+  const groups = groupAlerts([...alerts, { ...drop("f", 0), kind: "safety" }]);
+  expect(groups.map((group) => group.map(({ evaluator }) => evaluator).join(""))).toEqual(["bca", "d", "e", "f"]);
 });

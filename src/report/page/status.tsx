@@ -1,4 +1,5 @@
 // Whether an agent needs attention: its state, its alerts with their causes, and what its figures leave out.
+import { groupAlerts } from "../../alerts/together.ts";
 import type { Alert } from "../../model/results.ts";
 import type { Tally } from "../../results/rollups/schema.ts";
 import { DAY } from "../../util/time.ts";
@@ -58,8 +59,10 @@ export function State({ view }: { view: View }) {
 
 const DROPS = ["regression", "check_regression", "floor"];
 
-function AlertView({ view, alert }: { view: View; alert: Alert }) {
-  const { kind, message, since, evaluator, cause, traceIds = [] } = alert;
+/** Shows the first alert of an incident in full, and of each other one the sentence that says how far it fell. */
+function Incident({ view, alerts }: { view: View; alerts: Alert[] }) {
+  const [first, ...others] = alerts;
+  const { kind, message, since, evaluator, cause, traceIds = [] } = first!;
   const isDrop = DROPS.includes(kind);
   // Without a cause, only the newest pair of versions can bear on an alert that is still open.
   const change = view.findings?.changes.find(
@@ -74,13 +77,15 @@ function AlertView({ view, alert }: { view: View; alert: Alert }) {
   const { dimension, value } = slice ?? {};
   // The file has too few examples to narrow them to the incident's own windows as well.
   const from = session && since;
-  const place: Place = { ...placeOfView(view), evaluator, dimension, value, from, section: "examples" };
+  const place: Place = { ...placeOfView(view), dimension, value, from, section: "examples" };
+  if (alerts.every((one) => one.evaluator === evaluator)) place.evaluator = evaluator;
   return (
     <li>
       <p>
         <b class="kind">{kind.replaceAll("_", " ")}</b> {message}{" "}
         {since && <span class="muted">Open since {moment(Date.parse(since))}.</span>}
       </p>
+      {others.length > 0 && <p>With it: {others.map((one) => one.message.replace(/(?<=%\.) .*/s, "")).join(" ")}</p>}
       {worse && (
         <p>
           Version {worse.after.version} against {worse.before.version}:{" "}
@@ -103,7 +108,7 @@ function AlertView({ view, alert }: { view: View; alert: Alert }) {
       {traceIds.map((id) => (
         <Copyable text={id} what="the trace id" />
       ))}
-      {(isDrop || kind === "safety" || kind === "broken_traces") && (
+      {(isDrop || ["safety", "broken_traces", "crashing"].includes(kind)) && (
         <p>
           <a href={linkTo(place)}>
             Read these failures
@@ -128,8 +133,8 @@ export function Alerts({ view }: { view: View }) {
           <b class="kind">The last tick failed</b> {problem}
         </li>
       ))}
-      {view.alerts.map((alert) => (
-        <AlertView {...{ view, alert }} />
+      {groupAlerts(view.alerts).map((alerts) => (
+        <Incident {...{ view, alerts }} />
       ))}
     </ul>
   );

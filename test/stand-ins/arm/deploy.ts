@@ -35,6 +35,8 @@ function scopeOf(template, given, { subscriptionId, group, name }, find) {
     parameters: (key) => given[key]?.value ?? evaluate(template.parameters[key].defaultValue, scope),
     variables: (key) => evaluate(template.variables[key], scope),
     subscription: () => ({ id: subscription, subscriptionId }),
+    tenant: () => ({ tenantId: "tenant" }),
+    environment: () => ({ authentication: { loginEndpoint: "https://login.example/" } }),
     deployment: () => ({ name }),
     resourceId: (...parts) => idOf(id, ...parts),
     subscriptionResourceId: (...parts) => idOf(subscription, ...parts),
