@@ -45,7 +45,11 @@ function connectToGraph(endpoint: string, credential: TokenCredential, pauseMs: 
     const token = await credential.getToken(`${endpoint}/.default`);
     const response = await fetch(new URL(path, `${endpoint}/v1.0/`), {
       method,
-      headers: { authorization: `Bearer ${token?.token}`, "content-type": "application/json", prefer: "create-if-missing" },
+      headers: {
+        authorization: `Bearer ${token?.token}`,
+        "content-type": "application/json",
+        prefer: "create-if-missing",
+      },
       body: body && JSON.stringify(body),
     });
     const text = await response.text();
@@ -80,7 +84,12 @@ export async function registerWeb(env: Environment, credential: TokenCredential,
       redirectUris: [new URL("/.auth/login/aad/callback", settings.WEB_URL).href],
       implicitGrantSettings: { enableIdTokenIssuance: true },
     },
-    appRoles: APP_ROLES.map((role) => ({ ...role, displayName: role.value, allowedMemberTypes: ["User"], isEnabled: true })),
+    appRoles: APP_ROLES.map((role) => ({
+      ...role,
+      displayName: role.value,
+      allowedMemberTypes: ["User"],
+      isEnabled: true,
+    })),
   });
   await call("PATCH", `applications/${app.id}/federatedIdentityCredentials(name='sign-in')`, {
     issuer: settings.WEB_ISSUER,
@@ -91,7 +100,7 @@ export async function registerWeb(env: Environment, credential: TokenCredential,
   const { id: resourceId } = await upsert(`servicePrincipals(appId='${app.appId}')`, {});
   const path = `servicePrincipals/${resourceId}/appRoleAssignedTo`;
   const assigned: z.infer<typeof assignmentsSchema>["value"] = [];
-  for (let next: string | undefined = path; next; ) {
+  for (let next: string | undefined = path; next;) {
     const page = assignmentsSchema.parse(await call("GET", next));
     assigned.push(...page.value);
     next = page["@odata.nextLink"];

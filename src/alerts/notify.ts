@@ -32,7 +32,11 @@ const ENDINGS: Record<Ending, string> = {
   withdrawn: "Withdrawn, because windows that finished late do not confirm it",
 };
 
-export const buildNotice = (agent: string, { incident, alert, ending, until }: PendingNotice, webUrl?: string): Notice => ({
+export const buildNotice = (
+  agent: string,
+  { incident, alert, ending, until }: PendingNotice,
+  webUrl?: string,
+): Notice => ({
   format: 1,
   event: ending ? "recovered" : "alert",
   incident,

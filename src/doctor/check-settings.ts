@@ -53,7 +53,11 @@ function* findMissingSettings({ agents, agentWebhooks }: Settings, agentsNamed: 
   }
   for (const { name, webhookSetting: setting } of agents) {
     if (!setting || agentWebhooks?.has(setting)) continue;
-    yield { check: "settings", status: "warning", message: `${setting} holds no https:// URL, so the notices of ${name} would wait.` };
+    yield {
+      check: "settings",
+      status: "warning",
+      message: `${setting} holds no https:// URL, so the notices of ${name} would wait.`,
+    };
   }
   const unjudged = agents.filter((agent) => !hasJudge(agent));
   if (unjudged.length > 0) {

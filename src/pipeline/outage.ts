@@ -59,8 +59,7 @@ export async function reviewOpenPlans(job: Job, agent: string): Promise<string |
   const lasting = held.find(({ isLasting }) => isLasting);
   if (lasting ?? held.length === 0) {
     const outage = lasting && { since: lasting.window.from, cause: lasting.cause };
-    if (await updateOutageIncident(job.state, agent, outage))
-      await notifyIncidents({ ...job, agent, now: job.now() });
+    if (await updateOutageIncident(job.state, agent, outage)) await notifyIncidents({ ...job, agent, now: job.now() });
   }
   const waiting = plans.length === 1 ? "1 window waits" : `${plans.length} windows wait`;
   const outage = plans.at(-1)?.outage;

@@ -255,8 +255,7 @@ export async function followUp(
   job.log(level, { event: "run_done", agent, run, kind, status, tokens, message });
   await findIssues?.();
   if (kind === "live" && job.leavesNotices) return;
-  if (kind === "live")
-    return notifyIncidents({ ...job, agent, now: job.now() });
+  if (kind === "live") return notifyIncidents({ ...job, agent, now: job.now() });
   for (const { kind: alert, evaluator, message } of alerts) {
     job.log("warn", { event: "past_alert", agent, run, kind: alert, evaluator, message });
   }

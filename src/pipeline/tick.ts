@@ -77,8 +77,7 @@ async function takeDueWindows(job: QueuedJob, agent: Agent, readDeadlineMs: numb
 
 /** An agent's part of a tick. Waiting notices are sent even if the traces cannot be read, as one may tell of just that. */
 export async function runAgent(job: QueuedJob, agent: Agent, readDeadlineMs: number): Promise<void> {
-  const notify = () =>
-    notifyIncidents({ ...job, agent: agent.name, now: job.now() });
+  const notify = () => notifyIncidents({ ...job, agent: agent.name, now: job.now() });
   try {
     await takeDueWindows(job, agent, readDeadlineMs);
   } catch (error) {

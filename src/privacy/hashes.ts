@@ -33,13 +33,18 @@ export const readPrivacy = async (state: Store): Promise<Privacy> =>
 export type Erased = Partial<Pick<Privacy, "erased" | "erasedTurns">>;
 
 /** Stores a key if there is none, and adds to what is erased. With `at`, it is a request, and is recorded with that date. */
-export async function updatePrivacy(state: Store, { erased = [], erasedTurns = [] }: Erased = {}, at?: string): Promise<Privacy> {
+export async function updatePrivacy(
+  state: Store,
+  { erased = [], erasedTurns = [] }: Erased = {},
+  at?: string,
+): Promise<Privacy> {
   const stored = await updateDocument(state, PRIVACY_KEY, privacyDocument, (current) => {
     const privacy = current ?? newPrivacy();
     const ids = [...new Set([...privacy.erased, ...erased])];
     const turns = [...new Set([...(privacy.erasedTurns ?? []), ...erasedTurns])];
     const isKnown = ids.length === current?.erased.length && turns.length === (current.erasedTurns?.length ?? 0);
-    const dated = at && !findErasureTime(privacy, erased) && { erasures: [...(privacy.erasures ?? []), { at, erased }] };
+    const dated = at &&
+      !findErasureTime(privacy, erased) && { erasures: [...(privacy.erasures ?? []), { at, erased }] };
     if (isKnown && !dated) return undefined;
     return { ...privacy, ...dated, erased: ids, ...(turns.length > 0 && { erasedTurns: turns }) };
   });

@@ -48,11 +48,14 @@ export interface Line {
   isData: boolean;
 }
 
+/** Single spaces are not matched, since replacing each would take most of the time. */
+const squeeze = (text: string): string => text.replace(/\s{2,}|[^\S ]/g, " ").trim();
+
 function splitLines(prompt: string): Line[] {
   const lines: Line[] = [];
   let endsData: ((text: string) => boolean) | undefined;
   let isTagged = false;
-  for (const text of prompt.split("\n").map((line) => line.replace(/\s+/g, " ").trim())) {
+  for (const text of prompt.split("\n").map(squeeze)) {
     if (!text) continue;
     if (!isTagged && endsData?.(text)) endsData = undefined;
     const start = endsData ? null : DATA_START.exec(text);
@@ -88,7 +91,7 @@ export const listToolLines = (tools: ToolDefinition[]): Line[] =>
   tools
     .toSorted((a, b) => compareText(a.name, b.name))
     .flatMap(({ name, description, parameters }) => [
-      description ? `${name}: ${description.replace(/\s+/g, " ").trim()}` : name,
+      description ? `${name}: ${squeeze(description)}` : name,
       ...(parameters ? [`${name} takes ${JSON.stringify(parameters)}`] : []),
     ])
     .map((text) => ({ text, isData: false }));

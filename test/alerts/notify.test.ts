@@ -107,14 +107,18 @@ test("a notice links to its own period and failures", async () => {
 
 test("a link leads to the blamed slice, or to the issue", () => {
   const link = (alert) => readPlace(linkToIncident("https://spotcheck.example/", "support", alert));
-  expect(link({ kind: "regression", cause: { dimension: "tenant", value: "a#b" } })).toMatchObject({ dimension: "tenant", value: "a#b" });
+  expect(link({ kind: "regression", cause: { dimension: "tenant", value: "a#b" } })).toMatchObject({
+    dimension: "tenant",
+    value: "a#b",
+  });
   expect(link({ kind: "issue", issue: "i3", since: isoTime(1) })).toEqual({ agent: "support", issue: "i3" });
 });
 
 test("an agent's notices go only to the webhook that it names, and wait while that has no URL", async () => {
   const [shared, own] = [await hook((response) => response.end()), await hook((response) => response.end())];
   const agents = JSON.stringify(["support", { name: "billing", webhookSetting: "BILLING_WEBHOOK" }]);
-  const route = (env) => routeWebhooks(parseSettings({ SPOTCHECK_AGENTS: agents, SPOTCHECK_WEBHOOK_URL: shared.url, ...env }));
+  const route = (env) =>
+    routeWebhooks(parseSettings({ SPOTCHECK_AGENTS: agents, SPOTCHECK_WEBHOOK_URL: shared.url, ...env }));
   const billing = await breached({ name: "billing" });
   await billing.notify({ webhook: route({}) });
   expect(billing.logged[1].message).toContain("BILLING_WEBHOOK");

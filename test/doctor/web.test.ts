@@ -6,11 +6,17 @@ import { guardSignIn } from "../../src/server/guards.ts";
 import { memoryStores } from "../stand-ins/memory-store.ts";
 
 const webUrl = "https://spotcheck.example";
-const askApp = (env) => createApp(createContext({ env, stores: memoryStores() }), { guard: guardSignIn(env) }).request(webUrl);
+const askApp = (env) =>
+  createApp(createContext({ env, stores: memoryStores() }), { guard: guardSignIn(env) }).request(webUrl);
 const redirect = (location) => new Response(null, { status: 302, headers: { location } });
 
 test.for([
-  ["sends a stranger to sign in", () => redirect("https://login.example/tenant/oauth2/v2.0/authorize"), "ok", "requires"],
+  [
+    "sends a stranger to sign in",
+    () => redirect("https://login.example/tenant/oauth2/v2.0/authorize"),
+    "ok",
+    "requires",
+  ],
   ["refuses a program", () => new Response(null, { status: 401 }), "ok", "requires"],
   ["has its sign-in off", () => askApp({}), "failed", "does not require"],
   ["lets a stranger reach the app", () => askApp({ WEBSITE_AUTH_ENABLED: "true" }), "failed", "does not require"],

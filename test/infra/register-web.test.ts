@@ -15,7 +15,8 @@ async function startGraph() {
     const { pathname, searchParams } = new URL(request.url, server.url);
     const [path, body] = [pathname.replace("/v1.0/", ""), JSON.parse((await text(request)) || "{}")];
     if (request.headers.authorization !== "Bearer t") return sendJson(response, 403, { error: "No right" });
-    if (path.startsWith("servicePrincipals(") && !isReplicated) return sendJson(response, 400, { retry: (isReplicated = true) });
+    if (path.startsWith("servicePrincipals(") && !isReplicated)
+      return sendJson(response, 400, { retry: (isReplicated = true) });
     if (path.includes("appRoleAssignedTo")) {
       if (request.method === "POST") assignments.push({ id: `a${made++}`, ...body });
       if (request.method === "DELETE") assignments = assignments.filter(({ id }) => !path.endsWith(`/${id}`));
@@ -39,7 +40,10 @@ async function startGraph() {
   };
   const getApp = () => objects.get("applications(uniqueName='spotcheck-x')");
   const listRoles = () =>
-    assignments.map(({ principalId, appRoleId }) => [principalId, getApp().appRoles.find(({ id }) => id === appRoleId).value]);
+    assignments.map(({ principalId, appRoleId }) => [
+      principalId,
+      getApp().appRoles.find(({ id }) => id === appRoleId).value,
+    ]);
   return { objects, getApp, listRoles, register: (more, by = credential) => registerWeb({ ...env, ...more }, by, 0) };
 }
 
@@ -54,10 +58,17 @@ test("the registration has no secret, and only those who are named keep a role",
     issuer: "https://login.example/tenant/v2.0",
     subject: "identity",
   });
-  expect(listRoles()).toEqual([[ANN, ROLES.read], [BO, ROLES.read], [CY, ROLES.label]]);
+  expect(listRoles()).toEqual([
+    [ANN, ROLES.read],
+    [BO, ROLES.read],
+    [CY, ROLES.label],
+  ]);
 
   expect(await register({ DEPLOY_WEB_READERS: ANN, DEPLOY_WEB_LABELLERS: BO })).toBe("client");
-  expect(listRoles()).toEqual([[ANN, ROLES.read], [BO, ROLES.label]]);
+  expect(listRoles()).toEqual([
+    [ANN, ROLES.read],
+    [BO, ROLES.label],
+  ]);
   expect(objects.size).toBe(3);
 });
 

@@ -37,7 +37,9 @@ describeWithBicep("the served report", () => {
     expect(settings[registration.clientSecretSettingName]).toBe(own.properties.clientId);
     expect(settings.AZURE_CLIENT_ID).toBe(job.properties.clientId);
     expect(outputs.WEB_PRINCIPAL_ID.value).toBe(own.properties.principalId);
-    expect(all("roleAssignments").map(({ properties }) => properties.principalId)).not.toContain(own.properties.principalId);
+    expect(all("roleAssignments").map(({ properties }) => properties.principalId)).not.toContain(
+      own.properties.principalId,
+    );
   });
 
   test("an agent's own webhook reaches the app as a secure parameter", () => {

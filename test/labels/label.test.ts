@@ -112,5 +112,9 @@ test("an erasure keeps the date on which it was first asked for", async () => {
   const first = new Date(clock.at).toISOString();
   expect([await erase("--dry-run"), await erase()]).toEqual([null, first]);
   clock.at += 1000;
-  expect([await erase(), await erase("--dry-run"), await erase("--user", "ann", "--dry-run")]).toEqual([first, first, null]);
+  expect([await erase(), await erase("--dry-run"), await erase("--user", "ann", "--dry-run")]).toEqual([
+    first,
+    first,
+    null,
+  ]);
 });
