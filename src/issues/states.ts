@@ -14,20 +14,14 @@ const RESIDUE = 0.1;
 const MAX_RESIDUE = 0.005;
 /** The level follows a share that drifts, as it remembers about this many occurrences. */
 const REMEMBERED_HITS = 100;
-/** Some issues occur only by day. Until a whole day has shown its gaps, an issue must be gone for longer than a night. */
-const NIGHT_HOURS = 18;
-const MIN_WINDOWS = 4;
+/** Some issues occur only by day, so one must be gone for longer than a night: this many hours, or shorter windows. */
+const NIGHT = 20;
+/** It must also be gone for this much longer than it ever was before. */
+const GAP_MARGIN = 1.25;
 const KEPT_WINDOWS = 240;
 
 const NOTHING: Counts = { size: 0, hits: 0, unexplained: 0 };
-export const NEW_TRACKER: Tracker = {
-  changes: [],
-  level: NOTHING,
-  levelWindows: 0,
-  levelSince: 0,
-  gap: 0,
-  longestGap: 0,
-};
+export const NEW_TRACKER: Tracker = { changes: [], level: NOTHING, longestGap: 0 };
 
 export const addCounts = (a: Counts, b: Counts, keep = 1): Counts => ({
   size: a.size * keep + b.size,
@@ -49,76 +43,54 @@ export function measureDifference(a: Counts, b: Counts): number {
   return sumBy([a, b], (one) => one.size * logLikelihoodRatio(shareOf(one), shareOf(one), common));
 }
 
-const clamp = (share: number): number => Math.min(0.99, Math.max(1e-9, share));
+type Stretch = NonNullable<Tracker["stretch"]>;
+/** Whether the stretch proves a change, may still come to, or has been refuted. */
+type Finding = "changed" | "undecided" | "refuted";
 
-/** The share that is assumed to hold, and the one that a change would bring. */
-function listHypotheses({ level, changes }: Tracker): [assumed: number, claimed: number] {
-  const last = changes.at(-1);
-  if (last?.state !== "fixed") return [clamp(shareOf(level)), clamp(shareOf(level) * RESIDUE)];
-  // One occurrence is added, since a clean stretch shows only that the share is small.
-  const residue = Math.max((level.hits + 1) / level.size, last.before / 50);
-  return [clamp(residue), clamp(Math.max(last.before, 4 * residue))];
+function testFix({ level, longestGap }: Tracker, stretch: Stretch, now: number): Finding {
+  const { windows, since, size, unexplained } = stretch;
+  if (shareOf(stretch) > Math.min(MAX_RESIDUE, shareOf(level) * RESIDUE)) return "refuted";
+  const isFixed =
+    (windows >= NIGHT || now - since >= NIGHT * HOUR) &&
+    windows >= GAP_MARGIN * longestGap &&
+    measureDifference(level, stretch) >= FIXED_EVIDENCE &&
+    // If as many more failures are in no issue, the model may only have stopped recognising this one.
+    unexplained / size - level.unexplained / level.size < shareOf(level) / 2;
+  return isFixed ? "changed" : "undecided";
 }
 
-function isFixed({ level, levelWindows, levelSince, longestGap, stretch }: Tracker, now: number): boolean {
-  const { windows, since, size, unexplained } = stretch!;
-  const knowsItsGaps = levelWindows >= 24 && since - levelSince >= 24 * HOUR;
-  return (
-    (knowsItsGaps || windows >= NIGHT_HOURS || now - since >= NIGHT_HOURS * HOUR) &&
-    windows >= Math.max(MIN_WINDOWS, 1.25 * longestGap) &&
-    shareOf(stretch!) <= Math.min(MAX_RESIDUE, shareOf(level) * RESIDUE) &&
-    measureDifference(level, stretch!) >= FIXED_EVIDENCE &&
-    // If as many more failures are in no issue, the model may only have stopped recognising this one.
-    unexplained / size - level.unexplained / level.size < shareOf(level) / 2
-  );
+/** A CUSUM test of the share before the fix against what has been left since. */
+function testReturn({ level, changes }: Tracker, stretch: Stretch): Finding {
+  const { before } = changes.at(-1)!;
+  // One occurrence is added, since clean windows show only that the share is small.
+  const left = Math.min(0.2, Math.max((level.hits + 1) / level.size, before / 50));
+  const evidence = stretch.size * logLikelihoodRatio(shareOf(stretch), Math.min(0.9, Math.max(before, 4 * left)), left);
+  return evidence >= RETURNED_EVIDENCE ? "changed" : evidence > 0 ? "undecided" : "refuted";
 }
 
 /**
- * Adds a window, by a CUSUM test. `level` holds the windows since the last change. `stretch` holds the latest ones for
- * as long as they speak for another change, and joins the level once they no longer do. `gap` counts the windows since
- * the last occurrence.
+ * Adds a window. `level` holds the windows since the last change of state. `stretch` holds the latest ones for as long
+ * as they speak for another change, and joins the level once they no longer do.
  */
 export function advanceTracker(
-  before: Tracker,
+  tracker: Tracker,
   counts: Counts,
-  window: Pick<IssueWindow, "from" | "to" | "live">,
+  { from, to, live }: Pick<IssueWindow, "from" | "to" | "live">,
 ): Tracker {
-  const { size, hits } = counts;
-  if (size === 0 || (before.level.size === 0 && hits === 0)) return before;
-  if (before.level.size === 0) return { ...before, level: counts, levelWindows: 1, levelSince: window.from };
-  const wasFixed = before.changes.at(-1)?.state === "fixed";
-  const [assumed, claimed] = listHypotheses(before);
-  const old = before.stretch ?? { ...NOTHING, windows: 0, since: window.from, score: 0 };
-  const score = old.score + size * logLikelihoodRatio(hits / size, claimed, assumed);
-  const stretch = { ...addCounts(old, counts), windows: old.windows + 1, since: old.since, score };
-  // A stray occurrence does not end a gap.
-  const endsGap = hits > 0 && hits / size > shareOf(before.level) * RESIDUE;
-  const tracker = {
-    ...before,
-    stretch,
-    gap: endsGap || wasFixed ? 0 : before.gap + 1,
-    longestGap: Math.max(before.longestGap, endsGap ? before.gap : 0),
-  };
-  if (wasFixed ? score >= RETURNED_EVIDENCE : isFixed(tracker, window.to)) {
-    const change: StateChange = {
-      state: wasFixed ? "returned" : "fixed",
-      at: window.to,
-      since: stretch.since,
-      before: shareOf(before.level),
-      after: shareOf(stretch),
-      live: window.live,
-    };
-    const level = addCounts(NOTHING, stretch);
-    const changes = [...before.changes, change];
-    return { ...tracker, changes, level, levelWindows: stretch.windows, levelSince: stretch.since, stretch: undefined };
+  const { level, changes, longestGap, stretch: old = { ...NOTHING, windows: 0, since: from } } = tracker;
+  if (counts.size === 0) return tracker;
+  if (level.size === 0) return counts.hits > 0 ? { ...tracker, level: counts } : tracker;
+  const stretch = { ...addCounts(old, counts), windows: old.windows + 1, since: old.since };
+  const wasFixed = changes.at(-1)?.state === "fixed";
+  const finding = wasFixed ? testReturn(tracker, stretch) : testFix(tracker, stretch, to);
+  if (finding === "undecided") return { ...tracker, stretch };
+  if (finding === "refuted") {
+    const keep = Math.min(1, REMEMBERED_HITS / (level.hits + 1));
+    return { changes, level: addCounts(level, stretch, keep), longestGap: Math.max(longestGap, wasFixed ? 0 : old.windows) };
   }
-  // A share that has settled lower, and is not fixed, must become the level, or its later fix would not be seen.
-  const hasSettled =
-    !wasFixed && stretch.windows >= 2 * NIGHT_HOURS && stretch.hits >= 10 && shareOf(stretch) > MAX_RESIDUE;
-  if (score > 0 && !hasSettled) return tracker;
-  const keep = hasSettled ? 0 : Math.min(1, REMEMBERED_HITS / (before.level.hits + 1));
-  const level = addCounts(before.level, stretch, keep);
-  return { ...tracker, level, levelWindows: before.levelWindows + stretch.windows, stretch: undefined };
+  const [state, before, after] = [wasFixed ? "returned" : "fixed", shareOf(level), shareOf(stretch)] as const;
+  const change: StateChange = { state, at: to, since: stretch.since, before, after, live };
+  return { changes: [...changes, change], level: addCounts(NOTHING, stretch), longestGap };
 }
 
 const replay = (tracker: Tracker | undefined, issue: StoredIssue, windows: IssueWindow[]): Tracker =>

@@ -54,10 +54,8 @@ export type Counts = z.infer<typeof countsSchema>;
 const trackerSchema = z.object({
   changes: issueSchema.shape.changes,
   level: countsSchema,
-  levelWindows: z.number(),
-  levelSince: z.number(),
-  stretch: countsSchema.extend({ windows: z.number(), since: z.number(), score: z.number() }).optional(),
-  gap: z.number(),
+  stretch: countsSchema.extend({ windows: z.number(), since: z.number() }).optional(),
+  /** The most windows for which it has been absent, and then occurred again. */
   longestGap: z.number(),
 });
 export type Tracker = z.infer<typeof trackerSchema>;
