@@ -110,8 +110,8 @@ type Tally = Omit<Symptom, "conversations" | "conversation" | "firstSeen" | "las
   last: number;
 };
 
-/** Identifies a conversation without its id, which may name a person. */
-export const hashConversation = (id: string): string => digest(id, 8);
+/** Tells two conversations apart. It is too short to be tested against a guess at the id, which may be a phone number. */
+export const hashConversation = (id: string): string => digest(id, 4);
 
 export function createSymptomCounter() {
   const byVersion = new Map<string | null, Map<string, Tally>>();
@@ -124,7 +124,7 @@ export function createSymptomCounter() {
         const blank = () => ({ traffic: 0, traceIds: [], conversations: new Set<string>(), first: startedAt, last: 0 });
         const tally = own.get(key) ?? own.set(key, { ...structuredClone(kind), ...blank() }).get(key)!;
         tally.traffic += itemCount;
-        tally.conversations.add(hashConversation(conversationId ?? interactionKey(interaction)));
+        tally.conversations.add(structuredClone(conversationId ?? interactionKey(interaction)));
         tally.traceIds = [...new Set([...tally.traceIds, structuredClone(traceId)])]
           .sort(compareText)
           .slice(0, MAX_TRACE_IDS);
@@ -142,7 +142,7 @@ export function createSymptomCounter() {
             ...tally,
             traffic: tally.traffic * scale,
             conversations: conversations.size,
-            conversation: conversations.size === 1 ? [...conversations][0] : undefined,
+            conversation: conversations.size === 1 ? hashConversation([...conversations][0]!) : undefined,
             firstSeen: isoTime(first),
             lastSeen: isoTime(last),
           },

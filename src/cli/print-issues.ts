@@ -1,32 +1,36 @@
 import Table from "cli-table3";
-import type { Issue, IssueFigures, IssueList } from "../issues/list.ts";
-import { percent } from "../util/text.ts";
+import type { Issue, IssueList, Share } from "../issues/list.ts";
+import { NO_TIME } from "../model/interaction.ts";
+import { percent, shorten } from "../util/text.ts";
+import { DAY } from "../util/time.ts";
 import { sanitize } from "./terminal.ts";
 
-const ISSUES_SHOWN = 20;
+export const formatRate = ({ estimate, low, high }: Share): string =>
+  `${percent(estimate)} (${percent(low)} to ${percent(high)})`;
 
-const formatTime = (time: string): string => time.slice(5, 16).replace("T", " ");
+function formatState({ state, changes, firstSeen }: Issue): string {
+  const since = changes.at(-1)?.since ?? firstSeen;
+  const hasTime = Date.parse(since) > NO_TIME + DAY;
+  return state === "ignored" || !hasTime ? state : `${state} since ${since.slice(5, 16).replace("T", " ")}`;
+}
 
-const formatShare = ({ share }: IssueFigures): string =>
-  share ? `${percent(share.estimate)} (${percent(share.low)} to ${percent(share.high)})` : "-";
-
-const formatState = ({ state, changes, firstSeen }: Issue): string =>
-  state === "ignored" ? state : `${state} since ${formatTime(changes.at(-1)?.since ?? firstSeen)}`;
-
-export function formatIssues({ issues, remainder }: IssueList): string[] {
-  if (issues.length + remainder.picks === 0) return ["No issues."];
+/** The lowest rate, and then the first `most` issues. Ignored ones come last. */
+export function formatIssues({ issues, remainder, lowest }: IssueList, most: number): string[] {
+  const lead = lowest ? [sanitize(`The lowest rate is ${formatRate(lowest.rate)}, of ${lowest.name}.`)] : [];
+  if (issues.length + remainder.picks === 0) return [...lead, "No issues."];
   const table = new Table({
     head: ["Id", "Issue", "Share of traffic (95%)", "Picks", "State (UTC)"],
-    colWidths: [null, 56],
+    colWidths: [null, 50],
     wordWrap: true,
     style: { head: [], border: [], compact: true },
   });
-  const shown = issues
-    .toSorted((a, b) => Number(a.state === "ignored") - Number(b.state === "ignored"))
-    .slice(0, ISSUES_SHOWN);
-  for (const issue of shown)
-    table.push([issue.id, sanitize(issue.title), formatShare(issue), issue.picks, formatState(issue)]);
-  if (remainder.picks > 0) table.push(["", "(failures in no issue)", formatShare(remainder), remainder.picks, ""]);
+  const shown = issues.toSorted((a, b) => Number(a.state === "ignored") - Number(b.state === "ignored")).slice(0, most);
+  const rows = [
+    ...shown.map((issue) => ({ ...issue, state: formatState(issue) })),
+    ...(remainder.picks > 0 ? [{ ...remainder, id: "", title: "(failures in no issue)", state: "" }] : []),
+  ];
+  for (const { id, title, share, picks, state } of rows)
+    table.push([id, shorten(sanitize(title), 96), share ? formatRate(share) : "-", picks, state]);
   const hidden = issues.length - shown.length;
-  return [table.toString(), ...(hidden > 0 ? [`--json lists ${hidden} more.`] : [])];
+  return [...lead, table.toString(), ...(hidden > 0 ? [`--json lists ${hidden} more.`] : [])];
 }

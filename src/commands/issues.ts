@@ -66,12 +66,10 @@ export async function issues(context: Context, given: IssuesOptions = {}): Promi
     const stored = await skipUnreadable(issueFiles.read(results, name), []);
     const only = id === undefined ? undefined : findIssue(stored?.issues ?? [], id);
     const list = listIssues(name, stored?.issues ?? [], runs, { only, until: options.to });
-    const queued = stored?.queue.length ?? 0;
+    const [queued, { ungrouped }] = [stored?.queue.length ?? 0, list.remainder];
     const notes = [
       ...(queued > 0 ? [`Runs still to be grouped: ${queued}. ${stored!.pause?.cause ?? ""}`.trim()] : []),
-      ...(!stored && list.remainder.picks > 0
-        ? ["These runs were never grouped. `spotcheck issues group` does that."]
-        : []),
+      ...(queued === 0 && ungrouped > 0 ? [`Failures never grouped: ${ungrouped}. \`spotcheck issues group\` does that.`] : []),
       ...problems.map((one) => `Left out: ${one}`),
     ];
     lists.push({ agent: name, ...list, notes });

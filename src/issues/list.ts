@@ -40,7 +40,12 @@ export interface IssueList {
   /** The most traffic first. */
   issues: Issue[];
   /** The failed picks that are in no issue. */
-  remainder: IssueFigures;
+  remainder: IssueFigures & {
+    /** Those of them that no model was offered. Their runs are left out of the shares of the judge's issues. */
+    ungrouped: number;
+  };
+  /** The lowest success rate of any evaluator or, with no judge, of any check. */
+  lowest: { name: string; rate: Rate } | null;
 }
 
 export const toShare = ({ estimate, low, high }: Rate): Share => ({
@@ -55,6 +60,11 @@ const listTrend = (selection: Selection | undefined): Issue["trend"] =>
     return rate ? { ...summary.window, share: toShare(rate) } : [];
   });
 
+const findLowest = (measures: Selection[]) =>
+  measures
+    .flatMap(({ name, rate }) => (rate ? { name, rate } : []))
+    .sort((a, b) => a.rate.estimate - b.rate.estimate)[0];
+
 /** Takes runs that were read with `issues`. With `only`, it lists that issue however old, with its trend. */
 export function listIssues(
   agent: string,
@@ -62,7 +72,8 @@ export function listIssues(
   runs: Run[],
   { only, until = Infinity }: { only?: StoredIssue; until?: number } = {},
 ): IssueList {
-  const selections = ofSource(selectMeasures(runs), "issue");
+  const measures = selectMeasures(runs);
+  const selections = ofSource(measures, "issue");
   const select = (name: string) => selections.find((one) => one.name === name);
   const counted = select(REMAINDER)?.runs ?? runs;
   const start = counted.reduce((from, { summary }) => Math.min(from, summaryWindow(summary).from), Infinity);
@@ -102,6 +113,7 @@ export function listIssues(
   const { versions: _versions, ...remainder } = describe(REMAINDER);
   return {
     issues: issues.sort((a, b) => (b.share?.estimate ?? 0) - (a.share?.estimate ?? 0) || b.picks - a.picks),
-    remainder,
+    remainder: { ...remainder, ungrouped: select(REMAINDER)?.skipped ?? 0 },
+    lowest: findLowest(ofSource(measures, "evaluator")) ?? findLowest(ofSource(measures, "check")) ?? null,
   };
 }

@@ -6,13 +6,15 @@ import { updateDocument } from "../storage/documents.ts";
 import type { Stores } from "../storage/store.ts";
 import { digest } from "../util/digest.ts";
 import { percent } from "../util/text.ts";
-import { isoTime } from "../util/time.ts";
+import { DAY, isoTime } from "../util/time.ts";
 import { addCounts, countInWindow, measureDifference, shareOf } from "./states.ts";
 
 const DROPS = ["regression", "check_regression", "floor", "broken_traces"];
 /** The drop is already established, so an issue needs only the evidence of about one chance in twenty. */
 const GROWTH_EVIDENCE = 3;
 const MAX_NAMED = 3;
+/** An older change, as is found when stored history is grouped, is no news. */
+const NEWS_MS = 3 * DAY;
 
 /** The issues whose share since a time is above their share before it, the largest rise first. */
 export function listGrown({ issues, windows }: AgentIssues, since: number) {
@@ -58,11 +60,11 @@ function describeChange(agent: string, { id, title, changes }: StoredIssue): Pen
 }
 
 /** A notice is queued before it is marked as announced, so a crash in between repeats it and never loses it. */
-export async function queueNotices({ state, results }: Stores, stored: AgentIssues): Promise<void> {
+export async function queueNotices({ state, results }: Stores, stored: AgentIssues, now: number): Promise<void> {
   const { agent, issues, announced } = stored;
   const changed = issues.filter(({ id, changes }) => changes.length > 0 && changes.at(-1)!.state !== announced[id]);
   const added = changed
-    .filter(({ changes, ignored }) => changes.at(-1)!.live && !ignored)
+    .filter(({ changes, ignored }) => changes.at(-1)!.live && changes.at(-1)!.at > now - NEWS_MS && !ignored)
     .map((issue) => describeChange(agent, issue));
   await updateDocument(state, liveKey(agent), liveDocument, (live = NEW_LIVE_STATE) => {
     const old = live.ledger.waiting;
@@ -76,5 +78,5 @@ export async function queueNotices({ state, results }: Stores, stored: AgentIssu
   });
   if (changed.length === 0) return;
   const states = Object.fromEntries(changed.map(({ id, changes }) => [id, changes.at(-1)!.state]));
-  await issueFiles.update(results, agent, (now) => now && { ...now, announced: { ...now.announced, ...states } });
+  await issueFiles.update(results, agent, (one) => one && { ...one, announced: { ...one.announced, ...states } });
 }

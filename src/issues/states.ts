@@ -93,8 +93,13 @@ export function advanceTracker(
   return { changes: [...changes, change], level: addCounts(NOTHING, stretch), longestGap };
 }
 
-const replay = (tracker: Tracker | undefined, issue: StoredIssue, windows: IssueWindow[]): Tracker =>
-  windows.reduce((last, window) => advanceTracker(last, countInWindow(window, issue), window), tracker ?? NEW_TRACKER);
+function replay(start: Tracker | undefined, issue: StoredIssue, windows: IssueWindow[]): Tracker {
+  return windows.reduce((tracker, window) => {
+    // Otherwise, while grouping fails, only the windows in which nothing failed would count.
+    const isHidden = window.ungrouped && issue.source === "judge" && tracker.changes.at(-1)?.state !== "fixed";
+    return isHidden ? { ...tracker, stretch: undefined } : advanceTracker(tracker, countInWindow(window, issue), window);
+  }, start ?? NEW_TRACKER);
+}
 
 /** Adds or replaces windows, which may come in any order and more than once, and decides every issue's state anew. */
 export function decideStates(stored: AgentIssues, added: IssueWindow[] = []): AgentIssues {

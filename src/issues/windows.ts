@@ -69,6 +69,7 @@ export function toIssueWindow(run: Run, known: RunIssues): IssueWindow {
     run: run.holds[0]!,
     ...summaryWindow(run.summary),
     live: run.summary.kind === "live" && run.summary.rejudgeOf === undefined,
+    ...(known.listUngrouped(run.picks).length > 0 && { ungrouped: true }),
     sizes: round({ ...pool.sizes, ...judged.sizes }),
     hits: round({ ...pool.hits, ...judged.hits }),
   };

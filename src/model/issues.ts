@@ -65,6 +65,8 @@ const windowSchema = z.object({
   from: z.number(),
   to: z.number(),
   live: z.boolean(),
+  /** It has failures that the model was not offered, and that may be of any issue. */
+  ungrouped: z.boolean().optional(),
   /** The effective sample size of each series that saw the window. */
   sizes: z.record(z.string(), z.number()),
   /** By cause, how many of those observations had it. */

@@ -10,6 +10,7 @@ import { readPrivacy } from "../privacy/hashes.ts";
 import { loadRunRedactor } from "../privacy/prepare.ts";
 import { markFindingsDue } from "../report/stored-view.ts";
 import { readIssues } from "../results/issues.ts";
+import { dropText } from "../results/items.ts";
 import { FormatError, ServiceError } from "../util/errors.ts";
 import { startOfDay } from "../util/time.ts";
 import { chargeTokens } from "./budget.ts";
@@ -46,8 +47,11 @@ function connect(job: Job, agent: Agent): Ask | undefined {
       tokens = completion.tokens ?? tokens;
       return { content: completion.truncated ? "" : completion.content, tokens: completion.tokens ?? 0 };
     } catch (error) {
-      if (error instanceof ServiceError && error.kind !== "indeterminate") tokens = 0;
-      throw error;
+      if (!(error instanceof ServiceError)) throw error;
+      if (error.kind !== "indeterminate") tokens = 0;
+      if (!endpoint.signIn || error.code !== "wrong_judge") throw error;
+      // The client's own advice names the chat judge's settings, which a user of Foundry does not have.
+      throw new ServiceError("setup", `${endpoint.url} serves no chat model "${endpoint.model}". To do without, set issues to false.`);
     } finally {
       await chargeTokens(job, agent, { key, day, tokens, final: true });
     }
@@ -75,7 +79,7 @@ export async function followIssues(
     if (until === undefined) return undefined;
     const before = await describeList();
     const redactor = agent.redact && (await loadRunRedactor(agent, await readPrivacy(job.state)));
-    const redact = (item: Item) => redactor?.pick(item) ?? item;
+    const redact = (item: Item) => (agent.storeContent ? (redactor?.pick(item) ?? item) : dropText(item));
     const problem = await updateIssues({ ...job, agent: agent.name, ask: connect(job, agent), redact, until });
     if ((await describeList()) !== before) await markFindingsDue(job.results, agent.name);
     return problem;

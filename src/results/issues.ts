@@ -145,7 +145,8 @@ function measurePool({ parts, where }: Run, { causes, source }: StoredIssue): Fi
 
 /**
  * Gives a measure for each issue that the run can tell of, and one for the remainder. Its rate is the share of the
- * traffic that is free of it. `allPicks` are the run's picks before it was narrowed.
+ * traffic that is free of it. The remainder's `skipped` counts the failures that were never grouped. `allPicks` are
+ * the run's picks before it was narrowed.
  */
 export function measureIssues(run: Run, known: RunIssues, allPicks: Item[]): RunMeasure[] {
   const { summary, picks } = run;
@@ -178,7 +179,13 @@ export function measureIssues(run: Run, known: RunIssues, allPicks: Item[]): Run
     return outcome.outcome === "passed" && isInRemainder(pick) ? { outcome: "failed" } : outcome;
   });
   const common = { ...summaryWindow(summary), series: "", traffic: measureTraffic(run), skipped: 0, unscoredShare: 0 };
-  return [...known.issues.map((issue) => [issue.id, measure(issue)] as const), [REMAINDER, remainder] as const].flatMap(
-    ([name, figures]) => (figures ? { source: "issue", name, ...common, ...figures } : []),
-  );
+  const named = known.issues.flatMap((issue) => {
+    const figures = measure(issue);
+    return figures ? { name: issue.id, ...figures } : [];
+  });
+  return [...named, { name: REMAINDER, ...remainder, skipped: known.listUngrouped(picks).length }].map((one) => ({
+    source: "issue",
+    ...common,
+    ...one,
+  }));
 }

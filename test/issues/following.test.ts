@@ -1,4 +1,6 @@
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
+import { sendJson, serve } from "../stand-ins/loopback.ts";
+import { traceId } from "../support/builders.ts";
 import { openShop, titleOf, withBug } from "./shop.ts";
 
 const SIZE = 6;
@@ -15,7 +17,7 @@ const listNotices = (shop) => shop.notices().filter(({ kind }) => kind === "issu
 test("live windows carry on from backfilled ones, and each change of state is announced once", async () => {
   const shop = await openShop();
   await backfillHours(shop, 4, BAD);
-  await backfillHours(shop, 16, []);
+  await backfillHours(shop, 18, []);
   expect(await readState(shop)).toBe("open");
 
   for (let hour = 0; hour < 4; hour++) await shop.live([], SIZE);
@@ -30,7 +32,7 @@ test("live windows carry on from backfilled ones, and each change of state is an
   for (let hour = 0; hour < 3; hour++) await shop.live(BAD, SIZE);
   expect(await readState(shop)).toBe("returned");
   expect(listNotices(shop).map(({ event }) => event)).toEqual(["recovered", "alert"]);
-  expect((await shop.list({ to: "2026-12-02" })).issues[0].state).toBe("fixed");
+  expect((await shop.list({ to: "2026-12-02T02:00Z" })).issues[0].state).toBe("fixed");
 });
 
 test("a backfilled fix sends no notice", async () => {
@@ -53,8 +55,30 @@ test.each([
   const shop = await openShop();
   await backfillHours(shop, 4, BAD);
   change(shop);
-  await backfillHours(shop, 20, traces, size);
+  await backfillHours(shop, 24, traces, size);
   expect((await shop.list({ id: "i1" })).issues[0].state).toBe("open");
+});
+
+test("windows without failures are no evidence while those with failures go ungrouped", async () => {
+  const shop = await openShop();
+  await backfillHours(shop, 4, BAD);
+  shop.chat.options.group = () => "No.";
+  for (let hour = 0; hour < 30; hour++) await shop.live(hour % 6 === 0 ? BAD : [], SIZE);
+  expect(await shop.list()).toMatchObject({ issues: [{ state: "open" }], remainder: { ungrouped: 15 } });
+});
+
+test("an erased title leaves a notice that is still waiting", async () => {
+  const shop = await openShop();
+  const webhook = await serve((_request, response) => sendJson(response, 503, {}));
+  onTestFinished(() => webhook.close());
+  shop.env.SPOTCHECK_WEBHOOK_URL = webhook.url;
+  await backfillHours(shop, 4, BAD);
+  await backfillHours(shop, 19, []);
+  await shop.live([], SIZE);
+  const readNotices = () => shop.state.documents.get("alerts/support/live.json").text;
+  expect(readNotices()).toContain(titleOf("refund"));
+  await shop.spotcheck.erase({ traceId: [traceId(1)] });
+  expect(readNotices()).not.toContain(titleOf("refund"));
 });
 
 test("the notice of a drop names the issues that grew, and not a steady one", async () => {

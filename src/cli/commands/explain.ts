@@ -1,11 +1,10 @@
 import Table from "cli-table3";
 import type { Command } from "commander";
 import type { ExplainOptions, Explanation } from "../../commands/explain.ts";
-import type { Rate } from "../../model/results.ts";
 import { percent, shorten } from "../../util/text.ts";
 import { addAgentFlag, addOutFlag, addPeriodFlags, addWhereFlag, type Flags } from "../flags.ts";
 import { formatChanges } from "../print-changes.ts";
-import { formatIssues } from "../print-issues.ts";
+import { formatIssues, formatRate } from "../print-issues.ts";
 import { openSpotcheck, sanitize, type Terminal } from "../terminal.ts";
 
 export function addExplainCommand(program: Command, terminal: Terminal): void {
@@ -19,13 +18,11 @@ export function addExplainCommand(program: Command, terminal: Terminal): void {
     });
 }
 
-const SLICES_SHOWN = 15;
+const ISSUES_SHOWN = 6;
+const SLICES_SHOWN = 6;
 
 const createTable = (head: string[]) => new Table({ head, style: { head: [], border: [], compact: true } });
 const formatCell = (text: string): string => sanitize(text).replaceAll("\n", " ");
-
-const formatRate = ({ estimate, low, high }: Rate): string =>
-  `${percent(estimate)} (${percent(low)} to ${percent(high)})`;
 
 function formatSlices({ slices, runs }: Explanation): string[] {
   if (slices.length === 0) return runs > 0 ? ["No slice fails more often than chance explains."] : [];
@@ -43,7 +40,7 @@ function formatExplanation(explanation: Explanation): string {
   const range = window ? `: ${runs} ${runs === 1 ? "run" : "runs"}, ${window.from} to ${window.to}` : "";
   return [
     sanitize(agent + range),
-    ...(runs > 0 ? formatIssues(explanation) : []),
+    ...(runs > 0 ? formatIssues(explanation, ISSUES_SHOWN) : []),
     ...formatSlices(explanation),
     ...formatChanges(explanation.changes),
     ...notes.map(sanitize),

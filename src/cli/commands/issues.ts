@@ -4,6 +4,8 @@ import { addAgentFlag, addOutFlag, addPeriodFlags, addWhereFlag, type Flags } fr
 import { formatIssues } from "../print-issues.ts";
 import { openSpotcheck, sanitize, type Terminal } from "../terminal.ts";
 
+const ISSUES_SHOWN = 15;
+
 type IssueFlags = Flags<IssuesOptions> & { undo?: boolean };
 
 export function addIssuesCommand(program: Command, terminal: Terminal): void {
@@ -26,7 +28,7 @@ export function addIssuesCommand(program: Command, terminal: Terminal): void {
     for (const { agent, notes, ...found } of await spotcheck.issues(options)) {
       const lines = json
         ? found.issues.map((issue) => JSON.stringify(issue))
-        : [sanitize(agent), ...formatIssues(found)];
+        : [sanitize(agent), ...formatIssues(found, ISSUES_SHOWN)];
       for (const line of lines) terminal.print(line);
       for (const note of notes) terminal.say(`${agent}: ${note}`);
     }
