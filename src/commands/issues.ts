@@ -100,7 +100,6 @@ export async function groupIssues(context: Context, given: GroupIssuesOptions = 
     const message = "No model is set to group with, so only failed checks and crashes make issues.";
     if (!findGroupingModel(own)) context.note({ code: "left_out", agent: name, message });
     const runs = await readRuns(results, name, options, ({ message }) => problems.push(message));
-    await issueFiles.update(results, name, (stored) => stored?.pause && { ...stored, pause: undefined });
     const problem = await followIssues(job, own, runs, Infinity);
     if (problem) problems.push(problem);
     await renewReport(context, name);

@@ -45,7 +45,7 @@ export interface Work extends Stores {
   ask?: Ask | undefined;
   /** Applies today's `redact` and `storeContent` to a pick that may have been stored under laxer settings. */
   redact: (item: Item) => Item;
-  /** No call starts after this time. A command gives `Infinity`, and then also waits out a dead worker's lease. */
+  /** No call starts after this time. A command gives `Infinity`, and then also skips a pause and waits out a dead worker's lease. */
   until: number;
   now: () => number;
   progress?: Progress | undefined;
@@ -142,7 +142,7 @@ class Updater {
 
   #canAsk({ pause }: AgentIssues): boolean {
     const { ask, now, until } = this.#work;
-    return ask !== undefined && !this.problem && now() < until && now() >= (pause?.until ?? 0);
+    return ask !== undefined && !this.problem && now() < until && (until === Infinity || now() >= (pause?.until ?? 0));
   }
 
   /** Counting symptoms needs no call, so it may go on a little longer. */

@@ -213,7 +213,7 @@ export interface Change {
 }
 
 export const alertSchema = openObject({
-  kind: openEnum(ALERT_KINDS),
+  kind: openEnum([...ALERT_KINDS, "issue"]).describe("Only a notice is of the kind issue, and no summary's alert"),
   message: z.string(),
   evaluator: z.string().optional(),
   since: z.iso.datetime().optional().describe("When it began, which for a drop is an estimate"),

@@ -41,6 +41,8 @@ import { queueScores } from "./scores.ts";
 
 /** With the calls that are still in flight by then, a step ends within half of a function's ten minutes. */
 const SLICE_MS = MINUTE;
+/** A call that groups failures must start this early in a step, to end within the function's time. */
+const LAST_CALL_MS = 5 * MINUTE;
 /** How long a fault may keep a plan waiting. */
 export const PLAN_LIFE_MS = 7 * DAY;
 /** How long after publishing an unanswered request may still take effect. */
@@ -194,6 +196,7 @@ async function watchUnconfirmed(job: Job, stored: StoredPlan, age: number, conte
 }
 
 async function step(job: Job, stored: StoredPlan, options: AdvanceOptions): Promise<Advanced> {
+  const startedAt = job.now();
   if (withTightenedSettings(stored.plan, job.agents) !== stored.plan) {
     await stored.change((plan) => withTightenedSettings(plan, job.agents));
     if (!stored.plan.agent.storeContent) await removeContent(job, stored.plan);
@@ -224,7 +227,7 @@ async function step(job: Job, stored: StoredPlan, options: AdvanceOptions): Prom
   if (summary) {
     const run = { summary, items: await readItems(job.results, summary, dropText) };
     // A command groups its other runs at its end, many in one call.
-    const until = kind === "live" ? job.now() + (options.sliceMs ?? SLICE_MS) : undefined;
+    const until = kind === "live" ? Math.min(job.now() + (options.sliceMs ?? SLICE_MS), startedAt + LAST_CALL_MS) : undefined;
     await followUp(job, run, () => followIssues(job, agent, [run.summary], until));
     await applyErasures(job, stored, summary);
   }

@@ -129,7 +129,7 @@ describe("when grouping fails", () => {
     shop.chat.options.group = (asked) => (JSON.stringify(asked).includes("poison") ? "No." : groupByBug(asked));
     await shop.live([withBug("poison")]);
     for (let hour = 0; hour < 3; hour++) await shop.live([REFUND]);
-    expect(await shop.list()).toMatchObject({ issues: [{ picks: 3 }], notes: [] });
+    expect(await shop.list()).toMatchObject({ issues: [{ picks: 3 }], remainder: { ungrouped: 1 } });
   });
 
   test("grouping is held to the cap on tokens, and counts against it", async () => {
