@@ -30,7 +30,7 @@ export async function slices(dataDir: string): Promise<void> {
         const { summary, items } = judgeWindow(interactions, hour, { seed: String(seed) });
         return toRun(summary, items);
       });
-      return explainRuns("support", runs).slices[0]?.value;
+      return explainRuns("support", runs, []).slices[0]?.value;
     });
     const count = (matches: (value?: string) => boolean) => `${named.filter(matches).length} of ${SEEDS}`;
     return { case: name, target, "t0 first": count((value) => value === "t0"), "any named": count(Boolean) };
