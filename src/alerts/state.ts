@@ -102,7 +102,7 @@ export function endIncidents(ledger: Ledger, episodes: Episode[], now: number): 
   const waiting = [...ledger.waiting];
   const incidents = ledger.incidents.map((incident): Incident => {
     // A kind from a later release has no detector here, so no replay can show that it has ended.
-    if (!isOpen(incident) || !ALERT_KINDS.includes(incident.alert.kind)) return incident;
+    if (!isOpen(incident) || !ALERT_KINDS.some((kind) => kind === incident.alert.kind)) return incident;
     if (incident.outageSince !== undefined) return incident;
     const last = episodes.findLast((episode) => overlap(episode, incident));
     if (last && isOpen(last)) return incident;

@@ -69,7 +69,9 @@ export async function issues(context: Context, given: IssuesOptions = {}): Promi
     const [queued, { ungrouped }] = [stored?.queue.length ?? 0, list.remainder];
     const notes = [
       ...(queued > 0 ? [`Runs still to be grouped: ${queued}. ${stored!.pause?.cause ?? ""}`.trim()] : []),
-      ...(queued === 0 && ungrouped > 0 ? [`Failures never grouped: ${ungrouped}. \`spotcheck issues group\` does that.`] : []),
+      ...(queued === 0 && ungrouped > 0
+        ? [`Failures never grouped: ${ungrouped}. \`spotcheck issues group\` does that.`]
+        : []),
       ...problems.map((one) => `Left out: ${one}`),
     ];
     lists.push({ agent: name, ...list, notes });

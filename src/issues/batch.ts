@@ -77,7 +77,8 @@ function updateQueue(queue: AgentIssues["queue"], { entries, runs, taken, answer
     // A run that was stored again meanwhile has a new revision, and stays.
     if (!entries.some((one) => isSameRun(one, entry) && one.revision === entry.revision)) return entry;
     const [run, tries] = [runs.find((one) => isSameRun(one, entry)), entry.tries + Number(wasRefused ?? false)];
-    const isDone = !run?.isGroupable || (answer !== undefined && listUngrouped(run).every((one) => taken.includes(one)));
+    const isDone =
+      !run?.isGroupable || (answer !== undefined && listUngrouped(run).every((one) => taken.includes(one)));
     return isDone || tries >= MAX_TRIES ? [] : { ...entry, counted: true, tries };
   });
   const dropped = new Set(left.filter(({ counted }) => counted).slice(0, -MAX_BACKLOG));

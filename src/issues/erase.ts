@@ -13,10 +13,16 @@ export async function eraseFromIssues({ results, state }: Stores, key: string, e
   if (!cleaned || eraser.dryRun) return cleaned !== undefined;
   // The notices come first, because a repeated command knows the titles only while the issues still have them.
   const replaceTitles = (message: string) =>
-    stored.issues.reduce((text, { title }, i) => text.split(`"${title}"`).join(`"${cleaned.issues[i]!.title}"`), message);
+    stored.issues.reduce(
+      (text, { title }, i) => text.split(`"${title}"`).join(`"${cleaned.issues[i]!.title}"`),
+      message,
+    );
   await updateDocument(state, liveKey(stored.agent), liveDocument, (live) => {
     if (!live?.ledger.waiting.length) return undefined;
-    const waiting = live.ledger.waiting.map((one) => ({ ...one, alert: { ...one.alert, message: replaceTitles(one.alert.message) } }));
+    const waiting = live.ledger.waiting.map((one) => ({
+      ...one,
+      alert: { ...one.alert, message: replaceTitles(one.alert.message) },
+    }));
     return { ...live, ledger: { ...live.ledger, waiting } };
   });
   await updateDocument(results, key, issueFiles.kind, (now) => now && eraseTitles(now, eraser.matchesLabel));

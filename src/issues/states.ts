@@ -86,7 +86,11 @@ export function advanceTracker(
   if (finding === "undecided") return { ...tracker, stretch };
   if (finding === "refuted") {
     const keep = Math.min(1, REMEMBERED_HITS / (level.hits + 1));
-    return { changes, level: addCounts(level, stretch, keep), longestGap: Math.max(longestGap, wasFixed ? 0 : old.windows) };
+    return {
+      changes,
+      level: addCounts(level, stretch, keep),
+      longestGap: Math.max(longestGap, wasFixed ? 0 : old.windows),
+    };
   }
   const [state, before, after] = [wasFixed ? "returned" : "fixed", shareOf(level), shareOf(stretch)] as const;
   const change: StateChange = { state, at: to, since: stretch.since, before, after, live };
@@ -97,7 +101,9 @@ function replay(start: Tracker | undefined, issue: StoredIssue, windows: IssueWi
   return windows.reduce((tracker, window) => {
     // Otherwise, while grouping fails, only the windows in which nothing failed would count.
     const isHidden = window.ungrouped && issue.source === "judge" && tracker.changes.at(-1)?.state !== "fixed";
-    return isHidden ? { ...tracker, stretch: undefined } : advanceTracker(tracker, countInWindow(window, issue), window);
+    return isHidden
+      ? { ...tracker, stretch: undefined }
+      : advanceTracker(tracker, countInWindow(window, issue), window);
   }, start ?? NEW_TRACKER);
 }
 

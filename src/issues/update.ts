@@ -132,7 +132,9 @@ class Updater {
   #renewLease(): void {
     const { results, agent, now } = this.#work;
     const lease = { by: this.#id, until: now() + LEASE_MS };
-    issueFiles.update(results, agent, (one) => (one?.lease?.by === this.#id ? { ...one, lease } : undefined)).catch(() => {});
+    issueFiles
+      .update(results, agent, (one) => (one?.lease?.by === this.#id ? { ...one, lease } : undefined))
+      .catch(() => {});
   }
 
   async #openRun(reference: RunReference): Promise<OpenRun | undefined> {

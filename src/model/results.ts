@@ -70,7 +70,6 @@ export const ALERT_KINDS = [
   "poor_coverage",
   "silent",
   "check_regression",
-  "issue",
   "crashing",
   "unjudged",
 ] as const;

@@ -227,7 +227,8 @@ async function step(job: Job, stored: StoredPlan, options: AdvanceOptions): Prom
   if (summary) {
     const run = { summary, items: await readItems(job.results, summary, dropText) };
     // A command groups its other runs at its end, many in one call.
-    const until = kind === "live" ? Math.min(job.now() + (options.sliceMs ?? SLICE_MS), startedAt + LAST_CALL_MS) : undefined;
+    const until =
+      kind === "live" ? Math.min(job.now() + (options.sliceMs ?? SLICE_MS), startedAt + LAST_CALL_MS) : undefined;
     await followUp(job, run, () => followIssues(job, agent, [run.summary], until));
     await applyErasures(job, stored, summary);
   }

@@ -51,7 +51,10 @@ function connect(job: Job, agent: Agent): Ask | undefined {
       if (error.kind !== "indeterminate") tokens = 0;
       if (!endpoint.signIn || error.code !== "wrong_judge") throw error;
       // The client's own advice names the chat judge's settings, which a user of Foundry does not have.
-      throw new ServiceError("setup", `${endpoint.url} serves no chat model "${endpoint.model}". To do without, set issues to false.`);
+      throw new ServiceError(
+        "setup",
+        `${endpoint.url} serves no chat model "${endpoint.model}". To do without, set issues to false.`,
+      );
     } finally {
       await chargeTokens(job, agent, { key, day, tokens, final: true });
     }

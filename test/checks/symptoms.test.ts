@@ -32,7 +32,8 @@ test.each([
 
 test("a summary lists the commonest symptoms, and pools the rest", () => {
   const counter = createSymptomCounter();
-  for (let n = 0; n < 50; n++) counter.add(anInteraction({ n, failed: true, exception: `E${Math.max(0, n - 9)}` }), {}, "agent_error");
+  for (let n = 0; n < 50; n++)
+    counter.add(anInteraction({ n, failed: true, exception: `E${Math.max(0, n - 9)}` }), {}, "agent_error");
   const symptoms = Object.entries(counter.addTo({ version: "1" }, 2).symptoms);
   expect(symptoms).toHaveLength(31);
   expect(symptoms[0][1]).toMatchObject({ exception: "E0", traffic: 20, conversations: 10 });

@@ -106,7 +106,7 @@ test("one long conversation that went wrong does not name its tenant", () => {
   const describe = (conversationId) => (_, n) => (n < 8 ? { tenant: "globex", rate: 0, conversationId } : {});
   function explain(id) {
     const { summary, items } = aWindow(0, describe(id), { budget: 80 });
-    return explainRuns("support", [toRun(summary, items)]).slices;
+    return explainRuns("support", [toRun(summary, items)], []).slices;
   }
   expect(explain(undefined)).toMatchObject([{ value: "globex" }]);
   expect(explain("one")).toEqual([]);
@@ -171,6 +171,6 @@ test("a tool that is only called beside the failing one is not named for its err
     return anInteraction({ traceId: traceId(n), userText: `Request ${n}`, toolCalls, dimensions });
   });
   const { summary, items } = judgeWindow(interactions, 0);
-  const { slices } = explainRuns("support", [toRun(summary, items)]);
+  const { slices } = explainRuns("support", [toRun(summary, items)], []);
   expect(slices.map(({ evaluator, value }) => [evaluator, value])).toEqual([["tools_succeeded", "book"]]);
 });
