@@ -4,13 +4,12 @@ import pLimit from "p-limit";
 import { itemKey } from "../results/items.ts";
 import { readSummary, skipUnreadable, streamItems } from "../results/repository.ts";
 import type { Store } from "../storage/store.ts";
+import { interleave } from "../util/collections.ts";
 import { LONG, toExample } from "./example.ts";
 import { type Details, type Example, type Examples, measureBytes, type PickReference, type Report } from "./model.ts";
 
 /** An example is kept at its full length if it takes no more than this share of the agent's room. */
 const LONG_EXAMPLE_SHARE = 0.1;
-/** With less room than this left, the next example would probably be read only to be left out. */
-const USUAL_BYTES = 6000;
 
 const identify = ({ run, revision, key }: PickReference): string => `${run}/${revision}/${key}`;
 
@@ -42,24 +41,18 @@ export function createExampleLoader(results: Store, previous: Report | undefined
     }
 
     const taken = new Map<string, Example>();
-    let left = room;
-    async function take(references: PickReference[], share: number): Promise<void> {
-      const reserved = Math.max(0, left - room * share);
-      for (const reference of references.filter((one) => !taken.has(identify(one)))) {
-        if (left - reserved < USUAL_BYTES) return;
-        const isUnread = !known.has(identify(reference)) && !opened.has(reference.run);
-        if (isUnread) await oneAtATime(() => skipUnreadable(readRun(reference), []));
-        const example = known.get(identify(reference));
-        const bytes = example ? measureBytes(example) + 1 : 0;
-        if (bytes > left - reserved) return;
-        if (example) taken.set(identify(reference), example);
-        left -= bytes;
-      }
+    let [left, largest] = [room, 0];
+    for (const reference of interleave([wanted.found, wanted.recent, wanted.sample])) {
+      // The next example might not fit, and each refresh would then read its run only to leave it out.
+      if (left < 1.5 * largest) break;
+      const id = identify(reference);
+      if (!known.has(id) && !opened.has(reference.run)) await oneAtATime(() => skipUnreadable(readRun(reference), []));
+      const example = known.get(id);
+      if (!example || taken.has(id)) continue;
+      const bytes = measureBytes(example) + 1;
+      [left, largest] = [left - bytes, Math.max(largest, bytes)];
+      if (left >= 0) taken.set(id, example);
     }
-    // The newest failures and the sample each get a share first, and then what the findings' examples leave.
-    await take(wanted.recent, 1 / 8);
-    await take(wanted.sample, 1 / 3);
-    for (const references of [wanted.found, wanted.recent, wanted.sample]) await take(references, 1);
 
     const list = (references: PickReference[]) =>
       [...new Set(references.map(identify))].flatMap((id) => taken.get(id) ?? []);

@@ -12,7 +12,7 @@ import { openRuns, readResults } from "../results/query.ts";
 import { historyRollups, itemsKey, labelFiles, skipUnreadable, summaryWindow } from "../results/repository.ts";
 import { narrowToVersions, type Run } from "../results/run.ts";
 import type { Store } from "../storage/store.ts";
-import { groupBy } from "../util/collections.ts";
+import { groupBy, interleave } from "../util/collections.ts";
 import { DAY, type Window } from "../util/time.ts";
 import { findJudges } from "./judges.ts";
 import {
@@ -49,13 +49,6 @@ interface StoredPick {
   version: string | null;
   failed: string[];
 }
-
-/** The first of each list, then the second of each, and so on. */
-const interleave = <T>(lists: Iterable<T[]>): T[] =>
-  [...lists]
-    .flatMap((list) => list.map((value, turn) => ({ value, turn })))
-    .sort((a, b) => a.turn - b.turn)
-    .map(({ value }) => value);
 
 /** One of each version comes first, so that every filter finds an example. */
 const chooseExamples = (picks: StoredPick[]): StoredPick[] =>

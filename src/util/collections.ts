@@ -28,3 +28,10 @@ export const mapValues = <T, U>(record: Record<string, T>, change: (value: T, ke
 /** Reads a key that a user chose, which may be one that every object inherits, such as `constructor`. */
 export const getOwn = <T>(record: Record<string, T> | undefined, key: string): T | undefined =>
   record && Object.hasOwn(record, key) ? record[key] : undefined;
+
+/** The first of each list, then the second of each, and so on. */
+export const interleave = <T>(lists: Iterable<T[]>): T[] =>
+  [...lists]
+    .flatMap((list) => list.map((value, turn) => ({ value, turn })))
+    .sort((a, b) => a.turn - b.turn)
+    .map(({ value }) => value);

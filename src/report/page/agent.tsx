@@ -1,6 +1,7 @@
 // The page of an agent or an adhoc run: how good it is, what it gets wrong, and whether it just got worse.
 import type { Tally } from "../../results/rollups/schema.ts";
 import type { AdhocView, Bounded, SliceView, VersionChange } from "../model.ts";
+import { Diffs } from "./diffs.tsx";
 import { Examples } from "./examples.tsx";
 import { Failures } from "./failures.tsx";
 import { Choice, type Option } from "./filters.tsx";
@@ -125,7 +126,6 @@ function Answers({ view, tally, asked }: { view: View; tally: Tally; asked: Plac
             name="evaluator"
             options={[[undefined, "All"], ...options.evaluator]}
             place={place}
-            toPlace={(evaluator) => ({ evaluator })}
           />
         )}
         {(options.version.length > 1 || place.version !== undefined) && (
@@ -181,8 +181,13 @@ function Answers({ view, tally, asked }: { view: View; tally: Tally; asked: Plac
         >
           {past && <NoBaseline view={view} all={past.quarter.tally} />}
           <Changes {...{ changes, place }} />
+          <Diffs diffs={view.findings?.diffs} />
           {past && slice && (
-            <Trends period={period ?? (place.range === "quarter" ? past.quarter : past.week)} place={place} />
+            <Trends
+              period={period ?? (place.range === "quarter" ? past.quarter : past.week)}
+              place={place}
+              diffs={view.findings?.diffs}
+            />
           )}
         </Section>
       )}
@@ -215,7 +220,7 @@ export function AgentPage({ view, asked, trials }: { view: View; asked: Place; t
       ))}
       {tally ? <Answers {...{ view, tally, asked }} /> : <Caveats {...{ view, tally }} />}
       {trials.length > 0 && (
-        <Section title="Trials" lead="Stored picks that were judged again, to try an evaluator. They enter no trend.">
+        <Section title="Trials and replays" lead="They try an evaluator or a fix, and enter no trend.">
           <ul>
             {trials.map(({ name, run, finishedAt }) => (
               <li class="hint">
