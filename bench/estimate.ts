@@ -9,7 +9,7 @@ import { type Exchange, loadCorpus, loadTrafficTool, mean, printTable, range, ty
 
 const WINDOWS = Number(process.env.BENCH_DRAWS ?? 10_000);
 const POOLS = 10_000;
-const CORPUS_WINDOWS = 2000;
+const CORPUS_WINDOWS = WINDOWS / 10;
 export const CORPORA = ["utterances/banking77", "utterances/clinc150", "utterances/hint3_curekart"];
 const RATES = [0.5, 0.9, 0.99];
 const BUDGETS = [50, 100];

@@ -114,7 +114,10 @@ export function simulateWindow(conditions: Conditions, next: () => number): { pi
   const random = drawPivotal(candidates, randomCount, `${next()}`);
   const picks = [
     ...odd.map((place) => makePick(place, "diverse", cases[place]!.items)),
-    ...random.map(({ index, items, certain }) => makePick(index, "random", items, certain)),
+    ...random.map(({ index, items, certain }, place) => ({
+      ...makePick(index, "random", items, certain),
+      stratum: certain ? undefined : place,
+    })),
   ];
   return { picks, traffic };
 }
