@@ -29,9 +29,8 @@ param judgeKeyId string = ''
 @description('Resource id of the Azure OpenAI account behind judgeUrl, for the job to call with its own identity.')
 param judgeAccountId string = ''
 
-@description('SPOTCHECK_AGENTS: names, or objects of settings.')
-@minLength(1)
-param agents array
+@description('SPOTCHECK_AGENTS: names, or objects of settings. If empty, the agents are those of spotcheck.yaml.')
+param agents array = []
 
 @description('SPOTCHECK_DEFAULTS: settings for every agent.')
 param defaults object = {}

@@ -36,7 +36,7 @@ param judgeKeyId = trim(readEnvironmentVariable('DEPLOY_JUDGE_KEY_ID', ''))
 param judgeAccountId = trim(readEnvironmentVariable('DEPLOY_JUDGE_ACCOUNT_ID', ''))
 
 // JSON is parsed here, so a mistake in it stops the deployment before anything is made.
-var agentsText = trim(readEnvironmentVariable('SPOTCHECK_AGENTS'))
+var agentsText = trim(readEnvironmentVariable('SPOTCHECK_AGENTS', ''))
 var agentNames = filter(map(split(agentsText, [',', '\n']), name => trim(name)), name => !empty(name))
 param agents = json(contains(['[', '{', '"'], take(agentsText, 1)) ? agentsText : string(agentNames))
 param defaults = json(empty(given.defaults) ? '{}' : given.defaults)

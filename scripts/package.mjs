@@ -4,6 +4,7 @@ import { mkdir, readdir, readFile, rm, stat, writeFile } from "node:fs/promises"
 import { dirname, join, posix, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { zipSync } from "fflate";
+import { tsImport } from "tsx/esm/api";
 
 const root = fileURLToPath(new URL("..", import.meta.url));
 const out = resolve(process.argv[2] ?? join(root, "build"));
@@ -23,12 +24,30 @@ for (const name of existsSync(checks) ? await readdir(checks, { recursive: true 
   if ((await stat(path)).isFile()) files[`checks/${name.replaceAll("\\", "/")}`] = await readFile(path);
 }
 
-// azd passes its settings to this script. A module that is left behind would stop the deployed functions.
-for (const setting of ["SPOTCHECK_AGENTS", "SPOTCHECK_DEFAULTS"]) {
-  for (const [, path] of (process.env[setting] ?? "").matchAll(/"module"\s*:\s*"([^"]+)"/g)) {
+function refuse(message) {
+  console.error(message);
+  process.exit(2);
+}
+
+// azd passes its settings to this script. A mistake in the file, or a module left behind, would stop the deployed functions.
+const settings = Object.fromEntries(["SPOTCHECK_AGENTS", "SPOTCHECK_DEFAULTS"].map((key) => [key, process.env[key]]));
+const { loadSettingsFile } = await tsImport("../src/config/settings-file.ts", import.meta.url);
+const file = await Promise.resolve(process.env.SPOTCHECK_CONFIG)
+  .then(loadSettingsFile)
+  .catch((error) => refuse(error.message));
+if (file) {
+  settings[file.path] = JSON.stringify([file.defaults, ...file.agents].map((keys) => keys.checks));
+  files["spotcheck.yaml"] = await readFile(file.path);
+  for (const path of file.rubricFiles.map((one) => posix.normalize(one))) {
+    if (/^(\.\.\/|\/|\w:)/.test(path))
+      refuse(`The rubric ${path} would not be deployed. Put it beside or below ${file.path}.`);
+    files[path] = await readFile(join(dirname(file.path), path));
+  }
+}
+for (const [setting, json = ""] of Object.entries(settings)) {
+  for (const [, path] of json.matchAll(/"module"\s*:\s*"([^"]+)"/g)) {
     if (Object.hasOwn(files, posix.normalize(path))) continue;
-    console.error(`${setting} names the module ${path}, which would not be deployed. Put it in the folder checks/.`);
-    process.exit(2);
+    refuse(`${setting} names the module ${path}, which would not be deployed. Put it in the folder checks/.`);
   }
 }
 

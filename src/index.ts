@@ -23,6 +23,7 @@ export type {
   MergeIssuesOptions,
   RenameIssueOptions,
 } from "./commands/issues.ts";
+export type { InitOptions, InitResult } from "./commands/init.ts";
 export type { RunCallbacks, RunResult } from "./commands/job.ts";
 export type { LabelOptions, LabelResult } from "./commands/label.ts";
 export type { ChangedVerdict, RejudgeComparison, RejudgeOptions, RejudgeSummary } from "./commands/rejudge.ts";
@@ -45,7 +46,8 @@ export type Spotcheck = ReturnType<typeof createSpotcheck>;
 
 /** Reads no setting and calls no service until a method needs it. No method prints or exits. */
 export function createSpotcheck(options: SpotcheckOptions = {}) {
-  const { env = process.env, judges = {} } = options;
+  const { env: settings = process.env, config, judges = {} } = options;
+  const env = config === undefined ? settings : { ...settings, SPOTCHECK_CONFIG: config };
   const context = createContext({ ...options, env: withOwnJudges(env, judges) });
 
   /** A method's module is loaded at its first call, so that start-up does not grow with the number of commands. */
@@ -57,6 +59,7 @@ export function createSpotcheck(options: SpotcheckOptions = {}) {
   }
 
   return {
+    init: method(async () => (await import("./commands/init.ts")).init),
     run: method(async () => (await import("./commands/run.ts")).run),
     sample: method(async () => (await import("./commands/sample.ts")).sample),
     backfill: method(async () => (await import("./commands/backfill.ts")).backfill),

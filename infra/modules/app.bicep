@@ -47,7 +47,7 @@ var endpoints = storage.properties.primaryEndpoints
 
 var allSettings = union(agentWebhooks, settings, {
   // Made into text only here: between templates, text in square brackets can be taken for an expression.
-  SPOTCHECK_AGENTS: string(agents)
+  SPOTCHECK_AGENTS: empty(agents) ? '' : string(agents)
   SPOTCHECK_DEFAULTS: empty(defaults) ? '' : string(defaults)
   SPOTCHECK_WEBHOOK_URL: webhookUrl
   SPOTCHECK_SCORES_CONNECTION_STRING: writeScores ? '${traces.properties.ConnectionString};Authorization=AAD' : ''

@@ -25,12 +25,15 @@ export const addWhereFlag = (command: Command): Command =>
 export const addPairFlag = (command: Command): Command =>
   command.option("--pair-by <dimension>", "both sides ran the same tasks: pair them by this dimension, or by input");
 
-export const addTraceFlags = (command: Command): Command =>
+export const addSourceFlags = (command: Command): Command =>
   addAgentFlag(command)
     .option("--traces <path>", "read this file, folder or glob instead of Application Insights (repeatable)", repeated)
     .addOption(
       new Option("--date-order <order>", "how to read 3/4/2026 in a CSV").choices(["day-first", "month-first"]),
-    )
+    );
+
+export const addTraceFlags = (command: Command): Command =>
+  addSourceFlags(command)
     .option("--max-traces <n>", "the most traces judged per window", parseIfNumeric)
     .option("--random-share <share>", "the part of them that is drawn at random, 0 to 1", parseIfNumeric)
     .option("--max-pool <n>", "the most traces read per window", parseIfNumeric)

@@ -1,4 +1,4 @@
-import { readLocalSettings } from "../config/environment.ts";
+import { LOCAL_SETTINGS, readLocalSettings } from "../config/environment.ts";
 import { isRecord } from "../util/collections.ts";
 import { reportError, runProgram } from "./program.ts";
 import { openTerminal } from "./terminal.ts";
@@ -16,7 +16,7 @@ process.stdout.on("error", (error) => {
 const terminal = openTerminal();
 try {
   // The Azure SDKs read process.env too, so the file is copied into it. A variable that is already set wins.
-  for (const [name, value] of Object.entries(readLocalSettings("local.settings.json"))) process.env[name] ??= value;
+  for (const [name, value] of Object.entries(readLocalSettings(LOCAL_SETTINGS))) process.env[name] ??= value;
   process.exitCode = await runProgram(process.argv.slice(2), terminal);
 } catch (error) {
   process.exitCode = reportError(error, terminal);

@@ -9,6 +9,7 @@ import { addEraseCommand } from "./commands/erase.ts";
 import { addExplainCommand } from "./commands/explain.ts";
 import { addExportCommand } from "./commands/export.ts";
 import { addGateCommand } from "./commands/gate.ts";
+import { addInitCommand } from "./commands/init.ts";
 import { addIssuesCommand } from "./commands/issues.ts";
 import { addLabelCommand } from "./commands/label.ts";
 import { addMcpCommand } from "./commands/mcp.ts";
@@ -24,7 +25,7 @@ import type { Terminal } from "./terminal.ts";
 
 /** By task, in the order in which a new user meets them. */
 const COMMANDS = {
-  "Set up": [addDoctorCommand, addSampleCommand],
+  "Set up": [addInitCommand, addDoctorCommand, addSampleCommand],
   Measure: [addRunCommand, addBackfillCommand, addServeCommand, addReportCommand],
   "Find what goes wrong": [addIssuesCommand, addExplainCommand, addShowCommand, addMcpCommand],
   "Try a fix": [addExportCommand, addReplayCommand, addCompareCommand, addGateCommand],
@@ -45,6 +46,8 @@ export function createProgram(terminal: Terminal): Command {
   const program = new Command("spotcheck")
     .description(manifest.description)
     .version(manifest.version)
+    .option("--config <file>", "with any command: read this file in place of spotcheck.yaml, or none")
+    .on("option:config", (file: string) => (terminal.env = { ...terminal.env, SPOTCHECK_CONFIG: file }))
     .configureHelp({ subcommandTerm: (command) => command.name() })
     .exitOverride()
     .configureOutput({

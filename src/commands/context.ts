@@ -34,6 +34,8 @@ export interface Note {
 export interface SpotcheckOptions {
   /** The settings, by the names of their environment variables. By default `process.env`. */
   env?: Environment;
+  /** The settings file, or "none". By default `spotcheck.yaml` in the working folder, if it exists. */
+  config?: string;
   /** A folder for results and state, instead of Blob Storage. */
   out?: string;
   /** Results and state, instead of a folder or Blob Storage. */

@@ -5,6 +5,7 @@ import { evaluatorsByJudge, hasJudge, judgeEndpoint } from "../config/evaluators
 import { checkChatJudge, checkJudge, checkProjects } from "../doctor/check-judge.ts";
 import { checkScores } from "../doctor/check-scores.ts";
 import { checkSettings, checkToken } from "../doctor/check-settings.ts";
+import { describeSources, listSources, type SettingSource } from "../doctor/check-sources.ts";
 import { checkBlobs, checkQueues } from "../doctor/check-storage.ts";
 import { checkTraces, type SeenAgent, suggestAgentsSetting } from "../doctor/check-traces.ts";
 import { checkWeb } from "../doctor/check-web.ts";
@@ -15,11 +16,12 @@ import { flag, listOf, loadSettings, parseOptions, text } from "./options.ts";
 
 const MAX_HOURS = 720;
 const HOURS = { error: `above 0, up to ${MAX_HOURS}` };
+export const hoursOption = z.number(HOURS).positive(HOURS).max(MAX_HOURS, HOURS).default(24);
 
 const doctorOptions = z.object({
   agent: listOf(text),
   /** How far back to look for traces. */
-  hours: z.number(HOURS).positive(HOURS).max(MAX_HOURS, HOURS).default(24),
+  hours: hoursOption,
   /** Also have one trace judged, which is paid for. */
   judgeOne: flag,
 });
@@ -31,39 +33,51 @@ export interface DoctorReport {
   passed: boolean;
   checks: Finding[];
   agents: SeenAgent[];
+  /** Where each value that is set came from. Empty if a setting is invalid. */
+  sources: SettingSource[];
   /** A value for SPOTCHECK_AGENTS that watches every agent that was seen. */
   agentsValue: string | null;
 }
 
-/** Tries each setting, role and table, and says how to fix what fails. `onFinding` is called as each check ends. */
+export interface DoctorCallbacks {
+  /** Called as each check ends. */
+  onFinding?: (finding: Finding) => void;
+  /** The app settings that were read from local.settings.json. */
+  localSettings?: string[];
+}
+
+/** Tries each setting, role and table, and says how to fix what fails. */
 export async function doctor(
   context: Context,
   given: DoctorOptions = {},
-  { onFinding }: { onFinding?: (finding: Finding) => void } = {},
+  { onFinding, localSettings = [] }: DoctorCallbacks = {},
 ): Promise<DoctorReport> {
   const checks: Finding[] = [];
-  const agents = await runChecks(context, parseOptions(doctorOptions, given), (finding) => {
+  const { agents, sources } = await runChecks(context, parseOptions(doctorOptions, given), localSettings, (finding) => {
     checks.push({ ...finding, commands: finding.commands ?? [] });
     onFinding?.(finding);
   });
   const agentsValue =
     suggestAgentsSetting(agents, context.env.APPINSIGHTS_RESOURCE_ID?.trim().replace(/\/$/, "")) ?? null;
-  return { format: 1, passed: checks.every(({ status }) => status !== "failed"), checks, agents, agentsValue };
+  return { format: 1, passed: checks.every(({ status }) => status !== "failed"), checks, agents, sources, agentsValue };
 }
 
 /** Runs every check that the earlier ones make possible, and returns the agents seen in the traces. */
 async function runChecks(
   { env, credential, now, progress, stores }: Context,
   options: z.output<typeof doctorOptions>,
+  localSettings: string[],
   report: CheckContext["report"],
-): Promise<SeenAgent[]> {
+): Promise<Pick<DoctorReport, "agents" | "sources">> {
   const { findings, settings, agentsNamed } = checkSettings(env, options.agent, (...given) => {
     const loaded = loadSettings(...given);
     for (const agent of loaded.agents) prepareChecks(agent);
     return loaded;
   });
   for (const finding of findings) report(finding);
-  if (!settings) return [];
+  if (!settings) return { agents: [], sources: [] };
+  const { sources, leftOut } = listSources(env, agentsNamed ? settings.agents : [], localSettings);
+  for (const finding of describeSources(sources, leftOut)) report(finding);
 
   progress("Signing in");
   const { finding, caller } = await checkToken(settings, credential, env);
@@ -87,5 +101,5 @@ async function runChecks(
     const usable = candidates.filter(({ agent }) => valid && answers(agent));
     report(await checkJudge(context, usable));
   }
-  return seen;
+  return { agents: seen, sources };
 }

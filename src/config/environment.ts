@@ -24,6 +24,7 @@ export const SETTING_NAMES = [
   "APPINSIGHTS_RESOURCE_ID",
   "AGENT_ID",
   "TRACE_LOOKBACK_HOURS",
+  "SPOTCHECK_CONFIG",
   "SPOTCHECK_AGENTS",
   "SPOTCHECK_DEFAULTS",
   "SPOTCHECK_JUDGE_URL",
@@ -75,9 +76,19 @@ export function readValues(env: Environment, problems: Problems): SettingValues 
   return values;
 }
 
+export const SETTINGS_FILE = "spotcheck.yaml";
+/** As the value of SPOTCHECK_CONFIG, it leaves the settings file unread. */
+export const NO_SETTINGS_FILE = "none";
+
+/** The file that SPOTCHECK_CONFIG names, or else the one in the working folder, if there is one. */
+export const findSettingsFile = (given: string | undefined): string | undefined =>
+  given === NO_SETTINGS_FILE ? undefined : given || [SETTINGS_FILE, "spotcheck.yml"].find((name) => existsSync(name));
+
 /** A number where the text is one, so that a schema can refuse anything else as it was written. */
 export const parseIfNumeric = (text: string): number | string =>
   text.trim() !== "" && Number.isFinite(Number(text)) ? Number(text) : text;
+
+export const LOCAL_SETTINGS = "local.settings.json";
 
 /** The `Values` of a Functions `local.settings.json`, which may hold comments. None if there is no such file. */
 export function readLocalSettings(path: string): Record<string, string> {

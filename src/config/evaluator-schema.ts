@@ -54,7 +54,7 @@ function strict<Shape extends z.ZodRawShape>(keys: Shape) {
   });
 }
 
-const FORMS = {
+export const FORMS = {
   builtin: strict({ type: z.literal("builtin").optional(), ...foundryEvaluatorKeys }),
   registered: strict({
     type: z.literal("registered"),
@@ -67,7 +67,7 @@ const FORMS = {
   rubric: strict({
     type: z.literal("rubric"),
     name,
-    criteria: text("what a good response does, as text"),
+    criteria: text("what a good response does, as text, or in spotcheck.yaml { file: PATH }"),
     /** Shown to the judge as they are, such as lines of `export --format rubric`. */
     examples: z
       .array(z.union([z.string(), z.record(z.string(), z.unknown())], { error: "must be text or an object" }), {
@@ -108,7 +108,7 @@ export const DEFAULT_EVALUATORS: EvaluatorSetting[] = [
   { name: "violence" },
 ];
 
-const CRITERION_TYPES = ["azure_ai_evaluator", "string_check", "text_similarity", "python"];
+export const CRITERION_TYPES = ["azure_ai_evaluator", "string_check", "text_similarity", "python"];
 
 /** A name stands for a built-in, and a criterion in Foundry's own words for a raw one. */
 function expandShorthand(value: unknown): unknown {

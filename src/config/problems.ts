@@ -25,7 +25,8 @@ const NESTED_KEYS = new Map<unknown, z.ZodObject>([
 ]);
 
 function describe(setting: string, value: unknown, issue: z.core.$ZodIssue, keys: string[]): string {
-  const where = setting + issue.path.map((key) => (typeof key === "number" ? `[${key}]` : `.${String(key)}`)).join("");
+  const path = issue.path.map((key) => (typeof key === "number" ? `[${key}]` : `.${String(key)}`)).join("");
+  const where = setting ? setting + path : path.slice(1) || "The file";
   // The likely mistake here is to give the URL itself, which is a secret.
   const given = issue.path.at(-1) === "webhookSetting" ? "not a name" : shown(valueAt(value, issue.path));
   const found = `${where} is ${given}.`;
@@ -37,6 +38,9 @@ function describe(setting: string, value: unknown, issue: z.core.$ZodIssue, keys
   const unknown = issue.keys.map((key) => `${where} has the unknown key ${shown(key)}.${suggestion(key, known)}`);
   return `${unknown.join(" ")} Allowed: ${known.join(", ")}.`;
 }
+
+/** Gives the file and line of a path of keys. */
+export type Locate = (keys: PropertyKey[]) => string;
 
 /** Gathers all that is wrong with the settings, so that one message names it all. */
 export class Problems {
@@ -55,9 +59,13 @@ export class Problems {
     value: unknown,
     schema: z.ZodType<T>,
     keys = Object.keys(agentEntrySchema.shape),
+    locate?: Locate,
   ): T | undefined {
     const parsed = schema.safeParse(value);
-    for (const issue of parsed.error?.issues ?? []) this.add(describe(setting, value, issue, keys));
+    for (const issue of parsed.error?.issues ?? []) {
+      const place = locate?.([...issue.path, ...(issue.code === "unrecognized_keys" ? issue.keys : [])]);
+      this.add((place ? `${place}: ` : "") + describe(setting, value, issue, keys));
+    }
     return parsed.data;
   }
 

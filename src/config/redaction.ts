@@ -20,7 +20,7 @@ function isPattern(pattern: string): boolean {
 
 const PATTERN = "a regular expression that needs at least one character, without lookaround or backreferences";
 
-const optionsSchema = z.strictObject(
+export const redactOptionsSchema = z.strictObject(
   {
     kinds: z
       .array(z.enum(REDACTION_KINDS, { error: REDACTION_KINDS.join(", ") }), { error: "a list of kinds" })
@@ -41,5 +41,5 @@ const optionsSchema = z.strictObject(
 /** The key `redact` as a user writes it. `false` lets one agent opt out of a default. */
 export const redactSettingSchema = z.preprocess(
   (given) => (given === true ? {} : given === false ? undefined : given),
-  optionsSchema.optional(),
+  redactOptionsSchema.optional(),
 );

@@ -1,27 +1,11 @@
-// Turns the environment into validated settings. One error names everything that is wrong.
+// Turns the environment and the settings file into validated settings. One error names everything that is wrong.
 import type { Mode } from "../model/results.ts";
-import { getOwn, groupBy } from "../util/collections.ts";
+import { getOwn } from "../util/collections.ts";
 import type { Environment } from "../util/credential.ts";
 import { suggestion } from "../util/suggest.ts";
-import {
-  type Agent,
-  type AgentEntry,
-  agentEntrySchema,
-  DEFAULTS,
-  isSafeUrl,
-  judgeUrlSchema,
-  type SharedKeys,
-  sharedKeysSchema,
-} from "./agent.ts";
+import { type Agent, type AgentEntry, DEFAULTS, isSafeUrl, judgeUrlSchema, type SharedKeys } from "./agent.ts";
 import { listCheckNames } from "./check-schema.ts";
-import {
-  DEFAULT_SCHEDULE,
-  isSchedule,
-  parseIfNumeric,
-  readValues,
-  type SettingName,
-  type SettingValues,
-} from "./environment.ts";
+import { DEFAULT_SCHEDULE, isSchedule, readValues, type SettingName, type SettingValues } from "./environment.ts";
 import type { JudgeName } from "./evaluator-schema.ts";
 import { DEFAULT_CONVERSATION_EVALUATORS } from "./evaluator-schema.ts";
 import {
@@ -32,6 +16,7 @@ import {
   judgingProblems,
   splitComposite,
 } from "./evaluators.ts";
+import { mergeLayers, readLayers } from "./layers.ts";
 import { judgeSamples } from "./modes.ts";
 import { Problems } from "./problems.ts";
 import { parseScoresTarget, type ScoresTarget } from "./scores.ts";
@@ -56,47 +41,6 @@ export interface Settings {
   judgeKey?: { url: string; key: string };
   /** A secret too. */
   scores?: ScoresTarget;
-}
-
-/** `support:3` is the agent `support` matching that id, so that a new version keeps the history. */
-function expandAgentId(entry: unknown): unknown {
-  if (typeof entry !== "string") return entry;
-  const id = entry.trim();
-  const colon = id.lastIndexOf(":");
-  return colon < 0 ? { name: id } : { name: id.slice(0, colon), match: { id } };
-}
-
-function parseAgentList(text: string, problems: Problems): unknown[] {
-  if (!/^[[{"]/.test(text)) return text.split(/[,\n]/).filter((entry) => entry.trim() !== "");
-  const json = problems.json("SPOTCHECK_AGENTS", text);
-  if (Array.isArray(json)) return json;
-  if (json !== undefined) problems.refuse("SPOTCHECK_AGENTS", json, "names with commas between them, or a JSON array");
-  return [];
-}
-
-export function agentEntries(values: SettingValues, problems: Problems): AgentEntry[] {
-  const { AGENT_ID, SPOTCHECK_AGENTS } = values;
-  if (AGENT_ID && SPOTCHECK_AGENTS) {
-    problems.refuse("AGENT_ID", AGENT_ID, "either AGENT_ID or SPOTCHECK_AGENTS, not both");
-  }
-  const entries = (SPOTCHECK_AGENTS ? parseAgentList(SPOTCHECK_AGENTS, problems) : AGENT_ID ? [AGENT_ID] : []).flatMap(
-    (entry, i) =>
-      problems.check(
-        SPOTCHECK_AGENTS ? `SPOTCHECK_AGENTS[${i}]` : "AGENT_ID",
-        expandAgentId(entry),
-        agentEntrySchema,
-      ) ?? [],
-  );
-  // Names become folders, which some systems match without case.
-  for (const [name, sameName] of groupBy(entries, (entry) => entry.name.toLowerCase())) {
-    if (sameName.length > 1) {
-      problems.add(
-        `SPOTCHECK_AGENTS has the name ${JSON.stringify(name)} twice. Allowed: each name once; ` +
-          'to watch two versions apart, give each its own "name" and a "match".',
-      );
-    }
-  }
-  return entries;
 }
 
 const ACCOUNT_NAME = /^[a-z0-9]{3,24}$/;
@@ -137,27 +81,6 @@ export interface ParseOptions {
   defaultMode?: Mode;
   /** The agents to take where the settings name none. */
   fallbackAgents?: AgentEntry[];
-}
-
-const PLAIN_SETTINGS = [
-  ["AZURE_AI_PROJECT_ENDPOINT", "projectEndpoint"],
-  ["AZURE_AI_MODEL_DEPLOYMENT_NAME", "judgeModel"],
-  ["APPINSIGHTS_RESOURCE_ID", "appInsightsResourceId"],
-  ["TRACE_LOOKBACK_HOURS", "lookbackHours"],
-] as const;
-
-function sharedKeys(values: SettingValues, problems: Problems): [plain: SharedKeys, defaults?: SharedKeys] {
-  const shared: SharedKeys = {};
-  for (const [setting, key] of PLAIN_SETTINGS) {
-    const text = values[setting];
-    if (text === undefined) continue;
-    const value = key === "lookbackHours" ? parseIfNumeric(text) : text;
-    Object.assign(shared, { [key]: problems.check<unknown>(setting, value, sharedKeysSchema.shape[key]) });
-  }
-  const json = values.SPOTCHECK_DEFAULTS && problems.json("SPOTCHECK_DEFAULTS", values.SPOTCHECK_DEFAULTS);
-  if (json === undefined) return [shared];
-  const keys = Object.keys(sharedKeysSchema.shape);
-  return [shared, problems.check("SPOTCHECK_DEFAULTS", json, sharedKeysSchema, keys)];
 }
 
 function checkPlainValues(values: SettingValues, problems: Problems): void {
@@ -246,8 +169,7 @@ function checkNamesOfChecks(agents: Agent[], problems: Problems): void {
 export function parseSettings(env: Environment, options: ParseOptions = {}): Settings {
   const problems = new Problems();
   const values = readValues(env, problems);
-  const [plain, defaults] = sharedKeys(values, problems);
-  const entries = agentEntries(values, problems);
+  const layers = readLayers(values, problems);
   const accounts = storageAccounts(values, problems);
   checkPlainValues(values, problems);
   const { judgeUrl: urlFlag, ...overrides } = options.overrides ?? {};
@@ -255,12 +177,14 @@ export function parseSettings(env: Environment, options: ParseOptions = {}): Set
   const scores = parseScoresTarget(values.SPOTCHECK_SCORES_CONNECTION_STRING, problems);
   problems.throwIfAny();
 
-  const agents = (entries.length > 0 ? entries : (options.fallbackAgents ?? [])).map((entry): Agent => {
-    const named = (entry.match?.id ?? entry.match?.name ?? entry.match?.service) !== undefined;
-    const match = named ? { ...entry.match } : { name: entry.name, ...entry.match };
+  const agents = (layers.entries.length > 0 ? layers.entries : (options.fallbackAgents ?? [])).map((entry): Agent => {
+    const own = layers.of(entry.name);
     // Naming a chat endpoint on the command line is a request to use it, even where Foundry is configured.
-    const keys = { ...defaults, ...entry, ...overrides, ...(urlFlag && { judge: "chat" as const }) };
-    const agent = { ...DEFAULTS, mode: options.defaultMode ?? DEFAULTS.mode, ...plain, ...keys, match };
+    const flags = { name: entry.name, ...overrides, ...(urlFlag && { judge: "chat" as const }) };
+    const keys = { ...entry, ...mergeLayers(own), ...flags };
+    const named = (keys.match?.id ?? keys.match?.name ?? keys.match?.service) !== undefined;
+    const match = named ? { ...keys.match } : { name: entry.name, ...keys.match };
+    const agent = { ...DEFAULTS, mode: options.defaultMode ?? DEFAULTS.mode, ...keys, match };
     agent.evaluators = agent.evaluators.flatMap(splitComposite);
     if (agent.unit === "conversation") {
       if (!keys.evaluators)
@@ -270,7 +194,8 @@ export function parseSettings(env: Environment, options: ParseOptions = {}): Set
     }
     // By id, Foundry would read the trace itself, unredacted.
     if (agent.redact && !judgeSamples(agent.mode)) agent.mode = "inline";
-    return withChatJudge(agent, judgeUrl, { own: keys.judgeModel, setting: values.SPOTCHECK_JUDGE_MODEL });
+    const { judgeModel } = { ...mergeLayers(own.filter(({ isFallback }) => !isFallback)), ...overrides };
+    return withChatJudge(agent, judgeUrl, { own: judgeModel, setting: values.SPOTCHECK_JUDGE_MODEL });
   });
   for (const agent of agents) for (const problem of judgingProblems(agent)) problems.add(problem);
   checkFloors(agents, problems);
@@ -300,7 +225,10 @@ export function requireSettings(settings: Settings, needs: Need[], given: Readon
     agents.length === 0 ? !given[setting] : agents.some(isLacking);
 
   if (needs.includes("agents") && agents.length === 0) {
-    problems.add("SPOTCHECK_AGENTS (or AGENT_ID) is not set. Name the agents to watch, such as: support, billing:3");
+    problems.add(
+      "SPOTCHECK_AGENTS (or AGENT_ID) is not set. Name the agents to watch, such as: support, billing:3. " +
+        "Or list them in spotcheck.yaml, which `spotcheck init` writes.",
+    );
   }
   if (
     needs.includes("traces") &&

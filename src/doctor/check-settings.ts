@@ -3,6 +3,7 @@ import { once } from "node:events";
 import type { TokenCredential } from "@azure/identity";
 import * as z from "zod";
 import type { AgentEntry } from "../config/agent.ts";
+import { NO_SETTINGS_FILE } from "../config/environment.ts";
 import { hasJudge } from "../config/evaluators.ts";
 import { judgeSamples } from "../config/modes.ts";
 import type { Settings } from "../config/settings.ts";
@@ -26,6 +27,7 @@ const ANY_AGENT = { name: "(any agent)" };
 /** Invalid settings are parsed again without these, group by group, so that one mistake does not hide other checks. */
 const IGNORED_IN_TURN = [
   [
+    "SPOTCHECK_CONFIG",
     "AGENT_ID",
     "SPOTCHECK_AGENTS",
     "SPOTCHECK_DEFAULTS",
@@ -44,7 +46,7 @@ function* findMissingSettings({ agents, agentWebhooks }: Settings, agentsNamed: 
     yield {
       check: "settings",
       status: "warning",
-      message: "SPOTCHECK_AGENTS is not set, so the job would watch no agent.",
+      message: "SPOTCHECK_AGENTS is not set, and no spotcheck.yaml lists agents, so the job would watch no agent.",
     };
   }
   if (agents.some((agent) => !agent.appInsightsResourceId && !judgeSamples(agent.mode))) {
@@ -75,6 +77,7 @@ function* findMissingSettings({ agents, agentWebhooks }: Settings, agentsNamed: 
 export function checkSettings(env: Environment, agent: string[] | undefined, load: LoadSettings): SettingsCheck {
   function tryLoad(options: { agent?: string[] }, ignored: string[]): Settings | Error {
     const kept = Object.fromEntries(Object.entries(env).filter(([name]) => !ignored.includes(name)));
+    if (ignored.includes("SPOTCHECK_CONFIG")) kept.SPOTCHECK_CONFIG = NO_SETTINGS_FILE;
     try {
       return load(kept, options, [ANY_AGENT]);
     } catch (error) {

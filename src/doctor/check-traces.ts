@@ -181,7 +181,7 @@ async function checkAgent(context: CheckContext, agent: Agent, resourceId: strin
 const PLAIN_NAME = /^\w[\w.-]*( [\w.-]+)*$/;
 
 /** Names must differ by more than case, so a repeated name gets a number, and a `match` on the real name. */
-function toAgentEntries(seen: SeenAgent[], defaultResourceId: string | undefined): AgentEntry[] {
+export function toAgentEntries(seen: SeenAgent[], defaultResourceId: string | undefined): AgentEntry[] {
   const taken = new Set<string>();
   const agents = groupBy(seen, ({ name, resourceId }) => JSON.stringify([name, resourceId]));
   return [...agents.values()].flatMap(([first]) => {

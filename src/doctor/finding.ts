@@ -8,6 +8,7 @@ import type { Window } from "../util/time.ts";
 export interface Finding {
   check:
     | "settings"
+    | "sources"
     | "token"
     | "logs"
     | "agents"

@@ -13,6 +13,9 @@ const MAX_VALUE_CHARS = 256;
 /** A dataset's row has no attributes, and gives its dimensions by name. Its span holds them under these keys. */
 export const toRowAttribute = (name: string): string => `spotcheck.dimension.${name}`;
 
+/** With a dimension of this name, which no user can give, each attribute is read under this prefix. `init` needs them. */
+export const EVERY_ATTRIBUTE = "*";
+
 /** A long value becomes its digest. A prefix could join two values, or cut personal data so that it is not redacted. */
 export const limitValue = (value: string): string => (value.length > MAX_VALUE_CHARS ? `#${digest(value)}` : value);
 
@@ -43,7 +46,12 @@ export function readDimensions(
 
   const spans = [...owned.spans, ...owned.tools, ...trace];
   const places = [...spans.map(({ attributes }) => attributes), ...owned.outermost.map(({ resource }) => resource)];
-  for (const [name, key] of Object.entries(attributeByName)) {
+  const wanted = Object.hasOwn(attributeByName, EVERY_ATTRIBUTE)
+    ? [...new Set(places.flatMap((one) => [...(one?.keys() ?? [])]))].map(
+        (key) => [EVERY_ATTRIBUTE + key, key] as const,
+      )
+    : Object.entries(attributeByName);
+  for (const [name, key] of wanted) {
     const value = findValue(places, key) ?? findValue(places, toRowAttribute(name));
     if (value !== undefined) dimensions[name] = value;
   }

@@ -1,11 +1,13 @@
-import { readFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { expect, test } from "vitest";
+import { renderSettingsPage } from "../../scripts/write-schemas.ts";
 import { sharedKeysSchema } from "../../src/config/agent.ts";
 import { DEFAULT_SCHEDULE, readLocalSettings, SETTING_NAMES } from "../../src/config/environment.ts";
 import { parseSettings } from "../../src/config/settings.ts";
+import { scratchFolder } from "../support/scratch.ts";
 
 const page = readFileSync("docs/settings.md", "utf8");
-const agentWith = (keys) => parseSettings({ AGENT_ID: "a", SPOTCHECK_DEFAULTS: JSON.stringify(keys) }).agents[0];
 
 function rowsUnder(heading) {
   const section = page.split("\n## ").find((text) => text.startsWith(heading));
@@ -28,19 +30,15 @@ test("the page lists every setting and key, and no other", () => {
   expect(page).toContain(DEFAULT_SCHEDULE);
 });
 
-test.for(rowsUnder("Keys"))("%s has the default %s", ([key, given]) => {
-  expect(agentWith({})[key]).toEqual(given === "none" ? undefined : agentWith({ [key]: JSON.parse(given) })[key]);
+test("its table of keys is current (npm run schemas)", async () => {
+  expect(page).toBe(await renderSettingsPage());
 });
 
-test.for(rowsUnder("Keys").filter(([, , allowed]) => /^[\d.]+ to/.test(allowed)))(
-  "%s has the range that the page gives",
-  ([key, , allowed]) => {
-    expect(() => agentWith({ [key]: -1 })).toThrow(`from ${allowed}.`);
-  },
-);
-
 test("the examples parse", () => {
-  const [, SPOTCHECK_AGENTS] = /```json\n(.*?)```/s.exec(page);
-  expect(parseSettings({ SPOTCHECK_AGENTS }).agents).toHaveLength(3);
+  const [, yaml] = /```yaml\n(.*?)```/s.exec(page);
+  const folder = scratchFolder();
+  writeFileSync(join(folder, "spotcheck.yaml"), yaml);
+  writeFileSync(join(folder, "tone.md"), "Is polite.");
+  expect(parseSettings({ SPOTCHECK_CONFIG: join(folder, "spotcheck.yaml") }).agents).toHaveLength(3);
   expect(parseSettings(readLocalSettings("examples/settings.json")).agents).toHaveLength(2);
 });

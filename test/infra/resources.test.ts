@@ -106,6 +106,11 @@ describeWithBicep("what a deployment makes", () => {
     expect(parameters).toEqual(compiled.parameters);
   });
 
+  test("without SPOTCHECK_AGENTS the setting is blank, which leaves the agents to spotcheck.yaml", async () => {
+    const { settings } = (await compile({ SPOTCHECK_AGENTS: undefined })).deployed();
+    expect(settings.SPOTCHECK_AGENTS ?? "").toBe("");
+  });
+
   test("JSON that lost its quotes to a shell stops the deployment before anything is made", async () => {
     await expect(compile({ SPOTCHECK_AGENTS: "[{name: support}]" })).rejects.toThrow(/"agents".*not a valid JSON/);
   });

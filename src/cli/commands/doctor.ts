@@ -1,6 +1,6 @@
 import type { Command } from "commander";
 import type { DoctorOptions, DoctorReport } from "../../commands/doctor.ts";
-import { parseIfNumeric } from "../../config/environment.ts";
+import { LOCAL_SETTINGS, parseIfNumeric, readLocalSettings } from "../../config/environment.ts";
 import { quoteForShell } from "../../doctor/az.ts";
 import type { Finding } from "../../doctor/finding.ts";
 import { addAgentFlag, type Flags } from "../flags.ts";
@@ -15,7 +15,9 @@ export function addDoctorCommand(program: Command, terminal: Terminal): void {
     .option("--json", "print one line of JSON")
     .action(async ({ json, out, ...options }: Flags<DoctorOptions>) => {
       const onFinding = json ? undefined : (finding: Finding) => terminal.print(formatFinding(finding));
-      const report = await openSpotcheck(terminal, out).doctor(options, { onFinding });
+      const local = readLocalSettings(LOCAL_SETTINGS);
+      const localSettings = Object.keys(local).filter((name) => local[name] === terminal.env[name]);
+      const report = await openSpotcheck(terminal, out).doctor(options, { onFinding, localSettings });
       terminal.print(json ? JSON.stringify(report) : formatConclusion(report));
       if (!report.passed) terminal.fail();
     });
@@ -25,7 +27,7 @@ const INDENT = " ".repeat("warning  ".length);
 
 /** Shortens a resource id or an endpoint to its last segment. The commands and --json have all of it. */
 function formatHeading({ check, subject }: Finding): string {
-  const isAgentName = ["agent", "content", "last_tick", "judge"].includes(check);
+  const isAgentName = ["sources", "agent", "content", "last_tick", "judge"].includes(check);
   const short = isAgentName ? subject : subject?.split("/").pop();
   return check.replace("_", " ") + (short ? ` (${short.replaceAll("\n", " ")})` : "");
 }

@@ -92,6 +92,37 @@ test("a check's module is packaged and runs in the functions, and one that would
   );
 });
 
+test("spotcheck.yaml and its rubrics are packaged and read by the functions, and a bad one is refused", async () => {
+  const project = scratchFolder();
+  const rubric = (file) =>
+    `agents:\n  - name: support\n    evaluators: [{ type: rubric, name: tone, criteria: { file: ${file} } }]`;
+  async function pack(text) {
+    await writeFile(join(project, "spotcheck.yaml"), text);
+    await promisify(execFile)(process.execPath, [PACKAGE, join(project, "build")], { cwd: project, env: {} });
+  }
+  await writeFile(join(project, "tone.md"), "Sounds like a friend.");
+  await expect(pack("agents:\n  - nme: support")).rejects.toThrow("spotcheck.yaml:2:");
+  await expect(pack(rubric(join(project, "tone.md")))).rejects.toThrow("would not be deployed");
+  await expect(pack("defaults: { checks: [{ name: a, module: a.mjs }] }")).rejects.toThrow("would not be deployed");
+  await pack(rubric("./tone.md"));
+  await rm(join(project, "tone.md"));
+
+  const [logs, foundry] = await Promise.all([startLogsApi(), startFoundry()]);
+  const thisHour = Math.floor(Date.now() / HOUR) * HOUR;
+  logs.addSpans([0, 1, 2].flatMap((back) => agentSpans(3, { start: thisHour - back * HOUR })[back]));
+  const env = {
+    ...logs.env,
+    AZURE_AI_PROJECT_ENDPOINT: foundry.endpoint,
+    AZURE_AI_MODEL_DEPLOYMENT_NAME: "judge",
+    AzureWebJobsStorage: await freshAccount(),
+  };
+  const host = await startHost({ appDir: join(project, "build", "app"), env });
+  onTestFinished(() => Promise.all([host.close(), logs.close(), foundry.close()]));
+  await host.fireTimer();
+  await host.drainQueues();
+  expect(host.logs.map(({ message }) => message).join("\n")).toMatch(/run_done.*support.*completed.*tone/s);
+});
+
 test("the host samples none of the lines that the alert rules count", async () => {
   const { logging } = JSON.parse(await readFile(join(out, "app", "host.json"), "utf8"));
   expect(logging.applicationInsights.samplingSettings.isEnabled).toBe(false);
