@@ -9,6 +9,9 @@ import { NO_VALUE } from "../model/dimensions.ts";
 import type { Feedback } from "../model/feedback.ts";
 import type { Funnel, Item, Rate, Summary } from "../model/results.ts";
 import { abridgeItem, itemKey } from "../results/items.ts";
+import { findLowestRate } from "../results/measure.ts";
+import { selectMeasures } from "../results/query.ts";
+import { toRun } from "../results/run.ts";
 import { REPORT_KEY, skipUnreadable, summaryWindow } from "../results/repository.ts";
 import { RESULTS_CONTAINER } from "../storage/store.ts";
 import { sumBy } from "../util/collections.ts";
@@ -51,7 +54,7 @@ export function printLocations(terminal: Terminal, spotcheck: Spotcheck, json = 
 }
 
 const WORST_SHOWN = 3;
-const PICKS_SHOWN = { planned: 50, unjudged: 5 };
+const PICKS_SHOWN = { planned: 12, unjudged: 5 };
 const LINE_LENGTH = 100;
 
 export const formatCounts = (counts: Record<string, number>): string =>
@@ -94,6 +97,11 @@ function formatChecks(checks: NonNullable<Summary["checks"]>): string {
 
 const formatRate = (rate: Pick<Rate, "estimate" | "low" | "high"> | null): string =>
   rate ? `${percent(rate.estimate)} (${percent(rate.low)} to ${percent(rate.high)})` : "-";
+
+export function formatLowestRate(summaries: Summary[]): string[] {
+  const lowest = findLowestRate(selectMeasures(summaries.map((summary) => toRun(summary))));
+  return lowest ? [sanitize(`The lowest rate is ${formatRate(lowest.rate)}, of ${lowest.name}.`)] : [];
+}
 
 function formatScores(evaluators: Summary["evaluators"]): string {
   const rows = Object.entries(evaluators).map(([name, one]) => [
@@ -148,15 +156,15 @@ function formatWorstItems(items: Item[]): string {
   const worst = failed.sort(
     (a, b) => listFailures(b).length - listFailures(a).length || (b.weight ?? 0) - (a.weight ?? 0),
   );
-  const lines = worst
-    .slice(0, WORST_SHOWN)
-    .flatMap((item) => [
-      `    ${excerpt(itemKey(item), LINE_LENGTH)}${item.userText ? `  ${excerpt(item.userText, LINE_LENGTH - 34)}` : ""}`,
-      ...listFailures(item).map(
+  const lines = worst.slice(0, WORST_SHOWN).flatMap((item) => [
+    `    ${excerpt(itemKey(item), LINE_LENGTH)}${item.userText ? `  ${excerpt(item.userText, LINE_LENGTH - 34)}` : ""}`,
+    ...listFailures(item)
+      .slice(0, 1)
+      .map(
         ([name, { score, reason = "" }]) =>
           `      ${excerpt(`${name}${score === null ? "" : ` (${score})`}  ${reason}`, LINE_LENGTH)}`,
       ),
-    ]);
+  ]);
   return lines.length > 0 ? [`  Worst of ${failed.length} failed`, ...lines].join("\n") : "";
 }
 
@@ -208,7 +216,9 @@ export function formatRun(summary: Summary & Pick<SampleSummary, "forecast">, it
     ...(link ? [`In Foundry: ${link}`] : []),
   ];
   const sections = [
-    `${sanitize(agent)}, ${describeWindow(summaryWindow(summary))}: ${status}`,
+    [`${sanitize(agent)}, ${describeWindow(summaryWindow(summary))}: ${status}`, ...formatLowestRate([summary])].join(
+      "\n",
+    ),
     funnel?.found ? formatFunnel(funnel, summary.traffic) : "",
     funnel?.found && checks ? formatChecks(checks) : "",
     formatPerformance(summary),

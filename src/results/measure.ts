@@ -2,7 +2,7 @@
 // alerts are written once, for this type. To add one, give it a source here and return it from `listMeasures`.
 import * as z from "zod";
 import { openEnum, openObject } from "../model/open-schemas.ts";
-import { type CheckScores, type EvaluatorSummary, rateSchema, type Summary } from "../model/results.ts";
+import { type CheckScores, type EvaluatorSummary, type Rate, rateSchema, type Summary } from "../model/results.ts";
 import { poolRates, rateWithInterval } from "../stats/rate.ts";
 import { groupBy, sumBy } from "../util/collections.ts";
 
@@ -149,3 +149,11 @@ export const keepNewestSeries = (pooled: Measure[]): Measure[] =>
   [...groupBy(pooled, measureKey).values()].map(
     (own) => own.toSorted((a, b) => rankEvidence(b) - rankEvidence(a) || b.to - a.to || b.from - a.from)[0]!,
   );
+
+/** The one rate that sums up an agent: the lowest of any evaluator or, with no judge, of any check. */
+export function findLowestRate(measures: Measure[]): { name: string; rate: Rate } | undefined {
+  const rated = (source: Measure["source"]) =>
+    ofSource(measures, source).flatMap(({ name, rate }) => (rate ? { name, rate } : []));
+  const own = rated("evaluator").length > 0 ? rated("evaluator") : rated("check");
+  return own.sort((a, b) => a.rate.estimate - b.rate.estimate)[0];
+}

@@ -82,10 +82,11 @@ test("a long one counts windows, has the judges' waits overlap, and ends with on
   const range = { from: "2026-11-30T18:00Z", to: "2026-12-01T10:00Z" };
   const { code, stdout } = await cli.spotcheck("backfill", "--from", range.from, "--to", range.to);
   expect(code).toBe(0);
+  expect(stdout).toMatch(/^support: The lowest rate is 93.8% \(/);
   expect(
     stdout
       .split("\n")
-      .slice(2, 8)
+      .slice(4, 10)
       .map((line) => line.trim().split(/ {2,}/).join()),
   ).toEqual([
     "Agent,Day (UTC),windows,found,picked,relevance",

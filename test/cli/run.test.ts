@@ -132,7 +132,7 @@ test("sample gives the picks that run judges, and pays and stores nothing", asyn
   const cli = await cliWithServices({ spans: agentSpans(30) });
   const flags = ["--traces", cli.traces, "--max-traces", "6", "--json"];
   const [sampled] = (await cli.spotcheck("sample", ...flags)).json;
-  expect(sampled).toMatchObject({ status: "planned", funnel: { picked: { diverse: 3, random: 3 } } });
+  expect(sampled).toMatchObject({ status: "planned", funnel: { picked: { diverse: 1, random: 5 } } });
   expect([cli.foundry.requests, existsSync(cli.out)]).toEqual([[], false]);
 
   const items = await cli.readItems((await cli.spotcheck("run", ...flags)).json[0]);

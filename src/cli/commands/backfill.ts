@@ -1,9 +1,8 @@
 import type { Command } from "commander";
-import { type BackfillOptions, FEW_WINDOWS } from "../../commands/backfill.ts";
-import type { RunResult } from "../../commands/job.ts";
+import type { BackfillOptions } from "../../commands/backfill.ts";
 import { addRunFlags, type Flags } from "../flags.ts";
-import { printBackfill } from "../print-backfill.ts";
-import { createRunPrinter, printLocations } from "../print-runs.ts";
+import { createWindowsPrinter } from "../print-windows.ts";
+import { printLocations } from "../print-runs.ts";
 import { openSpotcheck, type Terminal } from "../terminal.ts";
 
 export function addBackfillCommand(program: Command, terminal: Terminal): void {
@@ -14,13 +13,8 @@ export function addBackfillCommand(program: Command, terminal: Terminal): void {
     .option("--dry-run", "only say how many picks it would judge, and at what cost")
     .action(async ({ out, json, ...options }: Flags<BackfillOptions>) => {
       const spotcheck = openSpotcheck(terminal, out, json);
-      const printRun = createRunPrinter(terminal, spotcheck, json);
-      const held: RunResult[] = [];
-      const summaries = await spotcheck.backfill(options, {
-        onResult: (result) => (json || result.error !== undefined ? printRun(result) : held.push(result)),
-      });
-      if (json || summaries.length <= FEW_WINDOWS) for (const result of held) await printRun(result);
-      else printBackfill(terminal, summaries, held);
+      const { onResult, finish } = createWindowsPrinter(terminal, spotcheck, json);
+      await finish(await spotcheck.backfill(options, { onResult }));
       if (!options.dryRun) printLocations(terminal, spotcheck, json);
     });
 }

@@ -3,7 +3,7 @@ import type { ChangedVerdict, RejudgeComparison, RejudgeOptions, RejudgeSummary 
 import type { Agreement } from "../../stats/agreement.ts";
 import { percent, shorten } from "../../util/text.ts";
 import { addAgentFlag, addOutFlag, type Flags, repeated } from "../flags.ts";
-import { formatRemarks } from "../print-backfill.ts";
+import { formatRemarks } from "../print-windows.ts";
 import { createRunPrinter, formatColumns, formatInteger, printLocations } from "../print-runs.ts";
 import { openSpotcheck, sanitize, type Terminal } from "../terminal.ts";
 

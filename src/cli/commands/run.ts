@@ -1,7 +1,8 @@
 import type { Command } from "commander";
 import type { RunOptions } from "../../commands/run.ts";
 import { addRunFlags, type Flags } from "../flags.ts";
-import { createRunPrinter, printLocations } from "../print-runs.ts";
+import { createWindowsPrinter } from "../print-windows.ts";
+import { printLocations } from "../print-runs.ts";
 import { openSpotcheck, type Terminal } from "../terminal.ts";
 
 export function addRunCommand(program: Command, terminal: Terminal): void {
@@ -12,10 +13,9 @@ export function addRunCommand(program: Command, terminal: Terminal): void {
     .option("--response-ids <file>", "judge exactly these stored responses")
     .action(async ({ out, json, ...options }: Flags<RunOptions>) => {
       const spotcheck = openSpotcheck(terminal, out);
-      await spotcheck.run(options, {
-        onResult: createRunPrinter(terminal, spotcheck, json),
-        onAgentError: (agent, message) => terminal.fail(`${agent}: ${message}`),
-      });
+      const { onResult, finish } = createWindowsPrinter(terminal, spotcheck, json);
+      const onAgentError = (agent: string, message: string) => terminal.fail(`${agent}: ${message}`);
+      await finish(await spotcheck.run(options, { onResult, onAgentError }));
       printLocations(terminal, spotcheck, json);
     });
 }

@@ -1,4 +1,6 @@
-// How a long backfill prints its results: one table of days, and each alert and note once.
+// How many windows are printed: one table of days, and each alert and note once.
+import { FEW_WINDOWS } from "../commands/backfill.ts";
+import type { Spotcheck } from "../index.ts";
 import type { RunResult } from "../commands/job.ts";
 import type { Summary } from "../model/results.ts";
 import { findMeasure, ofSource } from "../results/measure.ts";
@@ -6,7 +8,14 @@ import { selectMeasures } from "../results/query.ts";
 import { toRun } from "../results/run.ts";
 import { groupBy, sumBy } from "../util/collections.ts";
 import { percent } from "../util/text.ts";
-import { formatColumns, formatCounts, formatInteger, formatJudgeUsage } from "./print-runs.ts";
+import {
+  createRunPrinter,
+  formatLowestRate,
+  formatColumns,
+  formatCounts,
+  formatInteger,
+  formatJudgeUsage,
+} from "./print-runs.ts";
 import { sanitize, type Terminal } from "./terminal.ts";
 
 const REMARKS_SHOWN = 10;
@@ -72,8 +81,11 @@ export const formatRemarks = (summaries: Summary[]): string =>
     .join("\n");
 
 /** `stored` are the windows that ended without an error. The others' errors have been said. */
-export function printBackfill(terminal: Terminal, summaries: Summary[], stored: RunResult[]): void {
-  terminal.print(`${formatDays(summaries)}\n\n${formatRemarks(summaries)}\n`);
+function printDays(terminal: Terminal, summaries: Summary[], stored: RunResult[]): void {
+  const lowest = [...groupBy(summaries, ({ agent }) => agent)].flatMap(([agent, own]) =>
+    formatLowestRate(own).map((line) => `${sanitize(agent)}: ${line}\n`),
+  );
+  terminal.print(`${lowest.join("")}\n${formatDays(summaries)}\n\n${formatRemarks(summaries)}\n`);
   const unscored = stored.filter(({ scoredNothing }) => scoredNothing).length;
   if (unscored > 0) {
     terminal.say(
@@ -81,4 +93,18 @@ export function printBackfill(terminal: Terminal, summaries: Summary[], stored: 
     );
   }
   if (summaries.some(({ status }) => status === "failed")) terminal.fail();
+}
+
+/** Holds results back until `finish`, which prints a few in full and more as a table. JSON and errors come at once. */
+export function createWindowsPrinter(terminal: Terminal, spotcheck: Spotcheck, json: boolean | undefined) {
+  const printRun = createRunPrinter(terminal, spotcheck, json);
+  const held: RunResult[] = [];
+  return {
+    onResult: (result: RunResult) => (json || result.error !== undefined ? printRun(result) : held.push(result)),
+    finish: async (summaries: Summary[]): Promise<void> => {
+      const windows = summaries.filter(({ kind }) => kind !== "adhoc");
+      if (json || windows.length <= FEW_WINDOWS) for (const result of held) await printRun(result);
+      else printDays(terminal, summaries, held);
+    },
+  };
 }
