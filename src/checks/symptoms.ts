@@ -77,6 +77,9 @@ export interface Found extends Pick<Symptom, "check" | "tool" | "crash" | "excep
 
 const withKey = (found: Omit<Found, "key">): Found => ({ ...found, key: digest(found, 12) });
 
+/** Whether a tool's error came with no message. */
+export const isWordless = ({ key, check, tool }: Found): boolean => withKey({ check, tool, error: "" }).key === key;
+
 export function findSymptoms(
   interaction: Interaction,
   outcomes: Record<string, string | undefined>,

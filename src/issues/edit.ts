@@ -1,6 +1,7 @@
 // Changes to an agent's list of issues, whether the model or the user asks for them. Pure.
-import type { AgentIssues, PickReference, RunReference, StoredIssue } from "../model/issues.ts";
+import type { AgentIssues, PickReference, RunReference, StoredIssue, TitleSource } from "../model/issues.ts";
 import type { Summary } from "../model/results.ts";
+import type { Eraser } from "../privacy/eraser.ts";
 import { summaryWindow } from "../results/repository.ts";
 import { compareText } from "../util/collections.ts";
 
@@ -42,13 +43,14 @@ export function mergeIssues(stored: AgentIssues, kept: StoredIssue, other: Store
  * Removes the titles that were worded from an erased pick, or gives `undefined` if there is none. Their other picks are
  * offered to the model again, which words a new title from them.
  */
-export function eraseTitles(stored: AgentIssues, isErased: (key: string) => boolean): AgentIssues | undefined {
-  const found = stored.issues.filter(({ namedFrom }) => namedFrom?.some(({ key }) => isErased(key)));
+export function eraseTitles(stored: AgentIssues, eraser: Eraser): AgentIssues | undefined {
+  const isErased = (source: TitleSource) => eraser.matchesLabel(source.key) || eraser.matches(source);
+  const found = stored.issues.filter(({ namedFrom }) => namedFrom?.some(isErased));
   if (found.length === 0) return undefined;
   return found.reduce((next, { id, title, source, namedFrom }) => {
     const placeholder =
       source === "judge" ? "(Its title was erased)" : title.replace(/returns: .*/s, "returns an error");
-    const others = source === "judge" ? namedFrom!.filter(({ key }) => !isErased(key)).slice(0, 3) : [];
+    const others = source === "judge" ? namedFrom!.filter((one) => !isErased(one)).slice(0, 3) : [];
     const change = { title: placeholder, untitled: true, namedFrom: undefined };
     return replaceIssue({ ...next, waiting: [...others, ...next.waiting] }, id, change);
   }, stored);

@@ -9,7 +9,7 @@ import { eraseTitles } from "./edit.ts";
 /** Says whether the document under this key had such a title. */
 export async function eraseFromIssues({ results, state }: Stores, key: string, eraser: Eraser): Promise<boolean> {
   const stored = (await readDocument(results, key, issueFiles.kind))?.value;
-  const cleaned = stored && eraseTitles(stored, eraser.matchesLabel);
+  const cleaned = stored && eraseTitles(stored, eraser);
   if (!cleaned || eraser.dryRun) return cleaned !== undefined;
   // The notices come first, because a repeated command knows the titles only while the issues still have them.
   const replaceTitles = (message: string) =>
@@ -25,6 +25,6 @@ export async function eraseFromIssues({ results, state }: Stores, key: string, e
     }));
     return { ...live, ledger: { ...live.ledger, waiting } };
   });
-  await updateDocument(results, key, issueFiles.kind, (now) => now && eraseTitles(now, eraser.matchesLabel));
+  await updateDocument(results, key, issueFiles.kind, (now) => now && eraseTitles(now, eraser));
   return true;
 }

@@ -40,7 +40,8 @@ export function explainRuns(
     format: 1,
     agent,
     window: times.length > 0 ? { from: times[0]!, to: times.at(-1)! } : null,
-    runs: runs.length,
+    // Adopted verdicts are a second run of their window.
+    runs: new Set(runs.map(({ summary }) => summary.rejudgeOf ?? summary.run)).size,
     ...listIssues(agent, issues, stored, { until }),
     slices: findSlices(measures).filter(({ dimension }) => where?.get(dimension)?.length !== 1 || dimension === "tool"),
     notes: [...notes.filter((note) => typeof note === "string"), ...listSliceNotes(runs)],

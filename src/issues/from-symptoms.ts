@@ -1,9 +1,9 @@
 // Makes issues of failed checks and crashes, with no model: one for each symptom that recurs.
-import { findSymptoms, type Found, hashConversation } from "../checks/symptoms.ts";
+import { findSymptoms, type Found, hashConversation, isWordless } from "../checks/symptoms.ts";
 import { toInteraction } from "../export/formats.ts";
 import { OTHER_VALUES } from "../model/dimensions.ts";
 import type { ToolCall } from "../model/interaction.ts";
-import type { AgentIssues } from "../model/issues.ts";
+import type { AgentIssues, TitleSource } from "../model/issues.ts";
 import type { Item, Summary } from "../model/results.ts";
 import { CRASHES, findIssue, nameSeries } from "../results/issues.ts";
 import { itemKey, listFailedNames } from "../results/items.ts";
@@ -94,28 +94,47 @@ function listOccurrences(summary: Summary, picks: PickSymptoms[]): Occurrence[] 
 /** Adds what a run shows to the issues. Repeating it changes nothing. */
 export function addSymptoms(before: AgentIssues, summary: Summary, picks: PickSymptoms[]): AgentIssues {
   let stored = before;
-  const seenOnce = new Map(before.seenOnce);
+  const seenOnce = new Map(before.seenOnce.map((one) => [one.key, one]));
   for (const [key, own] of groupBy(listOccurrences(summary, picks), ({ found }) => found.key)) {
-    const [known, { found, conversation }] = [findIssue(stored.issues, key), own[0]!];
+    const earlier = seenOnce.get(key);
+    const [known, { found, conversation, firstSeen }] = [findIssue(stored.issues, key), own[0]!];
     const isAlone = conversation !== undefined && own.every((one) => one.conversation === conversation);
     if (known) stored = replaceIssue(stored, known.id, joinSightings([known, ...own]));
-    else if (isAlone && (seenOnce.get(key) ?? conversation) === conversation) seenOnce.set(key, conversation);
+    else if (isAlone && (earlier?.conversation ?? conversation) === conversation)
+      seenOnce.set(key, earlier ?? { key, conversation, firstSeen });
     else {
       seenOnce.delete(key);
       const source = found.check === undefined ? "crash" : "check";
-      const untitled = found.check === "tools_succeeded" || undefined;
-      stored = addIssue(stored, { title: describeSymptom(found), source, untitled, ...joinSightings(own) });
+      const untitled = (found.check === "tools_succeeded" && !isWordless(found)) || undefined;
+      const sightings = earlier ? [...own, { ...own[0]!, firstSeen: earlier.firstSeen }] : own;
+      stored = addIssue(stored, { title: describeSymptom(found), source, untitled, ...joinSightings(sightings) });
     }
   }
-  // An error's wording is taken only from a stored pick, so that `redact`, `storeContent` and `erase` hold for it.
-  for (const { pick, found } of picks.flatMap((one) => one.found.map((own) => ({ ...one, found: own })))) {
-    const issue = found.error ? findIssue(stored.issues, found.key) : undefined;
-    if (issue?.untitled)
-      stored = replaceIssue(stored, issue.id, {
-        title: describeSymptom(found),
-        untitled: undefined,
-        namedFrom: [{ ...referToRun(summary), key: itemKey(pick) }],
-      });
-  }
-  return { ...stored, seenOnce: [...seenOnce].slice(-MAX_SEEN_ONCE) };
+  const worded = picks.map(({ pick, found }) => ({ found, from: { ...referToRun(summary), key: itemKey(pick) } }));
+  return addWordings({ ...stored, seenOnce: [...seenOnce.values()].slice(-MAX_SEEN_ONCE) }, worded);
 }
+
+/** The symptoms of a pick or a trace, from its text as `redact`, `storeContent` and `erase` leave it. */
+export interface Wording {
+  found: Found[];
+  from: TitleSource;
+}
+
+/** Puts the wording of a tool's error into the title of its issue. A summary has only its digest. */
+export function addWordings(before: AgentIssues, wordings: Wording[]): AgentIssues {
+  let stored = before;
+  for (const { found, from } of wordings) {
+    for (const one of found) {
+      const issue = one.error ? findIssue(stored.issues, one.key) : undefined;
+      const change = { title: describeSymptom(one), untitled: undefined, namedFrom: [from] };
+      if (issue?.untitled) stored = replaceIssue(stored, issue.id, change);
+    }
+  }
+  return stored;
+}
+
+/** A trace of the run for each error that still lacks its wording, as no pick had it. */
+export const listUnwordedTraces = ({ issues }: AgentIssues, { versions }: Summary): string[] =>
+  versions
+    .flatMap(({ symptoms = {} }) => Object.entries(symptoms))
+    .flatMap(([key, { traceIds }]) => (findIssue(issues, key)?.untitled ? traceIds.slice(0, 1) : []));

@@ -18,7 +18,7 @@ import type { Progress } from "../util/log.ts";
 import { MINUTE, SECOND } from "../util/time.ts";
 import { type Batch, joinCauses, listUngrouped, type OpenRun, recordBatch } from "./batch.ts";
 import { eraseTitles, referToRun } from "./edit.ts";
-import { findStoredSymptoms } from "./from-symptoms.ts";
+import { addWordings, findStoredSymptoms, listUnwordedTraces, type Wording } from "./from-symptoms.ts";
 import { buildPrompt, type Failure, readAnswer, toFailure } from "./grouping.ts";
 import { queueNotices } from "./notices.ts";
 import { decideStates } from "./states.ts";
@@ -27,6 +27,8 @@ import { toIssueWindow } from "./windows.ts";
 /** A call's new failures. With those that wait, the prompt fits a context of 8,000 tokens. */
 const FAILURES_PER_CALL = 30;
 const RUNS_PER_BATCH = 48;
+/** An error whose wording cannot be had must not cost a query for every window of a backfill. */
+const MAX_TRACE_READS = 10;
 /** Waiting failures are offered again as far as this share of the judging's tokens allows, and within these limits. */
 const WAITING = { share: 0.01, least: 10, most: 30, charsPerToken: 4 };
 /** The lease is short, so that work resumes soon after a kill. Its holder renews it while it works. */
@@ -45,6 +47,8 @@ export interface Work extends Stores {
   ask?: Ask | undefined;
   /** Applies today's `redact` and `storeContent` to a pick that may have been stored under laxer settings. */
   redact: (item: Item) => Item;
+  /** Reads traces that were not picked, for the wording of their errors. Absent if no text may be stored. */
+  readWordings?: ((summary: Summary, traceIds: string[]) => Promise<Wording[]>) | undefined;
   /** No call starts after this time. A command gives `Infinity`, and then also skips a pause and waits out a dead worker's lease. */
   until: number;
   now: () => number;
@@ -109,6 +113,7 @@ class Updater {
   /** The runs that this batch has read. */
   readonly #open = new Map<string, OpenRun | undefined>();
   #stored: AgentIssues;
+  #readsLeft = MAX_TRACE_READS;
   problem: string | undefined;
 
   constructor(work: Work, stored: AgentIssues) {
@@ -124,8 +129,8 @@ class Updater {
       if (stored.lease && stored.lease.by !== this.#id && stored.lease.until > now()) throw new LeaseHeldError();
       return change({ ...stored, lease: { by: this.#id, until: now() + LEASE_MS } });
     });
-    const { matchesLabel } = await readEraser(state);
-    if (eraseTitles(this.#stored, matchesLabel)) this.#stored = await update((one) => eraseTitles(one, matchesLabel));
+    const eraser = await readEraser(state);
+    if (eraseTitles(this.#stored, eraser)) this.#stored = await update((one) => eraseTitles(one, eraser));
   }
 
   /** A renewal that fails is made up for by the next. */
@@ -208,6 +213,13 @@ class Updater {
       tokens: stored.tokens + tokens,
       ...(canAsk && { pause }),
     }));
+    for (const { summary } of batch.runs) {
+      const traceIds = this.#readsLeft > 0 ? listUnwordedTraces(this.#stored, summary) : [];
+      if (traceIds.length === 0) continue;
+      this.#readsLeft--;
+      const wordings = (await this.#work.readWordings?.(summary, traceIds)) ?? [];
+      if (wordings.length > 0) await this.#change((stored) => addWordings(stored, wordings));
+    }
   }
 
   /** Copies what the last batch has shown to its runs, and adds their windows to the tests of the states. */

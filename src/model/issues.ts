@@ -14,6 +14,13 @@ export type RunReference = z.infer<typeof runReference>;
 const pickReference = runReference.extend({ key: z.string() });
 export type PickReference = z.infer<typeof pickReference>;
 
+/** A trace that is no pick comes with the hashes by which `erase` knows its user and its conversations. */
+const titleSource = pickReference.extend({
+  userHashes: z.array(z.string()).optional(),
+  otherConversationHashes: z.array(z.string()).optional(),
+});
+export type TitleSource = z.infer<typeof titleSource>;
+
 const issueSchema = openObject({
   id: z.string(),
   title: z.string(),
@@ -26,7 +33,7 @@ const issueSchema = openObject({
   firstSeen: z.iso.datetime(),
   lastSeen: z.iso.datetime(),
   /** The picks from which its title was worded. Erasing one of them removes the title. */
-  namedFrom: z.array(pickReference).optional(),
+  namedFrom: z.array(titleSource).optional(),
   /** Its title is a placeholder, until a pick gives it a better one. */
   untitled: z.boolean().optional(),
   renamed: z.boolean().optional(),
@@ -98,7 +105,7 @@ const agentIssuesSchema = openObject({
   /** Failures in no issue, newest first, to be offered again. */
   waiting: z.array(pickReference),
   /** Symptoms that only one conversation has had, each with the hash of that conversation. */
-  seenOnce: z.array(z.tuple([z.string(), z.string()])),
+  seenOnce: z.array(z.object({ key: z.string(), conversation: z.string(), firstSeen: z.iso.datetime() })),
   /** What is still to be written beside the runs. */
   unsaved: z.array(runReference.extend(runCausesSchema.omit({ format: true }).shape)),
   /** Recent windows in their order. Earlier ones, up to `foldedUntil`, are summed up in `trackers`, by issue. */

@@ -1,19 +1,26 @@
 // Joins issues to the job: the model that groups failures, the cap on its tokens, and the agent's settings for privacy.
 import { randomUUID } from "node:crypto";
+import { runChecks } from "../checks/checks.ts";
+import { findSymptoms } from "../checks/symptoms.ts";
 import type { Agent } from "../config/agent.ts";
 import { evaluatorsByJudge } from "../config/evaluators.ts";
+import { referToRun } from "../issues/edit.ts";
+import type { Wording } from "../issues/from-symptoms.ts";
 import { type Ask, queueRuns, updateIssues } from "../issues/update.ts";
 import { promptBytes } from "../judges/chat/request.ts";
 import { OWN_JUDGE_URL } from "../judges/own-judges.ts";
+import { interactionKey } from "../model/interaction.ts";
 import type { Item, Summary } from "../model/results.ts";
-import { readPrivacy } from "../privacy/hashes.ts";
-import { loadRunRedactor } from "../privacy/prepare.ts";
+import { hashId, readPrivacy } from "../privacy/hashes.ts";
+import { loadPreparer, loadRunRedactor } from "../privacy/prepare.ts";
 import { markFindingsDue } from "../report/stored-view.ts";
 import { readIssues } from "../results/issues.ts";
 import { dropText } from "../results/items.ts";
-import { FormatError, ServiceError } from "../util/errors.ts";
-import { startOfDay } from "../util/time.ts";
+import { summaryWindow } from "../results/repository.ts";
+import { FormatError, ServiceError, UsageError } from "../util/errors.ts";
+import { MINUTE, startOfDay } from "../util/time.ts";
 import { chargeTokens } from "./budget.ts";
+import { traceScope } from "./content.ts";
 import type { GroupingModel, Job } from "./job.ts";
 
 /** The limit grows with each try, for a model that reasons at length before it answers. */
@@ -61,6 +68,26 @@ function connect(job: Job, agent: Agent): Ask | undefined {
   };
 }
 
+async function readWordings(job: Job, agent: Agent, summary: Summary, traceIds: string[]): Promise<Wording[]> {
+  const privacy = await readPrivacy(job.state);
+  const prepare = await loadPreparer(agent, privacy);
+  const scope = { ...traceScope({ agent, window: summaryWindow(summary) }), signal: AbortSignal.timeout(MINUTE) };
+  const wordings: Wording[] = [];
+  try {
+    await job.traceSource(agent).read(scope, traceIds, (original) => {
+      const { interaction } = prepare(original);
+      const { conversationId, userHashes, otherConversationHashes: others = [] } = interaction;
+      const otherConversationHashes = [...others, ...(conversationId ? [hashId(privacy, "conversation", conversationId)] : [])];
+      const from = { ...referToRun(summary), key: interactionKey(interaction), userHashes, otherConversationHashes };
+      wordings.push({ from, found: findSymptoms(interaction, runChecks(interaction)) });
+    });
+  } catch (error) {
+    // The traces may be gone or out of reach, and the issue's title can do without.
+    if (!(error instanceof ServiceError || error instanceof UsageError || scope.signal.aborted)) throw error;
+  }
+  return wordings;
+}
+
 /**
  * Queues these stored runs, and then looks at all that is queued, starting no call after `until`. With `until` absent,
  * it only queues them. A failure is logged and returned, since issues must never hold up or lose a result.
@@ -83,7 +110,7 @@ export async function followIssues(
     const before = await describeList();
     const redactor = agent.redact && (await loadRunRedactor(agent, await readPrivacy(job.state)));
     const redact = (item: Item) => (agent.storeContent ? (redactor?.pick(item) ?? item) : dropText(item));
-    const problem = await updateIssues({ ...job, agent: agent.name, ask: connect(job, agent), redact, until });
+    const problem = await updateIssues({ ...job, agent: agent.name, ask: connect(job, agent), redact, until, readWordings: agent.storeContent ? (...read) => readWordings(job, agent, ...read) : undefined });
     if ((await describeList()) !== before) await markFindingsDue(job.results, agent.name);
     return problem;
   }

@@ -196,12 +196,12 @@ describe("with no model", () => {
       { title: "`book` returns: not enough seats on flight …", share: { estimate: expect.closeTo(0.1) } },
       { title: "Crashes with `TimeoutError`", picks: 0, traceIds: [13, 14, 15].map(traceId) },
       {
-        title: expect.stringMatching(/^`book` returns(: no user … here| an error)$/),
+        title: "`book` returns: no user … here",
         share: { estimate: expect.closeTo(0.02) },
       },
     ]);
     await shop.live([{ failed: true, exception: "KeyError" }]);
-    expect(titles(await shop.list())).toContain("Crashes with `KeyError`");
+    expect((await shop.list()).issues.at(-1)).toMatchObject({ title: "Crashes with `KeyError`", firstSeen: "2026-12-01T00:30:00.000Z" });
   });
 
   test("the picks of an earlier release's runs are grouped afterwards", async () => {
@@ -228,6 +228,15 @@ describe("privacy", () => {
     await shop.live([REFUND, REFUND, failingCall("Error: sold out"), failingCall("Error: sold out")]);
     expect(titles(await shop.list())).toEqual(["`book` returns an error"]);
     expect(shop.chat.groupings).toEqual([]);
+    expect(storedText(shop)).not.toContain("sold out");
+  });
+
+  test("an error that no pick has is worded from a trace, until that trace's user is erased", async () => {
+    const shop = await openShop({ hasJudge: false });
+    const crashed = (user) => ({ ...failingCall("Error: sold out"), failed: true, userIds: [user] });
+    await shop.live([crashed("u1"), crashed("u2")]);
+    expect(titles(await shop.list())).toContain("`book` returns: sold out");
+    await shop.spotcheck.erase({ user: ["u1"] });
     expect(storedText(shop)).not.toContain("sold out");
   });
 
