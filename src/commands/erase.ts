@@ -108,7 +108,7 @@ export async function erase(context: Context, given: EraseOptions = {}): Promise
   for (const key of await results.list(issueFiles.prefix)) {
     await erasure.attempt(() =>
       updateDocument(results, key, issueFiles.kind, (stored) => {
-        const cleaned = stored && eraseTitles(stored, eraser.matchesLabel);
+        const cleaned = stored && eraseTitles(stored, eraser);
         if (cleaned) places.add(key);
         return dryRun ? undefined : cleaned;
       }),

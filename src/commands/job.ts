@@ -167,8 +167,10 @@ export async function runTasks(job: Job, tasks: Task[], { onResult }: RunCallbac
   }
   await endAbandonedPlans(job, tasks);
   await sendScores(job, { forMs: Infinity });
-  for (const agent of new Map(tasks.map(({ agent }) => [agent.name, agent])).values())
-    await followIssues(job, agent, [], Infinity);
+  // A live window's failures were grouped as it was stored. Even with no task, an earlier command may have left some.
+  const agents = new Map([...tasks.map(({ agent }) => agent), ...job.agents].map((agent) => [agent.name, agent]));
+  for (const { kind, agent } of tasks) if (kind === "live") agents.delete(agent.name);
+  for (const agent of agents.values()) await followIssues(job, agent, [], Infinity);
   return results;
 }
 
