@@ -77,7 +77,10 @@ async function readWordings(job: Job, agent: Agent, summary: Summary, traceIds: 
     await job.traceSource(agent).read(scope, traceIds, (original) => {
       const { interaction } = prepare(original);
       const { conversationId, userHashes, otherConversationHashes: others = [] } = interaction;
-      const otherConversationHashes = [...others, ...(conversationId ? [hashId(privacy, "conversation", conversationId)] : [])];
+      const otherConversationHashes = [
+        ...others,
+        ...(conversationId ? [hashId(privacy, "conversation", conversationId)] : []),
+      ];
       const from = { ...referToRun(summary), key: interactionKey(interaction), userHashes, otherConversationHashes };
       wordings.push({ from, found: findSymptoms(interaction, runChecks(interaction)) });
     });
@@ -110,7 +113,14 @@ export async function followIssues(
     const before = await describeList();
     const redactor = agent.redact && (await loadRunRedactor(agent, await readPrivacy(job.state)));
     const redact = (item: Item) => (agent.storeContent ? (redactor?.pick(item) ?? item) : dropText(item));
-    const problem = await updateIssues({ ...job, agent: agent.name, ask: connect(job, agent), redact, until, readWordings: agent.storeContent ? (...read) => readWordings(job, agent, ...read) : undefined });
+    const problem = await updateIssues({
+      ...job,
+      agent: agent.name,
+      ask: connect(job, agent),
+      redact,
+      until,
+      readWordings: agent.storeContent ? (...read) => readWordings(job, agent, ...read) : undefined,
+    });
     if ((await describeList()) !== before) await markFindingsDue(job.results, agent.name);
     return problem;
   }

@@ -201,7 +201,10 @@ describe("with no model", () => {
       },
     ]);
     await shop.live([{ failed: true, exception: "KeyError" }]);
-    expect((await shop.list()).issues.at(-1)).toMatchObject({ title: "Crashes with `KeyError`", firstSeen: "2026-12-01T00:30:00.000Z" });
+    expect((await shop.list()).issues.at(-1)).toMatchObject({
+      title: "Crashes with `KeyError`",
+      firstSeen: "2026-12-01T00:30:00.000Z",
+    });
   });
 
   test("the picks of an earlier release's runs are grouped afterwards", async () => {
