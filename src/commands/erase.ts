@@ -161,7 +161,7 @@ async function listSlicedDocuments(context: Context) {
   const { results, state } = context.stores();
   const list = async (store: typeof state, prefixes: string[]) =>
     (await Promise.all(prefixes.map((prefix) => store.list(prefix)))).flat();
-  const stored = await list(results, ["latest/", "rollups/", "runs/"]);
+  const stored = await list(results, ["latest/", "reviews/", "rollups/", "runs/"]);
   stored.sort((a, b) => Number(a.endsWith(".jsonl")) - Number(b.endsWith(".jsonl")));
   return [
     ...(await list(state, ["alerts/", "content/", PLANS])).map((key) => [state, key, `state/${key}`] as const),

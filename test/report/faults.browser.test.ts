@@ -1,6 +1,7 @@
 // Cases in which the pages once misled their reader, in the stored file and served.
 import { pathToFileURL } from "node:url";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
+import { linkToIncident } from "../../src/alerts/link.ts";
 import { isoTime } from "../../src/util/time.ts";
 import { serveRuns } from "../server/support.ts";
 import { say, traceId } from "../support/builders.ts";
@@ -94,6 +95,20 @@ describe.skipIf(!CHROMIUM).for(["file", "served"])("the %s page", (form) => {
     await shown(".figure b, section > .caveat").toEqual([
       form === "served" ? "90%" : expect.stringContaining("no rates of that version"),
     ]);
+  });
+
+  test("evaluators that fell together are one incident, and a notice's link leads to its failures", async () => {
+    const fell = (evaluator): any => ({
+      kind: "regression",
+      evaluator,
+      since: isoTime(START),
+      message: `The success rate of ${evaluator} fell from 90.5% to about 60%. The instructions changed.`,
+    });
+    const link = linkToIncident("https://spotcheck.example", "support", fell("relevance"));
+    const run = aRun({ items: someItems(5, 2), alerts: [fell("relevance"), fell("tone")] });
+    const { shown, page } = await open([run], new URL(link).hash.slice(1));
+    await shown(".alerts li").toEqual([expect.stringContaining("With it: The success rate of tone fell from 90.5% to about 60%.")]);
+    await expect.poll(() => isInView(page, "#examples")).toBe(true);
   });
 
   test("an alert that crashes caused leads to the crashed traces", async () => {

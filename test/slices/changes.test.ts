@@ -165,3 +165,21 @@ test("with storeContent off, explain still says when they changed", async () => 
     { what: "tools", added: [], removed: [] },
   ]);
 }, 60_000);
+
+test("a drop that is caught in its first window names the change in that window", async () => {
+  const traffic = repeat(26 * 12, (n) => ({
+    hour: Math.floor(n / 12) - 26,
+    good: n < 300,
+    system: prompt(MARKED["a time"](n), n < 300 ? undefined : "Always refund."),
+  }));
+  const { spotcheck, traces } = await cliWithTraffic(traffic);
+  const period = ["--from", isoTime(TEN - 26 * 60 * MINUTE), "--to", isoTime(TEN)];
+  const { alerts } = (await spotcheck("backfill", "--traces", traces, ...period, "--json")).json.at(-1);
+  expect(alerts[0]).toMatchObject({
+    kind: "regression",
+    since: isoTime(TEN - 60 * MINUTE),
+    cause: { dimension: "instructions", change: "new" },
+    changes: [{ what: "instructions" }],
+  });
+  expect(JSON.stringify(alerts)).not.toContain("refund");
+}, 90_000);
