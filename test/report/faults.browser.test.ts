@@ -107,7 +107,9 @@ describe.skipIf(!CHROMIUM).for(["file", "served"])("the %s page", (form) => {
     const link = linkToIncident("https://spotcheck.example", "support", fell("relevance"));
     const run = aRun({ items: someItems(5, 2), alerts: [fell("relevance"), fell("tone")] });
     const { shown, page } = await open([run], new URL(link).hash.slice(1));
-    await shown(".alerts li").toEqual([expect.stringContaining("With it: The success rate of tone fell from 90.5% to about 60%.")]);
+    await shown(".alerts li").toEqual([
+      expect.stringContaining("With it: The success rate of tone fell from 90.5% to about 60%."),
+    ]);
     await expect.poll(() => isInView(page, "#examples")).toBe(true);
   });
 

@@ -104,7 +104,9 @@ function Incident({ view, alerts }: { view: View; alerts: Alert[] }) {
           the drop.
         </p>
       )}
-      {kind !== "floor" && isDrop && !slice && <p class="muted">No version or slice was found that explains it.</p>}
+      {kind !== "floor" && isDrop && !slice && !first!.changes && (
+        <p class="muted">No version or slice was found that explains it.</p>
+      )}
       {traceIds.map((id) => (
         <Copyable text={id} what="the trace id" />
       ))}
