@@ -27,7 +27,7 @@ export async function prompts(dataDir: string): Promise<void> {
   for (const settings of CASES) {
     for (const [build, cli] of BUILDS) {
       const chat = await startChat();
-      const env = { ...chat.env, SPOTCHECK_DEFAULTS: JSON.stringify({ ...settings, maxTraces: 200, seed: "prompts" }) };
+      const env = { ...chat.env, SPOTCHECK_DEFAULTS: JSON.stringify({ ...settings, maxTraces: 200 }) };
       await withScratch((out) => runCli(["run", "--traces", traces, "--out", out, "--json"], env, cli));
       await chat.close();
       const texts = chat.requests.map(({ system, user }) => system + user).sort(compareText);

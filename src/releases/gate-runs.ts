@@ -161,7 +161,10 @@ export async function gateAgent(results: Store, agent: string, current: Current,
     });
     // Without a floor or a slice, the earlier windows decide nothing.
     if ((rules.floor ?? rules.where) !== undefined) unread.push(...earlier.problems);
-    week = [...selectRuns(earlier.runs), ...(await openRuns(results, [latest], rules, unread))].sort((a, b) =>
+    // Where a window was judged again and adopted, the run that shares more series with the latest one counts.
+    const countShared = ({ measures }: Run) =>
+      measures.filter(({ name, series }) => latest.evaluators[name]?.series === series).length;
+    week = [...selectRuns(earlier.runs, countShared), ...(await openRuns(results, [latest], rules, unread))].sort((a, b) =>
       newestFirst(b, a),
     );
     checkWhere(rules.where, week);
