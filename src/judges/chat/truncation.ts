@@ -1,7 +1,7 @@
 // Ollama drops the start of a prompt that is too long, our question included, and answers as if it had read it all. It
 // then reports the same number of prompt tokens however long the prompt was: half its context plus two, or in older
 // versions the whole context. A count that looks too low is therefore tested, by sending a slightly longer prompt.
-import { type Prompt, promptBytes } from "./request.ts";
+import type { Prompt } from "./request.ts";
 
 /** No model's context is smaller, so a lower count is not that of a prompt which was cut to fit. */
 const SMALLEST_CONTEXT = 500;
@@ -30,7 +30,7 @@ export function createTruncationDetector() {
     /** `recount` pays for another call and gives its prompt tokens, or `undefined` if it fails. */
     async check(prompt: Prompt, count: number, recount: (longer: Prompt) => Promise<number | undefined>) {
       // With two bytes to a token, both calls fit in what was reserved for the first. A cut prompt has many more.
-      if (count < SMALLEST_CONTEXT || 2 * count > promptBytes(prompt)) return false;
+      if (count < SMALLEST_CONTEXT || 2 * count > Buffer.byteLength(prompt.system + prompt.user)) return false;
       const rate = count / countPieces(prompt);
       const isLow = rate < usualRate() * (isRound(count) ? SUSPECT_SHARE_IF_ROUND : SUSPECT_SHARE);
       if (isLow && cutAt.has(count)) return true;
