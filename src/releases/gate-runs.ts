@@ -164,8 +164,8 @@ export async function gateAgent(results: Store, agent: string, current: Current,
     // Where a window was judged again and adopted, the run that shares more series with the latest one counts.
     const countShared = ({ measures }: Run) =>
       measures.filter(({ name, series }) => latest.evaluators[name]?.series === series).length;
-    week = [...selectRuns(earlier.runs, countShared), ...(await openRuns(results, [latest], rules, unread))].sort((a, b) =>
-      newestFirst(b, a),
+    week = [...selectRuns(earlier.runs, countShared), ...(await openRuns(results, [latest], rules, unread))].sort(
+      (a, b) => newestFirst(b, a),
     );
     checkWhere(rules.where, week);
     checks.push(checkRuns(week.length > 0 ? week : [toRun(latest)], rules));

@@ -43,6 +43,8 @@ const isAmbiguous = ({ kind, code }: ServiceError): boolean =>
 
 type Reply = Completion & ReturnType<typeof readAnswer>;
 
+const isEmpty = ({ verdicts }: Reply): boolean => Object.keys(verdicts).length === 0;
+
 /** What one call has settled, and the calls that should follow it at once. Whatever is in neither waits for a later step. */
 interface Progress {
   judged?: Judged;
@@ -118,7 +120,12 @@ export class Caller {
       const reply = await this.#ask(call, prompt, outputTokens);
       if (!reply) return {};
       this.settled++;
-      return reply.truncated ? this.#shorten(call, interaction, CUT_PROMPT) : await this.#settle(call, reply);
+      if (reply.truncated) return this.#shorten(call, interaction, CUT_PROMPT);
+      // llama.cpp takes a prompt that nearly fills its context, and then stops the answer short of our limit.
+      const isCramped =
+        reply.cutOff && isEmpty(reply) && (reply.tokens ?? Infinity) - (reply.promptTokens ?? 0) < outputTokens;
+      const shorter = isCramped ? this.#shorten(call, interaction, CUT_PROMPT) : {};
+      return shorter.next ? shorter : await this.#settle(call, reply);
     } catch (error) {
       if (!(error instanceof ServiceError)) throw error;
       if (isAmbiguous(error)) return this.#countFailure(call, interaction, error);
@@ -201,7 +208,6 @@ export class Caller {
     const completion = await this.#send(call, prompt, outputTokens);
     if (!completion) return undefined;
     const reply = { ...completion, ...readAnswer(completion.content, prompt, !completion.cutOff) };
-    const isEmpty = ({ verdicts }: Reply) => Object.keys(verdicts).length === 0;
     if (!reply.cutOff || reply.truncated || !isEmpty(reply) || outputTokens >= OUTPUT_TOKENS.raised) return reply;
     // A model with a small context refuses the higher limit, so that limit is kept only once it has helped.
     const second = await this.#ask(call, prompt, OUTPUT_TOKENS.raised).catch((error: unknown) => {

@@ -180,6 +180,7 @@ describe("what it costs", () => {
 test.for([
   ["refuses it", failing(400, { code: "context_length_exceeded" })],
   ["cuts it", { content: PASS, promptTokens: 2050 }],
+  ["has no room left for the answer", { content: '{"mistakes": [', finish: "length" }],
   ["throttles it", failing(429, { message: "Slow down." }, { "retry-after": "60" })],
 ])("a long pick is judged with its long results shortened where the server %s", async ([, tooLong]) => {
   const rig = await chatRig(3, { agent, chat: { answer: ({ user }) => (user.length > 20_000 ? tooLong : PASS) } });
