@@ -6,7 +6,6 @@ import { AGENT_FAULTS, type Item, type Outcome, type Purpose, type Summary } fro
 import { findPicks, type FoundPick } from "../results/find-pick.ts";
 import { readRunIssues } from "../results/issues.ts";
 import { itemKey, listFailedNames, pickIdentity } from "../results/items.ts";
-import { listPickIds, normalizeId } from "../results/pick-index.ts";
 import { checkWhere, listSliceNotes, newestFirst, openRuns, readResults, selectRuns } from "../results/query.ts";
 import { findRun, type Period as Span, streamItems } from "../results/repository.ts";
 import { tallyRun } from "../results/rollups/tally.ts";
@@ -44,7 +43,6 @@ export interface PickQuery extends Scope {
   outcome?: Outcome | undefined;
   /** The evaluators and checks whose worst outcome counts. */
   evaluator?: string[] | undefined;
-  id?: string[] | undefined;
   offset: number;
   limit: number;
 }
@@ -142,15 +140,12 @@ function listSlices(runs: Run[]): PickList["slices"] {
 
 /** Gives one page of the picks that match, newest first, and how many match in all. */
 export async function searchPicks({ results, readTexts }: PickSource, query: PickQuery): Promise<PickList> {
-  const { q, outcome, evaluator, id, offset, limit, ...scope } = query;
+  const { q, outcome, evaluator, offset, limit, ...scope } = query;
   const { runs, problems } = await readScope(results, scope);
   checkWhere(scope.where, runs);
   const counted = selectRuns(runs);
-  const ids = id && new Set(id.map(normalizeId));
   const candidates = listOnce(runs, counted).filter(
-    ({ item }) =>
-      (!ids || listPickIds(item).some((one) => ids.has(one))) &&
-      (outcome === undefined || findOutcome(item, evaluator) === outcome),
+    ({ item }) => outcome === undefined || findOutcome(item, evaluator) === outcome,
   );
   const matches = createMatcher(q);
   const rows: PickRow[] = [];

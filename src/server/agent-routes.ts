@@ -47,7 +47,6 @@ const pickOptions = scopeOptions.extend({
   q: text.max(500, { error: "at most 500 characters" }).optional(),
   outcome: oneOf(OUTCOMES).optional(),
   evaluator: listOf(text),
-  id: listOf(text),
   offset: wholeNumber(0, 1e9).default(0),
   limit: wholeNumber(0, 1000).default(50),
 });
@@ -67,7 +66,7 @@ function explainUnknown(error: unknown): never {
   throw error instanceof UnknownPickError ? refuse(404, NO_SUCH_PICK) : error;
 }
 
-const LISTS = ["where", "evaluator", "id"];
+const LISTS = ["where", "evaluator"];
 
 /** A parameter that is empty counts as absent, as when a form's field is left blank. */
 const readQuery = (request: HonoRequest) =>

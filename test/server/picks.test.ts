@@ -28,7 +28,7 @@ test("search and filters cover every stored pick of the period, paged, with the 
   expect(await count("q=does+not+answer")).toBe(14);
   expect(await count("outcome=passed&where=version=2")).toBe(6);
   expect(await count(`outcome=failed&from=2026-11-02&to=${at(48)}`)).toBe(4);
-  expect(await count(`id=${traceId(950)}&id=${traceId(850)}`)).toBe(2);
+  expect(await count(`q=${traceId(950)}`)).toBe(1);
   const pages = await Promise.all([0, 3, 6].map((offset) => get(`picks?q=wallet&limit=3&offset=${offset}`)));
   expect(pages.flatMap(listIds)).toEqual([9, 8, 7, 6, 5, 4, 3].map((day) => traceId(100 * day + 50)));
   expect((await get("picks?where=version=2")).crashed).toEqual({

@@ -119,6 +119,6 @@ function searchExamples(view: View, place: Place, filters: Filters, offset: numb
 
 export function usePicks(view: View, place: Place, filters: Filters, offset: number): Loaded<PickList> {
   const query = { ...scopeOf(view), ...filters, offset, limit: PAGE_SIZE };
-  const served = useServer<PickList>(view.name, filters.id?.length !== 0 && "picks", query);
+  const served = useServer<PickList>(view.name, "picks", query);
   return session ? served : { data: searchExamples(view, place, filters, offset), isLoading: false };
 }

@@ -28,12 +28,6 @@ export type Place = Partial<Record<(typeof KEYS)[number], string>>;
 
 export type View = AgentView | AdhocView;
 
-export interface SectionProps {
-  view: View;
-  place: Place;
-  isUnjudged: boolean;
-}
-
 export function readPlace(): Place {
   const given = new URLSearchParams(location.hash.slice(1));
   return Object.fromEntries(KEYS.flatMap((key) => (given.has(key) ? [[key, given.get(key)!]] : [])));
