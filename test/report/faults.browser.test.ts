@@ -92,7 +92,7 @@ describe.skipIf(!CHROMIUM).for(["file", "served"])("the %s page", (form) => {
     await shown(".figure b, [role=alert]").toEqual(["50%"]);
     await page.getByLabel("Version").selectOption({ label: "1" });
     await shown(".request").toEqual(["Where is order 9?"]);
-    await shown(".figure b, section > .caveat").toEqual([
+    await shown(".figure b, section:has(#quality) > .caveat").toEqual([
       form === "served" ? "90%" : expect.stringContaining("no rates of that version"),
     ]);
   });
@@ -193,7 +193,9 @@ describe.skipIf(!CHROMIUM).for(["file", "served"])("the %s page", (form) => {
     expect(await isInView(page, "#trends")).toBe(true);
     const read = () => page.evaluate("scrollY");
     const atTrends = await read();
-    await page.getByRole("link", { name: "Funnel" }).click();
+    // Playwright's own click would first scroll the sticky bar to the middle of the screen.
+    const { x, y } = await page.getByRole("link", { name: "Funnel" }).boundingBox();
+    await page.mouse.click(x + 10, y + 10);
     await page.waitForSelector("#funnel:focus");
     const atFunnel = await read();
     await page.evaluate("new Promise(requestAnimationFrame).then(() => (location.hash = ''))");
