@@ -161,8 +161,8 @@ function listUnobservedTraffic(counted: WeightedPick[], drawn: WeightedPick[], r
   return [...blocks, rest / (1 + drawn.filter(isSkipped).length)];
 }
 
-/** Squared residuals that count as unexplained, about half a failure's, so that one or two failures prove little. */
-const PRIOR_SQUARES = 0.5;
+/** Squared residuals that count as unexplained, about one failure's, so that one or two failures prove little. */
+const PRIOR_SQUARES = 1;
 
 /**
  * The variance of the balanced draw, as a share of what its weights alone would give (Kish). It is the successive
