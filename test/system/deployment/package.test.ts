@@ -120,7 +120,8 @@ test("spotcheck.yaml and its rubrics are packaged and read by the functions, and
   onTestFinished(() => Promise.all([host.close(), logs.close(), foundry.close()]));
   await host.fireTimer();
   await host.drainQueues();
-  expect(host.logs.map(({ message }) => message).join("\n")).toMatch(/run_done.*support.*completed.*tone/s);
+  expect(host.logs.map(({ message }) => message).join("\n")).toMatch(/run_done.*support.*completed/s);
+  expect(JSON.stringify(foundry.evals)).toContain("Sounds like a friend.");
 });
 
 test("the host samples none of the lines that the alert rules count", async () => {
