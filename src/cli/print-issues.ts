@@ -1,12 +1,10 @@
 import Table from "cli-table3";
-import type { Issue, IssueList, Share } from "../issues/list.ts";
+import type { Issue, IssueList } from "../issues/list.ts";
 import { NO_TIME } from "../model/interaction.ts";
-import { percent, shorten } from "../util/text.ts";
+import { shorten } from "../util/text.ts";
 import { DAY } from "../util/time.ts";
+import { formatLowest, formatRate } from "./print-runs.ts";
 import { sanitize } from "./terminal.ts";
-
-export const formatRate = ({ estimate, low, high }: Share): string =>
-  `${percent(estimate)} (${percent(low)} to ${percent(high)})`;
 
 function formatState({ state, changes, firstSeen }: Issue): string {
   const since = changes.at(-1)?.since ?? firstSeen;
@@ -16,7 +14,7 @@ function formatState({ state, changes, firstSeen }: Issue): string {
 
 /** The lowest rate, and then the first `most` issues. Ignored ones come last. */
 export function formatIssues({ issues, remainder, lowest }: IssueList, most: number): string[] {
-  const lead = lowest ? [sanitize(`The lowest rate is ${formatRate(lowest.rate)}, of ${lowest.name}.`)] : [];
+  const lead = formatLowest(lowest);
   if (issues.length + remainder.picks === 0) return [...lead, "No issues."];
   const table = new Table({
     head: ["Id", "Issue", "Share of traffic (95%)", "Picks", "State (UTC)"],
@@ -30,7 +28,7 @@ export function formatIssues({ issues, remainder, lowest }: IssueList, most: num
     ...(remainder.picks > 0 ? [{ ...remainder, id: "", title: "(failures in no issue)", state: "" }] : []),
   ];
   for (const { id, title, share, picks, state } of rows)
-    table.push([id, shorten(sanitize(title), 96), share ? formatRate(share) : "-", picks, state]);
+    table.push([id, shorten(sanitize(title), 96), formatRate(share), picks, state]);
   const hidden = issues.length - shown.length;
   return [...lead, table.toString(), ...(hidden > 0 ? [`--json lists ${hidden} more.`] : [])];
 }

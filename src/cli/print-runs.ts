@@ -95,13 +95,14 @@ function formatChecks(checks: NonNullable<Summary["checks"]>): string {
   return formatColumns([["Free check", "passed", "failed", "skipped"], ...rows], "lrrr");
 }
 
-const formatRate = (rate: Pick<Rate, "estimate" | "low" | "high"> | null): string =>
+export const formatRate = (rate: Pick<Rate, "estimate" | "low" | "high"> | null): string =>
   rate ? `${percent(rate.estimate)} (${percent(rate.low)} to ${percent(rate.high)})` : "-";
 
-export function formatLowestRate(summaries: Summary[]): string[] {
-  const lowest = findLowestRate(selectMeasures(summaries.map((summary) => toRun(summary))));
-  return lowest ? [sanitize(`The lowest rate is ${formatRate(lowest.rate)}, of ${lowest.name}.`)] : [];
-}
+export const formatLowest = (lowest: { name: string; rate: Rate } | null | undefined): string[] =>
+  lowest ? [sanitize(`The lowest rate is ${formatRate(lowest.rate)}, of ${lowest.name}.`)] : [];
+
+export const formatLowestRate = (summaries: Summary[]): string[] =>
+  formatLowest(findLowestRate(selectMeasures(summaries.map((summary) => toRun(summary)))));
 
 function formatScores(evaluators: Summary["evaluators"]): string {
   const rows = Object.entries(evaluators).map(([name, one]) => [

@@ -1,7 +1,7 @@
 // Erases subjects' text from every place that Spotcheck wrote it. Each step can be repeated, so a kill loses nothing.
 import * as z from "zod";
 import { parseSettings } from "../config/settings.ts";
-import { eraseTitles } from "../issues/edit.ts";
+import { eraseFromIssues } from "../issues/erase.ts";
 import { PLANS } from "../pipeline/plan.ts";
 import { memoryKey } from "../pipeline/sample.ts";
 import { renewFindings } from "../pipeline/views.ts";
@@ -12,7 +12,7 @@ import { loadContactTest } from "../privacy/prepare.ts";
 import { refreshReport } from "../report/report.ts";
 import { listViewedAgents } from "../report/views.ts";
 import { issueFiles, labelFiles, REPORT_KEY, upgradeRollups, viewRollups } from "../results/repository.ts";
-import { readDocument, updateDocument } from "../storage/documents.ts";
+import { readDocument } from "../storage/documents.ts";
 import { keySegment, RESULTS_CONTAINER } from "../storage/store.ts";
 import { compareText } from "../util/collections.ts";
 import { ServiceError, UsageError } from "../util/errors.ts";
@@ -106,13 +106,7 @@ export async function erase(context: Context, given: EraseOptions = {}): Promise
     await erasure.attempt(async () => (await hashValues(store, key, hashes, dryRun)) && places.add(place));
   }
   for (const key of await results.list(issueFiles.prefix)) {
-    await erasure.attempt(() =>
-      updateDocument(results, key, issueFiles.kind, (stored) => {
-        const cleaned = stored && eraseTitles(stored, eraser);
-        if (cleaned) places.add(key);
-        return dryRun ? undefined : cleaned;
-      }),
-    );
+    await erasure.attempt(async () => (await eraseFromIssues({ results, state }, key, eraser)) && places.add(key));
   }
   // A view holds titles and examples, so it is made again from what is left.
   for (const key of await results.list(viewRollups.prefix)) {

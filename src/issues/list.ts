@@ -3,7 +3,7 @@ import type { StoredIssue } from "../model/issues.ts";
 import type { Rate, Summary } from "../model/results.ts";
 import { countSymptoms, isInRemainder, REMAINDER } from "../results/issues.ts";
 import { itemKey } from "../results/items.ts";
-import { findMeasure, ofSource } from "../results/measure.ts";
+import { findLowestRate, findMeasure, ofSource } from "../results/measure.ts";
 import { type Selection, selectMeasures } from "../results/query.ts";
 import { summaryWindow } from "../results/repository.ts";
 import type { Run } from "../results/run.ts";
@@ -60,11 +60,6 @@ const listTrend = (selection: Selection | undefined): Issue["trend"] =>
     return rate ? { ...summary.window, share: toShare(rate) } : [];
   });
 
-const findLowest = (measures: Selection[]) =>
-  measures
-    .flatMap(({ name, rate }) => (rate ? { name, rate } : []))
-    .sort((a, b) => a.rate.estimate - b.rate.estimate)[0];
-
 /** Takes runs that were read with `issues`. With `only`, it lists that issue however old, with its trend. */
 export function listIssues(
   agent: string,
@@ -114,6 +109,6 @@ export function listIssues(
   return {
     issues: issues.sort((a, b) => (b.share?.estimate ?? 0) - (a.share?.estimate ?? 0) || b.picks - a.picks),
     remainder: { ...remainder, ungrouped: select(REMAINDER)?.skipped ?? 0 },
-    lowest: findLowest(ofSource(measures, "evaluator")) ?? findLowest(ofSource(measures, "check")) ?? null,
+    lowest: findLowestRate(measures) ?? null,
   };
 }

@@ -1,4 +1,6 @@
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
+import { sendJson, serve } from "../stand-ins/loopback.ts";
+import { traceId } from "../support/builders.ts";
 import { openShop, titleOf, withBug } from "./shop.ts";
 
 const SIZE = 6;
@@ -63,6 +65,20 @@ test("windows without failures are no evidence while those with failures go ungr
   shop.chat.options.group = () => "No.";
   for (let hour = 0; hour < 30; hour++) await shop.live(hour % 6 === 0 ? BAD : [], SIZE);
   expect(await shop.list()).toMatchObject({ issues: [{ state: "open" }], remainder: { ungrouped: 15 } });
+});
+
+test("an erased title leaves a notice that is still waiting", async () => {
+  const shop = await openShop();
+  const webhook = await serve((_request, response) => sendJson(response, 503, {}));
+  onTestFinished(() => webhook.close());
+  shop.env.SPOTCHECK_WEBHOOK_URL = webhook.url;
+  await backfillHours(shop, 4, BAD);
+  await backfillHours(shop, 19, []);
+  await shop.live([], SIZE);
+  const readNotices = () => shop.state.documents.get("alerts/support/live.json").text;
+  expect(readNotices()).toContain(titleOf("refund"));
+  await shop.spotcheck.erase({ traceId: [traceId(1)] });
+  expect(readNotices()).not.toContain(titleOf("refund"));
 });
 
 test("the notice of a drop names the issues that grew, and not a steady one", async () => {

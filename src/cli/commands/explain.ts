@@ -4,7 +4,8 @@ import type { ExplainOptions, Explanation } from "../../commands/explain.ts";
 import { percent, shorten } from "../../util/text.ts";
 import { addAgentFlag, addOutFlag, addPeriodFlags, addWhereFlag, type Flags } from "../flags.ts";
 import { formatChanges } from "../print-changes.ts";
-import { formatIssues, formatRate } from "../print-issues.ts";
+import { formatIssues } from "../print-issues.ts";
+import { formatRate } from "../print-runs.ts";
 import { openSpotcheck, sanitize, type Terminal } from "../terminal.ts";
 
 export function addExplainCommand(program: Command, terminal: Terminal): void {
