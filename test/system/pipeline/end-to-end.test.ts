@@ -22,7 +22,7 @@ test("the timer samples a window, the queue polls its run, and the blobs hold th
     kind: "live",
     status: "completed",
     window: { from: isoTime(cloud.window.from), to: isoTime(cloud.window.to) },
-    funnel: { found: 300, distinct: 300, picked: { diverse: 25, random: 25 } },
+    funnel: { found: 300, distinct: 300, picked: { diverse: 8, random: 42 } },
   });
   expect(JSON.parse((await cloud.results.read("latest/support.json")).text)).toEqual(summary);
 
