@@ -37,7 +37,8 @@ function readText(path: string): string {
 const SLIPS: [RegExp, string][] = [
   [/^ *\t[\t ]*[^\s#]/, "It is indented with a tab. Use spaces."],
   [/^[ -]*\w+:[^\s/]/, "A colon needs a space after it."],
-  [/^ *[^\S \t]/, "It is indented with a no-break space. Use plain spaces."],
+  [/[^\S \t]/, "It has a no-break space. Use plain spaces."],
+  [/^```/, "Remove the Markdown fences."],
 ];
 
 /** The values under these keys are text, in which `1.10` and `007` must not become `1.1` and `7`. */

@@ -79,6 +79,8 @@ describe("a settings file", () => {
     [FILE.replace("agents:", "agent:"), /yaml:3: The file has the unknown key "agent"/],
     [FILE.replace("  maxTraces: 20", "\tmaxTraces: 20"), /yaml:2: It is indented with a tab/],
     [FILE.replace("maxTraces: 5", "maxTraces:5"), /yaml:6: A colon needs a space/],
+    [FILE.replace(": 5", ":\u00a05"), /yaml:6: It has a no-break space/],
+    [`\`\`\`yaml\n${FILE}\`\`\``, /yaml:1: Remove the Markdown fences/],
     [FILE.replace("billing:3", "“billing”"), /yaml:4: “billing” has curly quotes/],
     [FILE.replace("billing:3", "Support"), /yaml:5: agents has the name "support" twice/],
     [FILE.replace("tone.md", "gone.md"), /yaml:11: The rubric rubrics\/gone.md cannot be read/],
