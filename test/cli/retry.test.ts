@@ -72,7 +72,7 @@ test("a retry with a file that lacks the window judges the stored conversations"
 test("without stored conversations, such a file leaves the run as it is, and the retry fails", async () => {
   const { retry, file, readRun } = await withGaps(undefined, { storeContent: false });
   const before = readRun();
-  const [{ status, notes }] = await retry({ traces: [file(traffic(5, 12))] });
+  const [{ status, notes }] = await retry({ traces: [file(traffic(5, 12, 101))] });
   expect([status, notes[0], readRun()]).toEqual(["failed", expect.stringContaining("10 of its picks"), before]);
 });
 
