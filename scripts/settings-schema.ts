@@ -97,7 +97,7 @@ function formatRow([key, meaning]: [string, string]): string {
   return `| \`${key}\` | ${given.join(", ")} | ${allowed} | ${meaning} |`;
 }
 
-/** The table that ends the section "Keys" of docs/settings.md. */
+/** The table that ends the section "Keys" of docs/reference/settings.md. */
 export const KEYS_TABLE = [
   "| Key | Default | Allowed | Meaning |",
   "| - | - | - | - |",

@@ -1,4 +1,4 @@
-// Writes docs/flags.md from the command line's own definitions: `npm run schemas`.
+// Writes docs/reference/flags.md from the command line's own definitions: `npm run schemas`.
 import { writeFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import type { Command, Option } from "commander";
@@ -42,6 +42,6 @@ export function describeFlags(): string {
   return `${[...head, "## Shared flags", shared.join("\n"), ...sections].filter(Boolean).join("\n\n")}\n`;
 }
 
-export const FLAGS_PAGE = new URL("../docs/flags.md", import.meta.url);
+export const FLAGS_PAGE = new URL("../docs/reference/flags.md", import.meta.url);
 
 if (process.argv[1] === fileURLToPath(import.meta.url)) writeFileSync(FLAGS_PAGE, describeFlags());

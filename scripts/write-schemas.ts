@@ -1,4 +1,4 @@
-// Writes schemas/, and the table of keys in docs/settings.md, from src/model/results.ts and src/config/: `npm run schemas`.
+// Writes schemas/, and the table of keys in docs/reference/settings.md, from src/model/results.ts and src/config/: `npm run schemas`.
 import { readFileSync, writeFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { format, resolveConfig } from "prettier";
@@ -25,7 +25,7 @@ export const SCHEMA_FILES = {
   "schemas/spotcheck.schema.json": toJsonSchema("Spotcheck settings (spotcheck.yaml)", settingsSchema),
 };
 
-export const SETTINGS_PAGE = fileURLToPath(new URL("../docs/settings.md", import.meta.url));
+export const SETTINGS_PAGE = fileURLToPath(new URL("../docs/reference/settings.md", import.meta.url));
 
 export async function renderSettingsPage(): Promise<string> {
   const page = readFileSync(SETTINGS_PAGE, "utf8").replace(/^\| Key .*(\n\|.*)*/m, () => KEYS_TABLE);

@@ -1,4 +1,4 @@
-// The library, which docs/library.md describes. The command line and the functions both go through it.
+// The library, which docs/reference/library.md describes. The command line and the functions both go through it.
 import { type Context, createContext, type SpotcheckOptions } from "./commands/context.ts";
 import { withOwnJudges } from "./judges/own-judges.ts";
 import type { Item, Summary } from "./model/results.ts";

@@ -1,4 +1,4 @@
-# Copy this to .github/workflows/ in your agent's repository. docs/releases.md explains it.
+# Copy this to .github/workflows/ in your agent's repository. docs/reference/releases.md explains it.
 name: Release gate
 
 on: pull_request

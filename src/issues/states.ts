@@ -1,5 +1,5 @@
 // Decides when an issue is fixed and when it has returned, by sequential tests on its share of each window.
-// docs/issues.md gives the method, and bench/issues.ts measures it.
+// docs/reference/issues.md gives the method, and bench/issues.ts measures it.
 import type { AgentIssues, Counts, IssueWindow, StateChange, StoredIssue, Tracker } from "../model/issues.ts";
 import { REMAINDER } from "../results/issues.ts";
 import { logLikelihoodRatio } from "../stats/history.ts";

@@ -52,6 +52,6 @@ export function describeSkips(judged: Judged[]): string[] {
   return [...groupBy(skips, ([name]) => name)].map(
     ([name, { length }]) =>
       `${name} was skipped, at no cost, for ${length} of ${judged.length} picks, whose traces record no retrieved ` +
-      "context, reference answer or other source that it can use. docs/traces.md says how retrieval is read.",
+      "context, reference answer or other source that it can use. docs/reference/traces.md says how retrieval is read.",
   );
 }

@@ -1,5 +1,5 @@
 // The one way to read results. `readResults` reads an agent's runs, and `selectMeasures` decides which of them count
-// for each measure, in which series, and pools their rates. docs/results.md states the rule.
+// for each measure, in which series, and pools their rates. docs/reference/results.md states the rule.
 import pLimit from "p-limit";
 import { listDimensionNames } from "../model/dimensions.ts";
 import { ISSUE } from "../model/issues.ts";

@@ -1,4 +1,4 @@
-// The one module that knows the keys of the results container. docs/results.md shows the layout.
+// The one module that knows the keys of the results container. docs/reference/results.md shows the layout.
 import { unescape } from "node:querystring";
 import pLimit from "p-limit";
 import * as z from "zod";

@@ -50,7 +50,7 @@ export function emptyWindowNote(match: AgentMatch, { agents, services = [], span
   if (spans === 0) return "There are no spans at all in this window.";
   return (
     `Found ${pluralize(spans, "span")} but no invoke_agent span, and no chain or model call that stands for an agent. ` +
-    "docs/traces.md says what each framework must emit."
+    "docs/reference/traces.md says what each framework must emit."
   );
 }
 
@@ -67,14 +67,15 @@ const ADVICE = {
   redacted: "hold placeholders in place of their messages. The emitter or a scrubber withholds the text.",
   no_request: "have messages, but no user message that can be read.",
   no_output: "record a request and no error, but no output. Some emitters record none for a streamed answer.",
-  unknown_form: "hold text in attributes that Spotcheck cannot read as messages. docs/traces.md lists the forms.",
+  unknown_form:
+    "hold text in attributes that Spotcheck cannot read as messages. docs/reference/traces.md lists the forms.",
   no_content:
     "have no messages. Content capture seems to be off: turn it on in the agent, for most frameworks with " +
     "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=true, or ENABLE_SENSITIVE_DATA=true for Agent Framework.",
   truncated:
-    "were truncated on the way. docs/traces.md lists the limits that cut messages, such as an exporter's 8,192 " +
+    "were truncated on the way. docs/reference/traces.md lists the limits that cut messages, such as an exporter's 8,192 " +
     "characters.",
-  too_large: "are past a size limit; docs/traces.md lists the limits.",
+  too_large: "are past a size limit; docs/reference/traces.md lists the limits.",
   agent_error: "ended in an error.",
   no_answer: "end without an answer.",
   malformed_tool_call: "hold a tool call with no name, or with arguments that are not JSON.",

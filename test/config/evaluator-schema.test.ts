@@ -64,7 +64,7 @@ test.each([
 });
 
 test("the examples in the manual are valid", () => {
-  const manual = readFileSync(new URL("../../docs/judging.md", import.meta.url), "utf8");
+  const manual = readFileSync(new URL("../../docs/reference/judging.md", import.meta.url), "utf8");
   const examples = JSON.parse(/```json([^`]*)```/.exec(manual)[1]);
   const types = examples.map((example) => evaluatorSettingSchema.parse(example).type ?? "builtin");
   expect(new Set(types)).toEqual(new Set(["builtin", "registered", "label_model", "score_model", "rubric", "raw"]));

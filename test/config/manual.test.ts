@@ -7,7 +7,7 @@ import { DEFAULT_SCHEDULE, readLocalSettings, SETTING_NAMES } from "../../src/co
 import { parseSettings } from "../../src/config/settings.ts";
 import { scratchFolder } from "../support/scratch.ts";
 
-const page = readFileSync("docs/settings.md", "utf8");
+const page = readFileSync("docs/reference/settings.md", "utf8");
 
 function rowsUnder(heading) {
   const section = page.split("\n## ").find((text) => text.startsWith(heading));

@@ -93,7 +93,7 @@ describe("a settings file", () => {
   });
 
   test("fits the published schema, which refuses a misspelt key", () => {
-    const [, documented] = /```yaml\n(.*?)```/s.exec(readFileSync("docs/settings.md", "utf8"));
+    const [, documented] = /```yaml\n(.*?)```/s.exec(readFileSync("docs/reference/settings.md", "utf8"));
     for (const text of [FILE, documented]) expect(validator.validate(parse(text)).errors).toEqual([]);
     for (const slip of ["maxTraces", "task_adherence", "file"])
       expect(validator.validate(parse(FILE.replace(slip, `${slip}x`))).valid).toBe(false);

@@ -43,9 +43,10 @@ function leadsSomewhere(link, from) {
 }
 
 test("a link to a missing file or heading is noticed", () => {
-  const page = "[a](#gone), [b\nc](gone.md), [d](docs/traces.md#gone), [e](docs/traces.md#traces), [f](https://a.test)";
+  const page =
+    "[a](#gone), [b\nc](gone.md), [d](docs/reference/traces.md#gone), [e](docs/reference/traces.md#traces), [f](https://a.test)";
   const broken = listRelativeLinks(page).filter((link) => !leadsSomewhere(link, "README.md"));
-  expect(broken).toEqual(["#gone", "gone.md", "docs/traces.md#gone"]);
+  expect(broken).toEqual(["#gone", "gone.md", "docs/reference/traces.md#gone"]);
   expect(listAnchors("# A `b_c`, d's\n```\n# no\n```\n## E\n## E")).toEqual(["a-b_c-ds", "e", "e-1"]);
 });
 
@@ -59,7 +60,7 @@ test("every relative link in a Markdown file leads to a file and a heading", () 
 
 test("every page of the manual that the code names exists", () => {
   const mentions = listFiles("src", "functions", "infra", "examples", "bench").flatMap((file) =>
-    [...read(file).matchAll(/\bdocs\/[\w-]+\.md(#[\w-]+)?/g)].map(([link]) => [link, file]),
+    [...read(file).matchAll(/\bdocs\/[\w/-]+\.md(#[\w-]+)?/g)].map(([link]) => [link, file]),
   );
   expect(mentions.length).toBeGreaterThan(0);
   expect(mentions.filter(([link]) => !leadsSomewhere(link, "README.md")).map((pair) => pair.join(" in "))).toEqual([]);

@@ -15,7 +15,7 @@ const step = fc.record({
   size: fc.integer({ min: 6, max: 12 }),
 });
 
-/** Gives the runs, and those of them that the rule in docs/results.md counts. */
+/** Gives the runs, and those of them that the rule in docs/reference/results.md counts. */
 function play(steps) {
   const runs = [];
   for (const [hour, { does, series, failed, size }] of steps.entries()) {

@@ -51,7 +51,7 @@ test("the DuckDB query in the docs gives each day's pass rate by series", async 
   onTestFinished(() => database.closeSync());
   const connection = await database.connect();
   await connection.run(`SET file_search_path = '${folder.replaceAll("'", "''")}'`);
-  const rows = await connection.runAndReadAll(/```sql\n(.*?)```/s.exec(fileText("docs/results.md"))[1]);
+  const rows = await connection.runAndReadAll(/```sql\n(.*?)```/s.exec(fileText("docs/reference/results.md"))[1]);
   expect(rows.getRowsJson()).toEqual([
     ["support", "2026-11-02", "relevance", "a", expect.closeTo(0.875, 6)],
     ["support", "2026-11-02", "relevance", "b", expect.closeTo(0.6, 6)],

@@ -1,4 +1,4 @@
-// Says when an agent's instructions, tools, model or version changed, and how. docs/alerts.md gives the method.
+// Says when an agent's instructions, tools, model or version changed, and how. docs/reference/alerts.md gives the method.
 import { DIGEST_DIMENSIONS, NO_VALUE, OTHER_VALUES } from "../../model/dimensions.ts";
 import { type Change, CHANGEABLE, type Item } from "../../model/results.ts";
 import { listInstructionLines, listToolLines } from "../../traces/template.ts";

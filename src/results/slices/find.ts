@@ -1,4 +1,4 @@
-// Finds the slices that fail more often than the rest of the traffic, beyond what chance explains. docs/slices.md gives
+// Finds the slices that fail more often than the rest of the traffic, beyond what chance explains. docs/reference/slices.md gives
 // the method. A slice's rate comes from the same estimator as a run's, given the picks of all the runs at once.
 import { listDimensionNames, NO_VALUE, OTHER_VALUES } from "../../model/dimensions.ts";
 import type { Item, Rate, SliceFinding, SliceTraffic, VersionTraffic } from "../../model/results.ts";
