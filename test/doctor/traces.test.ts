@@ -12,6 +12,8 @@ test("a correct set-up passes, and nothing is made or paid for in Foundry", asyn
   expect(report).toMatchObject({ format: 1, passed: true, code: 0, agentsValue: "support, billing" });
   expect(report.checks.filter(({ status }) => status === "ok").map(({ check }) => check)).toEqual([
     "settings",
+    "sources",
+    "sources",
     "token",
     "logs",
     "agents",
