@@ -37,10 +37,10 @@ export async function listAgents(context: Context, { offset }: { offset?: number
   const { page, ...paging } = takePage(await resolveAgents(results, undefined), offset);
   const agents = [];
   for (const agent of page) {
-    const { runs } = await readResults(results, { agent, lastWeekByDefault: true });
+    const { runs, problems } = await readResults(results, { agent, lastWeekByDefault: true });
     const measures = selectMeasures(runs, { currentSeries: listCurrentSeries(context.env, agent) });
     const rates = measures.flatMap(({ name, rate }) => (rate ? [[name, rate.estimate] as const] : []));
-    agents.push({ agent, successRates: Object.fromEntries(rates) });
+    agents.push({ agent, successRates: Object.fromEntries(rates), problems });
   }
   return { ...paging, agents };
 }

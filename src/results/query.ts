@@ -75,10 +75,10 @@ export async function readResults(results: Store, query: Query): Promise<Results
     if (purpose === undefined || damage.purpose === purpose) problems.push(damage.message);
   });
   if (isLastWeek && !latest) {
-    const end = summaries.reduce(
-      (at, run) => Math.max(at, Math.min(summaryWindow(run).to, Date.parse(run.finishedAt))),
-      0,
-    );
+    // A replay is dated when it ran, and must not push the traces that its cases came from out of the week.
+    const end = summaries
+      .filter((run) => run.purpose !== "replay")
+      .reduce((at, run) => Math.max(at, Math.min(summaryWindow(run).to, Date.parse(run.finishedAt))), 0);
     summaries = summaries.filter((run) => summaryWindow(run).to > end - WEEK);
   }
   const wanted = summaries.filter((summary) => summary.purpose === (purpose ?? summary.purpose));

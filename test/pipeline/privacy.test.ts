@@ -123,7 +123,8 @@ describe.for(["chat", "foundry"])("with the %s judge", (judge) => {
     expect([cli.stored(), cli.foundry.runs.filter(({ deleted }) => deleted)]).toEqual([before, []]);
 
     const erased = await cli.spotcheck("erase", "--user", "quokka", "--json");
-    expect(erased.json).toEqual([{ ...dryRun.json[0], dryRun: false, traceIds: [1, 2, 3].map(traceId) }]);
+    const erasedAt = expect.stringMatching(/^2026-12-01T11:2/);
+    expect(erased.json).toEqual([{ ...dryRun.json[0], dryRun: false, erasedAt, traceIds: [1, 2, 3].map(traceId) }]);
     expect(cli.foundry.runs.filter(({ deleted }) => !deleted)).toEqual([]);
     expect(await cli.results.read("latest/support.json")).toEqual(latest);
     expect((await cli.spotcheck("erase", "--user", "quokka")).code).toBe(0);

@@ -92,6 +92,8 @@ test("from production's failures to what a prompt fixes and breaks, and to a gat
     { size: 0, omitted: { trial: 80 } },
   ]);
 
+  expect((await spotcheck().issues())[0].lowest.rate.estimate).toBeCloseTo(0.6);
+
   const failures = readLines(cases).filter(({ failed }) => failed.length > 0);
   const few = await replay(failures, { instructions, baseline: before.run });
   expect(few.baseline).toMatchObject({ fixed: 14, production: null, coverage: 0.4 });

@@ -30,6 +30,11 @@ export function addIssuesCommand(program: Command, terminal: Terminal): void {
         ? found.issues.map((issue) => JSON.stringify(issue))
         : [sanitize(agent), ...formatIssues(found, ISSUES_SHOWN)];
       for (const line of lines) terminal.print(line);
+      const top = json ? undefined : found.issues.find(({ picks }) => picks > 0);
+      if (top)
+        terminal.print(
+          sanitize(`--json lists each issue's traces. To read one of ${top.id}: spotcheck show ${top.traceIds[0]}`),
+        );
       for (const note of notes) terminal.say(`${agent}: ${note}`);
     }
   }

@@ -53,6 +53,7 @@ const formatForecast = ({ cases, trials }: ReplaySummary, { target, judge }: Rep
   ].join("\n");
 
 const CASES_SHOWN = 5;
+const ISSUES_SHOWN = 8;
 
 const listSome = (lines: string[]): string[] =>
   lines.length > CASES_SHOWN
@@ -60,10 +61,12 @@ const listSome = (lines: string[]): string[] =>
     : lines;
 
 function formatChanges({ run, issues, cases, production, coverage, ...total }: Changes): string[][] {
-  const rows = issues.map((row) => [
-    row.id === null ? "In no issue" : excerpt(`${row.id} ${row.title}`, 48),
-    ...CHANGES.map((change) => String(row[change])),
-  ]);
+  const rows = issues
+    .slice(0, ISSUES_SHOWN)
+    .map((row) => [
+      row.id === null ? "In no issue" : excerpt(`${row.id} ${row.title}`, 48),
+      ...CHANGES.map((change) => String(row[change])),
+    ]);
   const broken = cases
     .filter(({ change }) => change === "newlyFailing")
     .map(
@@ -79,10 +82,14 @@ function formatChanges({ run, issues, cases, production, coverage, ...total }: C
         [["Issue", "fixed", "newly failing", "same, failing", "same, passing", "unscored"], ...rows],
         "lrrrrr",
       ),
+      ...(issues.length > rows.length ? [`  and ${issues.length - rows.length} more rows, which --json lists`] : []),
     ],
     broken.length > 0 ? ["Newly failing:", ...listSome(broken)] : [],
     [
       estimate,
+      ...(total.stillPassing + total.newlyFailing === 0
+        ? ["No case passed before, so none could break. Add some with export --outcome passed."]
+        : []),
       `Against ${run}, this fixes ${total.fixed} of ${total.fixed + total.stillFailing} failing cases and breaks ${total.newlyFailing || "none"}.`,
     ],
   ];
