@@ -70,7 +70,7 @@ test("gate warns of the alert, compare uses the rates, and export gives the chec
   expect(lines[0]).toMatch(
     /"no_tool_loop","relevance_outcome","relevance_score","relevance_reason","quick","mistakes"\s*$/,
   );
-  expect(lines[1]).toMatch(/"flagged".*,,,"passed",.*,"failed"\s*$/);
+  expect(lines[1]).toMatch(/"flagged".*,,,"passed",.*,"failed",\s*$/);
 });
 
 test("the alert state keeps unknown keys and an unknown kind of incident, and sends its notices", async () => {
