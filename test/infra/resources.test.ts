@@ -24,11 +24,11 @@ describeWithBicep("what a deployment makes", () => {
     plain = compiled.deployed();
   });
 
-  test("a region, the project, the traces, the judge and the agents are all that must be given", () => {
+  test("a region, the project, the traces and the judge are all that must be given", () => {
     const declared = Object.entries(compiled.template.parameters);
     const required = declared.filter(([, { defaultValue }]) => defaultValue === undefined).map(([name]) => name);
-    expect(required).toEqual(["location", "appInsightsId", "agents"]);
-    const given = [...required, "projectId", "judgeModel"];
+    expect(required).toEqual(["location", "appInsightsId"]);
+    const given = [...required, "projectId", "judgeModel", "agents"];
     for (const [name, { defaultValue }] of declared.filter(([name]) => !given.includes(name))) {
       expect(compiled.parameters[name], name).toEqual({ value: defaultValue });
     }
