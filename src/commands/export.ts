@@ -1,5 +1,6 @@
 import { stat } from "node:fs/promises";
 import * as z from "zod";
+import { wholeNumber } from "../config/agent.ts";
 import { buildDataset, type Omission, readSources, type RunSource } from "../export/dataset.ts";
 import { EXPORT_FORMATS } from "../export/formats.ts";
 import type { StoredIssue } from "../model/issues.ts";
@@ -30,7 +31,6 @@ import { saveFile } from "./save.ts";
 import { resolveWhere } from "./where.ts";
 
 const MAX_LIMIT = 10_000;
-const LIMIT = { error: `a whole number from 1 to ${MAX_LIMIT}` };
 
 const exportOptions = traceOptions.extend({
   ...periodOptions,
@@ -39,7 +39,7 @@ const exportOptions = traceOptions.extend({
   /** Write the dataset to this file. Cases are added to those that it has. */
   file: text.optional(),
   /** At most this many picks, as unlike each other as can be. */
-  limit: z.int(LIMIT).min(1, LIMIT).max(MAX_LIMIT, LIMIT).optional(),
+  limit: wholeNumber(1, MAX_LIMIT).optional(),
   /** Only picks with one of these outcomes. */
   outcome: listOf(oneOf(OUTCOMES)),
   /** Take the outcome from these evaluators or free checks alone. */

@@ -1,5 +1,5 @@
 import * as z from "zod";
-import type { Agent } from "../config/agent.ts";
+import { type Agent, wholeNumber } from "../config/agent.ts";
 import { describeEvaluators, hasJudge } from "../config/evaluators.ts";
 import { REPLAY_PREFIX, type Summary } from "../model/results.ts";
 import { spareToday } from "../pipeline/budget.ts";
@@ -34,11 +34,6 @@ import { flag, loadSettings, parseOptions, text, traceOptions } from "./options.
 
 const MAX_ATTEMPTS = 10_000;
 
-function wholeNumber(most: number, byDefault: number) {
-  const rule = { error: `a whole number from 1 to ${most}` };
-  return z.int(rule).min(1, rule).max(most, rule).default(byDefault);
-}
-
 const replayOptions = traceOptions.pick({ agent: true, judgeUrl: true, judgeModel: true, seed: true }).extend({
   /** The file that `export` wrote in the format `case`. */
   cases: text,
@@ -49,10 +44,10 @@ const replayOptions = traceOptions.pick({ agent: true, judgeUrl: true, judgeMode
   command: text.optional(),
   /** A file of instructions to use instead of those in the cases. */
   instructions: text.optional(),
-  trials: wholeNumber(100, 1),
-  concurrency: wholeNumber(64, 4),
+  trials: wholeNumber(1, 100).default(1),
+  concurrency: wholeNumber(1, 64).default(4),
   /** The seconds that the target has for one reply. */
-  timeout: wholeNumber(3600, 120),
+  timeout: wholeNumber(1, 3600).default(120),
   /** Set the run against this earlier one, case by case. */
   baseline: text.optional(),
   /** Use what an interrupted replay of the same command has answered. */

@@ -106,7 +106,7 @@ function number(low: number, high: number) {
   return z.number({ error }).min(low, { error }).max(high, { error });
 }
 
-function wholeNumber(low: number, high: number) {
+export function wholeNumber(low: number, high: number) {
   const error = `a whole number from ${low} to ${high}`;
   return z.int({ error }).min(low, { error }).max(high, { error });
 }
