@@ -17,6 +17,7 @@ import {
 import { openReview } from "../commands/review.ts";
 import { show, UnknownPickError } from "../commands/show.ts";
 import { resolveWhere } from "../commands/where.ts";
+import { wholeNumber } from "../config/agent.ts";
 import { parseIfNumeric } from "../config/environment.ts";
 import { calibrateAgent } from "../labels/calibrate.ts";
 import { OUTCOMES, PURPOSES } from "../model/results.ts";
@@ -34,11 +35,8 @@ export interface Variables {
   session: Session;
 }
 
-function wholeNumber(least: number, most: number) {
-  const allowed = { error: `a whole number from ${least} to ${most}` };
-  const number = z.int(allowed).min(least, allowed).max(most, allowed);
-  return z.preprocess((value) => (typeof value === "string" ? parseIfNumeric(value) : value), number);
-}
+const numberInQuery = (least: number, most: number) =>
+  z.preprocess((value) => (typeof value === "string" ? parseIfNumeric(value) : value), wholeNumber(least, most));
 
 const sliceOptions = z.object({ ...periodOptions, ...whereOptions });
 const scopeOptions = sliceOptions.extend({ purpose: oneOf(PURPOSES).optional(), run: text.optional() });
@@ -47,10 +45,10 @@ const pickOptions = scopeOptions.extend({
   q: text.max(500, { error: "at most 500 characters" }).optional(),
   outcome: oneOf(OUTCOMES).optional(),
   evaluator: listOf(text),
-  offset: wholeNumber(0, 1e9).default(0),
-  limit: wholeNumber(0, 1000).default(50),
+  offset: numberInQuery(0, 1e9).default(0),
+  limit: numberInQuery(0, 1000).default(50),
 });
-const drawOptions = sliceOptions.extend({ count: wholeNumber(1, 200).default(50) });
+const drawOptions = sliceOptions.extend({ count: numberInQuery(1, 200).default(50) });
 const labelOptions = z.object({
   traceId: text,
   evaluator: text,
