@@ -2,7 +2,7 @@
 // where it cannot end the process or change the interaction. The caller waits for it, because a pool is filled by
 // synchronous calls.
 import { readFileSync } from "node:fs";
-import { resolve } from "node:path";
+import { dirname, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
 import { MessageChannel, type MessagePort, receiveMessageOnPort, Worker } from "node:worker_threads";
 import { digest } from "../util/digest.ts";
@@ -85,29 +85,40 @@ function refuse(path: string, cause: string): never {
   );
 }
 
-/** Ignores the kind of line ending, so that a checkout on Windows has the same series. */
-function digestFile(path: string): string {
-  try {
-    return digest(readFileSync(path, "utf8").replaceAll("\r\n", "\n"));
-  } catch (error) {
-    return refuse(path, errorMessage(error));
+const RELATIVE_IMPORT = /\b(?:from|import|require)[\s(]*["'](\.\.?\/[^"'\n]+)["']/g;
+
+/** Covers the files that it imports by a relative path. Line endings are ignored, so Windows has the same series. */
+function digestModule(path: string): string {
+  const texts = new Map([[path, ""]]);
+  for (const file of texts.keys()) {
+    try {
+      texts.set(file, readFileSync(file, "utf8").replaceAll("\r\n", "\n"));
+    } catch (error) {
+      // Loading the module tells a missing import from one that is only in a comment.
+      if (file === path) refuse(path, errorMessage(error));
+    }
+    for (const [, name] of texts.get(file)!.matchAll(RELATIVE_IMPORT)) {
+      const imported = resolve(dirname(file), name!);
+      texts.set(imported, texts.get(imported) ?? "");
+    }
   }
+  return digest([...texts.values()].join(""));
 }
 
 interface LoadedModule {
-  /** The digest of the module's file. */
+  /** The digest of the module's files. */
   source: string;
   check: Check;
   stop: () => void;
 }
 
-/** Agents, windows and invocations share a module's thread for as long as its file stays the same. */
+/** Agents, windows and invocations share a module's thread for as long as its files stay the same. */
 const loaded = new Map<string, LoadedModule>();
 
 /** Throws a `UsageError` if the module cannot be loaded. */
 export function loadModule(given: string): LoadedModule {
   const path = resolve(given);
-  const source = digestFile(path);
+  const source = digestModule(path);
   const known = loaded.get(path);
   if (known?.source === source) return known;
   known?.stop();

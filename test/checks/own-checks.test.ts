@@ -152,6 +152,18 @@ test("the series changes with the rule or the module's file, and with nothing el
   expect(checkerWith(module).run(anInteraction()).outcomes.mine).toBe("failed");
 });
 
+test("an edit to a file that a module imports starts a new series, and takes effect", () => {
+  const folder = scratchFolder();
+  const module = aModule(`export { default } from "./a.mjs"; // not from "./absent.mjs"`, join(folder, "check.mjs"));
+  aModule(`import "./check.mjs"; import ok from "./b.mjs"; export default () => ok;`, join(folder, "a.mjs"));
+  const [before, after] = [true, false].map((ok) => {
+    aModule(`export default ${ok}`, join(folder, "b.mjs"));
+    const checker = checkerWith(module);
+    return { series: checker.checks.at(-1).series, outcome: checker.run(anInteraction()).outcomes.mine };
+  });
+  expect([before.outcome, after.outcome, before.series === after.series]).toEqual(["passed", "failed", false]);
+});
+
 test("a pass rate is weighted by traffic, and a conversation counts once for its precision", () => {
   const checker = checkerWith({ name: "mine", on: "answer", contains: "way" });
   const weighted = [anInteraction({ itemCount: 3 }), anInteraction({ n: 2, answer: "No.", version: "2" })];
