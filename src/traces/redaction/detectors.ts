@@ -288,14 +288,25 @@ const CODE = regex(
   "gidu",
 )`(?<!\p{sc=Latin})${CODE_NAME}(?: (?:code|number|on the back))?(?: (?:is|was|to|ist|lautet|est|es|é)|是|は)?[ :=#"'*\\-]{0,6}(\d{3,8})${END}(?![.,:/-]\d)`;
 
-/** PINs and cards' security codes. A value that is only such digits goes too, if a cue names it elsewhere. */
-const code: Detector = (text, field) =>
-  /^\d{3,8}$/.test(text)
-    ? [{ start: 0, end: text.length, value: text, sure: CODE_FIELD.test(`${splitWords(field)} ${text}`) }]
-    : [...text.matchAll(CODE)].map(({ indices, 1: value = "" }) => {
-        const [start, end] = indices![1]!;
-        return { start, end, value, sure: true };
-      });
+const BARE_CODE = /^\s*(\d{3,8})[.!]?\s*$/dg;
+const ASKS_FOR_CODE = regex("iu")`(?<!\p{sc=Latin})${CODE_NAME}(?!\p{sc=Latin})`;
+
+/** Gives a reply that is only a few digits as a named field, if the message before it spoke of a PIN or security code. */
+export const nameRequestedCode = (question: string, reply: string): { pin: string }[] =>
+  [...reply.matchAll(BARE_CODE)].flatMap(([, pin = ""]) => (ASKS_FOR_CODE.test(question) ? { pin } : []));
+
+/** PINs and cards' security codes. The same digits go wherever else they stand alone, once a cue has named them. */
+const code: Detector = (text, field) => {
+  const find = (pattern: RegExp, sure: boolean) =>
+    [...text.matchAll(pattern)].map(({ indices, 1: value = "" }) => {
+      const [start, end] = indices![1]!;
+      return { start, end, value, sure };
+    });
+  return [
+    ...find(CODE, true),
+    ...find(BARE_CODE, /^\d+$/.test(text) && CODE_FIELD.test(`${splitWords(field)} ${text}`)),
+  ];
+};
 
 /** The part of secretlint's interface for rules that its rules use on plain text. Its own engine is asynchronous. */
 interface SecretRule {

@@ -3,8 +3,9 @@
 import type { Redaction } from "../../config/redaction.ts";
 import type { Interaction, Message, Part } from "../../model/interaction.ts";
 import { memoize } from "../../util/memoize.ts";
+import { joinText } from "../formats/messages.ts";
 import { parseJson } from "../span.ts";
-import { type Detector, DETECTORS, type Match, patternDetector } from "./detectors.ts";
+import { type Detector, DETECTORS, type Match, nameRequestedCode, patternDetector } from "./detectors.ts";
 
 /** Gives a copy of any JSON value, with each of its strings, numbers and keys redacted. */
 export type Redact = <T>(value: T) => T;
@@ -154,7 +155,8 @@ function mapContent(interaction: Interaction, change: Redact): Interaction {
 function listContent(interaction: Interaction): unknown[] {
   const values: unknown[] = [];
   mapContent(interaction, (value) => (values.push(value), value));
-  return values;
+  const said = [...interaction.query, ...interaction.response].map(({ parts }) => joinText(parts));
+  return [...values, ...said.flatMap((text, index) => nameRequestedCode(said[index - 1] ?? "", text))];
 }
 
 export const redactInteraction = (interaction: Interaction, redactor: Redactor): Interaction =>
