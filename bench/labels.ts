@@ -1,6 +1,7 @@
 import { DEFAULTS } from "../src/config/agent.ts";
 // The corrected rate on recorded verdicts of real judges and people, through the sampler and the draw for review.
 import { join } from "node:path";
+import { itemKey } from "../src/results/items.ts";
 import { buildFrame, correctPicks, joinLabels, listScoredPicks } from "../src/labels/correction.ts";
 import type { Run } from "../src/results/run.ts";
 import type { Label, Review } from "../src/model/labels.ts";
@@ -79,7 +80,7 @@ function labelRuns(runs: Run[], plan: (typeof CASES)["one"], seed: string) {
   for (const { windows, count, filled } of plan) {
     const some = runs.slice(0, windows);
     const draw = drawByPriority(
-      buildFrame(some, "people"),
+      buildFrame(some, "people", {}, itemKey),
       new Set(reviews.flatMap(({ picks }) => picks)),
       count,
       seed,
@@ -137,7 +138,7 @@ export async function labels(dataDir: string): Promise<void> {
         const { labelling, alone } = labelRuns(runs, plan, `${draw}`);
         for (const judge of Object.keys(runs[0]!.summary.evaluators)) {
           const judged = poolRates(runs.map(({ summary }) => summary.evaluators[judge]!.passRate!))!;
-          const picks = runs.flatMap((run) => listScoredPicks(run, judge, labelling));
+          const picks = runs.flatMap((run) => listScoredPicks(run, judge));
           const corrected = correctPicks(judged, picks, labelling).correction?.rate;
           (outcomes[`${judge}, ${name}`] ??= []).push({ judged, corrected, widthAlone: width(alone) });
         }

@@ -7,10 +7,10 @@ import { traceScope } from "../pipeline/content.ts";
 import { eraseFromPlan } from "../pipeline/erasures.ts";
 import { PLANS, StoredPlan } from "../pipeline/plan.ts";
 import { eraseFromItems } from "../privacy/erase-results.ts";
-import { Eraser } from "../privacy/eraser.ts";
+import { type Erasable, Eraser } from "../privacy/eraser.ts";
 import { type Privacy } from "../privacy/hashes.ts";
 import { loadPreparer, withHashedIds } from "../privacy/prepare.ts";
-import { itemKey } from "../results/items.ts";
+import { dropText, itemKey, pickIdentity } from "../results/items.ts";
 import { listRunKeys, readSummaryAt, viewRollups } from "../results/repository.ts";
 import { FormatError, ServiceError } from "../util/errors.ts";
 import type { Context } from "./context.ts";
@@ -29,8 +29,10 @@ export class Erasure {
   readonly views = new Set<string>();
   /** The e-mail addresses and phone numbers that the found picks have as dimensions. */
   readonly contacts = new Set<string>();
-  /** The keys of the picks that have a label with a note, less those that the search has met. */
+  /** The keys of the labels whose notes may quote anyone, less those whose pick or trace the search has met. */
   readonly unseen = new Set<string>();
+  /** By trace id, the picks that were stored without their user: those of format 1, and those that Foundry read. */
+  readonly #unowned = new Map<string, Item[]>();
 
   readonly #context: Context;
   readonly #eraser: Eraser;
@@ -72,9 +74,12 @@ export class Erasure {
 
   async searchRun(keys: { items: string; summary: string }): Promise<void> {
     const { results } = this.#context.stores();
-    const { erased } = await eraseFromItems(results, keys.items, this.#eraser, (item) =>
-      this.unseen.delete(itemKey(item)),
-    );
+    const { erased } = await eraseFromItems(results, keys.items, this.#eraser, (item) => {
+      this.unseen.delete(itemKey(item));
+      if (!item.traceId || (item.spanId ?? item.traceIds ?? item.userHashes ?? item.erased)) return;
+      const others = this.#unowned.get(item.traceId)?.filter((one) => pickIdentity(one) !== pickIdentity(item)) ?? [];
+      this.#unowned.set(item.traceId, [...others, { ...dropText(item), results: undefined }]);
+    });
     if (erased.length === 0) return;
     this.#record(keys.items, erased);
     const summary = await readSummaryAt(results, keys.summary);
@@ -96,6 +101,31 @@ export class Erasure {
     }
   }
 
+  /** Where no stored pick says whose a text is, its trace may. Call it after `searchPicks`. */
+  async searchTraces(privacy: Privacy): Promise<void> {
+    const ids = [...new Set([...this.#unowned.keys(), ...this.unseen])].filter((id) => !this.traceIds.has(id));
+    const [read, owned] = [new Set<string>(), new Map<string, Erasable>()];
+    await readTurns(this.#context, privacy, ids, (turn) => {
+      const { traceId, conversationId, otherConversationHashes, userHashes, dimensions } = turn;
+      const owners = { conversationId, otherConversationHashes, userHashes, dimensions };
+      read.add(traceId);
+      if (this.#eraser.matches(owners)) owned.set(traceId, owners);
+    });
+    for (const id of read) if (!owned.has(id)) this.unseen.delete(id);
+    const found = [...owned].flatMap(([id, owners]) =>
+      (this.#unowned.get(id) ?? []).map((pick) => ({ ...pick, ...owners })),
+    );
+    await this.#eraser.follow(found);
+    if (found.length > 0) await this.searchPicks();
+    const unknown = ids.filter((id) => this.#unowned.has(id) && !read.has(id)).length;
+    if (unknown > 0) {
+      this.notes.add(
+        `${unknown} picks were stored without their user, and their traces are not in Application Insights. ` +
+          "They are found only by their own conversation id or trace id.",
+      );
+    }
+  }
+
   /** What is found may lead to picks that were passed over, so it searches until nothing new turns up. */
   async searchPicks(): Promise<number> {
     const { results, state } = this.#context.stores();
@@ -113,17 +143,19 @@ export class Erasure {
   }
 }
 
-/** A trace that was never picked may still be in its later turns' history, and only the trace itself says what to look for. */
-export async function readTurns(context: Context, privacy: Privacy, traceIds: string[]): Promise<Interaction[]> {
+/** Gives each turn of these traces that Application Insights still has, with hashed ids, both as it is and redacted. */
+export async function readTurns(context: Context, privacy: Privacy, ids: string[], take: (turn: Interaction) => void) {
+  const traceIds = ids.filter((id) => /^[\da-f]{32}$/.test(id));
+  if (traceIds.length === 0) return;
   const job = createJob(context, parseSettings(context.env), []);
   const hasSource = ({ appInsightsResourceId }: Agent) => (context.traceSource ?? appInsightsResourceId) !== undefined;
-  const turns: Interaction[] = [];
   for (const agent of job.agents.filter(hasSource)) {
+    context.progress(`Reading ${traceIds.length} traces of ${agent.name}`);
     const window = findTraceRetention(job.now());
     const redact = await loadPreparer(agent, { ...privacy, erased: [] });
     await job.traceSource(agent).read(traceScope({ agent: { ...agent, unit: "turn" }, window }), traceIds, (turn) => {
-      turns.push(withHashedIds(privacy, turn), redact(turn).interaction);
+      take(withHashedIds(privacy, turn));
+      take(redact(turn).interaction);
     });
   }
-  return turns;
 }

@@ -2,6 +2,7 @@
 import * as z from "zod";
 import { parseSettings } from "../config/settings.ts";
 import { eraseFromIssues } from "../issues/erase.ts";
+import type { Interaction } from "../model/interaction.ts";
 import { PLANS } from "../pipeline/plan.ts";
 import { memoryKey } from "../pipeline/sample.ts";
 import { renewFindings } from "../pipeline/views.ts";
@@ -15,7 +16,7 @@ import { issueFiles, labelFiles, REPORT_KEY, upgradeRollups, viewRollups } from 
 import { readDocument } from "../storage/documents.ts";
 import { keySegment, RESULTS_CONTAINER } from "../storage/store.ts";
 import { compareText } from "../util/collections.ts";
-import { ServiceError, UsageError } from "../util/errors.ts";
+import { UsageError } from "../util/errors.ts";
 import { listIdSpellings } from "../util/text.ts";
 import { isoTime } from "../util/time.ts";
 import type { Context } from "./context.ts";
@@ -63,7 +64,8 @@ export async function erase(context: Context, given: EraseOptions = {}): Promise
     ...traceId.map((id) => hashId(privacy, "trace", id)),
     ...conversation.flatMap(listIdSpellings).map((id) => hashId(privacy, "conversation", id)),
     ...user.flatMap(listIdSpellings).map((id) => hashId(privacy, "user", id)),
-    ...contacts.map((id) => hashId(privacy, "dimension", id)),
+    // A messaging channel uses the address or number as the conversation's id.
+    ...contacts.flatMap((id) => [hashId(privacy, "dimension", id), hashId(privacy, "conversation", id)]),
   ];
   // This is recorded before the search. pipeline/erasures.ts says why that order matters.
   const recorded = dryRun ? privacy : await updatePrivacy(state, { erased }, isoTime(context.now()));
@@ -75,17 +77,17 @@ export async function erase(context: Context, given: EraseOptions = {}): Promise
   for (const key of labelKeys) {
     await erasure.attempt(async () => {
       const labels = (await readDocument(results, key, labelFiles.kind))?.value.labels ?? [];
-      for (const label of labels) if (label.note !== undefined) erasure.unseen.add(label.traceId);
+      for (const label of labels) if (label.note !== undefined && !label.ownerHashes) erasure.unseen.add(label.traceId);
     });
   }
   const runs = await erasure.searchPicks();
+  const hasOwners = user.length + conversation.length > 0;
+  if (hasOwners) await erasure.attempt(() => erasure.searchTraces(privacy));
+  // A trace that was never picked may still be in its later turns' history, and only the trace says what to look for.
   const unpicked = traceId.filter((id) => /^[\da-f]{32}$/.test(id) && !erasure.traceIds.has(id));
   if (unpicked.length > 0) {
-    const turns = await readTurns(context, privacy, unpicked).catch((error: unknown) => {
-      if (!(error instanceof ServiceError)) throw error;
-      notes.add(error.message);
-      return [];
-    });
+    const turns: Interaction[] = [];
+    await erasure.attempt(() => readTurns(context, privacy, unpicked, (turn) => turns.push(turn)));
     await eraser.follow(turns);
     if (turns.length > 0) await erasure.searchPicks();
     const unknown = unpicked.filter((id) => !turns.some((turn) => turn.traceId === id));
@@ -96,8 +98,8 @@ export async function erase(context: Context, given: EraseOptions = {}): Promise
 
   const ids = new Set([...traceId, ...erasure.traceIds]);
   if (!dryRun) await erasure.attempt(() => upgradeRollups(results));
-  // Labels outlive their runs, and nothing then says whose conversation a note quotes. Such a label counts no more.
-  const orphans = user.length + conversation.length > 0 && erasure.problems.size === 0 ? erasure.unseen : undefined;
+  // If nothing says whose conversation a note quotes, it may be the one to erase.
+  const orphans = hasOwners && erasure.problems.size === 0 ? erasure.unseen : undefined;
   for (const key of labelKeys) {
     await erasure.attempt(async () => (await eraseFromLabels(results, key, eraser, orphans)) && places.add(key));
   }
@@ -133,7 +135,7 @@ export async function erase(context: Context, given: EraseOptions = {}): Promise
     const where = context.folder() ?? `the container ${RESULTS_CONTAINER}`;
     notes.add(`There are no runs in ${where}. If yours are elsewhere, name their folder with --out.`);
   }
-  if (user.length > 0) notes.add("A user is found only in picks whose traces named one when they were stored.");
+  if (user.length > 0) notes.add("A user is found only where the traces name one.");
   notes.add(
     "Not reached: the traces in Application Insights, scores that were written there, what a judge's provider logs, " +
       "files that were exported, and what blob soft delete or versioning keeps.",

@@ -4,6 +4,8 @@ import { resolveAgents } from "../results/query.ts";
 import { type LabelFile, type LabelRow, MAX_AUTHOR_CHARS, parseLabelFile } from "../labels/label-file.ts";
 import { type MatchedLabel, matchLabels } from "../labels/match-labels.ts";
 import { type LabelCounts, readLabels, storeLabels } from "../labels/store.ts";
+import { hashOwners } from "../privacy/eraser.ts";
+import { updatePrivacy } from "../privacy/hashes.ts";
 import { groupBy } from "../util/collections.ts";
 import { errorMessage, UsageError } from "../util/errors.ts";
 import type { Context } from "./context.ts";
@@ -17,6 +19,8 @@ const labelOptions = z.object({
   file: text,
   /** The agent of the rows that name none. */
   agent: text.optional(),
+  /** The run of the rows that name none. It is needed only where files share ids. */
+  run: text.optional(),
   /** The author of the rows that name none. */
   reviewer: text.trim().min(1, NAME).max(MAX_AUTHOR_CHARS, NAME).optional(),
 });
@@ -46,14 +50,19 @@ async function redactNotes({ env }: Context, agent: string, labels: MatchedLabel
 
 /** Stores the labels in a file: all of them, or none if any row is wrong. */
 export async function label(context: Context, given: LabelOptions): Promise<LabelResult> {
-  const { file, agent, reviewer } = parseOptions(labelOptions, given);
+  const { file, agent, run, reviewer } = parseOptions(labelOptions, given);
   if (/\.html$/i.test(file))
     throw new UsageError(`${file} is the page. Press "Save labels" in it, and name that file.`);
   const { results } = context.stores();
   if (agent !== undefined) await resolveAgents(results, [agent]);
   const { rows, problems: unreadable } = await readLabelFile(file);
   context.progress("Finding the picks");
-  const withAgents = rows.map((row) => ({ ...row, agent: row.agent || (agent ?? ""), author: row.author ?? reviewer }));
+  const withAgents = rows.map((row) => ({
+    ...row,
+    agent: row.agent || (agent ?? ""),
+    run: row.run || run,
+    author: row.author ?? reviewer,
+  }));
   return storeLabelRows(context, withAgents, { file, problems: unreadable });
 }
 
@@ -63,8 +72,9 @@ export async function storeLabelRows(
   rows: LabelRow[],
   source?: { file: string; problems: string[] },
 ): Promise<LabelResult> {
-  const { results } = context.stores();
-  const { labels, problems: unknown } = await matchLabels(results, rows);
+  const { results, state } = context.stores();
+  const privacy = rows.some(({ label, note }) => label && note) ? await updatePrivacy(state) : undefined;
+  const { labels, problems: unknown } = await matchLabels(results, rows, (pick) => hashOwners(privacy!, pick));
   const problems = [...(source?.problems ?? []), ...unknown];
   if (problems.length > 0) {
     const more = problems.length > PROBLEMS_SHOWN ? [`And ${problems.length - PROBLEMS_SHOWN} more.`] : [];

@@ -3,7 +3,7 @@ import type { Agent } from "../config/agent.ts";
 import { describeEvaluators } from "../config/evaluators.ts";
 import { describeForecast } from "../judges/forecast.ts";
 import { compareRejudged, type RejudgeComparison } from "../labels/rejudged.ts";
-import { keepNewest, readLabels } from "../labels/store.ts";
+import { isOn, readLabels, takeMajority } from "../labels/store.ts";
 import { ADOPTED_PREFIX, isWindowRun, type Item, type Summary } from "../model/results.ts";
 import { spareToday } from "../pipeline/budget.ts";
 import type { Job } from "../pipeline/job.ts";
@@ -36,6 +36,7 @@ import {
 } from "../results/repository.ts";
 import type { Store } from "../storage/store.ts";
 import { thin } from "../traces/sources/source.ts";
+import { groupBy } from "../util/collections.ts";
 import { ServiceError, UsageError } from "../util/errors.ts";
 import { suggestion } from "../util/suggest.ts";
 import { chooseName, nameAdhocRun } from "./adhoc-name.ts";
@@ -234,19 +235,19 @@ async function readPeriod(context: Context, job: Job, given: Agent, options: Opt
   const { from = -Infinity, to = Infinity, labelled, limit = Infinity, adopt } = options;
   context.progress(`Reading the results of ${given.name}`);
   const problems: string[] = [];
-  const labels = keepNewest(await readLabels(results, given.name)).filter(
+  const labels = takeMajority(await readLabels(results, given.name)).filter(
     ({ evaluator, unit = "turn" }) => unit === given.unit && given.evaluators.some(({ name }) => name === evaluator),
   );
-  const labelledKeys = new Set(labels.map(({ traceId }) => traceId));
+  const byId = groupBy(labels, ({ traceId }) => traceId);
   const hasLabels = (name: string) => labels.some(({ evaluator }) => evaluator === name);
   const agent = { ...given, evaluators: given.evaluators.filter(({ name }) => !labelled || hasLabels(name)) };
   const inPeriod = labelled
-    ? (await findRunsOfPicks(results, agent.name, [...labelledKeys], problems))
+    ? (await findRunsOfPicks(results, agent.name, [...byId.keys()], problems))
         .filter((run) => summaryWindow(run).from >= from && summaryWindow(run).from < to)
         .sort((a, b) => summaryWindow(a).from - summaryWindow(b).from)
     : await readRuns(results, agent.name, options, ({ message }) => problems.push(message));
   const all = await readOriginals(results, agent, adopt ? inPeriod.filter(isWindowRun) : inPeriod, problems);
-  const isWanted = (pick: Item) => !labelled || labelledKeys.has(itemKey(pick));
+  const isWanted = (pick: Item) => !labelled || (byId.get(itemKey(pick)) ?? []).some((one) => isOn(one, pick));
   const runs = limitPicks(labelled ? keepPicks(all, isWanted) : all.filter(({ withText }) => withText.size > 0), limit);
 
   const open = (await listOpenPlans(job, agent)).filter(({ rejudgeOf }) =>

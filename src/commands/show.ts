@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { createChecker } from "../checks/checker.ts";
-import { keepNewest, readLabels } from "../labels/store.ts";
+import { isOn, keepNewest, readLabels } from "../labels/store.ts";
 import { interactionKey, listTraceIds } from "../model/interaction.ts";
 import type { Label } from "../model/labels.ts";
 import type { Item } from "../model/results.ts";
@@ -55,8 +55,10 @@ export async function show(context: Context, given: string, rest: ShowOptions = 
   const found = await Promise.all(wanted.map((agent) => findPicks(results, agent, id, problems)));
   const [first, ...more] = found.flatMap(({ picks }) => picks);
   if (first) {
-    const [{ agent, run, unit }, key] = [first.summary, itemKey(first.pick)];
-    const labels = (await readLabels(results, agent)).filter((one) => one.traceId === key && one.unit === unit);
+    const { agent, run, unit } = first.summary;
+    const labels = keepNewest(await readLabels(results, agent)).filter(
+      (one) => isOn(one, first.pick) && one.unit === unit,
+    );
     const others = more.map(({ summary, pick }) => ({ agent: summary.agent, run: summary.run, key: itemKey(pick) }));
     const known = await readRunIssues(results, first.summary);
     const named = nameIssues(known.issues, known.annotate(first.pick));
@@ -65,7 +67,7 @@ export async function show(context: Context, given: string, rest: ShowOptions = 
       ...first.pick,
       agent,
       run,
-      labels: keepNewest(labels),
+      labels,
       issues: Object.keys(issueTitles),
       issueTitles,
       others,

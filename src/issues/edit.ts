@@ -39,6 +39,8 @@ export function mergeIssues(stored: AgentIssues, kept: StoredIssue, other: Store
   return replaceIssue({ ...stored, issues }, kept.id, joinSightings([kept, other]));
 }
 
+export const ERASED_TITLE = "(Its title was erased)";
+
 /**
  * Removes the titles that were worded from an erased pick, or gives `undefined` if there is none. Their other picks are
  * offered to the model again, which words a new title from them.
@@ -48,8 +50,7 @@ export function eraseTitles(stored: AgentIssues, eraser: Eraser): AgentIssues | 
   const found = stored.issues.filter(({ namedFrom }) => namedFrom?.some(isErased));
   if (found.length === 0) return undefined;
   return found.reduce((next, { id, title, source, namedFrom }) => {
-    const placeholder =
-      source === "judge" ? "(Its title was erased)" : title.replace(/returns: .*/s, "returns an error");
+    const placeholder = source === "judge" ? ERASED_TITLE : title.replace(/returns: .*/s, "returns an error");
     const others = source === "judge" ? namedFrom!.filter((one) => !isErased(one)).slice(0, 3) : [];
     const change = { title: placeholder, untitled: true, namedFrom: undefined };
     return replaceIssue({ ...next, waiting: [...others, ...next.waiting] }, id, change);

@@ -4,27 +4,28 @@ import type { Eraser } from "../privacy/eraser.ts";
 import { issueFiles } from "../results/repository.ts";
 import { readDocument, updateDocument } from "../storage/documents.ts";
 import type { Stores } from "../storage/store.ts";
-import { eraseTitles } from "./edit.ts";
+import { ERASED_TITLE, eraseTitles } from "./edit.ts";
+
+/** Matches a title in the messages of notices.ts. */
+const QUOTED_TITLE = /(?<=\bi\d+(?: is fixed:| has returned:)? ").*?(?=", from \d|"\. Its share)/gs;
 
 /** Says whether the document under this key had such a title. */
 export async function eraseFromIssues({ results, state }: Stores, key: string, eraser: Eraser): Promise<boolean> {
   const stored = (await readDocument(results, key, issueFiles.kind))?.value;
   const cleaned = stored && eraseTitles(stored, eraser);
-  if (!cleaned || eraser.dryRun) return cleaned !== undefined;
-  // The notices come first, because a repeated command knows the titles only while the issues still have them.
+  if (!stored || eraser.dryRun) return cleaned !== undefined;
+  // Nothing says where the former title of a renamed or merged issue came from, so only present titles stay.
+  const titles = new Set((cleaned ?? stored).issues.map(({ title }) => title));
   const replaceTitles = (message: string) =>
-    stored.issues.reduce(
-      (text, { title }, i) => text.split(`"${title}"`).join(`"${cleaned.issues[i]!.title}"`),
-      message,
-    );
+    message.replace(QUOTED_TITLE, (title) => (titles.has(title) ? title : ERASED_TITLE));
   await updateDocument(state, liveKey(stored.agent), liveDocument, (live) => {
-    if (!live?.ledger.waiting.length) return undefined;
+    if (!live?.ledger.waiting.some(({ alert }) => replaceTitles(alert.message) !== alert.message)) return undefined;
     const waiting = live.ledger.waiting.map((one) => ({
       ...one,
       alert: { ...one.alert, message: replaceTitles(one.alert.message) },
     }));
     return { ...live, ledger: { ...live.ledger, waiting } };
   });
-  await updateDocument(results, key, issueFiles.kind, (now) => now && eraseTitles(now, eraser));
-  return true;
+  if (cleaned) await updateDocument(results, key, issueFiles.kind, (now) => now && eraseTitles(now, eraser));
+  return cleaned !== undefined;
 }

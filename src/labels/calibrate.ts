@@ -119,7 +119,7 @@ function gradeSeries(selection: Selection, { findLabelling, everywhere }: Eviden
   const { name: evaluator, series, passRate, runs } = selection;
   const { unit } = runs[0]!.summary;
   const labelling = findLabelling(unit);
-  const listPicks = (some: Run[]) => some.flatMap((run) => listScoredPicks(run, evaluator, labelling));
+  const listPicks = (some: Run[]) => some.flatMap((run) => listScoredPicks(run, evaluator));
   const picks = listPicks(runs);
   const others = everywhere.flatMap((one) =>
     one.series === series ? one.runs.filter((run) => !runs.includes(run)) : [],
@@ -162,7 +162,7 @@ function gradeSeries(selection: Selection, { findLabelling, everywhere }: Eviden
     disagreements: graded
       .filter((pick) => !isRight(pick))
       .map((pick) => ({
-        traceId: pick.key,
+        traceId: pick.label.traceId,
         run: pick.summary.run,
         verdict: pick.judgePassed ? "pass" : "fail",
         label: pick.label.label,

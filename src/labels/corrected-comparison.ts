@@ -25,7 +25,7 @@ async function readSideLabels(results: Store, side: Side, problems: string[]) {
     if (!passRate) return undefined;
     const own = runs.filter((run) => counted.some(({ summary }) => summary === run.summary));
     const labelling = joinLabels(name, labels, reviews, runs, own[0]?.summary.unit);
-    const picks = own.flatMap((run) => listScoredPicks(side.narrow(run), name, labelling));
+    const picks = own.flatMap((run) => listScoredPicks(side.narrow(run), name));
     // The side's own size already allows for turns that fail together.
     const effectiveSize = Math.min(passRate.effectiveSize, successRate.effectiveSize);
     const result = correctPicks({ ...passRate, effectiveSize }, picks, labelling);

@@ -1,9 +1,10 @@
 // Joins stored runs, reviews and labels into the sample from which a judge's rate is corrected. It is pure.
 import type { Label, Review } from "../model/labels.ts";
 import type { Item, Rate, Summary } from "../model/results.ts";
-import { itemKey, pickIdentity } from "../results/items.ts";
+import { digestPick, itemKey } from "../results/items.ts";
 import { isAbout, takeMajority } from "./store.ts";
 import { findMeasure } from "../results/measure.ts";
+import { newestFirst } from "../results/query.ts";
 import type { Run } from "../results/run.ts";
 import { matchesWhere } from "../results/where.ts";
 import { computeChances, type Frame } from "../sampling/priority.ts";
@@ -12,17 +13,17 @@ import { isScored } from "../stats/rate.ts";
 import { sumBy } from "../util/collections.ts";
 
 /** The picks that the evaluator scored. One that enters no estimate can still grade the judge, so it gets a weight of 1. */
-export function buildFrame(runs: Run[], evaluator: string, slice: Review["where"] = {}): Frame {
+export function buildFrame(runs: Run[], evaluator: string, slice: Review["where"] = {}, keyOf = digestPick): Frame {
   const where = new Map(Object.entries(slice));
   return new Map(
     runs
       .flatMap(({ picks }) => picks)
       .filter((pick) => itemKey(pick) && isScored(pick.results?.[evaluator]?.outcome) && matchesWhere(pick, where))
-      .map((pick) => [itemKey(pick), pick.weight || 1]),
+      .map((pick) => [keyOf(pick), pick.weight || 1]),
   );
 }
 
-/** What people have said of one evaluator's picks. Everything is by the pick's key. */
+/** What people have said of one evaluator's picks. Everything is by the pick's `digestPick`, as ids may be reused. */
 export interface Labelling {
   labels: Map<string, Label>;
   /** The chance of a drawn label, for each pick that had any. */
@@ -31,8 +32,6 @@ export interface Labelling {
   skipped: Set<string>;
   /** The picks that had no chance because the reviews of their run were drawn within another slice. */
   outsideSlices: Set<string>;
-  /** The `pickIdentity` of each pick that a review could draw. */
-  identities: Map<string, string>;
 }
 
 /** `runs` must include those that the reviews drew from, as far as their picks are to count. */
@@ -44,17 +43,30 @@ export function joinLabels(
   unit?: Summary["unit"],
 ): Labelling {
   const own = takeMajority(all.filter(isAbout({ evaluator, unit })));
-  const labels = new Map(own.map((label) => [label.traceId, label]));
+  const asked = reviews.filter(isAbout({ evaluator, unit }));
   const byName = new Map(runs.map((run) => [run.summary.run, run]));
-  const identities = new Map<string, string>();
-  const sliced: Run[] = [];
-  const draws = reviews.filter(isAbout({ evaluator, unit })).map(({ runs: names, where, threshold, picks }) => {
-    const open = picks.filter((key) => !labels.get(key)?.drawn);
-    const drawnFrom = names.flatMap((name) => byName.get(name) ?? []);
-    if (where) sliced.push(...drawnFrom);
-    for (const pick of drawnFrom.flatMap((run) => run.picks)) identities.set(itemKey(pick), pickIdentity(pick));
+  const listRuns = (review: Review) => review.runs.flatMap((name) => byName.get(name) ?? []);
+  const indexPicks = (some: Run[]) => new Map(some.flatMap(({ picks }) => picks).map((pick) => [itemKey(pick), pick]));
+  // A label that names only an id is about the pick that the first review could draw, or else the earliest one.
+  const earliestLast = runs.filter(({ summary }) => summary.unit === unit).sort(newestFirst);
+  const meant = indexPicks([...earliestLast, ...asked.toReversed().flatMap(listRuns)]);
+  const labels = new Map(
+    own.map((label) => {
+      const pick = meant.get(label.traceId);
+      return [label.pickDigest ?? (pick ? digestPick(pick) : label.traceId), label];
+    }),
+  );
+  const answeredIds = new Set(own.flatMap(({ drawn, traceId }) => (drawn ? traceId : [])));
+  const sliced = asked.filter(({ where }) => where).flatMap(listRuns);
+  const draws = asked.map((review) => {
+    const { where, threshold, picks } = review;
+    const byId = indexPicks(listRuns(review));
+    const open = picks.flatMap((id) => {
+      const key = byId.has(id) ? digestPick(byId.get(id)!) : undefined;
+      return (key ? labels.get(key)?.drawn : answeredIds.has(id)) ? [] : (key ?? id);
+    });
     return {
-      frame: buildFrame(drawnFrom, evaluator, where),
+      frame: buildFrame(listRuns(review), evaluator, where),
       threshold,
       answered: 1 - open.length / picks.length,
       open,
@@ -63,7 +75,7 @@ export function joinLabels(
   const skipped = new Set(draws.flatMap(({ answered, open }) => (answered > 0 ? open : [])));
   const chances = computeChances(draws);
   const outsideSlices = new Set([...buildFrame(sliced, evaluator).keys()].filter((key) => !chances.has(key)));
-  return { labels, chances, skipped, outsideSlices, identities };
+  return { labels, chances, skipped, outsideSlices };
 }
 
 export interface ScoredPick {
@@ -79,27 +91,19 @@ export interface ScoredPick {
 }
 
 /** The evaluator's scored picks, with weights that add up to the traffic of the run's `passRate`. */
-export function listScoredPicks(
-  { summary, picks, measures }: Run,
-  evaluator: string,
-  { identities }: Labelling,
-): ScoredPick[] {
+export function listScoredPicks({ summary, picks, measures }: Run, evaluator: string): ScoredPick[] {
   const passRate = findMeasure(measures, { source: "evaluator", name: evaluator })?.passRate;
   const scored = picks.filter(({ results }) => isScored(results?.[evaluator]?.outcome));
   const scale = passRate ? passRate.traffic / sumBy(scored, ({ weight }) => weight ?? 0) : 0;
-  return scored.map((item) => {
-    const [key, identity] = [itemKey(item), pickIdentity(item)];
-    return {
-      // A replayed suite reuses its ids, and the label of one answer says nothing of another.
-      key: (identities.get(key) ?? identity) === identity ? key : identity,
-      summary,
-      version: item.version,
-      weight: (item.weight ?? 0) * scale,
-      judgePassed: item.results![evaluator]!.outcome === "passed",
-      example: summary.evaluators[evaluator]?.examples?.includes(key) ?? false,
-      item,
-    };
-  });
+  return scored.map((item) => ({
+    key: digestPick(item),
+    summary,
+    version: item.version,
+    weight: (item.weight ?? 0) * scale,
+    judgePassed: item.results![evaluator]!.outcome === "passed",
+    example: summary.evaluators[evaluator]?.examples?.includes(itemKey(item)) ?? false,
+    item,
+  }));
 }
 
 export const sumWeights = (picks: ScoredPick[]): number => sumBy(picks, ({ weight }) => weight);

@@ -15,6 +15,8 @@ export interface LabelRow {
   note: string;
   label?: Label["label"];
   author?: string | undefined;
+  /** A run that holds its pick, for an id that several files use. */
+  run?: string | undefined;
   /** It answers no review, even if one drew its pick. */
   volunteered?: boolean | undefined;
 }
@@ -27,7 +29,7 @@ export interface LabelFile {
 export const MAX_AUTHOR_CHARS = 256;
 
 const REQUIRED = ["traceId", "evaluator", "label"] as const;
-const COLUMNS = [...REQUIRED, "agent", "note", "reviewer"] as const;
+const COLUMNS = [...REQUIRED, "agent", "note", "reviewer", "run"] as const;
 type Cells = Partial<Record<(typeof COLUMNS)[number], unknown>>;
 
 /** A spreadsheet saves TRUE and FALSE in its own language, and may give 1 and 0 decimals. */
@@ -49,7 +51,7 @@ const readCell = (value: unknown): string =>
 
 function addRow(file: LabelFile, place: string, named: [string, unknown][]): void {
   const cells: Cells = Object.fromEntries(named.map(([name, value]) => [findColumn(name) ?? "", value]));
-  const [traceId = "", evaluator = "", given = "", agent = "", note = "", reviewer = ""] = COLUMNS.map((one) =>
+  const [traceId = "", evaluator = "", given = "", agent = "", note = "", reviewer = "", run] = COLUMNS.map((one) =>
     readCell(cells[one]),
   );
   const label = PASS.test(given) ? "pass" : FAIL.test(given) ? "fail" : undefined;
@@ -64,7 +66,7 @@ function addRow(file: LabelFile, place: string, named: [string, unknown][]): voi
   ].find(Boolean);
   if (problem) file.problems.push(`${place}: ${problem}.`);
   else if (traceId && evaluator)
-    file.rows.push({ place, traceId, evaluator, agent, note, label, author: reviewer || undefined });
+    file.rows.push({ place, traceId, evaluator, agent, note, label, author: reviewer || undefined, run });
 }
 
 function readJson(text: string, file: LabelFile): void {

@@ -1,9 +1,9 @@
 // Finds the pick that each row of a file of labels means, and whether the row answers a review or is volunteered.
 import type { Label, Review } from "../model/labels.ts";
+import type { Item } from "../model/results.ts";
 import { identifyAuthor, isAbout, type Question } from "./store.ts";
-import { itemKey } from "../results/items.ts";
+import { digestPick, dropText, itemKey } from "../results/items.ts";
 import { findRunsOfPicks, normalizeId } from "../results/pick-index.ts";
-import { dropText } from "../results/items.ts";
 import { openRuns, resolveAgents } from "../results/query.ts";
 import { reviewFiles } from "../results/repository.ts";
 import type { Store } from "../storage/store.ts";
@@ -15,20 +15,39 @@ import { type LabelRow, quote } from "./label-file.ts";
 interface Target extends Question {
   agent: string;
   traceId: string;
+  pickDigest: string | undefined;
+  /** The run that holds it, or those that its review drew from. */
+  runs: string[];
   review?: Review;
-  erased?: boolean;
+  /** Absent if only its review was read. */
+  pick?: Item;
 }
 
-/** Targets by their `normalizeId`. */
+/** Targets by their `normalizeId`, with the likeliest unit last. */
 type Targets = Map<string, Target[]>;
 
 const findTargets = (targets: Targets, row: LabelRow): Target[] =>
   (targets.get(normalizeId(row.traceId)) ?? []).filter(({ agent }) => !row.agent || agent === row.agent);
 
-const matchRow = (targets: Targets, row: LabelRow): Target[] =>
+const listCandidates = (targets: Targets, row: LabelRow): Target[] =>
   findTargets(targets, row).filter(({ evaluator }) => evaluator.toLowerCase() === row.evaluator.toLowerCase());
 
-const identify = ({ agent, traceId, evaluator }: Target): string => JSON.stringify([agent, traceId, evaluator]);
+const identify = ({ agent, traceId, evaluator, pickDigest }: Target): string =>
+  JSON.stringify([agent, traceId, evaluator, pickDigest]);
+
+const isInRun = ({ runs }: Target, { run = "" }: LabelRow): boolean => runs.includes(run);
+
+/** The distinct picks that the row may mean: those in its run if it names one, and drawn ones before others. */
+function matchRow(row: LabelRow, ...sources: Targets[]): Target[] {
+  const prefer = (some: Target[], test: (one: Target) => unknown) => (some.some(test) ? some.filter(test) : some);
+  const all = sources.flatMap((targets) => listCandidates(targets, row));
+  const best = prefer(
+    prefer(all, (one) => isInRun(one, row)),
+    ({ review }) => review,
+  );
+  const ofUnit = best.filter(({ agent, unit }) => unit === best.findLast((one) => one.agent === agent)!.unit);
+  return [...new Map(ofUnit.map((target) => [identify(target), target])).values()];
+}
 
 const indexTargets = (targets: Target[]): Targets => groupBy(targets, ({ traceId }) => normalizeId(traceId));
 
@@ -40,19 +59,27 @@ async function readDrawnTargets(results: Store, rows: LabelRow[]): Promise<Targe
   const ids = new Set(rows.map(({ traceId }) => normalizeId(traceId)));
   const draws = (await reviewFiles.readAll(results)).flatMap(({ agent, reviews }) =>
     reviews.map((review) => {
-      const { evaluator, unit } = review;
+      const { evaluator, unit, runs, pickDigests } = review;
       const all = reviews.filter(isAbout(review)).flatMap(({ picks }) => picks);
-      const targets = review.picks.map((traceId): Target => ({ agent, traceId, evaluator, unit, review }));
+      const targets = review.picks.map((traceId, index): Target => ({
+        agent,
+        traceId,
+        pickDigest: pickDigests?.[index],
+        evaluator,
+        unit,
+        runs,
+        review,
+      }));
       return { targets, listed: all.filter((id) => ids.has(normalizeId(id))).length, size: all.length };
     }),
   );
   const bestLast = draws.sort((a, b) => a.listed - b.listed || b.size - a.size).flatMap(({ targets }) => targets);
-  return indexTargets([...new Map(bestLast.map((target) => [identify(target), target])).values()]);
+  return indexTargets(bestLast);
 }
 
 /** Where several runs hold a pick, the newest says which unit it is. */
 async function searchRuns(results: Store, rows: LabelRow[], unread: string[]): Promise<Targets> {
-  const found = new Map<string, Target>();
+  const found: Target[] = [];
   const named = new Set(rows.map(({ agent }) => agent));
   for (const agent of named.has("") ? await resolveAgents(results, undefined) : named) {
     const ids = new Set(rows.flatMap((row) => (!row.agent || row.agent === agent ? normalizeId(row.traceId) : [])));
@@ -60,19 +87,27 @@ async function searchRuns(results: Store, rows: LabelRow[], unread: string[]): P
     summaries.sort((a, b) => compareText(a.finishedAt, b.finishedAt));
     for (const { summary, picks } of await openRuns(results, summaries, { picks: dropText }, unread)) {
       for (const pick of picks.filter((one) => ids.has(normalizeId(itemKey(one))))) {
-        for (const evaluator of Object.keys(pick.results ?? {})) {
-          const target = { agent, traceId: itemKey(pick), evaluator, unit: summary.unit };
-          found.set(identify(target), { ...target, erased: pick.erased ?? found.get(identify(target))?.erased });
-        }
+        const own = {
+          agent,
+          traceId: itemKey(pick),
+          pickDigest: digestPick(pick),
+          unit: summary.unit,
+          runs: [summary.run],
+        };
+        for (const evaluator of Object.keys(pick.results ?? {})) found.push({ ...own, evaluator, pick });
       }
     }
   }
-  return indexTargets([...found.values()]);
+  return indexTargets(found);
 }
 
 function explainMismatch(row: LabelRow, matches: Target[], ofTrace: Target[]): string {
+  if (matches.length > 1 && matches.every(({ agent }) => agent === matches[0]!.agent)) {
+    const runs = matches.map((one) => one.runs.at(-1)).join(" and ");
+    return `the id ${quote(row.traceId)} stands for different picks in the runs ${runs}. Name one with --run, or in a column "run".`;
+  }
   if (matches.length > 1) {
-    const agents = matches.map(({ agent }) => agent).join(" and ");
+    const agents = [...new Set(matches.map(({ agent }) => agent))].join(" and ");
     return `the trace ${quote(row.traceId)} is a pick of ${agents}. Name one with --agent, or in a column "agent".`;
   }
   const known = [...new Set(ofTrace.map(({ evaluator }) => evaluator))];
@@ -91,24 +126,25 @@ export type MatchedLabel = Omit<Label, "at"> & { agent: string };
 export async function matchLabels(
   results: Store,
   rows: LabelRow[],
+  hashOwners: (pick: Item) => string[],
 ): Promise<{ labels: MatchedLabel[]; problems: string[] }> {
   const drawn = await readDrawnTargets(results, rows);
-  const undrawn = rows.filter((row) => row.label && matchRow(drawn, row).length === 0);
   const unread: string[] = [];
   // A note may quote the conversation, so its pick is looked up too, in case that was erased.
-  const others = await searchRuns(results, [...undrawn, ...rows.filter(({ label, note }) => label && note)], unread);
+  const needsSearch = (row: LabelRow) =>
+    row.label && (row.note || !listCandidates(drawn, row).some((one) => !row.run || isInRun(one, row)));
+  const others = await searchRuns(results, rows.filter(needsSearch), unread);
+  const matched = rows.map((row) => ({ row, matches: matchRow(row, drawn, others) }));
+  const hasUndrawn = matched.some(({ row, matches }) => row.label && !matches[0]?.review);
   // A list of someone's own choosing can hold drawn picks by chance, and counting those would bias the rate. So a file
   // that has other picks too answers a review only if it lists all of that review, labelled or not.
-  const listed = groupBy(new Set(rows.flatMap((row) => matchRow(drawn, row))), ({ review }) => review);
-  const isAnswered = (review: Review): boolean =>
-    undrawn.length === 0 || listed.get(review)?.length === review.picks.length;
+  const listed = groupBy(new Set(matched.flatMap(({ matches }) => matches)), ({ review }) => review);
+  const isAnswered = (review: Review): boolean => !hasUndrawn || listed.get(review)?.length === review.picks.length;
 
   const labels = new Map<string, { place: string; label: MatchedLabel }>();
   const problems: string[] = [];
-  for (const row of rows) {
+  for (const { row, matches } of matched) {
     if (!row.label) continue;
-    const inReviews = matchRow(drawn, row);
-    const matches = inReviews.length > 0 ? inReviews : matchRow(others, row);
     if (matches.length !== 1) {
       problems.push(`${row.place}: ${explainMismatch(row, matches, findTargets(others, row))}`);
       continue;
@@ -121,10 +157,12 @@ export async function matchLabels(
         `${row.place}: ${earlier.place.toLowerCase()} gives the same trace the opposite label. Keep one, or name each one's author in a column "reviewer".`,
       );
     }
-    const { review, erased: _erased, ...address } = target;
-    const note = matchRow(others, row).some(({ erased }) => erased) ? undefined : row.note;
+    const { review, pick: _pick, runs: _runs, ...address } = target;
+    const picks = listCandidates(others, row).flatMap(({ pick }) => pick ?? []);
+    const note = picks.some(({ erased }) => erased) ? undefined : row.note;
+    const owners = note && picks.length > 0 && { ownerHashes: [...new Set(picks.flatMap(hashOwners))] };
     const isDrawn = review !== undefined && isAnswered(review) && !row.volunteered;
-    const label = { ...address, label: row.label, author: row.author, drawn: isDrawn, note };
+    const label = { ...address, label: row.label, author: row.author, drawn: isDrawn, note, ...owners };
     labels.set(opinion, earlier ?? { place: row.place, label });
   }
   if (problems.length > 0) problems.push(...unread.map((message) => `Not searched: ${message}`));

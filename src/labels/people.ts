@@ -4,7 +4,7 @@ import { type Agreement, measureMutualAgreement } from "../stats/agreement.ts";
 import { groupBy } from "../util/collections.ts";
 import { percent } from "../util/text.ts";
 import type { CalibrationNote } from "./advice.ts";
-import { identifyAuthor, keepNewest } from "./store.ts";
+import { identifyAuthor, keepNewest, labelKey } from "./store.ts";
 
 export interface PeopleAgreement extends Pick<Agreement, "agreement" | "kappa"> {
   /** The picks that two or more people labelled, and how many people those are. */
@@ -19,7 +19,7 @@ const MIN_PICKS = 20;
 
 /** Takes the labels of one evaluator and unit. One with no author may be by the same person as any other, and is left out. */
 export function measurePeople(labels: Label[]): PeopleAgreement | null {
-  const byPick = groupBy(keepNewest(labels.filter(({ author }) => author)), ({ traceId }) => traceId);
+  const byPick = groupBy(keepNewest(labels.filter(({ author }) => author)), labelKey);
   const shared = [...byPick.values()].filter(({ length }) => length > 1);
   if (shared.length === 0) return null;
   return {

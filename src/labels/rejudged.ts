@@ -5,6 +5,8 @@ import type { Item } from "../model/results.ts";
 import { itemKey, pickIdentity } from "../results/items.ts";
 import { type Agreement, measureAgreement } from "../stats/agreement.ts";
 import { isScored } from "../stats/rate.ts";
+import { groupBy } from "../util/collections.ts";
+import { isOn } from "./store.ts";
 
 export interface RejudgeComparison {
   agent: string;
@@ -18,7 +20,7 @@ export interface RejudgeComparison {
   after: Agreement;
 }
 
-/** `labels` are the newest of each pick, in the unit of these picks. */
+/** `labels` are those that count, in the unit of these picks. */
 export function compareRejudged(
   { name: evaluator, examples = [] }: EvaluatorDescription,
   picks: { before: Item[]; after: Item[] },
@@ -28,26 +30,23 @@ export function compareRejudged(
     new Map(
       some.flatMap((pick) => {
         const outcome = pick.results?.[evaluator]?.outcome;
-        const verdict = { key: itemKey(pick), passed: outcome === "passed" };
+        const verdict = { pick, passed: outcome === "passed" };
         return outcome && isScored(outcome) ? [[pickIdentity(pick), verdict] as const] : [];
       }),
     );
   const [before, after] = [index(picks.before), index(picks.after)];
-  const byPeople = new Map(
-    labels.flatMap((one) =>
-      one.evaluator === evaluator && !examples.includes(one.traceId)
-        ? [[one.traceId, one.label === "pass"] as const]
-        : [],
-    ),
+  const byId = groupBy(
+    labels.filter((one) => one.evaluator === evaluator && !examples.includes(one.traceId)),
+    ({ traceId }) => traceId,
   );
-  const rows = [...after].map(([id, { key, passed }]) => ({
+  const rows = [...after].map(([id, { pick, passed }]) => ({
     was: before.get(id)?.passed,
     is: passed,
-    label: byPeople.get(key),
+    label: byId.get(itemKey(pick))?.find((one) => isOn(one, pick))?.label,
   }));
   const graded = rows.filter(({ was, label }) => label !== undefined && (was !== undefined || before.size === 0));
   const grade = (side: "was" | "is") =>
-    measureAgreement(graded.map((row) => ({ judgePassed: row[side]!, personPassed: row.label! })));
+    measureAgreement(graded.map((row) => ({ judgePassed: row[side]!, personPassed: row.label === "pass" })));
   return {
     evaluator,
     scored: rows.length,

@@ -2,7 +2,8 @@
 import pLimit from "p-limit";
 import type { Label, Review } from "../model/labels.ts";
 import type { Item } from "../model/results.ts";
-import { itemKey } from "../results/items.ts";
+import { digestPick, itemKey } from "../results/items.ts";
+import { newestFirst } from "../results/query.ts";
 import { addReviews, isAbout, type Question, readLabels, readReviews } from "./store.ts";
 import { streamItems, summaryWindow } from "../results/repository.ts";
 import type { Run } from "../results/run.ts";
@@ -19,6 +20,8 @@ const CONCURRENT_READS = 8;
 /** A pick as a reviewer sees it: with no verdict, check or version, which could sway the label. */
 export interface ReviewPick extends Pick<Item, "userText" | "answer"> {
   traceId: string;
+  /** Tells it from other files' rows with the same id. */
+  run: string;
   /** Those on which it is to be labelled. */
   evaluators: string[];
   /** Someone else has labelled it, and a second label shows how far people agree. */
@@ -46,8 +49,17 @@ export interface ReviewRequest extends Pick<Review, "unit" | "where"> {
   author?: string | undefined;
 }
 
-const listDrawn = (reviews: Review[], question: Question): string[] =>
-  reviews.filter(isAbout(question)).flatMap(({ picks }) => picks);
+/** A label names its pick by an id, so of runs that use one id for different picks, only the newest is drawn from. */
+function indexPicks(runs: Run[]) {
+  const digests = new Map<string, string>();
+  const kept = [...new Set(runs)].sort(newestFirst).filter(({ picks }) => {
+    const own = picks.map((pick) => [itemKey(pick), digestPick(pick)] as const);
+    if (own.some(([key, digest]) => (digests.get(key) ?? digest) !== digest)) return false;
+    for (const [key, digest] of own) digests.set(key, digest);
+    return true;
+  });
+  return { kept, digests };
+}
 
 export const findAnswered = (labels: Label[], question: Question): Set<string> =>
   new Set(labels.filter(isAbout(question)).flatMap(({ drawn, traceId }) => (drawn ? traceId : [])));
@@ -62,7 +74,13 @@ async function readConversations(results: Store, runs: Run[], keys: string[]) {
       if (!wanted.has(traceId)) continue;
       const interaction = toInteraction({ summary, item });
       const { response, userText, answer } = interaction;
-      found.set(traceId, { traceId, userText, answer, messages: [...withContext(interaction), ...response] });
+      found.set(traceId, {
+        traceId,
+        run: summary.run,
+        userText,
+        answer,
+        messages: [...withContext(interaction), ...response],
+      });
     }
   });
   return keys.flatMap((key) => found.get(key) ?? []);
@@ -74,11 +92,17 @@ async function readConversations(results: Store, runs: Run[], keys: string[]) {
  */
 export async function drawReview(results: Store, request: ReviewRequest, now: number): Promise<ReviewDraw> {
   const { agent, unit, where, count, pending, author } = request;
-  const questions = [...request.runs].map(([evaluator, runs]) => ({
-    question: { evaluator, unit },
-    runs,
-    frame: buildFrame(runs, evaluator, where),
-  }));
+  const { kept, digests } = indexPicks([...request.runs.values()].flat());
+  const isSamePick = (key: string, digest: string | undefined) => digest === undefined || digest === digests.get(key);
+  const listDrawn = (reviews: Review[], question: Question): string[] =>
+    reviews
+      .filter(isAbout(question))
+      .flatMap(({ picks, pickDigests }) => picks.filter((key, index) => isSamePick(key, pickDigests?.[index])));
+  const questions = [...request.runs].flatMap(([evaluator, all]) => {
+    const runs = all.filter((run) => kept.includes(run));
+    const frame = buildFrame(runs, evaluator, where, itemKey);
+    return runs.length > 0 ? { question: { evaluator, unit }, runs, frame } : [];
+  });
   function draw(earlier: Review[], seed: string): Review[] {
     const open = questions.map(({ question, frame }) => {
       const taken = new Set(listDrawn(earlier, question));
@@ -87,6 +111,7 @@ export async function drawReview(results: Store, request: ReviewRequest, now: nu
     const { picks, threshold } = drawByPriority(new Map(open.flatMap((one) => [...one])), new Set(), count, seed);
     return questions.map(({ question, runs }, index) => {
       const starts = runs.map(({ summary }) => summaryWindow(summary).from).sort((a, b) => a - b);
+      const own = picks.filter((key) => open[index]!.has(key));
       return {
         ...question,
         at: isoTime(now),
@@ -95,13 +120,15 @@ export async function drawReview(results: Store, request: ReviewRequest, now: nu
         to: isoTime(starts.at(-1)! + 1),
         where,
         threshold,
-        picks: picks.filter((key) => open[index]!.has(key)),
+        picks: own,
+        pickDigests: own.map((key) => digests.get(key)!),
       };
     });
   }
   const fresh = new Set(pending ? [] : (await addReviews(results, agent, draw, now)).flatMap(({ picks }) => picks));
 
-  const [reviews, labels] = await Promise.all([readReviews(results, agent), readLabels(results, agent)]);
+  const [reviews, stored] = await Promise.all([readReviews(results, agent), readLabels(results, agent)]);
+  const labels = stored.filter(({ traceId, pickDigest }) => isSamePick(traceId, pickDigest));
   const drawn = questions.flatMap(({ question, frame }) => {
     const answered = findAnswered(labels, question);
     const own = findAnswered(
@@ -123,7 +150,7 @@ export async function drawReview(results: Store, request: ReviewRequest, now: nu
   );
   const first = [...fresh, ...earlier].filter((key) => asked.has(key) && !isSecondOpinion(key)).slice(0, count);
   const keys = [...shuffled(first, `order ${now}`), ...earlier.filter(isSecondOpinion)].slice(0, count);
-  const picks = await readConversations(results, [...new Set(questions.flatMap(({ runs }) => runs))], keys);
+  const picks = await readConversations(results, kept, keys);
   return {
     picks: picks.map((pick) => ({
       ...pick,
@@ -136,7 +163,17 @@ export async function drawReview(results: Store, request: ReviewRequest, now: nu
   };
 }
 
-const COLUMNS = ["traceId", "evaluator", "label", "note", "agent", "userText", "answer", "conversation"] as const;
+const COLUMNS = [
+  "traceId",
+  "evaluator",
+  "label",
+  "note",
+  "agent",
+  "userText",
+  "answer",
+  "conversation",
+  "run",
+] as const;
 
 /** The lines of a file to fill in, each with its ending. */
 export function* formatReview(
@@ -146,9 +183,9 @@ export function* formatReview(
 ): Generator<string> {
   // The byte order mark makes Excel read UTF-8.
   if (format === "csv") yield `\uFEFF${csvRow([...COLUMNS])}`;
-  for (const { traceId, userText, answer, messages } of picks) {
+  for (const { traceId, run, userText, answer, messages } of picks) {
     const conversation = formatTranscript(messages);
-    const row = { traceId, evaluator, label: "", note: "", agent, userText, answer, conversation };
+    const row = { traceId, evaluator, label: "", note: "", agent, userText, answer, conversation, run };
     yield format === "csv" ? csvRow(COLUMNS.map((column) => row[column])) : `${JSON.stringify(row)}\n`;
   }
 }

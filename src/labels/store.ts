@@ -1,5 +1,7 @@
 // The append-only store of people's labels, and of the reviews that drew picks for them.
 import type { Label, Review } from "../model/labels.ts";
+import type { Item } from "../model/results.ts";
+import { digestPick, itemKey } from "../results/items.ts";
 import type { Store } from "../storage/store.ts";
 import { compareText, groupBy } from "../util/collections.ts";
 import { shorten } from "../util/text.ts";
@@ -22,8 +24,11 @@ export const isAbout =
   (one: Question): boolean =>
     one.evaluator === evaluator && one.unit === unit;
 
-const labelKey = ({ traceId, evaluator, unit }: Question & Pick<Label, "traceId">): string =>
-  JSON.stringify([traceId, evaluator, unit]);
+export const isOn = ({ traceId, pickDigest }: Label, pick: Item): boolean =>
+  traceId === itemKey(pick) && (pickDigest === undefined || pickDigest === digestPick(pick));
+
+export const labelKey = ({ traceId, pickDigest, evaluator, unit }: Omit<Label, "at">): string =>
+  JSON.stringify([traceId, evaluator, unit, pickDigest]);
 
 /** Labels with no author are taken to be one person's. */
 export const identifyAuthor = ({ author = "" }: Pick<Label, "author">): string => author.normalize().toLowerCase();
@@ -36,7 +41,10 @@ const opinionKey = (label: Omit<Label, "at">): string => labelKey(label) + ident
  */
 export function keepNewest(labels: Label[]): Label[] {
   const newest = new Map<string, Label>();
-  for (const label of labels.toSorted((a, b) => compareText(a.at, b.at))) {
+  const byId = groupBy(labels, (label) => labelKey({ ...label, pickDigest: undefined }));
+  for (const given of labels.toSorted((a, b) => compareText(a.at, b.at))) {
+    // A label that names only an id is about the first pick of that id that any label names.
+    const label = { pickDigest: byId.get(labelKey(given))?.find((one) => one.pickDigest)?.pickDigest, ...given };
     newest.set(opinionKey(label), { ...label, drawn: label.drawn || newest.get(opinionKey(label))?.drawn === true });
   }
   return [...newest.values()];
@@ -85,7 +93,8 @@ export async function storeLabels(
     counts = { added: 0, changed: 0, unchanged: 0 };
     const current = new Map(keepNewest(stored).map((label) => [opinionKey(label), label]));
     return labels.flatMap((label) => {
-      const [old, note] = [current.get(opinionKey(label)), limitNote(label.note)];
+      const old = current.get(opinionKey(label)) ?? current.get(opinionKey({ ...label, pickDigest: undefined }));
+      const note = limitNote(label.note);
       const same = old?.label === label.label && (old.drawn || !label.drawn) && (!note || note === old.note);
       counts[same ? "unchanged" : old ? "changed" : "added"]++;
       // The clock of whoever stored the old label may be ahead of ours.

@@ -7,6 +7,8 @@ import { UNITS } from "./results.ts";
 const labelSchema = openObject({
   /** The pick's `itemKey`. */
   traceId: z.string(),
+  /** The pick's `digestPick`, as other files may reuse its id. Absent from annotations and earlier releases' labels. */
+  pickDigest: z.string().optional(),
   evaluator: z.string(),
   /** That of the pick's run. Absent for a turn. */
   unit: openEnum(UNITS).optional(),
@@ -18,6 +20,8 @@ const labelSchema = openObject({
   drawn: z.boolean(),
   /** The only free text. It may quote the conversation, so erasing a subject must remove it. */
   note: z.string().optional(),
+  /** With a note: its pick's `hashOwners`, by which `erase` finds the note once the run is gone. */
+  ownerHashes: z.array(z.string()).optional(),
 });
 export type Label = z.infer<typeof labelSchema>;
 
@@ -39,6 +43,8 @@ const reviewSchema = openObject({
   threshold: z.number().nullable(),
   /** The `itemKey` of each pick that this review was the first to draw. */
   picks: z.array(z.string()),
+  /** Their `digestPick`, in the same order. Absent from earlier releases' reviews. */
+  pickDigests: z.array(z.string()).optional(),
 });
 export type Review = z.infer<typeof reviewSchema>;
 

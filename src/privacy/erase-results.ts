@@ -35,8 +35,9 @@ export async function eraseFromLabels(
   eraser: Eraser,
   also?: Set<string>,
 ): Promise<boolean> {
-  const hasNote = ({ traceId, note }: Label): boolean =>
-    note !== undefined && (eraser.matchesLabel(traceId) || also?.has(traceId) === true);
+  const hasNote = ({ traceId, note, ownerHashes }: Label): boolean =>
+    note !== undefined &&
+    (eraser.matchesLabel(traceId) || (ownerHashes ? eraser.matchesOwner(ownerHashes) : also?.has(traceId) === true));
   let found = false;
   await updateDocument(results, key, labelFiles.kind, (document) => {
     if (!document?.labels.some(hasNote)) return undefined;

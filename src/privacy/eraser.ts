@@ -1,4 +1,5 @@
 // Recognises what was erased, and gives it back without its text.
+import { BUILT_IN_DIMENSIONS } from "../model/dimensions.ts";
 import type { Interaction, Message } from "../model/interaction.ts";
 import type { Item } from "../model/results.ts";
 import { withoutWords } from "../model/verdict.ts";
@@ -34,6 +35,20 @@ function listTurns({ query = [], response = [], messages }: Erasable): Turn[] {
   return turns;
 }
 
+/** The hashes of the users and conversations that it belongs to. One of the user's own dimensions may be an address. */
+export function hashOwners(privacy: Privacy, subject: Erasable): string[] {
+  const { conversationId = [], otherConversationHashes = [], userHashes = [], dimensions = {} } = subject;
+  const values = Object.entries(dimensions).flatMap(([name, value]) =>
+    BUILT_IN_DIMENSIONS.includes(name) ? [] : value,
+  );
+  return [
+    ...[conversationId].flat().map((id) => hashId(privacy, "conversation", id)),
+    ...values.map((value) => hashId(privacy, "dimension", value)),
+    ...otherConversationHashes,
+    ...userHashes,
+  ];
+}
+
 /** A shorter answer, such as "Done.", may be that of any turn. */
 const DISTINCT_ANSWER_CHARS = 20;
 
@@ -64,13 +79,12 @@ export class Eraser {
     return ids.some((id) => id && this.#ids.has(hashId(this.#privacy, kind, id)));
   }
 
+  /** Whether one of these `hashOwners` was erased. */
+  matchesOwner = (hashes: string[] = []): boolean => hashes.some((hash) => this.#ids.has(hash));
+
   /** Its user or its conversation was erased, and with that all its other turns. */
-  #hasErasedOwner({ conversationId, otherConversationHashes = [], userHashes = [], dimensions = {} }: Erasable) {
-    return (
-      this.#has("conversation", [conversationId, ...otherConversationHashes]) ||
-      this.#has("user", userHashes) ||
-      this.#has("dimension", Object.values(dimensions).flat())
-    );
+  #hasErasedOwner(subject: Erasable): boolean {
+    return this.matchesOwner(hashOwners(this.#privacy, subject));
   }
 
   /** Whether its trace was erased. A trace may hold other users' requests, so only a first request stands for it. */

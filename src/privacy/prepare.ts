@@ -102,7 +102,9 @@ export async function loadPreparer(agent: Agent, privacy: Privacy): Promise<(ori
   const { interaction: erase } = new Eraser(privacy);
   return (interaction) => {
     const { turns: _turns, ...original } = withHashedIds(privacy, redactDimensions(interaction));
-    const hashed = erase({ ...original, conversationId: hasher.conversation(original.conversationId) });
+    const { conversationId: id, userIds } = interaction;
+    const conversationId = id && userIds?.includes(id) ? hashId(privacy, "conversation", id) : hasher.conversation(id);
+    const hashed = erase({ ...original, conversationId });
     // An erased turn may be known only by its redacted words, so the history is looked at in both forms.
     const prepared = redaction ? erase(redaction.redactInteraction(hashed, redaction.redactor)) : hashed;
     const json = replaceLoneSurrogates(JSON.stringify(prepared));

@@ -168,7 +168,13 @@ export interface ReviewPage {
   /** What the judge was given to judge. Absent for turns. */
   unit?: Summary["unit"];
   questions: { evaluator: string; criteria?: string | undefined }[];
-  picks: { traceId: string; evaluators: string[]; isSecondOpinion?: boolean | undefined; steps: TranscriptEntry[] }[];
+  picks: {
+    traceId: string;
+    run: string;
+    evaluators: string[];
+    isSecondOpinion?: boolean | undefined;
+    steps: TranscriptEntry[];
+  }[];
   /** How many judged picks no review has drawn yet. */
   remaining: number;
 }

@@ -12,8 +12,9 @@ export const toReviewPage = (
   unit,
   questions,
   remaining,
-  picks: picks.map(({ traceId, evaluators, isSecondOpinion, messages }) => ({
+  picks: picks.map(({ traceId, run, evaluators, isSecondOpinion, messages }) => ({
     traceId,
+    run,
     evaluators,
     isSecondOpinion,
     steps: listEntries(messages),

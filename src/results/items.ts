@@ -8,6 +8,7 @@ import { correctEstimates } from "../stats/clustering.ts";
 import { estimate } from "../stats/estimate.ts";
 import { isScored } from "../stats/rate.ts";
 import { groupBy, sumBy } from "../util/collections.ts";
+import { digest } from "../util/digest.ts";
 import { shorten } from "../util/text.ts";
 import { isoTime } from "../util/time.ts";
 import { digestRow } from "./content-digest.ts";
@@ -54,6 +55,8 @@ export function withConversation(item: Item, interaction: Interaction | undefine
  */
 export const pickIdentity = (item: Item): string =>
   [itemKey(item), item.startedAt?.slice(0, 16), item.version, item.traceIds?.length ?? 1, item.contentDigest].join(" ");
+
+export const digestPick = (item: Item): string => digest(pickIdentity(item));
 
 export const hasVerdict = (result: { outcome: Outcome } | undefined): boolean =>
   result !== undefined && result.outcome !== "errored" && result.outcome !== "missing";

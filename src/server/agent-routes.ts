@@ -54,6 +54,7 @@ const labelOptions = z.object({
   evaluator: text,
   label: oneOf(["pass", "fail"]),
   note: text.nullish(),
+  run: text.optional(),
   /** The person saw the verdict, so the label stays out of the corrected rate even if a review drew its pick. */
   volunteered: z.boolean({ error: "true or false" }).optional(),
 });

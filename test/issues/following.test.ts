@@ -67,7 +67,7 @@ test("windows without failures are no evidence while those with failures go ungr
   expect(await shop.list()).toMatchObject({ issues: [{ state: "open" }], remainder: { ungrouped: 15 } });
 });
 
-test("an erased title leaves a notice that is still waiting", async () => {
+test.for(["", "and renamed "])("an erased %stitle leaves a notice that is still waiting", async (renamed) => {
   const shop = await openShop();
   const webhook = await serve((_request, response) => sendJson(response, 503, {}));
   onTestFinished(() => webhook.close());
@@ -77,6 +77,9 @@ test("an erased title leaves a notice that is still waiting", async () => {
   await shop.live([], SIZE);
   const readNotices = () => shop.state.documents.get("alerts/support/live.json").text;
   expect(readNotices()).toContain(titleOf("refund"));
+  await shop.spotcheck.erase({ user: ["someone else"] });
+  expect(readNotices()).toContain(titleOf("refund"));
+  if (renamed) await shop.spotcheck.renameIssue({ id: "i1", title: "Refunds" });
   await shop.spotcheck.erase({ traceId: [traceId(1)] });
   expect(readNotices()).not.toContain(titleOf("refund"));
 });

@@ -20,6 +20,7 @@ test("a review holds the conversation and an empty label, and hides the verdict"
       userText: "Where is order 1?",
       answer: "On its way.",
       conversation: "user: Where is order 1?\nassistant: On its way.",
+      run: aRun().summary.run,
     },
   ]);
 });

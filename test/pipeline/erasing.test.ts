@@ -3,6 +3,7 @@ import { existsSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { ServiceError } from "../../src/index.ts";
+import { storeVolunteeredLabels } from "../../src/labels/store.ts";
 import { tick } from "../../src/pipeline/tick.ts";
 import { itemsKey, summaryPrefix } from "../../src/results/repository.ts";
 import { HOUR } from "../../src/util/time.ts";
@@ -247,13 +248,87 @@ test.for([
   expect((await spotcheck().erase({ conversation: [id] })).traceIds).toEqual(["row-1"]);
 });
 
-test("erasing a user removes the notes on picks whose runs are gone, as those may quote anyone", async () => {
+test.for([
+  ["only that user's", (text) => text, true],
+  ["all of them, if an earlier release stored them", (text) => text.replace(/,"ownerHashes":\[.*?\]/g, ""), false],
+])("of the notes on picks whose runs are gone, erasing a user removes %s", async ([, age, keepsOthers]) => {
   const { spotcheck, file, stored, stores } = rig();
-  const [expired] = await spotcheck().run({ traces: [file(rows(1, { user: "u1" }))] });
-  await spotcheck().run({ traces: [file(rows(1, { user: "u2" }, 2))] });
-  const label = (id, note) => ({ traceId: id, evaluator: "relevance", label: "fail", note });
-  await spotcheck().label({ file: file([label("row-1", "It is quokka."), label("row-2", "It is wombat.")]) });
-  for (const key of await stores.results.list(summaryPrefix(expired))) await stores.results.remove(key);
+  const [expired] = await spotcheck().run({ traces: [file(rows(2, (n) => ({ user: `u${n}` })))] });
+  await spotcheck().run({ traces: [file(rows(1, { user: "u3" }, 3))] });
+  const label = (animal, i) => ({ traceId: `row-${i + 1}`, evaluator: "relevance", label: "fail", note: animal });
+  const notes = ["quokka", "wombat", "numbat"];
+  await spotcheck().label({ file: file(notes.map(label)) });
+  const key = "labels/support.json";
+  await stores.results.write(key, age((await stores.results.read(key)).text));
+  for (const one of await stores.results.list(summaryPrefix(expired))) await stores.results.remove(one);
   await spotcheck().erase({ user: ["u1"] });
-  expect([stored().includes("quokka"), stored().includes("wombat")]).toEqual([false, true]);
+  expect(notes.map((note) => stored().includes(note))).toEqual([false, keepsOthers, true]);
+});
+
+describe("where no stored pick names the user", () => {
+  async function withTraces() {
+    const { spotcheck, stored, stores, clock } = rig();
+    const traffic = ["quokka", "wombat"].map((animal, i) => ({
+      ingestedAt: at("10:30"),
+      interaction: anInteraction({ n: i + 1, userText: `I am ${animal}`, userIds: [`u${i + 1}`] }),
+    }));
+    const source = simulatedSource(traffic, () => clock.at);
+    const find = () => ["quokka", "wombat"].map((animal) => stored().includes(animal));
+    return { library: spotcheck({ traceSource: () => source }), source, results: stores.results, find };
+  }
+
+  async function storeAsFormat1({ library, results }) {
+    const key = itemsKey((await library.backfill(HOUR_10))[0]);
+    await results.write(key, (await results.read(key)).text.replace(/"(spanId":"\w+"|userHashes":\[.*?\]),/g, ""));
+  }
+
+  test("the traces say whose a pick is", async () => {
+    const world = await withTraces();
+    await storeAsFormat1(world);
+    expect((await world.library.erase({ user: ["u1"], dryRun: true })).traceIds).toEqual([traceId(1)]);
+    expect(world.find()).toEqual([true, true]);
+    expect(await world.library.erase({ user: ["u1"] })).toMatchObject({ traceIds: [traceId(1)], problems: [] });
+    expect(world.find()).toEqual([false, true]);
+  });
+
+  test("erase fails if the traces cannot be read, and says so if they are gone", async () => {
+    const world = await withTraces();
+    await storeAsFormat1(world);
+    world.source.read = () => Promise.reject(new ServiceError("setup", "A role is missing."));
+    expect((await world.library.erase({ user: ["u1"] })).problems).toEqual(["A role is missing."]);
+    world.source.read = async () => {};
+    expect((await world.library.erase({ user: ["u1"] })).notes[0]).toMatch(/^2 picks were stored without their user/);
+  });
+
+  test("the traces say whose an annotation's note is", async () => {
+    const { library, results, find } = await withTraces();
+    const annotate = (note, i) => ({ traceId: traceId(i + 1), evaluator: "relevance", label: "fail", note, at: 0 });
+    await storeVolunteeredLabels(results, "support", ["quokka", "wombat"].map(annotate));
+    await library.erase({ user: ["u1"] });
+    expect(find()).toEqual([false, true]);
+  });
+});
+
+test("a conversation id that is the user's id is stored as a hash, and an address finds the conversation it names", async () => {
+  const { spotcheck, file, stored } = rig();
+  const named = rows(1, { conversation_id: "wombat@example.com" }, 2);
+  await spotcheck().run({ traces: [file([...rows(1, { user: "quokka", conversation_id: "quokka" }), ...named])] });
+  expect(stored()).not.toContain("quokka");
+  expect((await spotcheck().erase({ conversation: ["quokka"] })).traceIds).toEqual(["row-1"]);
+  expect((await spotcheck().erase({ user: ["wombat@example.com"] })).traceIds).toEqual(["row-2"]);
+});
+
+test("with redact, a PIN that answers a question for it reaches neither the judge nor the store", async () => {
+  const { spotcheck, file, stored, calls } = rig({ redact: true });
+  const ask = (question, reply) => ({
+    messages: ["Help me.", question, reply, "Thank you."].map((content, i) => ({
+      role: i % 2 ? "assistant" : "user",
+      content,
+    })),
+  });
+  await spotcheck().run({
+    traces: [file([ask("What is your PIN?", "48213907."), ask("Which order is spinning?", "73054118")])],
+  });
+  for (const text of [JSON.stringify(calls), stored()])
+    expect([text.includes("48213907"), text.includes("73054118")]).toEqual([false, true]);
 });

@@ -8,6 +8,7 @@ export function addLabelCommand(program: Command, terminal: Terminal): void {
     .description("store people's labels")
     .requiredOption("--file <path>", "a filled-in review, or any CSV or JSON lines with traceId, evaluator and label")
     .option("--agent <name>", "the agent of the rows that name none")
+    .option("--run <name>", "the run of the rows that name none, where files share ids")
     .option("--reviewer <name>", "the author of the rows that name none")
     .option("--json", "print one line of JSON")
     .action(async ({ out, json, ...options }: Flags<LabelOptions>) => {

@@ -46,7 +46,7 @@ function Objection({ view, example, evaluator, label }: PickProps & Pick<Label, 
   const [note, setNote] = useState("");
   const { run, error } = useChange();
   async function store(form: HTMLFormElement): Promise<void> {
-    const body = { traceId: exampleKey(example), evaluator, label, note, volunteered: true };
+    const body = { traceId: exampleKey(example), run: example.run, evaluator, label, note, volunteered: true };
     if (!(await run(() => post(view.name, "labels", body)))) return;
     form.closest("details")!.open = false;
     form.closest("details")!.querySelector("summary")!.focus();

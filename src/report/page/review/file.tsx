@@ -2,7 +2,7 @@
 import { useEffect, useState } from "preact/hooks";
 import { getOwn } from "../../../util/collections.ts";
 import type { ReviewPage } from "../../model.ts";
-import { Labelling, type Progress } from "./labelling.tsx";
+import { answerKey, Labelling, type Progress } from "./labelling.tsx";
 
 const FILE_NAME = "labels.jsonl";
 
@@ -17,7 +17,7 @@ const storageKey = ({ agent, unit, questions }: ReviewPage): string =>
   `spotcheck-review ${JSON.stringify([location.pathname, agent, unit, questions[0]!.evaluator])}`;
 
 function load(review: ReviewPage): Kept {
-  const empty: Kept = { at: 0, answers: {}, saved: {}, picks: review.picks.map(({ traceId }) => traceId) };
+  const empty: Kept = { at: 0, answers: {}, saved: {}, picks: review.picks.map(answerKey) };
   try {
     const kept = (JSON.parse(localStorage.getItem(storageKey(review)) ?? "null") as Kept | null) ?? empty;
     if (kept.picks.join() === empty.picks.join()) return kept;
@@ -43,9 +43,10 @@ const listEarlier = ({ answers, picks }: Kept): string[] =>
   Object.keys(answers).filter((id) => !picks.includes(id) && answers[id]!.labels?.[0]);
 
 function download({ agent, questions }: ReviewPage, kept: Kept): void {
-  const lines = [...kept.picks, ...listEarlier(kept)].map((traceId) => {
-    const { labels, note } = getOwn(kept.answers, traceId) ?? {};
-    return `${JSON.stringify({ traceId, evaluator: questions[0]!.evaluator, label: labels?.[0] ?? "", note, agent })}\n`;
+  const lines = [...kept.picks, ...listEarlier(kept)].map((key) => {
+    const { labels, note } = getOwn(kept.answers, key) ?? {};
+    const [, run, traceId] = /^(?:(\S+) )?(.*)$/s.exec(key)!;
+    return `${JSON.stringify({ traceId, evaluator: questions[0]!.evaluator, label: labels?.[0] ?? "", note, agent, run })}\n`;
   });
   const link = document.createElement("a");
   link.href = URL.createObjectURL(new Blob(lines, { type: "application/jsonl" }));

@@ -16,10 +16,13 @@ export interface Answer {
   note?: string;
 }
 
+/** Another file's row may have the same id. A run's name has no space. */
+export const answerKey = ({ run, traceId }: ReviewPick): string => `${run} ${traceId}`;
+
 export interface Progress {
   /** The index of the pick on the screen. One past the last is the closing screen. */
   at: number;
-  /** By trace id. */
+  /** By `answerKey`. */
   answers: Record<string, Answer>;
 }
 
@@ -61,16 +64,16 @@ export function Labelling({ review, progress, onChange, store, save, status, chi
   const { picks, questions } = review;
   const { at, answers } = progress;
   const pick = picks[at];
-  const { labels = [], note = "" } = (pick && getOwn(answers, pick.traceId)) ?? {};
+  const { labels = [], note = "" } = (pick && getOwn(answers, answerKey(pick))) ?? {};
   const evaluators = pick?.evaluators ?? [];
-  const isLabelled = ({ traceId }: ReviewPick) => getOwn(answers, traceId)?.labels?.some(Boolean) ?? false;
+  const isLabelled = (one: ReviewPick) => getOwn(answers, answerKey(one))?.labels?.some(Boolean) ?? false;
   const { run, error } = useChange();
 
   function update(to: number, change?: Answer): void {
     const answer = { labels, note, ...change };
     const next = {
       at: Math.max(0, Math.min(to, picks.length)),
-      answers: pick && change ? { ...answers, [pick.traceId]: answer } : answers,
+      answers: pick && change ? { ...answers, [answerKey(pick)]: answer } : answers,
     };
     if (!store || !pick || next.at === at || !answer.labels.some(Boolean)) onChange(next);
     else

@@ -69,12 +69,12 @@ export function ServedReview({ view, place }: Props) {
     );
   }
   if (!review) return <Start {...{ view, place }} begin={setReview} />;
-  const store = ({ traceId, evaluators }: ReviewPick, { labels = [], note }: Answer) =>
+  const store = ({ traceId, run, evaluators }: ReviewPick, { labels = [], note }: Answer) =>
     post(
       view.name,
       "labels",
       evaluators.flatMap((evaluator, index) =>
-        labels[index] ? { traceId, evaluator, label: labels[index], note } : [],
+        labels[index] ? { traceId, run, evaluator, label: labels[index], note } : [],
       ),
     );
   function startAgain(): void {
