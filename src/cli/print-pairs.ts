@@ -24,7 +24,10 @@ function formatCases(title: string, rows: BaselineRow[], pick: (row: BaselineRow
   if (cases.length === 0) return [];
   const lines = cases
     .slice(0, CASES_SHOWN)
-    .map((one) => `| ${[one.case, one.evaluator, one.request, one.reason].map(cell).join(" | ")} |`);
+    .map(
+      (one) =>
+        `| ${[one.case, one.evaluator, one.request ?? (one.traceId ? `Trace ${one.traceId}` : ""), one.reason].map(cell).join(" | ")} |`,
+    );
   return [
     [`#### ${title}: ${new Set(cases.map((one) => one.case)).size}`],
     ["| Case | Evaluator | Request | Reason |", "|---|---|---|---|", ...lines],

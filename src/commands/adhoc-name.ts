@@ -72,6 +72,12 @@ const AFFECTS_RESULT: Record<keyof Agent, Rule> = {
   issues: never,
 };
 
+/** No judge sees these, so runs that differ only in them can share their verdicts. */
+const FREE_SETTINGS = ["checks", "dimensions", "prices"];
+
+/** How the names of the runs that can share this one's verdicts begin. */
+export const findSharedPrefix = (run: string): string => run.replace(/(?<=^adhoc-[\da-f]{16})[\da-f]+$/, "");
+
 /** Depends on nothing but what can change the run's result. */
 export function nameAdhocRun(agent: Agent, input: AdhocInput): string {
   const defaults: Partial<Agent> = DEFAULTS;
@@ -84,8 +90,10 @@ export function nameAdhocRun(agent: Agent, input: AdhocInput): string {
   const values = { ...agent, evaluators, checks };
   const settings = (Object.keys(AFFECTS_RESULT) as (keyof Agent)[])
     .filter((key) => AFFECTS_RESULT[key](agent, input) && digest([values[key]]) !== digest([defaults[key]]))
-    .map((key) => [key, values[key]]);
-  return `adhoc-${digest([Object.fromEntries(settings), [input.files, input.scope]])}`;
+    .map((key) => [key, values[key]] as const);
+  const free = settings.filter(([key]) => FREE_SETTINGS.includes(key));
+  const paid = Object.fromEntries(settings.filter((one) => !free.includes(one)));
+  return `adhoc-${digest([paid, [input.files, input.scope]])}${free.length > 0 ? digest(free, 8) : ""}`;
 }
 
 /**

@@ -69,7 +69,7 @@ export async function backfill(
       count();
     }
     // The range may hold a window that the timer has begun.
-    const finish = (some: Task[]) => runTasks({ ...job, leavesNotices: true }, some, { onResult });
+    const finish = (some: Task[]) => runTasks({ ...job, leavesNotices: () => true }, some, { onResult });
     const results = await finish(tasks);
     // A window that was begun with other files can take these only now that it has a result.
     for (const [agent, runs] of job.files === undefined ? [] : resumed) {

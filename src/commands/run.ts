@@ -2,23 +2,34 @@ import { readFile } from "node:fs/promises";
 import * as z from "zod";
 import { type Agent, DEFAULTS } from "../config/agent.ts";
 import { evaluatorsByJudge } from "../config/evaluators.ts";
+import { judgeSamples } from "../config/modes.ts";
 import type { Need } from "../config/settings.ts";
 import type { Summary } from "../model/results.ts";
 import { unfinishedTasks } from "../pipeline/backfill.ts";
 import { LARGEST_POOL } from "../pipeline/counted-traces.ts";
 import type { Job } from "../pipeline/job.ts";
 import { listOpenPlans } from "../pipeline/open-plans.ts";
-import { listedIds, wholeSuite } from "../pipeline/picks.ts";
+import { listedIds, wholeSuite, windowSample } from "../pipeline/picks.ts";
+import { withStoredVerdicts } from "../pipeline/rejudge.ts";
 import type { Task } from "../pipeline/task.ts";
 import type { IdList } from "../pipeline/sample.ts";
 import { dueTasks } from "../pipeline/tick.ts";
 import { newestWindow } from "../pipeline/windows.ts";
 import { itemKey } from "../results/items.ts";
-import { findRun, summaryWindow, writeStatus, requestedRuns } from "../results/repository.ts";
+import {
+  findRun,
+  readAdhocRuns,
+  skipUnreadable,
+  statuses,
+  summaryWindow,
+  writeStatus,
+  requestedRuns,
+} from "../results/repository.ts";
 import { recordRequest } from "../results/requested-runs.ts";
 import { compareText } from "../util/collections.ts";
 import { errorMessage, UsageError } from "../util/errors.ts";
-import { chooseName, nameAdhocRun } from "./adhoc-name.ts";
+import { DAY } from "../util/time.ts";
+import { chooseName, findSharedPrefix, nameAdhocRun } from "./adhoc-name.ts";
 import type { Context } from "./context.ts";
 import {
   type CommandJob,
@@ -71,13 +82,14 @@ export async function run(
   return withJob(context, { ...options, ...forList }, async (job) => {
     const errors: string[] = [];
     const { onAgentError = (agent, message) => void errors.push(`${agent}: ${message}`) } = callbacks;
-    async function finish(found: Task[]): Promise<RunResult[]> {
-      const tasks = found.map((task) => ({ ...task, retryFailed: options.retryFailed }));
+    async function finish(found: Task[], leavesNotices?: Job["leavesNotices"]): Promise<RunResult[]> {
+      const tasks: Task[] = [];
+      for (const task of found) tasks.push({ ...(await reuseVerdicts(job, task)), retryFailed: options.retryFailed });
       for (const task of tasks) {
         if (task.kind === "adhoc") await recordRequest(job.results, task.agent.name, task.run, job.now());
       }
       for (const task of all ? tasks : []) await checkSuiteFits(job, task);
-      return runTasks(job, tasks, callbacks);
+      return runTasks({ ...job, leavesNotices }, tasks, callbacks);
     }
 
     if (job.agents.length === 0) {
@@ -114,22 +126,38 @@ async function findAdhocTask(job: CommandJob, configured: Agent, all?: boolean):
   return { ...task, run, picks: all ? wholeSuite : undefined };
 }
 
+/** A change to a free check makes a new run, which must not pay for the same verdicts again. */
+async function reuseVerdicts({ results }: Job, task: Task): Promise<Task> {
+  const { agent, kind, run, picks = windowSample } = task;
+  if (kind !== "adhoc" || judgeSamples(agent.mode)) return task;
+  const others = (await readAdhocRuns(results, agent.name, () => {}, findSharedPrefix(run))).filter(
+    (one) => one.run !== run && Object.values(one.evaluators).some(({ scored }) => scored > 0),
+  );
+  return others.length > 0 ? { ...task, picks: withStoredVerdicts(picks, others) } : task;
+}
+
 const listPlansOnFiles = async (job: Job, agent: Agent) =>
   (await listOpenPlans(job, agent)).filter(
     ({ kind, files, rejudgeOf }) => kind === "adhoc" && files === job.files && rejudgeOf === undefined,
   );
 
-/** Does what a tick does, and records each agent's status as a tick would. */
+/** A deployment that has not ticked for this long is taken to be gone. */
+const TIMER_GONE_MS = 2 * DAY;
+
+/** Does what a tick does. Where a deployment watches the agent, its notices and its status are left to that. */
 async function runDueWindows(
   context: Context,
   job: Job,
-  finish: (tasks: Task[]) => Promise<RunResult[]>,
+  finish: (tasks: Task[], leavesNotices: Job["leavesNotices"]) => Promise<RunResult[]>,
   onAgentError: (agent: string, message: string) => void,
 ): Promise<RunResult[]> {
   const tasks: Task[] = [];
   const problems = new Map<string, string>();
+  const deployed = new Set<string>();
   for (const agent of job.agents) {
     try {
+      const status = await skipUnreadable(statuses.read(job.results, agent.name), []);
+      if (status?.byTimer && job.now() - Date.parse(status.checkedAt) < TIMER_GONE_MS) deployed.add(agent.name);
       const unfinished = await unfinishedTasks(job, agent);
       const due = (await dueTasks(job, agent)).filter((one) => !unfinished.some((task) => task.run === one.run));
       if (due.length + unfinished.length === 0) {
@@ -141,9 +169,10 @@ async function runDueWindows(
       onAgentError(agent.name, errorMessage(error));
     }
   }
-  const results = await finish(tasks);
+  const results = await finish(tasks, (agent) => deployed.has(agent));
   for (const { summary, error } of results) if (error !== undefined) problems.set(summary.agent, error);
-  for (const { name } of job.agents) await writeStatus(job.results, name, job.now(), problems.get(name) ?? null);
+  for (const { name } of job.agents)
+    if (!deployed.has(name)) await writeStatus(job.results, name, job.now(), problems.get(name) ?? null, false);
   return results;
 }
 

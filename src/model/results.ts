@@ -287,6 +287,7 @@ export const summarySchema = openObject({
   finishedAt: z.iso.datetime(),
   status: openEnum(["completed", "partial", "empty", "skipped", "failed", "planned"]),
   notes: z.array(z.string()),
+  fromFiles: z.boolean().optional().describe("It is an adhoc run of files or cases, and read nothing of production"),
   absentFrom: z.string().optional().describe("In an empty backfill from files: the digest of those files"),
   rejudgeOf: z.string().optional().describe("In a run of `rejudge`: the run whose picks it judged"),
   textFromOriginal: openObject({ redact: z.unknown().optional() })
@@ -436,6 +437,8 @@ export const statusSchema = openObject({
   agent: z.string(),
   checkedAt: z.iso.datetime(),
   problem: z.string().nullable(),
+  /** The deployed app wrote it, and not the command line. */
+  byTimer: z.boolean().optional(),
 });
 export const statusDocument = defineDocument(statusSchema);
 export type AgentStatus = z.infer<typeof statusSchema>;

@@ -26,8 +26,8 @@ export interface Job extends Stores {
   webhook?: Webhook;
   /** The address of the served report, to which notices link. */
   webUrl?: string | undefined;
-  /** Live incidents' notices stay waiting for the timer, which has the deployment's webhook and log. */
-  leavesNotices?: boolean;
+  /** Whether this agent's notices stay waiting for the timer, which has the deployment's webhook and log. */
+  leavesNotices?: (agent: string) => boolean;
   writeScores?: ScoreWriter;
   now: () => number;
   log: Log;

@@ -178,6 +178,7 @@ export function buildSummary(
     ...(rejudgeOf !== undefined && { rejudgeOf }),
     ...(rejudgeOf !== undefined && agent.storeContent && { textFromOriginal: { redact: agent.redact } }),
     ...(countedFiles && { countedFiles }),
+    ...(plan.kind === "adhoc" && plan.files !== undefined && { fromFiles: true }),
     ...(status === "empty" && plan.kind === "backfill" && { absentFrom: plan.files }),
     notes: [...new Set([...plan.notes, ...judgingNotes(outcomes, scores.evaluators, items)])],
     tokens: (paidEarlier?.tokens ?? 0) + sumBy(outcomes, ({ tokens }) => tokens),
@@ -254,7 +255,7 @@ export async function followUp(
   const message = [`Run ${run} of ${agent}: ${status}.`, ...(level === "info" ? [] : summary.notes)].join(" ");
   job.log(level, { event: "run_done", agent, run, kind, status, tokens, message });
   await findIssues?.();
-  if (kind === "live" && job.leavesNotices) return;
+  if (kind === "live" && job.leavesNotices?.(agent)) return;
   if (kind === "live") return notifyIncidents({ ...job, agent, now: job.now() });
   for (const { kind: alert, evaluator, message } of alerts) {
     job.log("warn", { event: "past_alert", agent, run, kind: alert, evaluator, message });

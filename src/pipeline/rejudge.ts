@@ -147,6 +147,18 @@ export const rejudgedPicks = (run: StoredRun, known: KnownVerdicts, adopt = fals
   },
 });
 
+/** The picks of `source`, with the verdicts that these stored runs have for them. Only the others count against the cap. */
+export const withStoredVerdicts = (source: PickSource, runs: Summary[]): PickSource => ({
+  async take(job, task, request) {
+    const known: KnownVerdicts = new Map();
+    for (const run of runs) await collectVerdicts(job.results, task.agent, run, known, []);
+    const taken = await source.take(job, task, { ...request, takeFromCap: async (wanted) => wanted });
+    const picks = taken.picks.map((pick) => ({ ...pick, ...known.get(pickIdentity(pick)) }));
+    const wanted = countUnjudged(task.agent, picks);
+    return (await request.takeFromCap(wanted, wanted)) < wanted ? NO_PICKS : { ...taken, picks };
+  },
+});
+
 /** What judging the runs would cost. A pick that several of them hold is paid for once. */
 export async function forecastRejudge(job: Job, agent: Agent, runs: StoredRun[], known: KnownVerdicts) {
   const forecasts = new Map<string, Forecast[]>();

@@ -118,7 +118,7 @@ export async function* finishTasks(job: Job, tasks: Task[]): AsyncGenerator<Fini
     }
     for (const finish of inFlight) yield await finish();
     const watched = new Set(tasks.flatMap(({ kind, agent }) => (kind === "live" ? agent.name : [])));
-    if (!job.leavesNotices) for (const agent of watched) await reviewOpenPlans(job, agent);
+    for (const agent of watched) if (!job.leavesNotices?.(agent)) await reviewOpenPlans(job, agent);
   } finally {
     isOver = true;
   }

@@ -1,6 +1,7 @@
 // `gate --baseline`: holds a run to an earlier one, and lists the cases that changed.
 import { UNTRUSTED_UNSCORED_SHARE } from "../alerts/outage-detectors.ts";
 import type { Summary } from "../model/results.ts";
+import { withoutWords } from "../model/verdict.ts";
 import { findMeasure, type Measure } from "../results/measure.ts";
 import { dropText } from "../results/items.ts";
 import { checkWhere, openRuns } from "../results/query.ts";
@@ -9,6 +10,7 @@ import { measureTraffic, type Run } from "../results/run.ts";
 import { ROUNDING, singleLookDifference } from "../stats/difference.ts";
 import { rateWithInterval } from "../stats/rate.ts";
 import type { Store } from "../storage/store.ts";
+import { mapValues } from "../util/collections.ts";
 import { percent } from "../util/text.ts";
 import { describeVerdict } from "./compare.ts";
 import type { BaselineRow, Failure, GateCheck, Rules } from "./gate-check.ts";
@@ -23,6 +25,13 @@ type RunWithTrials = Run & { trials: Trial[] };
 const LEAST_PAIRED_SHARE = 0.5;
 
 const missing = (message: string, evaluator?: string): Failure => ({ kind: "missing", message, evaluator });
+
+/** More people may read CI's output than production's traces, so it quotes only the files that CI was given. */
+const dropQuotes = (trial: Trial): Trial => ({
+  ...trial,
+  request: undefined,
+  results: trial.results && mapValues(trial.results, withoutWords),
+});
 
 function listChanges(a: Cases, b: Cases): Pick<BaselineRow, "newlyFailing" | "fixed" | "lost"> {
   const changes: ReturnType<typeof listChanges> = { newlyFailing: [], fixed: [], lost: [] };
@@ -149,7 +158,7 @@ export async function holdToBaseline(
   const key = pairBy === undefined || pairBy === INPUT ? findInputKey(summaries) : pairBy;
   for (const run of await openRuns(results, summaries, { where, picks: dropText }, unread)) {
     const trials = await skipUnreadable(readTrials(results, run, key), unread);
-    if (trials) runs.push({ ...withListedRates(run), trials });
+    if (trials) runs.push({ ...withListedRates(run), trials: run.summary.fromFiles ? trials : trials.map(dropQuotes) });
   }
   const [before, after] = runs;
   if (!before || !after) return conclude(unread.map((message) => missing(message)));

@@ -8,7 +8,7 @@ import type { Alert } from "../model/results.ts";
 import type { Run } from "../results/run.ts";
 import type { Where } from "../results/where.ts";
 
-const ABOUT_RATES: Alert["kind"][] = ["regression", "check_regression", "floor", "safety"];
+const ABOUT_RATES: Alert["kind"][] = ["regression", "check_regression", "floor", "safety", "crashing"];
 
 const replay = (runs: Run[], floor: Agent["floor"]): Alert[] =>
   keepLatest(listOpenAlerts(runs.map((run) => extractFigures(run, floor)).reduce(observe, NEW_MONITOR)));

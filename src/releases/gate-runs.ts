@@ -93,7 +93,7 @@ function requireCriterion(check: GateCheck, run: Run, rules: Rules, besideMonito
   const { floor = {}, hasBaseline, failOnChecks = [], failOn = [] } = rules;
   const isHeld =
     typeof floor === "number" || Object.keys(floor).length + failOnChecks.length + failOn.length > 0 || hasBaseline;
-  const matters = isWhole(run) || (check.scores.length > 0 && !besideMonitoring);
+  const matters = isWhole(run) || !besideMonitoring;
   if (isHeld || !matters || !check.passed || run.summary.purpose === "monitoring") return check;
   return failAsMissing(check, [
     "Nothing says how good this suite must be, so it cannot pass. Add --floor or --baseline.",

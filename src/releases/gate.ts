@@ -14,8 +14,10 @@ import { holdToFloor, withListedRates } from "./floors.ts";
 
 export const DEFAULT_MAX_AGE = 6 * HOUR;
 const DEFAULT_MAX_AGE_WINDOWS = 3;
-/** Broken judging fails the gate because it means that results are missing. */
-const ALWAYS_FAILING: Alert["kind"][] = ["regression", "floor", "judging_broken"];
+/** An agent that has always crashed never regresses. The last two mean that results are missing. */
+const ALWAYS_FAILING: Alert["kind"][] = ["regression", "floor", "crashing", "judging_broken", "unjudged"];
+/** Where there is no judge, only these can show that an agent got worse. */
+const FAILING_WITHOUT_JUDGE: Alert["kind"][] = ["check_regression", "broken_traces"];
 
 const isJudged = ({ status }: Summary): boolean => status === "completed" || status === "partial";
 
@@ -102,8 +104,9 @@ export function checkRuns(stored: Run[], rules: Rules): GateCheck {
   });
 
   const alerts = listGateAlerts(runs, rated, rules.floor);
+  const hasJudge = withTraces.summary.status === "skipped" || ofSource(withTraces.measures, "evaluator").length > 0;
   const fails = ({ kind, evaluator = "" }: Alert): boolean =>
-    [...ALWAYS_FAILING, ...(rules.failOn ?? [])].includes(kind) ||
+    [...ALWAYS_FAILING, ...(hasJudge ? [] : FAILING_WITHOUT_JUDGE), ...(rules.failOn ?? [])].includes(kind) ||
     (kind === "safety" && newest.summary.purpose !== "monitoring") ||
     (kind === "check_regression" && Boolean(rules.failOnChecks?.includes(evaluator)));
   const floorFailures = rates.flatMap((one) => {

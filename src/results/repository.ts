@@ -264,10 +264,11 @@ export async function* readSummaries(results: Store, prefix = RUNS_PREFIX): Asyn
 export const readDay = async (results: Store, agent: string, at: number, onDamage?: OnDamage): Promise<Summary[]> =>
   readSummariesAt(results, await listSummaryKeys(results, dayPrefix(agent, at)), onDamage);
 
-export async function readAdhocRuns(results: Store, agent: string, onDamage?: OnDamage): Promise<Summary[]> {
-  const keys = (await listSummaryKeys(results, agentPrefix(agent))).filter(
-    (key) => parseSummaryKey(key).purpose !== "monitoring",
-  );
+export async function readAdhocRuns(results: Store, agent: string, onDamage?: OnDamage, namePrefix = "") {
+  const keys = (await listSummaryKeys(results, agentPrefix(agent))).filter((key) => {
+    const { purpose, run } = parseSummaryKey(key);
+    return purpose !== "monitoring" && run.startsWith(namePrefix);
+  });
   return readSummariesAt(results, keys, onDamage);
 }
 
@@ -413,8 +414,8 @@ export const readStatus = async (results: Store, agent: string): Promise<AgentSt
     return undefined;
   });
 
-export async function writeStatus(results: Store, agent: string, now: number, problem: string | null): Promise<void> {
-  const status: AgentStatus = { format: 1, agent, checkedAt: isoTime(now), problem };
+export async function writeStatus(results: Store, agent: string, now: number, problem: string | null, byTimer = true) {
+  const status: AgentStatus = { format: 1, agent, checkedAt: isoTime(now), problem, ...(byTimer && { byTimer }) };
   await statuses
     .update(results, agent, () => status)
     .catch(async (error: unknown) => {

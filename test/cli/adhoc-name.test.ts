@@ -5,6 +5,7 @@ import { digest } from "../../src/util/digest.ts";
 import { anAgent } from "../support/builders.ts";
 import { cliWithServices } from "../support/cli.ts";
 import { agentSpans } from "../traces/logs/support.ts";
+import { rig, rows } from "./rig.ts";
 
 const UNUSED = { settleMinutes: 3, lookbackHours: 2, horizonHours: 5, traceSourceType: "other" };
 
@@ -47,3 +48,28 @@ test("a setting that keeps its default is no part of the name, so a release may 
   const agent = agentSchema.parse({ name: "support", match: { name: "support" } });
   expect(nameAdhocRun(agent, FILES)).toBe(`adhoc-${digest([{ name: "support", match: agent.match }, ["f", 1]])}`);
 });
+
+test.for([{}, { all: true }])(
+  "a change to a free setting scores it anew and pays no judge, with %j",
+  async (options) => {
+    const { spotcheck, file, calls, configure } = rig({ maxTraces: 5, maxTracesPerDay: options.all ? 8 : 5 });
+    const traces = [file(rows(8, (n) => ({ response: n % 2 ? "BAD" : "Fine." })))];
+    const [first] = await spotcheck().run({ traces, ...options });
+    const paid = calls.length;
+    for (const [contains, passed] of [
+      ["Fine", 4],
+      ["Other", 0],
+    ]) {
+      configure({ checks: [{ name: "mine", on: "answer", contains }], prices: { judge: { input: 1, output: 1 } } });
+      const [again] = await spotcheck().run({ traces, ...options });
+      expect(again).toMatchObject({ status: "completed", checks: { mine: { passed } }, evaluators: first.evaluators });
+      expect(
+        (await spotcheck().items(again)).every(({ userText, results }) => userText && results.relevance.reason),
+      ).toBe(true);
+    }
+    expect(calls).toHaveLength(paid);
+    configure({ seed: 2, maxTracesPerDay: 99 });
+    await spotcheck().run({ traces, ...options });
+    expect(calls.length).toBeGreaterThan(paid);
+  },
+);

@@ -101,3 +101,29 @@ test("a sample too small to breach its floor is held to it exactly", async () =>
   );
   expect((await gate("--floor", "0.8")).kinds).toEqual(["floor"]);
 });
+
+test("a sample that no judge saw does not pass, unless a check is held", async () => {
+  const { judge, gate, env } = await cliWithSuites();
+  for (const name of Object.keys(env)) if (name.includes("JUDGE")) delete env[name];
+  await judge(1, tasks({ pass: 4, crash: 16 }), ["--max-traces", "2"]);
+  expect((await gate()).kinds).toEqual(["missing"]);
+  expect((await gate("--fail-on", "no_tool_loop")).code).toBe(0);
+});
+
+test("against a baseline, the gate quotes a suite's files and never production", async () => {
+  const { judge, file, spotcheck, clock } = await cliWithSuites();
+  const versions = [tasks({ pass: 8 }), tasks({ fail: 8 })];
+  const print = async (baseline, run) => {
+    const args = ["gate", "--run", run, "--baseline", baseline, "--pair-by", "input"];
+    return (await spotcheck(...args)).stdout + (await spotcheck(...args, "--json")).stdout;
+  };
+  const suite = await judge(1, versions[0]);
+  expect(await print(suite, await judge(2, versions[1]))).toMatch(/Do task 1.*It is wrong/);
+
+  const range = ["--from", "2026-12-01T10:00Z", "--to", "2026-12-01T11:00Z"];
+  clock.at += 3_600_000;
+  const [{ run }] = (await spotcheck("backfill", "--traces", file(3, versions[0]), ...range, "--json")).json;
+  const printed = await print(run, await judge(4, tasks({ crash: 8 })));
+  expect(printed).toContain("Newly failing: 8");
+  expect(printed).not.toContain("Do task");
+});

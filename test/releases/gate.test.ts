@@ -56,6 +56,21 @@ test("a stored breach fails once, unless the floor has been lowered since", asyn
   expect(await failures(["--floor", "0.4"])).toEqual([]);
 });
 
+test.for(["crashing", "unjudged"])("an agent that is %s fails, though it never got worse", async (kind) => {
+  const { store, failures } = await withGate();
+  await store(0, { ...GOOD, alerts: [{ kind, message: "It always was." }] });
+  expect(await failures()).toEqual([kind]);
+});
+
+test.for(["check_regression", "broken_traces"])("%s fails an agent that has no judge", async (kind) => {
+  const { store, failures } = await withGate();
+  const alerts = [{ kind, message: "It fell." }];
+  await store(0, { ...GOOD, alerts });
+  expect(await failures()).toEqual([]);
+  await store(1, { ...GOOD, names: [], alerts });
+  expect(await failures()).toEqual([kind]);
+});
+
 test("old results are stale, and skipped windows do not freshen them", async () => {
   const { store, failures } = await withGate();
   await store(0, GOOD);
