@@ -1,7 +1,7 @@
 // The release gate: decides from an agent's newest runs whether CI should pass. It is pure.
 import { findFloor } from "../alerts/figures.ts";
 import { UNTRUSTED_UNSCORED_SHARE } from "../alerts/outage-detectors.ts";
-import type { Alert, Summary } from "../model/results.ts";
+import type { Alert, Rate, Summary } from "../model/results.ts";
 import { findMeasure, type Measure, ofSource } from "../results/measure.ts";
 import { selectMeasures } from "../results/query.ts";
 import { summaryWindow } from "../results/repository.ts";
@@ -51,6 +51,13 @@ function* findMissingOrStale(runs: Run[], { now, maxAgeMs }: Rules): Generator<F
       message: `The results are ${formatHours(now - end)} old; the limit is ${formatHours(allowed)}.`,
     };
   }
+}
+
+/** An agent that passes nothing can never regress. A few picks that all failed may be chance, so the interval counts. */
+function findTotalFailure({ source, name }: Measure, { estimate, high }: Rate): Failure[] {
+  if (source !== "evaluator" || estimate > 0 || high >= 0.5) return [];
+  const message = `Nothing passes ${name}, so it could not get worse. If that is acceptable, set its floor to 0.`;
+  return [{ kind: "missing", evaluator: name, message }];
 }
 
 /** A floor with no rate to test fails the gate. */
@@ -116,6 +123,9 @@ export function checkRuns(stored: Run[], rules: Rules): GateCheck {
   });
   const failures = [
     ...alerts.filter(fails),
+    ...rates.flatMap(({ run, measure, pooled }) =>
+      run.summary.purpose === "monitoring" && floorOf(measure) === undefined ? findTotalFailure(measure, pooled) : [],
+    ),
     ...floorFailures,
     ...findMissingOrStale(runs, rules),
     ...findUnmeasuredFloors(

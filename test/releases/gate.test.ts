@@ -71,6 +71,13 @@ test.for(["check_regression", "broken_traces"])("%s fails an agent that has no j
   expect(await failures()).toEqual([kind]);
 });
 
+test("an agent that has never passed fails, unless its floor allows that", async () => {
+  const { store, failures } = await withGate();
+  await store(0, { ...GOOD, passed: 0, failed: 50 });
+  expect(await failures()).toEqual(["missing"]);
+  expect(await failures(["--floor", "0"])).toEqual([]);
+});
+
 test("old results are stale, and skipped windows do not freshen them", async () => {
   const { store, failures } = await withGate();
   await store(0, GOOD);
