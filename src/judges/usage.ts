@@ -9,9 +9,11 @@ import { groupBy, sumBy } from "../util/collections.ts";
 export function addUsage(given: (JudgeUsage | undefined)[]): JudgeUsage | undefined {
   const parts = given.filter((one) => one !== undefined);
   if (parts.length === 0) return undefined;
+  const cacheWriteTokens = sumBy(parts, (part) => part.cacheWriteTokens ?? 0);
   return {
     inputTokens: sumBy(parts, ({ inputTokens }) => inputTokens),
     cachedTokens: sumBy(parts, ({ cachedTokens }) => cachedTokens),
+    ...(cacheWriteTokens > 0 && { cacheWriteTokens }),
     outputTokens: sumBy(parts, ({ outputTokens }) => outputTokens),
     ...(parts.every(({ cost }) => cost !== undefined) && { cost: sumBy(parts, ({ cost = 0 }) => cost) }),
   };
@@ -22,11 +24,15 @@ export function addUsageByModel(parts: UsageByModel[]): UsageByModel {
   return Object.fromEntries([...byModel].map(([model, own]) => [model, addUsage(own.map(([, usage]) => usage))!]));
 }
 
+/** Endpoints that report a write to their cache bill it at 1.25 times the input price. */
+const CACHE_WRITE_SURCHARGE = 0.25;
+
 export const priceUsage = (byModel: UsageByModel, prices: Agent["prices"] = {}): JudgeUsage[] =>
   Object.entries(byModel).map(([model, usage]) => {
     const price = findPrice([model], prices);
     if (!price) return usage;
-    const { inputTokens, cachedTokens, outputTokens } = usage;
-    const input = (inputTokens - cachedTokens) * price.input + cachedTokens * (price.cachedInput ?? price.input);
+    const { inputTokens, cachedTokens, cacheWriteTokens = 0, outputTokens } = usage;
+    const uncached = inputTokens - cachedTokens + cacheWriteTokens * CACHE_WRITE_SURCHARGE;
+    const input = uncached * price.input + cachedTokens * (price.cachedInput ?? price.input);
     return { ...usage, cost: (input + outputTokens * price.output) / 1e6 };
   });

@@ -270,6 +270,7 @@ export type Unpicked = z.infer<typeof unpickedSchema>;
 export const judgeUsageSchema = openObject({
   inputTokens: count,
   cachedTokens: count.describe("The part of inputTokens that the provider read from its cache"),
+  cacheWriteTokens: count.optional().describe("The part of inputTokens that it billed as written to its cache"),
   outputTokens: count,
   cost: z.number().optional().describe("Absent unless `prices` lists every model that judged"),
 });

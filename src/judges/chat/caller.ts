@@ -227,10 +227,10 @@ export class Caller {
       send: () => this.#api(model).complete({ ...prompt, serviceTier }, outputTokens, this.#batch.now),
     });
     if (completion) [this.hasAnswered, this.#lastCallFailed] = [true, false];
-    const { tokens = 0, promptTokens: inputTokens, cachedTokens = 0 } = completion ?? {};
+    const { tokens = 0, promptTokens: inputTokens, cachedTokens = 0, cacheWriteTokens } = completion ?? {};
     if (inputTokens) {
       const { usage } = this.#lease.state;
-      const used = { inputTokens, cachedTokens, outputTokens: Math.max(0, tokens - inputTokens) };
+      const used = { inputTokens, cachedTokens, cacheWriteTokens, outputTokens: Math.max(0, tokens - inputTokens) };
       usage[model] = addUsage([usage[model], used])!;
     }
     return completion;

@@ -50,7 +50,7 @@ export interface Completion {
   promptTokens?: number;
   /** The part of `promptTokens` that was read from the provider's cache. */
   cachedTokens?: number;
-  wroteCache?: boolean;
+  cacheWriteTokens?: number;
   tokens?: number;
 }
 
@@ -251,7 +251,7 @@ function connect({ url, key, credential, signIn, deadlineMs }: ChatEndpoint) {
       filtered: findFilteredCategories(choice?.content_filter_results),
       promptTokens,
       cachedTokens: usage?.prompt_tokens_details?.cached_tokens,
-      wroteCache: !!usage?.prompt_tokens_details?.cache_write_tokens,
+      cacheWriteTokens: usage?.prompt_tokens_details?.cache_write_tokens,
       tokens: total ?? (promptTokens && promptTokens + completionTokens),
     };
   }
@@ -331,7 +331,7 @@ export function chatApi(endpoint: ChatEndpoint, state: Store): JudgeApi {
       const { longestPrompt, cacheBreakpoint } = await recall();
       if (bytes > longestPrompt) await learn({ longestPrompt: Math.ceil(bytes * LONGEST_PROMPT_MARGIN) });
       // A deployment's name need not tell its model, and other servers refuse these fields, so the bill decides.
-      if (completion.wroteCache && cacheBreakpoint === undefined) await learn({ cacheBreakpoint: true });
+      if (completion.cacheWriteTokens && cacheBreakpoint === undefined) await learn({ cacheBreakpoint: true });
       return completion;
     } catch (error) {
       if (!(error instanceof ServiceError)) throw error;

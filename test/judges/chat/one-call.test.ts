@@ -140,12 +140,12 @@ describe("the prompt", () => {
 describe("what it costs", () => {
   test("the summary has the usage and its price", async () => {
     const prices = { judge: { input: 2, cachedInput: 0.2, output: 10 } };
-    const usage = { prompt_tokens_details: { cached_tokens: 100 } };
+    const usage = { prompt_tokens_details: { cached_tokens: 100, cache_write_tokens: 40 } };
     const rig = await chatRig(3, { agent: { ...agent, prices }, chat: { usage } });
     const { judgeUsage } = (await rig.finish()).summary;
     const inputTokens = sumBy(rig.chat.requests, ({ tokens }) => tokens - 20);
-    const cost = expect.closeTo(((inputTokens - 300) * 2 + 300 * 0.2 + 60 * 10) / 1e6, 9);
-    expect(judgeUsage).toEqual({ inputTokens, cachedTokens: 300, outputTokens: 60, cost });
+    const cost = expect.closeTo(((inputTokens - 420) * 2 + 120 * 2.5 + 300 * 0.2 + 60 * 10) / 1e6, 9);
+    expect(judgeUsage).toEqual({ inputTokens, cachedTokens: 300, cacheWriteTokens: 120, outputTokens: 60, cost });
   });
 
   test.for([
