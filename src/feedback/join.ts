@@ -5,10 +5,10 @@ import {
   type EvaluationEvent,
   type FeedbackScope,
   findRatedTrace,
-  FIVE_POINT_THRESHOLD,
   type FoundFeedback,
 } from "../traces/evaluation-events.ts";
 import { compareText, groupBy } from "../util/collections.ts";
+import { findScales, isPositive, type Scales } from "./scales.ts";
 
 export interface RatedTrace {
   traceId: string;
@@ -35,50 +35,57 @@ export interface JoinedFeedback {
   counts: FeedbackCounts;
   /** By trace, as of the read, which may be after the window. It is negative if any of the latest ratings is. */
   opinions: Map<string, "positive" | "negative">;
-  /** The traces of earlier windows that are disliked at this one's end, and were not before it. */
-  lateDislikes: RatedTrace[];
+  /** The traces that are disliked at the window's end, and were not before it. */
+  newDislikes: RatedTrace[];
   dislikedBefore: Set<string>;
   annotations: Annotation[];
-  /** How many of the window's events on this agent's traces say neither pass nor fail. */
-  unreadable: number;
+  /** The scales that the bare scores on this agent's traces show. */
+  scales: Scales;
+  /** The names of the window's events on this agent's traces that say neither pass nor fail, one for each event. */
+  unreadable: string[];
+  /** Likewise of those that do not say who gave them. */
+  unsigned: string[];
   /** How many of the window's events lead to no agent's trace. */
   unjoined: number;
 }
 
-export function joinFeedback(found: FoundFeedback, { window, horizonMs }: FeedbackScope): JoinedFeedback {
+export function joinFeedback(
+  found: FoundFeedback,
+  { window, horizonMs }: FeedbackScope,
+  known: Scales,
+): JoinedFeedback {
   const counts = { positive: 0, negative: 0, toPositive: 0, toNegative: 0 };
+  const findTrace = (event: EvaluationEvent) => findRatedTrace(event, found.traceByResponse);
+  const isOwn = (event: EvaluationEvent): boolean => found.traceStarts.has(findTrace(event));
   const joined: JoinedFeedback = {
     counts,
     opinions: new Map(),
-    lateDislikes: [],
+    newDislikes: [],
     dislikedBefore: new Set(),
     annotations: [],
-    unreadable: 0,
+    scales: findScales(found.events.filter(isOwn)),
+    unreadable: [],
+    unsigned: (found.unsigned ?? []).flatMap((one) => (isOwn(one) && contains(window, one.ingestedAt) ? one.name : [])),
     unjoined: 0,
   };
-  const findTrace = (event: EvaluationEvent) => findRatedTrace(event, found.traceByResponse);
-  // Under a name that has a bare score of 3 or more, a bare 1 is one star and no thumb up.
-  const starNames = new Set(
-    found.events
-      .filter((event) => (event.bareScore ?? 0) >= FIVE_POINT_THRESHOLD && found.traceStarts.has(findTrace(event)))
-      .map(({ name }) => name),
-  );
   const ratings: Rating[] = [];
   for (const event of found.events) {
-    const { source, name, responseId, bareScore, note, at, ingestedAt } = event;
+    const { source, name, responseId, note, at, ingestedAt } = event;
     const traceId = findTrace(event);
-    const positive = bareScore === 1 && starNames.has(name) ? false : event.positive;
+    const positive = isPositive(event, joined.scales, known);
     if ((!traceId || found.tracesWithoutAgent?.has(traceId)) && contains(window, ingestedAt)) joined.unjoined++;
     const began = found.traceStarts.get(traceId);
     if (began === undefined) continue;
     const arrivedAt = Math.max(began, ingestedAt);
     const isNew = contains(window, arrivedAt);
-    if (positive === undefined) joined.unreadable += Number(isNew);
-    else {
+    if (positive === undefined) {
+      if (isNew) joined.unreadable.push(name);
+    } else {
       const rating = { traceId, began, name, responseId, positive, at, arrivedAt };
       if (source === "builder") joined.annotations.push({ ...rating, note, isNew });
       // Beyond the horizon, its earlier ratings were not read, so a repeat would count again.
       else if (began >= window.from - horizonMs) ratings.push(rating);
+      else joined.unjoined += Number(isNew);
     }
   }
   // Of two ratings at one instant the negative comes last, so that the order of the rows never matters.
@@ -102,7 +109,7 @@ export function joinFeedback(found: FoundFeedback, { window, horizonMs }: Feedba
     const { began } = onTrace[0]!;
     if (onTrace.some(({ positive, arrivedAt }) => !positive && arrivedAt < window.from))
       joined.dislikedBefore.add(traceId);
-    else if (began < window.from && atEnd.includes(false)) joined.lateDislikes.push({ traceId, began });
+    else if (atEnd.includes(false)) joined.newDislikes.push({ traceId, began });
   }
   return joined;
 }

@@ -56,11 +56,10 @@ async function findEarlierPicks(
 /** A reviewer who annotates a conversation's last turn has seen how it came out. Of another turn, that is not so. */
 const getAnnotatedTrace = (pick: Item): string => pick.traceIds?.at(-1) ?? itemKey(pick);
 
+/** Any other annotation is stored as a label of its turn. */
 async function storeAnnotations(results: Store, agent: Agent, annotations: Annotation[], picks: Item[]): Promise<void> {
   const byTrace = new Map(picks.map((pick) => [getAnnotatedTrace(pick), pick]));
-  const usable = annotations.filter(
-    ({ traceId, isNew }) => byTrace.has(traceId) || (isNew && agent.unit !== "conversation"),
-  );
+  const usable = annotations.filter(({ traceId, isNew }) => byTrace.has(traceId) || isNew);
   if (usable.length === 0) return;
   const redactor = agent.redact && (await (await import("../traces/redaction/redact.ts")).loadRedactor(agent.redact));
   const labels = usable.map(({ traceId, name, positive, at, note = "" }): VolunteeredLabel => {
@@ -79,27 +78,40 @@ async function storeAnnotations(results: Store, agent: Agent, annotations: Annot
   await storeVolunteeredLabels(results, agent.name, labels);
 }
 
+function listAnnotationNotes(annotations: Annotation[], picks: Item[]): string[] {
+  const earlierTurns = new Set(picks.flatMap(({ traceIds = [] }) => traceIds.slice(0, -1)));
+  const { length } = annotations.filter(({ traceId }) => earlierTurns.has(traceId));
+  const remedy = "They are stored as labels of those turns. To grade a conversation's verdict, annotate its last turn.";
+  return length > 0 ? [`${length} annotations are on earlier turns of judged conversations. ${remedy}`] : [];
+}
+
+/** Says whether the pick's user first disliked it in the window that was joined. */
+export function watchDislikes({ newDislikes, dislikedBefore }: JoinedFeedback): (pick: Item) => boolean {
+  const disliked = new Set(newDislikes.map(({ traceId }) => traceId));
+  return (pick) => {
+    const traces = listItemTraces(pick);
+    const isNew = traces.some((id) => disliked.has(id)) && !traces.some((id) => dislikedBefore.has(id));
+    return isNew && pick.feedback !== "negative";
+  };
+}
+
 /**
- * Stores the annotations as labels, and gives the window's feedback with the verdicts on earlier picks that were disliked
- * in it. A disliked pick counts once: in its own run if the rating was known by then, and otherwise here. Calling it again
- * changes nothing.
+ * Stores the annotations as labels, and gives the verdicts on those picks of stored runs before `window` that are newly
+ * disliked. A disliked pick counts once: in its own run if the rating is known before that is stored, and otherwise here.
+ * `picks` are those of the runs that are not stored yet. Calling it again changes nothing.
  */
 export async function applyToPicks(
   results: Store,
   { agent, window, picks, isMonitoring }: { agent: Agent; window: Window; picks: Item[]; isMonitoring: boolean },
-  { counts, annotations, lateDislikes, dislikedBefore }: JoinedFeedback,
-): Promise<Feedback | undefined> {
+  joined: JoinedFeedback,
+): Promise<{ feedback: Feedback | undefined; notes: string[] }> {
+  const { annotations, newDislikes } = joined;
   // A conversation is judged when it has ended, which may be windows after the turn that was rated.
   const delayMs = agent.unit === "conversation" ? 2 * CUT_PERIOD_MS + agent.idleMinutes * MINUTE : 0;
-  const sought = isMonitoring ? [...lateDislikes, ...annotations.filter(({ isNew }) => isNew)] : [];
+  const fresh = annotations.filter(({ isNew }) => isNew);
+  const sought = isMonitoring ? [...newDislikes, ...fresh] : [];
   const earlier = await findEarlierPicks(results, { agent: agent.name, window, delayMs }, sought);
   await storeAnnotations(results, agent, annotations, [...earlier, ...picks]);
-  const late = new Set(lateDislikes.map(({ traceId }) => traceId));
-  const disliked = earlier.filter((pick) => {
-    const traces = listItemTraces(pick);
-    return (
-      pick.feedback !== "negative" && traces.some((id) => late.has(id)) && !traces.some((id) => dislikedBefore.has(id))
-    );
-  });
-  return summarizeFeedback(disliked, counts);
+  const notes = listAnnotationNotes(annotations, [...earlier, ...picks]);
+  return { feedback: summarizeFeedback(earlier.filter(watchDislikes(joined))), notes };
 }

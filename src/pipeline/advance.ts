@@ -23,6 +23,7 @@ import { charge, chargeTokens } from "./budget.ts";
 import { type ContentLoader, contentLoader, removeContent } from "./content.ts";
 import { markPlanned } from "./cursor.ts";
 import { applyErasures } from "./erasures.ts";
+import { recordFeedbackRead } from "./feedback.ts";
 import { followIssues } from "./issues.ts";
 import type { Job } from "./job.ts";
 import { findDelayedSince, trackOutage } from "./outage.ts";
@@ -217,6 +218,7 @@ async function step(job: Job, stored: StoredPlan, options: AdvanceOptions): Prom
     if (waiting) return waiting;
     if (options.startOnly) return { done: false, judged: true };
     const outcomes = steps.filter((one) => one.done);
+    await recordFeedbackRead(job, stored.plan);
     summary = await writeResults(job, stored.plan, outcomes, content);
     if (!summary) return { done: false };
   }

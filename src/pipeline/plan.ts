@@ -72,6 +72,8 @@ const planSchema = z.object({
   pool: poolSchema.nullable(),
   /** Without the verdicts on its own picks, which are still to come. */
   feedback: feedbackSchema.optional(),
+  /** Whether `feedback` has the window's own ratings, and the earlier windows whose ratings it has too. */
+  feedbackRead: z.object({ own: z.boolean(), earlier: windowSchema.optional() }).optional(),
   /** Without their conversations, which are stored apart as they are large, or not at all. */
   picks: z.array(itemSchema),
   /** Where the conversations are too large for one part: the index of the pick that begins each further part. */

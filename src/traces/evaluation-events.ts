@@ -11,6 +11,14 @@ export const HUMAN_SIGNS = {
   internalSource: "microsoft.human_evaluation.source",
 } as const;
 
+/** Foundry's evaluators leave these in `internal_properties`, which no exporter drops. */
+export const MACHINE_SIGNS = [
+  "gen_ai.evaluator.name",
+  "gen_ai.evaluation.run.id",
+  "gen_ai.evaluation.testing_criteria.name",
+  "gen_ai.evaluation.azure_ai_type",
+];
+
 export interface EvaluationEvent {
   /** Empty if the event has none, or one of zeros. */
   traceId: string;
@@ -18,7 +26,7 @@ export interface EvaluationEvent {
   name: string;
   /** Absent unless the event has one of the `HUMAN_SIGNS`. A `builder` annotates traces in the Foundry portal. */
   source?: "end_user" | "builder";
-  /** Absent if neither its label nor its score says. */
+  /** Absent if neither its label nor its score says, as with a `bareScore`. */
   positive?: boolean;
   /** Its score, if the event gives no label, type or bounds by which to read it. */
   bareScore?: number;
@@ -28,7 +36,7 @@ export interface EvaluationEvent {
   ingestedAt: number;
 }
 
-export const FIVE_POINT_THRESHOLD = 3;
+const FIVE_POINT_THRESHOLD = 3;
 /** Longer than what a label keeps, so that this cut does not hide a number from redaction. */
 const MAX_NOTE_CHARS = 8192;
 
@@ -38,15 +46,14 @@ function readOpinion(attributes: Attributes, internal: Attributes): Pick<Evaluat
   const getProperty = (name: string) => getText(internal, `gen_ai.evaluation.${name}`);
   const value = Number.parseFloat(getText(attributes, EVALUATION.value) ?? "");
   if (Number.isNaN(value)) return {};
-  // With no type and no bounds, a 1 is a thumb up, unless `joinFeedback` finds that the other scores are stars.
+  const lowerIsBetter = getProperty("desirable_direction") === "decrease";
+  if (!lowerIsBetter && !["type", "threshold", "max_value"].some(getProperty)) return { bareScore: value };
   const usual = getProperty("type") === "ordinal" || value > 1 ? FIVE_POINT_THRESHOLD : 0.5;
   const middle = (Number(getProperty("min_value") ?? 0) + Number(getProperty("max_value"))) / 2;
   const threshold = Number(getProperty("threshold") ?? (Number.isNaN(middle) ? usual : middle));
   if (Number.isNaN(threshold)) return {};
-  const lowerIsBetter = getProperty("desirable_direction") === "decrease";
   if (getProperty("type") === "boolean") return { positive: value > 0 !== lowerIsBetter };
-  const isBare = !lowerIsBetter && !["type", "threshold", "max_value"].some(getProperty);
-  return { positive: lowerIsBetter ? value <= threshold : value >= threshold, bareScore: isBare ? value : undefined };
+  return { positive: lowerIsBetter ? value <= threshold : value >= threshold };
 }
 
 /** Ingestion may move an explanation to the content table, and leave a pointer that names the table or the row. */
@@ -57,7 +64,7 @@ function readNote(attributes: Attributes): string {
 
 const readTraceId = (text: string): string => (/^0*$/.test(text) ? "" : text);
 
-/** Returns undefined for a score that Spotcheck wrote. */
+/** Returns undefined for a score that is known to be a machine's, such as Spotcheck's own or Foundry's. */
 export function readEvaluationEvent(
   attributes: Attributes,
   traceId: string,
@@ -68,7 +75,9 @@ export function readEvaluationEvent(
   const parsed = parseJson(getText(attributes, EVALUATION.internal) ?? "{}");
   const internal = new Map(isRecord(parsed) ? Object.entries(parsed) : []);
   const source = getText(attributes, HUMAN_SIGNS.source) ?? getText(internal, HUMAN_SIGNS.internalSource);
-  const isHuman = source === "end_user" || getText(attributes, HUMAN_SIGNS.actor) === "human";
+  const actor = getText(attributes, HUMAN_SIGNS.actor);
+  const isHuman = source === "end_user" || source === "builder" || actor === "human";
+  if (!isHuman && (actor || MACHINE_SIGNS.some((key) => internal.has(key)))) return undefined;
   const getId = (key: string): string => getText(attributes, key)?.trim().slice(0, MAX_ID_CHARS) ?? "";
   return {
     traceId: readTraceId(traceId),
@@ -90,7 +99,7 @@ export interface Explanation {
 }
 
 /** Gives each annotation the content table's copy of its note, which has the same trace and time. */
-export function restoreNotes(events: EvaluationEvent[], explanations: Explanation[]): EvaluationEvent[] {
+function restoreNotes(events: EvaluationEvent[], explanations: Explanation[]): EvaluationEvent[] {
   const getKey = ({ traceId, at }: Omit<Explanation, "text">): string => `${readTraceId(traceId)} ${Math.floor(at)}`;
   const byEvent = groupBy(explanations, getKey);
   return events.map((event) => {
@@ -104,10 +113,18 @@ export function restoreNotes(events: EvaluationEvent[], explanations: Explanatio
 export const isFromPerson = ({ source, name }: EvaluationEvent, names: string[]): boolean =>
   source !== undefined || names.includes(name);
 
+/** Sets people's events apart from the unsigned ones. */
+export const splitEvents = (events: EvaluationEvent[], explanations: Explanation[], names: string[]) => ({
+  events: restoreNotes(events, explanations).filter((event) => isFromPerson(event, names)),
+  unsigned: events.filter((event) => !isFromPerson(event, names)),
+});
+
 /** What a source knows of the feedback around a window. */
 export interface FoundFeedback {
   /** The events that people gave, on any agent's traces. */
   events: EvaluationEvent[];
+  /** With `findsUnsigned`: the events, at least the window's, that do not say whether a person or a machine gave them. */
+  unsigned?: EvaluationEvent[];
   /** When the agent's first span was ingested, for those of its traces that the events may name. */
   traceStarts: Map<string, number>;
   traceByResponse: Map<string, string>;

@@ -10,7 +10,7 @@ import { DAY, HOUR, isoTime, MINUTE } from "../../src/util/time.ts";
 import { startChat, verdictText } from "../stand-ins/chat.ts";
 import { startIngestion } from "../stand-ins/ingestion.ts";
 import { traceId } from "../support/builders.ts";
-import { cliWithServices } from "../support/cli.ts";
+import { cliWithServices, toOtlpLines } from "../support/cli.ts";
 import { agentSpans, anAgentSpan, keyValues, TEN } from "../traces/logs/support.ts";
 
 const EVENT = "gen_ai.evaluation.result";
@@ -62,7 +62,11 @@ const FORMS = {
 /** The judge fails order 2, and passes the rest. */
 async function setUp(spans, rows, keys = {}) {
   const cli = await cliWithServices({ spans });
-  const chat = await startChat({ answer: ({ user }) => verdictText(user.includes("order 2?") ? "fail" : "pass", "") });
+  const judge = { isDown: false };
+  const chat = await startChat({
+    answer: ({ user }) =>
+      judge.isDown ? { status: 401 } : verdictText(user.includes("order 2?") ? "fail" : "pass", ""),
+  });
   onTestFinished(() => chat.close());
   cli.logs.addRows("customEvents", rows);
   Object.assign(cli.env, chat.env, {
@@ -76,6 +80,7 @@ async function setUp(spans, rows, keys = {}) {
   }
   return {
     ...cli,
+    judge,
     run,
     /** Judges the window that starts `hours` after 10:00 just after its end, and sees nothing that came later. */
     async judgeHour(hours, ...args) {
@@ -142,10 +147,7 @@ test.each(["Log Analytics", ...Object.keys(FORMS)])("each person's rating counts
 });
 
 test.each([
-  [1, {}, true],
-  [0, {}, false],
-  [2, {}, false],
-  [3, {}, true],
+  [3, { type: "ordinal" }, true],
   [1, { type: "ordinal" }, false],
   [3, { type: "ordinal", threshold: "4" }, false],
   [4, { min_value: "0", max_value: "10" }, false],
@@ -231,8 +233,11 @@ test("a conversation is disliked once, is labelled by its last turn, and has its
     { negative: 1, disliked: [] },
   ]);
   expect(await readLabels(cli.results, "support")).toMatchObject([
+    { traceId: traceId(4), label: "pass" },
     { traceId: traceId(4), label: "fail", unit: "conversation" },
   ]);
+  expect((await readLabels(cli.results, "support"))[0].unit).toBeUndefined();
+  expect(hours[1].notes).toContainEqual(expect.stringMatching(/1 annotations are on earlier turns/));
   expect(service.customEvents.find((row) => row.operation_Id === traceId(4))).toMatchObject({
     operation_ParentId: "00000000000000a1",
     customDimensions: { "gen_ai.conversation.id": "b", "spotcheck.unit": "conversation" },
@@ -328,16 +333,135 @@ test.for(["Log Analytics", "files"])(
   },
 );
 
-test("a bare 1 is one star among scores of 3 or more, and a thumb up among other thumbs", async () => {
-  const score = (n, name, value) =>
-    rate(n, undefined, 5, { "gen_ai.evaluation.name": name, "gen_ai.evaluation.score.value": value });
-  const cli = await setUp(agentSpans(3), [
-    score(1, "stars", "1"),
-    score(2, "stars", "1"),
-    score(3, "stars", "5"),
-    score(1, "thumbs", "1"),
+const score = (n, value, minutes = 5, name = "rating") =>
+  rate(n, undefined, minutes, { "gen_ai.evaluation.name": name, "gen_ai.evaluation.score.value": String(value) });
+
+const BOTH = ["Log Analytics", "files"];
+const readFrom = (from, cli, rows) =>
+  from === "files" ? ["--traces", cli.traces, "--traces", cli.file("events", toLogs(rows))] : [];
+
+test.for(BOTH)("a bare score is read on the scale that its name's scores show, from %s", async (from) => {
+  const byName = {
+    stars: [1, 1, 3, 5],
+    low: [1, 2],
+    binary: [1, 1, 0],
+    thumbs: [1],
+    ten: [3, 4, 9],
+    percent: [8, 40, 90],
+    unknown: [1, 1, 1],
+  };
+  const rows = Object.entries(byName).flatMap(([name, values]) => values.map((one, i) => score(i + 1, one, 5, name)));
+  const cli = await setUp(agentSpans(4), rows);
+  const { feedback, notes } = await cli.judgeHour(0, ...readFrom(from, cli, rows));
+  expect(feedback).toMatchObject({ positive: 2 + 0 + 2 + 1 + 1 + 1, negative: 2 + 2 + 1 + 0 + 2 + 2 });
+  expect(notes).toEqual([expect.stringMatching(/Left out 3 ratings.*one star or a thumb up/)]);
+});
+
+test.for([
+  [5, 1, { positive: 0, negative: 1 }],
+  [0, 1, { positive: 1, negative: 0 }],
+  [9, 4, { positive: 0, negative: 1 }],
+])("days after a score of %i, a lone %i gives %j", async ([first, later, counts]) => {
+  const spans = [anAgentSpan(), anAgentSpan({ n: 2, start: TEN + 3 * DAY })];
+  const cli = await setUp(spans, [score(1, first), score(2, later, 3 * 24 * 60 + 5)]);
+  await cli.judgeHour(0);
+  expect((await cli.judgeHour(72)).feedback).toMatchObject(counts);
+});
+
+test.for(BOTH)(
+  "scores that name no source are pointed out, and Foundry's are never a user's, from %s",
+  async (from) => {
+    const foundry = JSON.stringify({ "gen_ai.evaluator.name": "builtin.task_completion" });
+    const rows = [
+      rate(1, "fail", 5, UNSIGNED),
+      rate(2, "pass", 5, { ...UNSIGNED, internal_properties: foundry }),
+      rate(2, "pass", 5, { ...UNSIGNED, "spotcheck.id": "1" }),
+      rate(3, "pass", 5, UNSIGNED),
+    ];
+    const spans = [...agentSpans(2), anAgentSpan({ n: 3, agent: "other" })];
+    const [plain, listed] = [
+      await setUp(spans, rows),
+      await setUp(spans, rows, { feedbackNames: ["task_completion"] }),
+    ];
+    const { feedback, notes } = await plain.judgeHour(0, ...readFrom(from, plain, rows));
+    expect(feedback).toBeUndefined();
+    expect(notes).toEqual([expect.stringMatching(/Left out 1 .*"task_completion".*feedbackNames/)]);
+    expect(await listed.judgeHour(0, ...readFrom(from, listed, rows))).toMatchObject({
+      feedback: { positive: 0, negative: 1 },
+      notes: [],
+    });
+  },
+);
+
+test("a file that is added to a window adds its ratings to those that were counted", async () => {
+  const cli = await setUp(agentSpans(2), []);
+  await cli.judgeHour(0, ...readFrom("files", cli, [rate(1, "fail")]));
+  const more = cli.file("more", toOtlpLines([anAgentSpan({ n: 3 })]) + toLogs([rate(3, "pass")]));
+  expect((await cli.judgeHour(0, "--traces", more)).feedback).toMatchObject({
+    positive: 1,
+    negative: 1,
+    disliked: [{ passed: 1, failed: 0 }],
+  });
+});
+
+/** Takes the live window that starts `hours` after 10:00. */
+async function runHour(cli, hours) {
+  cli.clock.at = TEN + (hours + 1) * HOUR + 11 * MINUTE;
+  cli.logs.settings.now = () => cli.clock.at;
+  return (await cli.run("run")).at(-1);
+}
+
+test("feedback that could not be read is counted once, by the first window that can read it", async () => {
+  const spans = [...agentSpans(3), anAgentSpan({ n: 4, start: TEN + 2 * HOUR })];
+  const rows = [rate(1, "fail"), rate(2, "fail", 70), rate(3, "fail", 70, BUILDER), rate(4, "pass", 130)];
+  const cli = await setUp(spans, rows);
+  cli.logs.settings.deniedTables = ["customEvents"];
+  const hours = [await runHour(cli, 0), await runHour(cli, 1)];
+  cli.logs.settings.deniedTables = [];
+  hours.push(await runHour(cli, 2), await runHour(cli, 3));
+  expect(hours.map(({ feedback }) => feedback)).toMatchObject([
+    undefined,
+    undefined,
+    { positive: 1, negative: 2, disliked: [{ passed: 1, failed: 1 }] },
+    undefined,
   ]);
-  expect((await cli.judgeHour(0)).feedback).toMatchObject({ positive: 2, negative: 2 });
+  expect(hours[2].notes).toEqual([expect.stringContaining("2026-12-01T10:00:00Z to 2026-12-01T12:00:00Z")]);
+  expect(await readLabels(cli.results, "support")).toMatchObject([{ traceId: traceId(3), label: "fail" }]);
+});
+
+test("a backfill stops at feedback that it cannot read and that is too old for a later window to count", async () => {
+  const cli = await setUp(agentSpans(2), [rate(1, "fail")]);
+  const backfill = () => cli.spotcheck("backfill", "--from", isoTime(TEN), "--to", isoTime(TEN + HOUR), "--json");
+  cli.clock.at = TEN + 10 * DAY;
+  cli.logs.settings.deniedTables = ["customEvents"];
+  expect(await backfill()).toMatchObject({ code: 1, stderr: expect.stringContaining("readFeedback") });
+  cli.logs.settings.deniedTables = [];
+  expect((await backfill()).json).toMatchObject([{ feedback: { negative: 1 } }]);
+});
+
+test("more ratings than one result holds are read in pages", async () => {
+  const names = Array.from({ length: 20 }, (_, i) => ({ "gen_ai.evaluation.name": `aspect ${i}` }));
+  const rows = names.flatMap((name, i) => [rate(1, "fail", 5 + i, name), rate(2, "pass", 5 + i, name)]);
+  const cli = await setUp(agentSpans(2), rows);
+  cli.logs.settings.maxRows = 25;
+  expect((await cli.judgeHour(0)).feedback).toMatchObject({ positive: 20, negative: 20 });
+});
+
+test("a rating and an annotation that arrive while their pick is being judged reach it", async () => {
+  const rows = [rate(1, "fail", 80), rate(1, "fail", 80, { ...BUILDER, [COMMENT]: "No date given" })];
+  const cli = await setUp([anAgentSpan()], rows);
+  const hour = (n) => ["--from", isoTime(TEN + n * HOUR), "--to", isoTime(TEN + (n + 1) * HOUR)];
+  cli.logs.settings.now = () => TEN + 70 * MINUTE;
+  cli.judge.isDown = true;
+  expect((await cli.spotcheck("backfill", ...hour(0))).code).toBe(1);
+  const second = await cli.judgeHour(1);
+  cli.judge.isDown = false;
+  const [first] = await cli.run("backfill", ...hour(0));
+  expect(poolFeedback([first.feedback, second.feedback])).toMatchObject({
+    negative: 1,
+    disliked: [{ passed: 1, failed: 0 }],
+  });
+  expect(await readLabels(cli.results, "support")).toMatchObject([{ note: "No date given" }]);
 });
 
 test.each(["Log Analytics", ...Object.keys(FORMS)])(

@@ -39,7 +39,7 @@ export type UnreadableCounts = Map<string, number>;
 
 export const unreadable = (reason: string): ReadResult => ({ kind: "unreadable", reason });
 
-/** Returns undefined for a score that Spotcheck wrote. */
+/** Returns undefined for a machine's score. */
 export function readEvaluation(
   attributes: Attributes,
   traceId: string,

@@ -45,6 +45,8 @@ export interface ScanResult {
 export interface FeedbackRequest extends TraceScope {
   /** The agent's `feedbackNames`. */
   names: string[];
+  /** Asks for the `unsigned` events too. */
+  findsUnsigned?: boolean;
   signal?: AbortSignal;
 }
 

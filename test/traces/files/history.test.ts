@@ -103,7 +103,7 @@ async function readRatings(content) {
     match: { name: "desk" },
     window: files.window,
     horizonMs: HOUR,
-    names: [],
+    names: ["toxicity"],
   });
   return events.map(({ traceId, positive }) => [traceStarts.has(traceId), positive]);
 }
@@ -170,9 +170,14 @@ describe("Langfuse", () => {
     const score = { id: "r", traceId, value: 0, dataType: "BOOLEAN", timestamp: AT };
     const scores = [
       { ...score, name: "user-feedback", source: "API" },
+      { ...score, name: "user_rating", source: "API", value: 1 },
+      { ...score, name: "user_frustration", source: "API" },
       { ...score, name: "toxicity", source: "EVAL" },
     ];
-    expect(await readRatings(jsonLines([{ ...trace, scores }]))).toEqual([[true, false]]);
+    expect(await readRatings(jsonLines([{ ...trace, scores }]))).toEqual([
+      [true, false],
+      [true, true],
+    ]);
   });
 });
 
@@ -196,6 +201,7 @@ describe("MLflow", () => {
       trace_metadata: { "mlflow.trace.session": "s1" },
       assessments: [
         { assessment_name: "helpful", source: { source_type: "HUMAN" }, feedback: { value: false }, create_time: AT },
+        { assessment_name: "toxicity", source: { source_type: "LLM_JUDGE" }, feedback: { value: 0 }, create_time: AT },
       ],
     },
     data: {

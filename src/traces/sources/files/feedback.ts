@@ -5,7 +5,7 @@ import {
   findRatedTrace,
   type FoundFeedback,
   isFromPerson,
-  restoreNotes,
+  splitEvents,
 } from "../../evaluation-events.ts";
 import { identityMatches, matchesAgent } from "../../match.ts";
 import { getText } from "../../span.ts";
@@ -27,8 +27,8 @@ function findTracesByResponse(index: TraceIndex, wanted: Set<string>): Map<strin
 
 export function createFeedbackReader(index: TraceIndex): (request: FeedbackRequest) => Promise<FoundFeedback> {
   let byResponse: Map<string, string> | undefined;
-  return async ({ match, window, horizonMs, names }) => {
-    const given = index.evaluations.filter((event) => isFromPerson(event, names));
+  return async ({ match, window, horizonMs, names, findsUnsigned }) => {
+    const given = index.evaluations.filter((event) => findsUnsigned || isFromPerson(event, names));
     if (given.length === 0) return { events: [], traceStarts: new Map(), traceByResponse: new Map() };
     // The files' last window ends with their last span, so what was said after that must count there.
     const events = given
@@ -52,6 +52,6 @@ export function createFeedbackReader(index: TraceIndex): (request: FeedbackReque
         own.reduce((first, { ingestedAt }) => Math.min(first, ingestedAt), Infinity),
       );
     }
-    return { events: restoreNotes(events, index.explanations), traceStarts, traceByResponse, tracesWithoutAgent };
+    return { ...splitEvents(events, index.explanations, names), traceStarts, traceByResponse, tracesWithoutAgent };
   };
 }

@@ -76,8 +76,10 @@ function readTrace(get: GetField, observations: GetField[], sink: RecordSink): v
 
 /** A score that an app sends may be a user's or a program's, and only its name tells. `feedbackNames` adds names. */
 function readScore(get: GetField, sink: RecordSink): void {
-  const [name, score] = [get("name"), get("value")];
-  const isHuman = get("source") === "API" && /user|feedback|thumb/i.test(toText(name));
+  if (get("source") === "EVAL") return;
+  const [name, value] = [get("name"), get("value")];
+  const score = get("datatype") === "BOOLEAN" ? Number(value) === 1 : value;
+  const isHuman = get("source") === "API" && /feedback|thumb|user.?rating/i.test(toText(name));
   sink.take(readRating({ traceId: get("traceid"), name, score, time: get("timestamp"), isHuman }));
 }
 

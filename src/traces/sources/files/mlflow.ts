@@ -33,10 +33,10 @@ export function readMlflowTrace(value: Record<string, unknown>, sink: RecordSink
   for (const { assessment_name: name, feedback, source, create_time: time, valid } of toArray(info.assessments).map(
     toRecord,
   )) {
-    const isHuman = toRecord(source).source_type === "HUMAN";
+    const { source_type: type } = toRecord(source);
     const traceId = toText(info.trace_id).replace(/^tr-/, "");
-    if (feedback && valid !== false)
-      sink.take(readRating({ traceId, name, score: toRecord(feedback).value, time, isHuman }));
+    if (feedback && valid !== false && type !== "LLM_JUDGE")
+      sink.take(readRating({ traceId, name, score: toRecord(feedback).value, time, isHuman: type === "HUMAN" }));
   }
   return true;
 }

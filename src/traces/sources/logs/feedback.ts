@@ -1,23 +1,34 @@
-// Reads feedback from `customEvents` and `traces`. One query fetches the events and, if there are any, a second finds their traces.
+// Reads feedback from `customEvents` and `traces`. One query fetches a page of events and, if there are any, a second
+// finds their traces.
 import * as z from "zod";
 import { EVALUATION, EVALUATION_EVENT, SCORE_ID } from "../../../model/evaluation-event.ts";
+import { sumBy } from "../../../util/collections.ts";
 import { ServiceError } from "../../../util/errors.ts";
 import type { Window } from "../../../util/time.ts";
 import { RESPONSE_ID } from "../../assemble.ts";
 import {
+  type EvaluationEvent,
+  type Explanation,
   findEarliestStart,
   findRatedTrace,
   type FoundFeedback,
   HUMAN_SIGNS,
-  isFromPerson,
+  MACHINE_SIGNS,
   readEvaluationEvent,
-  restoreNotes,
+  splitEvents,
 } from "../../evaluation-events.ts";
 import { CONTENT_ID } from "../../span.ts";
 import { CUSTOM_EVENT_TABLE } from "../rows.ts";
 import type { FeedbackRequest } from "../source.ts";
-import { createQueryRunner, type LogsClient, missingRoleError, RejectedQueryError } from "./client.ts";
 import {
+  createQueryRunner,
+  type LogsClient,
+  missingRoleError,
+  type QueryResult,
+  RejectedQueryError,
+} from "./client.ts";
+import {
+  allOf,
   anyOf,
   attribute,
   CONTENT_TABLE,
@@ -29,10 +40,13 @@ import {
   quoteList,
   SPAN_TABLES,
   unionOperands,
+  within,
 } from "./kql.ts";
 
 /** This many rows are about 40 MB, and the service gives 64 MB at most. */
-const MAX_EVENTS = 100_000;
+const MAX_PAGE_SIZE = 100_000;
+/** All the events of a read are held in memory. */
+const MAX_EVENTS = 1_000_000;
 
 const KEYS = [
   EVALUATION.name,
@@ -46,12 +60,17 @@ const KEYS = [
 ];
 
 /** Without Azure's attribute for a custom event, or as a span's event, a rating lands in `traces`. */
-function eventsKql(range: Window, names: string[], withTraces: boolean): string {
+function eventsKql(range: Window, { window, names, findsUnsigned }: FeedbackRequest, withTraces: boolean): string {
+  const isUnsigned = allOf(
+    within("ingestion_time()", window),
+    `not${anyOf(...MACHINE_SIGNS.map((key) => `${attribute(EVALUATION.internal)} contains_cs ${quote(key)}`))}`,
+  );
   const isFromAnyone = anyOf(
     `${attribute(HUMAN_SIGNS.source)} != ""`,
     `${attribute(HUMAN_SIGNS.actor)} == "human"`,
     `${attribute(EVALUATION.internal)} contains_cs ${quote(HUMAN_SIGNS.internalSource)}`,
     ...(names.length > 0 ? [`${attribute(EVALUATION.name)} in (${quoteList(names)})`] : []),
+    ...(findsUnsigned ? [isUnsigned] : []),
   );
   const select = (table: string, ...eventNames: string[]): string => `${table} | ${ingestedIn(range)}
   | where ${anyOf(...eventNames.map((name) => `${name} == ${quote(EVALUATION_EVENT)}`))} and ${attribute(SCORE_ID)} == "" and ${isFromAnyone}
@@ -66,10 +85,10 @@ const IS_ANNOTATION = anyOf(
 );
 
 /** Only an annotation's explanation is fetched, so an end user's comment never leaves Log Analytics. */
-const fetchKql = (events: string): string => `${events}
+const fetchKql = (events: string, size: number): string => `${events}
   | project timestamp, ingested, operation_Id, ${KEYS.map((key, i) => `value${i} = ${attribute(key)}`).join(", ")},
     note = iff(${IS_ANNOTATION}, ${attribute(EVALUATION.explanation)}, "")
-  | take ${MAX_EVENTS + 1}`;
+  | top ${size} by ingested asc`;
 
 /** The content table's copies of the annotations' explanations. It holds end users' comments too, which stay there. */
 const explanationsKql = (events: string): string => `${events}
@@ -112,60 +131,80 @@ const EventRow = z.looseObject({ timestamp: z.coerce.date(), ingested: z.coerce.
 const ExplanationRow = z.object({ traceId: Text, timestamp: z.coerce.date(), text: Text });
 const TraceRow = z.object({ operation_Id: Text, responseId: Text, began: z.coerce.date().nullish() });
 
+type EventRow = z.infer<typeof EventRow>;
+
+function readEvent(row: EventRow): EvaluationEvent[] {
+  const attributes = new Map<string, unknown>(KEYS.map((key, i) => [key, row[`value${i}`]]));
+  attributes.set(EVALUATION.explanation, row.note);
+  const event = readEvaluationEvent(attributes, row.operation_Id, +row.timestamp, +row.ingested);
+  return event ? [event] : [];
+}
+
 export function createFeedbackReader(client: LogsClient): (request: FeedbackRequest) => Promise<FoundFeedback> {
   return async (request) => {
     const { window, horizonMs, names, signal } = request;
     const range = { from: window.from - horizonMs, to: window.to + horizonMs };
-    async function query<T>(toKql: (events: string) => string, Row: z.ZodType<T>, from: number): Promise<T[]> {
+    /** Asks about the events that were ingested in `part`. */
+    async function send(toKql: (events: string) => string, part: Window, from = range.from) {
       const { runQuery } = createQueryRunner(client, { ...range, from }, signal);
-      const { rows, partial, deniedTables } = await runQuery((withEvents) =>
-        toKql(eventsKql(range, names, withEvents)),
-      );
-      if (deniedTables.some((table) => CUSTOM_EVENT_TABLE.test(table)))
+      const result = await runQuery((withEvents) => toKql(eventsKql(part, request, withEvents)));
+      if (result.deniedTables.some((table) => CUSTOM_EVENT_TABLE.test(table)))
         throw missingRoleError("the table AppEvents", client.resourceId);
+      return result;
+    }
+    function parse<T>(Row: z.ZodType<T>, { rows, partial }: QueryResult): T[] {
       if (partial) throw new ServiceError("transient", "Log Analytics gave only a partial result.");
       return Row.array().parse(rows);
     }
 
-    const rows = await query(fetchKql, EventRow, range.from).catch((error: unknown) => {
-      if (!(error instanceof ServiceError && error.code === "wrong_table_plan")) throw error;
-      throw new ServiceError("setup", "Put the table AppEvents on the Analytics plan, or set readFeedback to false.");
-    });
-    if (rows.length > MAX_EVENTS) {
-      throw new ServiceError("setup", `Over ${MAX_EVENTS} ratings lie within horizonHours of this window. Lower it.`);
+    /** A full page ends before its last instant, whose events may go on beyond it. */
+    async function readPage(from: number, size = MAX_PAGE_SIZE): Promise<{ part: Window; rows: EventRow[] }> {
+      const result = await send((kql) => fetchKql(kql, size), { ...range, from }).catch((error: unknown) => {
+        if (!(error instanceof ServiceError && error.code === "wrong_table_plan")) throw error;
+        throw new ServiceError("setup", "Put the table AppEvents on the Analytics plan, or set readFeedback to false.");
+      });
+      if (result.partial === "too_large" && size > 1) return readPage(from, Math.ceil(size / 4));
+      const rows = parse(EventRow, result);
+      const to = rows.length < size ? range.to : rows.reduce((last, { ingested }) => Math.max(last, +ingested), from);
+      if (to === from) throw new ServiceError("setup", `${size} ratings or more were ingested at one instant.`);
+      return { part: { from, to }, rows: rows.filter(({ ingested }) => +ingested < to) };
     }
-    const events = rows
-      .flatMap((row) => {
-        const attributes = new Map<string, unknown>(KEYS.map((key, i) => [key, row[`value${i}`]])).set(
-          EVALUATION.explanation,
-          row.note,
-        );
-        return readEvaluationEvent(attributes, row.operation_Id, +row.timestamp, +row.ingested) ?? [];
-      })
-      .filter((event) => isFromPerson(event, names));
-    const found: FoundFeedback = { events, traceStarts: new Map(), traceByResponse: new Map() };
-    if (events.length === 0) return found;
-    if (rows.some(({ note }) => note)) {
-      // A resource may have no content table, or one that cannot be queried. The events' own notes then stay.
-      const copies = await query(explanationsKql, ExplanationRow, range.from).catch((error: unknown) => {
+
+    /** A resource may have no content table, or one that cannot be queried. The events' own notes then stay. */
+    async function readExplanations(part: Window): Promise<Explanation[]> {
+      try {
+        const copies = parse(ExplanationRow, await send(explanationsKql, part));
+        return copies.map(({ timestamp, ...copy }) => ({ ...copy, at: +timestamp }));
+      } catch (error) {
         if (!(error instanceof RejectedQueryError)) throw error;
         return [];
-      });
-      found.events = restoreNotes(
-        events,
-        copies.map(({ timestamp, ...copy }) => ({ ...copy, at: +timestamp })),
-      );
+      }
     }
-    const since = findEarliestStart(events, request);
-    const byResponse = events.some(({ responseId }) => responseId);
+
+    const pages: { part: Window; events: EvaluationEvent[]; explanations: Explanation[] }[] = [];
+    for (let from = range.from; from < range.to; from = pages.at(-1)!.part.to) {
+      const { part, rows } = await readPage(from);
+      const explanations = rows.some(({ note }) => note) ? await readExplanations(part) : [];
+      pages.push({ part, events: rows.flatMap(readEvent), explanations });
+      if (sumBy(pages, ({ events }) => events.length) > MAX_EVENTS)
+        throw new ServiceError("setup", `Over ${MAX_EVENTS} ratings lie within horizonHours of this window. Lower it.`);
+    }
+    const all = pages.flatMap(({ events }) => events);
+    const since = findEarliestStart(all, request);
+    const [traceStarts, traceByResponse] = [new Map<string, number>(), new Map<string, string>()];
     const withAgent = new Set<string>();
-    for (const row of await query((kql) => tracesKql(kql, request, since, byResponse), TraceRow, since)) {
-      if (row.responseId) found.traceByResponse.set(row.responseId, row.operation_Id);
-      else withAgent.add(row.operation_Id);
-      // The SDK reads a null as 1970.
-      if (row.began?.getTime()) found.traceStarts.set(row.operation_Id, row.began.getTime());
+    for (const { part, events } of pages.filter((page) => page.events.length > 0)) {
+      const byResponse = events.some(({ responseId }) => responseId);
+      for (const row of parse(TraceRow, await send((kql) => tracesKql(kql, request, since, byResponse), part, since))) {
+        if (row.responseId) traceByResponse.set(row.responseId, row.operation_Id);
+        else withAgent.add(row.operation_Id);
+        // The SDK reads a null as 1970.
+        if (row.began?.getTime()) traceStarts.set(row.operation_Id, row.began.getTime());
+      }
     }
-    const rated = events.map((event) => findRatedTrace(event, found.traceByResponse));
-    return { ...found, tracesWithoutAgent: new Set(rated.filter((traceId) => !withAgent.has(traceId))) };
+    const rated = all.map((event) => findRatedTrace(event, traceByResponse));
+    const tracesWithoutAgent = new Set(rated.filter((traceId) => !withAgent.has(traceId)));
+    const copies = pages.flatMap(({ explanations }) => explanations);
+    return { ...splitEvents(all, copies, names), traceStarts, traceByResponse, tracesWithoutAgent };
   };
 }
