@@ -55,6 +55,7 @@ function promote(head: Span, members: Span[], rank: number): Span {
   const onlyCalls = rank === RANK.modelCall;
   const attributes = addAttributes(head, findConvention(head)?.translateAgent?.(head));
   return {
+    ...(onlyCalls && { standsFor: "calls" }),
     ...head,
     attributes: attributes.set(OPERATION, INVOKE_AGENT).set(AGENT_NAME, identifyAgent(members[0]!)?.name),
     failed: head.failed || (onlyCalls && members.reduce((a, b) => (b.endedAt >= a.endedAt ? b : a)).failed),
@@ -72,7 +73,7 @@ function addMissingParents(spans: Span[], calls: Span[]): Span[] {
   for (const [spanId, children] of groupBy(calls.filter(isOrphan), getParentId)) {
     const endedAt = children.reduce((last, child) => Math.max(last, child.endedAt), 0);
     const blank = { name: "", failed: false, attributes: new Map(), attributesTruncated: false, events: [] };
-    parents.set(spanId, { ...children[0]!, ...blank, spanId, endedAt });
+    parents.set(spanId, { ...children[0]!, ...blank, spanId, endedAt, standsFor: "orphans" });
   }
   const adopt = (span: Span): Span =>
     isOrphan(span) && parents.has(getParentId(span)) ? { ...span, parentId: getParentId(span) } : span;

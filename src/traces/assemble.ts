@@ -6,7 +6,7 @@ import type { AgentTrace } from "./agent-spans.ts";
 import { readContext } from "./context.ts";
 import { type Conversation, mergeLevels } from "./conversation.ts";
 import { readDimensions } from "./dimensions.ts";
-import { findEnding } from "./ending.ts";
+import { findEnding, findPause } from "./ending.ts";
 import { readError } from "./errors.ts";
 import type { ContentGap } from "./formats/format.ts";
 import { TOOL_DEFINITIONS } from "./formats/gen-ai.ts";
@@ -178,11 +178,13 @@ function readTurn(agentSpans: Set<Span>, trace: Span[], rules: TurnRules, handof
   const conversation = mergeLevels(owned);
   let toolDefinitions = mergeToolDefinitions(owned.spans.map(readToolDefinitions));
   if (toolDefinitions.length === 0) toolDefinitions = mergeToolDefinitions(owned.tools.map(readToolDefinitions));
-  const activity = joinToolCalls(conversation, owned.tools, toolDefinitions, rules.harmlessErrors);
+  let activity = joinToolCalls(conversation, owned.tools, toolDefinitions, rules.harmlessErrors);
   let { gap } = conversation;
+  const ownAnswer = joinText(getClosingText(activity.steps));
+  let ending = ownAnswer || gap ? undefined : findEnding({ owned, conversation, activity }, trace, rules);
+  if (!ownAnswer && !gap && !ending)
+    [activity, ending] = findPause({ owned, conversation }, toolDefinitions) ?? [activity, undefined];
   let { steps } = activity;
-  const ownAnswer = joinText(getClosingText(steps));
-  const ending = ownAnswer || gap ? undefined : findEnding({ owned, conversation, activity }, trace, rules);
   // If the turn ended well, only its last attempt counts: the user never saw an error that a retry recovered from.
   const last = owned.outermost.slice(-1);
   const decidingSpans = ownAnswer

@@ -1,12 +1,13 @@
 // Finds the answer of a turn that ends well without closing text: in an output tool, before a hosted tool, a hand-off or a pause.
 import type { TurnRules } from "../config/agent.ts";
-import type { Part, ToolCall } from "../model/interaction.ts";
+import type { Part, ToolCall, ToolDefinition } from "../model/interaction.ts";
 import type { Conversation } from "./conversation.ts";
 import { readError } from "./errors.ts";
+import { readToolSpan } from "./formats/index.ts";
 import { getAgentIdentity, getAgentName, isAgentSpan, OPERATION } from "./match.ts";
 import type { OwnedSpans } from "./span-tree.ts";
 import { getText, type Span, toText } from "./span.ts";
-import type { ToolActivity } from "./tool-calls.ts";
+import { joinToolCalls, type ToolActivity } from "./tool-calls.ts";
 
 /** The tools through which Pydantic AI, Google ADK, smolagents, LiteLLM and Semantic Kernel take a run's output. */
 const OUTPUT_TOOL =
@@ -56,13 +57,47 @@ interface TurnSoFar {
   activity: ToolActivity;
 }
 
+/** Only the model's last reply can end the turn. It may hold several calls, and `said` is the step before them. */
+function findLastReply({ steps, calls }: ToolActivity): { lastCalls: ToolCall[]; said?: Part } {
+  const end = steps.findLastIndex(({ type }) => type === "tool_call");
+  const start = steps.findLastIndex(({ type }, i) => i < end && type !== "tool_call");
+  return { lastCalls: calls.slice(start - end), said: steps[start] };
+}
+
+/** Like `[image]`, this stands for what has no text, so that a judge does not take the turn for a broken one. */
+export const STOP_NOTE = "[The run stops here on purpose, such as to wait for a person: ";
+const describeStop = (cause: string): Part => ({ type: "text", text: `${STOP_NOTE}${cause}]` });
+
+/** A tool that is put off may leave a span with no result, or with an error of which Application Insights keeps nothing. */
+function showsOutcome(span: Span): boolean {
+  const { result, truncated, error } = readToolSpan(span);
+  const isExplained = span.exceptions?.length || span.statusMessage || span.attributes.has("error.type");
+  return result !== undefined || truncated || (!!error && (!span.failed || !!isExplained));
+}
+
+/**
+ * Finds a pause that nothing names, as in LangGraph, OpenAI Agents and for a client's own tool: the run returns without
+ * an error while its model waits for a tool. Returns the activity in which that call has no outcome, and the ending.
+ */
+export function findPause(
+  { owned, conversation }: Omit<TurnSoFar, "activity">,
+  definitions: ToolDefinition[],
+): [ToolActivity, Part[]] | undefined {
+  const last = owned.levels[2].at(-1);
+  const asksForTool = last?.output.messages.at(-1)?.parts.some(({ type }) => type === "tool_call");
+  if (!last || !asksForTool || owned.spans.some(({ failed, standsFor }) => failed || standsFor)) return;
+  const tools = owned.tools.filter((span) => span.startedAt < last.span.startedAt || showsOutcome(span));
+  const activity = joinToolCalls(conversation, tools, definitions);
+  // Where tools run without a span that shows it, the last may have run too, in a loop that then gave up.
+  if (!tools.some(showsOutcome) && activity.calls.some(({ outcome }) => outcome === "succeeded")) return;
+  const waiting = findLastReply(activity).lastCalls.find(({ outcome }) => outcome === "unknown");
+  return waiting && !activity.malformed ? [activity, [describeStop(waiting.name)]] : undefined;
+}
+
 /** Returns the parts that close the turn, or the span of the agent that took it over, or undefined if it just broke off. */
 export function findEnding(turn: TurnSoFar, trace: Span[], rules: TurnRules): Part[] | Span | undefined {
   const { owned, conversation, activity } = turn;
-  // Only the model's last reply can end the turn. It may hold several calls.
-  const end = activity.steps.findLastIndex(({ type }) => type === "tool_call");
-  const start = activity.steps.findLastIndex(({ type }, i) => i < end && type !== "tool_call");
-  const lastCalls = activity.calls.slice(start - end);
+  const { lastCalls, said } = findLastReply(activity);
   const text = findToolAnswer(lastCalls, rules);
   if (text) return [{ type: "text", text }];
   const receiver = findReceiver(lastCalls, owned, trace);
@@ -79,12 +114,10 @@ export function findEnding(turn: TurnSoFar, trace: Span[], rules: TurnRules): Pa
     // The receiver is a person, or an agent in another trace.
     lastCalls.find(({ name, outcome }) => HANDOFF_TOOL.test(name) && outcome === "succeeded")?.name;
   if (!cause) {
-    const said = activity.steps[start];
     // Gemini also says "stop" when it waits for the app to run a tool, so a call that has a span does not count.
     return isFinished && said?.type === "text" && !activity.addedFromSpans ? [said] : undefined;
   }
-  // Like `[image]`, this stands for what has no text, so that a judge does not take the turn for a broken one.
-  const note: Part = { type: "text", text: `[The run stops here on purpose, such as to wait for a person: ${cause}]` };
+  const note = describeStop(cause);
   const isNew = pending?.type === "tool_call" && pending.name && !lastCalls.some(({ name }) => name === pending.name);
   return isNew ? [pending, note] : [note];
 }

@@ -7,6 +7,7 @@ import { MINUTE, SECOND } from "../util/time.ts";
 import { type AgentTrace, findAgentSpans } from "./agent-spans.ts";
 import { assembleRequest } from "./assemble.ts";
 import { assembleTurns } from "./earlier-turns.ts";
+import { STOP_NOTE } from "./ending.ts";
 import { findEnclosingConversations, findIds, hasId, joinUserIds, listOtherIds } from "./ids.ts";
 import { dedupeSpans, walkDown } from "./span-tree.ts";
 import { getIngestionTime, type Span } from "./span.ts";
@@ -63,7 +64,7 @@ function continues(
   if (!last.userText && next.userText) return !last.failed && !last.answer;
   if (last.failed || (!last.userText && last.response.length === 0)) return isSoonAfter(head, nextHead);
   // A run that has not answered may wait for a person for any length of time.
-  if (!last.answer) return true;
+  if (!last.answer || last.answer.startsWith(STOP_NOTE)) return true;
   if (!next.userText) return !(next.failed || next.damage || next.withheld);
   const getFirstStep = ({ response }: Interaction): string => JSON.stringify(response[0]?.parts[0]);
   return next.response.length > last.response.length && getFirstStep(next) === getFirstStep(last);

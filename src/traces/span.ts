@@ -37,6 +37,8 @@ export interface Span {
   resource?: Attributes;
   /** When Log Analytics ingested it. */
   ingestedAt?: number;
+  /** Set on a span that is taken for an agent's because plain model calls are under it. The parent of orphans is made up. */
+  standsFor?: "calls" | "orphans";
 }
 
 /** A file does not say when a span was ingested, so its end stands in. */

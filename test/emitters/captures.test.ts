@@ -12,7 +12,7 @@ const FOLDER = join(import.meta.dirname, "captures");
 const SCENARIO = JSON.parse(readFileSync(join(import.meta.dirname, "scenario.json"), "utf8"));
 const SUB_AGENT = SCENARIO.turns[1].steps[1];
 const CAPTURES = readdirSync(FOLDER).flatMap((file) => /^(.*)\.otlp\.jsonl$/.exec(file)?.[1] ?? []);
-const MAIN_CAPTURES = CAPTURES.filter((capture) => !/(handoff|retrieval)$/.test(capture));
+const MAIN_CAPTURES = CAPTURES.filter((capture) => !/(handoff|retrieval|pause)$/.test(capture));
 
 /** What a capture does not record. README.md gives the reasons. */
 const LACKS = {
@@ -157,6 +157,20 @@ describe.each(Object.keys(SOURCES))("from %s", (from) => {
       for (const text of Object.values(documents)) expect(context.filter((one) => one.includes(text))).toHaveLength(1);
       expect(JSON.stringify([query, context])).not.toContain("title");
       expect(usage.inputTokens).toBe(steps[0].usage[0] + title.usage[0]);
+    },
+  );
+
+  test.each(CAPTURES.filter((capture) => capture.endsWith("pause")))(
+    "%s gives a pause, and no fault",
+    async (capture) => {
+      const read = await open(capture);
+      const turns = await read("support");
+      expect(turns.map((one) => [brokenReason(one), one.userText, one.answer])).toEqual([
+        [undefined, SCENARIO.pauseTurns[0].user, expect.stringMatching(/^\[The run stops here on purpose/)],
+      ]);
+      expect(turns[0].toolCalls).toEqual([
+        { name: "get_order", arguments: { order_id: "4471" }, outcome: expect.not.stringMatching("failed") },
+      ]);
     },
   );
 

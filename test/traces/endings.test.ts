@@ -92,6 +92,29 @@ describe("an exception", () => {
 
 describe("a pause without text", () => {
   const request = { type: "mcp_approval_request", name: "refund", arguments: '{"order":8}' };
+  const WAITING = chatSpan({ input: [QUESTION], output: [REFUND] });
+  const AFTER_TRACKING = chatSpan({
+    from: 50,
+    to: 60,
+    input: [QUESTION, call("c0", "track", {}), result("c0", "left")],
+    output: [REFUND],
+  });
+
+  test("may follow tools that ran", () => {
+    expect(outcome([agentSpan(), toolSpan({ id: "c0", gave: "left" }), AFTER_TRACKING])).toMatch(/^\[The run stops/);
+  });
+
+  test.each([
+    ["a crash", [agentSpan({ failed: true }), WAITING, toolSpan({ tool: "refund", failed: true })], "agent_error"],
+    [
+      "a tool's exception",
+      [agentSpan(), WAITING, toolSpan({ tool: "refund", failed: true, exceptions: ["KeyError"] })],
+      "no_answer",
+    ],
+    ["a stop after the tool ran", [agentSpan(), WAITING, toolSpan({ tool: "refund", gave: "done" })], "no_answer"],
+    ["a loop with no tool spans that gives up", [agentSpan(), AFTER_TRACKING], "no_answer"],
+    ["a failed model call", [agentSpan(), WAITING, chatSpan({ n: 3, from: 50, to: 60, failed: true })], "no_answer"],
+  ])("is not seen in %s", (_, spans, reason) => expect(outcome(spans)).toBe(reason));
 
   test.each(
     Object.entries({
@@ -117,6 +140,9 @@ describe("a pause without text", () => {
           },
         ]),
       ],
+      "a call that nothing answers": [agentSpan(), WAITING],
+      "a tool span with no result": [agentSpan(), WAITING, toolSpan({ tool: "refund" })],
+      "a tool span with an error of no type": [agentSpan(), WAITING, toolSpan({ tool: "refund", failed: true })],
       "ADK's confirmation": [asked([REFUND, call("c2", "adk_request_confirmation", {})])],
     }),
   )("is judged, with the call that waits: %s", (_, spans) => {

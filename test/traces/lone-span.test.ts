@@ -24,8 +24,10 @@ test("the shortcuts for a lone span with plain texts give what the general path 
   fc.assert(
     fc.property(list("user"), list("assistant"), fc.boolean(), (input, output, failed) => {
       const copy = { input: padded(input), output: padded(output) };
-      // A model call that repeats the turn adds nothing, but takes the merging path.
-      const others = [aSpan({ n: 3, parent: 1 }), ...(input.at(-1)?.role === "user" ? [chatSpan(copy)] : [])];
+      // A model call that repeats the turn adds nothing, unless it shows a pause, but takes the merging path.
+      const repeats =
+        input.at(-1)?.role === "user" && output.lastIndexOf(TRACKING[0]) <= output.lastIndexOf(TRACKING[1]);
+      const others = [aSpan({ n: 3, parent: 1 }), ...(repeats ? [chatSpan(copy)] : [])];
       expect(assembleRequests([agentSpan({ input, output, failed })], SUPPORT)).toEqual(
         assembleRequests([agentSpan({ ...copy, failed }), ...others], SUPPORT),
       );

@@ -45,6 +45,11 @@ test.each([
   ["no answer yet, and the same question later", [agentSpan({ input: [QUESTION] }), answeredSpan(LATER)], [false]],
   ["a crash and a later request, with no content", [agentSpan({ failed: true }), agentSpan(LATER)], [true, false]],
   [
+    "a pause, and the answer after it",
+    [agentSpan(), chatSpan({ n: 7, input: [QUESTION], output: [TRACKING[0]] }), answeredSpan(LATER)],
+    [false],
+  ],
+  [
     "a slow approval",
     [
       agentSpan({ input: [QUESTION], output: [TRACKING[0]] }),

@@ -216,8 +216,11 @@ export function readMessages(list: unknown[], defaultRole: Role, findings: Findi
     const role = readRole(raw.role, defaultRole);
     let parts = readParts(raw, role, findings);
     if (role === "assistant") parts = moveAnswerLast(joinTextChunks(parts, findings), raw.finish_reason);
-    // Strands ends a run that waits for a person like this, and does not say on which call.
-    if (raw.finish_reason === "interrupt") findings.pending ??= readToolCall({});
+    // Strands ends a run that waits for a person like this, and does not say on which call. Its text is for the app.
+    if (raw.finish_reason === "interrupt") {
+      findings.pending ??= readToolCall({});
+      parts = parts.filter((part) => !isText(part));
+    }
     // A choice has its finish reason beside its message.
     const reason = raw.finish_reason ?? (item as Raw | null)?.finish_reason;
     if (reason) findings.isFinished ||= /^(stop|end_turn)$/i.test(toText(reason));

@@ -10,7 +10,7 @@
 #   "opentelemetry-exporter-otlp-proto-common==1.45.2",
 #   "opentelemetry-sdk==1.45.2",
 # ]
-# tool.capture.variants = ["retrieval"]
+# tool.capture.variants = ["retrieval", "pause"]
 # ///
 from graph import ask
 from langchain_azure_ai.callbacks.tracers import AzureAIOpenTelemetryTracer

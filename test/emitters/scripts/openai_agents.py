@@ -7,7 +7,7 @@
 #   "opentelemetry-exporter-otlp-proto-common==1.45.3",
 #   "opentelemetry-sdk==1.45.3",
 # ]
-# tool.capture.variants = ["chat", "handoff"]
+# tool.capture.variants = ["chat", "handoff", "pause"]
 # ///
 from agents import Agent, RunConfig, Runner, SQLiteSession, function_tool, set_default_openai_api, set_trace_processors
 from opentelemetry.instrumentation.openai_agents import OpenAIAgentsInstrumentor
@@ -21,7 +21,8 @@ policy = Agent(**SUB_AGENT, model=MODEL)
 if VARIANT == "handoff":
     agent = Agent(**AGENT, model=MODEL, handoffs=[policy])
 else:
-    tools = [function_tool(get_order), function_tool(track_parcel), policy.as_tool("policy", DESCRIPTIONS["policy"])]
+    look_up = function_tool(get_order, needs_approval=VARIANT == "pause")
+    tools = [look_up, function_tool(track_parcel), policy.as_tool("policy", DESCRIPTIONS["policy"])]
     agent = Agent(**AGENT, model=MODEL, tools=tools)
 config = RunConfig(group_id=CONVERSATION_ID, trace_metadata={"user_id": USER_ID})
 options = {"session": SQLiteSession(CONVERSATION_ID), "run_config": config}

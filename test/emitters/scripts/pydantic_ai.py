@@ -6,11 +6,12 @@
 #   "opentelemetry-exporter-otlp-proto-common==1.45.3",
 #   "opentelemetry-sdk==1.45.3",
 # ]
+# tool.capture.variants = ["pause"]
 # ///
 import shop
-from pydantic_ai import Agent
+from pydantic_ai import Agent, DeferredToolRequests, Tool
 from pydantic_ai.exceptions import ToolFailed
-from shop import AGENT, CONVERSATION_ID, MODEL, SUB_AGENT, USER_ID, get_order, play
+from shop import AGENT, CONVERSATION_ID, MODEL, SUB_AGENT, USER_ID, VARIANT, get_order, play
 
 Agent.instrument_all()
 sub_agent = Agent(f"openai-chat:{MODEL}", **SUB_AGENT)
@@ -30,6 +31,9 @@ async def policy(input: str) -> str:
 
 
 agent = Agent(f"openai-chat:{MODEL}", **AGENT, tools=[get_order, track_parcel, policy])
+if VARIANT == "pause":
+    tools = [Tool(get_order, requires_approval=True)]
+    agent = Agent(f"openai-chat:{MODEL}", **AGENT, tools=tools, output_type=[str, DeferredToolRequests])
 history = []
 
 
@@ -42,7 +46,7 @@ async def ask(text, stream):
         result = await agent.run(text, **options)
         answer = result.output
     history.extend(result.new_messages())
-    return answer
+    return answer if isinstance(answer, str) else None
 
 
 play(ask)

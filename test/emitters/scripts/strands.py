@@ -6,7 +6,7 @@
 #   "opentelemetry-exporter-otlp-proto-common==1.45.2",
 #   "opentelemetry-sdk==1.45.2",
 # ]
-# tool.capture.variants = ["latest"]
+# tool.capture.variants = ["latest", "pause"]
 # ///
 import os
 
@@ -23,10 +23,16 @@ def make_agent(agent, **options):
     return Agent(model=model, name=agent["name"], system_prompt=agent["instructions"], callback_handler=None, **options)
 
 
+@tool(name="get_order", context=True)
+def ask_first(order_id: str, tool_context):
+    """Looks up an order."""
+    tool_context.interrupt("approval", reason="May I?")
+
+
 policy = make_agent(SUB_AGENT, description=DESCRIPTIONS["policy"]).as_tool()
 agent = make_agent(
     AGENT,
-    tools=[tool(get_order), tool(track_parcel), policy],
+    tools=[ask_first if VARIANT == "pause" else tool(get_order), tool(track_parcel), policy],
     trace_attributes={"session.id": CONVERSATION_ID, "user.id": USER_ID},
 )
 
@@ -34,7 +40,8 @@ agent = make_agent(
 async def ask(text, stream):
     if stream:
         return "".join([event.get("data", "") async for event in agent.stream_async(text)])
-    return str(await agent.invoke_async(text)).strip()
+    result = await agent.invoke_async(text)
+    return None if result.interrupts else str(result).strip()
 
 
 play(ask)

@@ -5,9 +5,11 @@ from langchain.agents.middleware import wrap_tool_call
 from langchain_core.documents import Document
 from langchain_core.messages import ToolMessage
 from langchain_core.retrievers import BaseRetriever
+from langchain_core.tools import tool
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.types import interrupt
 from shop import AGENT, CONVERSATION_ID, DOCUMENTS, MODEL, SUB_AGENT, USER_ID, VARIANT
 from shop import add_documents, ask_for_title, get_order, track_parcel
 
@@ -28,9 +30,15 @@ async def report_errors(request, handler):
         return ToolMessage(f"Error: {error}", tool_call_id=request.tool_call["id"], status="error")
 
 
+@tool("get_order")
+def ask_first(order_id: str):
+    """Looks up an order."""
+    interrupt("May I?")
+
+
 agent = create_agent(
     model,
-    [get_order, track_parcel, policy],
+    [ask_first if VARIANT == "pause" else get_order, track_parcel, policy],
     name=AGENT["name"],
     system_prompt=AGENT["instructions"],
     middleware=[report_errors],
@@ -78,4 +86,4 @@ async def ask(text, stream, callbacks=()):
             pass
     else:
         await agent.ainvoke(request, config)
-    return (await agent.aget_state(config)).values["messages"][-1].content
+    return (await agent.aget_state(config)).values["messages"][-1].content or None
