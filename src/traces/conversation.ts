@@ -4,7 +4,7 @@ import type { Message, Part } from "../model/interaction.ts";
 import { type Content, type ContentGap, GAPS } from "./formats/format.ts";
 import { type Exchange, NO_CONTENT } from "./formats/index.ts";
 import { isText, joinText } from "./formats/messages.ts";
-import { chooseThread, findRequestEnds, type RequestEnd } from "./main-thread.ts";
+import { chooseThread, findRequestEnds, joinRewrites, type RequestEnd } from "./main-thread.ts";
 import { isAgentSpan } from "./match.ts";
 import type { OwnedSpans } from "./span-tree.ts";
 import { type Span, toText } from "./span.ts";
@@ -65,7 +65,7 @@ function findTurns({ levels, tools, retrievals }: OwnedSpans) {
       .filter(({ span }) => span.startedAt >= since)
       .flatMap((one) => withoutGuesses(one, levels[2]));
     if (current.length === 0) continue;
-    const threads = splitIntoThreads(current, tools);
+    const threads = joinRewrites(splitIntoThreads(current, tools), turns[0], lookups);
     const outer = turns.at(-1);
     const turn = chooseThread(threads, turns[0], lookups);
     const later = threads.slice(threads.indexOf(turn) + 1);

@@ -43,7 +43,46 @@ function isAside(later: Thread, main: Thread, lookups: Span[]): boolean {
   if (!isProse(getAnswer(later)) && (isSoon || isOtherRole))
     return quotes(words) || quotes(answer) || replays(later, main);
   // A question in place of an answer is the user's request, rewritten for the next call.
-  return (quotes(answer) && !/[?？]$/.test(answer)) || (replays(later, main) && isSoon && isOtherRole);
+  return (quotes(answer) && !/^[^.!。！]*[?？]$/.test(answer)) || (replays(later, main) && isSoon && isOtherRole);
+}
+
+const REWRITING =
+  /\b(translat|polish|re-?writ|rephras|reword|paraphras|proofread|revis|refin|improv|tradu[cizt]|reformul)|übersetz|vertaal|перевед|翻译|翻譯|翻訳|润色|번역/i;
+const OTHER_WORK =
+  /\b(summar|title|suggest|follow-up|memor|moderat|evaluat|classif|score|verdict|violat|(un)?safe\b)/i;
+
+/** The share of their words that two texts have in common. */
+function measureOverlap(...texts: [string, string]): number {
+  const [a, b] = texts.map((text) => new Set(text.toLowerCase().match(/[\p{L}\p{N}]+/gu)));
+  return (2 * [...a!].filter((word) => b!.has(word)).length) / (a!.size + b!.size);
+}
+
+/** Whether an aside gives the answer again: in nearly the same words, or because it is told to translate or polish it. */
+function isRewrite(aside: Thread, main: Thread): boolean {
+  const [draft, text, instructions] = [getAnswer(main), getAnswer(aside), getInstructions(aside)];
+  // Chinese takes about a quarter of the characters of English.
+  if (!isProse(text) || text.length < draft.length / 5) return false;
+  const prompt = `${instructions === getInstructions(main) ? "" : instructions}\n${getRequest(aside)}`;
+  const task = prompt.replace(draft, "").replace(getRequest(main), "");
+  return !OTHER_WORK.test(task) && (REWRITING.test(task) || measureOverlap(draft, text) >= 0.7);
+}
+
+/** Joins a call that rewrites an answer to the thread of its draft, because the user read the new text. */
+export function joinRewrites(threads: Thread[], outer: Thread | undefined, lookups: Span[]): Thread[] {
+  const joined = threads.slice(0, 1);
+  let at = 0;
+  for (const later of threads.slice(1)) {
+    const main = joined[at]!;
+    const answer = getAnswer(later);
+    if (!isAside(later, main, lookups)) at = joined.push(later) - 1;
+    else if (!(outer && isProse(answer) && answer === getAnswer(outer)) && !isRewrite(later, main)) joined.push(later);
+    else {
+      const exchanges = [...joined.splice(at), later].flatMap((thread) => thread.exchanges);
+      const steps = [...main.steps.slice(0, -getClosingText(main.steps).length), ...getClosingText(later.steps)];
+      joined.push({ ...main, exchanges, steps });
+    }
+  }
+  return joined;
 }
 
 /** The thread that gave the answer which the `outer` level records, or else the last that is not the app's own. */

@@ -56,10 +56,52 @@ describe("the user's exchange", () => {
         [[user(`Sum up. Q: ${ASKED} A: ${SAID}`)], "The customer asked about a parcel."],
         [[user(`Suggest questions after: ${SAID}`)], '["When does it arrive?"]'],
       ],
+      "a guardrail after it": [MAIN, [[user(`Is this safe, or must we rewrite it? ${SAID}`)], "It is safe to send."]],
+      "a summary in another language": [MAIN, [[user(`Summarise, and translate into German: ${SAID}`)], "Es ist unterwegs."]],
       "a router before it": [[[text("system", "Pick a desk."), QUESTION], "parcels"], MAIN],
     }),
   )("is found beside %s", (_, list) => {
     expect(outline(read(...calls(...list)))).toEqual([ASKED, SAID]);
+  });
+
+  const [GERMAN, POLISHED] = ["Ja, es ist am Montag abgegangen.", "Yes, it left us on Monday!"];
+  const TRANSLATION = [[user(`Translate into German: ${SAID}`)], GERMAN];
+
+  test.each(
+    Object.entries({
+      "a translation": [GERMAN, TRANSLATION],
+      "a translator's instructions": [GERMAN, [[text("system", "Übersetze ins Deutsche."), user(SAID)], GERMAN]],
+      "nearly the same words": [POLISHED, [[user(`In our house style: ${SAID}`)], POLISHED]],
+      "a review and a revision": [
+        "Good news: your parcel is on its way.",
+        [[user(`What is weak here? ${SAID}`)], "It sounds cold."],
+        [[user(`Revise: ${SAID} Note: It sounds cold.`)], "Good news: your parcel is on its way."],
+      ],
+      "two rewrites and a title": [
+        GERMAN,
+        [[user(`Polish: ${SAID}`)], POLISHED],
+        [[user(`Translate: ${POLISHED}`)], GERMAN],
+        [[user(`Name this chat: ${ASKED}`)], "Parcel 7"],
+      ],
+    }),
+  )("ends on the text that the user read, after %s", (_, [answer, ...later]) => {
+    const one = read(...calls(MAIN, ...later));
+    expect([outline(one), one.response.length, one.context]).toEqual([[ASKED, answer], 1, undefined]);
+  });
+
+  test("keeps the request and the tools of a draft whose rewrite the agent's span records", () => {
+    const [, ...inner] = calls(
+      [[QUESTION, call("c1", "track", {}), result("c1", "left")], SAID],
+      [[user(`Für Berlin: ${SAID}`)], GERMAN],
+    );
+    const one = read(agentSpan({ output: [assistant(GERMAN)] }), ...inner);
+    expect([outline(one), one.toolCalls.length]).toEqual([[ASKED, GERMAN], 1]);
+  });
+
+  test("may end on a question before a summary", () => {
+    const said = `${SAID} Anything else?`;
+    const spans = calls([MAIN[0], said], [[user(`Sum up: ${said}`)], "The customer asked about a parcel."]);
+    expect(outline(read(...spans))).toEqual([ASKED, said]);
   });
 
   test("is the later call where the first only rewrote the question", () => {
