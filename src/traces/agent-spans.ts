@@ -30,6 +30,7 @@ const STANDARD_ATTRIBUTES: Record<keyof Translation, string> = {
   conversationId: "gen_ai.conversation.id",
   model: "gen_ai.request.model",
   inputTokens: "gen_ai.usage.input_tokens",
+  cachedTokens: "gen_ai.usage.cache_read.input_tokens",
   outputTokens: "gen_ai.usage.output_tokens",
   errorType: "error.type",
 };

@@ -8,6 +8,12 @@ import { getText, type Span } from "./span.ts";
 
 const INPUT = ["gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens", "llm.token_count.prompt"];
 const OUTPUT = ["gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens", "llm.token_count.completion"];
+const CACHED = [
+  "gen_ai.usage.cache_read.input_tokens",
+  "gen_ai.usage.cache_read_input_tokens",
+  "llm.token_count.prompt_details.cache_read",
+  "ai.usage.cachedInputTokens",
+];
 /** The requested model comes first: a call that crashes has no response, and would make a slice of its own. */
 const MODEL = ["gen_ai.request.model", "llm.model_name", "ai.model.id", "gen_ai.response.model"];
 
@@ -17,7 +23,13 @@ function readCount({ attributes }: Span, keys: string[]): number {
   return Number.isSafeInteger(count) && count > 0 ? count : 0;
 }
 
-const hasUsage = (span: Span): boolean => readCount(span, INPUT) + readCount(span, OUTPUT) > 0;
+/** The convention's input includes the cached tokens. One that is smaller than those is Anthropic's own count, without them. */
+function readInput(span: Span): number {
+  const [input, cached] = [readCount(span, INPUT), readCount(span, CACHED)];
+  return input < cached ? input + cached : input;
+}
+
+const hasUsage = (span: Span): boolean => readInput(span) + readCount(span, OUTPUT) > 0;
 
 /** Returns the model of the agent's last call, else the one that its own span names. */
 export function findModel({ spans }: OwnedSpans): string | undefined {
@@ -63,7 +75,7 @@ export function measureUsage(
   const counted = findCountedSpans(owned, trace);
   if (counted.length === 0) return {};
   const usage = {
-    inputTokens: sumBy(counted, (span) => readCount(span, INPUT)),
+    inputTokens: sumBy(counted, readInput),
     outputTokens: sumBy(counted, (span) => readCount(span, OUTPUT)),
   };
   if (!prices) return { usage };
@@ -73,7 +85,9 @@ export function measureUsage(
     const own = MODEL.toReversed().flatMap((key) => getText(span.attributes, key) ?? []);
     const price = findPrice(own.length > 0 ? own : [agentModel ?? ""], prices);
     if (!price) return { usage };
-    cost += (readCount(span, INPUT) * price.input + readCount(span, OUTPUT) * price.output) / 1e6;
+    const cached = readCount(span, CACHED);
+    const input = (readInput(span) - cached) * price.input + cached * (price.cachedInput ?? price.input);
+    cost += (input + readCount(span, OUTPUT) * price.output) / 1e6;
   }
   return { usage, cost };
 }

@@ -1,5 +1,5 @@
 // What a convention is: a way to mark agents, model calls and tools other than OpenTelemetry's `gen_ai.*`.
-import { isRecord } from "../../util/collections.ts";
+import { isRecord, sumBy } from "../../util/collections.ts";
 import { parseJson, type Span, toArray, toText, unquote } from "../span.ts";
 
 /** What a span records, in the terms of the GenAI convention. Each field becomes one of its attributes. */
@@ -17,6 +17,7 @@ export interface Translation {
   conversationId?: unknown;
   model?: unknown;
   inputTokens?: unknown;
+  cachedTokens?: unknown;
   outputTokens?: unknown;
   /** Set if the span failed although its status does not say so. */
   errorType?: string;
@@ -66,6 +67,12 @@ export interface TracedCall {
 const isDefinition = (message: unknown): boolean =>
   isRecord(message) && message.role === "tool" && isRecord(message.content) && !message.tool_call_id;
 
+/** Langfuse takes cached and reasoning tokens out of `input` and `output`, into keys such as `input_cache_read`. */
+function addUp(tokens: Record<string, unknown>, side: "input" | "output"): number | undefined {
+  const keys = Object.keys(tokens).filter((key) => key.includes(side) && !key.includes("priority"));
+  return side in tokens ? sumBy(keys, (key) => Number(tokens[key]) || 0) : undefined;
+}
+
 function translateModelCall({ input, output, model, usage }: TracedCall): Translation {
   const [request, tokens] = [parseJson(toText(input)), toRecord(usage)];
   const definitions = toArray(request).filter(isDefinition);
@@ -76,8 +83,9 @@ function translateModelCall({ input, output, model, usage }: TracedCall): Transl
     output,
     toolDefinitions: toArray(tools).length > 0 ? tools : undefined,
     model: unquote(model),
-    inputTokens: tokens.input_tokens ?? tokens.prompt_tokens ?? tokens.input,
-    outputTokens: tokens.output_tokens ?? tokens.completion_tokens ?? tokens.output,
+    inputTokens: tokens.input_tokens ?? tokens.prompt_tokens ?? addUp(tokens, "input"),
+    cachedTokens: tokens.input_cache_read ?? tokens.input_cached_tokens ?? tokens.cache_read_input_tokens ?? toRecord(tokens.prompt_tokens_details).cached_tokens,
+    outputTokens: tokens.output_tokens ?? tokens.completion_tokens ?? addUp(tokens, "output"),
   };
 }
 
