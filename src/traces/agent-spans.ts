@@ -3,6 +3,7 @@
 import type { AgentMatch } from "../config/agent.ts";
 import { groupBy } from "../util/collections.ts";
 import type { Translation } from "./formats/convention.ts";
+import { isLoneStep } from "./formats/model-calls.ts";
 import {
   AGENT_NAME,
   findConvention,
@@ -70,11 +71,13 @@ function addMissingParents(spans: Span[], calls: Span[]): Span[] {
   const services = new Map(spans.map((span) => [span.spanId, getService(span)]));
   const getParentId = (span: Span): string => `${span.parentId ?? span.traceId}@${getService(span)}`;
   const isOrphan = (span: Span): boolean => services.get(span.parentId ?? "") !== getService(span);
+  const steps = groupBy(spans.filter(isLoneStep), getParentId);
   const parents = new Map<string, Span>();
   for (const [spanId, children] of groupBy(calls.filter(isOrphan), getParentId)) {
     const endedAt = children.reduce((last, child) => Math.max(last, child.endedAt), 0);
+    const startedAt = Math.min(children[0]!.startedAt, steps.get(spanId)?.[0]!.startedAt ?? Infinity);
     const blank = { name: "", failed: false, attributes: new Map(), attributesTruncated: false, events: [] };
-    parents.set(spanId, { ...children[0]!, ...blank, spanId, endedAt, standsFor: "orphans" });
+    parents.set(spanId, { ...children[0]!, ...blank, spanId, startedAt, endedAt, standsFor: "orphans" });
   }
   const adopt = (span: Span): Span =>
     isOrphan(span) && parents.has(getParentId(span)) ? { ...span, parentId: getParentId(span) } : span;
