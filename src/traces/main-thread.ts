@@ -48,8 +48,7 @@ function isAside(later: Thread, main: Thread, lookups: Span[]): boolean {
 
 const REWRITING =
   /\b(translat|polish|re-?writ|rephras|reword|paraphras|proofread|revis|refin|improv|tradu[cizt]|reformul)|übersetz|vertaal|перевед|翻译|翻譯|翻訳|润色|번역/i;
-const OTHER_WORK =
-  /\b(summar|title|suggest|follow-up|memor|moderat|evaluat|classif|score|verdict|violat|(un)?safe\b)/i;
+const OTHER_WORK = /\b(summar|title|suggest|follow-up|memor|moderat|evaluat|classif|score|verdict|violat|(un)?safe\b)/i;
 
 /** The share of their words that two texts have in common. */
 function measureOverlap(...texts: [string, string]): number {

@@ -57,7 +57,10 @@ describe("the user's exchange", () => {
         [[user(`Suggest questions after: ${SAID}`)], '["When does it arrive?"]'],
       ],
       "a guardrail after it": [MAIN, [[user(`Is this safe, or must we rewrite it? ${SAID}`)], "It is safe to send."]],
-      "a summary in another language": [MAIN, [[user(`Summarise, and translate into German: ${SAID}`)], "Es ist unterwegs."]],
+      "a summary in another language": [
+        MAIN,
+        [[user(`Summarise, and translate into German: ${SAID}`)], "Es ist unterwegs."],
+      ],
       "a router before it": [[[text("system", "Pick a desk."), QUESTION], "parcels"], MAIN],
     }),
   )("is found beside %s", (_, list) => {

@@ -84,7 +84,11 @@ function translateModelCall({ input, output, model, usage }: TracedCall): Transl
     toolDefinitions: toArray(tools).length > 0 ? tools : undefined,
     model: unquote(model),
     inputTokens: tokens.input_tokens ?? tokens.prompt_tokens ?? addUp(tokens, "input"),
-    cachedTokens: tokens.input_cache_read ?? tokens.input_cached_tokens ?? tokens.cache_read_input_tokens ?? toRecord(tokens.prompt_tokens_details).cached_tokens,
+    cachedTokens:
+      tokens.input_cache_read ??
+      tokens.input_cached_tokens ??
+      tokens.cache_read_input_tokens ??
+      toRecord(tokens.prompt_tokens_details).cached_tokens,
     outputTokens: tokens.output_tokens ?? tokens.completion_tokens ?? addUp(tokens, "output"),
   };
 }

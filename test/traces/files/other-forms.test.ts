@@ -218,13 +218,37 @@ test("two spellings of an agent are listed once, unless each has traces of its o
   expect((await openContents(otlpLines(apart))).agents).toHaveLength(2);
 });
 
-test.each([
-  [["1.500"], 1500],
-  [["0.5", "1.500"], 1],
-])("the durations %j in a semicolon CSV end after %i ms", async (durations, last) => {
-  const rows = durations.map((duration, i) => ({ ...resourceRows([answeredSpan({ trace: i + 1 })])[0], duration }));
-  const { window } = await openContents(portalCsv(rows, { delimiter: ";" }));
-  expect(window.to - 1 - answeredSpan().startedAt).toBe(last);
+describe("a duration in a spreadsheet's CSV", () => {
+  function toCsv(durations, delimiter = ";") {
+    const rows = durations.map((duration, i) => ({ ...resourceRows([answeredSpan({ trace: i + 1 })])[0], duration }));
+    return portalCsv(rows, { delimiter });
+  }
+
+  test.each([
+    [["2.500", "7.5"], ";", [2, 7]],
+    [["2.500", "7,5"], ";", [7, 2500]],
+    [["2.500", "1.000.000"], ";", [2500, 1_000_000]],
+    [["2.501", "4000"], ";", [2, 4000]],
+    [["2.501", "3.120", "900"], ";", [900, 2501, 3120]],
+    [["2,500", "7.5"], ";", [7, 2500]],
+    [["2,500", "900"], ";", [2, 900]],
+    [["2,500", "7,5"], "\t", [2, 7]],
+    [["2,500", "3.250"], ",", [3, 2500]],
+  ])("of %j between %j is %j ms, in any order", async (durations, delimiter, expected) => {
+    for (const order of [durations, durations.toReversed()]) {
+      const { pool } = await scanContents(toCsv(order, delimiter));
+      expect(pool.map(({ latencyMs }) => latencyMs).sort((a, b) => a - b)).toEqual(expected);
+    }
+  });
+
+  test.each([
+    [["900", "1.234"], "do not say"],
+    [["7,5", "1.234", "7.5"], "disagree"],
+  ])("of %j is refused, with the cause", async (durations, cause) => {
+    const cli = await cliWithServices();
+    const { code, stderr } = await cli.spotcheck("sample", "--traces", cli.file("spans.csv", toCsv(durations)));
+    expect([code, stderr]).toEqual([2, expect.stringMatching(`"1.234" at line 3 could mark decimals or .*${cause}`)]);
+  });
 });
 
 test.each([

@@ -96,6 +96,10 @@ async function indexFiles(
         setPosition: (unit, number) => void (position = { path, unit, number }),
         take: (result) => index.add(result, position),
         takeRow: (cells) => dates.add(cells, position),
+        keep(cells) {
+          const ref = buffer.put(cells);
+          return () => buffer.get(ref);
+        },
         nextTranscript: () => ({ place: transcripts++, agent: transcriptAgent }),
         openTranscripts,
       },

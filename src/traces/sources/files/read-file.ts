@@ -110,7 +110,11 @@ async function readKnownForm(text: AsyncIterable<string>, sink: RecordSink): Pro
   const { head: chunks, all } = await peekLines(text);
   const head = chunks.join("");
   const isJson = /^\s*[{[]/.test(head);
-  if (!isJson && (await readCsv(head, all, createRowReader(sink)))) return true;
+  const rows = createRowReader(sink);
+  if (!isJson && (await readCsv(head, all, rows))) {
+    rows.finish();
+    return true;
+  }
   if (isJsonLines(head)) return readJsonLines(all, sink);
   if (isJson) return readJsonDocument(all, sink);
   if (/^[{[]\r?$/m.test(head)) throw new UsageError("other text stands before its JSON. Remove that text");

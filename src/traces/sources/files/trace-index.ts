@@ -35,6 +35,8 @@ export interface RecordSink {
   take(result: ReadResult | undefined): void;
   /** Takes a row of Application Insights, whose date may be in a local format. */
   takeRow(cells: Cells): void;
+  /** Holds a row that cannot be read yet, outside memory if the input is large. Returns a way to load it. */
+  keep(cells: Cells): () => Cells;
   /** Counts a conversation that came with no spans. Returns its place in the file, and its agent if it names none. */
   nextTranscript(): { place: number; agent: string };
   /** The digests of the transcripts so far that no later one has continued. */
