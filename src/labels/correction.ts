@@ -42,7 +42,6 @@ export function joinLabels(
   runs: Run[],
   unit?: Summary["unit"],
 ): Labelling {
-  const own = takeMajority(all.filter(isAbout({ evaluator, unit })));
   const asked = reviews.filter(isAbout({ evaluator, unit }));
   const byName = new Map(runs.map((run) => [run.summary.run, run]));
   const listRuns = (review: Review) => review.runs.flatMap((name) => byName.get(name) ?? []);
@@ -50,12 +49,13 @@ export function joinLabels(
   // A label that names only an id is about the pick that the first review could draw, or else the earliest one.
   const earliestLast = runs.filter(({ summary }) => summary.unit === unit).sort(newestFirst);
   const meant = indexPicks([...earliestLast, ...asked.toReversed().flatMap(listRuns)]);
-  const labels = new Map(
-    own.map((label) => {
+  const own = takeMajority(
+    all.filter(isAbout({ evaluator, unit })).map((label) => {
       const pick = meant.get(label.traceId);
-      return [label.pickDigest ?? (pick ? digestPick(pick) : label.traceId), label];
+      return { ...label, pickDigest: label.pickDigest ?? (pick && digestPick(pick)) };
     }),
   );
+  const labels = new Map(own.map((label) => [label.pickDigest ?? label.traceId, label]));
   const answeredIds = new Set(own.flatMap(({ drawn, traceId }) => (drawn ? traceId : [])));
   const sliced = asked.filter(({ where }) => where).flatMap(listRuns);
   const draws = asked.map((review) => {

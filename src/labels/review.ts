@@ -51,14 +51,24 @@ export interface ReviewRequest extends Pick<Review, "unit" | "where"> {
 
 /** A label names its pick by an id, so of runs that use one id for different picks, only the newest is drawn from. */
 function indexPicks(runs: Run[]) {
-  const digests = new Map<string, string>();
-  const kept = [...new Set(runs)].sort(newestFirst).filter(({ picks }) => {
-    const own = picks.map((pick) => [itemKey(pick), digestPick(pick)] as const);
-    if (own.some(([key, digest]) => (digests.get(key) ?? digest) !== digest)) return false;
-    for (const [key, digest] of own) digests.set(key, digest);
+  const byKey = new Map<string, { digest: string; isRow: boolean; run: string }>();
+  const kept = [...new Set(runs)].sort(newestFirst).filter(({ summary: { run }, picks }) => {
+    const own = picks.map(
+      (pick) => [itemKey(pick), { digest: digestPick(pick), isRow: !!pick.contentDigest, run }] as const,
+    );
+    if (own.some(([key, { digest }]) => (byKey.get(key)?.digest ?? digest) !== digest)) return false;
+    for (const [key, pick] of own) byKey.set(key, pick);
     return true;
   });
-  return { kept, digests };
+  /** The keys of those of these picks that the reviews drew. One without digests drew a row only from its own runs. */
+  const listDrawn = (reviews: Review[], question: Question): string[] =>
+    reviews.filter(isAbout(question)).flatMap(({ runs: names, picks, pickDigests }) =>
+      picks.filter((key, index) => {
+        const pick = byKey.get(key);
+        return pick && (pickDigests ? pickDigests[index] === pick.digest : !pick.isRow || names.includes(pick.run));
+      }),
+    );
+  return { kept, listDrawn, findDigest: (key: string) => byKey.get(key)?.digest };
 }
 
 export const findAnswered = (labels: Label[], question: Question): Set<string> =>
@@ -92,12 +102,7 @@ async function readConversations(results: Store, runs: Run[], keys: string[]) {
  */
 export async function drawReview(results: Store, request: ReviewRequest, now: number): Promise<ReviewDraw> {
   const { agent, unit, where, count, pending, author } = request;
-  const { kept, digests } = indexPicks([...request.runs.values()].flat());
-  const isSamePick = (key: string, digest: string | undefined) => digest === undefined || digest === digests.get(key);
-  const listDrawn = (reviews: Review[], question: Question): string[] =>
-    reviews
-      .filter(isAbout(question))
-      .flatMap(({ picks, pickDigests }) => picks.filter((key, index) => isSamePick(key, pickDigests?.[index])));
+  const { kept, listDrawn, findDigest } = indexPicks([...request.runs.values()].flat());
   const questions = [...request.runs].flatMap(([evaluator, all]) => {
     const runs = all.filter((run) => kept.includes(run));
     const frame = buildFrame(runs, evaluator, where, itemKey);
@@ -121,15 +126,23 @@ export async function drawReview(results: Store, request: ReviewRequest, now: nu
         where,
         threshold,
         picks: own,
-        pickDigests: own.map((key) => digests.get(key)!),
+        pickDigests: own.map((key) => findDigest(key)!),
       };
     });
   }
   const fresh = new Set(pending ? [] : (await addReviews(results, agent, draw, now)).flatMap(({ picks }) => picks));
 
   const [reviews, stored] = await Promise.all([readReviews(results, agent), readLabels(results, agent)]);
-  const labels = stored.filter(({ traceId, pickDigest }) => isSamePick(traceId, pickDigest));
   const drawn = questions.flatMap(({ question, frame }) => {
+    const undigested = new Set(
+      listDrawn(
+        reviews.filter(({ pickDigests }) => !pickDigests),
+        question,
+      ),
+    );
+    const labels = stored.filter(({ traceId, pickDigest }) =>
+      pickDigest ? pickDigest === findDigest(traceId) : undigested.has(traceId),
+    );
     const answered = findAnswered(labels, question);
     const own = findAnswered(
       labels.filter((label) => author === undefined || label.author === author),

@@ -97,8 +97,10 @@ export async function storeLabels(
       const note = limitNote(label.note);
       const same = old?.label === label.label && (old.drawn || !label.drawn) && (!note || note === old.note);
       counts[same ? "unchanged" : old ? "changed" : "added"]++;
-      // The clock of whoever stored the old label may be ahead of ours.
-      return same ? [] : [{ ...label, note, at: isoTime(Math.max(now, old ? Date.parse(old.at) : 0)) }];
+      // The old label may be about another file's row, if it names only an id. Its author's clock may be ahead of ours.
+      return same && old.pickDigest === label.pickDigest
+        ? []
+        : [{ ...label, note, at: isoTime(Math.max(now, old ? Date.parse(old.at) : 0)) }];
     });
   });
   return counts;

@@ -4,7 +4,7 @@ import { expect, test } from "vitest";
 import { rig, rows } from "../cli/rig.ts";
 
 async function withDatasets() {
-  const { spotcheck, file, configure } = rig();
+  const { spotcheck, file, configure, stores } = rig();
   const library = spotcheck();
   const judge = async (response) => (await library.run({ traces: [file(rows(4, { response }))] }))[0].run;
   async function review(label) {
@@ -13,7 +13,7 @@ async function withDatasets() {
     const lines = readFileSync(path, "utf8").split("\n").filter(Boolean);
     return lines.map((line) => ({ ...JSON.parse(line), label }));
   }
-  return { library, file, configure, judge, review };
+  return { library, file, configure, judge, review, results: stores.results };
 }
 
 test("each version's review grades its own verdicts, in whichever order they are stored", async () => {
@@ -47,4 +47,15 @@ test("a volunteered label stays with its version, and needs its run once there a
   await expect(library.label({ file: passes })).rejects.toThrow(`different picks in the runs ${old} and ${run}`);
   expect(await library.label({ file: passes, run })).toMatchObject({ added: 1, changed: 0 });
   expect(await library.calibrate()).toMatchObject([{ labelled: 2, agreement: 1 }]);
+});
+
+test("an earlier release's review and labels stay with the version that they were drawn from", async () => {
+  const { library, file, judge, review, results } = await withDatasets();
+  await judge("BAD");
+  await library.label({ file: file(await review("pass")) });
+  for (const key of ["labels/support.json", "reviews/support.json"])
+    await results.write(key, (await results.read(key)).text.replace(/,"pickDigests?":("\w+"|\[.*?\])/g, ""));
+  await judge("Fine.");
+  await library.label({ file: file(await review("pass")) });
+  expect(await library.calibrate()).toMatchObject([{ labelled: 8, drawn: 8, agreement: 0.5 }]);
 });
