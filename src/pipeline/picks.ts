@@ -1,7 +1,7 @@
 // The sources of picks that read traces: a window's sample, a whole suite, and a list of ids.
 import { findOpinion } from "../feedback/picks.ts";
 import { judgeSamples, minimumTraces } from "../config/modes.ts";
-import type { Interaction } from "../model/interaction.ts";
+import { type Interaction, interactionKey } from "../model/interaction.ts";
 import { storeCountedTraces, watchTraces } from "./counted-traces.ts";
 import { readFeedback } from "./feedback.ts";
 import type { Job } from "./job.ts";
@@ -18,14 +18,16 @@ async function drawFromPool(job: Job, task: Task, request: PickRequest, takesAll
   // Unless the draw needs it, feedback is read last, so that a slow query cannot use up the window's own deadline.
   const early = agent.feedbackShare > 0 ? await readFeedback(job, task) : undefined;
   const isDisliked = early && ((one: Interaction) => findOpinion(early.joined, one) === "negative");
-  const seen = takesAll || job.files !== undefined ? watchTraces() : undefined;
-  const read = await readPool(job, task, request.earlierReads, isDisliked, seen?.add);
+  const seen = kind === "backfill" && job.files !== undefined && !request.isPreview ? watchTraces() : undefined;
+  const keys: string[] = [];
+  const mayBeWhole = kind === "adhoc" && (takesAll || job.files !== undefined);
+  const visit = mayBeWhole ? (one: Interaction) => void keys.push(interactionKey(one)) : seen?.add;
+  const read = await readPool(job, task, request.earlierReads, isDisliked, visit);
   const { distinct, thinned, found } = read.pool.funnel;
   const wanted = takesAll ? distinct : Math.min(agent.maxTraces, distinct);
   const budget = await request.takeFromCap(wanted, takesAll ? wanted : 1);
   const sample = await takeSample(job, task, read, { ...request, budget });
 
-  const keys = kind === "adhoc" && seen ? seen.traces.map(({ key }) => key) : [];
   const unpicked = keys.length - distinct;
   if (sample.pool && budget === distinct && thinned === 0 && unpicked > 0 && (takesAll || unpicked <= MAX_UNPICKED))
     sample.pool.unpicked = await listUnpicked(job, task, keys, sample.picks);
