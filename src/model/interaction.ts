@@ -95,8 +95,11 @@ export interface Interaction {
   failed: boolean;
   /** The type of that error, if the span names one. */
   exception?: string;
-  /** Set if the content was cut on the way, is past a size limit, or holds a tool call that cannot be parsed. */
-  damage?: "truncated" | "too_large" | "malformed_tool_call";
+  /**
+   * Set if the content was cut on the way, is past a size limit, holds a tool call that cannot be parsed, or
+   * is a conversation whose turns were `sampled`.
+   */
+  damage?: "truncated" | "too_large" | "malformed_tool_call" | "sampled";
   /**
    * Set if the request or the answer is hidden. The emitter blanked it (`redacted`), recorded no output at all
    * (`no_output`), wrote it in an `unknown_form`, or left a `pointer` to the GenAI content table, which returned no row.

@@ -12,14 +12,18 @@ export const BROKEN_REASONS = [
   "truncated",
   "malformed_tool_call",
   "too_large",
+  "sampled",
 ] as const;
 export type BrokenReason = (typeof BROKEN_REASONS)[number];
 
 /** The reasons for which the agent is to blame, and not its telemetry. `successRate` counts them as failures. */
 export const AGENT_FAULTS: readonly BrokenReason[] = ["agent_error", "no_answer", "malformed_tool_call"];
 
-/** The reasons that strike long traces. Those may be the failing ones, so intervals allow for any outcome of theirs. */
-export const TOO_LONG: readonly BrokenReason[] = ["truncated", "too_large"];
+/**
+ * The reasons that strike long traces and conversations. Those may be the failing ones, so intervals allow for any
+ * outcome of theirs.
+ */
+export const TOO_LONG: readonly BrokenReason[] = ["truncated", "too_large", "sampled"];
 
 /** The checks of tool calls. Their failures, and no other check's, steer the diverse picks. */
 export const CHECKS = ["tool_arguments_valid", "tools_succeeded", "no_tool_loop"] as const;
@@ -247,7 +251,7 @@ export const versionTrafficSchema = openObject({
   traffic: z.number(),
   brokenTraffic: z.number(),
   faultTraffic: z.number().describe("The part of brokenTraffic that successRate counts as failures"),
-  tooLongTraffic: z.number().optional().describe("The part of brokenTraffic that is truncated or too large"),
+  tooLongTraffic: z.number().optional().describe("The part of brokenTraffic that is truncated, too large or sampled"),
   interactions: count.optional().describe("How many interactions of the pool these figures are based on"),
   checkScores: checkScoresSchema.optional(),
   symptoms: z

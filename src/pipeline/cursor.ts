@@ -61,7 +61,8 @@ function withPlanned(cursor: Cursor, agent: Agent, window: Window, readAt: numbe
   const [behind, ...ahead] = mergeRanges([{ from: -Infinity, to: cursor.at }, ...cursor.ahead, window]);
   const at = behind?.to ?? cursor.at;
   const reads = readAt === null ? cursor.reads : [...cursor.reads, { ...window, readAt, idleMs: getIdleMs(agent) }];
-  const keptMs = Math.max(agent.horizonHours * HOUR, getIdleMs(agent) ?? 0);
+  // The last read always stays, as it shows the next window where to go on.
+  const keptMs = Math.max(agent.horizonHours * HOUR, getIdleMs(agent) ?? 1);
   return { format: 1, at, ahead, reads: reads.filter((read) => read.to > at - keptMs) };
 }
 

@@ -47,10 +47,10 @@ function capNotes(agent: Agent, wanted: number, granted: number): string[] {
 
 function listChangeNotes({ agent, lastTurnsFrom }: Task): string[] {
   if (lastTurnsFrom === undefined) return [];
-  const time = isoTime(lastTurnsFrom);
-  return agent.unit === "conversation"
-    ? [`idleMinutes or unit has changed, so this window takes conversations whose last turn is from ${time} on.`]
-    : [`unit has changed. Of conversations that went on after ${time}, the turns before this window are in no window.`];
+  const which = `conversations whose last turn is from ${isoTime(lastTurnsFrom)} on`;
+  if (agent.unit === "conversation") return [`idleMinutes or unit has changed, so this window takes ${which}.`];
+  const outcome = judgeSamples(agent.mode) ? "Foundry's sample leaves out" : "this window also takes";
+  return [`unit has changed, and ${outcome} the earlier turns of ${which}.`];
 }
 
 /** Turns the task's picks into a plan, which is not stored yet. */

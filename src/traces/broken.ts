@@ -23,7 +23,7 @@ export function brokenReason({
     return AGENT_FAULTS.find((fault) => reasons.includes(fault)) ?? reasons[0] ?? damage;
   }
   if (failed) return "agent_error";
-  if (damage === "too_large" || damage === "truncated") return damage;
+  if (damage && damage !== "malformed_tool_call") return damage;
   if (withheld || !userText) return "no_content";
   return damage ?? (answer ? undefined : "no_answer");
 }

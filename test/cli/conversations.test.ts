@@ -126,3 +126,16 @@ test("run, gate and compare give one interval for turns that fail together", asy
     { passed: false, scores: [{ successRate: evaluators.intent_resolution.successRate }] },
   ]);
 });
+
+test("a conversation that Application Insights' sampling may have cut is not judged, and widens the interval", async () => {
+  const { spotcheck, logs, chat } = await setUp({ judge: "chat" });
+  const aTurn = (n, id, more) =>
+    anAgentSpan({ n, start: TEN + MINUTE, attributes: { "session.id": id }, ask: `Sampled ${n}`, ...more });
+  const inOneTrace = [aTurn(23, "whole"), aTurn(23, "whole", { id: "a2", start: TEN + 2 * MINUTE, ask: "Thanks" })];
+  logs.addSpans([aTurn(20, "cut"), aTurn(21, "cut"), aTurn(22, undefined), ...inOneTrace], { itemCount: 4 });
+  const [{ funnel, notes, evaluators }] = (await spotcheck("run", "--json")).json;
+  expect(funnel).toMatchObject({ found: 7, broken: { agent_error: 1, sampled: 1 }, distinct: 5 });
+  expect(chat.requests.filter(({ user }) => /Sampled 2[01]/.test(user))).toEqual([]);
+  expect(evaluators.task_completion.passRate.unjudged.traffic).toBe(4);
+  expect(notes).toContainEqual(expect.stringContaining("Turn its sampling off"));
+});

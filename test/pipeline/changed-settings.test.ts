@@ -7,8 +7,8 @@ import { anAgentSpan, startLogsSource } from "../traces/logs/support.ts";
 
 const START = at("09:00");
 
-/** A conversation of one turn every ten minutes, and a tick for each hour under the next of `settings`. */
-async function tickThrough(settings, common = {}) {
+/** A turn every ten minutes, by default each a conversation, and a tick for each hour under the next of `settings`. */
+async function tickThrough(settings, common = {}, getConversation = (i) => i) {
   const rig = await jobRig({
     agent: {
       unit: "conversation",
@@ -24,7 +24,7 @@ async function tickThrough(settings, common = {}) {
       anAgentSpan({
         n: i + 1,
         start: START + (2 + 10 * i) * MINUTE,
-        attributes: { "gen_ai.conversation.id": `c${i}` },
+        attributes: { "gen_ai.conversation.id": `c${getConversation(i)}` },
       }),
     ),
   );
@@ -48,6 +48,7 @@ test.for([
   ["a shorter idleMinutes, with picks that are read again", idle(45, 15), { storeContent: false }, 11],
   ["a shorter idleMinutes, with no horizon", idle(45, 15), { horizonHours: 0 }, 11],
   ["a change from turns to conversations", [{ unit: "turn", mode: "inline" }, {}, {}], {}, 17],
+  ["that change with no horizon", [{ unit: "turn", mode: "inline" }, {}], { horizonHours: 0 }, 11],
 ])("after %s, each conversation is judged once", async ([, settings, common, ended]) => {
   const { items } = await tickThrough(settings, common);
   expect(items.map((item) => item.traceId).sort(compareText)).toEqual(
@@ -56,9 +57,33 @@ test.for([
   expect(items.filter(({ results }) => results.task_completion.outcome !== "passed")).toEqual([]);
 });
 
-test("the first window after a change back to turns says what is in no window", async () => {
-  const turns = { unit: "turn", mode: "inline" };
-  const { summaries } = await tickThrough([{}, {}, turns, turns]);
-  const note = expect.stringMatching(/went on after 2026-12-01T10:45:00.*in no window/);
-  expect(summaries.map(({ notes }) => notes)).toEqual([[], [], [note], []]);
+const TURNS = { unit: "turn", mode: "inline" };
+const listJudged = (items) => items.flatMap((item) => item.traceIds ?? item.traceId).sort(compareText);
+const firstTraces = (length) => Array.from({ length }, (_, i) => traceId(i + 1));
+
+test.for([{}, { storeContent: false, horizonHours: 0 }])(
+  "after a change back to turns with %j, each turn of a conversation under way is judged once",
+  async (common) => {
+    // The second conversation runs from 09:42 to 11:32, and the third is the turn at 10:52 alone.
+    const getConversation = (i) => (i < 4 ? 1 : i === 11 ? 3 : i < 16 ? 2 : i);
+    const settings = [{ idleMinutes: 25 }, { idleMinutes: 25 }, TURNS, TURNS];
+    const { summaries, items } = await tickThrough(settings, common, getConversation);
+    expect(listJudged(items)).toEqual(firstTraces(24));
+    expect(summaries.map(({ traffic }) => traffic)).toEqual([1, 0, 14, 6]);
+    expect(items.filter(({ results }) => results.task_completion.outcome !== "passed")).toEqual([]);
+  },
+);
+
+test("the turns that are taken over are thinned like the window's own", async () => {
+  const { summaries } = await tickThrough([{ idleMinutes: 40 }, { ...TURNS, maxPool: 3 }]);
+  expect(summaries[1].funnel).toMatchObject({ found: 10, thinned: 5 });
+});
+
+// Each conversation has two turns, half an hour apart.
+test.for([
+  ["shorter", idle(45, 15, 15)],
+  ["longer", idle(15, 45, 15)],
+])("after a %s idleMinutes, each turn is judged once", async ([, settings]) => {
+  const { items } = await tickThrough(settings, {}, (i) => `${Math.floor(i / 6)} ${i % 3}`);
+  expect(listJudged(items)).toEqual(firstTraces(17));
 });

@@ -94,6 +94,28 @@ describe.each(Object.keys(SOURCES))("from %s", (from) => {
     expect([result.found, listRequests(result)]).toEqual([2, ["q1 q3", "q2"]]);
   });
 
+  test("a conversation that shares a trace keeps its turns in other traces, whichever window it ends in", async () => {
+    const shared = [
+      ["a", 1],
+      ["b", 2],
+      ["c", 40],
+    ].map(([id, n]) => aTurn(1, id, n, { id: `a${n}`, ask: `q${n}` }));
+    const source = await open([...shared, aTurn(3, "b", 3), aTurn(4, "a", 4), aTurn(50, "c", 50)]);
+    const [first, second] = [await scan(source, hour(0)), await scan(source, hour(1))];
+    expect([first.found, listRequests(first)]).toEqual([2, ["q1 q4", "q2 q3"]]);
+    expect([second.found, listRequests(second)]).toEqual([1, ["q40 q50"]]);
+
+    const again = [];
+    await source.read({ ...SCOPE, rules, window: hour(0) }, [traceId(1)], (one) => again.push(one));
+    expect(listRequests({ pool: again })).toEqual(["q1 q4", "q2 q3"]);
+  });
+
+  test("a request that is recorded under two ids is one turn of one conversation", async () => {
+    const inner = aTurn(1, "service", 1, { id: "b1", parentSpanId: "a1".padStart(16, "0") });
+    const result = await scan(await open([aTurn(1, "app", 1, { start: TEN }), inner, aTurn(2, "app", 2)]), hour(0));
+    expect([result.found, result.traffic, listRequests(result)]).toEqual([1, 1, ["q1 q2"]]);
+  });
+
   test("the mark and the user may be on the app's own span", async () => {
     const attributes = { "session.id": "visit", "enduser.id": "ada" };
     const spans = [1, 2].flatMap((n) => [
@@ -136,4 +158,14 @@ test("on random traffic and uneven windows, each turn is in one conversation, an
     expect(whole.pool).toEqual(expect.arrayContaining(thinned.pool));
   }
   expect(seen.sort(compareText)).toEqual(spans.map((span) => span.traceId).sort(compareText));
+});
+
+test("on random traffic in shared traces, both sources give the conversations that separate traces would", async () => {
+  const next = seededNumbers("shared traces", 1000);
+  const turns = range(60).map((n) => [n, `c${Math.floor(next() * 6)}`, n * 2 + Math.floor(next() * 2)]);
+  const build = (getTrace) => turns.map(([n, id, at]) => aTurn(getTrace(n), id, at, { id: `a${n}`, ask: `q${n}` }));
+  const list = async (source) => listRequests(await scan(source, hour(0, 4)));
+  const expected = await list(await SOURCES["a file"](build((n) => n + 1)));
+  for (const open of Object.values(SOURCES))
+    expect(await list(await open(build((n) => 1 + (n % 7))))).toEqual(expected);
 });

@@ -12,6 +12,7 @@ export const BROKEN: Record<string, string> = {
   no_content: "The trace holds no messages",
   truncated: "Telemetry cut the messages short",
   too_large: "Too large to judge",
+  sampled: "Telemetry’s sampling may have dropped turns",
 };
 
 /** A total is what is left of the total above it, once the rows between them are taken away. */

@@ -25,6 +25,8 @@ type Scope = ConversationScope & { signal?: AbortSignal };
 
 export interface ConversationSelection extends Scope {
   idleMs: number;
+  /** The idle time of the earlier windows, by which the turns before `lastTurnIn` were found to be ends or not. */
+  earlierIdleMs: number;
   /** A conversation is selected if its last turn was ingested in this range, which is the window less `idleMs`. */
   lastTurnIn: Window;
   /** How far back to look for turns. */
@@ -46,6 +48,11 @@ export interface ListedConversation {
   itemCount: number;
   /** The latest `MAX_TRACES_READ` at most, in any order. */
   traceIds: string[];
+  /**
+   * A trace is listed under its first mark, its host, and as a guest under any other mark on the agent's spans. This has
+   * `TRACE_ID KEY` for each guest in a trace of which it is the host, and for itself wherever it is a guest.
+   */
+  guests: string[];
 }
 
 export interface ConversationListing {
@@ -68,13 +75,15 @@ export interface ConversationReader {
 }
 
 /** Takes the sorted times of a conversation's turns, and gives those after which it is idle or is cut. */
-export function findEnds(times: number[], idleMs: number): number[] {
+export function findEnds(times: number[], { idleMs, earlierIdleMs, lastTurnIn }: ConversationSelection): number[] {
+  const isIdle = (time: number, next: number): boolean =>
+    next - time >= (time < lastTurnIn.from ? earlierIdleMs : idleMs);
   const getPeriod = (time: number): number => Math.floor(time / CUT_PERIOD_MS);
   let began = 0;
   return times.filter((time, i) => {
-    if (i === 0 || time - times[i - 1]! >= idleMs) began = time;
+    if (i === 0 || isIdle(times[i - 1]!, time)) began = time;
     const next = times[i + 1] ?? Infinity;
-    return next - time >= idleMs || (getPeriod(began) < getPeriod(time) && getPeriod(time) < getPeriod(next));
+    return isIdle(time, next) || (getPeriod(began) < getPeriod(time) && getPeriod(time) < getPeriod(next));
   });
 }
 
@@ -87,6 +96,8 @@ function select(scope: Scope, limit: number, traceIds?: string[]): ConversationS
   return {
     ...scope,
     idleMs,
+    // Windows of turns had no idle time, and a conversation is judged with the turns that they counted.
+    earlierIdleMs: window.from - lastTurnsFrom || idleMs,
     lastTurnIn: { from: lastTurnsFrom, to: window.to - idleMs },
     since,
     limit,
@@ -101,30 +112,37 @@ interface Turn extends AgentRequest {
   conversationId: string | undefined;
 }
 
-/** A trace is listed under one mark, so the requests that share one are told apart here, by their own. */
-function selectTurns(listed: ListedConversation, requests: AgentRequest[]): Turn[] {
-  const mark = getMark(listed);
-  return requests.flatMap(({ interaction, ingestedAt }) => {
-    const { conversationId: own, spanIds } = interaction;
-    // A trace that could not be read has no spans and no time, and must still spoil its conversation.
-    const isInside = spanIds.length === 0 || (ingestedAt > listed.earlierEnd && ingestedAt <= listed.lastEnd);
-    return isInside
-      ? { interaction, ingestedAt, conversationId: requests.length > 1 ? (own ?? mark) : (mark ?? own) }
-      : [];
-  });
+/** Gives a function that takes the conversation's own turns from a trace's requests, which others may share. */
+function createTurnSelector(listed: ListedConversation): (traceId: string, requests: AgentRequest[]) => Turn[] {
+  const [mark, guests] = [getMark(listed), new Set(listed.guests)];
+  return (traceId, requests) => {
+    const isHost = !guests.has(`${traceId} ${listed.key}`);
+    return requests.flatMap(({ interaction, ingestedAt }) => {
+      const { conversationId: own, spanIds, failed } = interaction;
+      // A trace that could not be read has no spans and no time, and spoils each conversation in it. A crash counts once.
+      if (spanIds.length === 0)
+        return { interaction: { ...interaction, failed: failed && isHost }, ingestedAt, conversationId: mark ?? own };
+      const conversationId = requests.length > 1 ? (own ?? mark) : (mark ?? own);
+      const isGuests = requests.length > 1 && guests.has(`${traceId} ${KEY_PREFIX.marked}${own}`);
+      const isInside = ingestedAt > listed.earlierEnd && ingestedAt <= listed.lastEnd;
+      return isInside && isHost !== isGuests && (isHost || own === mark)
+        ? { interaction, ingestedAt, conversationId }
+        : [];
+    });
+  };
 }
 
 const byIngestion = (a: Turn, b: Turn): number =>
   a.ingestedAt - b.ingestedAt || compareText(a.interaction.traceId, b.interaction.traceId);
 
-/** Keeps what is needed of a conversation that is too large to judge: one turn with each fault of the agent, and the last. */
+/** Keeps what is needed of a conversation that cannot be judged: one turn with each fault of the agent, and the last. */
 function abridgeTurns(turns: Turn[]): Turn[] {
   turns.sort(byIngestion);
   const faults = AGENT_FAULTS.map((fault) => turns.findLast(({ interaction }) => brokenReason(interaction) === fault));
   return turns.filter((turn) => faults.includes(turn) || turn === turns.at(-1));
 }
 
-function joinOversized(turns: Turn[], traceIds: string[]): Interaction {
+function joinBroken(turns: Turn[], traceIds: string[], damage: "too_large" | "sampled"): Interaction {
   const kept = abridgeTurns(turns).map(({ interaction }) => interaction);
   const faulty = kept.filter((turn) => AGENT_FAULTS.includes(brokenReason(turn)!));
   // Only turns with a fault stay in `turns`, so that no check passes the conversation on its last turn alone.
@@ -135,56 +153,89 @@ function joinOversized(turns: Turn[], traceIds: string[]): Interaction {
     ...content,
     ...totals,
     traceIds: traceIds.toSorted(compareText),
-    damage: "too_large",
+    damage,
   };
 }
 
+/**
+ * Application Insights keeps or drops each trace by itself, and nothing shows that a conversation's last turn is gone.
+ * Only several turns that all share one trace are taken to be whole.
+ */
+const mayLackTurns = (turns: Turn[], traceIds: string[]): boolean =>
+  turns[0]!.conversationId !== undefined &&
+  turns.some(({ interaction }) => interaction.itemCount > 1) &&
+  (turns.length === 1 || traceIds.length > 1);
+
 function joinConversations({ traceIds }: ListedConversation, turns: Turn[]): Interaction[] {
-  if (traceIds.length > MAX_TURNS && turns.length > 0) return [joinOversized(turns, traceIds)];
-  return [...groupBy(turns.sort(byIngestion), (turn) => turn.conversationId ?? turn).values()].map((own) =>
-    own.length > MAX_TURNS
-      ? joinOversized(own, traceIds)
-      : joinTurns(
-          own.map(({ interaction }) => interaction),
-          own[0]!.conversationId,
-        ),
-  );
+  if (traceIds.length > MAX_TURNS && turns.length > 0) return [joinBroken(turns, traceIds, "too_large")];
+  return [...groupBy(turns.sort(byIngestion), (turn) => turn.conversationId ?? turn).values()].map((own) => {
+    if (own.length > MAX_TURNS) return joinBroken(own, traceIds, "too_large");
+    if (mayLackTurns(own, traceIds)) return joinBroken(own, traceIds, "sampled");
+    return joinTurns(
+      own.map(({ interaction }) => interaction),
+      own[0]!.conversationId,
+    );
+  });
 }
 
+/** Passes `take` the turns that a listed conversation has in each of its traces, once for each trace. */
+async function readTurns(
+  reader: ConversationReader,
+  selection: ConversationSelection,
+  pool: ListedConversation[],
+  take: (listed: ListedConversation, turns: Turn[]) => void,
+): Promise<string[]> {
+  const unread = groupBy(
+    pool.flatMap((listed) => {
+      const selectTurns = createTurnSelector(listed);
+      return listed.traceIds.map((traceId) => ({ traceId, listed, selectTurns }));
+    }),
+    ({ traceId }) => traceId,
+  );
+  function add(traceId: string, requests: AgentRequest[]): void {
+    for (const { listed, selectTurns } of unread.get(traceId) ?? []) take(listed, selectTurns(traceId, requests));
+    unread.delete(traceId);
+  }
+  const notes = await reader.readTraces(widenHorizon(selection), [...unread.keys()], add);
+  for (const traceId of unread.keys()) add(traceId, []);
+  return notes;
+}
+
+const widenHorizon = ({ match, rules, window, since, signal }: ConversationSelection): Scope => ({
+  match,
+  rules,
+  window,
+  horizonMs: window.from - since,
+  signal,
+});
+
 /** Passes `take` what each listed conversation turns out to be: one subject, or none or several if its traces are shared. */
-async function readConversations(
+function readConversations(
   reader: ConversationReader,
   selection: ConversationSelection,
   pool: ListedConversation[],
   take: (listed: ListedConversation, subjects: Interaction[]) => void,
 ): Promise<string[]> {
-  const unread = new Map<string, { listed: ListedConversation; turns: Turn[]; waiting: number }>();
-  for (const listed of pool) {
-    const open = { listed, turns: [], waiting: listed.traceIds.length };
-    for (const traceId of listed.traceIds) unread.set(traceId, open);
-  }
-  function add(traceId: string, requests: AgentRequest[]): void {
-    const open = unread.get(traceId);
-    if (!open) return;
-    unread.delete(traceId);
-    open.turns.push(...selectTurns(open.listed, requests));
-    if (open.listed.traceIds.length > MAX_TURNS) open.turns = abridgeTurns(open.turns);
-    if (--open.waiting === 0) take(open.listed, joinConversations(open.listed, open.turns));
-  }
-  const { match, rules, window, since, signal } = selection;
-  const notes = await reader.readTraces(
-    { match, rules, window, horizonMs: window.from - since, signal },
-    [...unread.keys()],
-    add,
-  );
-  for (const traceId of unread.keys()) add(traceId, []);
-  return notes;
+  const unfinished = new Map<ListedConversation, { turns: Turn[]; waiting: number }>();
+  return readTurns(reader, selection, pool, (listed, turns) => {
+    const open = unfinished.get(listed) ?? { turns: [], waiting: listed.traceIds.length };
+    unfinished.set(listed, open);
+    open.turns.push(...turns);
+    if (listed.traceIds.length > MAX_TURNS) open.turns = abridgeTurns(open.turns);
+    if (--open.waiting > 0) return;
+    unfinished.delete(listed);
+    take(listed, joinConversations(listed, open.turns));
+  });
 }
 
 async function explainEmptyWindow(turns: TraceSource, request: ScanRequest): Promise<string[]> {
   const { found, notes } = await turns.scan({ ...request, maxPool: 1 }, () => {});
   return found === 0 ? notes : [`No conversation ended in this window. Its ${found} turns belong to a later one.`];
 }
+
+const SAMPLING_NOTE =
+  "Application Insights samples these traces. Conversations that may lack turns are not judged, and the traffic is an " +
+  'upper bound. Turn its sampling off for this agent, or set unit to "turn".';
 
 async function scanConversations(
   reader: ConversationReader,
@@ -202,11 +253,7 @@ async function scanConversations(
   });
   if (unmarked > 0)
     notes.push(`${unmarked} turns have no conversation id, so each counts as a conversation of its own.`);
-  if (total.traffic > total.found) {
-    notes.push(
-      "Application Insights samples these traces, so conversations may lack turns. Turn its sampling off for this agent.",
-    );
-  }
+  if (total.traffic > total.found) notes.push(SAMPLING_NOTE);
   return {
     ...counter.correct({ ...total, lateSpans: 0 }, total.found),
     resumed,
@@ -214,19 +261,57 @@ async function scanConversations(
   };
 }
 
+/** Selects the conversations that were under way when the windows changed to turns, as if they had ended then. */
+function selectUnfinished(scope: Scope, limit: number): ConversationSelection {
+  const { from } = scope.window;
+  const selection = select({ ...scope, window: { from, to: from } }, limit);
+  return { ...selection, lastTurnIn: { ...selection.lastTurnIn, to: from } };
+}
+
+/** The first window of turns also takes the turns that no window of conversations came to judge. */
+async function scanWithUnfinished(
+  turns: TraceSource,
+  reader: ConversationReader,
+  request: ScanRequest,
+  take: (interaction: Interaction) => void,
+): Promise<ScanResult> {
+  const selection = selectUnfinished(request, request.maxPool);
+  let taken = 0;
+  const scan = await turns.scan({ ...request, horizonMs: widenHorizon(selection).horizonMs }, (interaction) => {
+    taken++;
+    take(interaction);
+  });
+  const { found, pool } = await reader.list(selection);
+  // They are thinned as much as the window's own, so that one scale suits the whole pool.
+  const kept = pool.slice(0, Math.ceil(found * (taken / scan.found || 1)));
+  const added = { found: 0, traffic: 0 };
+  const notes = await readTurns(reader, selection, kept, (_, earlier) => {
+    for (const { interaction } of earlier) {
+      added.found++;
+      added.traffic += interaction.itemCount;
+      take(interaction);
+    }
+  });
+  const add = (key: keyof typeof added): number => scan[key] + Math.round((added[key] * found) / (kept.length || 1));
+  return { ...scan, found: add("found"), traffic: add("traffic"), notes: [...scan.notes, ...notes] };
+}
+
 /** Gives conversations to a request whose `unit` asks for them, and leaves any other to `turns`. */
 export function withConversations(turns: Required<TraceSource>, reader: ConversationReader): Required<TraceSource> {
+  const hasChanged = ({ lastTurnsFrom }: Scope): boolean => lastTurnsFrom !== undefined;
   return {
     ...turns,
     async scan(request, take) {
-      if (request.rules?.unit !== "conversation") return turns.scan(request, take);
+      if (request.rules?.unit !== "conversation")
+        return hasChanged(request) ? scanWithUnfinished(turns, reader, request, take) : turns.scan(request, take);
       const scan = await scanConversations(reader, request, take);
       return scan.found > 0 ? scan : { ...scan, notes: await explainEmptyWindow(turns, request) };
     },
 
     async read(scope, traceIds, take) {
-      if (scope.rules?.unit !== "conversation") return turns.read(scope, traceIds, take);
-      const selection = select(scope, traceIds.length, traceIds);
+      if (scope.rules?.unit !== "conversation")
+        return turns.read(hasChanged(scope) ? widenHorizon(select(scope, 0)) : scope, traceIds, take);
+      const selection = select(scope, Infinity, traceIds);
       const { pool } = await reader.list(selection);
       await readConversations(reader, selection, pool, (_, subjects) => subjects.forEach((one) => take(one)));
     },

@@ -19,6 +19,8 @@ interface Activity {
   traceId: string;
   ingestedAt: number;
   itemCount: number;
+  /** Set if the span's own mark is not its trace's. See `ListedConversation.guests`. */
+  guest?: string;
 }
 
 /** The mark of the earliest span that has one. */
@@ -42,7 +44,13 @@ function groupActivity(index: TraceIndex, match: AgentMatch): Map<string, Activi
     const key = mark === undefined ? KEY_PREFIX.unmarked + traceId : KEY_PREFIX.marked + mark;
     return own
       .filter((span) => identifyAgent(span)?.rank === agentSpans[0]?.rank)
-      .map((span) => ({ key, traceId, ingestedAt: getIngestionTime(span), itemCount: span.itemCount }));
+      .flatMap((span): (Activity & { key: string })[] => {
+        const activity = { key, traceId, ingestedAt: getIngestionTime(span), itemCount: span.itemCount };
+        const ownMark = findMark([span]) ?? mark;
+        if (ownMark === mark) return [activity];
+        const ownKey = KEY_PREFIX.marked + ownMark;
+        return [key, ownKey].map((under) => ({ ...activity, key: under, guest: `${traceId} ${ownKey}` }));
+      });
   });
   return groupBy(
     all.sort((a, b) => a.ingestedAt - b.ingestedAt),
@@ -55,15 +63,16 @@ export function createConversationLister(
 ): (selection: ConversationSelection) => Promise<ConversationListing> {
   // Finding the marks reads every trace, so a backfill does it once for all its windows.
   const byMatch = new Map<string, Map<string, Activity[]>>();
-  return async ({ match, since, idleMs, lastTurnIn, limit, traceIds }) => {
+  return async (selection) => {
+    const { match, since, window, lastTurnIn, limit, traceIds } = selection;
     const conversations = byMatch.get(JSON.stringify(match)) ?? groupActivity(index, match);
     byMatch.set(JSON.stringify(match), conversations);
     const wanted = traceIds && new Set(traceIds);
     const listed = [...conversations].flatMap(([key, all]) => {
       if (wanted && !all.some(({ traceId }) => wanted.has(traceId))) return [];
       const ends = findEnds(
-        all.map(({ ingestedAt }) => ingestedAt).filter((time) => time >= since),
-        idleMs,
+        all.map(({ ingestedAt }) => ingestedAt).filter((time) => time >= since && time < window.to),
+        selection,
       );
       const lastEnd = ends.findLast((time) => time < lastTurnIn.to) ?? -Infinity;
       if (lastEnd < lastTurnIn.from) return [];
@@ -73,7 +82,8 @@ export function createConversationLister(
       );
       const itemCount = own.reduce((most, one) => Math.max(most, one.itemCount), 1);
       const latestFirst = [...new Set(own.map(({ traceId }) => traceId).reverse())];
-      return { key, earlierEnd, lastEnd, itemCount, traceIds: latestFirst.slice(0, MAX_TRACES_READ).reverse() };
+      const guests = [...new Set(all.flatMap(({ guest }) => guest ?? []))];
+      return { key, earlierEnd, lastEnd, itemCount, guests, traceIds: latestFirst.slice(0, MAX_TRACES_READ).reverse() };
     });
     return {
       found: listed.length,

@@ -30,7 +30,7 @@ const TRUNCATED_MARK = `extract(${quote(
   `"(?:${CONVERSATION_MARKS.join("|").replaceAll(".", "[.]")})":"([^"\\\\]+)"`,
 )}, 1, iff(operation == "", tostring(customDimensions), ""))`;
 
-/** Declares `turns`: each of the agent's spans, with the key of its trace's conversation. */
+/** Declares `turns`: each of the agent's spans under the key of its trace's conversation, and a `guest` under its own too. */
 function turnsKql({ match, window, since }: ConversationSelection): string {
   const anySpan = (table: string): string =>
     `${table} | ${ingestedIn({ from: since, to: window.to })} | project operation_Id, timestamp, tier = "2", mark = coalesce(${MARK})`;
@@ -47,27 +47,32 @@ let marks = union${unionOperands([
   | where mark != "" and strlen(mark) <= ${MAX_ID_CHARS}
   | summarize ordered = min(strcat(tier, tostring(timestamp), " ", mark)) by operation_Id
   | project operation_Id, mark = substring(ordered, indexof(ordered, " ") + 1);
-let turns = materialize(own
-  | summarize ingested = min(ingested), itemCount = max(itemCount) by operation_Id, id, spanRank
+let placed = materialize(own
+  | extend ownMark = ${trimmed("mark")}
+  | summarize ingested = min(ingested), itemCount = max(itemCount),
+      ownMark = max(iff(strlen(ownMark) <= ${MAX_ID_CHARS}, ownMark, "")) by operation_Id, id, spanRank
   | join kind=inner lowest on operation_Id, spanRank
   | join kind=leftouter marks on operation_Id
-  | project operation_Id, ingested, itemCount, conversation = iff(isempty(mark),
-      strcat(${quote(KEY_PREFIX.unmarked)}, operation_Id), strcat(${quote(KEY_PREFIX.marked)}, mark)));`;
+  | extend ownKey = iff(ownMark == "" or ownMark == mark, "", strcat(${quote(KEY_PREFIX.marked)}, ownMark))
+  | project operation_Id, ingested, itemCount, ownKey, guest = iff(ownKey == "", "", strcat(operation_Id, " ", ownKey)),
+      conversation = iff(isempty(mark), strcat(${quote(KEY_PREFIX.unmarked)}, operation_Id), strcat(${quote(KEY_PREFIX.marked)}, mark)));
+let turns = union placed, (placed | where ownKey != "" | extend conversation = ownKey);`;
 }
 
 /** Returns one row of totals, with an empty `key`, and one row for each conversation of the page. */
 function conversationsKql(selection: ConversationSelection, size: number, afterHash: string | undefined): string {
-  const { idleMs, lastTurnIn, traceIds } = selection;
-  const [from, to, idle] = [datetime(lastTurnIn.from), datetime(lastTurnIn.to), `${idleMs}ms`];
+  const { idleMs, earlierIdleMs, lastTurnIn, traceIds } = selection;
+  const [from, to] = [datetime(lastTurnIn.from), datetime(lastTurnIn.to)];
   const wanted = traceIds
     ? `\nlet wanted = turns | where operation_Id in (${quoteList(traceIds)}) | project conversation;`
     : "";
   // A long conversation is split every six hours: in a period in which it did not begin, its last turn counts as an end.
   return `${turnsKql(selection)}${wanted}
 let ended = turns${traceIds ? " | where conversation in (wanted)" : ""}
+  | extend idle = iff(ingested < ${from}, ${earlierIdleMs}ms, ${idleMs}ms)
   | sort by conversation asc, ingested asc
-  | extend begins = prev(conversation) != conversation or ingested - prev(ingested) >= ${idle},
-      pauses = next(conversation) != conversation or next(ingested) - ingested >= ${idle}
+  | extend begins = prev(conversation) != conversation or ingested - prev(ingested) >= prev(idle),
+      pauses = next(conversation) != conversation or next(ingested) - ingested >= idle
   | summarize beginnings = countif(begins), lastTurn = max(ingested), lastEnd = maxif(ingested, pauses and ingested < ${to}),
       earlierEnd = maxif(ingested, pauses and ingested < ${from}) by conversation, period = bin(ingested, ${CUT_PERIOD_MS}ms)
   | summarize lastEnd = max(iff(beginnings == 0 and lastTurn < ${to}, lastTurn, lastEnd)),
@@ -87,7 +92,8 @@ let totals = listed
 let pool = listed
   | extend digest = hash_sha256(conversation)${afterHash ? ` | where strcmp(digest, ${quote(afterHash)}) > 0` : ""}
   | top ${size} by digest asc
-  | project key = conversation, digest, lastEnd, earlierEnd, itemCount = weight, traceIds;
+  | join kind=leftouter (turns | where guest != "" | summarize guests = make_set(guest) by conversation) on conversation
+  | project key = conversation, digest, lastEnd, earlierEnd, itemCount = weight, traceIds, guests;
 union totals, pool`;
 }
 
@@ -104,6 +110,10 @@ const ListedRow = z.object({
   earlierEnd: Time,
   itemCount: z.coerce.number(),
   traceIds: z.array(z.string()).min(1),
+  guests: z
+    .array(z.string())
+    .nullish()
+    .transform((guests) => guests ?? []),
 });
 
 export async function listConversations(
