@@ -16,7 +16,7 @@ import {
   RANK,
 } from "./match.ts";
 import { dedupeSpans, walkDown } from "./span-tree.ts";
-import { getIngestionTime, type Span, toText } from "./span.ts";
+import { findLastIngestion, getIngestionTime, type Span, toText } from "./span.ts";
 
 const STANDARD_ATTRIBUTES: Record<keyof Translation, string> = {
   operation: OPERATION,
@@ -138,7 +138,11 @@ export function findAgentSpans(spans: Span[], match: AgentMatch): AgentTrace {
     const members = heads.get(span);
     if (!members) return translate(span);
     const agent = promote(span, members, rank);
-    if (members.some(({ spanId }) => matched.has(spanId))) agents.push(agent);
+    const own = members.filter(({ spanId }) => matched.has(spanId));
+    if (own.length === 0) return agent;
+    // Model calls arrive while their request is still running, so it belongs to the window of the last.
+    if (agent.standsFor) agent.ingestedAt = findLastIngestion(own);
+    agents.push(agent);
     return agent;
   });
   return { trace: dedupeSpans(trace), agents, promoted: true };

@@ -4,9 +4,10 @@ import { type Interaction, makeRequestKey } from "../model/interaction.ts";
 import { isRecord } from "../util/collections.ts";
 import type { AgentTrace } from "./agent-spans.ts";
 import { assembleRequest } from "./assemble.ts";
+import { isModelCall } from "./formats/model-calls.ts";
 import type { RequestEnd } from "./main-thread.ts";
 import { DOCUMENTS, EXPECTED } from "./span-tree.ts";
-import { type Span, toArray } from "./span.ts";
+import { findLastIngestion, type Span, toArray } from "./span.ts";
 
 /** A transcript's span holds its last turn. This attribute lists where each earlier reply starts and ends in its input. */
 export const EARLIER_TURNS = "spotcheck.earlier_turns";
@@ -36,8 +37,14 @@ function readEarlierTurns(span: Span, rules: TurnRules): Interaction[] {
 /** What an open span says of its content and tokens is not about any one of its requests. */
 const NOT_OF_ONE_REQUEST = /input|output|messages|final_result|response|usage|error/i;
 
+export interface Turn {
+  interaction: Interaction;
+  /** Set if it does not belong to the window of its agent span. */
+  ingestedAt?: number;
+}
+
 /** Cuts the trace by time, and gives each part a copy of the open span. */
-function readParts({ trace, agents, promoted }: AgentTrace, ends: RequestEnd[], rules: TurnRules): Interaction[] {
+function readParts({ trace, agents, promoted }: AgentTrace, ends: RequestEnd[], rules: TurnRules): Turn[] {
   const open = agents[0]!;
   const attributes = new Map([...open.attributes].filter(([key]) => !NOT_OF_ONE_REQUEST.test(key)));
   const [around, inside] = [trace.slice(0, trace.indexOf(open)), trace.slice(trace.indexOf(open) + 1)];
@@ -60,15 +67,20 @@ function readParts({ trace, agents, promoted }: AgentTrace, ends: RequestEnd[], 
       agents: [head, ...spans.filter((span) => own.has(span))],
       promoted,
     };
-    const key = end && makeRequestKey(open.traceId, (spans[0] ?? open).spanId);
-    return { ...assembleRequest(part, rules).interaction, ...(key && { key }), obstacle: "shared_trace" };
+    // Without an agent span, more requests may yet arrive, and they must not change the keys of these.
+    const key = (open.standsFor ? first > 0 : end) && makeRequestKey(open.traceId, (spans[0] ?? open).spanId);
+    return {
+      interaction: { ...assembleRequest(part, rules).interaction, ...(key && { key }), obstacle: "shared_trace" },
+      ...(open.standsFor && { ingestedAt: findLastIngestion(spans.filter(isModelCall)) }),
+    };
   });
 }
 
-/** Returns the requests in order. Each but the last has a key of its own. */
-export function assembleTurns(found: AgentTrace, rules: TurnRules): Interaction[] {
+/** Returns the requests in order. All but one have a key of their own. */
+export function assembleTurns(found: AgentTrace, rules: TurnRules): Turn[] {
   const { interaction, requestEnds } = assembleRequest(found, rules);
   if (requestEnds?.length) return readParts(found, requestEnds, rules);
   const isTranscript = found.agents[0]!.attributes.has(EARLIER_TURNS) && interaction.damage !== "too_large";
-  return isTranscript ? [...readEarlierTurns(found.agents[0]!, rules), interaction] : [interaction];
+  const earlier = isTranscript ? readEarlierTurns(found.agents[0]!, rules) : [];
+  return [...earlier, interaction].map((one) => ({ interaction: one }));
 }

@@ -10,12 +10,14 @@ import { assembleTurns } from "./earlier-turns.ts";
 import { STOP_NOTE } from "./ending.ts";
 import { findEnclosingConversations, findIds, hasId, joinUserIds, listOtherIds } from "./ids.ts";
 import { dedupeSpans, walkDown } from "./span-tree.ts";
-import { getIngestionTime, type Span } from "./span.ts";
+import { findLastIngestion, getIngestionTime, type Span } from "./span.ts";
 
 export interface AgentRequest {
   interaction: Interaction;
-  /** When its first agent span was ingested. */
+  /** When its first agent span was ingested or, if it has none, its last model call. */
   ingestedAt: number;
+  /** It is only model calls, and their parent is not in the trace: that is still open, or is never exported. */
+  isOrphan?: boolean;
 }
 
 /** One outermost span of the agent, with all that is under it and what follows it, such as a hand-off's receiver. */
@@ -91,22 +93,24 @@ const byIngestion = (a: Span, b: Span): number =>
 
 const findFirstIngested = (spans: Span[]): Span => spans.reduce((a, b) => (byIngestion(b, a) < 0 ? b : a));
 
-function joinInvocations(invocations: Invocation[], rules: TurnRules): Interaction[] {
+function readRequests(found: AgentTrace, whole: Span[], rules: TurnRules): AgentRequest[] {
+  const { agents } = found;
+  const ingestedAt = agents[0]!.standsFor ? findLastIngestion(agents) : getIngestionTime(findFirstIngested(agents));
+  const { standsFor, parentId } = agents.at(-1)!;
+  const isOrphan = standsFor === "orphans" && parentId && !whole.some(({ spanId }) => spanId === parentId);
+  return assembleTurns(found, rules).map((turn) => ({ ingestedAt, ...turn, ...(isOrphan && { isOrphan }) }));
+}
+
+function joinInvocations(invocations: Invocation[]): AgentTrace {
   const join = (key: "trace" | "agents"): Span[] => dedupeSpans(invocations.flatMap((one) => one[key]));
   const [first] = invocations as [Invocation];
-  return assembleTurns(
-    invocations.length > 1 ? { ...first, trace: join("trace"), agents: join("agents") } : first,
-    rules,
-  );
+  return invocations.length > 1 ? { ...first, trace: join("trace"), agents: join("agents") } : first;
 }
 
 /** Keys go by the order of ingestion, so that a span which arrives later cannot change them. */
 function splitIntoRequests(found: AgentTrace, rules: TurnRules): AgentRequest[] {
   const requests = found.agents.length > 1 ? groupByRequest(findInvocations(found, rules)) : [];
-  if (requests.length < 2) {
-    const ingestedAt = getIngestionTime(findFirstIngested(found.agents));
-    return assembleTurns(found, rules).map((interaction) => ({ interaction, ingestedAt }));
-  }
+  if (requests.length < 2) return readRequests(found, found.trace, rules);
   // No request holds the spans around them all, such as a connection's, where an app may have set the ids.
   const shared = findIds([], found.trace.slice(0, found.trace.indexOf(found.agents[0]!)));
   const withIds = (interaction: Interaction): Interaction => ({
@@ -118,13 +122,13 @@ function splitIntoRequests(found: AgentTrace, rules: TurnRules): AgentRequest[] 
     .map((invocations) => ({ invocations, first: findFirstIngested(invocations.flatMap(({ agents }) => agents)) }))
     .sort((a, b) => byIngestion(a.first, b.first))
     .flatMap(({ invocations, first }, place) =>
-      joinInvocations(invocations, rules).map((interaction) => ({
+      readRequests(joinInvocations(invocations), found.trace, rules).map(({ interaction, ...request }) => ({
+        ...request,
         interaction: {
           ...(place > 0 && { key: makeRequestKey(first.traceId, first.spanId) }),
           ...withIds(interaction),
           obstacle: "shared_trace",
         },
-        ingestedAt: getIngestionTime(first),
       })),
     );
 }

@@ -44,6 +44,9 @@ export interface Span {
 /** A file does not say when a span was ingested, so its end stands in. */
 export const getIngestionTime = ({ ingestedAt, endedAt }: Span): number => ingestedAt ?? endedAt;
 
+export const findLastIngestion = (spans: Span[]): number =>
+  spans.reduce((last, span) => Math.max(last, getIngestionTime(span)), -Infinity);
+
 /** Returns an attribute of the span or, failing that, of its resource. */
 export const getSpanOrResourceText = ({ attributes, resource }: Span, key: string): string | undefined =>
   getText(attributes, key) ?? (resource && getText(resource, key));

@@ -3,7 +3,8 @@ import { createHash } from "node:crypto";
 import type { AgentMatch, TurnRules } from "../../config/agent.ts";
 import { type Interaction, interactionKey } from "../../model/interaction.ts";
 import { compareText, sumBy } from "../../util/collections.ts";
-import type { Window } from "../../util/time.ts";
+import { HOUR, type Window } from "../../util/time.ts";
+import { brokenReason } from "../broken.ts";
 import type { FoundFeedback } from "../evaluation-events.ts";
 import { createPoolNotes } from "../notes.ts";
 import type { AgentRequest } from "../requests.ts";
@@ -72,7 +73,17 @@ export function thin<T>(values: T[], limit: number, getKey: (value: T) => string
     .map(({ value }) => value);
 }
 
+/**
+ * Returns from when on a trace's spans are read. An agent's span that began before `since` is very late or very long,
+ * and the spans that came before it show whether its interaction is new.
+ */
+export const findLookBack = (since: number, startedAt: number): number =>
+  startedAt < since ? startedAt - HOUR : since;
+
 const getRequestKey = ({ interaction }: AgentRequest): string => interactionKey(interaction);
+
+export const isUnfinished = ({ isOrphan, interaction }: AgentRequest): boolean =>
+  !!isOrphan && interaction.toolCalls.length > 0 && brokenReason(interaction) === "no_answer";
 
 /** What the first count of a window took a trace for, or all of them together. */
 export type FirstCount = Omit<ScanResult, "notes" | "resumed">;
@@ -86,23 +97,40 @@ export function createPoolCounter({ window, maxPool }: ScanRequest, take: (inter
   const poolNotes = createPoolNotes();
   const extra: FirstCount = { found: 0, traffic: 0, lateSpans: 0 };
   let [traces, taken] = [0, 0];
+  /** Orphans that break off at a tool call. Others that have answered show that the app never exports their parents. */
+  const unfinished: AgentRequest[] = [];
+  let hasAnsweredOrphans = false;
+
+  function count(requests: AgentRequest[]): void {
+    extra.found += requests.length;
+    extra.traffic += sumBy(requests, ({ interaction }) => interaction.itemCount);
+    const room = maxPool - taken;
+    for (const { interaction } of requests.length > room ? thin(requests, room, getRequestKey) : requests) {
+      taken++;
+      poolNotes.add(interaction);
+      take(interaction);
+    }
+  }
+
+  const describeUnfinished = (): string =>
+    `${unfinished.length} requests seem to be still running, and count once they answer: their last model call asks ` +
+    "for a tool, and the span around it has not arrived.";
+
   return {
     notes: () => poolNotes.notes(),
+    /** These hold for an empty window too. */
+    runningNotes: () => (unfinished.length > 0 ? [describeUnfinished()] : []),
     add(counted: FirstCount, requests: AgentRequest[]): void {
       traces++;
-      let here = requests;
-      if (requests.length !== 1 || counted.found === 0) {
-        here = requests.filter(({ ingestedAt }) => ingestedAt >= window.from && ingestedAt < window.to);
-        extra.found += here.length - counted.found;
-        extra.traffic += sumBy(here, ({ interaction }) => interaction.itemCount) - counted.traffic;
-        // The spans of a new request are not late.
-        if (here.length > 0) extra.lateSpans -= counted.lateSpans;
-      }
-      for (const { interaction } of here.length > maxPool - taken ? thin(here, maxPool - taken, getRequestKey) : here) {
-        taken++;
-        poolNotes.add(interaction);
-        take(interaction);
-      }
+      const here = requests.filter(({ ingestedAt }) => ingestedAt >= window.from && ingestedAt < window.to);
+      extra.found -= counted.found;
+      extra.traffic -= counted.traffic;
+      // The spans of a new request are not late.
+      if (here.length > 0) extra.lateSpans -= counted.lateSpans;
+      hasAnsweredOrphans ||= here.some(({ isOrphan, interaction }) => isOrphan && interaction.answer);
+      count(here.filter((request) => !isUnfinished(request)));
+      for (const request of here.filter(isUnfinished)) unfinished.push(request);
+      if (hasAnsweredOrphans) count(unfinished.splice(0));
     },
     /** `active` is the number of traces with a span of the agent in the window, before thinning. */
     correct(total: FirstCount, active: number): FirstCount {

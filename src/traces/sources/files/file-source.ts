@@ -12,11 +12,18 @@ import { createStepJoiner } from "../../lone-steps.ts";
 import { getAgentName, identityMatches, matchesAgent } from "../../match.ts";
 import { emptyWindowNote, type WindowOverview } from "../../notes.ts";
 import { type AgentRequest, assembleRequests } from "../../requests.ts";
-import { getIngestionTime } from "../../span.ts";
+import { getIngestionTime, type Span } from "../../span.ts";
 import { normalizeName } from "../../span-tree.ts";
 import { withConversations } from "../conversations.ts";
 import { readCells } from "../rows.ts";
-import { createPoolCounter, type FirstCount, thin, type TraceScope, type TraceSource } from "../source.ts";
+import {
+  createPoolCounter,
+  findLookBack,
+  type FirstCount,
+  thin,
+  type TraceScope,
+  type TraceSource,
+} from "../source.ts";
 import { createConversationLister } from "./conversations.ts";
 import { createDateResolver, type DateOrder } from "./dates.ts";
 import { createFeedbackReader } from "./feedback.ts";
@@ -155,6 +162,12 @@ function countTrace(
   return { found, traffic: found * recent.reduce((most, { itemCount }) => Math.max(most, itemCount), 1), lateSpans: 0 };
 }
 
+function selectRecent(spans: Span[], match: AgentMatch, since: number): Span[] {
+  const isLong = (span: Span) => span.startedAt < since && getIngestionTime(span) >= since && matchesAgent(span, match);
+  const startedAt = spans.reduce((first, span) => (isLong(span) ? Math.min(first, span.startedAt) : first), since);
+  return spans.filter((span) => getIngestionTime(span) >= findLookBack(since, startedAt));
+}
+
 /** Serves indexed files as the Logs API would, treating a span's end as its ingestion time. */
 function createFileSource(index: TraceIndex, progress?: Progress): TraceSource {
   const addSteps = createStepJoiner([...index.steps].map((id) => () => index.loadSpans(index.traces.get(id)!)[0]!));
@@ -170,7 +183,7 @@ function createFileSource(index: TraceIndex, progress?: Progress): TraceSource {
         await setImmediate();
         signal?.throwIfAborted();
       }
-      const spans = index.loadSpans(trace).filter((span) => getIngestionTime(span) >= window.from - horizonMs);
+      const spans = selectRecent(index.loadSpans(trace), match, window.from - horizonMs);
       take(assembleRequests(addSteps(spans), match, rules), trace);
     }
   }
@@ -203,7 +216,7 @@ function createFileSource(index: TraceIndex, progress?: Progress): TraceSource {
       const counted = pool.correct(total, found.length);
       const notes =
         counted.found > 0 ? pool.notes() : [emptyWindowNote(request.match, describeWindow(index, request.window))];
-      return { ...counted, notes: [...notes, ...index.notes()] };
+      return { ...counted, notes: [...pool.runningNotes(), ...notes, ...index.notes()] };
     },
 
     async read(scope, traceIds, take) {

@@ -7,9 +7,10 @@ import { groupBy } from "../../../util/collections.ts";
 import { createStepJoiner, isStep, listReplayedCalls, MAX_STEP_AGE_MS } from "../../lone-steps.ts";
 import { unreadableNotes } from "../../notes.ts";
 import { type AgentRequest, assembleRequests } from "../../requests.ts";
-import type { Span } from "../../span.ts";
+import { getIngestionTime, type Span } from "../../span.ts";
 import { countUnreadable, type UnreadableCounts } from "../records.ts";
 import { spansFromRows } from "../rows.ts";
+import { findLookBack, isUnfinished } from "../source.ts";
 import { partialResultError, type QueryResult, RejectedQueryError, type RunQuery } from "./client.ts";
 import { CONTENT_TABLE } from "./kql.ts";
 import { readPages } from "./pages.ts";
@@ -128,6 +129,8 @@ function emptyInteraction(trace: ListedTrace, match: AgentMatch): Interaction {
   };
 }
 
+type Selection = TraceSelection & { rules?: TurnRules };
+
 const getTraceIds = (traces: ListedTrace[]): string[] => traces.map((trace) => trace.operation_Id);
 
 export const NEEDS_PRIVILEGED_READER =
@@ -135,11 +138,34 @@ export const NEEDS_PRIVILEGED_READER =
 const CONTENT_ON_WRONG_PLAN =
   "The table AppGenAIContent is on the Basic or Auxiliary plan, which cannot be queried. Put it on the Analytics plan.";
 
+/**
+ * An earlier read may have taken a request's first model calls for all of it, because it then fell silent. This repeats
+ * those reads, and leaves out the requests that they counted. A crash that they could not see still counts.
+ */
+function withoutCounted(requests: AgentRequest[], spans: Span[], selection: Selection): AgentRequest[] {
+  const { match, rules, window, earlierReads } = selection;
+  if (requests.every(({ ingestedAt }) => ingestedAt < window.from)) return requests;
+  const unmoved = new Set(requests.flatMap((one) => (one.ingestedAt < window.from ? one.interaction.startedAt : [])));
+  const moved = earlierReads.flatMap(({ from, to, readAt }) => {
+    const isInside = (time: number): boolean => time >= from && time < to;
+    const seen = spans.filter((span) => getIngestionTime(span) <= readAt);
+    return (seen.some((span) => isInside(getIngestionTime(span))) ? assembleRequests(seen, match, rules) : [])
+      .filter((one) => isInside(one.ingestedAt) && !isUnfinished(one) && !unmoved.has(one.interaction.startedAt))
+      .map(({ interaction }) => interaction);
+  });
+  return requests.filter(
+    ({ interaction: { startedAt, latencyMs = 0, failed } }) =>
+      !moved.some(
+        (part) => part.startedAt >= startedAt && part.startedAt <= startedAt + latencyMs && (part.failed || !failed),
+      ),
+  );
+}
+
 /** Passes `take` the requests of each listed trace, holding one batch at a time. Returns notes on any problems. */
 export async function fetchInteractions(
   runQuery: RunQuery,
   { traces, contentMeasured }: Listing,
-  selection: TraceSelection & { rules?: TurnRules },
+  selection: Selection,
   take: (trace: ListedTrace, requests: AgentRequest[]) => void,
 ): Promise<string[]> {
   const { match, rules, since, window } = selection;
@@ -171,8 +197,8 @@ export async function fetchInteractions(
   }
 
   /** Returns the rows of each trace, or why the result was partial. */
-  async function queryRows(traceIds: string[], withContent: string[]) {
-    const spanRows = await runQuery((withEvents) => spansKql(traceIds, since, withEvents));
+  async function queryRows(traceIds: string[], withContent: string[], from = since) {
+    const spanRows = await runQuery((withEvents) => spansKql(traceIds, from, withEvents));
     if (spanRows.partial) return spanRows.partial;
     const content = await queryContent(withContent);
     if (content?.partial) return content.partial;
@@ -199,9 +225,13 @@ export async function fetchInteractions(
   /** Passes on the whole batch, or passes on none of it and returns why the result was partial. */
   async function tryBatch(batch: ListedTrace[]): Promise<QueryResult["partial"]> {
     const withContent = getTraceIds(contentMeasured ? batch.filter((trace) => trace.contentRows > 0) : batch);
-    const rowsByTrace = await queryRows(getTraceIds(batch), withContent);
+    const starts = batch.map(({ startedAt }) => findLookBack(since, startedAt.getTime()));
+    const rowsByTrace = await queryRows(getTraceIds(batch), withContent, Math.min(...starts));
     if (typeof rowsByTrace === "string") return rowsByTrace;
-    const reads = batch.map((trace) => ({ trace, ...spansFromRows(rowsByTrace.get(trace.operation_Id) ?? []) }));
+    const reads = batch.map((trace, i) => {
+      const read = spansFromRows(rowsByTrace.get(trace.operation_Id) ?? []);
+      return { trace, ...read, spans: read.spans.filter(({ ingestedAt = since }) => ingestedAt >= starts[i]!) };
+    });
     const steps = await querySteps(
       reads.map(({ spans }) => spans),
       withContent.length > 0 && !contentRefusal,
@@ -212,7 +242,7 @@ export async function fetchInteractions(
       for (const [reason, count] of read.unreadable) countUnreadable(unreadable, reason, count);
       const requests = assembleRequests(addSteps(read.spans), match, rules);
       sawPointer ||= requests.some(({ interaction }) => interaction.withheld === "pointer");
-      if (requests.length > 0 || !trace.found) take(trace, requests);
+      if (requests.length > 0 || !trace.found) take(trace, withoutCounted(requests, read.spans, selection));
       else {
         vanished++;
         takeEmpty(trace);
