@@ -31,12 +31,16 @@ export interface Annotation extends Rating {
   isNew: boolean;
 }
 
+/** Names one response of a trace, or with no response id the ratings of a trace that names none. */
+export const responseKey = (traceId: string, responseId = ""): string => `${traceId} ${responseId}`;
+
+/** What is rated goes by its trace id, and again by its `responseKey`. */
 export interface JoinedFeedback {
   counts: FeedbackCounts;
-  /** By trace, as of the read, which may be after the window. It is negative if any of the latest ratings is. */
+  /** As of the read, which may be after the window. It is negative if any of the latest ratings is. */
   opinions: Map<string, "positive" | "negative">;
-  /** The traces that are disliked at the window's end, and were not before it. */
-  newDislikes: RatedTrace[];
+  /** What is disliked at the window's end, and was not before it. */
+  newDislikes: Map<string, RatedTrace>;
   dislikedBefore: Set<string>;
   annotations: Annotation[];
   /** The scales that the bare scores on this agent's traces show. */
@@ -60,7 +64,7 @@ export function joinFeedback(
   const joined: JoinedFeedback = {
     counts,
     opinions: new Map(),
-    newDislikes: [],
+    newDislikes: new Map(),
     dislikedBefore: new Set(),
     annotations: [],
     scales: findScales(found.events.filter(isOwn)),
@@ -91,25 +95,30 @@ export function joinFeedback(
   // Of two ratings at one instant the negative comes last, so that the order of the rows never matters.
   ratings.sort((a, b) => a.at - b.at || Number(b.positive) - Number(a.positive) || compareText(a.traceId, b.traceId));
 
+  const findLatest = (history: Rating[], before: number): boolean | undefined =>
+    history.findLast(({ arrivedAt }) => arrivedAt < before)?.positive;
+  function addOpinion(key: string, histories: Rating[][]): void {
+    const isDisliked = (before: number): boolean => histories.some((history) => findLatest(history, before) === false);
+    joined.opinions.set(key, isDisliked(Infinity) ? "negative" : "positive");
+    if (histories.flat().some(({ positive, arrivedAt }) => !positive && arrivedAt < window.from))
+      joined.dislikedBefore.add(key);
+    else if (isDisliked(window.to)) joined.newDislikes.set(key, histories[0]![0]!);
+  }
   for (const [traceId, onTrace] of groupBy(ratings, (rating) => rating.traceId)) {
     // Turns that share a trace are rated apart by their response ids. A rating without one is of the first that was rated.
-    const firstResponse = onTrace.find(({ responseId }) => responseId)?.responseId ?? "";
-    const histories = [
-      ...groupBy(onTrace, ({ name, responseId }) => `${name} ${responseId || firstResponse}`).values(),
-    ];
-    const listLatest = (before: number) =>
-      histories.map((history) => history.findLast(({ arrivedAt }) => arrivedAt < before)?.positive);
-    const [atStart, atEnd] = [listLatest(window.from), listLatest(window.to)];
-    for (const [i, positive] of atEnd.entries()) {
-      if (positive === atStart[i]) continue;
-      if (atStart[i] === undefined) counts[positive ? "positive" : "negative"]++;
-      else counts[positive ? "toPositive" : "toNegative"]++;
+    const firstResponse = onTrace.find(({ responseId }) => responseId)?.responseId;
+    const all = [...groupBy(onTrace, ({ responseId }) => responseId || firstResponse)].flatMap(([responseId, own]) => {
+      const histories = [...groupBy(own, ({ name }) => name).values()];
+      addOpinion(responseKey(traceId, responseId), histories);
+      return histories;
+    });
+    addOpinion(traceId, all);
+    for (const history of all) {
+      const [atStart, atEnd] = [findLatest(history, window.from), findLatest(history, window.to)];
+      if (atEnd === atStart) continue;
+      if (atStart === undefined) counts[atEnd ? "positive" : "negative"]++;
+      else counts[atEnd ? "toPositive" : "toNegative"]++;
     }
-    joined.opinions.set(traceId, listLatest(Infinity).includes(false) ? "negative" : "positive");
-    const { began } = onTrace[0]!;
-    if (onTrace.some(({ positive, arrivedAt }) => !positive && arrivedAt < window.from))
-      joined.dislikedBefore.add(traceId);
-    else if (atEnd.includes(false)) joined.newDislikes.push({ traceId, began });
   }
   return joined;
 }

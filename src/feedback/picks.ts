@@ -8,18 +8,24 @@ import { readDay, readItems, skipUnreadable, summaryWindow } from "../results/re
 import type { Store } from "../storage/store.ts";
 import { CUT_PERIOD_MS } from "../traces/sources/conversations.ts";
 import { DAY, MINUTE, startOfDay, type Window } from "../util/time.ts";
-import type { Annotation, JoinedFeedback, RatedTrace } from "./join.ts";
+import { type Annotation, type JoinedFeedback, type RatedTrace, responseKey } from "./join.ts";
 import { summarizeFeedback } from "./summary.ts";
 
 const listItemTraces = ({ traceIds, traceId }: Pick<Item, "traceId" | "traceIds">): string[] =>
   traceIds ?? (traceId ? [traceId] : []);
 
+type Subject = Pick<Item, "traceId" | "traceIds" | "key" | "sharesTrace" | "responseId">;
+
+/** Of the turns in one trace, each has the ratings that name its response, and the one without a `key` has the rest. */
+function listRatedKeys(subject: Subject): string[] {
+  const { traceId, traceIds, key, sharesTrace, responseId } = subject;
+  if (traceIds || !traceId || !(key || sharesTrace)) return listItemTraces(subject);
+  return [...(responseId ? [responseKey(traceId, responseId)] : []), ...(key ? [] : [responseKey(traceId)])];
+}
+
 /** A conversation is disliked if any of its turns is. */
-export function findOpinion(
-  joined: JoinedFeedback | undefined,
-  subject: Pick<Item, "traceId" | "traceIds">,
-): Item["feedback"] {
-  const opinions = listItemTraces(subject).map((traceId) => joined?.opinions.get(traceId));
+export function findOpinion(joined: JoinedFeedback | undefined, subject: Subject): Item["feedback"] {
+  const opinions = listRatedKeys(subject).map((key) => joined?.opinions.get(key));
   return opinions.includes("negative") ? "negative" : opinions.find(Boolean);
 }
 
@@ -86,13 +92,10 @@ function listAnnotationNotes(annotations: Annotation[], picks: Item[]): string[]
 }
 
 /** Says whether the pick's user first disliked it in the window that was joined. */
-export function watchDislikes({ newDislikes, dislikedBefore }: JoinedFeedback): (pick: Item) => boolean {
-  const disliked = new Set(newDislikes.map(({ traceId }) => traceId));
-  return (pick) => {
-    const traces = listItemTraces(pick);
-    const isNew = traces.some((id) => disliked.has(id)) && !traces.some((id) => dislikedBefore.has(id));
-    return isNew && pick.feedback !== "negative";
-  };
+export function isNewlyDisliked({ newDislikes, dislikedBefore }: JoinedFeedback, pick: Item): boolean {
+  const keys = listRatedKeys(pick);
+  const isNew = keys.some((key) => newDislikes.has(key)) && !keys.some((key) => dislikedBefore.has(key));
+  return isNew && pick.feedback !== "negative";
 }
 
 /**
@@ -109,9 +112,9 @@ export async function applyToPicks(
   // A conversation is judged when it has ended, which may be windows after the turn that was rated.
   const delayMs = agent.unit === "conversation" ? 2 * CUT_PERIOD_MS + agent.idleMinutes * MINUTE : 0;
   const fresh = annotations.filter(({ isNew }) => isNew);
-  const sought = isMonitoring ? [...newDislikes, ...fresh] : [];
+  const sought = isMonitoring ? [...newDislikes.values(), ...fresh] : [];
   const earlier = await findEarlierPicks(results, { agent: agent.name, window, delayMs }, sought);
   await storeAnnotations(results, agent, annotations, [...earlier, ...picks]);
   const notes = listAnnotationNotes(annotations, [...earlier, ...picks]);
-  return { feedback: summarizeFeedback(earlier.filter(watchDislikes(joined))), notes };
+  return { feedback: summarizeFeedback(earlier.filter((pick) => isNewlyDisliked(joined, pick))), notes };
 }

@@ -363,6 +363,7 @@ export const itemSchema = openObject({
   format: z.literal(1),
   traceId: z.string().nullable().describe("Null for a listed response id"),
   key: z.string().optional().describe("Identifies a request that shares its trace id with an earlier one"),
+  sharesTrace: z.boolean().optional().describe("Its trace holds other requests to the agent too"),
   traceIds: z.array(z.string()).optional().describe("Every trace of a whole conversation"),
   pickedAs: openEnum(["diverse", "random", "feedback", "all", "listed", "foundry"]),
   weight: z.number().nullable().describe("The traffic that this item stands for; null where it enters no estimate"),
@@ -392,7 +393,7 @@ export const itemSchema = openObject({
   issues: z.array(z.string()).optional().describe("The ids of its issues. Readers add them, as no run stores them"),
   feedback: openEnum(["positive", "negative"])
     .optional()
-    .describe("Its end user's rating, if that was known when it was picked"),
+    .describe("Its end user's rating, if that was known before its run was stored"),
   userHashes: z
     .array(z.string())
     .optional()

@@ -1,6 +1,6 @@
 // Reads a window's feedback while it is planned. What cannot be read then is counted by a later window.
 import { type JoinedFeedback, joinFeedback } from "../feedback/join.ts";
-import { applyToPicks, findOpinion, watchDislikes } from "../feedback/picks.ts";
+import { applyToPicks, findOpinion, isNewlyDisliked } from "../feedback/picks.ts";
 import {
   addScales,
   type FeedbackState,
@@ -111,8 +111,8 @@ export function addFeedbackToPlan(plan: Plan, { joined, notes }: FeedbackRead): 
 
 /** Marks the newly disliked picks of the earlier windows that are still being judged, and gives all their picks. */
 async function markOpenPlans({ state }: Job, { agent, window }: Plan, joined: JoinedFeedback): Promise<Item[]> {
-  if (joined.newDislikes.length + joined.annotations.length === 0) return [];
-  const isDisliked = watchDislikes(joined);
+  if (joined.newDislikes.size + joined.annotations.length === 0) return [];
+  const isDisliked = (pick: Item): boolean => isNewlyDisliked(joined, pick);
   const mark = (pick: Item): Item => (isDisliked(pick) ? { ...pick, feedback: "negative" } : pick);
   const picks: Item[][] = [];
   for (const key of await state.list(plansPrefix(agent.name))) {

@@ -17,7 +17,10 @@ async function drawFromPool(job: Job, task: Task, request: PickRequest, takesAll
   const { agent, kind } = task;
   // Unless the draw needs it, feedback is read last, so that a slow query cannot use up the window's own deadline.
   const early = agent.feedbackShare > 0 ? await readFeedback(job, task) : undefined;
-  const isDisliked = early && ((one: Interaction) => findOpinion(early.joined, one) === "negative");
+  const isDisliked =
+    early &&
+    ((one: Interaction) =>
+      findOpinion(early.joined, { ...one, sharesTrace: one.obstacle === "shared_trace" }) === "negative");
   const seen = kind === "backfill" && job.files !== undefined && !request.isPreview ? watchTraces() : undefined;
   const keys: string[] = [];
   const mayBeWhole = kind === "adhoc" && (takesAll || job.files !== undefined);

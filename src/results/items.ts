@@ -26,6 +26,7 @@ function describeChecks(interaction: Interaction, checks: CheckedInteraction["ou
 /** The fields of an item that describe its interaction and hold no user text. Checks see the unredacted `original`. */
 export const itemMetadata = (interaction: Interaction, checker: Checker, original = interaction): Partial<Item> => ({
   ...(interaction.key && { key: interaction.key }),
+  ...(interaction.obstacle === "shared_trace" && { sharesTrace: true }),
   ...(interaction.traceIds && { traceIds: interaction.traceIds }),
   version: interaction.version,
   dimensions: interaction.dimensions,

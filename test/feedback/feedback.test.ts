@@ -498,6 +498,26 @@ test("turns that share a trace are rated apart by their response ids", async () 
   expect((await cli.judgeHour(0)).feedback).toMatchObject({ positive: 1, negative: 1 });
 });
 
+test.for([5, 70])(
+  "of turns that share a trace, only the one that is rated after %i minutes is disliked",
+  async (at) => {
+    const spans = [1, 2, 3].map((i) =>
+      anAgentSpan({
+        id: `a${i}`,
+        start: TEN + i * MINUTE,
+        ask: `Where is order ${i}?`,
+        attributes: { "gen_ai.response.id": `resp_${i}` },
+      }),
+    );
+    const cli = await setUp(spans, [rate(1, "fail", at + 5, { "gen_ai.response.id": "resp_2" })]);
+    const hours = [await cli.judgeHour(0), await cli.judgeHour(1)];
+    expect(poolFeedback(hours.map(({ feedback }) => feedback))).toMatchObject({
+      negative: 1,
+      disliked: [{ passed: 0, failed: 1 }],
+    });
+  },
+);
+
 test.for([
   [15, { negative: 1 }],
   [75, undefined],
