@@ -30,16 +30,10 @@ const listTexts = (messages: Message[]): string[] =>
 /**
  * Fails if the answer has an id that the agent was never told. An agent without tools or context is left alone, because
  * it answers from what its model knows, and so is a turn whose tool results or retrieved passages were not recorded.
+ * A turn of a whole conversation comes with that conversation's `turns`, as its own trace may omit them.
  */
-export function checkIdsGrounded({
-  answer,
-  query,
-  toolCalls,
-  toolDefinitions,
-  context = [],
-  damage,
-  withheld,
-}: Interaction): CheckOutcome {
+export function checkIdsGrounded(turn: Interaction, turns = [turn]): CheckOutcome {
+  const { answer, query, toolCalls, toolDefinitions, context = [], damage, withheld } = turn;
   const hasSources =
     toolCalls.length + toolDefinitions.length + context.length > 0 || query.some(({ role }) => role === "tool");
   const isUnrecorded =
@@ -54,6 +48,10 @@ export function checkIdsGrounded({
     () => context,
     () => listTexts(query),
     () => [asText(toolDefinitions)],
+    () =>
+      turns
+        .slice(0, turns.indexOf(turn))
+        .flatMap((one) => [one.userText, ...listTexts(one.response), ...(one.context ?? [])]),
   ];
   // An agent may write the order 48213 as ORD-48213.
   let unseen = ids.map((id) => id.replace(/^[a-z]+[-_]?(?=\d{4,}$)/, ""));
@@ -62,7 +60,7 @@ export function checkIdsGrounded({
     unseen = unseen.filter((id) => !text.includes(id));
     if (unseen.length === 0) return "passed";
   }
-  return "failed";
+  return turns[0]!.lacksHistory ? "skipped" : "failed";
 }
 
 /** Fails if the answer is the previous one word for word, which means that the conversation is stuck. */

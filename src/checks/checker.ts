@@ -61,9 +61,9 @@ export function createChecker(agent: Partial<Pick<Agent, "checks" | "unit">> = {
     return result;
   }
 
-  function checkTurn(interaction: Interaction): CheckedInteraction {
+  function checkTurn(interaction: Interaction, turns?: Interaction[]): CheckedInteraction {
     const outcomes: CheckedInteraction["outcomes"] = runChecks(interaction);
-    outcomes.ids_grounded = checkIdsGrounded(interaction);
+    outcomes.ids_grounded = checkIdsGrounded(interaction, turns);
     outcomes.no_repeated_answer = checkNoRepeatedAnswer(interaction);
     const errored: string[] = [];
     for (const one of own) {
@@ -88,7 +88,7 @@ export function createChecker(agent: Partial<Pick<Agent, "checks" | "unit">> = {
 
     run(interaction) {
       if (!interaction.turns) return checkTurn(interaction);
-      const turns = interaction.turns.map(checkTurn);
+      const turns = interaction.turns.map((turn) => checkTurn(turn, interaction.turns));
       const outcomes = combineTurns(turns.map((turn) => turn.outcomes));
       // A turn that could not be checked may be the one that fails.
       const errored = [...new Set(turns.flatMap((turn) => turn.errored))].filter((name) => outcomes[name] !== "failed");

@@ -89,6 +89,8 @@ export interface Interaction {
    * added to the prompt. Absent if there is none, and never empty.
    */
   context?: string[];
+  /** The model saw earlier turns that `query` lacks. Where only another trace shows that, it is set only if a check needs it. */
+  lacksHistory?: true;
   /** The reference answer, which a dataset's row or a replayed case may have. */
   expected?: string;
   /** The agent's span ended in an error. */

@@ -14,7 +14,7 @@ import { readToolDefinitions } from "./formats/index.ts";
 import { withoutMedia } from "./formats/media.ts";
 import { groupIntoMessages, joinText } from "./formats/messages.ts";
 import { isPlaceholder } from "./formats/parts.ts";
-import { findFirstId, findIds } from "./ids.ts";
+import { findFirstId, findIds, omitsHistory } from "./ids.ts";
 import type { RequestEnd } from "./main-thread.ts";
 import { AGENT_ID, getAgentIdentity, getAgentName, isAgentSpan } from "./match.ts";
 import { EXPECTED, findOwnedSpans, type OwnedSpans } from "./span-tree.ts";
@@ -140,6 +140,7 @@ export function assembleRequest(
     toolCalls,
     toolDefinitions,
     ...(context && { context }),
+    ...(omitsHistory(owned, query) && { lacksHistory: true }),
     ...(expected && { expected }),
     failed: turn.failed,
     ...(turn.exception && { exception: turn.exception }),

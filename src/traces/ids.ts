@@ -1,5 +1,6 @@
 // The attributes that name a span's conversation and its end user. sources/logs/conversations.ts reads the same in KQL.
-import { walkDown } from "./span-tree.ts";
+import type { Message } from "../model/interaction.ts";
+import { type OwnedSpans, walkDown } from "./span-tree.ts";
 import { getText, MAX_ID_CHARS, type Span } from "./span.ts";
 
 const CONVERSATION_ID = ["gen_ai.conversation.id", "azure.ai.agentserver.conversation_id"];
@@ -81,3 +82,19 @@ export function findEnclosingConversations(trace: Span[]): Map<string, string[]>
 
 export const listOtherIds = (ids: (string | undefined)[], own: string | undefined): string[] | undefined =>
   listOnce(ids.flatMap((id) => (id === undefined || id === own ? [] : id)));
+
+const PREVIOUS_RESPONSE = ["gen_ai.request.previous_response.id", "gen_ai.request.previous_response_id"];
+
+/** Whether the turn's first model call shows that the model saw more of earlier turns than the trace records. */
+export function omitsHistory({ outermost, levels }: OwnedSpans, query: Message[]): boolean {
+  const first = levels[2][0]?.span ?? outermost[0];
+  if (!first) return false;
+  const read = (key: string): string => getText(first.attributes, key) ?? "";
+  // The instrumentation of OpenAI Agents drops earlier tool calls and results from what the Responses API is given.
+  const dropsTools = read("gen_ai.agent.name") === "OpenAI Agent" && read("gen_ai.response.id").startsWith("resp_");
+  return (
+    PREVIOUS_RESPONSE.some(read) ||
+    /"previous_response_id": ?"/.test(read("llm.invocation_parameters")) ||
+    (dropsTools && query.some(({ role }) => role === "assistant"))
+  );
+}

@@ -94,7 +94,7 @@ describe.each(Object.keys(SOURCES))("from %s", (from) => {
     const turns = await read(lacks("agentNames") ? SCENARIO.service : "support");
     // With no span around a request, the sub-agent's model call cannot be told from a request of its own.
     if (capture === "openai-client-bare")
-      expect(turns.splice(1, 1)).toMatchObject([{ userText: SUB_AGENT.arguments.input }]);
+      expect(turns.splice(2, 1)).toMatchObject([{ userText: SUB_AGENT.arguments.input }]);
     expect(turns.map(brokenReason)).toEqual([undefined, undefined, "agent_error"]);
     expect(turns.map(({ userText }) => userText)).toEqual(SCENARIO.turns.map(({ user }) => user));
 

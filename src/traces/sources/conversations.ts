@@ -193,7 +193,9 @@ async function readTurns(
     ({ traceId }) => traceId,
   );
   function add(traceId: string, requests: AgentRequest[]): void {
-    for (const { listed, selectTurns } of unread.get(traceId) ?? []) take(listed, selectTurns(traceId, requests));
+    // A span that came very late may belong to a turn of long ago.
+    const recent = requests.filter(({ ingestedAt }) => ingestedAt >= selection.since);
+    for (const { listed, selectTurns } of unread.get(traceId) ?? []) take(listed, selectTurns(traceId, recent));
     unread.delete(traceId);
   }
   const notes = await reader.readTraces(widenHorizon(selection), [...unread.keys()], add);

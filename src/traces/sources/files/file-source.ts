@@ -14,7 +14,8 @@ import { emptyWindowNote, type WindowOverview } from "../../notes.ts";
 import { type AgentRequest, assembleRequests } from "../../requests.ts";
 import { getIngestionTime, type Span } from "../../span.ts";
 import { normalizeName } from "../../span-tree.ts";
-import { withConversations } from "../conversations.ts";
+import { type ConversationReader, withConversations } from "../conversations.ts";
+import { withHistoryMarks } from "../history.ts";
 import { readCells } from "../rows.ts";
 import {
   createPoolCounter,
@@ -225,13 +226,14 @@ function createFileSource(index: TraceIndex, progress?: Progress): TraceSource {
       );
     },
   };
-  return withConversations(turns, {
+  const reader: ConversationReader = {
     list: createConversationLister(index),
     async readTraces(scope, traceIds, take) {
       await assembleEach(findTraces(traceIds), scope, (requests, { traceId }) => take(traceId, requests));
       return index.notes();
     },
-  });
+  };
+  return withHistoryMarks(withConversations(turns, reader), reader);
 }
 
 export interface TraceFiles extends TraceSource {

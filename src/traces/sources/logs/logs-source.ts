@@ -8,6 +8,7 @@ import { getAgentName, SPAN_NAME_PREFIX } from "../../match.ts";
 import { createPoolNotes, emptyWindowNote } from "../../notes.ts";
 import type { AgentRequest } from "../../requests.ts";
 import { type ConversationReader, withConversations } from "../conversations.ts";
+import { withHistoryMarks } from "../history.ts";
 import { RESOURCE_COLUMNS } from "../rows.ts";
 import { createPoolCounter, type TraceScope, type TraceSource } from "../source.ts";
 import {
@@ -83,13 +84,14 @@ export function logsSource(options: LogsOptions): Required<TraceSource> {
       await readTraces(scope, wanted, eachInteraction(take));
     },
   };
-  return withConversations(turns, {
+  const reader: ConversationReader = {
     readTraces,
     list(selection) {
       const { since, window, signal } = selection;
       return listConversations(createQueryRunner(client, { from: since, to: window.to }, signal).runQuery, selection);
     },
-  });
+  };
+  return withHistoryMarks(withConversations(turns, reader), reader);
 }
 
 /** The list needs a limit, because some frameworks give every instance a new id. */
