@@ -76,7 +76,9 @@ const ADVICE = {
     "were truncated on the way. docs/reference/traces.md lists the limits that cut messages, such as an exporter's 8,192 " +
     "characters.",
   too_large: "are past a size limit; docs/reference/traces.md lists the limits.",
-  sampled: "are conversations that may lack turns.",
+  sampled:
+    "are conversations that may lack turns, as Application Insights samples their traces. Turn its sampling off for " +
+    'this agent, or set unit to "turn".',
   agent_error: "ended in an error.",
   no_answer: "end without an answer.",
   malformed_tool_call: "hold a tool call with no name, or with arguments that are not JSON.",

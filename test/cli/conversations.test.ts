@@ -132,10 +132,12 @@ test("a conversation that Application Insights' sampling may have cut is not jud
   const aTurn = (n, id, more) =>
     anAgentSpan({ n, start: TEN + MINUTE, attributes: { "session.id": id }, ask: `Sampled ${n}`, ...more });
   const inOneTrace = [aTurn(23, "whole"), aTurn(23, "whole", { id: "a2", start: TEN + 2 * MINUTE, ask: "Thanks" })];
-  logs.addSpans([aTurn(20, "cut"), aTurn(21, "cut"), aTurn(22, undefined), ...inOneTrace], { itemCount: 4 });
-  const [{ funnel, notes, evaluators }] = (await spotcheck("run", "--json")).json;
-  expect(funnel).toMatchObject({ found: 7, broken: { agent_error: 1, sampled: 1 }, distinct: 5 });
-  expect(chat.requests.filter(({ user }) => /Sampled 2[01]/.test(user))).toEqual([]);
-  expect(evaluators.task_completion.passRate.unjudged.traffic).toBe(4);
+  logs.addSpans([aTurn(20, "cut"), aTurn(21, "cut"), aTurn(24, "alone"), aTurn(22, undefined), ...inOneTrace], {
+    itemCount: 4,
+  });
+  const [{ funnel, traffic, notes, evaluators }] = (await spotcheck("run", "--json")).json;
+  expect(funnel).toMatchObject({ found: 8, broken: { agent_error: 1, sampled: 2 }, distinct: 5 });
+  expect(chat.requests.filter(({ user }) => /Sampled 2[014]/.test(user))).toEqual([]);
+  expect([traffic, evaluators.task_completion.passRate.unjudged.traffic]).toEqual([4 + 2 + 4 + 4, 2]);
   expect(notes).toContainEqual(expect.stringContaining("Turn its sampling off"));
 });

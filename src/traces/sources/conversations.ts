@@ -45,7 +45,6 @@ export interface ListedConversation {
   /** Its turns are those ingested after its end in an earlier window, if it had one, and up to its last end. */
   earlierEnd: number;
   lastEnd: number;
-  itemCount: number;
   /** The latest `MAX_TRACES_READ` at most, in any order. */
   traceIds: string[];
   /**
@@ -58,7 +57,6 @@ export interface ListedConversation {
 export interface ConversationListing {
   /** The counts are of the whole selection, before thinning. */
   found: number;
-  traffic: number;
   /** How many had an end in an earlier window too. */
   resumed: number;
   pool: ListedConversation[];
@@ -159,7 +157,8 @@ function joinBroken(turns: Turn[], traceIds: string[], damage: "too_large" | "sa
 
 /**
  * Application Insights keeps or drops each trace by itself, and nothing shows that a conversation's last turn is gone.
- * Only several turns that all share one trace are taken to be whole.
+ * Only several turns that all share one trace are taken to be whole. Any other conversation had a chance to be seen with
+ * each of its turns, so their `itemCount` is no weight for it, and it counts once.
  */
 const mayLackTurns = (turns: Turn[], traceIds: string[]): boolean =>
   turns[0]!.conversationId !== undefined &&
@@ -170,7 +169,7 @@ function joinConversations({ traceIds }: ListedConversation, turns: Turn[]): Int
   if (traceIds.length > MAX_TURNS && turns.length > 0) return [joinBroken(turns, traceIds, "too_large")];
   return [...groupBy(turns.sort(byIngestion), (turn) => turn.conversationId ?? turn).values()].map((own) => {
     if (own.length > MAX_TURNS) return joinBroken(own, traceIds, "too_large");
-    if (mayLackTurns(own, traceIds)) return joinBroken(own, traceIds, "sampled");
+    if (mayLackTurns(own, traceIds)) return { ...joinBroken(own, traceIds, "sampled"), itemCount: 1 };
     return joinTurns(
       own.map(({ interaction }) => interaction),
       own[0]!.conversationId,
@@ -235,9 +234,8 @@ async function explainEmptyWindow(turns: TraceSource, request: ScanRequest): Pro
   return found === 0 ? notes : [`No conversation ended in this window. Its ${found} turns belong to a later one.`];
 }
 
-const SAMPLING_NOTE =
-  "Application Insights samples these traces. Conversations that may lack turns are not judged, and the traffic is an " +
-  'upper bound. Turn its sampling off for this agent, or set unit to "turn".';
+/** Only its turns show what a listed conversation stands for, so all the counts are scaled up from the pool. */
+const UNCOUNTED = { found: 0, traffic: 0, lateSpans: 0 };
 
 async function scanConversations(
   reader: ConversationReader,
@@ -245,19 +243,18 @@ async function scanConversations(
   take: (interaction: Interaction) => void,
 ): Promise<ScanResult> {
   const selection = select(request, request.maxPool);
-  const { pool, resumed, ...total } = await reader.list(selection);
+  const { pool, resumed, found } = await reader.list(selection);
   const counter = createPoolCounter(request, take);
   let unmarked = 0;
-  const notes = await readConversations(reader, selection, pool, ({ itemCount }, subjects) => {
+  const notes = await readConversations(reader, selection, pool, (_, subjects) => {
     unmarked += subjects.filter(({ conversationId }) => conversationId === undefined).length;
     const requests = subjects.map((interaction) => ({ interaction, ingestedAt: request.window.from }));
-    counter.add({ found: 1, traffic: itemCount, lateSpans: 0 }, requests);
+    counter.add(UNCOUNTED, requests);
   });
   if (unmarked > 0)
     notes.push(`${unmarked} turns have no conversation id, so each counts as a conversation of its own.`);
-  if (total.traffic > total.found) notes.push(SAMPLING_NOTE);
   return {
-    ...counter.correct({ ...total, lateSpans: 0 }, total.found),
+    ...counter.correct(UNCOUNTED, found),
     resumed,
     notes: [...counter.notes(), ...notes],
   };

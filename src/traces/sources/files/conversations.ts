@@ -1,6 +1,6 @@
 // Lists the conversations in trace files, as logs/conversations.ts has Log Analytics list them.
 import type { AgentMatch } from "../../../config/agent.ts";
-import { compareText, groupBy, sumBy } from "../../../util/collections.ts";
+import { compareText, groupBy } from "../../../util/collections.ts";
 import { CONVERSATION_MARKS, findFirstId } from "../../ids.ts";
 import { identifyAgent, identityMatches, matchesAgent } from "../../match.ts";
 import { getIngestionTime, type Span } from "../../span.ts";
@@ -18,7 +18,6 @@ import type { TraceIndex } from "./trace-index.ts";
 interface Activity {
   traceId: string;
   ingestedAt: number;
-  itemCount: number;
   /** Set if the span's own mark is not its trace's. See `ListedConversation.guests`. */
   guest?: string;
 }
@@ -45,7 +44,7 @@ function groupActivity(index: TraceIndex, match: AgentMatch): Map<string, Activi
     return own
       .filter((span) => identifyAgent(span)?.rank === agentSpans[0]?.rank)
       .flatMap((span): (Activity & { key: string })[] => {
-        const activity = { key, traceId, ingestedAt: getIngestionTime(span), itemCount: span.itemCount };
+        const activity = { key, traceId, ingestedAt: getIngestionTime(span) };
         const ownMark = findMark([span]) ?? mark;
         if (ownMark === mark) return [activity];
         const ownKey = KEY_PREFIX.marked + ownMark;
@@ -80,14 +79,12 @@ export function createConversationLister(
       const own = all.filter(
         ({ ingestedAt }) => ingestedAt >= since && ingestedAt > earlierEnd && ingestedAt <= lastEnd,
       );
-      const itemCount = own.reduce((most, one) => Math.max(most, one.itemCount), 1);
       const latestFirst = [...new Set(own.map(({ traceId }) => traceId).reverse())];
       const guests = [...new Set(all.flatMap(({ guest }) => guest ?? []))];
-      return { key, earlierEnd, lastEnd, itemCount, guests, traceIds: latestFirst.slice(0, MAX_TRACES_READ).reverse() };
+      return { key, earlierEnd, lastEnd, guests, traceIds: latestFirst.slice(0, MAX_TRACES_READ).reverse() };
     });
     return {
       found: listed.length,
-      traffic: sumBy(listed, ({ itemCount }) => itemCount),
       resumed: listed.filter(({ key, earlierEnd }) => earlierEnd > -Infinity && key.startsWith(KEY_PREFIX.marked))
         .length,
       pool: thin(listed, limit, ({ key }) => key),

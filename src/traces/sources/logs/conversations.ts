@@ -38,7 +38,7 @@ function turnsKql({ match, window, since }: ConversationSelection): string {
 let lowest = genAiSpans | summarize spanRank = min(spanRank) by operation_Id;
 let own = materialize(genAiSpans
   | where matched and ingested < ${datetime(window.to)}
-  | project operation_Id, id, timestamp, ingested, itemCount, spanRank, mark = coalesce(${MARK}, ${TRUNCATED_MARK}));
+  | project operation_Id, id, timestamp, ingested, spanRank, mark = coalesce(${MARK}, ${TRUNCATED_MARK}));
 let marks = union${unionOperands([
     'own | project operation_Id, timestamp, tier = "1", mark',
     ...SPAN_TABLES.map(anySpan),
@@ -49,12 +49,11 @@ let marks = union${unionOperands([
   | project operation_Id, mark = substring(ordered, indexof(ordered, " ") + 1);
 let placed = materialize(own
   | extend ownMark = ${trimmed("mark")}
-  | summarize ingested = min(ingested), itemCount = max(itemCount),
-      ownMark = max(iff(strlen(ownMark) <= ${MAX_ID_CHARS}, ownMark, "")) by operation_Id, id, spanRank
+  | summarize ingested = min(ingested), ownMark = max(iff(strlen(ownMark) <= ${MAX_ID_CHARS}, ownMark, "")) by operation_Id, id, spanRank
   | join kind=inner lowest on operation_Id, spanRank
   | join kind=leftouter marks on operation_Id
   | extend ownKey = iff(ownMark == "" or ownMark == mark, "", strcat(${quote(KEY_PREFIX.marked)}, ownMark))
-  | project operation_Id, ingested, itemCount, ownKey, guest = iff(ownKey == "", "", strcat(operation_Id, " ", ownKey)),
+  | project operation_Id, ingested, ownKey, guest = iff(ownKey == "", "", strcat(operation_Id, " ", ownKey)),
       conversation = iff(isempty(mark), strcat(${quote(KEY_PREFIX.unmarked)}, operation_Id), strcat(${quote(KEY_PREFIX.marked)}, mark)));
 let turns = union placed, (placed | where ownKey != "" | extend conversation = ownKey);`;
 }
@@ -81,26 +80,24 @@ let ended = turns${traceIds ? " | where conversation in (wanted)" : ""}
 let listed = materialize(ended
   | join kind=inner turns on conversation
   | where ingested <= lastEnd and (isnull(earlierEnd) or ingested > earlierEnd)
-  | summarize ingested = max(ingested), itemCount = max(itemCount) by conversation, lastEnd, earlierEnd, operation_Id
+  | summarize ingested = max(ingested) by conversation, lastEnd, earlierEnd, operation_Id
   | sort by conversation asc, ingested desc, operation_Id desc
   | extend place = row_number(1, prev(conversation) != conversation)
-  | summarize weight = max(iff(itemCount > 1, tolong(itemCount), 1)),
-      traceIds = make_set_if(operation_Id, place <= ${MAX_TRACES_READ}, ${MAX_TRACES_READ}) by conversation, lastEnd, earlierEnd);
+  | summarize traceIds = make_set_if(operation_Id, place <= ${MAX_TRACES_READ}, ${MAX_TRACES_READ}) by conversation, lastEnd, earlierEnd);
 let totals = listed
-  | summarize found = count(), traffic = sum(weight),
-      resumed = countif(isnotnull(earlierEnd) and conversation startswith_cs ${quote(KEY_PREFIX.marked)});
+  | summarize found = count(), resumed = countif(isnotnull(earlierEnd) and conversation startswith_cs ${quote(KEY_PREFIX.marked)});
 let pool = listed
   | extend digest = hash_sha256(conversation)${afterHash ? ` | where strcmp(digest, ${quote(afterHash)}) > 0` : ""}
   | top ${size} by digest asc
   | join kind=leftouter (turns | where guest != "" | summarize guests = make_set(guest) by conversation) on conversation
-  | project key = conversation, digest, lastEnd, earlierEnd, itemCount = weight, traceIds, guests;
+  | project key = conversation, digest, lastEnd, earlierEnd, traceIds, guests;
 union totals, pool`;
 }
 
 /** A page of this many conversations, of twenty traces each, is about 20 MB. */
 const MAX_PAGE_SIZE = 25_000;
 
-const Totals = z.object({ found: z.coerce.number(), traffic: z.coerce.number().catch(0), resumed: z.coerce.number() });
+const Totals = z.object({ found: z.coerce.number(), resumed: z.coerce.number() });
 const Time = z.coerce.date().transform(Number);
 const ListedRow = z.object({
   key: z.string(),
@@ -108,7 +105,6 @@ const ListedRow = z.object({
   lastEnd: Time,
   // The SDK reads a null as 1970, which is before every turn too.
   earlierEnd: Time,
-  itemCount: z.coerce.number(),
   traceIds: z.array(z.string()).min(1),
   guests: z
     .array(z.string())
