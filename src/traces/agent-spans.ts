@@ -104,6 +104,8 @@ export interface AgentTrace {
   agents: Span[];
   /** The trace has no `invoke_agent` span of its own. */
   promoted: boolean;
+  /** The agent spans are chains with no name, which may be steps of one that has not arrived. */
+  areChains?: boolean;
 }
 
 /** Copies of a span may differ, and a source finds the trace by any of them, so a match on any copy counts. */
@@ -140,10 +142,10 @@ export function findAgentSpans(spans: Span[], match: AgentMatch): AgentTrace {
     const agent = promote(span, members, rank);
     const own = members.filter(({ spanId }) => matched.has(spanId));
     if (own.length === 0) return agent;
-    // Model calls arrive while their request is still running, so it belongs to the window of the last.
-    if (agent.standsFor) agent.ingestedAt = findLastIngestion(own);
+    // Model calls and inner chains arrive while their request is still running, so it belongs to the window of the last.
+    if (rank > RANK.named) agent.ingestedAt = findLastIngestion(own);
     agents.push(agent);
     return agent;
   });
-  return { trace: dedupeSpans(trace), agents, promoted: true };
+  return { trace: dedupeSpans(trace), agents, promoted: true, areChains: rank === RANK.unnamed };
 }

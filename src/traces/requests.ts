@@ -16,7 +16,7 @@ export interface AgentRequest {
   interaction: Interaction;
   /** When its first agent span was ingested or, if it has none, its last model call. */
   ingestedAt: number;
-  /** It is only model calls, and their parent is not in the trace: that is still open, or is never exported. */
+  /** It is only model calls or an unnamed chain, whose parent is not in the trace: that is still open, or is never exported. */
   isOrphan?: boolean;
 }
 
@@ -93,11 +93,12 @@ const byIngestion = (a: Span, b: Span): number =>
 
 const findFirstIngested = (spans: Span[]): Span => spans.reduce((a, b) => (byIngestion(b, a) < 0 ? b : a));
 
-function readRequests(found: AgentTrace, whole: Span[], rules: TurnRules): AgentRequest[] {
+function readRequests(found: AgentTrace, whole: AgentTrace, rules: TurnRules): AgentRequest[] {
   const { agents } = found;
   const ingestedAt = agents[0]!.standsFor ? findLastIngestion(agents) : getIngestionTime(findFirstIngested(agents));
   const { standsFor, parentId } = agents.at(-1)!;
-  const isOrphan = standsFor === "orphans" && parentId && !whole.some(({ spanId }) => spanId === parentId);
+  const isOrphan =
+    (standsFor === "orphans" || whole.areChains) && parentId && !whole.trace.some(({ spanId }) => spanId === parentId);
   return assembleTurns(found, rules).map((turn) => ({ ingestedAt, ...turn, ...(isOrphan && { isOrphan }) }));
 }
 
@@ -110,7 +111,7 @@ function joinInvocations(invocations: Invocation[]): AgentTrace {
 /** Keys go by the order of ingestion, so that a span which arrives later cannot change them. */
 function splitIntoRequests(found: AgentTrace, rules: TurnRules): AgentRequest[] {
   const requests = found.agents.length > 1 ? groupByRequest(findInvocations(found, rules)) : [];
-  if (requests.length < 2) return readRequests(found, found.trace, rules);
+  if (requests.length < 2) return readRequests(found, found, rules);
   // No request holds the spans around them all, such as a connection's, where an app may have set the ids.
   const shared = findIds([], found.trace.slice(0, found.trace.indexOf(found.agents[0]!)));
   const withIds = (interaction: Interaction): Interaction => ({
@@ -122,7 +123,7 @@ function splitIntoRequests(found: AgentTrace, rules: TurnRules): AgentRequest[] 
     .map((invocations) => ({ invocations, first: findFirstIngested(invocations.flatMap(({ agents }) => agents)) }))
     .sort((a, b) => byIngestion(a.first, b.first))
     .flatMap(({ invocations, first }, place) =>
-      readRequests(joinInvocations(invocations), found.trace, rules).map(({ interaction, ...request }) => ({
+      readRequests(joinInvocations(invocations), found, rules).map(({ interaction, ...request }) => ({
         ...request,
         interaction: {
           ...(place > 0 && { key: makeRequestKey(first.traceId, first.spanId) }),

@@ -5,6 +5,7 @@ import { type Interaction, interactionKey } from "../../model/interaction.ts";
 import { compareText, sumBy } from "../../util/collections.ts";
 import { HOUR, type Window } from "../../util/time.ts";
 import { brokenReason } from "../broken.ts";
+import { STOP_NOTE } from "../ending.ts";
 import type { FoundFeedback } from "../evaluation-events.ts";
 import { createPoolNotes } from "../notes.ts";
 import type { AgentRequest } from "../requests.ts";
@@ -82,8 +83,17 @@ export const findLookBack = (since: number, startedAt: number): number =>
 
 const getRequestKey = ({ interaction }: AgentRequest): string => interactionKey(interaction);
 
-export const isUnfinished = ({ isOrphan, interaction }: AgentRequest): boolean =>
-  !!isOrphan && interaction.toolCalls.length > 0 && brokenReason(interaction) === "no_answer";
+/**
+ * Splits off a trace's orphans that seem to be still running: one that stops at a tool call, and with it the chains that
+ * hold no request, as they are its other steps.
+ */
+export function splitUnfinished(requests: AgentRequest[]): [finished: AgentRequest[], unfinished: AgentRequest[]] {
+  const waits = ({ isOrphan, interaction: one }: AgentRequest): boolean =>
+    !!isOrphan && one.toolCalls.length > 0 && (brokenReason(one) === "no_answer" || one.answer.startsWith(STOP_NOTE));
+  if (!requests.some(waits)) return [requests, []];
+  const isRunning = (one: AgentRequest): boolean => waits(one) || (!!one.isOrphan && !one.interaction.userText);
+  return [requests.filter((one) => !isRunning(one)), requests.filter(isRunning)];
+}
 
 /** What the first count of a window took a trace for, or all of them together. */
 export type FirstCount = Omit<ScanResult, "notes" | "resumed">;
@@ -113,7 +123,7 @@ export function createPoolCounter({ window, maxPool }: ScanRequest, take: (inter
   }
 
   const describeUnfinished = (): string =>
-    `${unfinished.length} requests seem to be still running, and count once they answer: their last model call asks ` +
+    `${new Set(unfinished.map(({ interaction }) => interaction.traceId)).size} traces seem to be still running, and count once they answer: their last model call asks ` +
     "for a tool, and the span around it has not arrived.";
 
   return {
@@ -127,9 +137,10 @@ export function createPoolCounter({ window, maxPool }: ScanRequest, take: (inter
       extra.traffic -= counted.traffic;
       // The spans of a new request are not late.
       if (here.length > 0) extra.lateSpans -= counted.lateSpans;
-      hasAnsweredOrphans ||= here.some(({ isOrphan, interaction }) => isOrphan && interaction.answer);
-      count(here.filter((request) => !isUnfinished(request)));
-      for (const request of here.filter(isUnfinished)) unfinished.push(request);
+      const [finished, running] = splitUnfinished(here);
+      hasAnsweredOrphans ||= running.length === 0 && here.some((one) => one.isOrphan && !brokenReason(one.interaction));
+      count(finished);
+      for (const request of running) unfinished.push(request);
       if (hasAnsweredOrphans) count(unfinished.splice(0));
     },
     /** `active` is the number of traces with a span of the agent in the window, before thinning. */

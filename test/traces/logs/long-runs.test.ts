@@ -1,4 +1,6 @@
 // A request whose spans arrive over hours counts once, and whole. Each hour is read ten minutes after its end.
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
 import { expect, test } from "vitest";
 import { brokenReason } from "../../../src/traces/broken.ts";
 import { HOUR, MINUTE } from "../../../src/util/time.ts";
@@ -124,4 +126,24 @@ test("an agent that runs for longer than the horizon is read whole", async () =>
   const scope = { window: { from: at(120), to: at(180) }, horizonMs: HOUR };
   for (const one of [source, await openContents(toOtlpLines(spans))])
     expect(outline(await scanSource(one, scope))).toEqual([SAID]);
+});
+
+test("the steps of a real LlamaIndex agent are no requests while it waits in a tool", async () => {
+  const capture = join(import.meta.dirname, "../../emitters/captures/llama-index.otlp.jsonl");
+  const all = readFileSync(capture, "utf8")
+    .trim()
+    .split("\n")
+    .flatMap((line) => JSON.parse(line).resourceSpans.flatMap(({ scopeSpans }) => scopeSpans[0].spans));
+  const tool = all.find(({ name }) => name.startsWith("FunctionTool"));
+  // The tool starts at 10:50, and takes 40 minutes.
+  const move = (time) =>
+    at(BigInt(time) > BigInt(tool.startTimeUnixNano) ? 90 : 50) + Math.floor((time - tool.startTimeUnixNano) / 1e6);
+  const spans = all
+    .filter(({ traceId }) => traceId === tool.traceId)
+    .map((span) => ({
+      ...span,
+      startTimeUnixNano: `${move(span.startTimeUnixNano)}000000`,
+      endTimeUnixNano: `${move(span.endTimeUnixNano)}000000`,
+    }));
+  expect((await readHours(spans, 2)).map(outline)).toEqual([[], ["Order 4471 is on its way to Zürich."]]);
 });

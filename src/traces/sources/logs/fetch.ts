@@ -10,7 +10,7 @@ import { type AgentRequest, assembleRequests } from "../../requests.ts";
 import { getIngestionTime, type Span } from "../../span.ts";
 import { countUnreadable, type UnreadableCounts } from "../records.ts";
 import { spansFromRows } from "../rows.ts";
-import { findLookBack, isUnfinished } from "../source.ts";
+import { findLookBack, splitUnfinished } from "../source.ts";
 import { partialResultError, type QueryResult, RejectedQueryError, type RunQuery } from "./client.ts";
 import { CONTENT_TABLE } from "./kql.ts";
 import { readPages } from "./pages.ts";
@@ -149,8 +149,10 @@ function withoutCounted(requests: AgentRequest[], spans: Span[], selection: Sele
   const moved = earlierReads.flatMap(({ from, to, readAt }) => {
     const isInside = (time: number): boolean => time >= from && time < to;
     const seen = spans.filter((span) => getIngestionTime(span) <= readAt);
-    return (seen.some((span) => isInside(getIngestionTime(span))) ? assembleRequests(seen, match, rules) : [])
-      .filter((one) => isInside(one.ingestedAt) && !isUnfinished(one) && !unmoved.has(one.interaction.startedAt))
+    if (!seen.some((span) => isInside(getIngestionTime(span)))) return [];
+    const [counted] = splitUnfinished(assembleRequests(seen, match, rules).filter((one) => isInside(one.ingestedAt)));
+    return counted
+      .filter(({ interaction }) => !unmoved.has(interaction.startedAt))
       .map(({ interaction }) => interaction);
   });
   return requests.filter(
