@@ -1,6 +1,10 @@
 // An id from an earlier turn is not invented, even where the trace omits that turn.
 import { expect, test } from "vitest";
+import { checkIdsGrounded } from "../../src/checks/answer-checks.ts";
+import { withHistoryMarks } from "../../src/traces/sources/history.ts";
+import { ServiceError } from "../../src/util/errors.ts";
 import { HOUR, MINUTE } from "../../src/util/time.ts";
+import { anInteraction } from "../support/builders.ts";
 import { cliWithServices } from "../support/cli.ts";
 import { aChild, anAgentSpan, messages, TEN } from "../traces/logs/support.ts";
 
@@ -82,4 +86,16 @@ test("a transcript's first turn is still checked, although its turns share one t
   const file = cli.file("chat.jsonl", JSON.stringify({ conversation_id: "a", tools: [{ name: "track" }], messages }));
   const { json } = await cli.spotcheck("sample", "--traces", file, "--json");
   expect(json[0].checks.ids_grounded.failed).toBe(1);
+});
+
+test("a look-up of earlier turns that is refused costs only that check, and says so", async () => {
+  const turn = anInteraction({ conversationId: "a", answer: "It is PK-48213.", toolDefinitions: [{ name: "track" }] });
+  const source = withHistoryMarks(
+    { scan: async (_request, take) => (take(turn), { found: 1, notes: [] }) },
+    { list: () => Promise.reject(new ServiceError("permanent", "The query was refused.")) },
+  );
+  const outcomes = [];
+  const request = { window: { from: TEN, to: TEN + HOUR }, horizonMs: HOUR };
+  const { notes } = await source.scan(request, (one) => outcomes.push(checkIdsGrounded(one)));
+  expect([outcomes, notes]).toEqual([["skipped"], [expect.stringContaining("The query was refused.")]]);
 });

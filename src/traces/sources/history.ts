@@ -3,6 +3,7 @@
 import { checkIdsGrounded } from "../../checks/answer-checks.ts";
 import { type Interaction, interactionKey } from "../../model/interaction.ts";
 import { groupBy } from "../../util/collections.ts";
+import { ServiceError } from "../../util/errors.ts";
 import type { ConversationReader } from "./conversations.ts";
 import type { TraceScope, TraceSource } from "./source.ts";
 
@@ -53,21 +54,32 @@ async function markLaterTurns(reader: ConversationReader, scope: Scope, interact
 
 /** Sets `lacksHistory` on what the source gives. Such interactions are passed on after the others. */
 export function withHistoryMarks(source: Required<TraceSource>, reader: ConversationReader): Required<TraceSource> {
-  async function pass<T>(scope: Scope, take: Take, read: (take: Take) => Promise<T>): Promise<T> {
+  async function pass<T>(scope: Scope, take: Take, read: (take: Take) => Promise<T>) {
+    const notes = new Set<string>();
     const held: Interaction[] = [];
     const result = await read((interaction) =>
       mayLackHistory(interaction) ? held.push(interaction) : take(interaction),
     );
     while (held.length > 0) {
       const batch = held.splice(0, BATCH_SIZE);
-      await markLaterTurns(reader, scope, batch);
+      await markLaterTurns(reader, scope, batch).catch((error: unknown) => {
+        if (!(error instanceof ServiceError) || error.kind === "transient") throw error;
+        // One check must not hold up the whole window for good.
+        notes.add(`ids_grounded skipped the answers whose earlier turns could not be looked up. ${error.message}`);
+        for (const one of batch) listTurns(one)[0]!.lacksHistory = true;
+      });
       for (const interaction of batch) take(interaction);
     }
-    return result;
+    return { result, notes };
   }
   return {
     ...source,
-    scan: (request, take) => pass(request, take, (hold) => source.scan(request, hold)),
-    read: (scope, traceIds, take) => pass(scope, take, (hold) => source.read(scope, traceIds, hold)),
+    async scan(request, take) {
+      const { result, notes } = await pass(request, take, (hold) => source.scan(request, hold));
+      return { ...result, notes: [...result.notes, ...notes] };
+    },
+    async read(scope, traceIds, take) {
+      await pass(scope, take, (hold) => source.read(scope, traceIds, hold));
+    },
   };
 }
