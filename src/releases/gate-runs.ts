@@ -20,7 +20,7 @@ import { type Run, toRun } from "../results/run.ts";
 import type { Store } from "../storage/store.ts";
 import { DAY, overlaps } from "../util/time.ts";
 import type { GateCheck, Rules } from "./gate-check.ts";
-import { checkRuns, DEFAULT_MAX_AGE } from "./gate.ts";
+import { checkRuns, DEFAULT_MAX_AGE, namesCriterion } from "./gate.ts";
 import { isWhole, withListedRates } from "./floors.ts";
 
 /** How far back a floor that was set after the runs is tested. */
@@ -90,11 +90,8 @@ const nothingChecked = (agent: string): GateCheck => {
 
 /** A suite has no history, so without a floor, a baseline or a named check even 0% would pass. */
 function requireCriterion(check: GateCheck, run: Run, rules: Rules, besideMonitoring: boolean): GateCheck {
-  const { floor = {}, hasBaseline, failOnChecks = [], failOn = [] } = rules;
-  const isHeld =
-    typeof floor === "number" || Object.keys(floor).length + failOnChecks.length + failOn.length > 0 || hasBaseline;
   const matters = isWhole(run) || !besideMonitoring;
-  if (isHeld || !matters || !check.passed || run.summary.purpose === "monitoring") return check;
+  if (namesCriterion(rules) || !matters || !check.passed || run.summary.purpose === "monitoring") return check;
   return failAsMissing(check, [
     "Nothing says how good this suite must be, so it cannot pass. Add --floor or --baseline.",
   ]);

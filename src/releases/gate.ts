@@ -16,8 +16,11 @@ export const DEFAULT_MAX_AGE = 6 * HOUR;
 const DEFAULT_MAX_AGE_WINDOWS = 3;
 /** An agent that has always crashed never regresses. The last two mean that results are missing. */
 const ALWAYS_FAILING: Alert["kind"][] = ["regression", "floor", "crashing", "judging_broken", "unjudged"];
-/** Where there is no judge, only these can show that an agent got worse. */
+/** With no judge, and nothing named to hold, only these can show that an agent got worse. */
 const FAILING_WITHOUT_JUDGE: Alert["kind"][] = ["check_regression", "broken_traces"];
+
+export const namesCriterion = ({ floor = {}, hasBaseline = false, failOnChecks = [], failOn = [] }: Rules): boolean =>
+  typeof floor === "number" || Object.keys(floor).length + failOnChecks.length + failOn.length > 0 || hasBaseline;
 
 const isJudged = ({ status }: Summary): boolean => status === "completed" || status === "partial";
 
@@ -113,7 +116,11 @@ export function checkRuns(stored: Run[], rules: Rules): GateCheck {
   const alerts = listGateAlerts(runs, rated, rules.floor);
   const hasJudge = withTraces.summary.status === "skipped" || ofSource(withTraces.measures, "evaluator").length > 0;
   const fails = ({ kind, evaluator = "" }: Alert): boolean =>
-    [...ALWAYS_FAILING, ...(hasJudge ? [] : FAILING_WITHOUT_JUDGE), ...(rules.failOn ?? [])].includes(kind) ||
+    [
+      ...ALWAYS_FAILING,
+      ...(hasJudge || namesCriterion(rules) ? [] : FAILING_WITHOUT_JUDGE),
+      ...(rules.failOn ?? []),
+    ].includes(kind) ||
     (kind === "safety" && newest.summary.purpose !== "monitoring") ||
     (kind === "check_regression" && Boolean(rules.failOnChecks?.includes(evaluator)));
   const floorFailures = rates.flatMap((one) => {

@@ -42,7 +42,7 @@ async function aShop() {
   return { ...cli, traces, set, backfill, gate };
 }
 
-test("a version that breaks a check shows in the alerts, compare and the trend, and fails the gate only by name", async () => {
+test("a version that breaks a check shows in the alerts, compare and the trend, and fails the gate unless another is named", async () => {
   const shop = await aShop();
   const summaries = await shop.backfill(0, 3);
   expect(summaries.map(({ alerts }) => alerts.length)).toEqual([0, 0, 0, 0, 1, 1]);
@@ -60,7 +60,7 @@ test("a version that breaks a check shows in the alerts, compare and the trend, 
   ] = (await readReport(shop.results, shop.clock.at)).agents[0].past.week.trends;
   expect(line.points.map((point) => point[5])).toEqual([1, 1, 1, 1, 0.5, 0.5]);
 
-  expect(await shop.gate()).toEqual([]);
+  expect(await shop.gate()).toEqual(["check_regression"]);
   expect(await shop.gate("--floor", "0.9")).toEqual(["missing"]);
   expect(await shop.gate("--fail-on", "no_tool_loop")).toEqual([]);
   expect(await shop.gate("--fail-on", "no_apology")).toEqual(["check_regression"]);
@@ -97,7 +97,7 @@ test("an adhoc run follows its module, and a named check fails the gate by faili
     writeFileSync(module, `export default ({ answer }) => ${String(body)};`);
     shop.clock.at++;
     expect((await shop.spotcheck("run", "--traces", shop.traces)).code).toBe(0);
-    expect([await shop.gate(), await shop.gate("--fail-on", "mine")]).toEqual([[], failures]);
+    expect([await shop.gate(), await shop.gate("--fail-on", "mine")]).toEqual([["missing"], failures]);
   }
 });
 
