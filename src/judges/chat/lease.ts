@@ -92,7 +92,8 @@ export class Lease {
     try {
       await this.#checkpoint.update((stored) => {
         const judged = addVerdicts(stored?.judged ?? [], added);
-        const state = readState(stored).lease?.by === this.id ? { ...this.state, lease } : stored?.state;
+        const current = readState(stored);
+        const state = current.lease?.by === this.id ? { ...this.state, lease } : current;
         return { judged, state, committed: judged.some(hasScore) };
       });
       this.#unsaved.splice(0, added.length);

@@ -75,7 +75,8 @@ function deliver(world, queue, message, delayMs, dequeues = 1, poisonous = false
   const handle = (job) => (poisonous ? Promise.reject(new Error("Poisonous")) : HANDLERS[queue](job, message));
   world.clock.at(world.clock.now() + delayMs, () =>
     spawn(world, handle, (waitMs) => {
-      if (dequeues < MAX_DEQUEUES || queue.endsWith("poison"))
+      if (world.clock.now() > world.scenario.end + 2 * LONGEST_CALM) world.broken.push(`a ${queue} message never ends`);
+      else if (dequeues < MAX_DEQUEUES || queue.endsWith("poison"))
         deliver(world, queue, message, waitMs, dequeues + 1, poisonous);
       else if (world.count("poisoned")) deliver(world, `${queue}-poison`, message, 0);
     }),
