@@ -26,6 +26,10 @@ const QUOTED_CHARS = 100;
 const isProse = (text: string): boolean =>
   !/^([[{]|```json)/.test(text) && /[.!?。！？]|(\S\s+\S+){6}/.test(text.slice(0, 1000));
 
+/** The point in "2.5", "example.com", "St. Gallen" or "U.S. law" ends no sentence. */
+const SENTENCE_END = /[。！]|!\s|(?<!\b\p{Lu}\p{Ll}{0,2}|\.\p{L}|\bvs)\.\s/u;
+const isOneQuestion = (text: string): boolean => /[?？]$/.test(text) && !SENTENCE_END.test(text);
+
 /**
  * Whether `later` is the app's own work on the exchange of `main`. It quotes an exchange that has been answered, with
  * nothing looked up since, and it either makes something that is no prose or is given the answer to work on.
@@ -43,12 +47,14 @@ function isAside(later: Thread, main: Thread, lookups: Span[]): boolean {
   if (!isProse(getAnswer(later)) && (isSoon || isOtherRole))
     return quotes(words) || quotes(answer) || replays(later, main);
   // A question in place of an answer is the user's request, rewritten for the next call.
-  return (quotes(answer) && !/^[^.!。！]*[?？]$/.test(answer)) || (replays(later, main) && isSoon && isOtherRole);
+  return (quotes(answer) && !isOneQuestion(answer)) || (replays(later, main) && isSoon && isOtherRole);
 }
 
 const REWRITING =
-  /\b(translat|polish|re-?writ|rephras|reword|paraphras|proofread|revis|refin|improv|tradu[cizt]|reformul)|übersetz|vertaal|перевед|翻译|翻譯|翻訳|润色|번역/i;
-const OTHER_WORK = /\b(summar|title|suggest|follow-up|memor|moderat|evaluat|classif|score|verdict|violat|(un)?safe\b)/i;
+  /\b(translat|polish|re-?writ|rephras|reword|paraphras|proofread|revis(?!it)|refin(?!anc)|improv|tradu[cizt]|reformul)|übersetz|vertaal|перевед|翻译|翻譯|翻訳|润色|번역/i;
+const OTHER_WORK = /\b(summar|title|suggest|follow-up|memor|moderat|evaluat|classif|score|verdict|violat|(un)?safe\b|search quer)/i;
+/** Before a word of `REWRITING`, one of these asks what to improve. After it, it gives the advice to follow. */
+const CRITICISM = /\b(feedback|criti[cq]|review|check|verif|assess|judge|grade|rate\b|whether)/i;
 
 /** The share of their words that two texts have in common. */
 function measureOverlap(...texts: [string, string]): number {
@@ -63,7 +69,9 @@ function isRewrite(aside: Thread, main: Thread): boolean {
   if (!isProse(text) || text.length < draft.length / 5) return false;
   const prompt = `${instructions === getInstructions(main) ? "" : instructions}\n${getRequest(aside)}`;
   const task = prompt.replace(draft, "").replace(getRequest(main), "");
-  return !OTHER_WORK.test(task) && (REWRITING.test(task) || measureOverlap(draft, text) >= 0.7);
+  const at = task.search(REWRITING);
+  const isAsked = at >= 0 && !CRITICISM.test(task.slice(0, at));
+  return !OTHER_WORK.test(task) && (isAsked || measureOverlap(draft, text) >= 0.7);
 }
 
 /** Joins a call that rewrites an answer to the thread of its draft, because the user read the new text. */

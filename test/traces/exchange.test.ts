@@ -61,6 +61,16 @@ describe("the user's exchange", () => {
         MAIN,
         [[user(`Summarise, and translate into German: ${SAID}`)], "Es ist unterwegs."],
       ],
+      "a critic after it": [MAIN, [[user(`Give feedback on how to improve this reply: ${SAID}`)], "It sounds cold."]],
+      "a check after it": [MAIN, [[user(`Check the facts, and say if we must rewrite it: ${SAID}`)], "They hold."]],
+      "a note for a firm that refinances": [
+        MAIN,
+        [[text("system", "Write a case note for Acme Refinancing."), user(SAID)], "The customer asked about a parcel."],
+      ],
+      "a search for the next turn": [
+        MAIN,
+        [[text("system", "Rewrite as a search query."), QUESTION, assistant(SAID), user("Go.")], "Where is parcel 7?"],
+      ],
       "a router before it": [[[text("system", "Pick a desk."), QUESTION], "parcels"], MAIN],
     }),
   )("is found beside %s", (_, list) => {
@@ -80,6 +90,7 @@ describe("the user's exchange", () => {
         [[user(`What is weak here? ${SAID}`)], "It sounds cold."],
         [[user(`Revise: ${SAID} Note: It sounds cold.`)], "Good news: your parcel is on its way."],
       ],
+      "a revision by feedback": [GERMAN, [[user(`Revise by this feedback: use German. ${SAID}`)], GERMAN]],
       "two rewrites and a title": [
         GERMAN,
         [[user(`Polish: ${SAID}`)], POLISHED],
@@ -107,8 +118,11 @@ describe("the user's exchange", () => {
     expect(outline(read(...spans))).toEqual([ASKED, said]);
   });
 
-  test("is the later call where the first only rewrote the question", () => {
-    const rewritten = "Did parcel 7 depart from Malmö?";
+  test.each([
+    "Did parcel 7 depart from Malmö?",
+    "Did the parcel of 2.5 kg from example.com depart?",
+    "Did parcel 7 depart from St. Gallen for the U.S. yet?",
+  ])("is the later call where the first only rewrote the question as %s", (rewritten) => {
     expect(read(...calls([[QUESTION], rewritten], [[user(`Notes: none. ${rewritten}`)], SAID])).answer).toBe(SAID);
   });
 
