@@ -75,6 +75,10 @@ function showsOutcome(span: Span): boolean {
   return result !== undefined || truncated || (!!error && (!span.failed || !!isExplained));
 }
 
+/** An app may record an exception that it caught, or a stream that was closed, without failing the span. */
+const showsError = ({ failed, exceptions, attributes }: Span): boolean =>
+  failed || !!exceptions?.length || attributes.has("error.type");
+
 /**
  * Finds a pause that nothing names, as in LangGraph, OpenAI Agents and for a client's own tool: the run returns without
  * an error while its model waits for a tool. Returns the activity in which that call has no outcome, and the ending.
@@ -82,14 +86,17 @@ function showsOutcome(span: Span): boolean {
 export function findPause(
   { owned, conversation }: Omit<TurnSoFar, "activity">,
   definitions: ToolDefinition[],
+  harmlessErrors: TurnRules["harmlessErrors"],
 ): [ToolActivity, Part[]] | undefined {
   const last = owned.levels[2].at(-1);
   const asksForTool = last?.output.messages.at(-1)?.parts.some(({ type }) => type === "tool_call");
-  if (!last || !asksForTool || owned.spans.some(({ failed, standsFor }) => failed || standsFor)) return;
+  if (!last || !asksForTool || owned.spans.some((span) => showsError(span) || span.standsFor)) return;
   const tools = owned.tools.filter((span) => span.startedAt < last.span.startedAt || showsOutcome(span));
-  const activity = joinToolCalls(conversation, tools, definitions);
+  const activity = joinToolCalls(conversation, tools, definitions, harmlessErrors);
   // Where tools run without a span that shows it, the last may have run too, in a loop that then gave up.
   if (!tools.some(showsOutcome) && activity.calls.some(({ outcome }) => outcome === "succeeded")) return;
+  // Of calls that were asked for together, one that threw may have kept the others from running.
+  if (tools.some((span) => span.startedAt >= last.span.startedAt && readToolSpan(span, harmlessErrors).error)) return;
   const waiting = findLastReply(activity).lastCalls.find(({ outcome }) => outcome === "unknown");
   return waiting && !activity.malformed ? [activity, [describeStop(waiting.name)]] : undefined;
 }

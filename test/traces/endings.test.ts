@@ -104,6 +104,12 @@ describe("a pause without text", () => {
     expect(outcome([agentSpan(), toolSpan({ id: "c0", gave: "left" }), AFTER_TRACKING])).toMatch(/^\[The run stops/);
   });
 
+  test("still excuses the harmless errors of earlier tools", () => {
+    const spans = [agentSpan(), toolSpan({ id: "c0", gave: "left", ...errorType("Slow") }), AFTER_TRACKING];
+    const { toolCalls } = assemble(spans, SUPPORT, { harmlessErrors: ["Slow"] });
+    expect(toolCalls.map((one) => one.outcome)).toEqual(["succeeded", "unknown"]);
+  });
+
   test.each([
     ["a crash", [agentSpan({ failed: true }), WAITING, toolSpan({ tool: "refund", failed: true })], "agent_error"],
     [
@@ -111,6 +117,17 @@ describe("a pause without text", () => {
       [agentSpan(), WAITING, toolSpan({ tool: "refund", failed: true, exceptions: ["KeyError"] })],
       "no_answer",
     ],
+    [
+      "a tool's exception that keeps the next from running",
+      [
+        agentSpan(),
+        chatSpan({ input: [QUESTION], output: [call("c0", "track", {}), REFUND] }),
+        toolSpan({ id: "c0", failed: true, exceptions: ["KeyError"] }),
+      ],
+      "no_answer",
+    ],
+    ["an exception that the app caught", [agentSpan({ exceptions: ["KeyError"] }), WAITING], "no_answer"],
+    ["a stream that was closed", [agentSpan({ attributes: { "error.type": "GeneratorExit" } }), WAITING], "no_answer"],
     ["a stop after the tool ran", [agentSpan(), WAITING, toolSpan({ tool: "refund", gave: "done" })], "no_answer"],
     ["a loop with no tool spans that gives up", [agentSpan(), AFTER_TRACKING], "no_answer"],
     ["a failed model call", [agentSpan(), WAITING, chatSpan({ n: 3, from: 50, to: 60, failed: true })], "no_answer"],
