@@ -24,6 +24,11 @@ const CALLS = [
       '{"input": 200, "input_cache_read": 800, "output": 40, "output_reasoning": 60, "total": 1100}',
   },
   {
+    "langfuse.observation.type": "generation",
+    "langfuse.observation.usage_details":
+      '{"input": 200, "input_cache_read": 800, "output": 100, "unit": "TOKENS", "inputCost": 0.003, "outputCost": 0.002}',
+  },
+  {
     "mlflow.spanType": '"LLM"',
     "mlflow.chat.tokenUsage": '{"input_tokens": 1000, "cache_read_input_tokens": 800, "output_tokens": 100}',
   },

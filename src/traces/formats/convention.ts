@@ -69,7 +69,7 @@ const isDefinition = (message: unknown): boolean =>
 
 /** Langfuse takes cached and reasoning tokens out of `input` and `output`, into keys such as `input_cache_read`. */
 function addUp(tokens: Record<string, unknown>, side: "input" | "output"): number | undefined {
-  const keys = Object.keys(tokens).filter((key) => key.includes(side) && !key.includes("priority"));
+  const keys = Object.keys(tokens).filter((key) => key.includes(side) && !/priority|cost/i.test(key));
   return side in tokens ? sumBy(keys, (key) => Number(tokens[key]) || 0) : undefined;
 }
 
