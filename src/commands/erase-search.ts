@@ -7,7 +7,7 @@ import { traceScope } from "../pipeline/content.ts";
 import { eraseFromPlan } from "../pipeline/erasures.ts";
 import { PLANS, StoredPlan } from "../pipeline/plan.ts";
 import { eraseFromItems } from "../privacy/erase-results.ts";
-import { type Erasable, Eraser } from "../privacy/eraser.ts";
+import { type Erasable, Eraser, lacksOwners } from "../privacy/eraser.ts";
 import { type Privacy } from "../privacy/hashes.ts";
 import { loadPreparer, withHashedIds } from "../privacy/prepare.ts";
 import { dropText, itemKey, pickIdentity } from "../results/items.ts";
@@ -31,7 +31,7 @@ export class Erasure {
   readonly contacts = new Set<string>();
   /** The keys of the labels whose notes may quote anyone, less those whose pick or trace the search has met. */
   readonly unseen = new Set<string>();
-  /** By trace id, the picks that were stored without their user: those of format 1, and those that Foundry read. */
+  /** By trace id, the picks that were stored without their user. */
   readonly #unowned = new Map<string, Item[]>();
 
   readonly #context: Context;
@@ -76,7 +76,7 @@ export class Erasure {
     const { results } = this.#context.stores();
     const { erased } = await eraseFromItems(results, keys.items, this.#eraser, (item) => {
       this.unseen.delete(itemKey(item));
-      if (!item.traceId || (item.spanId ?? item.traceIds ?? item.userHashes ?? item.erased)) return;
+      if (!item.traceId || item.erased || !lacksOwners(item)) return;
       const others = this.#unowned.get(item.traceId)?.filter((one) => pickIdentity(one) !== pickIdentity(item)) ?? [];
       this.#unowned.set(item.traceId, [...others, { ...dropText(item), results: undefined }]);
     });

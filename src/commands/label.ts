@@ -4,7 +4,7 @@ import { resolveAgents } from "../results/query.ts";
 import { type LabelFile, type LabelRow, MAX_AUTHOR_CHARS, parseLabelFile } from "../labels/label-file.ts";
 import { type MatchedLabel, matchLabels } from "../labels/match-labels.ts";
 import { type LabelCounts, readLabels, storeLabels } from "../labels/store.ts";
-import { hashOwners } from "../privacy/eraser.ts";
+import { hashOwners, lacksOwners } from "../privacy/eraser.ts";
 import { updatePrivacy } from "../privacy/hashes.ts";
 import { groupBy } from "../util/collections.ts";
 import { errorMessage, UsageError } from "../util/errors.ts";
@@ -74,7 +74,9 @@ export async function storeLabelRows(
 ): Promise<LabelResult> {
   const { results, state } = context.stores();
   const privacy = rows.some(({ label, note }) => label && note) ? await updatePrivacy(state) : undefined;
-  const { labels, problems: unknown } = await matchLabels(results, rows, (pick) => hashOwners(privacy!, pick));
+  const { labels, problems: unknown } = await matchLabels(results, rows, (picks) =>
+    picks.every(lacksOwners) ? undefined : [...new Set(picks.flatMap((pick) => hashOwners(privacy!, pick)))],
+  );
   const problems = [...(source?.problems ?? []), ...unknown];
   if (problems.length > 0) {
     const more = problems.length > PROBLEMS_SHOWN ? [`And ${problems.length - PROBLEMS_SHOWN} more.`] : [];

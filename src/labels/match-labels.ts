@@ -126,7 +126,7 @@ export type MatchedLabel = Omit<Label, "at"> & { agent: string };
 export async function matchLabels(
   results: Store,
   rows: LabelRow[],
-  hashOwners: (pick: Item) => string[],
+  hashOwners: (picks: Item[]) => string[] | undefined,
 ): Promise<{ labels: MatchedLabel[]; problems: string[] }> {
   const drawn = await readDrawnTargets(results, rows);
   const unread: string[] = [];
@@ -160,7 +160,7 @@ export async function matchLabels(
     const { review, pick: _pick, runs: _runs, ...address } = target;
     const picks = listCandidates(others, row).flatMap(({ pick }) => pick ?? []);
     const note = picks.some(({ erased }) => erased) ? undefined : row.note;
-    const owners = note && picks.length > 0 && { ownerHashes: [...new Set(picks.flatMap(hashOwners))] };
+    const owners = note && { ownerHashes: hashOwners(picks) };
     const isDrawn = review !== undefined && isAnswered(review) && !row.volunteered;
     const label = { ...address, label: row.label, author: row.author, drawn: isDrawn, note, ...owners };
     labels.set(opinion, earlier ?? { place: row.place, label });

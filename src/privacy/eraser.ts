@@ -49,6 +49,9 @@ export function hashOwners(privacy: Privacy, subject: Erasable): string[] {
   ];
 }
 
+/** Whether the pick was stored without a look at its user, as were those of format 1 and those that Foundry read. */
+export const lacksOwners = ({ spanId, traceIds, userHashes }: Item): boolean => !(spanId ?? traceIds ?? userHashes);
+
 /** A shorter answer, such as "Done.", may be that of any turn. */
 const DISTINCT_ANSWER_CHARS = 20;
 

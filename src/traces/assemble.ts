@@ -184,7 +184,10 @@ function readTurn(agentSpans: Set<Span>, trace: Span[], rules: TurnRules, handof
   const ownAnswer = joinText(getClosingText(activity.steps));
   let ending = ownAnswer || gap ? undefined : findEnding({ owned, conversation, activity }, trace, rules);
   if (!ownAnswer && !gap && !ending)
-    [activity, ending] = findPause({ owned, conversation }, toolDefinitions, rules.harmlessErrors) ?? [activity, undefined];
+    [activity, ending] = findPause({ owned, conversation }, toolDefinitions, rules.harmlessErrors) ?? [
+      activity,
+      undefined,
+    ];
   let { steps } = activity;
   // If the turn ended well, only its last attempt counts: the user never saw an error that a retry recovered from.
   const last = owned.outermost.slice(-1);

@@ -52,7 +52,8 @@ function isAside(later: Thread, main: Thread, lookups: Span[]): boolean {
 
 const REWRITING =
   /\b(translat|polish|re-?writ|rephras|reword|paraphras|proofread|revis(?!it)|refin(?!anc)|improv|tradu[cizt]|reformul)|übersetz|vertaal|перевед|翻译|翻譯|翻訳|润色|번역/i;
-const OTHER_WORK = /\b(summar|title|suggest|follow-up|memor|moderat|evaluat|classif|score|verdict|violat|(un)?safe\b|search quer)/i;
+const OTHER_WORK =
+  /\b(summar|title|suggest|follow-up|memor|moderat|evaluat|classif|score|verdict|violat|(un)?safe\b|search quer)/i;
 /** Before a word of `REWRITING`, one of these asks what to improve. After it, it gives the advice to follow. */
 const CRITICISM = /\b(feedback|criti[cq]|review|check|verif|assess|judge|grade|rate\b|whether)/i;
 

@@ -267,14 +267,14 @@ test.for([
 
 describe("where no stored pick names the user", () => {
   async function withTraces() {
-    const { spotcheck, stored, stores, clock } = rig();
+    const { spotcheck, file, stored, stores, clock } = rig();
     const traffic = ["quokka", "wombat"].map((animal, i) => ({
       ingestedAt: at("10:30"),
       interaction: anInteraction({ n: i + 1, userText: `I am ${animal}`, userIds: [`u${i + 1}`] }),
     }));
     const source = simulatedSource(traffic, () => clock.at);
     const find = () => ["quokka", "wombat"].map((animal) => stored().includes(animal));
-    return { library: spotcheck({ traceSource: () => source }), source, results: stores.results, find };
+    return { library: spotcheck({ traceSource: () => source }), source, results: stores.results, file, find };
   }
 
   async function storeAsFormat1({ library, results }) {
@@ -298,6 +298,16 @@ describe("where no stored pick names the user", () => {
     expect((await world.library.erase({ user: ["u1"] })).problems).toEqual(["A role is missing."]);
     world.source.read = async () => {};
     expect((await world.library.erase({ user: ["u1"] })).notes[0]).toMatch(/^2 picks were stored without their user/);
+  });
+
+  test("a note on such a pick goes once its run is gone", async () => {
+    const world = await withTraces();
+    await storeAsFormat1(world);
+    const label = (note, i) => ({ traceId: traceId(i + 1), evaluator: "relevance", label: "fail", note });
+    await world.library.label({ file: world.file(["quokka", "wombat"].map(label)) });
+    for (const key of await world.results.list("runs/")) await world.results.remove(key);
+    await world.library.erase({ user: ["u1"] });
+    expect(world.find()).toEqual([false, true]);
   });
 
   test("the traces say whose an annotation's note is", async () => {
