@@ -57,7 +57,11 @@ export function withConversation(item: Item, interaction: Interaction | undefine
 export const pickIdentity = (item: Item): string =>
   [itemKey(item), item.startedAt?.slice(0, 16), item.version, item.traceIds?.length ?? 1, item.contentDigest].join(" ");
 
-export const digestPick = (item: Item): string => digest(pickIdentity(item));
+/** Every review's frame asks for each pick's digest again. */
+const digests = new WeakMap<Item, string>();
+
+export const digestPick = (item: Item): string =>
+  digests.get(item) ?? digests.set(item, digest(pickIdentity(item))).get(item)!;
 
 export const hasVerdict = (result: { outcome: Outcome } | undefined): boolean =>
   result !== undefined && result.outcome !== "errored" && result.outcome !== "missing";
