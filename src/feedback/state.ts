@@ -27,7 +27,8 @@ const stateKey = (agent: string): string => `feedback/${keySegment(agent)}.json`
 
 const dropExpired = (stored: FeedbackState, now: number): FeedbackState => ({
   ...stored,
-  unread: stored.unread.filter(({ to, countedBy }) => countedBy ?? to > now - UNREAD_LIFE_MS),
+  // The run that has taken a window on may itself be held for a week.
+  unread: stored.unread.filter(({ to, countedBy }) => to > now - UNREAD_LIFE_MS * (countedBy ? 3 : 1)),
 });
 
 export const readState = async (state: Store, agent: string, now: number): Promise<FeedbackState> =>
