@@ -134,6 +134,20 @@ function splitIntoRequests(found: AgentTrace, rules: TurnRules): AgentRequest[] 
     );
 }
 
+/**
+ * An orphan that stops at a tool call has not returned, so it is no pause, and the orphans beside it that hold no
+ * request are its other steps. It may be still running, but to wait for it would hide the ones that died.
+ */
+function joinUnfinished(requests: AgentRequest[]): AgentRequest[] {
+  const waits = ({ isOrphan, interaction: { toolCalls, answer } }: AgentRequest): boolean =>
+    !!isOrphan && toolCalls.length > 0 && (!answer || answer.startsWith(STOP_NOTE));
+  if (!requests.some(waits)) return requests;
+  return requests.flatMap((one) => {
+    if (waits(one)) return { ...one, interaction: { ...one.interaction, answer: "" } };
+    return one.isOrphan && !one.interaction.userText && !one.interaction.failed ? [] : one;
+  });
+}
+
 /** A trace with more conversations than this serves many users, and they say nothing of one request. */
 const MAX_CONVERSATIONS = 5;
 
@@ -146,7 +160,7 @@ function listAllConversations(bySpan: Map<string, string[]>, own: string | undef
 export function assembleRequests(spans: Span[], match: AgentMatch, rules: TurnRules = {}): AgentRequest[] {
   const found = findAgentSpans(spans, match);
   if (found.agents.length === 0) return [];
-  const requests = splitIntoRequests(found, rules);
+  const requests = joinUnfinished(splitIntoRequests(found, rules));
   if (!found.trace.some(hasId)) return requests;
   const enclosing = findEnclosingConversations(found.trace);
   for (const { interaction } of requests) {

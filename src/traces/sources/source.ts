@@ -4,8 +4,6 @@ import type { AgentMatch, TurnRules } from "../../config/agent.ts";
 import { type Interaction, interactionKey } from "../../model/interaction.ts";
 import { compareText, sumBy } from "../../util/collections.ts";
 import { HOUR, type Window } from "../../util/time.ts";
-import { brokenReason } from "../broken.ts";
-import { STOP_NOTE } from "../ending.ts";
 import type { FoundFeedback } from "../evaluation-events.ts";
 import { createPoolNotes } from "../notes.ts";
 import type { AgentRequest } from "../requests.ts";
@@ -83,18 +81,6 @@ export const findLookBack = (since: number, startedAt: number): number =>
 
 const getRequestKey = ({ interaction }: AgentRequest): string => interactionKey(interaction);
 
-/**
- * Splits off a trace's orphans that seem to be still running: one that stops at a tool call, and with it the chains that
- * hold no request, as they are its other steps.
- */
-export function splitUnfinished(requests: AgentRequest[]): [finished: AgentRequest[], unfinished: AgentRequest[]] {
-  const waits = ({ isOrphan, interaction: one }: AgentRequest): boolean =>
-    !!isOrphan && one.toolCalls.length > 0 && (brokenReason(one) === "no_answer" || one.answer.startsWith(STOP_NOTE));
-  if (!requests.some(waits)) return [requests, []];
-  const isRunning = (one: AgentRequest): boolean => waits(one) || (!!one.isOrphan && !one.interaction.userText);
-  return [requests.filter((one) => !isRunning(one)), requests.filter(isRunning)];
-}
-
 /** What the first count of a window took a trace for, or all of them together. */
 export type FirstCount = Omit<ScanResult, "notes" | "resumed">;
 
@@ -107,41 +93,20 @@ export function createPoolCounter({ window, maxPool }: ScanRequest, take: (inter
   const poolNotes = createPoolNotes();
   const extra: FirstCount = { found: 0, traffic: 0, lateSpans: 0 };
   let [traces, taken] = [0, 0];
-  /** Orphans that break off at a tool call. Others that have answered show that the app never exports their parents. */
-  const unfinished: AgentRequest[] = [];
-  let hasAnsweredOrphans = false;
-
-  function count(requests: AgentRequest[]): void {
-    extra.found += requests.length;
-    extra.traffic += sumBy(requests, ({ interaction }) => interaction.itemCount);
-    const room = maxPool - taken;
-    for (const { interaction } of requests.length > room ? thin(requests, room, getRequestKey) : requests) {
-      taken++;
-      poolNotes.add(interaction);
-      take(interaction);
-    }
-  }
-
-  const describeUnfinished = (): string =>
-    `${new Set(unfinished.map(({ interaction }) => interaction.traceId)).size} traces seem to be still running, and count once they answer: their last model call asks ` +
-    "for a tool, and the span around it has not arrived.";
-
   return {
     notes: () => poolNotes.notes(),
-    /** These hold for an empty window too. */
-    runningNotes: () => (unfinished.length > 0 ? [describeUnfinished()] : []),
     add(counted: FirstCount, requests: AgentRequest[]): void {
       traces++;
       const here = requests.filter(({ ingestedAt }) => ingestedAt >= window.from && ingestedAt < window.to);
-      extra.found -= counted.found;
-      extra.traffic -= counted.traffic;
+      extra.found += here.length - counted.found;
+      extra.traffic += sumBy(here, ({ interaction }) => interaction.itemCount) - counted.traffic;
       // The spans of a new request are not late.
       if (here.length > 0) extra.lateSpans -= counted.lateSpans;
-      const [finished, running] = splitUnfinished(here);
-      hasAnsweredOrphans ||= running.length === 0 && here.some((one) => one.isOrphan && !brokenReason(one.interaction));
-      count(finished);
-      for (const request of running) unfinished.push(request);
-      if (hasAnsweredOrphans) count(unfinished.splice(0));
+      for (const { interaction } of here.length > maxPool - taken ? thin(here, maxPool - taken, getRequestKey) : here) {
+        taken++;
+        poolNotes.add(interaction);
+        take(interaction);
+      }
     },
     /** `active` is the number of traces with a span of the agent in the window, before thinning. */
     correct(total: FirstCount, active: number): FirstCount {

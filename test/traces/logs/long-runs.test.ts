@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { brokenReason } from "../../../src/traces/broken.ts";
 import { HOUR, MINUTE } from "../../../src/util/time.ts";
-import { cliWithServices, toOtlpLines } from "../../support/cli.ts";
+import { toOtlpLines } from "../../support/cli.ts";
 import { openContents } from "../files/opened.ts";
 import { ANSWER, call, QUESTION, result, text } from "../spans.ts";
 import { aChild, anAgentSpan, aSpan, NO_MESSAGES, scanSource, startLogsSource, TEN } from "./support.ts";
@@ -51,23 +51,23 @@ async function readHours(spans, hours = 3) {
 test.each(
   Object.entries({
     "an agent in a long tool": [
-      [asks(50), answers(90), agent(91)],
+      [asks(50), answers(68), agent(69)],
       [[], [SAID], []],
     ],
     "an agent that goes on after a plan": [
-      [plans(50), asks(65), answers(130), agent(131)],
-      [[], [], [SAID]],
+      [plans(50), asks(62), answers(68), agent(69)],
+      [[], [SAID], []],
     ],
     "an agent that crashes in a long tool": [
-      [asks(50), agent(91, { status: { code: 2 } })],
+      [asks(50), agent(69, { status: { code: 2 } })],
       [[], ["agent_error"], []],
     ],
     "an app with no agent span": [
-      [asks(50), answers(90), request(91)],
+      [asks(50), answers(68), request(69)],
       [[], [SAID], []],
     ],
     "an app that exports no parent": [
-      [asks(50), answers(90)],
+      [asks(50), answers(68)],
       [[], [SAID], []],
     ],
     "such an app's quick request": [
@@ -78,6 +78,7 @@ test.each(
       [asks(50), asks(20, 2), answers(21, 2)],
       [["no_answer", SAID], [], []],
     ],
+    "a request whose process died in a tool": [[asks(50)], [["no_answer"], [], []]],
     "a request that ended without an answer": [
       [asks(50), request(51)],
       [["no_answer"], [], []],
@@ -103,11 +104,12 @@ test("a request that falls silent after some text is not counted again, unless i
   expect(await count(agent(82, { status: { code: 2 } }))).toEqual([1, 1]);
 });
 
-test("a note says that a request is still running", async () => {
-  const cli = await cliWithServices({ spans: [asks(50)] });
-  const { json } = await cli.spotcheck("sample", "--agent", "unknown_service", "--json");
-  expect(json).toMatchObject([{ funnel: { found: 0 } }]);
-  expect(json[0].notes[0]).toMatch(/still running/);
+test.for([
+  { ending: "answers", rest: [answers(90), agent(91)] },
+  { ending: "answers, with no parent", rest: [answers(90)] },
+  { ending: "crashes", rest: [agent(91, { status: { code: 2 } })] },
+])("a request that is in a tool when its window is read is not counted again when it $ending", async ({ rest }) => {
+  expect((await readHours([asks(50), ...rest])).map(outline)).toEqual([["no_answer"], [], []]);
 });
 
 test("a span that is later than the horizon is new only if none of its request came before", async () => {
@@ -128,7 +130,7 @@ test("an agent that runs for longer than the horizon is read whole", async () =>
     expect(outline(await scanSource(one, scope))).toEqual([SAID]);
 });
 
-test("the steps of a real LlamaIndex agent are no requests while it waits in a tool", async () => {
+test("the steps of a real LlamaIndex agent are one request while it waits in a tool", async () => {
   const capture = join(import.meta.dirname, "../../emitters/captures/llama-index.otlp.jsonl");
   const all = readFileSync(capture, "utf8")
     .trim()
@@ -145,5 +147,5 @@ test("the steps of a real LlamaIndex agent are no requests while it waits in a t
       startTimeUnixNano: `${move(span.startTimeUnixNano)}000000`,
       endTimeUnixNano: `${move(span.endTimeUnixNano)}000000`,
     }));
-  expect((await readHours(spans, 2)).map(outline)).toEqual([[], ["Order 4471 is on its way to Zürich."]]);
+  expect((await readHours(spans, 2)).map(outline)).toEqual([["no_answer"], []]);
 });

@@ -217,7 +217,7 @@ function createFileSource(index: TraceIndex, progress?: Progress): TraceSource {
       const counted = pool.correct(total, found.length);
       const notes =
         counted.found > 0 ? pool.notes() : [emptyWindowNote(request.match, describeWindow(index, request.window))];
-      return { ...counted, notes: [...pool.runningNotes(), ...notes, ...index.notes()] };
+      return { ...counted, notes: [...notes, ...index.notes()] };
     },
 
     async read(scope, traceIds, take) {

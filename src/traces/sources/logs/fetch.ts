@@ -10,7 +10,7 @@ import { type AgentRequest, assembleRequests } from "../../requests.ts";
 import { getIngestionTime, type Span } from "../../span.ts";
 import { countUnreadable, type UnreadableCounts } from "../records.ts";
 import { spansFromRows } from "../rows.ts";
-import { findLookBack, splitUnfinished } from "../source.ts";
+import { findLookBack } from "../source.ts";
 import { partialResultError, type QueryResult, RejectedQueryError, type RunQuery } from "./client.ts";
 import { CONTENT_TABLE } from "./kql.ts";
 import { readPages } from "./pages.ts";
@@ -140,7 +140,7 @@ const CONTENT_ON_WRONG_PLAN =
 
 /**
  * An earlier read may have taken a request's first model calls for all of it, because it then fell silent. This repeats
- * those reads, and leaves out the requests that they counted. A crash that they could not see still counts.
+ * those reads, and leaves out the requests that they counted. A crash still counts if they took it for an answer.
  */
 function withoutCounted(requests: AgentRequest[], spans: Span[], selection: Selection): AgentRequest[] {
   const { match, rules, window, earlierReads } = selection;
@@ -150,15 +150,14 @@ function withoutCounted(requests: AgentRequest[], spans: Span[], selection: Sele
     const isInside = (time: number): boolean => time >= from && time < to;
     const seen = spans.filter((span) => getIngestionTime(span) <= readAt);
     if (!seen.some((span) => isInside(getIngestionTime(span)))) return [];
-    const [counted] = splitUnfinished(assembleRequests(seen, match, rules).filter((one) => isInside(one.ingestedAt)));
-    return counted
-      .filter(({ interaction }) => !unmoved.has(interaction.startedAt))
+    return assembleRequests(seen, match, rules)
+      .filter(({ interaction, ingestedAt }) => isInside(ingestedAt) && !unmoved.has(interaction.startedAt))
       .map(({ interaction }) => interaction);
   });
   return requests.filter(
     ({ interaction: { startedAt, latencyMs = 0, failed } }) =>
       !moved.some(
-        (part) => part.startedAt >= startedAt && part.startedAt <= startedAt + latencyMs && (part.failed || !failed),
+        (part) => part.startedAt >= startedAt && part.startedAt <= startedAt + latencyMs && (!part.answer || !failed),
       ),
   );
 }

@@ -77,7 +77,7 @@ export function logsSource(options: LogsOptions): Required<TraceSource> {
       const { found, traffic, lateSpans } = pool.correct(listing, listing.active);
       const explained =
         found === 0 ? explainEmptyWindow(match, await queryWindowContents(runQuery, window)) : pool.notes();
-      return { found, traffic, lateSpans, notes: [...pool.runningNotes(), ...explained, ...fetchNotes, ...notes] };
+      return { found, traffic, lateSpans, notes: [...explained, ...fetchNotes, ...notes] };
     },
 
     async read(scope, wanted, take) {
