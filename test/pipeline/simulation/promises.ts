@@ -151,9 +151,9 @@ function* noRepeatedChatCalls(world, { name, judgeConcurrency, maxTracesPerDay, 
   );
   // Of two answered calls for one verdict, one was wasted, by a worker that was killed, paused or could not save.
   const wasted = [...answered.values()].flatMap((same) => {
-    const blamed = same
-      .map(({ call }) => call)
-      .toSorted((a, b) => Number(b.worker.disturbed) - Number(a.worker.disturbed) || a.sentAt - b.sentAt);
+    // A call for a verdict that was saved by then is its own worker's waste, whatever happened to the first.
+    const rank = ({ saved, worker }) => 2 * Number(saved.includes(same[0].evaluator)) + Number(worker.disturbed);
+    const blamed = same.map(({ call }) => call).toSorted((a, b) => rank(b) - rank(a) || a.sentAt - b.sentAt);
     return blamed.slice(0, -1);
   });
   for (const [worker, own] of groupBy([...new Set(wasted)], (call) => call.worker)) {

@@ -4,6 +4,7 @@ import { ServiceError } from "../../../src/util/errors.ts";
 import { HOUR, MINUTE, SECOND } from "../../../src/util/time.ts";
 import { joinPieces } from "../../stand-ins/memory-store.ts";
 import { answerEach, listQuestions, TAKES_GROUPS, verdictText } from "../../stand-ins/chat.ts";
+import { traceId } from "../../support/builders.ts";
 import { watchRequest } from "./operator.ts";
 import { OUTAGE, PRIVATE, USERS } from "./scenario.ts";
 
@@ -138,7 +139,11 @@ export function workerJob(world, onDeath) {
         // Now and then the model leaves a question out, which must then be asked again alone.
         const names = listQuestions(user).map(({ name }) => name);
         const given = names.length > 1 && dice.chance(0.2) ? names.slice(1) : names;
-        world.chatCalls.push({ agent, answer, given, worker, sentAt, lost: fault, tokens: 1000 });
+        const id = traceId(Number(answer?.split(" ")[1]));
+        const saved = given.filter((name) =>
+          ["passed", "failed"].some((one) => world.paid.has(`${id} ${name} ${one}`)),
+        );
+        world.chatCalls.push({ agent, answer, given, saved, worker, sentAt, lost: fault, tokens: 1000 });
         if (fault) throw new ServiceError("indeterminate", "No answer.");
         const words = `It says ${PRIVATE} to ${USERS.find((one) => user.includes(one))}.`;
         const content = answerEach(
