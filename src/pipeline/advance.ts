@@ -13,7 +13,7 @@ import type { Interaction } from "../model/interaction.ts";
 import type { Summary } from "../model/results.ts";
 import { type Checkpoint, MAX_REASON_CHARS } from "../model/verdict.ts";
 import { readEraser } from "../privacy/eraser.ts";
-import { dropText, itemKey } from "../results/items.ts";
+import { dropText, hasVerdict, itemKey } from "../results/items.ts";
 import { readItems, readSummary } from "../results/repository.ts";
 import { groupBy, mapValues } from "../util/collections.ts";
 import { type ErrorCode, ServiceError } from "../util/errors.ts";
@@ -149,7 +149,9 @@ const checkpointStore = (stored: StoredPlan, judge: string): CheckpointStore => 
   },
   update: (change) =>
     stored.change((plan) => {
-      const checkpoint = change(plan.checkpoints[judge]);
+      const changed = change(plan.checkpoints[judge]);
+      const checkpoint =
+        changed && plan.closed ? { ...changed, judged: plan.checkpoints[judge]?.judged ?? [] } : changed;
       const next = checkpoint && { ...plan, checkpoints: { ...plan.checkpoints, [judge]: shortenReasons(checkpoint) } };
       // `storeContent` may have been turned off, or a pick erased, while this worker was waiting for the judge.
       return next && (plan.agent.storeContent ? withoutErased(next) : withoutText(next));
@@ -173,6 +175,20 @@ async function stepJudges(job: Job, stored: StoredPlan, content: ContentLoader, 
     }
   }
   return steps;
+}
+
+const countVerdicts = (some: Pick<Checkpoint, "judged">[]): number =>
+  some.flatMap(({ judged }) => judged.flatMap(({ verdicts }) => Object.values(verdicts))).filter(hasVerdict).length;
+
+/**
+ * One worker's items may end up beside another's summary, so all must write the same verdicts. Says whether `outcomes`
+ * has all of them, as a worker that was paused may have saved more meanwhile.
+ */
+async function close(stored: StoredPlan, outcomes: JudgeDone[]): Promise<boolean> {
+  await stored.change((plan) =>
+    plan.closed || checkpoints(plan).length === 0 ? undefined : { ...plan, closed: true },
+  );
+  return countVerdicts(checkpoints(stored.plan)) <= countVerdicts(outcomes);
 }
 
 /** Removes the plan. One with an unconfirmed request stays a while, so that its judge can cancel what comes of that. */
@@ -212,12 +228,14 @@ async function step(job: Job, stored: StoredPlan, options: AdvanceOptions): Prom
   if (stored.plan.publishedAt === undefined && (existing?.version ?? null) === replaces) {
     if (stored.plan.problem ?? stored.plan.outage)
       await stored.change((plan) => withCorrectedSettings(plan, job.agents));
+    const wasClosed = stored.plan.closed;
     const steps = await trackOutage(job, stored, () => stepJudges(job, stored, content, options.sliceMs));
     const open = steps.filter((one) => !one.done);
     const waiting = open.find(({ waitMs }) => waitMs !== undefined) ?? open[0];
     if (waiting) return waiting;
     if (options.startOnly) return { done: false, judged: true };
     const outcomes = steps.filter((one) => one.done);
+    if (!wasClosed && !(await close(stored, outcomes))) return { done: false };
     await recordFeedbackRead(job, stored.plan);
     summary = await writeResults(job, stored.plan, outcomes, content);
     if (!summary) return { done: false };

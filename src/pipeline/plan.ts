@@ -94,6 +94,8 @@ const planSchema = z.object({
   hadOutage: z.boolean().optional(),
   /** Why judging was given up. */
   givenUp: z.string().optional(),
+  /** Its judges were done, and it takes no more verdicts. */
+  closed: z.boolean().optional(),
   /** Its results are stored. It stays only while a checkpoint is `unconfirmed`. */
   publishedAt: z.number().optional(),
 });
@@ -173,7 +175,7 @@ export const checkpoints = (plan: Plan): Checkpoint[] => Object.values(plan.chec
 export function withCorrectedSettings(plan: Plan, agents: Agent[]): Plan {
   const current = agents.find(({ name }) => name === plan.agent.name);
   let { agent } = plan;
-  for (const judge of plan.kind === "adhoc" ? [] : evaluatorsByJudge(plan.agent).keys()) {
+  for (const judge of plan.kind === "adhoc" || plan.closed ? [] : evaluatorsByJudge(plan.agent).keys()) {
     const hasVerdicts = plan.picks.some(({ results = {} }) => Object.values(results).some(hasVerdict));
     if (current) agent = withJudgeSettings(agent, current, judge, hasVerdicts || !!plan.checkpoints[judge]?.committed);
   }

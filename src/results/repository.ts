@@ -335,7 +335,8 @@ export async function writeRun(
   build: () => Promise<{ items: AsyncIterable<Item> | Item[]; getSummary: () => Summary }>,
 ): Promise<Summary | undefined> {
   const prefix = runPrefix(agent, from, run);
-  // The items are read before the summary, so items that belong to a later summary are sure to have another version.
+  // The items are read before the summary, so a later plan's items are sure to have another version. Workers on the
+  // same plan may overwrite each other's, which hold the same verdicts.
   const itemsVersion = (await results.version(`${prefix}items.jsonl`)) ?? null;
   if (((await readSummary(results, agent, from, run))?.version ?? null) !== replaces) return undefined;
   const { items, getSummary } = await build();
