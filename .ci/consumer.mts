@@ -6,7 +6,9 @@ import { createSpotcheck, type Summary, UsageError } from "spotcheck";
 const spotcheck = createSpotcheck({ env: process.env, out: "library-out" });
 const summaries: Summary[] = await spotcheck.run({ traces: process.argv.slice(2), maxTraces: 4 });
 assert.equal((await spotcheck.items(summaries[0])).length, 4);
-assert.equal((await spotcheck.gate({ maxAge: "6h" })).passed, true);
+// A suite passes only once something says how good it must be.
+assert.equal((await spotcheck.gate({ maxAge: "6h" })).passed, false);
+assert.equal((await spotcheck.gate({ maxAge: "6h", failOn: ["no_repeated_answer"] })).passed, true);
 
 // @ts-expect-error The declarations must know that this is a number.
 await assert.rejects(spotcheck.run({ maxTraces: "4" }), UsageError);

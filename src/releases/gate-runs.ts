@@ -88,10 +88,15 @@ const nothingChecked = (agent: string): GateCheck => {
   return { agent, passed: true, run: null, failures: [], warnings: [], scores: [], checkScores: [] };
 };
 
+/** The alerts that a judged suite can raise without a floor. Naming any other holds it to nothing. */
+const SUITE_ALERTS = ["safety", "poor_coverage", "judging_broken"];
+
 /** A suite has no history, so without a floor, a baseline or a named check even 0% would pass. */
 function requireCriterion(check: GateCheck, run: Run, rules: Rules, besideMonitoring: boolean): GateCheck {
   const matters = isWhole(run) || !besideMonitoring;
-  if (namesCriterion(rules) || !matters || !check.passed || run.summary.purpose === "monitoring") return check;
+  const failOn = rules.failOn?.filter((kind) => check.scores.length > 0 && SUITE_ALERTS.includes(kind));
+  if (namesCriterion({ ...rules, failOn }) || !matters || !check.passed || run.summary.purpose === "monitoring")
+    return check;
   return failAsMissing(check, [
     "Nothing says how good this suite must be, so it cannot pass. Add --floor or --baseline.",
   ]);

@@ -107,6 +107,7 @@ test("a sample that no judge saw does not pass, unless a check is held", async (
   for (const name of Object.keys(env)) if (name.includes("JUDGE")) delete env[name];
   await judge(1, tasks({ pass: 4, crash: 16 }), ["--max-traces", "2"]);
   expect((await gate()).kinds).toEqual(["missing"]);
+  expect((await gate("--fail-on", "crashing", "safety")).kinds).toEqual(["missing"]);
   expect((await gate("--fail-on", "no_tool_loop")).code).toBe(0);
 });
 
