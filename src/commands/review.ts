@@ -3,6 +3,7 @@ import { dirname, extname, resolve } from "node:path";
 import * as z from "zod";
 import { requireEvaluator } from "../labels/calibrate.ts";
 import { drawReview, formatReview, type ReviewDraw } from "../labels/review.ts";
+import { wholeNumber } from "../config/agent.ts";
 import { withoutPrefix } from "../config/built-in-evaluators.ts";
 import type { EvaluatorSetting } from "../config/evaluator-schema.ts";
 import { foundryName, isBuiltIn } from "../config/evaluators.ts";
@@ -25,7 +26,6 @@ import { checkPeriod, flag, listCurrentSeries, loadSettings, parseOptions, perio
 import { saveFile } from "./save.ts";
 
 const MAX_COUNT = 10_000;
-const COUNT = { error: `a whole number from 1 to ${MAX_COUNT}` };
 const FORMATS: Record<string, "csv" | "jsonl" | "html"> = {
   ".csv": "csv",
   ".jsonl": "jsonl",
@@ -41,7 +41,7 @@ const reviewOptions = z.object({
   agent: text.optional(),
   evaluator: text.optional(),
   /** How many picks to write. */
-  count: z.int(COUNT).min(1, COUNT).max(MAX_COUNT, COUNT).default(100),
+  count: wholeNumber(1, MAX_COUNT).default(100),
   /** Write the picks to this file, in the form that its extension names. */
   file: z.string(FILE).refine(findFormat, FILE),
   /** Draw nothing, and write the picks that earlier reviews left without a label. */

@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { createChecker } from "../checks/checker.ts";
-import { isOn, keepNewest, readLabels } from "../labels/store.ts";
+import { readPickLabels } from "../labels/store.ts";
 import { interactionKey, listTraceIds } from "../model/interaction.ts";
 import type { Label } from "../model/labels.ts";
 import type { Item } from "../model/results.ts";
@@ -55,10 +55,8 @@ export async function show(context: Context, given: string, rest: ShowOptions = 
   const found = await Promise.all(wanted.map((agent) => findPicks(results, agent, id, problems)));
   const [first, ...more] = found.flatMap(({ picks }) => picks);
   if (first) {
-    const { agent, run, unit } = first.summary;
-    const labels = keepNewest(await readLabels(results, agent)).filter(
-      (one) => isOn(one, first.pick) && one.unit === unit,
-    );
+    const { agent, run } = first.summary;
+    const labels = await readPickLabels(results, first.summary, first.pick);
     const others = more.map(({ summary, pick }) => ({ agent: summary.agent, run: summary.run, key: itemKey(pick) }));
     const known = await readRunIssues(results, first.summary);
     const named = nameIssues(known.issues, known.annotate(first.pick));

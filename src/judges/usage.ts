@@ -2,7 +2,7 @@
 import type { Agent } from "../config/agent.ts";
 import type { JudgeUsage } from "../model/results.ts";
 import type { UsageByModel } from "../model/verdict.ts";
-import { findPrice } from "../traces/usage.ts";
+import { findPrice, priceTokens } from "../traces/usage.ts";
 import { groupBy, sumBy } from "../util/collections.ts";
 
 /** The sum has a cost only if every part has. */
@@ -31,8 +31,6 @@ export const priceUsage = (byModel: UsageByModel, prices: Agent["prices"] = {}):
   Object.entries(byModel).map(([model, usage]) => {
     const price = findPrice([model], prices);
     if (!price) return usage;
-    const { inputTokens, cachedTokens, cacheWriteTokens = 0, outputTokens } = usage;
-    const uncached = inputTokens - cachedTokens + cacheWriteTokens * CACHE_WRITE_SURCHARGE;
-    const input = uncached * price.input + cachedTokens * (price.cachedInput ?? price.input);
-    return { ...usage, cost: (input + outputTokens * price.output) / 1e6 };
+    const inputTokens = usage.inputTokens + (usage.cacheWriteTokens ?? 0) * CACHE_WRITE_SURCHARGE;
+    return { ...usage, cost: priceTokens(price, { ...usage, inputTokens }) };
   });

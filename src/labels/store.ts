@@ -1,6 +1,6 @@
 // The append-only store of people's labels, and of the reviews that drew picks for them.
 import type { Label, Review } from "../model/labels.ts";
-import type { Item } from "../model/results.ts";
+import type { Item, Summary } from "../model/results.ts";
 import { digestPick, itemKey } from "../results/items.ts";
 import type { Store } from "../storage/store.ts";
 import { compareText, groupBy } from "../util/collections.ts";
@@ -49,6 +49,10 @@ export function keepNewest(labels: Label[]): Label[] {
   }
   return [...newest.values()];
 }
+
+/** Each person's newest labels of one pick of this run. */
+export const readPickLabels = async (results: Store, { agent, unit }: Summary, pick: Item): Promise<Label[]> =>
+  keepNewest(await readLabels(results, agent)).filter((one) => isOn(one, pick) && one.unit === unit);
 
 /**
  * The label that counts for each trace, evaluator and unit: the majority's, and in a tie the first person's. To leave

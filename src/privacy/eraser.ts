@@ -83,7 +83,7 @@ export class Eraser {
   }
 
   /** Whether one of these `hashOwners` was erased. */
-  matchesOwner = (hashes: string[] = []): boolean => hashes.some((hash) => this.#ids.has(hash));
+  matchesOwner = (hashes: string[]): boolean => hashes.some((hash) => this.#ids.has(hash));
 
   /** Its user or its conversation was erased, and with that all its other turns. */
   #hasErasedOwner(subject: Erasable): boolean {

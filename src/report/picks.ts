@@ -1,6 +1,6 @@
 // Searches and pages all of an agent's stored picks of a period, and charts a slice of them.
 import { findWorstOutcome } from "../export/formats.ts";
-import { isOn, keepNewest, readLabels } from "../labels/store.ts";
+import { readPickLabels } from "../labels/store.ts";
 import { OTHER_VALUES } from "../model/dimensions.ts";
 import { AGENT_FAULTS, type Item, type Outcome, type Purpose, type Summary } from "../model/results.ts";
 import { findPicks, type FoundPick } from "../results/find-pick.ts";
@@ -189,9 +189,7 @@ export async function readExample(
   const found = inRun || picks[0];
   if (!found) return undefined;
   const { summary, pick } = found;
-  const labels = keepNewest(await readLabels(results, agent)).filter(
-    (one) => isOn(one, pick) && one.unit === summary.unit,
-  );
+  const labels = await readPickLabels(results, summary, pick);
   const known = await readRunIssues(results, summary);
   const ids = known.annotate(pick).issues ?? [];
   const issues = known.issues.flatMap(({ id: issue, title }) => (ids.includes(issue) ? { id: issue, title } : []));

@@ -67,6 +67,14 @@ export function findPrice(models: string[], prices: TurnRules["prices"] & {}) {
   return name === undefined ? undefined : prices[name];
 }
 
+/** `inputTokens` includes the cached ones. */
+export function priceTokens(
+  { input, cachedInput = input, output }: NonNullable<ReturnType<typeof findPrice>>,
+  { inputTokens, cachedTokens, outputTokens }: Record<"inputTokens" | "cachedTokens" | "outputTokens", number>,
+): number {
+  return ((inputTokens - cachedTokens) * input + cachedTokens * cachedInput + outputTokens * output) / 1e6;
+}
+
 export function measureUsage(
   owned: OwnedSpans,
   trace: Span[],
@@ -85,9 +93,8 @@ export function measureUsage(
     const own = MODEL.toReversed().flatMap((key) => getText(span.attributes, key) ?? []);
     const price = findPrice(own.length > 0 ? own : [agentModel ?? ""], prices);
     if (!price) return { usage };
-    const cached = readCount(span, CACHED);
-    const input = (readInput(span) - cached) * price.input + cached * (price.cachedInput ?? price.input);
-    cost += (input + readCount(span, OUTPUT) * price.output) / 1e6;
+    const [cachedTokens, outputTokens] = [readCount(span, CACHED), readCount(span, OUTPUT)];
+    cost += priceTokens(price, { inputTokens: readInput(span), cachedTokens, outputTokens });
   }
   return { usage, cost };
 }
